@@ -1,0 +1,1 @@
+"""A pod: starts a desktop, waits warm, runs one task and exits."""

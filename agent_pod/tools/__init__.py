@@ -1,0 +1,1 @@
+"""The tools that the model is given, and the guards around them."""

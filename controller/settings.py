@@ -1,0 +1,48 @@
+"""The controller's settings. Each comes from the variable `DESKFLEET_` plus its name."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+
+def _split_on_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="DESKFLEET_", env_ignore_empty=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=8420, ge=0, le=65535)
+    token: str | None = None
+    """The operator's token. Without one, it is made and kept in the data folder's `admin-token`."""
+
+    data_dir: Path = Path(".deskfleet")
+    database: str | None = None
+    broker: str | None = None
+    files: str | None = None
+    """`s3://bucket/prefix`, or a folder. The default is `files` in the data folder."""
+    retention_days: float = Field(default=30, gt=0)
+
+    models_file: Path | None = None
+    mcp_file: Path | None = None
+    secrets_dir: Path | None = None
+    cost_labels: Annotated[list[str], NoDecode, BeforeValidator(_split_on_commas)] = []
+    """Task labels that cost and results are split by in the metrics."""
+
+    lease_s: float = Field(default=24, ge=1)
+    max_losses: int = Field(default=3, ge=1)
+    """A task fails once this many pods were lost with it before it acted."""
+
+    only_batch: str | None = None
+    """Start tasks of this batch alone, in the default project. `deskfleet run` sets it."""
+    attached: bool = False
+    """Stop, with all local pods, when standard input closes. `deskfleet run` sets it."""
+
+    @property
+    def database_url(self) -> str:
+        return self.database or f"sqlite:///{self.data_dir.resolve() / 'deskfleet.db'}"

@@ -1,0 +1,1 @@
+"""The record: tables, transactions and stored files."""

@@ -1,0 +1,136 @@
+"""Runs transactions on SQLite or PostgreSQL.
+
+Writes take turns across the whole fleet: SQLite's own write lock, or one advisory lock on
+PostgreSQL. So a write function may read, decide in Python and write, with no race to think about,
+and both stores behave alike. Throughput comes from doing many pods' work in one turn (see
+`coalescing`). Reads run beside writes, each on one snapshot.
+"""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+
+from controller.store.transaction import Transaction
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_READERS = 4
+_NOW = "extract(epoch FROM clock_timestamp())::float8"
+_TAKE_TURN = f"SELECT {_NOW} FROM pg_advisory_xact_lock(7301)"
+# A frozen controller or a cut network must not keep the turn from the others.
+_POSTGRES_OPTIONS = {
+    "connect_timeout": 5,
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "options": "-c idle_in_transaction_session_timeout=10s",
+}
+
+
+class StoreUnavailableError(Exception):
+    """The database or the file store cannot be used now: it is down, cut off or full."""
+
+
+class Database:
+    def __init__(self, url: str, clock: Callable[[], float] | None = None) -> None:
+        """`clock` stands in for the database's own, in tests."""
+        self.url = make_url(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        self._clock = clock
+        self._writer = ThreadPoolExecutor(1, "store-write")
+        self._readers = ThreadPoolExecutor(_READERS, "store-read")
+
+    async def write(
+        self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        loop = asyncio.get_running_loop()
+
+        def run() -> T:
+            with self.writing() as tx:
+                value = work(tx, *args, **kwargs)
+            for callback in tx.on_commit:
+                loop.call_soon_threadsafe(callback)
+            return value
+
+        return await loop.run_in_executor(self._writer, run)
+
+    async def read(
+        self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        def run() -> T:
+            with self.reading() as tx:
+                return work(tx, *args, **kwargs)
+
+        return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+
+    @contextmanager
+    def writing(self) -> Iterator[Transaction]:
+        with self._connect() as connection:
+            tx = self._begin(connection, "BEGIN IMMEDIATE", _TAKE_TURN)
+            yield tx
+            tx.flush_sums()
+            connection.commit()
+
+    @contextmanager
+    def reading(self) -> Iterator[Transaction]:
+        with self._connect() as connection:
+            if not self.is_sqlite:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield self._begin(connection, "BEGIN", f"SELECT {_NOW}")
+            # A rollback would make the driver forget its prepared statements.
+            connection.commit()
+
+    def close(self) -> None:
+        self._writer.shutdown()
+        self._readers.shutdown()
+        self.engine.dispose()
+
+    def _begin(self, connection: Connection, on_sqlite: str, on_postgres: str) -> Transaction:
+        if self.is_sqlite:
+            connection.exec_driver_sql(on_sqlite)
+            now = time.time()
+        else:
+            now = connection.exec_driver_sql(on_postgres).scalar_one()
+        return Transaction(connection, self._clock() if self._clock else now)
+
+    @contextmanager
+    def _connect(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except DBAPIError as error:
+            if error.connection_invalidated or isinstance(error, OperationalError | InterfaceError):
+                cause = str(error.orig).partition("\n")[0]
+                raise StoreUnavailableError(f"The database cannot be used: {cause}") from error
+            raise
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    # With no isolation level the driver begins nothing by itself, so BEGIN IMMEDIATE is ours.
+    engine = create_engine(
+        url, pool_size=_READERS + 1, connect_args={"timeout": 30, "isolation_level": None}
+    )
+
+    @event.listens_for(engine, "connect")
+    def _prepare(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA journal_mode = WAL")
+        # `acted` has to survive a power cut.
+        connection.execute("PRAGMA synchronous = FULL")
+
+    return engine
+
+
+def _postgres_engine(url: URL) -> Engine:
+    options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
+    return create_engine(
+        url.set(drivername="postgresql+psycopg"), pool_size=_READERS + 1, connect_args=options
+    )

@@ -1,0 +1,101 @@
+"""One transaction, with its clock and the sums that it adds to."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+from sqlalchemy import Connection, CursorResult, Executable, Row, Table, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from controller.store import tables
+
+Values = Mapping[str, Any]
+_MINUTE_SUMS = ("succeeded", "failed", "steps", "cost_usd", "step_seconds")
+
+
+class Transaction:
+    """Statements with values bound at execution are the fast path: build them once, at import."""
+
+    def __init__(self, connection: Connection, now: float) -> None:
+        self.connection = connection
+        self.now = now
+        self.on_commit: list[Callable[[], object]] = []
+        """Called on the event loop once the transaction is safe."""
+        self._totals: defaultdict[tuple[str, str], float] = defaultdict(float)
+        self._minutes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def run(
+        self, statement: Executable, values: Values | Sequence[Values] | None = None
+    ) -> CursorResult[Any]:
+        return self.connection.execute(statement, values)
+
+    def run_many(self, statement: Executable, rows: Sequence[Values]) -> None:
+        if rows:
+            self.connection.execute(statement, rows)
+
+    def all(self, statement: Executable, values: Values | None = None) -> Sequence[Row[Any]]:
+        return self.run(statement, values).all()
+
+    def first(self, statement: Executable, values: Values | None = None) -> Row[Any] | None:
+        return self.run(statement, values).first()
+
+    def upsert(
+        self,
+        table: Table,
+        rows: Sequence[Values],
+        *,
+        replace: tuple[str, ...] = (),
+        add: tuple[str, ...] = (),
+    ) -> None:
+        """Insert rows. Where the key exists, replace or add to the named columns, or do nothing."""
+        self.run_many(_upsert(self.connection.dialect.name, table, replace, add), rows)
+
+    def fact(self, name: str) -> Any:
+        return self.run(select(tables.facts.c.value).where(tables.facts.c.name == name)).scalar()
+
+    def set_fact(self, name: str, value: Any) -> None:
+        self.upsert(tables.facts, [{"name": name, "value": value}], replace=("value",))
+
+    def count(self, name: str, amount: float = 1, /, **labels: str) -> None:
+        """Add to a total behind the metrics."""
+        if amount:
+            self._totals[name, _label_key(tuple(labels.items()))] += amount
+
+    def chart(self, project: str, **amounts: float) -> None:
+        """Add to this minute's sums for the console's charts."""
+        self._minutes[project].update(amounts)
+
+    def flush_sums(self) -> None:
+        totals = [
+            {"name": name, "labels": labels, "value": value}
+            for (name, labels), value in self._totals.items()
+        ]
+        self.upsert(tables.totals, totals, add=("value",))
+        minutes = [
+            {"project": project, "minute": int(self.now // 60)}
+            | {name: sums[name] for name in _MINUTE_SUMS}
+            for project, sums in self._minutes.items()
+        ]
+        self.upsert(tables.minutes, minutes, add=_MINUTE_SUMS)
+
+
+@lru_cache(maxsize=4096)
+def _label_key(labels: tuple[tuple[str, str], ...]) -> str:
+    return json.dumps(dict(labels), sort_keys=True)
+
+
+@cache
+def _upsert(
+    dialect: str, table: Table, replace: tuple[str, ...], add: tuple[str, ...]
+) -> Executable:
+    insert = (postgresql if dialect == "postgresql" else sqlite).insert(table)
+    changes = {name: insert.excluded[name] for name in replace}
+    changes |= {name: table.c[name] + insert.excluded[name] for name in add}
+    statement: Executable = (
+        insert.on_conflict_do_update(index_elements=table.primary_key.columns, set_=changes)
+        if changes
+        else insert.on_conflict_do_nothing()
+    )
+    return statement

@@ -1,0 +1,1 @@
+"""Run many Claude computer-use tasks at once."""

@@ -1,0 +1,41 @@
+"""What a mouse and keyboard can be told to do, by the model or by a person who took over."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+Point = tuple[int, int]
+
+ActionName = Literal[
+    "screenshot",
+    "zoom",
+    "cursor_position",
+    "wait",
+    "mouse_move",
+    "left_click",
+    "right_click",
+    "middle_click",
+    "double_click",
+    "triple_click",
+    "left_click_drag",
+    "left_mouse_down",
+    "left_mouse_up",
+    "scroll",
+    "type",
+    "key",
+    "hold_key",
+]
+
+
+class Action(BaseModel):
+    """One action, in the computer toolset's words. Points are pixels of the screenshot."""
+
+    name: ActionName
+    coordinate: Point | None = None
+    start_coordinate: Point | None = None
+    text: str | None = None
+    scroll_direction: Literal["up", "down", "left", "right"] | None = None
+    scroll_amount: int | None = Field(default=None, ge=0, le=1000)
+    repeat: int = Field(default=1, ge=1, le=100)
+    duration: float | None = Field(default=None, ge=0, le=300)
+    region: tuple[int, int, int, int] | None = None

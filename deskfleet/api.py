@@ -1,0 +1,275 @@
+"""The bodies of the public HTTP API. The routes are listed in docs/http-api.md."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from deskfleet import limits
+from deskfleet.actions import Action
+from deskfleet.record import CollectedFile, Decision, Event, Question, Step
+from deskfleet.result import Reason, Result, Status, Tokens
+from deskfleet.task import Digest, Dollars, Name, Strict, Task, Text
+
+
+class Problem(BaseModel):
+    """The body of every refusal."""
+
+    detail: str
+
+
+class BatchRequest(Strict):
+    name: Name | None = None
+    max_cost_usd: Dollars | None = None
+    max_running: int | None = Field(default=None, ge=1, le=1_000_000)
+    tasks: list[Task] = Field(max_length=limits.TASKS_PER_REQUEST)
+
+
+class BatchChange(Strict):
+    """Only the fields that are sent change; null lifts a limit."""
+
+    max_cost_usd: Dollars | None = None
+    max_running: int | None = Field(default=None, ge=1, le=1_000_000)
+
+
+class HoldKind(StrEnum):
+    MANUAL = "manual"
+    BAD_KEY = "bad_key"
+    NO_CREDIT = "no_credit"
+    SPEND_CAP = "spend_cap"
+    FORBIDDEN = "forbidden"
+    FAILURES = "failures"
+    BATCH_BUDGET = "batch_budget"
+    DAILY_BUDGET = "daily_budget"
+
+
+class Hold(BaseModel):
+    """Why queued tasks will not start until somebody acts, or the day ends."""
+
+    kind: HoldKind
+    message: str
+
+
+class Batch(BaseModel):
+    name: str
+    project: str
+    created_at: datetime
+    total: int
+    counts: dict[Status, int]
+    cost_usd: float
+    unconfirmed_usd: float = 0
+    max_cost_usd: float | None = None
+    max_running: int | None = None
+    hold: Hold | None = None
+    """The batch's own hold, or else its project's or the fleet's."""
+
+    @property
+    def unfinished(self) -> int:
+        return sum(count for status, count in self.counts.items() if not status.is_final)
+
+
+class Submitted(Batch):
+    added: int
+
+
+class BatchPage(BaseModel):
+    """Newest first. Pass `next` as `after` for the page that follows."""
+
+    batches: list[Batch]
+    next: int | None = None
+
+
+class ResultPage(BaseModel):
+    results: list[Result]
+    next: int | None = None
+
+
+class Finished(BaseModel):
+    """Final results in the order they came. Pass `cursor` as `after` for later ones."""
+
+    results: list[Result]
+    cursor: int
+    batch: Batch
+    more: bool
+    """Further results are ready now."""
+
+
+class Approval(Question):
+    batch: str
+    task: str
+    attempt: int
+    asked_at: datetime
+    expires_at: datetime
+    taken_over: bool = False
+    decision: Decision | None = None
+
+
+class AttemptRecord(BaseModel):
+    number: int
+    pod: str
+    started_at: datetime
+    ended_at: datetime | None = None
+    reason: Reason | None = None
+    message: str | None = None
+    acted: bool = False
+    steps: list[Step] = []
+    events: list[Event] = []
+    approvals: list[Approval] = []
+
+
+class TaskRecord(BaseModel):
+    """Everything known about a task."""
+
+    task: Task
+    result: Result
+    attempts: list[AttemptRecord]
+    screenshot: Digest | None = None
+    """The last screen, which retention keeps."""
+    files: list[CollectedFile] = []
+    taken_over: bool = False
+
+
+class Upload(BaseModel):
+    digest: Digest
+    size: int
+
+
+class Verdict(Strict):
+    note: Text = ""
+    """For the model: the answer to its question, or why not."""
+    index: int | None = None
+    """The question that was seen. If the task now asks another, the request is refused."""
+    attempt: int | None = None
+
+
+class Inputs(Strict):
+    actions: list[Action] = Field(min_length=1, max_length=100)
+
+
+class RetryRequest(Strict):
+    ids: list[Name] | None = None
+    """Without ids, the batch's failed tasks; with them, cancelled ones too."""
+    reasons: list[Reason] | None = None
+    include_acted: bool = False
+
+
+class Changed(BaseModel):
+    count: int
+    skipped_acted: int = 0
+
+
+class Spread(BaseModel):
+    p50: float
+    p90: float
+    p99: float
+    max: float
+
+
+class BatchReport(BaseModel):
+    batch: Batch
+    tokens: Tokens
+    steps: int
+    verified: int
+    failures: dict[Reason, int]
+    task_cost_usd: Spread | None
+    task_seconds: Spread | None
+    step_seconds: dict[str, Spread]
+    """By phase, and `total`."""
+
+
+class RateLimit(BaseModel):
+    group: str
+    kind: Literal["requests", "input_tokens", "output_tokens"]
+    per_minute: float
+    used_share: float
+
+
+class Fleet(BaseModel):
+    """Tasks and money are the token's project's; pods and limits are the whole fleet's."""
+
+    version: str
+    project: str
+    roles: list[str]
+    hold: Hold | None = None
+    tasks: dict[Status, int]
+    pods: dict[str, int]
+    """By state: starting, idle, busy."""
+    pods_wanted: int = 0
+    pod_problem: str | None = None
+    """Why pods do not start."""
+    cost_today_usd: float
+    daily_budget_usd: float | None = None
+    rate_limits: list[RateLimit] = []
+
+
+class Interval(BaseModel):
+    """The project's work in one slice of time."""
+
+    start: datetime
+    succeeded: int = 0
+    failed: int = 0
+    steps: int = 0
+    cost_usd: float = 0
+    step_seconds: float = 0
+    """The sum over `steps`."""
+
+
+class Role(StrEnum):
+    """Every role may read. `admin` may do everything within its project."""
+
+    READ = "read"
+    SUBMIT = "submit"
+    APPROVE = "approve"
+    ADMIN = "admin"
+
+
+class TokenRequest(Strict):
+    name: Name
+    roles: list[Role] = Field(min_length=1)
+    project: Name | None = None
+
+
+class Token(BaseModel):
+    name: str
+    project: str
+    roles: list[Role]
+    created_at: datetime
+    secret: str | None = None
+    """Shown once, when the token is made."""
+
+
+class ProjectRequest(Strict):
+    daily_budget_usd: Dollars | None = None
+
+
+class Project(BaseModel):
+    name: str
+    daily_budget_usd: float | None = None
+
+
+WebhookEvent = Literal["task.finished", "batch.finished", "approval.waiting"]
+
+
+class WebhookRequest(Strict):
+    url: Text = Field(pattern=r"^https?://[^\s/]+")
+    events: list[WebhookEvent] = ["task.finished", "batch.finished", "approval.waiting"]
+
+
+class Webhook(BaseModel):
+    id: int
+    url: str
+    events: list[WebhookEvent]
+    secret: str | None = None
+    """The signing key. Shown once, when the webhook is made."""
+
+
+class PodRequest(Strict):
+    name: Name | None = None
+
+
+class PodToken(BaseModel):
+    """For a pod that the pool did not start."""
+
+    name: str
+    token: str

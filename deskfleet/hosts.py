@@ -1,0 +1,53 @@
+"""The patterns of `allow_hosts`."""
+
+import ipaddress
+import re
+from dataclasses import dataclass
+from typing import Self
+
+_PATTERN = re.compile(r"(?P<host>\[[^\]]+\]|[^:/\s\[\]@]+)(?::(?P<port>[0-9]{1,5}))?")
+_NAME = re.compile(r"(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+
+
+def normal_host(host: str) -> str:
+    """One spelling for each host: lower case, ASCII, no brackets and no final dot."""
+    host = host.strip("[]").removesuffix(".")
+    try:
+        return str(ipaddress.ip_address(host))
+    except ValueError:
+        return host.encode("idna").decode().lower()
+
+
+@dataclass(frozen=True)
+class HostPattern:
+    """A name, `*.name` or an address, on one port or on any."""
+
+    host: str
+    port: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        problem = ValueError(
+            f"{text!r} is not a host; write example.com, *.example.com or 127.0.0.1:8000"
+        )
+        found = _PATTERN.fullmatch(text.strip())
+        if not found:
+            raise problem
+        try:
+            host = normal_host(found["host"])
+            if not _NAME.fullmatch(host):
+                ipaddress.IPv6Address(host)
+        except ValueError:
+            raise problem from None
+        port = int(found["port"]) if found["port"] else None
+        if port is not None and not 0 < port < 65536:
+            raise problem
+        return cls(host, port)
+
+    def matches(self, host: str, port: int) -> bool:
+        """`host` is in normal form. `*.example.com` does not cover `example.com` itself."""
+        if self.port not in (None, port):
+            return False
+        if self.host.startswith("*."):
+            return host.endswith(self.host[1:])
+        return host == self.host

@@ -1,0 +1,95 @@
+"""What became of a task."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, JsonValue, NonNegativeInt
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
+
+
+class Reason(StrEnum):
+    """Why a task did not succeed."""
+
+    STEP_LIMIT = "step_limit"
+    TIMEOUT = "timeout"
+    BUDGET = "budget"
+    STUCK = "stuck"
+    REFUSED = "refused"
+    GAVE_UP = "gave_up"
+    DENIED = "denied"
+    SETUP_FAILED = "setup_failed"
+    CHECK_FAILED = "check_failed"
+    CHECK_ERROR = "check_error"
+    INTERRUPTED = "interrupted"
+    CANCELLED = "cancelled"
+    INVALID_OUTPUT = "invalid_output"
+    MODEL_ERROR = "model_error"
+    DESKTOP_FAILED = "desktop_failed"
+    POD_FAILED = "pod_failed"
+
+
+class Tokens(BaseModel):
+    """Tokens by kind. No token is counted under two kinds."""
+
+    model_config = ConfigDict(frozen=True)
+
+    input: NonNegativeInt = 0
+    output: NonNegativeInt = 0
+    cache_read: NonNegativeInt = 0
+    cache_write: NonNegativeInt = 0
+    cache_write_1h: NonNegativeInt = 0
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(**{kind: count + getattr(other, kind) for kind, count in self})
+
+    @property
+    def uncached_input(self) -> int:
+        """What counts against the input rate limit."""
+        return self.input + self.cache_write + self.cache_write_1h
+
+    @property
+    def prompt(self) -> int:
+        return self.uncached_input + self.cache_read
+
+
+TOKEN_KINDS = tuple(Tokens.model_fields)
+
+
+class Result(BaseModel):
+    """A task's state. Steps, tokens and cost add up over all its attempts."""
+
+    batch: str
+    id: str
+    status: Status
+    reason: Reason | None = None
+    message: str | None = None
+    """The reason, as a sentence for a person."""
+    acted: bool = False
+    verified: bool = False
+    answer: str | None = None
+    output: JsonValue = None
+    steps: int = 0
+    attempts: int = 0
+    tokens: Tokens = Tokens()
+    cost_usd: float = 0
+    unconfirmed_usd: float = 0
+    """The most that calls with an unknown ending may have cost, on top of `cost_usd`."""
+    duration_s: float = 0
+    labels: dict[str, str] = {}
+    row: dict[str, str] = {}
+    created_at: datetime | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None

@@ -1,0 +1,14 @@
+import os
+
+import pytest
+
+pytest_plugins = ["tests.support.services"]
+
+# Nothing that the machine holds may reach a test, or a program that a test starts.
+_FOREIGN = ("ANTHROPIC_", "DESKFLEET_", "AWS_", "GOOGLE_", "AZURE_", "PG")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for name in list(os.environ):
+        if name.startswith(_FOREIGN) or name.lower().endswith("_proxy"):
+            del os.environ[name]

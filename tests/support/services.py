@@ -1,0 +1,182 @@
+"""Real PostgreSQL and RabbitMQ servers on free loopback ports, from Debian's packages."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import psycopg
+import pytest
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, what, seconds=60, every=0.05):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for {what}")
+        time.sleep(every)
+    return value
+
+
+def listens(port) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Server:
+    """A program in a process group and a folder of its own. `start` also follows `kill`."""
+
+    def __init__(self, prefix):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix=prefix))
+        self.process = None
+
+    def spawn(self, command, **options):
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(
+                command, cwd=self.folder, stdout=log, stderr=log, start_new_session=True, **options
+            )
+
+    def wait_for(self, condition):
+        def up():
+            assert self.process.poll() is None, (self.folder / "log").read_text()
+            return condition()
+
+        wait_until(up, type(self).__name__, seconds=180)
+
+    def kill(self):
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Postgres(Server):
+    def __init__(self, *settings):
+        super().__init__("deskfleet-postgres-")
+        self.settings = settings
+        found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        assert found, "PostgreSQL is not installed: run scripts/setup --dev"
+        self.bin = found[-1].parent
+        # PostgreSQL refuses to run as root.
+        self.user = {"user": "nobody"} if os.geteuid() == 0 else {}
+        if self.user:
+            shutil.chown(self.folder, "nobody")
+        subprocess.run(
+            [
+                self.bin / "initdb",
+                "-D",
+                "data",
+                "-U",
+                "postgres",
+                "-A",
+                "trust",
+                "-N",
+                "-E",
+                "UTF8",
+            ],
+            cwd=self.folder,
+            check=True,
+            capture_output=True,
+            env={"LC_ALL": "C.UTF-8"},
+            **self.user,
+        )
+
+    def start(self):
+        options = ["listen_addresses=127.0.0.1", "unix_socket_directories=", *self.settings]
+        flags = [f"--{option}" for option in options]
+        self.spawn([self.bin / "postgres", "-D", "data", "-p", str(self.port), *flags], **self.user)
+        ready = [self.bin / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]
+        self.wait_for(lambda: subprocess.run([*ready, "-U", "postgres"]).returncode == 0)
+
+    def kill(self):
+        # Its workers have groups of their own. SIGQUIT ends them all, as a crash would.
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+    def url(self, name="postgres"):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
+
+    def new_database(self) -> str:
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class RabbitMQ(Server):
+    _PROGRAM = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
+
+    def __init__(self):
+        super().__init__("deskfleet-rabbitmq-")
+        assert self._PROGRAM.exists(), "RabbitMQ is not installed: run scripts/setup --dev"
+        self.url = f"amqp://guest:guest@127.0.0.1:{self.port}/"
+        self.epmd_port, self.node_port = free_port(), free_port()
+        # Erlang would start its port mapper as a daemon that outlives the test.
+        self.epmd = subprocess.Popen(
+            ["epmd", "-address", "127.0.0.1", "-port", str(self.epmd_port)]
+        )
+        (self.folder / "plugins").write_text("[].")
+        (self.folder / "env").write_text("")
+        (self.folder / "rabbitmq.conf").write_text(
+            f"listeners.tcp.1 = 127.0.0.1:{self.port}\n"
+            "distribution.listener.interface = 127.0.0.1\n"
+        )
+
+    def start(self):
+        env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.folder),
+            "LANG": "C.UTF-8",
+            "ERL_EPMD_PORT": str(self.epmd_port),
+            "RABBITMQ_NODENAME": f"test{self.port}@localhost",
+            "RABBITMQ_DIST_PORT": str(self.node_port),
+            "RABBITMQ_CONF_ENV_FILE": str(self.folder / "env"),
+            "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "plugins"),
+            "RABBITMQ_MNESIA_BASE": str(self.folder / "data"),
+            "RABBITMQ_LOG_BASE": str(self.folder / "logs"),
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+sbwt none +sbwtdcpu none +sbwtdio none"
+            " -start_epmd false",
+        }
+        self.spawn([self._PROGRAM], env=env, stdin=subprocess.DEVNULL)
+        self.wait_for(lambda: listens(self.port))
+
+    def lose_data(self):
+        shutil.rmtree(self.folder / "data")
+
+    def __exit__(self, *_):
+        super().__exit__()
+        self.epmd.kill()
+        self.epmd.wait()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def rabbitmq():
+    with RabbitMQ() as server:
+        yield server
