@@ -1,0 +1,185 @@
+"""A desktop in memory: no X server, no processes, and a screen that changes with each action.
+
+    desktop = FakeDesktop(on_action=lambda action: ...)
+    desktop.actions     # every Action it did, in order
+    desktop.calls       # (method, *arguments) of every call but `preview` and `died`
+
+Hooks may be plain or async functions, and may raise ActionError. Attributes are there to be set.
+"""
+
+import asyncio
+import fnmatch
+import inspect
+import io
+from functools import lru_cache
+
+from PIL import Image
+
+from agent_pod.desktop.interface import (
+    ActionError,
+    CommandOutput,
+    DesktopError,
+    Done,
+    Listing,
+    Picture,
+    StaleScreenError,
+)
+
+
+@lru_cache(maxsize=256)
+def draw(scene: int, size: tuple[int, int], format: str = "PNG") -> bytes:
+    """A white screen with `scene` in binary as 16 black or white stripes."""
+    stripes = Image.new("1", (16, 1))
+    stripes.putdata([not scene >> bit & 1 for bit in range(16)])
+    image = stripes.resize(size)
+    encoded = io.BytesIO()
+    (image.convert("L") if format == "JPEG" else image).save(encoded, format)
+    return encoded.getvalue()
+
+
+async def _call(hook, *arguments):
+    result = hook(*arguments) if hook else None
+    return await result if inspect.isawaitable(result) else result
+
+
+class FakeDesktop:
+    def __init__(self, on_action=None, on_command=None, on_url=None):
+        self.on_action = on_action
+        self.on_command = on_command
+        """Given (command, env) of `bash`, `run` and `launch`. May return a CommandOutput."""
+        self.on_url = on_url
+        self.actions = []
+        self.calls = []
+        self.files: dict[str, bytes] = {}
+        self.refused_files: list[str] = []
+        self.labels: dict[tuple[int, int], str] = {}
+        self.focused = ""
+        self.scene = 0
+        """Change it to change the screen."""
+        self.frozen = False
+        """Actions leave the screen as it is."""
+        self.stale = False
+        """A checked action with a target raises StaleScreenError, until the next screenshot."""
+        self.url = None
+        self.size = (1280, 800)
+        self.pointer = (0, 0)
+        self.closed = False
+        self._seen = None
+        self._cause_of_death = None
+        self._dead = asyncio.Event()
+
+    def kill(self, cause="The browser died."):
+        self._cause_of_death = cause
+        self._dead.set()
+
+    def _note(self, *call):
+        if self._cause_of_death:
+            raise DesktopError(self._cause_of_death)
+        self.calls.append(call)
+
+    async def _command(self, command, env, timeout_s):
+        try:
+            async with asyncio.timeout(timeout_s):
+                output = await _call(self.on_command, command, env)
+        except TimeoutError:
+            return CommandOutput(text="", status=None)
+        return output or CommandOutput(text="", status=0)
+
+    async def configure(self, screen, picture, settle_ms):
+        self._note("configure", screen, picture, settle_ms)
+        self.size = tuple(picture)
+
+    async def open_url(self, url):
+        self._note("open_url", url)
+        self.url = url
+        await _call(self.on_url, url)
+
+    async def launch(self, command, env):
+        self._note("launch", command, env)
+        await self._command(command, env, None)
+
+    async def act(self, action, *, check_target=True):
+        self._note("act", action)
+        if self.stale and check_target and action.coordinate:
+            raise StaleScreenError("The screen has changed under the target.")
+        self.actions.append(action)
+        self.pointer = action.coordinate or self.pointer
+        await _call(self.on_action, action)
+        if action.name == "cursor_position":
+            return Done(text=f"X={self.pointer[0]},Y={self.pointer[1]}")
+        if action.name == "wait":
+            await asyncio.sleep(action.duration or 0)
+        elif not self.frozen:
+            self.scene += 1
+        return Done()
+
+    async def screenshot(self):
+        self._note("screenshot")
+        self._seen, self.stale = self.scene, False
+        return Picture(draw(self.scene, self.size), self.size)
+
+    async def zoom(self, region):
+        self._note("zoom", region)
+        size = (region[2] - region[0], region[3] - region[1])
+        if min(size) <= 0:
+            raise ActionError("The region is empty.")
+        return Picture(draw(self.scene, size), size)
+
+    async def preview(self):
+        return draw(self.scene, self.size, "JPEG")
+
+    async def changed_since_screenshot(self):
+        self._note("changed_since_screenshot")
+        return self.scene != self._seen
+
+    async def label_at(self, point):
+        self._note("label_at", point)
+        return self.labels.get(point or self.pointer, "")
+
+    async def focused_label(self):
+        self._note("focused_label")
+        return self.focused
+
+    async def bash(self, command, timeout_s):
+        self._note("bash", command)
+        return await self._command(command, {}, timeout_s)
+
+    async def restart_bash(self):
+        self._note("restart_bash")
+
+    async def edit(self, edit):
+        self._note("edit", edit)
+        if edit.command == "create":
+            self.files[edit.path] = (edit.file_text or "").encode()
+            return f"Created {edit.path}."
+        return (await self.read_file(edit.path)).decode()
+
+    async def run(self, command, env, timeout_s):
+        self._note("run", command, env)
+        return await self._command(command, env, timeout_s)
+
+    async def write_file(self, path, content):
+        self._note("write_file", path)
+        self.files[path] = content
+
+    async def list_files(self, patterns):
+        self._note("list_files", patterns)
+        sizes = {
+            path: len(content)
+            for path, content in self.files.items()
+            if any(fnmatch.fnmatch(path, pattern) for pattern in patterns)
+        }
+        return Listing(sizes=sizes, refused=self.refused_files)
+
+    async def read_file(self, path):
+        self._note("read_file", path)
+        if path not in self.files:
+            raise ActionError(f"There is no file {path}.")
+        return self.files[path]
+
+    async def died(self):
+        await self._dead.wait()
+        return self._cause_of_death
+
+    async def close(self):
+        self.closed = True
