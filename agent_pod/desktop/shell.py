@@ -1,0 +1,212 @@
+"""The model's lasting shell, and fresh shells for the task owner's commands.
+
+A command reaches bash as one quoted word for `eval`, so nothing that it leaves open can swallow
+what follows. It reads /dev/null and writes to a pipe of its own, which leaves bash's standard input
+and output to this module. After each command bash reports the status, its folder and its exported
+variables. When bash dies, by `exit` or the time limit, the next one starts from that report.
+"""
+
+import asyncio
+import os
+import secrets
+import shlex
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_pod.desktop.interface import ActionError, CommandOutput
+from agent_pod.desktop.jobs import Jobs, Process
+from agent_pod.desktop.output import Output
+
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+_BASH = ["/bin/bash", "--noprofile", "--norc"]
+# The owner's command comes on standard input: any process may read a command line.
+_READ_AND_RUN = 'IFS= read -rd "" _command; exec </dev/null; eval "$_command"'
+_REPLACED = "[The shell ended. The next one keeps the folder and exported variables from before.]"
+
+
+class Shell:
+    def __init__(self, home: Path, env: Mapping[str, str]) -> None:
+        self._home = home
+        self._env = {"LANG": "C.UTF-8", **env, "HOME": str(home), "PATH": PATH, "TERM": "dumb"}
+        self._turn = asyncio.Lock()
+        self._lasting: _LastingShell | None = None
+        self._state = b""
+        self._models_jobs: list[Jobs] = []
+        self._owners_jobs: list[Jobs] = []
+
+    async def bash(self, command: str, timeout_s: float) -> CommandOutput:
+        script = _encoded(command)
+        async with self._turn:
+            with _refusing_os_errors(), _named_pipe() as (pipe_path, pipe):
+                output = Output(pipe)
+                try:
+                    shell = await self._lasting_shell()
+                    report = await shell.run(script, pipe_path, self._state, timeout_s)
+                finally:
+                    text = output.finish()
+            if report is None:
+                return CommandOutput(text=text, status=None)
+            if report.state is None:
+                return CommandOutput(text=f"{text}\n{_REPLACED}".lstrip("\n"), status=report.status)
+            self._state = report.state
+            return CommandOutput(text=text, status=report.status)
+
+    async def restart(self) -> None:
+        """End the model's shell and all that it ever started. The owner's jobs live on."""
+        async with self._turn:
+            self._lasting, self._state = None, b""
+            await _close_all(self._models_jobs)
+
+    async def run(self, command: str, env: Mapping[str, str], timeout_s: float) -> CommandOutput:
+        script = _encoded(command)
+        # Python would run a usercustomize.py that the model had left in the home folder.
+        variables = {**self._env, "PYTHONNOUSERSITE": "1", **env}
+        reading, writing = os.pipe()
+        output = Output(reading)
+        status = None
+        try:
+            with _refusing_os_errors():
+                program = [*_BASH, "-c", _READ_AND_RUN]
+                jobs = await Jobs.start(program, self._home, variables, writing)
+            self._owners_jobs.append(jobs)
+            jobs.stdin.write(script + b"\0")
+            try:
+                with suppress(TimeoutError):
+                    status = await asyncio.wait_for(jobs.status(), timeout_s)
+            finally:
+                if status is None:
+                    await jobs.close()
+        finally:
+            os.close(writing)
+            text = output.finish()
+        return CommandOutput(text=text, status=status)
+
+    async def close(self) -> None:
+        await _close_all(self._models_jobs)
+        await _close_all(self._owners_jobs)
+
+    async def _lasting_shell(self) -> "_LastingShell":
+        if self._lasting is None or self._lasting.is_gone:
+            mark = secrets.token_hex(8)
+            # A line on standard input starts a bash. Each one shares this loop's Landlock scope,
+            # so it may signal the jobs of those before it.
+            loop = (
+                f"exec 2>/dev/null; while read -r _; do {shlex.join(_BASH)}; "
+                rf"printf '\0%d\0\0{mark}' $?; done"
+            )
+            program = ["/bin/sh", "-c", loop]
+            jobs = await Jobs.start(program, self._home, self._env, asyncio.subprocess.PIPE)
+            self._models_jobs.append(jobs)
+            self._lasting = _LastingShell(jobs, mark)
+        return self._lasting
+
+
+@dataclass(frozen=True)
+class _Report:
+    status: int
+    state: bytes | None
+    """Commands that bring back the folder and exported variables. None if bash has ended."""
+
+
+class _LastingShell:
+    def __init__(self, jobs: Jobs, mark: str) -> None:
+        self._jobs = jobs
+        self._mark = mark
+        self._reports: asyncio.Queue[_Report] = asyncio.Queue()
+        self._bash_runs = False
+        self._reading = asyncio.create_task(self._read_reports())
+        self._watching = asyncio.create_task(self._watch())
+        self.is_gone = False
+
+    async def run(
+        self, script: bytes, output: Path, state: bytes, timeout_s: float
+    ) -> _Report | None:
+        """None if the time limit ended the command."""
+        while not self._reports.empty():
+            self._reports.get_nowait()
+        before = self._jobs.processes()
+        restore = b"" if self._bash_runs else b"eval %b >/dev/null; " % _quoted(state)
+        self._bash_runs = True
+        self._jobs.stdin.write(
+            b"\n%b\\builtin eval -- %b </dev/null >|%b 2>&1; "
+            rb"\builtin printf '\0%%d\0' $?; \builtin export -p; "
+            rb"""\builtin printf 'cd -- %%q\0%b' "${PWD-}" """
+            b"\n" % (restore, _quoted(script), _quoted(bytes(output)), self._mark.encode())
+        )
+        report = None
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout_s):
+                    report = await self._reports.get()
+        finally:
+            if report is None:
+                await self._end_command(before)
+        return report
+
+    async def _end_command(self, before: set[Process]) -> None:
+        """Kill bash and what this command started. Earlier commands' jobs are spared."""
+        everything = before or self._jobs.processes()
+        loop = sorted(everything, key=lambda process: (process.started, process.pid))[:1]
+        earlier_jobs = {job for job in before - {*loop} if job.parent != loop[0].pid}
+        gone, self.is_gone = self.is_gone, True
+        await self._jobs.end(but=loop, nor_under=earlier_jobs)
+        # If the loop does not report that bash has ended, it is past use.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                while (await self._reports.get()).state is not None:
+                    pass
+            self.is_gone = gone or self._watching.done()
+
+    async def _read_reports(self) -> None:
+        stdout = self._jobs.keeper.stdout
+        assert stdout
+        with suppress(asyncio.IncompleteReadError, asyncio.LimitOverrunError, ValueError):
+            while True:
+                record = await stdout.readuntil(b"\0" + self._mark.encode())
+                *_, status, state, _ = record.split(b"\0")
+                self._bash_runs = bool(state)
+                self._reports.put_nowait(_Report(int(status), state or None))
+
+    async def _watch(self) -> None:
+        status = await self._jobs.status()
+        self.is_gone = True
+        self._reading.cancel()
+        self._reports.put_nowait(_Report(status, None))
+
+
+async def _close_all(families: list[Jobs]) -> None:
+    await asyncio.gather(*(jobs.close() for jobs in families))
+    families.clear()
+
+
+def _encoded(command: str) -> bytes:
+    if "\0" in command:
+        raise ActionError("A command cannot hold a NUL character.")
+    return command.encode(errors="replace")
+
+
+def _quoted(word: bytes) -> bytes:
+    return b"'" + word.replace(b"'", b"'\\''") + b"'"
+
+
+@contextmanager
+def _named_pipe() -> Iterator[tuple[Path, int]]:
+    """The path to write to, and the reading end. It has no end of file until the block is left."""
+    with tempfile.TemporaryDirectory(prefix=".output-", ignore_cleanup_errors=True) as folder:
+        path = Path(folder, "pipe")
+        os.mkfifo(path)
+        reading = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        with path.open("wb"):
+            yield path, reading
+
+
+@contextmanager
+def _refusing_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ActionError(f"The shell could not be started: {error}") from None
