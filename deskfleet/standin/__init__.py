@@ -1,0 +1,79 @@
+"""A stand-in for the Messages API. It is not a model: a policy chooses every reply.
+
+    from deskfleet.standin import Reply, Script, StandIn, bash, click, key, type_text
+
+    script = Script([
+        click(300, 200),                                 # one action
+        [type_text("42"), key("Return")],                # several in one reply
+        Reply([bash("ls")], text="Looking.", output_tokens=250),
+        "The form is saved.",                            # text alone ends the turn
+    ])
+    with StandIn(script) as model:
+        client = anthropic.Anthropic(base_url=model.url, api_key=model.api_key)
+        ...
+    model.served.tokens, model.served.cost_usd, model.served.requests, model.served.refusals
+
+A policy is any callable, sync or async, from a `Conversation` to such a reply. `Script` reads its
+place from the conversation, so one script serves many tasks, retries and restarts. `InOrder`
+gives its next reply to each request, whatever that holds. Actions are rendered for the tool
+version that the request declares; `computer("scroll", ...)`, `editor("view", path=...)` and
+`tool("name", ...)` make the rest. `Reply(stop_reason="refusal")` forces a stop reason.
+
+While it runs, from any thread:
+
+    model.limits = RateLimits(requests=600, input_tokens=100_000)    # a minute
+    model.problem = "no_credit"                                      # None mends it
+    model.faults = Faults(rate=0.2, seed=1)
+    model.fail_next("error_event", "overloaded", ApiError(429, "Slow down.", retry_after=150))
+    model.latency_s = 0.5
+
+The same names are arguments of `StandIn`, with `clock` and, for long runs, `keep_bodies=False`
+and `keep_requests=N`. Other processes use `GET /standin/served` and `POST /standin/settings`.
+"""
+
+from deskfleet.standin.conversation import Conversation, Outcome
+from deskfleet.standin.errors import ApiError
+from deskfleet.standin.faults import Faults
+from deskfleet.standin.pictures import Picture
+from deskfleet.standin.policies import InOrder, Policy, Script, look_only
+from deskfleet.standin.rate_limits import RateLimits
+from deskfleet.standin.replies import (
+    Reply,
+    Use,
+    bash,
+    click,
+    computer,
+    editor,
+    key,
+    screenshot,
+    tool,
+    type_text,
+)
+from deskfleet.standin.served import Exchange, Served
+from deskfleet.standin.server import StandIn
+
+__all__ = [
+    "ApiError",
+    "Conversation",
+    "Exchange",
+    "Faults",
+    "InOrder",
+    "Outcome",
+    "Picture",
+    "Policy",
+    "RateLimits",
+    "Reply",
+    "Script",
+    "Served",
+    "StandIn",
+    "Use",
+    "bash",
+    "click",
+    "computer",
+    "editor",
+    "key",
+    "look_only",
+    "screenshot",
+    "tool",
+    "type_text",
+]

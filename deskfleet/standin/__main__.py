@@ -1,0 +1,5 @@
+import typer
+
+from deskfleet.standin.program import standin
+
+typer.run(standin)

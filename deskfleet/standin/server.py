@@ -1,0 +1,239 @@
+"""The stand-in's HTTP side. A request is checked, admitted, answered and billed, in that order."""
+
+import asyncio
+import contextlib
+import inspect
+import secrets
+import time
+import traceback
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, ValidationError
+from pydantic_core import from_json, to_json
+
+from deskfleet.standin.cache import Cache
+from deskfleet.standin.conversation import Conversation
+from deskfleet.standin.errors import ApiError, Problem, account_error, require
+from deskfleet.standin.facts import BODY_BYTES, undated
+from deskfleet.standin.faults import Fault, Faults
+from deskfleet.standin.hosting import Hosted
+from deskfleet.standin.message import Message, compose
+from deskfleet.standin.options import Json
+from deskfleet.standin.pictures import Pictures
+from deskfleet.standin.policies import Policy, look_only
+from deskfleet.standin.prompt import Prompt
+from deskfleet.standin.rate_limits import AMPLE, Allowance, RateLimits
+from deskfleet.standin.replies import Reply, as_reply
+from deskfleet.standin.served import Exchange, Served
+
+API_KEY = "stand-in-key"
+
+_SHARE_BEFORE_FIRST_BYTE = 0.25
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    limits: RateLimits = AMPLE
+    problem: Problem | None = None
+    latency_s: NonNegativeFloat = 0
+
+
+class StandIn(Hosted):
+    """See the package's docstring. An empty `api_key` accepts any key."""
+
+    def __init__(
+        self,
+        policy: Policy = look_only,
+        *,
+        limits: RateLimits = AMPLE,
+        problem: Problem | None = None,
+        faults: Faults | None = None,
+        latency_s: float | Callable[[], float] = 0,
+        clock: Callable[[], float] = time.monotonic,
+        body_bytes: int = BODY_BYTES,
+        keep_requests: int | None = None,
+        keep_bodies: bool = True,
+        api_key: str = API_KEY,
+        host: str = "127.0.0.1",
+        port: int = 0,
+    ) -> None:
+        self.policy, self.limits, self.problem = policy, limits, problem
+        self.faults, self.latency_s, self.api_key = faults or Faults(), latency_s, api_key
+        self.served = Served(keep_requests)
+        self._clock, self._body_bytes, self._keep_bodies = clock, body_bytes, keep_bodies
+        self._cache, self._pictures = Cache(), Pictures()
+        self._allowances: defaultdict[str, Allowance] = defaultdict(lambda: Allowance(clock()))
+        self._next_failures: deque[Fault | ApiError | None] = deque()
+        application = web.Application()
+        application.router.add_post("/v1/messages", self._messages)
+        application.router.add_get("/standin/served", self._show_served)
+        application.router.add_post("/standin/settings", self._change_settings)
+        super().__init__(application, host, port)
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that point the SDK here."""
+        return {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": self.api_key or API_KEY}
+
+    def fail_next(self, *failures: Fault | ApiError | None) -> None:
+        """Spoil the next sound requests, one each; None spares one. Streams break in a call."""
+        self._next_failures.extend(failures)
+
+    async def _messages(self, request: web.Request) -> web.StreamResponse:
+        exchange = Exchange(arrived=self._clock())
+        self.served.note_arrival(exchange)
+        headers = {"request-id": f"req_standin_{secrets.token_hex(8)}"}
+        try:
+            prompt = await self._read(request, exchange)
+            return await self._answer(request, prompt, exchange, headers)
+        except ApiError as error:
+            exchange.error = error.message
+            self.served.note_answer(exchange, error.status, self._clock())
+            if error.retry_after is not None:
+                headers["retry-after"] = f"{error.retry_after:g}"
+            return _json(error.body(headers["request-id"]), error.status, headers)
+
+    async def _read(self, request: web.Request, exchange: Exchange) -> Prompt:
+        try:
+            content = await request.content.read()
+        except ConnectionError:
+            raise ApiError(499, "The client left before it had sent its request.") from None
+        exchange.body_bytes = len(content)
+        if len(content) > self._body_bytes:
+            raise ApiError(413, "Request exceeds the maximum allowed number of bytes.")
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        key = request.headers.get("x-api-key", bearer)
+        if not key or self.api_key not in ("", key):
+            raise account_error("bad_key")
+        if self.problem:
+            raise account_error(self.problem)
+        require("anthropic-version" in request.headers, "anthropic-version: header is required")
+        exchange.betas = request.headers.get("anthropic-beta", "").replace(",", " ").split()
+        try:
+            body = from_json(content, allow_inf_nan=False)
+        except ValueError as error:
+            raise ApiError(400, f"The request body is not valid JSON: {error}") from None
+        if self._keep_bodies:
+            exchange.body = body
+        return Prompt(body, exchange.betas, self._pictures)
+
+    async def _answer(
+        self, request: web.Request, prompt: Prompt, exchange: Exchange, headers: dict[str, str]
+    ) -> web.StreamResponse:
+        conversation = Conversation(prompt)
+        exchange.model, exchange.images = prompt.model, len(prompt.pictures)
+        exchange.task, exchange.turn = conversation.task, conversation.turn
+        lookup = self._cache.look_up(prompt, exchange.arrived)
+        allowance = self._allowances[prompt.facts.shared_limits or undated(prompt.model)]
+        try:
+            allowance.admit(self.limits, self._clock(), lookup.tokens.uncached_input)
+        finally:
+            headers.update(allowance.headers(self.limits, self._clock()))
+        share_sent = self._choose_fault(exchange)
+        message = compose(await self._consult(conversation), prompt, lookup.tokens)
+        latency_s = self.latency_s() if callable(self.latency_s) else self.latency_s
+        await asyncio.sleep(latency_s * _SHARE_BEFORE_FIRST_BYTE)
+        self._cache.keep(lookup, exchange.arrived)
+
+        streams = bool(prompt.body.get("stream"))
+        events = _events_sent(message, exchange, share_sent)
+        response = web.StreamResponse(headers=headers)
+        response.content_type = "text/event-stream" if streams else "application/json"
+        if streams:
+            await _send(request, response, _encode(events[:1]))
+        await asyncio.sleep(latency_s * (1 - _SHARE_BEFORE_FIRST_BYTE))
+
+        # Billed before the last bytes leave, so a client that has its reply finds it in `served`.
+        allowance.take_output(self.limits, self._clock(), exchange.tokens.output)
+        exchange.cost_usd = prompt.facts.cost(exchange.tokens) if message.billed else 0
+        self.served.note_answer(exchange, 200, self._clock())
+        if streams:
+            await _send(request, response, _encode(events[1:]))
+        elif not exchange.fault:
+            await _send(request, response, to_json(message.whole()))
+        if exchange.fault == "stall":
+            await self._stall(request)
+        if exchange.fault in ("cut", "stall") or (exchange.fault and not streams):
+            _hang_up(request)
+        return response
+
+    def _choose_fault(self, exchange: Exchange) -> float | None:
+        """Raise an outright failure. For a seeded fault, give the share of the stream to send."""
+        planned = bool(self._next_failures)
+        fault = self._next_failures.popleft() if planned else self.faults.draw()
+        if isinstance(fault, ApiError):
+            raise fault
+        exchange.fault = fault
+        if fault == "overloaded":
+            raise ApiError(529, "Overloaded")
+        if fault == "server_error":
+            raise ApiError(500, "Internal server error")
+        return self.faults.share_sent() if fault and not planned else None
+
+    async def _consult(self, conversation: Conversation) -> Reply:
+        try:
+            answer = self.policy(conversation)
+            return as_reply(await answer if inspect.isawaitable(answer) else answer)
+        except ApiError:
+            raise
+        except Exception as error:
+            # A 500 would be retried, and hide the mistake behind a time-out.
+            traceback.print_exc()
+            raise ApiError(400, f"The stand-in's policy failed: {error!r}") from error
+
+    async def _stall(self, request: web.Request) -> None:
+        deadline = time.monotonic() + self.faults.stall_s
+        while request.transport and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+
+    async def _show_served(self, request: web.Request) -> web.Response:
+        return _json(self.served.summary(with_requests="requests" in request.query))
+
+    async def _change_settings(self, request: web.Request) -> web.Response:
+        try:
+            settings = _Settings.model_validate_json(await request.read())
+        except ValidationError as error:
+            return _json({"error": str(error)}, 400)
+        for name in settings.model_fields_set:
+            setattr(self, name, getattr(settings, name))
+        return web.Response(status=204)
+
+
+def _events_sent(message: Message, exchange: Exchange, share: float | None) -> list[Json]:
+    """The stream as far as its fault lets it get. Notes the tokens that this much uses."""
+    events = message.events()
+    if not exchange.fault:
+        exchange.tokens, exchange.stop_reason = message.tokens, message.stop_reason
+        return events
+    # The last four are the final block's last delta and its stop, and the message's own two.
+    count = max(1, len(events) - 4) if share is None else 1 + int(share * (len(events) - 2))
+    output = max(1, message.tokens.output * count // len(events))
+    exchange.tokens = message.tokens.model_copy(update={"output": output})
+    if exchange.fault == "error_event":
+        return [*events[:count], ApiError(529, "Overloaded").body(message.id)]
+    return events[:count]
+
+
+def _encode(events: list[Json]) -> bytes:
+    return b"".join(b"event: %s\ndata: %s\n\n" % (e["type"].encode(), to_json(e)) for e in events)
+
+
+async def _send(request: web.Request, response: web.StreamResponse, data: bytes) -> None:
+    # A client that has left is billed all the same.
+    with contextlib.suppress(ConnectionError):
+        await response.prepare(request)
+        await response.write(data)
+
+
+def _hang_up(request: web.Request) -> None:
+    if request.transport:
+        request.transport.close()
+
+
+def _json(body: Json, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
+    return web.Response(
+        body=to_json(body), status=status, headers=headers, content_type="application/json"
+    )
