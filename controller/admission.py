@@ -1,0 +1,170 @@
+"""Which queued tasks may start: none that would only wait, or run out of money half-way."""
+
+import heapq
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import Row, bindparam, func, or_, select
+
+from controller.holds import fleet_pause
+from controller.permits import backlog
+from controller.permits.forecast import Forecast
+from controller.permits.line import Purse
+from controller.permits.pace import LONGEST_STEP_S
+from controller.permits.paces import load_paces
+from controller.permits.purses import Purses
+from controller.permits.settings import limit_settings
+from controller.permits.tables import PermitState, permits
+from controller.store.tables import leases, tasks
+from controller.store.transaction import Transaction
+from deskfleet.models import ModelSpec
+
+_DEFAULT_PROJECT = "default"
+_RUNNING = select(leases.c.batch, *backlog.TASK_COLUMNS).join_from(
+    leases, tasks, tasks.c.key == leases.c.task
+)
+_CALLING = (
+    select(leases.c.model, func.count().label("tasks"))
+    .outerjoin_from(leases, permits, permits.c.attempt == leases.c.attempt)
+    .where(
+        or_(
+            permits.c.state == PermitState.WAITING.value,
+            func.coalesce(permits.c.granted_at, leases.c.started_at) > bindparam("since"),
+        )
+    )
+    .group_by(leases.c.model)
+)
+
+
+def startable(
+    tx: Transaction, models: Mapping[str, ModelSpec], limit: int, only_batch: str | None
+) -> list[int]:
+    """Keys of queued tasks that could all start now, best first.
+
+    Priority comes first. Among equals, the batch with the fewest tasks running goes next, so that
+    a small batch does not wait for a large one to end.
+    """
+    batches = backlog.open_batches(tx)
+    turns = [
+        (-batch.top_priority, batch.started, batch.batch, batch)
+        for batch in batches
+        if batch.top_priority is not None
+        and (only_batch is None or (batch.project, batch.name) == (_DEFAULT_PROJECT, only_batch))
+    ]
+    if not turns or fleet_pause(tx):
+        return []
+    heapq.heapify(turns)
+    room = _Room(tx, models, batches)
+    queues: dict[int, list[Row[Any]]] = {}
+    chosen: list[int] = []
+    while turns and len(chosen) < limit:
+        _, started, key, batch = heapq.heappop(turns)
+        if key not in queues:
+            queues[key] = [*reversed(room.candidates(batch, limit - len(chosen)))]
+        queue = queues[key]
+        if not queue:
+            continue
+        task = queue.pop()
+        if room.batch_refusal(batch, task):
+            continue
+        # A task for a model that is at its limit does not hold up those for other models.
+        if not room.rate_refusal(task):
+            room.take(batch, task)
+            chosen.append(task.key)
+            started += 1
+        if queue:
+            heapq.heappush(turns, (-queue[-1].priority, started, key, batch))
+    return chosen
+
+
+def refusal(tx: Transaction, models: Mapping[str, ModelSpec], task: Row[Any]) -> str | None:
+    """Why a queued task may not be claimed now."""
+    if pause := fleet_pause(tx):
+        return pause.message
+    room = _Room(tx, models)
+    return room.batch_refusal(backlog.one_batch(tx, task.batch), task) or room.rate_refusal(task)
+
+
+class _Room:
+    """What is left for more tasks, as they are chosen one after another."""
+
+    def __init__(
+        self,
+        tx: Transaction,
+        models: Mapping[str, ModelSpec],
+        batches: Sequence[Row[Any]] | None = None,
+    ) -> None:
+        self._tx = tx
+        self._models = models
+        self._batches = batches
+        self._purses = Purses(tx)
+        self._chosen: Counter[int] = Counter()
+
+    def candidates(self, batch: Row[Any], most: int) -> Sequence[Row[Any]]:
+        most = min(most, (batch.max_running or math.inf) - batch.started)
+        return backlog.front(self._tx, batch, most) if most > 0 and not batch.hold_kind else ()
+
+    def batch_refusal(self, batch: Row[Any], task: Row[Any]) -> str | None:
+        if batch.hold_kind:
+            return str(batch.hold_message)
+        if batch.started + self._chosen[batch.batch] >= (batch.max_running or math.inf):
+            return f"The batch allows {batch.max_running} tasks to run at once."
+        for purse, with_task in self._forecasts(batch, task):
+            if not purse.covers(with_task.need_usd):
+                return f"{purse.describe()}, too little to finish another task."
+        return None
+
+    def rate_refusal(self, task: Row[Any]) -> str | None:
+        if self._places.get(self._group(task.model), math.inf) < 1:
+            return f"The rate limits of {task.model} cannot feed another task now."
+        return None
+
+    def take(self, batch: Row[Any], task: Row[Any]) -> None:
+        self._chosen[batch.batch] += 1
+        for purse, with_task in self._forecasts(batch, task):
+            self._committed[purse] = with_task
+        if (group := self._group(task.model)) in self._places:
+            self._places[group] -= 1
+
+    def _forecasts(self, batch: Row[Any], task: Row[Any]) -> Iterator[tuple[Purse, Forecast]]:
+        """Each of the task's shared budgets, with what would be spent from it if it started."""
+        if purses := self._purses.of(batch):
+            more = backlog.task_forecast(self._models, batch, task)
+            for purse in purses:
+                yield purse, self._committed[purse] + more
+
+    def _group(self, model: str) -> str:
+        return self._models[model].rate_limit_group if model in self._models else model
+
+    @cached_property
+    def _committed(self) -> defaultdict[Purse, Forecast]:
+        """What the running tasks have yet to spend from each budget."""
+        running = defaultdict(list)
+        for task in self._tx.all(_RUNNING):
+            running[task.batch].append(task)
+        committed: defaultdict[Purse, Forecast] = defaultdict(Forecast)
+        for batch in self._batches or backlog.open_batches(self._tx):
+            if purses := self._purses.of(batch):
+                to_come = Forecast()
+                for task in running[batch.batch]:
+                    to_come += backlog.task_forecast(self._models, batch, task, is_running=True)
+                for purse in purses:
+                    committed[purse] += to_come
+        return committed
+
+    @cached_property
+    def _places(self) -> dict[str, float]:
+        """How many more tasks each limited group of models can feed."""
+        places = {
+            group: fed
+            for group, pace in load_paces(self._tx).items()
+            if (fed := pace.tasks_fed(limit_settings())) < math.inf
+        }
+        since = self._tx.now - LONGEST_STEP_S
+        for row in self._tx.all(_CALLING, {"since": since}) if places else ():
+            if (group := self._group(row.model)) in places:
+                places[group] -= row.tasks
+        return places

@@ -1,0 +1,46 @@
+"""A problem with the account stops every call but an occasional one, which tries it again."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Self
+
+from controller.store.transaction import Transaction
+from deskfleet.api import Hold, HoldKind
+from deskfleet.protocol import AccountProblem
+
+PROBE_EVERY_S = 30.0
+_FACT = "account_problem"
+_ADVICE = {
+    AccountProblem.BAD_KEY: "The API key was refused. Set a valid ANTHROPIC_API_KEY.",
+    AccountProblem.NO_CREDIT: "The account has no credit left. Add credit.",
+    AccountProblem.SPEND_CAP: "The account has reached its spend cap. Raise the cap.",
+    AccountProblem.FORBIDDEN: "The API key may not make this request. Check its permissions.",
+}
+
+
+@dataclass(frozen=True)
+class Outage:
+    problem: str
+    detail: str
+    since: float
+    tried_at: float
+
+    @property
+    def hold(self) -> Hold:
+        said = f" The API said: {self.detail}" if self.detail else ""
+        advice = _ADVICE[AccountProblem(self.problem)]
+        return Hold(kind=HoldKind(self.problem), message=advice + said)
+
+    def may_probe(self, now: float) -> bool:
+        return now >= self.tried_at + PROBE_EVERY_S
+
+    def tried(self, now: float) -> Self:
+        return replace(self, tried_at=now)
+
+
+def load_outage(tx: Transaction) -> Outage | None:
+    fact = tx.fact(_FACT)
+    return Outage(**fact) if fact else None
+
+
+def save_outage(tx: Transaction, outage: Outage | None) -> None:
+    tx.set_fact(_FACT, asdict(outage) if outage else {})

@@ -1,0 +1,140 @@
+"""Who, of those waiting for a permit, gets one now."""
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from controller.permits.pace import Load, Pace
+from controller.permits.settings import LimitSettings
+
+LEAST_MAX_TOKENS = 1024
+HEAD_START_S = 60.0
+"""Of the highest priority in line over the lowest. Being bounded, it starves nobody."""
+_NOTHING = Load(0, 0, 0)
+
+
+@dataclass(eq=False)
+class Purse:
+    """One budget."""
+
+    scope: Literal["task", "batch", "project", "fleet"]
+    limit_usd: float
+    spent_usd: float
+    """Unconfirmed spending included."""
+    reserved_usd: float = 0
+
+    @property
+    def left_usd(self) -> float:
+        return self.limit_usd - self.spent_usd
+
+    def covers(self, usd: float) -> bool:
+        return self.left_usd > 0 and self.left_usd >= usd
+
+    def describe(self) -> str:
+        name = "daily budget" if self.scope in ("project", "fleet") else "budget"
+        return (
+            f"The {self.scope}'s {name} of {dollars(self.limit_usd)} "
+            f"has {dollars(max(0.0, self.left_usd))} left"
+        )
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 1 or amount == round(amount, 2) else f"${amount:.4f}"
+
+
+@dataclass
+class Ask:
+    attempt: int
+    group: str
+    priority: int
+    asked_at: float
+    uncached_tokens: int
+    max_tokens: int
+    prompt_usd: float
+    token_usd: float
+    purses: Sequence[Purse] = ()
+    is_here: bool = True
+    """False if it waits at another controller, or is about to ask again. It keeps its place."""
+
+    def worst_usd(self, max_tokens: int) -> float:
+        return self.prompt_usd + self.token_usd * max_tokens
+
+    @property
+    def least_usd(self) -> float:
+        return self.worst_usd(min(self.max_tokens, LEAST_MAX_TOKENS))
+
+
+class Grant(NamedTuple):
+    max_tokens: int
+    load: Load
+
+
+@dataclass
+class Decisions:
+    """By attempt. Whoever is in neither mapping waits."""
+
+    grants: dict[int, Grant] = field(default_factory=dict)
+    refusals: dict[int, str] = field(default_factory=dict)
+    next_s: float = math.inf
+    """When the rate limits next let someone through."""
+
+
+def in_order(asks: Sequence[Ask]) -> list[Ask]:
+    """First come, first served, with a head start for each higher priority."""
+    priorities = sorted({ask.priority for ask in asks})
+    step_s = HEAD_START_S / max(1, len(priorities) - 1)
+    head_start = {priority: rank * step_s for rank, priority in enumerate(priorities)}
+    return sorted(asks, key=lambda ask: (ask.asked_at - head_start[ask.priority], ask.attempt))
+
+
+def decide(
+    asks: Sequence[Ask], paces: Mapping[str, Pace], settings: LimitSettings, most: float = math.inf
+) -> Decisions:
+    """Grant up to `most` permits, and take them from the paces and the purses."""
+    decisions = Decisions()
+    set_aside: dict[str, Load] = {}
+    shut: set[str] = set()
+    for ask in in_order(asks):
+        if short := [purse for purse in ask.purses if purse.left_usd < ask.least_usd]:
+            if ask.is_here:
+                decisions.refusals[ask.attempt] = (
+                    f"{short[0].describe()}, and the next call could cost {dollars(ask.least_usd)}."
+                )
+            continue
+        max_tokens = _affordable_tokens(ask)
+        if max_tokens is None:
+            # Others' reservations will settle. Until then, smaller calls must not slip past it.
+            _reserve(ask, ask.least_usd)
+            continue
+        if ask.group in shut or len(decisions.grants) >= most:
+            continue
+        pace, ahead = paces[ask.group], set_aside.get(ask.group, _NOTHING)
+        if wait_s := pace.wait_s(ahead, settings):
+            pace.note_demand()
+            shut.add(ask.group)
+            decisions.next_s = min(decisions.next_s, wait_s)
+            continue
+        load = pace.estimate(ask.uncached_tokens, max_tokens)
+        _reserve(ask, ask.worst_usd(max_tokens))
+        if ask.is_here:
+            pace.take(load)
+            decisions.grants[ask.attempt] = Grant(max_tokens, load)
+        else:
+            set_aside[ask.group] = Load(*map(operator.add, ahead, load))
+    return decisions
+
+
+def _affordable_tokens(ask: Ask) -> int | None:
+    free = min((purse.left_usd - purse.reserved_usd for purse in ask.purses), default=math.inf)
+    if free >= ask.worst_usd(ask.max_tokens):
+        return ask.max_tokens
+    if free < ask.least_usd:
+        return None
+    return max(LEAST_MAX_TOKENS, int((free - ask.prompt_usd) / ask.token_usd))
+
+
+def _reserve(ask: Ask, usd: float) -> None:
+    for purse in ask.purses:
+        purse.reserved_usd += usd
