@@ -1,1 +1,29 @@
 """Run many Claude computer-use tasks at once."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from deskfleet.client import AsyncClient, Client, FleetError, verify_webhook
+    from deskfleet.result import Reason, Result, Status
+    from deskfleet.task import Task
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "FleetError",
+    "Reason",
+    "Result",
+    "Status",
+    "Task",
+    "verify_webhook",
+]
+
+# Loaded on first use: every pod and command imports this package, and few need the client.
+_HOMES = {"Task": "task", "Reason": "result", "Result": "result", "Status": "result"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'client')}"), name)

@@ -1,0 +1,66 @@
+"""The table of commands, and how their failures reach the user."""
+
+import sys
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from deskfleet.cli import starting
+from deskfleet.cli.terminal import SetupError, say, show
+
+app = Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for _panel, _commands in {
+    "Run tasks": [starting.run, starting.submit, starting.serve],
+}.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        show(f"deskfleet {version('deskfleet')}")
+        raise Exit
+
+
+@app.callback()
+def _deskfleet(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Run many Claude computer-use tasks at once."""
+
+
+def run_app() -> None:
+    try:
+        app(prog_name="deskfleet")
+    except Exception as error:
+        message = _for_the_user(error)
+        if message is None:
+            raise
+        say(message, "red")
+        sys.exit(2)
+
+
+def _for_the_user(error: Exception) -> str | None:
+    """What to print for a fault in the input or the set-up. None for a bug."""
+    from pydantic import ValidationError
+
+    from deskfleet.client import FleetError
+    from deskfleet.taskfiles.validation import TaskFileError, describe
+
+    if isinstance(error, SetupError | TaskFileError | FleetError):
+        return str(error)
+    if isinstance(error, ValidationError):
+        return "\n".join(describe(error))
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    return None

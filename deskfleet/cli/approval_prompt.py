@@ -1,0 +1,112 @@
+"""Tells of waiting tasks and, at a terminal, asks for decisions without holding up the run."""
+
+import json
+import os
+import select
+import shlex
+import sys
+from collections.abc import Callable
+
+from deskfleet.api import Approval
+from deskfleet.cli.terminal import indented, notes, say
+from deskfleet.client import Client, FleetError
+from deskfleet.record import ActionRecord
+
+
+def action_words(action: ActionRecord) -> str:
+    name = (
+        action.name if action.tool in ("computer", action.name) else f"{action.tool} {action.name}"
+    )
+    given = {key: value for key, value in action.input.items() if key != "action"}
+    return f"{name} {json.dumps(given, ensure_ascii=False)}" if given else name
+
+
+def describe(approval: Approval) -> str:
+    """In full: a person must not approve a command whose end was cut off."""
+    wants = "asks a question" if approval.kind == "question" else "waits for approval"
+    lines = [f"Task {approval.task} of {approval.batch} {wants}:", indented(approval.text)]
+    if approval.action:
+        lines.append(indented(action_words(approval.action)))
+    return "\n".join(lines)
+
+
+def read_decision(line: str, approval: Approval) -> tuple[bool, str] | None:
+    """Whether a typed line approves, and its note. None if it does not say."""
+    line = line.strip()
+    if approval.kind == "question":
+        return (True, line) if line else None
+    word, _, note = line.partition(" ")
+    approved = {"y": True, "yes": True, "n": False, "no": False}.get(word.lower().rstrip(",:"))
+    return None if approved is None else (approved, note.strip())
+
+
+def has_terminal() -> bool:
+    """A person is there, and this command is in the foreground, where reading cannot stop it."""
+    if sys.platform == "win32" or not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    try:
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _key(approval: Approval) -> tuple[str, int, int]:
+    return approval.task, approval.attempt, approval.index
+
+
+class ApprovalPrompt:
+    def __init__(
+        self, client: Client, *, may_ask: bool, where: str, screen: Callable[[Approval], object]
+    ) -> None:
+        self._client = client
+        self._may_ask = may_ask
+        self._where = where
+        self._screen = screen
+        self._told: set[tuple[str, int, int]] = set()
+        self.asking: Approval | None = None
+
+    def attend(self, waiting: list[Approval], clear_line: Callable[[], None]) -> None:
+        """Take any answer that has been typed, then bring up the next question."""
+        if self.asking and _key(self.asking) not in map(_key, waiting):
+            say("\nThat was decided elsewhere, or its time ran out.", "dim")
+            self.asking = None
+        if self.asking:
+            self._take_answer(self.asking)
+            return
+        for approval in waiting:
+            if _key(approval) in self._told:
+                continue
+            self._told.add(_key(approval))
+            clear_line()
+            say(describe(approval), "yellow")
+            if screen := self._screen(approval):
+                say(f"Its screen: {screen}")
+            if self._may_ask and has_terminal():
+                self._ask(approval)
+                return
+            task = shlex.join([approval.batch, approval.task])
+            say(f"Decide with `deskfleet approve {task}{self._where}`, or `deny`.")
+
+    def _ask(self, approval: Approval) -> None:
+        import termios
+
+        # Keys pressed before the question appeared are no answer to it.
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        self.asking = approval
+        question = approval.kind == "question"
+        notes.print("Your answer: " if question else "Approve? [y/n, then any note] ", end="")
+
+    def _take_answer(self, approval: Approval) -> None:
+        if not has_terminal() or not select.select([sys.stdin], [], [], 0)[0]:
+            return
+        line = os.read(sys.stdin.fileno(), 65536).decode(errors="replace")
+        decision = read_decision(line, approval) if line else (False, "")
+        if decision is None:
+            self._ask(approval)
+            return
+        self.asking = None
+        approved, note = decision
+        try:
+            (self._client.approve if approved else self._client.deny)(approval, note)
+        except FleetError as error:
+            say(str(error), "red")

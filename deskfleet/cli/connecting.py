@@ -1,0 +1,85 @@
+"""Finds the fleet that a command is meant for."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from deskfleet.cli import address
+from deskfleet.cli.options import DEFAULT_DATA_DIR
+from deskfleet.cli.terminal import SetupError
+
+if TYPE_CHECKING:
+    from deskfleet.client import Client
+
+_PATIENCE_S = 300
+
+
+def data_folder(given: Path | None = None) -> Path:
+    return given or Path(os.environ.get("DESKFLEET_DATA_DIR") or DEFAULT_DATA_DIR)
+
+
+@contextmanager
+def connect(data_dir: Path | None, database: str | None) -> Iterator["Client"]:
+    """DESKFLEET_URL's fleet, unless a flag says otherwise. Else the data folder's, live or not."""
+    folder = data_folder(data_dir)
+    if os.environ.get("DESKFLEET_URL") and not (data_dir or database):
+        with _reach(None, None) as client:
+            yield client
+    elif live := address.look_up(folder):
+        with _reach(live.url, live.token or _stored_token(folder)) as client:
+            yield client
+    else:
+        with _open_records(folder, database or os.environ.get("DESKFLEET_DATABASE")) as client:
+            yield client
+
+
+def connect_to_served() -> "Client":
+    """A fleet that will run what it is sent."""
+    folder = data_folder()
+    if not os.environ.get("DESKFLEET_URL"):
+        if (live := address.look_up(folder)) and live.serves_all:
+            token = os.environ.get("DESKFLEET_TOKEN") or live.token or _stored_token(folder)
+            return _reach(live.url, token)
+        if not os.environ.get("DESKFLEET_TOKEN"):
+            raise SetupError(
+                "Set DESKFLEET_URL and DESKFLEET_TOKEN to a fleet's, "
+                "start one with `deskfleet serve`, or use `deskfleet run`."
+            )
+    return _reach(None, None)
+
+
+def _stored_token(folder: Path) -> str | None:
+    path = folder / "admin-token"
+    return path.read_text().strip() if path.exists() else None
+
+
+def _reach(url: str | None, token: str | None) -> "Client":
+    from deskfleet.client import Client
+
+    # A wrong URL should be told at once, and a restart in the middle of a long wait sat out.
+    client = Client(url, token, patience_s=2)
+    client.fleet()
+    client.patience_s = _PATIENCE_S
+    return client
+
+
+@contextmanager
+def _open_records(folder: Path, database: str | None) -> Iterator["Client"]:
+    from deskfleet.cli.local_fleet import local_fleet
+
+    if not database and not (folder / "deskfleet.db").exists():
+        raise SetupError(
+            f"There are no records in {folder}. Give a run's --data-dir (and its --database, if "
+            "it had one), or set DESKFLEET_URL and DESKFLEET_TOKEN."
+        )
+    settings = {
+        "DESKFLEET_BROKER": None,
+        "DESKFLEET_DATABASE": database,
+        "DESKFLEET_HOST": None,
+        "DESKFLEET_MAX_PODS": 0,
+        "DESKFLEET_MIN_IDLE": 0,
+    }
+    with local_fleet(folder, settings) as fleet:
+        yield fleet.client

@@ -1,0 +1,92 @@
+"""Reads the file that `run` or `submit` was given, with their flags laid over it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from deskfleet import limits
+from deskfleet.api import BatchRequest
+from deskfleet.cli.terminal import SetupError, counted, say, show
+from deskfleet.task import Task
+from deskfleet.taskfiles import ReadOptions, TaskFile, read_defaults, read_tasks
+from deskfleet.taskfiles.attachments import FIELDS, listed
+from deskfleet.taskfiles.reading import LARGEST_FILE_BYTES
+
+
+def load(
+    path: Path,
+    options: ReadOptions,
+    *,
+    defaults_path: Path | None,
+    start_url: str | None,
+    allow_hosts: Sequence[str] | None,
+    name: str | None,
+    max_cost_usd: float | None,
+    max_running: int | None,
+) -> TaskFile:
+    BatchRequest(name=name, max_cost_usd=max_cost_usd, max_running=max_running, tasks=[])
+    defaults: dict[str, Any] = {}
+    if defaults_path:
+        defaults = _anchored(read_defaults(_read(defaults_path), str(defaults_path)), defaults_path)
+    if start_url is not None:
+        defaults["start_url"] = start_url
+    if allow_hosts:
+        defaults["allow_hosts"] = list(allow_hosts)
+
+    def read_local(source: str) -> bytes:
+        with (path.parent / Path(source).expanduser()).open("rb") as file:
+            return file.read(limits.FILE_BYTES + 1)
+
+    file = read_tasks(_read(path), str(path), replace(options, defaults=defaults), read_local)
+    return TaskFile(
+        name or file.name,
+        file.tasks,
+        max_cost_usd or file.max_cost_usd,
+        max_running or file.max_running,
+    )
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(LARGEST_FILE_BYTES + 1)
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _anchored(defaults: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Local paths are relative to the file that names them, which here is not the tasks' file."""
+
+    def anchor(entry: Any) -> Any:
+        if not isinstance(entry, dict) or not isinstance(entry.get("from"), str):
+            return entry
+        return entry | {"from": str(path.absolute().parent / Path(entry["from"]).expanduser())}
+
+    return defaults | {
+        field: [anchor(entry) for entry in listed(defaults[field])]
+        for field in FIELDS
+        if defaults.get(field) is not None
+    }
+
+
+def preview(file: TaskFile, as_json: bool) -> None:
+    """Print the tasks with the fields that were given, as a task file would hold them."""
+    for task in file.tasks:
+        if as_json:
+            print(json.dumps(_given_fields(task)))
+        else:
+            fields = _given_fields(task)
+            fields.pop("row", None)
+            for entry in (*fields.get("files", ()), *fields.get("examples", ())):
+                if encoded := entry.get("base64"):
+                    entry["base64"] = f"({len(encoded.rstrip('=')) * 3 // 4:,} bytes)"
+            show(yaml.safe_dump([fields], allow_unicode=True, sort_keys=False, width=1000).rstrip())
+    say(f"Batch {file.name} would have {counted(len(file.tasks), 'task')}. Nothing was run.")
+
+
+def _given_fields(task: Task) -> dict[str, Any]:
+    return task.model_dump(mode="json", exclude_unset=True)

@@ -1,0 +1,97 @@
+"""Starts a controller that lives no longer than this command.
+
+It has a session of its own, so Ctrl-C reaches only the command, which decides what that means. Its
+standard input is a pipe from here: however this process ends, the pipe closes and the fleet stops.
+"""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from deskfleet.cli.terminal import SetupError
+from deskfleet.client import Client, FleetError
+
+# -P keeps a `controller.py` in the user's own folder from being run in place of ours.
+PYTHON = [sys.executable, "-P", "-m"]
+_STOP_S = 30
+
+
+@dataclass(frozen=True)
+class LocalFleet:
+    client: Client
+    token: str
+    """Made for this controller alone, so it is worth nothing in a log afterwards."""
+    files: str
+    log: Path
+
+
+def environment(changes: Mapping[str, object]) -> dict[str, str]:
+    """This process's variables with `changes` laid over them. None removes one."""
+    merged = {**os.environ, **changes}
+    return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+def make_data_dir(data_dir: Path) -> None:
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"Cannot use {data_dir} as the data folder: {error.strerror}.") from None
+
+
+@contextmanager
+def local_fleet(data_dir: Path, settings: Mapping[str, object]) -> Iterator[LocalFleet]:
+    make_data_dir(data_dir)
+    token, log = secrets.token_urlsafe(24), data_dir / "controller.log"
+    attached = {
+        "DESKFLEET_ATTACHED": 1,
+        "DESKFLEET_DATA_DIR": data_dir.resolve(),
+        "DESKFLEET_PORT": 0,
+        "DESKFLEET_TOKEN": token,
+        "DESKFLEET_URL": None,
+    }
+    with log.open("ab") as errors:
+        logged_before = errors.tell()
+        process = subprocess.Popen(
+            [*PYTHON, "controller"],
+            env=environment({**settings, **attached}),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            start_new_session=True,
+        )
+    assert process.stdin and process.stdout
+    try:
+        if not (line := process.stdout.readline()):
+            raise SetupError(_why_not_started(process.wait(), log, logged_before))
+        listening = json.loads(line)
+        with Client(listening["url"], token, patience_s=60) as client:
+            try:
+                yield LocalFleet(client, token, listening["files"], log)
+            except FleetError:
+                if process.poll() is None:
+                    raise
+                raise SetupError(f"The controller stopped unexpectedly; see {log}.") from None
+    finally:
+        process.stdin.close()
+        try:
+            process.wait(_STOP_S)
+        except subprocess.TimeoutExpired:
+            # Its pods are attached to it in the same way.
+            process.kill()
+            process.wait()
+        process.stdout.close()
+
+
+def _why_not_started(status: int, log: Path, logged_before: int) -> str:
+    with log.open("rb") as file:
+        file.seek(logged_before)
+        lines = file.read().decode(errors="replace").strip().splitlines()
+    if status == 2 and lines:
+        return lines[-1]
+    return f"The controller did not start; see {log}."

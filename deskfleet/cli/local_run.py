@@ -1,0 +1,78 @@
+"""Runs one batch on a fleet that is started for it on this machine."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from deskfleet.cli import address
+from deskfleet.cli.approval_prompt import ApprovalPrompt
+from deskfleet.cli.following import Outcome, follow, send
+from deskfleet.cli.local_fleet import environment, local_fleet
+from deskfleet.cli.options import DEFAULT_DATA_DIR
+from deskfleet.cli.readiness import desktop_problem, key_problem, system_problem
+from deskfleet.cli.screens import Screens
+from deskfleet.cli.stopping import Stopping
+from deskfleet.cli.terminal import SetupError, say
+from deskfleet.result import Status
+from deskfleet.taskfiles import TaskFile
+
+
+def run_locally(
+    file: TaskFile,
+    *,
+    data_dir: Path,
+    concurrency: int = 4,
+    broker: str | None = None,
+    database: str | None = None,
+    as_json: bool = False,
+    env: Mapping[str, str | None] | None = None,
+) -> Outcome:
+    """`env` is laid over this process's variables, for the fleet; None removes one."""
+    settings = {
+        **(env or {}),
+        "DESKFLEET_BROKER": broker,
+        "DESKFLEET_DATABASE": database,
+        "DESKFLEET_MAX_PODS": concurrency,
+        "DESKFLEET_MIN_IDLE": 0,
+        "DESKFLEET_ONLY_BATCH": file.name,
+    }
+    variables = environment(settings)
+    if problem := system_problem() or key_problem(variables) or desktop_problem(variables):
+        raise SetupError(problem)
+    where = "" if data_dir == DEFAULT_DATA_DIR else f" --data-dir {shlex.quote(str(data_dir))}"
+
+    with ExitStack() as stack:
+        fleet = stack.enter_context(local_fleet(data_dir, settings))
+        client = fleet.client
+        here = address.Address(client.url, fleet.token, serves_all=False)
+        stack.callback(os.close, address.publish(here, data_dir))
+        stopping = stack.enter_context(Stopping(client))
+
+        send(client, file)
+        # Running the command again is how a user says that what paused the work is mended.
+        client.resume_fleet()
+        batch = client.resume(file.name)
+        if batch.unfinished:
+            say(f"Watch it at {client.url}/#token={fleet.token}")
+
+        screens = Screens(client, data_dir, file.name)
+        outcome = follow(
+            client,
+            batch,
+            as_json=as_json,
+            prompt=ApprovalPrompt(client, may_ask=True, where=where, screen=screens.save_asked),
+            should_stop=stopping,
+            on_result=screens.save_last,
+        )
+
+    if screens.folder.exists():
+        say(f"Each task's last screen: {screens.folder}")
+        say(f"All screenshots, by content: {fleet.files}")
+    where += " --database URL" if database else ""
+    failed = [result for result in outcome.results if result.status == Status.FAILED]
+    if failed:
+        say(f"Look into one: deskfleet show {shlex.join([file.name, failed[0].id])}{where}")
+    say(f"Results as a sheet: deskfleet export {shlex.quote(file.name)} -o results.xlsx{where}")
+    return outcome

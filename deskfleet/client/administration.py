@@ -1,0 +1,75 @@
+"""Plans for the fleet itself: its state, tokens, projects and webhooks."""
+
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from pydantic import RootModel
+
+from deskfleet import api
+from deskfleet.client.exchange import Plan, Request, ask
+
+
+def fleet() -> Plan[api.Fleet]:
+    """The fleet's pods, holds and rate limits, and the project's tasks and spending."""
+    return ask(api.Fleet, Request("GET", "/v1/fleet"))
+
+
+def pause_fleet() -> Plan[api.Fleet]:
+    """Start no more tasks, in any project."""
+    return ask(api.Fleet, Request("POST", "/v1/fleet/pause"))
+
+
+def resume_fleet() -> Plan[api.Fleet]:
+    """Lift the fleet's pause, whether a person or an account problem caused it."""
+    return ask(api.Fleet, Request("POST", "/v1/fleet/resume"))
+
+
+def drain() -> Plan[api.Fleet]:
+    """Have this controller start nothing new until it restarts."""
+    return ask(api.Fleet, Request("POST", "/v1/fleet/drain"))
+
+
+def tokens() -> Plan[list[api.Token]]:
+    """The tokens, without their secrets."""
+    return (yield from ask(RootModel[list[api.Token]], Request("GET", "/v1/tokens"))).root
+
+
+def create_token(
+    name: str, roles: Sequence[api.Role], *, project: str | None = None
+) -> Plan[api.Token]:
+    """Make a token. Its secret is given only this once."""
+    body = api.TokenRequest(name=name, roles=list(roles), project=project)
+    return ask(api.Token, Request("POST", "/v1/tokens", body, repeatable=False))
+
+
+def revoke_token(name: str, *, project: str | None = None) -> Plan[None]:
+    """Make a token useless."""
+    path = f"/v1/tokens/{quote(name, safe='')}"
+    yield Request("DELETE", path, query={"project": project}, repeatable=False)
+
+
+def projects() -> Plan[list[api.Project]]:
+    """The projects and their daily budgets."""
+    return (yield from ask(RootModel[list[api.Project]], Request("GET", "/v1/projects"))).root
+
+
+def set_project(name: str, *, daily_budget_usd: float | None) -> Plan[api.Project]:
+    """Make a project, or change its daily budget."""
+    body = api.ProjectRequest(daily_budget_usd=daily_budget_usd)
+    return ask(api.Project, Request("PUT", f"/v1/projects/{quote(name, safe='')}", body))
+
+
+def webhooks() -> Plan[list[api.Webhook]]:
+    """The project's webhooks, without their keys."""
+    return (yield from ask(RootModel[list[api.Webhook]], Request("GET", "/v1/webhooks"))).root
+
+
+def add_webhook(url: str, events: Sequence[str] = ()) -> Plan[api.Webhook]:
+    """Have events, by default all, sent to `url`. The signing key is given only this once."""
+    body = api.WebhookRequest.model_validate({"url": url} | ({"events": events} if events else {}))
+    return ask(api.Webhook, Request("POST", "/v1/webhooks", body, repeatable=False))
+
+
+def remove_webhook(webhook_id: int) -> Plan[None]:
+    """Send nothing more to a webhook."""
+    yield Request("DELETE", f"/v1/webhooks/{webhook_id}", repeatable=False)

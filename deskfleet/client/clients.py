@@ -1,0 +1,234 @@
+"""The sync and async clients, which carry out the same plans."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+
+import httpx2
+
+from deskfleet.client import administration, operations, submission
+from deskfleet.client.exchange import FleetError, Plan, Reply, Request, body_of, retry_delay
+from deskfleet.result import Result
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+DEFAULT_URL = "http://127.0.0.1:8420"
+_POLL_S = 20
+
+
+def _connection(url: str | None, token: str | None) -> dict[str, Any]:
+    url = (url or os.environ.get("DESKFLEET_URL") or DEFAULT_URL).strip()
+    token = (token or os.environ.get("DESKFLEET_TOKEN") or "").strip()
+    try:
+        address = httpx2.URL(url)
+    except httpx2.InvalidURL:
+        address = httpx2.URL()
+    if address.scheme not in ("http", "https") or not address.host:
+        raise FleetError(f"{url!r} is not a fleet's URL, such as {DEFAULT_URL}.")
+    if not (token and token.isascii() and token.isprintable()):
+        raise FleetError(f"Set DESKFLEET_TOKEN to a token of the fleet at {url}.")
+    return {
+        "base_url": address,
+        "headers": {"authorization": f"Bearer {token}"},
+        "timeout": httpx2.Timeout(120, connect=5),
+        # A company's proxy cannot reach this machine's loopback, and should not see the token.
+        "trust_env": address.host not in ("127.0.0.1", "::1", "localhost"),
+    }
+
+
+def _blocking(plan: Callable[P, Plan[T]]) -> Callable[Concatenate["Client", P], T]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        steps = plan(*args, **kwargs)
+        try:
+            request = next(steps)
+            while True:
+                try:
+                    body = self._send(request)
+                except FleetError as error:
+                    request = steps.throw(error)
+                else:
+                    request = steps.send(body)
+        except StopIteration as end:
+            return cast(T, end.value)
+
+    method.__name__, method.__doc__ = plan.__name__, plan.__doc__
+    return method
+
+
+def _awaitable(
+    plan: Callable[P, Plan[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        steps = plan(*args, **kwargs)
+        try:
+            request = next(steps)
+            while True:
+                try:
+                    body = await self._send(request)
+                except FleetError as error:
+                    request = steps.throw(error)
+                else:
+                    request = steps.send(body)
+        except StopIteration as end:
+            return cast(T, end.value)
+
+    method.__name__, method.__doc__ = plan.__name__, plan.__doc__
+    return method
+
+
+class Client:
+    """Talks to the fleet at `url` (or DESKFLEET_URL) with `token` (or DESKFLEET_TOKEN).
+
+    While the controller is away, a request that is safe to repeat is tried for `patience_s`.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, patience_s: float = 60
+    ) -> None:
+        self._http = httpx2.Client(**_connection(url, token))
+        self.url = str(self._http.base_url).rstrip("/")
+        self.patience_s = patience_s
+
+    submit = _blocking(submission.submit)
+    batch = _blocking(operations.batch)
+    batches = _blocking(operations.batches)
+    tasks = _blocking(operations.tasks)
+    finished = _blocking(operations.finished)
+    result = _blocking(operations.result)
+    record = _blocking(operations.record)
+    report = _blocking(operations.report)
+    file = _blocking(operations.file)
+    download = _blocking(operations.download)
+    cancel = _blocking(operations.cancel)
+    interrupt = _blocking(operations.interrupt)
+    retry = _blocking(operations.retry)
+    pause = _blocking(operations.pause)
+    resume = _blocking(operations.resume)
+    set_budget = _blocking(operations.set_budget)
+    set_max_running = _blocking(operations.set_max_running)
+    approvals = _blocking(operations.approvals)
+    approve = _blocking(operations.approve)
+    deny = _blocking(operations.deny)
+
+    fleet = _blocking(administration.fleet)
+    pause_fleet = _blocking(administration.pause_fleet)
+    resume_fleet = _blocking(administration.resume_fleet)
+    drain = _blocking(administration.drain)
+    tokens = _blocking(administration.tokens)
+    create_token = _blocking(administration.create_token)
+    revoke_token = _blocking(administration.revoke_token)
+    projects = _blocking(administration.projects)
+    set_project = _blocking(administration.set_project)
+    webhooks = _blocking(administration.webhooks)
+    add_webhook = _blocking(administration.add_webhook)
+    remove_webhook = _blocking(administration.remove_webhook)
+
+    def results(self, batch: str) -> Iterator[Result]:
+        """Each final result as it comes, until the batch has no unfinished task."""
+        page = self.finished(batch)
+        yield from page.results
+        while page.more or page.batch.unfinished:
+            page = self.finished(batch, after=page.cursor, wait_s=_POLL_S)
+            yield from page.results
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send(self, request: Request) -> bytes:
+        arguments, first_reply = request.arguments(), None
+        while True:
+            try:
+                reply: Reply = self._http.request(**arguments)
+            except httpx2.TransportError as error:
+                reply = error
+            first_reply = first_reply or time.monotonic()
+            delay = retry_delay(request, reply, time.monotonic() - first_reply, self.patience_s)
+            if delay is None:
+                return body_of(reply, self.url)
+            time.sleep(delay)
+
+
+class AsyncClient:
+    """`Client`, for asyncio."""
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, patience_s: float = 60
+    ) -> None:
+        self._http = httpx2.AsyncClient(**_connection(url, token))
+        self.url = str(self._http.base_url).rstrip("/")
+        self.patience_s = patience_s
+
+    submit = _awaitable(submission.submit)
+    batch = _awaitable(operations.batch)
+    batches = _awaitable(operations.batches)
+    tasks = _awaitable(operations.tasks)
+    finished = _awaitable(operations.finished)
+    result = _awaitable(operations.result)
+    record = _awaitable(operations.record)
+    report = _awaitable(operations.report)
+    file = _awaitable(operations.file)
+    download = _awaitable(operations.download)
+    cancel = _awaitable(operations.cancel)
+    interrupt = _awaitable(operations.interrupt)
+    retry = _awaitable(operations.retry)
+    pause = _awaitable(operations.pause)
+    resume = _awaitable(operations.resume)
+    set_budget = _awaitable(operations.set_budget)
+    set_max_running = _awaitable(operations.set_max_running)
+    approvals = _awaitable(operations.approvals)
+    approve = _awaitable(operations.approve)
+    deny = _awaitable(operations.deny)
+
+    fleet = _awaitable(administration.fleet)
+    pause_fleet = _awaitable(administration.pause_fleet)
+    resume_fleet = _awaitable(administration.resume_fleet)
+    drain = _awaitable(administration.drain)
+    tokens = _awaitable(administration.tokens)
+    create_token = _awaitable(administration.create_token)
+    revoke_token = _awaitable(administration.revoke_token)
+    projects = _awaitable(administration.projects)
+    set_project = _awaitable(administration.set_project)
+    webhooks = _awaitable(administration.webhooks)
+    add_webhook = _awaitable(administration.add_webhook)
+    remove_webhook = _awaitable(administration.remove_webhook)
+
+    async def results(self, batch: str) -> AsyncIterator[Result]:
+        """Each final result as it comes, until the batch has no unfinished task."""
+        page = await self.finished(batch)
+        while True:
+            for result in page.results:
+                yield result
+            if not (page.more or page.batch.unfinished):
+                return
+            page = await self.finished(batch, after=page.cursor, wait_s=_POLL_S)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _send(self, request: Request) -> bytes:
+        arguments, first_reply = request.arguments(), None
+        while True:
+            try:
+                reply: Reply = await self._http.request(**arguments)
+            except httpx2.TransportError as error:
+                reply = error
+            first_reply = first_reply or time.monotonic()
+            delay = retry_delay(request, reply, time.monotonic() - first_reply, self.patience_s)
+            if delay is None:
+                return body_of(reply, self.url)
+            await asyncio.sleep(delay)

@@ -1,0 +1,61 @@
+"""Puts the content of local files into tasks that give `files` or `examples` by path."""
+
+import base64
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any
+
+from deskfleet import limits
+from deskfleet.taskfiles.validation import TaskFileError
+
+ReadLocal = Callable[[str], bytes]
+FIELDS = ("files", "examples")
+
+
+def listed(entries: Any) -> list[Any]:
+    """A field's entries, with a bare path written out as `{from: path}`."""
+    entries = entries if isinstance(entries, list) else [entries]
+    return [{"from": entry} if isinstance(entry, str) else entry for entry in entries]
+
+
+class Attachments:
+    """Reads each file once, however many tasks name it."""
+
+    def __init__(self, read_local: ReadLocal | None) -> None:
+        self._read_local = read_local
+        self._encoded: dict[str, str] = {}
+
+    def attach(self, task: dict[str, Any], place: str) -> dict[str, Any]:
+        return task | {
+            field: [self._entry(field, entry, f"{place}: {field}") for entry in listed(task[field])]
+            for field in FIELDS
+            if task.get(field) is not None
+        }
+
+    def _entry(self, field: str, entry: Any, place: str) -> Any:
+        if not isinstance(entry, dict) or "from" not in entry:
+            return entry
+        rest = dict(entry)
+        source = rest.pop("from")
+        if not isinstance(source, str) or "\0" in source or "base64" in rest:
+            raise TaskFileError(f"{place}: 'from' takes a path, in place of other content")
+        named = {"path": PurePath(source).name} if field == "files" else {}
+        return named | rest | {"base64": self._encode(source, place)}
+
+    def _encode(self, source: str, place: str) -> str:
+        if self._read_local is None:
+            raise TaskFileError(
+                f"{place}: {source!r} is a local path, which only the command line can read; "
+                "give text, base64 or digest"
+            )
+        if source not in self._encoded:
+            try:
+                content = self._read_local(source)
+            except OSError as error:
+                raise TaskFileError(f"{place}: cannot read {source!r}: {error.strerror}") from None
+            if len(content) > limits.FILE_BYTES:
+                raise TaskFileError(
+                    f"{place}: {source!r} is over {limits.FILE_BYTES // limits.MIB} MiB"
+                )
+            self._encoded[source] = base64.b64encode(content).decode()
+        return self._encoded[source]

@@ -1,0 +1,59 @@
+"""Judges a whole batch, and says what is wrong in the user's terms."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import ValidationError
+
+from deskfleet import limits
+from deskfleet.task import Task
+
+_PROBLEMS_SHOWN = 10
+
+
+class TaskFileError(ValueError):
+    """Tasks cannot be read as given. Each line of the message names a place and a cause."""
+
+
+def describe(error: ValidationError) -> list[str]:
+    """One `field: cause` for each fault."""
+    faults = []
+    for fault in error.errors(include_url=False):
+        field = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
+        cause = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "missing":
+            cause = "is required"
+        elif fault["type"].endswith("_parsing"):
+            cause = f"{fault['input']!r:.60} is not a {'whole ' * ('int' in fault['type'])}number"
+        faults.append(f"{field}: {cause}" if field else cause)
+    return faults
+
+
+def validate_tasks(entries: Iterable[tuple[str, Any]]) -> list[Task]:
+    """Tasks, each with an id, from pairs of a place (such as `row 7`) and what stands there."""
+    tasks: list[Task] = []
+    places: dict[str, str] = {}
+    problems: list[str] = []
+    for position, (place, entry) in enumerate(entries, 1):
+        if position > limits.TASKS_PER_BATCH:
+            raise TaskFileError(f"a batch holds at most {limits.TASKS_PER_BATCH:,} tasks")
+        if len(problems) >= _PROBLEMS_SHOWN:
+            problems.append(f"{place} and those after it were not checked")
+            break
+        try:
+            task = Task.model_validate(entry)
+        except ValidationError as error:
+            if isinstance(entry, dict) and entry.get("id") is not None:
+                place = f"{place} (id {entry['id']!r:.60})"
+            problems += [f"{place}: {fault}" for fault in describe(error)]
+            continue
+        name = task.id or str(position)
+        if name in places:
+            problems.append(f"{place}: duplicate id {name!r}, which {places[name]} has too")
+        places.setdefault(name, place)
+        tasks.append(task if task.id else task.model_copy(update={"id": name}))
+    if problems:
+        raise TaskFileError("\n".join(problems))
+    if not tasks:
+        raise TaskFileError("there are no tasks")
+    return tasks
