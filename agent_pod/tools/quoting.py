@@ -1,0 +1,54 @@
+"""Puts references to variables into a shell command, quoted to suit where each one stands."""
+
+import re
+from collections.abc import Callable
+
+_HEREDOC = re.compile(r"<<-?[ \t]*(['\"\\]?)(\w+)['\"]?")
+_REFERENCES = {"'": "'\"${%s}\"'", '"': "${%s}", "heredoc": "${%s}"}
+
+
+def substitute(
+    command: str, placeholder: re.Pattern[str], variable: Callable[[re.Match[str]], str]
+) -> str:
+    """If this misreads the quoting, a value is split or not expanded. It is never run."""
+    written = []
+    inside = [""]
+    delimiter = ""
+    at = 0
+    while at < len(command):
+        context, piece = inside[-1], command[at]
+        if found := placeholder.match(command, at):
+            written.append(_REFERENCES.get(context, '"${%s}"') % variable(found))
+            at = found.end()
+            continue
+        if context == "heredoc":
+            if piece == "\n" and re.match(rf"\t*{delimiter}(\n|$)", command[at + 1 :]):
+                inside.pop()
+                delimiter = ""
+        elif context == "#":
+            if piece == "\n":
+                inside.pop()
+                continue
+        elif (context, piece) in (("'", "'"), ('"', '"'), ("(", ")")):
+            inside.pop()
+        elif context == "'":
+            pass
+        elif piece == "\\":
+            piece = command[at : at + 2]
+        elif command.startswith("$(", at):
+            piece = "$("
+            inside.append("(")
+        elif context == '"':
+            pass
+        elif piece in "'\"(" or (piece == "#" and command[at - 1 : at] in " \t\n;"):
+            inside.append(piece)
+        elif command.startswith("<<<", at):
+            piece = "<<<"
+        elif heredoc := _HEREDOC.match(command, at):
+            piece, delimiter = heredoc[0], heredoc[2]
+        elif piece == "\n" and delimiter:
+            inside.append("heredoc")
+            continue
+        written.append(piece)
+        at += len(piece)
+    return "".join(written)

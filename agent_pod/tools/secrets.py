@@ -1,0 +1,104 @@
+"""A task's secrets: put in where the model wrote `{{secret:NAME}}`, and masked in what comes back."""
+
+import base64
+import html
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from agent_pod.tools.quoting import substitute
+
+PLACEHOLDER = re.compile(r"\{\{\s*secret\s*:\s*([^{}\s]{1,100})\s*\}\}")
+_VARIABLE_PREFIX = "DESKFLEET_SECRET_"
+_SHORTEST_PART = 6
+"""A shorter piece of a value, or of its encoding, would match text that only looks like it."""
+
+
+class UnknownSecretError(ValueError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"This task was not given the secret {name}.")
+
+
+class Secrets:
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = dict(values)
+        self._names = {form: name for name, value in values.items() for form in _forms(value)}
+        longest_first = sorted(self._names, key=len, reverse=True)
+        # Placeholders match too, and stay as they are, so that masking twice does no harm.
+        kept = [placeholder(name) for name in values]
+        self._any_form = re.compile("|".join(map(re.escape, kept + longest_first)))
+
+    def mask(self, text: str) -> str:
+        def masked(found: re.Match[str]) -> str:
+            return placeholder(self._names[found[0]]) if found[0] in self._names else found[0]
+
+        return self._any_form.sub(masked, text) if self._names else text
+
+    def fill(self, text: str) -> str:
+        """For text that is typed. Raises UnknownSecretError."""
+        return PLACEHOLDER.sub(lambda found: self._value(found[1]), text)
+
+    def for_shell(self, command: str) -> tuple[str, dict[str, str]]:
+        """The command with a variable for each placeholder, and the variables of every secret.
+
+        A value never becomes part of the command, so no quote or `$` in it can run as code.
+        """
+
+        def variable(found: re.Match[str]) -> str:
+            self._value(found[1])
+            return _VARIABLE_PREFIX + found[1]
+
+        variables = {_VARIABLE_PREFIX + name: value for name, value in self._values.items()}
+        return substitute(command, PLACEHOLDER, variable), variables
+
+    def _value(self, name: str) -> str:
+        if name not in self._values:
+            raise UnknownSecretError(name)
+        return self._values[name]
+
+
+def placeholder(name: str) -> str:
+    return f"{{{{secret:{name}}}}}"
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """Every string in a JSON value."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(inner)
+
+
+def _forms(value: str) -> set[str]:
+    """The value as programs commonly print it."""
+    raw = value.encode()
+    escaped = {quote(value), quote(value, safe=""), quote_plus(value), quote(value, safe="!*'()")}
+    escaped.add(quote_plus(value, safe="*").replace("~", "%7E"))  # As browsers send a form.
+    whole = {
+        value,
+        *escaped,
+        *(re.sub("%..", lambda code: code[0].lower(), form) for form in escaped),
+        html.escape(value),
+        html.escape(value, quote=False),
+        html.escape(value).replace("&#x27;", "&#39;"),
+        json.dumps(value)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        repr(value)[1:-1],
+        shlex.quote(value).removeprefix("'").removesuffix("'"),
+    }
+    parts = {raw.hex(), raw.hex().upper(), *_base64_cores(raw), *map(str.strip, value.splitlines())}
+    return {form for form in whole if form.strip()} | {
+        part for part in parts if len(part) >= _SHORTEST_PART
+    }
+
+
+def _base64_cores(raw: bytes) -> Iterator[str]:
+    """The characters that the value alone decides, at each of its three possible alignments."""
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(raw).decode()
+        for lead, shared in enumerate((0, 2, 3)):
+            yield encode(bytes(lead) + raw).decode()[shared : (lead + len(raw)) * 4 // 3]
