@@ -46,6 +46,8 @@ class ModelSpec(Strict):
     computer_tool: str = Field(default="computer_toolset_20260801", pattern=r"^computer_")
     computer_beta: str | None = None
     """The beta header that the computer tool needs."""
+    computer_tool_tokens: PositiveInt = 5000
+    """The most that the computer tool's definition adds to a prompt."""
     bash_tool: str = "bash_20250124"
     editor_tool: str = "text_editor_20250728"
 

@@ -58,12 +58,14 @@ claude-opus-4-7:
   prices: {input: 5, output: 25, cache_read: 0.50, cache_write: 6.25, cache_write_1h: 10}
   computer_tool: computer_20251124
   computer_beta: computer-use-2025-11-24
+  computer_tool_tokens: 2000
 
 claude-opus-4-6:
   rate_limit_group: claude-opus-4
   prices: {input: 5, output: 25, cache_read: 0.50, cache_write: 6.25, cache_write_1h: 10}
   computer_tool: computer_20251124
   computer_beta: computer-use-2025-11-24
+  computer_tool_tokens: 2000
   thinking: adaptive
   efforts: [low, medium, high, max]
   default_effort: medium
@@ -77,6 +79,7 @@ claude-haiku-4-5:
   prices: {input: 1, output: 5, cache_read: 0.10, cache_write: 1.25, cache_write_1h: 2}
   computer_tool: computer_20250124
   computer_beta: computer-use-2025-01-24
+  computer_tool_tokens: 2000
   thinking: enabled
 
 claude-haiku-4-5-20251001:
