@@ -64,6 +64,8 @@ class FakeDesktop:
         self.size = (1280, 800)
         self.pointer = (0, 0)
         self.closed = False
+        self.proxy_socket = None
+        """Where its pod's proxy listens, once `tests.support.pods` has started it."""
         self._seen = None
         self._cause_of_death = None
         self._dead = asyncio.Event()

@@ -1,0 +1,5 @@
+import sys
+
+from agent_pod.process import main
+
+sys.exit(main())

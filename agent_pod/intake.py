@@ -1,0 +1,142 @@
+"""A pod without a task: it tells the controller so, and claims what it is offered."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import structlog
+
+from agent_pod.clock import now
+from agent_pod.link import DismissedError, Link
+from agent_pod.racing import Changes, first_of
+from deskfleet.protocol import Address, Claim, ClaimAnswer, Offer, Presence
+
+log = structlog.get_logger()
+
+_CLAIM_GRACE_S = 5
+
+
+class IntakeError(Exception):
+    """This pod will never get a task. The text says what to mend."""
+
+
+class Claimed(Enum):
+    GRANTED = auto()
+    REFUSED = auto()
+    RETIRED = auto()
+
+
+@dataclass(frozen=True)
+class Grant:
+    claim: Claim
+    asked_at: float
+    """The first lease counts from here."""
+
+
+class Intake:
+    def __init__(self, link: Link, broker: str | None, on_ready: Callable[[bool], None]) -> None:
+        self._link = link
+        self._broker = broker
+        self._on_ready = on_ready
+        self._changes = Changes()
+        self._queue: str | None = None
+        self._warm = False
+        self._ready = False
+        self._claiming = False
+        self._leaving = False
+        self.grant: Grant | None = None
+
+    async def run(self) -> None:
+        """Run from the pod's start. Returns once the pod has a task or is to leave."""
+        await first_of(self._announce(), self._consume())
+
+    def begin(self) -> None:
+        """The desktop is warm."""
+        self._warm = True
+        self._changes.announce()
+
+    async def granted(self) -> None:
+        await self._changes.until(lambda: self.grant)
+
+    async def close(self) -> None:
+        """Start no new claim. One that is under way may finish, or its task would count as lost."""
+        self._leaving = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLAIM_GRACE_S):
+                await self._changes.until(lambda: not self._claiming)
+
+    async def _announce(self) -> None:
+        heard = False
+        while not self.grant:
+            if heard and not self._queue:
+                self._set_ready(self._warm)
+            # The first answer says where work comes from, so it is not held.
+            presence = Presence(ready=self._ready) if heard else Presence(ready=False, hold_s=0)
+            try:
+                offer = await first_of(self._ask(presence), self._outdated(self._state))
+            except DismissedError:
+                if not heard:
+                    raise IntakeError(
+                        "The controller does not know this pod's token; check DESKFLEET_POD_TOKEN."
+                    ) from None
+                offer = Offer(retire=True)
+            if offer is None:
+                continue
+            heard = True
+            self._queue = self._queue or offer.queue
+            self._changes.announce()
+            if offer.retire:
+                await self.close()
+                break
+            if offer.address and await self._claim(offer.address) is Claimed.RETIRED:
+                break
+        if self.grant and self._queue:
+            # The consumer still has its message to acknowledge.
+            await asyncio.Future()
+
+    async def _ask(self, presence: Presence) -> Offer | None:
+        return Offer.model_validate_json(await self._link.post("/wait", presence))
+
+    @property
+    def _state(self) -> tuple[bool, bool, bool]:
+        return self._warm, self._ready, self.grant is not None
+
+    async def _outdated(self, said: tuple[bool, bool, bool]) -> Offer | None:
+        await self._changes.until(lambda: self._state != said)
+        return None
+
+    async def _consume(self) -> None:
+        await self._changes.until(lambda: self._queue)
+        if not (self._broker and self._queue):
+            raise IntakeError("The fleet hands out work through RabbitMQ; set DESKFLEET_BROKER.")
+        # Imported late: most fleets on one machine have no broker.
+        from agent_pod.broker import Consumer
+
+        await self._changes.until(lambda: self._warm)
+        await Consumer(self._broker, self._queue, self._claim, self._set_ready).run()
+
+    async def _claim(self, address: Address) -> Claimed:
+        if self._leaving:
+            return Claimed.RETIRED
+        self._claiming = True
+        asked_at = now()
+        try:
+            answer = ClaimAnswer.model_validate_json(await self._link.post("/claim", address))
+        except DismissedError:
+            answer = ClaimAnswer(retire=True)
+        finally:
+            self._claiming = False
+            self._changes.announce()
+        if answer.claim:
+            self.grant = Grant(answer.claim, asked_at)
+            return Claimed.GRANTED
+        log.info("claim refused", refusal=answer.refusal)
+        return Claimed.RETIRED if answer.retire else Claimed.REFUSED
+
+    def _set_ready(self, ready: bool) -> None:
+        if ready != self._ready:
+            self._ready = ready
+            self._on_ready(ready)
+            self._changes.announce()

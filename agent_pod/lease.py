@@ -1,0 +1,109 @@
+"""An attempt's lease, on the pod's own clock.
+
+The controller counts a lease from when a renewal arrives, and the pod from when it was sent. So
+the pod always stops before the controller could give its task to another, whatever their clocks
+read and however long an answer was under way.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable
+from typing import NoReturn, Protocol
+
+import structlog
+
+from agent_pod.clock import now
+from agent_pod.link import Link
+from agent_pod.racing import Changes
+from deskfleet.actions import Action
+from deskfleet.protocol import Directives, Renewal
+
+log = structlog.get_logger()
+
+_LEAST_PATIENCE_S = 2
+
+
+class Gate(Protocol):
+    """The desktop's way out."""
+
+    def pause(self) -> None: ...
+
+    def resume(self) -> None: ...
+
+
+class Lease:
+    def __init__(self, link: Link, length_s: float, claimed_at: float, gate: Gate) -> None:
+        self._link = link
+        self._length_s = length_s
+        self._gate = gate
+        self._until = claimed_at + length_s
+        self._timer: asyncio.TimerHandle | None = None
+        self._paused = False
+        self.lapses = 0
+        self.directives = Directives(version=0)
+        self.inputs: list[Action] = []
+        """Every input of a person so far, each once."""
+        self.changes = Changes()
+
+    @property
+    def holds(self) -> bool:
+        """Read from the clock, since a frozen pod can wake before its timer has fired."""
+        return now() < self._until
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        await self.changes.until(condition)
+
+    async def held(self) -> None:
+        await self.until(lambda: self.holds)
+
+    async def keep(self) -> NoReturn:
+        """Renew until cancelled, or until the controller refuses: that raises DismissedError."""
+        try:
+            self._run_until(self._until)
+            while True:
+                await self._link.persist(self._renew)
+        finally:
+            self._until = -math.inf
+            self._gate.pause()
+            if self._timer:
+                self._timer.cancel()
+
+    async def _renew(self) -> None:
+        sent_at = now()
+        third = self._length_s / 3
+        # The answer has to be back with a third of the old lease to spare.
+        hold_s = max(0, min(third, self._until - sent_at - third))
+        renewal = Renewal(
+            version=self.directives.version, inputs_done=len(self.inputs), hold_s=hold_s
+        )
+        patience_s = hold_s + max(third, _LEAST_PATIENCE_S)
+        answer = await self._link.post_once("/renew", renewal, patience_s)
+        self.directives = Directives.model_validate_json(answer)
+        self.inputs += self.directives.inputs
+        self._run_until(sent_at + self._length_s)
+
+    def _run_until(self, moment: float) -> None:
+        self._until = moment
+        if self._timer:
+            self._timer.cancel()
+        if self.holds:
+            self._timer = asyncio.get_running_loop().call_at(moment, self._lapse)
+            self._resume()
+        else:
+            self._lapse()
+        self.changes.announce()
+
+    def _lapse(self) -> None:
+        self._until = -math.inf
+        if not self._paused:
+            self._paused = True
+            self.lapses += 1
+            self._gate.pause()
+            log.warning("paused until the lease is renewed")
+            self.changes.announce()
+
+    def _resume(self) -> None:
+        if self._paused:
+            self._paused = False
+            self._gate.resume()
+            log.info("resumed")

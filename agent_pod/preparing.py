@@ -1,0 +1,72 @@
+"""Making a warm desktop ready for its task."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from agent_pod.clock import TaskClock
+from agent_pod.commands import Commands, how_it_ended, last_words
+from agent_pod.desktop.interface import ActionError, Desktop
+from agent_pod.link import Link, RefusedError
+from agent_pod.loop.ports import Briefing, ExamplePicture
+from deskfleet import limits
+from deskfleet.protocol import Claim
+from deskfleet.record import EventKind
+from deskfleet.task import Content
+
+
+class SetupError(Exception):
+    """The text is the task's result message."""
+
+
+async def prepare(
+    claim: Claim, desktop: Desktop, commands: Commands, link: Link, clock: TaskClock
+) -> Briefing:
+    task = claim.task
+    screen = (task.screen.width, task.screen.height)
+    picture = claim.model.picture_size(screen)
+
+    async def fetch(content: Content) -> bytes:
+        with clock.stopped():
+            return await link.get(f"/files/{content.digest}")
+
+    async def copy(content: Content, path: str) -> None:
+        await desktop.write_file(path, await fetch(content))
+
+    async def set_up(command: str) -> None:
+        # The task's own clock is what limits this command.
+        output = await commands.run(EventKind.SETUP, command, limits.TIMEOUT_S)
+        if output.status != 0:
+            raise ActionError(f"it {how_it_ended(output)}{last_words(output)}")
+
+    async def fetch_examples() -> None:
+        contents = await asyncio.gather(*map(fetch, task.examples))
+        examples.extend(map(ExamplePicture, contents, (each.note for each in task.examples)))
+
+    async def do(failure: str, work: Callable[[], Awaitable[None]]) -> None:
+        problem = await commands.through_outages(lambda: _problem_with(work), lambda p: p is None)
+        if problem is not None:
+            raise SetupError(f"{failure}: {problem}")
+
+    examples: list[ExamplePicture] = []
+    await do(
+        "The screen was not set up", partial(desktop.configure, screen, picture, task.settle_ms)
+    )
+    await do("An example was not fetched", fetch_examples)
+    for file in task.files:
+        await do(f"The file {file.path} was not copied", partial(copy, file, file.path))
+    if task.setup:
+        await do("The setup command failed", partial(set_up, task.setup))
+    if task.start_url:
+        await do("The start page did not open", partial(desktop.open_url, task.start_url))
+    if task.launch:
+        await do("The application did not start", partial(commands.launch, task.launch))
+    return Briefing(picture, examples)
+
+
+async def _problem_with(work: Callable[[], Awaitable[None]]) -> str | None:
+    try:
+        await work()
+    except (ActionError, RefusedError) as error:
+        return str(error)
+    return None

@@ -1,0 +1,25 @@
+"""A pod's settings. Each comes from the variable `DESKFLEET_` plus its name."""
+
+from pathlib import Path
+
+from pydantic import Field, FilePath
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class PodSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="DESKFLEET_", env_ignore_empty=True)
+
+    url: str = Field(pattern=r"^https?://[^\s/]+")
+    pod_name: str = ""
+    pod_token: str = Field(repr=False)
+    broker: str | None = Field(default=None, pattern=r"^amqps?://", repr=False)
+
+    desktop_dir: Path | None = None
+    """Where another container's desktop listens. Without it, the pod starts one in a sandbox."""
+    ready_file: Path = Path("/tmp/ready")
+    """With `desktop_dir`, it exists while the pod could take a task or is running one."""
+    ca_bundle: FilePath | None = None
+
+    pod_life_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    attached: bool = False
+    """Stop at once when standard input closes."""

@@ -1,0 +1,85 @@
+"""A person at a running desktop: the frames that they watch, and the inputs that they send."""
+
+import asyncio
+from contextlib import suppress
+from typing import NoReturn
+
+from agent_pod.desktop.interface import ActionError, Desktop
+from agent_pod.journal import Journal
+from agent_pod.lease import Lease
+from agent_pod.link import Link, OutageError, RefusedError
+from deskfleet.record import EventKind
+
+_FRAME_EVERY_S = 0.25
+
+
+async def send_frames(link: Link, lease: Lease, desktop: Desktop) -> NoReturn:
+    """While someone watches, send the screen whenever it has changed."""
+    while True:
+        await lease.until(lambda: lease.directives.watched)
+        sent = None
+        while lease.directives.watched:
+            # A frame is not worth repeating: the next one replaces it.
+            with suppress(OutageError, RefusedError, ActionError):
+                if (frame := await desktop.preview()) != sent:
+                    await link.put_once("/frame", frame)
+                    sent = frame
+            await asyncio.sleep(_FRAME_EVERY_S)
+
+
+class Takeover:
+    """The controller marks the attempt as having acted before it passes on any input."""
+
+    def __init__(self, lease: Lease, desktop: Desktop, journal: Journal) -> None:
+        self._lease = lease
+        self._desktop = desktop
+        self._journal = journal
+        self._done = 0
+        self._seen_by_model = 0
+        self._over = False
+
+    @property
+    def in_progress(self) -> bool:
+        """Inputs sent just before the hand-back still come before the model's next action."""
+        return not self._over and (self._lease.directives.taken_over or self._has_input)
+
+    def take_unseen_input(self) -> bool:
+        """Whether a person has used the desktop since this was last asked."""
+        unseen, self._seen_by_model = self._done > self._seen_by_model, self._done
+        return unseen
+
+    async def serve(self) -> NoReturn:
+        """Until the task's work ends. From then on, nobody can hold up its ending."""
+        try:
+            await self._serve()
+        finally:
+            self._over = True
+            self._lease.changes.announce()
+
+    async def _serve(self) -> NoReturn:
+        while True:
+            await self._lease.until(lambda: self.in_progress)
+            self._journal.note_event(EventKind.TAKEOVER, "A person took over the desktop.")
+            before = self._done
+            while self.in_progress:
+                await self._lease.until(lambda: self._has_input or not self.in_progress)
+                if self._has_input:
+                    await self._carry_out_next()
+            # What was typed stays out of the record: it is often a sign-in code.
+            self._journal.note_event(
+                EventKind.TAKEOVER, f"The desktop was handed back. Inputs: {self._done - before}."
+            )
+
+    @property
+    def _has_input(self) -> bool:
+        return self._done < len(self._lease.inputs)
+
+    async def _carry_out_next(self) -> None:
+        await self._lease.held()
+        action = self._lease.inputs[self._done]
+        try:
+            await self._desktop.act(action, check_target=False)
+        except ActionError:
+            self._journal.note_event(EventKind.TAKEOVER, f"The person's {action.name} failed.")
+        self._done += 1
+        self._lease.changes.announce()
