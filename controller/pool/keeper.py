@@ -1,6 +1,7 @@
 """The pool's loop: look, decide, write the decision down, and only then act on it."""
 
 import asyncio
+import importlib
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -39,7 +40,9 @@ async def keep_pool(
     limits = PoolSettings()
     site: Site
     if limits.pool == "kubernetes":
-        # Importing the client takes seconds, which a fleet on one machine should not pay.
+        # Importing the client takes seconds, which neither a fleet on one machine nor the pods
+        # that are renewing their leases should wait for.
+        await asyncio.to_thread(importlib.import_module, "controller.pool.kubernetes")
         from controller.pool.kubernetes import KubernetesSite
 
         site = KubernetesSite(limits, wake)
@@ -83,8 +86,10 @@ class Keeper:
                     await self._serve_term()
                 except _DutyLostError:
                     self._published = None
-                except (SiteError, StoreUnavailableError) as error:
-                    await self._report(error)
+                except SiteError as error:
+                    await self._step_down(str(error))
+                except StoreUnavailableError as error:
+                    log.error("the pool is not being scaled", problem=str(error))
                 await asyncio.sleep(_RETRY_S)
         finally:
             with suppress(StoreUnavailableError):
@@ -98,9 +103,12 @@ class Keeper:
                 began = time.monotonic()
                 try:
                     pause_s = await self._round()
-                except (SiteError, StoreUnavailableError) as error:
+                except (SiteError, _DutyLostError):
+                    raise
+                except Exception as error:
                     # Demand that cannot be read is not zero: every pod stays as it is.
-                    await self._report(error)
+                    trace = not isinstance(error, StoreUnavailableError)
+                    log.error("the pool is not being scaled", problem=str(error), exc_info=trace)
                     await asyncio.sleep(_RETRY_S)
                     continue
                 # However often it is woken, the pool leaves most of the time to other work.
@@ -166,13 +174,17 @@ class Keeper:
         self._published = (wanted, problem)
         self._written_at = time.monotonic()
 
-    async def _report(self, error: Exception) -> None:
-        log.error("the pool is not being scaled", problem=str(error))
-        if isinstance(error, SiteError):
-            wanted = self._published[0] if self._published else 0
-            self._published = (wanted, str(error))
-            with suppress(StoreUnavailableError):
-                await self._database.write(_publish, *self._published)
+    async def _step_down(self, problem: str) -> None:
+        """Say why, and let a controller that can reach the site have the duty."""
+
+        def write(tx: Transaction) -> None:
+            _publish(tx, (tx.fact("pool") or {}).get("wanted", 0), problem)
+            give_up_duties(tx, self._holder)
+
+        log.error("the pool is not being scaled", problem=problem)
+        self._published = None
+        with suppress(StoreUnavailableError):
+            await self._database.write(write)
 
     def _hold_duty(self, tx: Transaction) -> None:
         # A draining controller lets its term run out, so that another can keep the fleet warm.

@@ -1,0 +1,179 @@
+# The Secret that holds the model's API key. Only agents get it.
+apiKey:
+  secretName: anthropic
+  key: api-key
+
+maxPods: 10
+# Warm pods that wait for a task, beside those that the queue needs.
+minIdle: 0
+
+# Null means none, and for rates, what the API's answers say.
+limits:
+  dailyBudgetUsd: null
+  # The part of the account's rate limits that the fleet may use.
+  rateShare: 1
+  requestsPerMinute: null
+  inputTokensPerMinute: null
+  outputTokensPerMinute: null
+  # This many failed tasks in a row pause their batch.
+  maxConsecutiveFailures: 10
+
+images:
+  # Where you pushed the fleet and desktop images, such as registry.example.com/automation.
+  registry: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+  # An empty tag means the chart's appVersion.
+  fleet:
+    repository: deskfleet
+    tag: ""
+  desktop:
+    repository: deskfleet-desktop
+    tag: ""
+
+passwords:
+  # A Secret of yours with the keys token, pod-key, database-password and broker-password.
+  # Without one, a Job makes it in the cluster, once.
+  secretName: ""
+
+controller:
+  replicas: 1
+  retentionDays: 30
+  # Task labels that the metrics split cost by.
+  costLabels: []
+  # A Secret with the values that tasks may type, one key a secret.
+  taskSecretsName: ""
+  # A Secret whose key mcp.json lists your MCP servers.
+  mcpSecretName: ""
+  # Laid over the built-in table of models.
+  models: {}
+  # Further variables, as in a container's spec.
+  env: []
+  envFrom: []
+  serviceAccountAnnotations: {}
+  resources:
+    requests: {cpu: 250m, memory: 384Mi}
+    limits: {memory: 1Gi}
+  labels: {}
+  annotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ""
+
+pods:
+  # A pod's longest life, waits for approvals and permits included. An idle pod is replaced after
+  # a quarter of it, so keep it above four thirds of your longest task.
+  lifeSeconds: 7200
+  # How long a pod that nothing needs is kept.
+  idleSeconds: 30
+  startTimeoutSeconds: 600
+  kubernetesCallsPerSecond: 20
+  runtimeClassName: ""
+  labels: {}
+  annotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  agent:
+    env: []
+    resources:
+      requests: {cpu: 100m, memory: 192Mi}
+      limits: {memory: 768Mi}
+  desktop:
+    # Let the desktop open TCP connections only to the agent's proxy. It needs Linux 6.7.
+    landlock: true
+    sharedMemory: 512Mi
+    # For each of its home and /tmp.
+    disk: 2Gi
+    # A task's shell can read these.
+    env: []
+    resources:
+      requests: {cpu: 400m, memory: 768Mi}
+      limits: {memory: 2Gi}
+
+database:
+  # A Secret with the URL of your own PostgreSQL. With it, the chart runs none.
+  urlSecretName: ""
+  urlKey: url
+  image: postgres:17.6-bookworm
+  storage:
+    size: 10Gi
+    className: ""
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+
+broker:
+  # A Secret with the URL of your own RabbitMQ. With it, the chart runs none.
+  urlSecretName: ""
+  urlKey: url
+  image: rabbitmq:4.1.4
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+
+# Screenshots and files go to S3 if its url is set, and else to a volume.
+files:
+  s3:
+    # s3://bucket/prefix
+    url: ""
+    region: ""
+    endpoint: ""
+    # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. A workload identity needs none.
+    secretName: ""
+  storage:
+    size: 50Gi
+    className: ""
+    accessMode: ReadWriteOnce
+
+network:
+  # A company proxy, such as http://proxy.example.com:3128, and the hosts that go round it.
+  proxy: ""
+  # For a proxy with a password: a Secret whose key url is used in place of `proxy`.
+  proxySecretName: ""
+  noProxy: []
+  # A ConfigMap with certificate authorities to trust, as PEM.
+  caBundle:
+    configMapName: ""
+    key: ca.crt
+
+networkPolicy:
+  enabled: true
+  # Private ranges that pods may reach: your applications, proxy, gateway or outside broker.
+  privateRanges: []
+  # Further rules, as in a NetworkPolicy, for applications inside the cluster.
+  egress: []
+
+service:
+  type: ClusterIP
+  port: 8420
+  annotations: {}
+
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  tlsSecretName: ""
+  annotations: {}
+
+monitoring:
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+  prometheusRule:
+    enabled: false
+    labels: {}
+  dashboards:
+    enabled: false
+    labels: {}
+    annotations: {}
