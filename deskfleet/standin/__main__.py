@@ -1,5 +1,5 @@
 import typer
 
-from deskfleet.standin.program import standin
+from deskfleet.standin.program import main
 
-typer.run(standin)
+typer.run(main)

@@ -1,7 +1,6 @@
 """Runs a web application on a thread of its own, for as long as a `with` block lasts."""
 
 import asyncio
-import signal
 import socket
 import threading
 from concurrent.futures import Future
@@ -46,11 +45,3 @@ class Hosted:
         self._running.set_result((asyncio.get_running_loop(), stop))
         await stop.wait()
         await runner.cleanup()
-
-
-def stop_on_signal() -> threading.Event:
-    """An event that SIGINT or SIGTERM sets. Ask for it before saying that the program is up."""
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    return stop

@@ -1,11 +1,14 @@
 """The stand-in as a program."""
 
-import sys
+import contextlib
+import signal
+import threading
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from deskfleet.standin.hosting import stop_on_signal
+from deskfleet.standin.hosting import Hosted
 from deskfleet.standin.policies import Policy, look_only
 from deskfleet.standin.server import StandIn
 
@@ -14,10 +17,23 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on
 Latency = Annotated[float, typer.Option(min=0, help="Seconds that each reply takes.")]
 
 
-def serve(policy: Policy, host: str, port: int, latency_s: float) -> None:
-    """Print the variables that point a fleet here, and serve until a signal comes."""
-    stop = stop_on_signal()
-    stand_in = StandIn(
+def serve_until_signal(server: Hosted, first_line: Callable[[], str]) -> None:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(server)
+        except OSError as error:
+            typer.echo(f"Cannot listen at {server.url}: {error.strerror}.", err=True)
+            raise typer.Exit(2) from None
+        typer.echo(first_line())
+        stop.wait()
+
+
+def serve_policy(policy: Policy, host: str, port: int, latency_s: float) -> None:
+    """Serve, and print the shell command that points a fleet here."""
+    model = StandIn(
         policy,
         host=host,
         port=port,
@@ -26,18 +42,10 @@ def serve(policy: Policy, host: str, port: int, latency_s: float) -> None:
         keep_requests=10_000,
         keep_bodies=False,
     )
-    try:
-        with stand_in:
-            print(
-                "export", *(f"{name}={value}" for name, value in stand_in.env.items()), flush=True
-            )
-            print("This is a stand-in, not Claude. Nothing is charged.", file=sys.stderr)
-            stop.wait()
-    except OSError as error:
-        print(f"Cannot listen on {host}:{port}: {error.strerror}.", file=sys.stderr)
-        raise typer.Exit(2) from None
+    typer.echo("This is a stand-in, not Claude. Nothing is charged. Ctrl-C stops it.", err=True)
+    serve_until_signal(model, lambda: " ".join(["export", *map("=".join, model.env.items())]))
 
 
-def standin(host: Host = "127.0.0.1", port: Port = 8787, latency_s: Latency = 0) -> None:
+def main(host: Host = "127.0.0.1", port: Port = 8787, latency_s: Latency = 0) -> None:
     """Serve a free stand-in for the model, which looks at each task's screen and does no more."""
-    serve(look_only, host, port, latency_s)
+    serve_policy(look_only, host, port, latency_s)

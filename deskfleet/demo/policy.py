@@ -1,0 +1,58 @@
+"""Does the demo's tasks by sight. All that it knows of the application is in the screenshots.
+
+`python -m deskfleet.demo.policy --port 8787` serves a stand-in with this policy.
+"""
+
+import typer
+
+from deskfleet.demo.invoices import Invoice
+from deskfleet.demo.sight import find_form, read_receipt
+from deskfleet.standin import Conversation, Reply, click, computer, look_only, type_text
+from deskfleet.standin.program import Host, Latency, Port, serve_policy
+from deskfleet.standin.replies import Answer, screenshot, tool
+
+_SECOND_LOOKS = 4
+
+
+def enter_invoice(conversation: Conversation) -> Answer:
+    if not (invoice := Invoice.named_in(conversation.task)):
+        return look_only(conversation)
+    if not conversation.screen:
+        return screenshot()
+    screen = conversation.screen.open()
+    if receipt := read_receipt(screen):
+        return Reply(
+            text=f"{invoice.number} is saved. Its receipt number is {receipt}.",
+            thinking="The page shows a receipt, so the invoice is in.",
+        )
+
+    done = [outcome for outcome in conversation.history if not outcome.is_error]
+    if form := find_form(screen):
+        typed = [outcome.input["text"] for outcome in done if outcome.name == "type"]
+        values = {name: text for name, text in vars(invoice).items() if text not in typed}
+        top_down = sorted(form.fields.items(), key=lambda item: item[1].point[1])
+        if empty := [(values[n], f) for n, f in top_down if n in values and not f.filled]:
+            return Reply(
+                [use for text, field in empty for use in (click(*field.point), type_text(text))],
+                thinking=f"The form is open, with {len(empty)} empty fields to fill in.",
+            )
+        saved = any(outcome.input.get("coordinate") == list(form.save) for outcome in done)
+        if not saved and all(field.filled for field in form.fields.values()):
+            return Reply([click(*form.save)], thinking="Every field is filled in. Time to save.")
+
+    # Typing or saving again could enter the invoice twice.
+    if sum(outcome.name == "wait" for outcome in done) < _SECOND_LOOKS:
+        return Reply(
+            [computer("wait", duration=1), screenshot()],
+            thinking="The screen does not show what it should. It may still be loading.",
+        )
+    return tool("give_up", reason="The screen does not show what the last actions should bring.")
+
+
+def main(host: Host = "127.0.0.1", port: Port = 8787, latency_s: Latency = 0) -> None:
+    """Serve a stand-in for the model that does the demo's tasks."""
+    serve_policy(enter_invoice, host, port, latency_s)
+
+
+if __name__ == "__main__":
+    typer.run(main)
