@@ -1,0 +1,53 @@
+"""`python -m agent_pod.desktop`: serve one agent, or check that this machine can."""
+
+import argparse
+import asyncio
+import sys
+import tempfile
+from pathlib import Path
+
+from agent_pod.desktop.interface import DesktopError
+from agent_pod.desktop.requirements import missing_programs
+
+
+class _NoTraffic:
+    def unanswered_since(self, moment: float) -> int:
+        return 0
+
+    def last_answer_since(self, moment: float) -> float | None:
+        return None
+
+
+async def _check() -> None:
+    from agent_pod.desktop.sandbox import start_sandboxed
+
+    if problems := missing_programs(sandboxed=True):
+        raise DesktopError("\n".join(problems))
+    with tempfile.TemporaryDirectory(prefix="deskfleet-") as folder:
+        desktop = await start_sandboxed(Path(folder), _NoTraffic(), None)
+        await desktop.close()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m agent_pod.desktop")
+    job = parser.add_mutually_exclusive_group(required=True)
+    job.add_argument("--check", action="store_true", help="start a sandboxed desktop and stop it")
+    job.add_argument("--socket-dir", type=Path, help="the folder shared with the agent")
+    parser.add_argument("--landlock", action="store_true", help="allow TCP only to the proxy")
+    parser.add_argument("--agent-fd", type=int, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    try:
+        if options.check:
+            asyncio.run(_check())
+        else:
+            from agent_pod.desktop.server import serve
+
+            serve(options.socket_dir, options.agent_fd, landlock=options.landlock)
+    except DesktopError as error:
+        print(error, file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

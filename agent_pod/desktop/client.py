@@ -1,0 +1,205 @@
+"""The `Desktop` that the agent holds. Whatever comes back is checked before it is believed."""
+
+import asyncio
+import functools
+import io
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from PIL import Image
+from pydantic import TypeAdapter, ValidationError
+
+from agent_pod.desktop.interface import (
+    CommandOutput,
+    Desktop,
+    DesktopError,
+    Done,
+    Edit,
+    Listing,
+    Picture,
+    Size,
+    Traffic,
+)
+from agent_pod.desktop.link import Link
+from agent_pod.desktop.settling import settle
+from agent_pod.desktop.wire import SOCKET_NAME
+from deskfleet import limits
+from deskfleet.actions import Action, Point
+
+Value = TypeVar("Value")
+
+_START_S = 120.0
+_TYPING_S_PER_CHAR = 0.02
+_TEXT_CHARS = limits.OUTPUT_BYTES
+_adapter = functools.cache(TypeAdapter)
+
+
+async def connect(folder: Path, traffic: Traffic) -> Desktop:
+    """Wait for the desktop container to listen in `folder`, and for its screen to be ready."""
+    deadline = time.monotonic() + _START_S
+    while True:
+        try:
+            link = Link(*await asyncio.open_unix_connection(folder / SOCKET_NAME))
+            break
+        except OSError as error:
+            if time.monotonic() > deadline:
+                raise DesktopError(
+                    f"No desktop listens at {folder / SOCKET_NAME} ({error.strerror}); "
+                    "see the desktop container's log."
+                ) from None
+            await asyncio.sleep(0.05)
+    desktop = RemoteDesktop(link, traffic)
+    await desktop.start()
+    return desktop
+
+
+class RemoteDesktop:
+    def __init__(
+        self, link: Link, traffic: Traffic, after_close: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
+        self._link = link
+        self._traffic = traffic
+        self._after_close = after_close
+        self._picture: Size = (1280, 800)
+        self._least_wait_s = 0.0
+        self._began = time.monotonic()
+        self._still_loading = False
+
+    async def start(self) -> None:
+        try:
+            await self._link.call("start", needs_s=_START_S)
+        except BaseException:
+            await self.close()
+            raise
+
+    async def configure(self, screen: Size, picture: Size, settle_ms: int) -> None:
+        await self._link.call("configure", screen=screen, picture=picture, needs_s=_START_S)
+        self._picture = picture
+        self._least_wait_s = settle_ms / 1000
+
+    async def open_url(self, url: str) -> None:
+        began = time.monotonic()
+        await self._link.call("open_url", url=url, needs_s=_START_S)
+        await self._settle(began)
+
+    async def launch(self, command: str, env: dict[str, str]) -> None:
+        began = time.monotonic()
+        await self._link.call("launch", command=command, env=env, needs_s=_START_S)
+        await self._settle(began)
+
+    async def act(self, action: Action, *, check_target: bool = True) -> Done:
+        try:
+            return await self._act(action, check_target)
+        except asyncio.CancelledError:
+            # An earlier left_mouse_down may still hold the button.
+            self._link.tell("let_go")
+            raise
+
+    async def screenshot(self) -> Picture:
+        png, size = await self._image("PNG", "screenshot")
+        if size != self._picture:
+            self._link.condemn("The desktop sent a screenshot of the wrong size.")
+        picture = Picture(png, size, self._still_loading)
+        self._forget_finished_loading()
+        return picture
+
+    async def zoom(self, region: tuple[int, int, int, int]) -> Picture:
+        return Picture(*await self._image("PNG", "zoom", region=region))
+
+    async def preview(self) -> bytes:
+        jpeg, _ = await self._image("JPEG", "preview")
+        return jpeg
+
+    async def changed_since_screenshot(self) -> bool:
+        return await self._ask(bool, "changed_since_screenshot")
+
+    async def label_at(self, point: Point | None) -> str:
+        return await self._ask(str, "label_at", point=point)
+
+    async def focused_label(self) -> str:
+        return await self._ask(str, "focused_label")
+
+    async def bash(self, command: str, timeout_s: float) -> CommandOutput:
+        return await self._ask(
+            CommandOutput, "bash", command=command, timeout_s=timeout_s, needs_s=timeout_s
+        )
+
+    async def restart_bash(self) -> None:
+        await self._link.call("restart_bash")
+
+    async def edit(self, edit: Edit) -> str:
+        return await self._ask(str, "edit", edit=edit)
+
+    async def run(self, command: str, env: dict[str, str], timeout_s: float) -> CommandOutput:
+        return await self._ask(
+            CommandOutput, "run", command=command, env=env, timeout_s=timeout_s, needs_s=timeout_s
+        )
+
+    async def write_file(self, path: str, content: bytes) -> None:
+        await self._link.call("write_file", path=path, body=content)
+
+    async def list_files(self, patterns: list[str]) -> Listing:
+        return await self._ask(Listing, "list_files", patterns=patterns)
+
+    async def read_file(self, path: str) -> bytes:
+        _, content = await self._link.call("read_file", path=path)
+        return content
+
+    async def died(self) -> str:
+        return await self._link.died()
+
+    async def close(self) -> None:
+        await self._link.close()
+        if self._after_close:
+            await self._after_close()
+
+    async def _act(self, action: Action, check_target: bool) -> Done:
+        if action.name == "wait":
+            await asyncio.sleep(1 if action.duration is None else action.duration)
+            self._forget_finished_loading()
+            return Done()
+        began = time.monotonic()
+        needs_s = (action.duration or 0) + len(action.text or "") * _TYPING_S_PER_CHAR
+        text = await self._ask(str, "act", action=action, by_model=check_target, needs_s=needs_s)
+        if action.name == "cursor_position":
+            return Done(text)
+        acted = time.monotonic()
+        await self._settle(began)
+        return Done(settle_s=time.monotonic() - acted)
+
+    async def _settle(self, began: float) -> None:
+        async def still(answer_age_s: float | None, at_most_s: float) -> bool:
+            return await self._ask(bool, "rest", answer_age_s=answer_age_s, at_most_s=at_most_s)
+
+        settled = await settle(still, self._traffic, began, self._least_wait_s)
+        self._began, self._still_loading = began, not settled
+        self._link.tell("end_action", settled=settled)
+
+    def _forget_finished_loading(self) -> None:
+        self._still_loading &= self._traffic.unanswered_since(self._began) > 0
+
+    async def _ask(self, kind: type[Value], operation: str, **arguments: Any) -> Value:
+        value, _ = await self._link.call(operation, **arguments)
+        try:
+            checked = _adapter(kind).validate_python(value, strict=True)
+        except ValidationError:
+            self._link.condemn(f"The desktop sent a malformed answer to {operation}.")
+        text = checked.text if isinstance(checked, CommandOutput) else checked
+        if isinstance(text, str) and len(text) > _TEXT_CHARS:
+            self._link.condemn(f"The desktop sent an oversized answer to {operation}.")
+        return cast(Value, checked)
+
+    async def _image(self, kind: str, operation: str, **arguments: Any) -> tuple[bytes, Size]:
+        _, content = await self._link.call(operation, **arguments)
+        try:
+            # Reads the structure and checksums; no pixel is decoded in the agent.
+            with Image.open(io.BytesIO(content), formats=[kind]) as image:
+                image.verify()
+                width, height = image.size
+        except Exception:
+            self._link.condemn(f"The desktop sent a {operation} that is not a {kind} image.")
+        if width > self._picture[0] or height > self._picture[1]:
+            self._link.condemn(f"The desktop sent a {operation} of the wrong size.")
+        return content, (width, height)

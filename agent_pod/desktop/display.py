@@ -1,0 +1,145 @@
+"""The connection to the X server: its events, its windows, and a way to wait for applications."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import Xlib.display
+from Xlib import X, error
+from Xlib.ext import damage
+from Xlib.protocol.event import ClientMessage
+
+from agent_pod.desktop.processes import until_idle
+
+_PING_S = 5.0
+_UNPINGED_S = 0.02
+
+
+class Display:
+    def __init__(self, name: str) -> None:
+        self.x: Any = Xlib.display.Display(name)
+        self.root = self.x.screen().root
+        self.on_damage: Callable[[], None] = lambda: None
+        self._damaged = True
+        self._pings: dict[int, asyncio.Event] = {}
+        self._ping_ids = itertools.count(1)
+        self._hung_window: int | None = None
+        # A window may close between two requests about it.
+        self.x.set_error_handler(lambda *_: None)
+        self.x.damage_query_version()
+        self._damage = self.root.damage_create(damage.DamageReportNonEmpty)
+        # Applications answer pings to the root window.
+        self.root.change_attributes(event_mask=X.SubstructureNotifyMask)
+        self._fd = self.x.fileno()
+        asyncio.get_running_loop().add_reader(self._fd, self._on_readable)
+        self.sync()
+
+    def sync(self) -> None:
+        """Return once the X server has done all that it was sent."""
+        self.x.sync()
+        self._read_events()
+
+    def take_damage(self) -> bool:
+        """Whether anything was drawn since the last call."""
+        self.sync()
+        damaged, self._damaged = self._damaged, False
+        if damaged:
+            self.x.damage_subtract(self._damage)
+            self.sync()
+        return damaged
+
+    def pointer(self) -> tuple[int, int]:
+        found = self.root.query_pointer()
+        self._read_events()
+        return found.root_x, found.root_y
+
+    def windows(self) -> set[int]:
+        return set(self._property(self.root.id, "_NET_CLIENT_LIST"))
+
+    def has_window_manager(self) -> bool:
+        return bool(self._property(self.root.id, "_NET_SUPPORTING_WM_CHECK"))
+
+    def active_window(self) -> int:
+        return next(iter(self._property(self.root.id, "_NET_ACTIVE_WINDOW")), 0)
+
+    def owner_at(self, point: tuple[int, int]) -> int | None:
+        """The process id of the topmost window there, be it a menu or in a frame."""
+        window = self.root
+        with contextlib.suppress(error.XError):
+            while window := window.translate_coords(self.root, *point).child:
+                if (owner := self.owner_of(window.id)) is not None:
+                    return owner
+        return None
+
+    def owner_of(self, window: int) -> int | None:
+        return next(iter(self._property(window, "_NET_WM_PID")), None)
+
+    async def input_consumed(self) -> None:
+        """Wait until the application in front has read every event sent so far.
+
+        It answers a ping in turn with its other events. One that knows no pings is given until
+        it has nothing left to run.
+        """
+        window = self.active_window()
+        ping = self.x.get_atom("_NET_WM_PING")
+        if window == self._hung_window or ping not in self._property(window, "WM_PROTOCOLS"):
+            await asyncio.sleep(_UNPINGED_S)
+            await until_idle()
+            return
+        ping_id = next(self._ping_ids)
+        answered = self._pings[ping_id] = asyncio.Event()
+        message = ClientMessage(
+            window=window,
+            client_type=self.x.get_atom("WM_PROTOCOLS"),
+            data=(32, [ping, ping_id, window, 0, 0]),
+        )
+        self.x.send_event(window, message)
+        self.sync()
+        try:
+            async with asyncio.timeout(_PING_S):
+                while not answered.is_set() and window in self.windows():
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(answered.wait(), 0.05)
+        except TimeoutError:
+            self._hung_window = window
+        finally:
+            del self._pings[ping_id]
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._fd)
+        with contextlib.suppress(error.ConnectionClosedError):
+            self.x.close()
+
+    def _property(self, window: int, name: str) -> list[int]:
+        try:
+            found = self.x.create_resource_object("window", window).get_full_property(
+                self.x.get_atom(name), X.AnyPropertyType
+            )
+        except error.XError:
+            return []
+        finally:
+            self._read_events()
+        return list(found.value) if found else []
+
+    def _on_readable(self) -> None:
+        try:
+            self._read_events()
+        except error.ConnectionClosedError:
+            # Whoever watches the X server's process names its death.
+            asyncio.get_running_loop().remove_reader(self._fd)
+
+    def _read_events(self) -> None:
+        """Every round trip must end here: it may have taken events off the socket."""
+        while self.x.pending_events():
+            event = self.x.next_event()
+            if event.type == self.x.extension_event.DamageNotify:
+                self._damaged = True
+                self.on_damage()
+            elif event.type == X.ClientMessage and event.data[0] == 32:
+                _, ping_id, window, *_ = event.data[1]
+                if window == self._hung_window:
+                    self._hung_window = None
+                if ping_id in self._pings:
+                    self._pings[ping_id].set()

@@ -1,0 +1,147 @@
+"""Watching the screen: when it rests, what it shows, and what the model believes it shows."""
+
+import asyncio
+import mmap
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from Xlib.error import ConnectionClosedError
+
+from agent_pod.desktop import frames
+from agent_pod.desktop.display import Display
+from agent_pod.desktop.frames import Frame, Tile
+from agent_pod.desktop.gestures import Box, Scale
+from agent_pod.desktop.interface import Size
+from agent_pod.desktop.motion import Motion
+from agent_pod.desktop.processes import is_busy
+
+_LOOK_EVERY_S = 0.015
+_IDLE_LOOK_EVERY_S = 0.1
+_ENCODE_AFTER_S = 0.02
+_BUSY_S = 1.5
+
+
+class Eyes:
+    def __init__(self, display: Display, framebuffer: Path, size: Size) -> None:
+        self.scale = Scale(size, size)
+        self._display = display
+        with framebuffer.open("rb") as file:
+            self._memory = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        # With no name, nobody can shorten the file under the mapping.
+        framebuffer.unlink()
+        self._motion = Motion()
+        self._frame = self._grab()
+        self._changed_at = 0.0
+        self._before_action = self._frame
+        self._by_model = False
+        self._believed: Frame | None = None
+        """The last screenshot, with what the model's own actions have changed since."""
+        self._restless_when_seen: set[Tile] = set()
+        self._always_busy = False
+        self._encoding: tuple[Frame, Size, asyncio.Future[bytes]] | None = None
+        self._damaged = asyncio.Event()
+        display.on_damage = self._damaged.set
+        self._watching = asyncio.create_task(self._watch())
+
+    def look(self) -> Frame:
+        """The screen now. It is the same object for as long as no pixel changes."""
+        if self._display.take_damage():
+            frame = self._grab()
+            if tiles := frames.changed_tiles(self._frame, frame):
+                self._frame, self._changed_at = frame, time.monotonic()
+                self._motion.note(self._changed_at, tiles)
+        return self._frame
+
+    @contextmanager
+    def acting(self, *, by_model: bool) -> Iterator[None]:
+        """Changes from here until `end_action` are the action's."""
+        self._before_action, self._by_model = self.look(), by_model
+        self._motion.begin_action(time.monotonic())
+        try:
+            yield
+        except BaseException:
+            self.end_action(settled=True)
+            raise
+        self._motion.end_input(time.monotonic())
+
+    async def rest(self, answer_age_s: float | None, at_most_s: float) -> bool:
+        started = time.monotonic()
+        answered = None if answer_age_s is None else started - answer_age_s
+        while True:
+            frame, now = self.look(), time.monotonic()
+            rests_at = self._motion.rests_at(answered)
+            if (
+                now >= rests_at
+                and self._work_is_done(now - rests_at)
+                and self._still(answered, now)
+            ):
+                return True
+            if now >= started + at_most_s:
+                return False
+            if now - self._changed_at >= _ENCODE_AFTER_S and not self._is_encoding():
+                # Most likely this is the frame to send, so encode it while waiting to be sure.
+                self._png(frame)
+            await asyncio.sleep(min(rests_at - now, _LOOK_EVERY_S) if rests_at > now else 0.01)
+
+    def end_action(self, *, settled: bool) -> None:
+        self._motion.end_action(settled=settled)
+        if not self._by_model or self._believed is None:
+            return
+        if self._believed is self._before_action:
+            self._believed = self._frame
+        else:
+            unseen = frames.changed_tiles(self._believed, self._before_action)
+            unseen -= self._motion.touched
+            self._believed = frames.with_tiles(self._frame, self._believed, unseen)
+
+    def differs_from_belief(self, box: Box | None = None) -> bool:
+        if self._believed is None:
+            return False
+        frame = self.look()
+        ignored = self._restless_when_seen & self._motion.restless(time.monotonic())
+        return frames.differs_materially(self._believed, frame, box or (0, 0, *frame.size), ignored)
+
+    async def screenshot(self) -> bytes:
+        self._believed = self.look()
+        self._restless_when_seen = self._motion.restless(time.monotonic())
+        return await asyncio.shield(self._png(self._believed))
+
+    def close(self) -> None:
+        self._watching.cancel()
+        self._memory.close()
+
+    def _still(self, answered: float | None, now: float) -> bool:
+        self.look()
+        return self._motion.rests_at(answered) <= now
+
+    def _work_is_done(self, overdue_s: float) -> bool:
+        """Still pixels prove nothing while a program computes, or waits its turn for a core."""
+        if not is_busy():
+            self._always_busy = False
+            return True
+        self._always_busy |= overdue_s > _BUSY_S
+        return self._always_busy
+
+    def _is_encoding(self) -> bool:
+        return self._encoding is not None and not self._encoding[2].done()
+
+    def _png(self, frame: Frame) -> asyncio.Future[bytes]:
+        size = self.scale.picture
+        if self._encoding is None or self._encoding[:2] != (frame, size):
+            work = asyncio.get_running_loop().run_in_executor(None, frames.png, frame, size)
+            self._encoding = frame, size, work
+        return self._encoding[2]
+
+    def _grab(self) -> Frame:
+        width, height = size = self.scale.screen
+        return Frame(self._memory[-width * height * 4 :], size)
+
+    async def _watch(self) -> None:
+        """Between actions, learn what moves by itself."""
+        with suppress(ConnectionClosedError):
+            while await self._damaged.wait():
+                await asyncio.sleep(_IDLE_LOOK_EVERY_S)
+                self._damaged.clear()
+                self.look()

@@ -1,0 +1,110 @@
+"""Frames of the screen: where two differ, whether that matters, and how one is encoded."""
+
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from PIL import Image, ImageChops
+
+from agent_pod.desktop.gestures import Box
+from agent_pod.desktop.interface import Size
+from deskfleet.actions import Point
+
+TILE = 16
+Tile = tuple[int, int]
+"""A square of the screen, by column and row."""
+
+_PIXEL_BYTES = 4
+_TARGET_REACH = (40, 16)
+_NOTICEABLE = [0] * 33 + [255] * 223
+_CARET_WIDTH = 3
+_MATERIAL_PIXELS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    pixels: bytes
+    """Blue, green, red and a spare byte, as the X server keeps them."""
+    size: Size
+
+    def image(self) -> Image.Image:
+        return Image.frombytes("RGB", self.size, self.pixels, "raw", "BGRX")
+
+    def band(self, row: int) -> bytes:
+        length = self.size[0] * TILE * _PIXEL_BYTES
+        return self.pixels[row * length : (row + 1) * length]
+
+
+def changed_tiles(old: Frame, new: Frame) -> set[Tile]:
+    """XDamage cannot say this: Chromium reports one box around all that a frame changed."""
+    width, height = new.size
+    tiles: set[Tile] = set()
+    for row in range(-(-height // TILE)):
+        before, after = old.band(row), new.band(row)
+        if before != after:
+            size = (width, len(after) // width // _PIXEL_BYTES)
+            bands = (Image.frombytes("RGB", size, band, "raw", "BGRX") for band in (before, after))
+            columns = bytes(ImageChops.difference(*bands).getprojection()[0])
+            tiles.update(
+                (x // TILE, row) for x in range(0, width, TILE) if 1 in columns[x : x + TILE]
+            )
+    return tiles
+
+
+def with_tiles(base: Frame, source: Frame, tiles: Iterable[Tile]) -> Frame:
+    """`base`, with these tiles as they are in `source`."""
+    width, height = base.size
+    pixels, taken = bytearray(base.pixels), memoryview(source.pixels)
+    for column, row in tiles:
+        length = min(TILE, width - column * TILE) * _PIXEL_BYTES
+        for y in range(row * TILE, min((row + 1) * TILE, height)):
+            at = (y * width + column * TILE) * _PIXEL_BYTES
+            pixels[at : at + length] = taken[at : at + length]
+    return Frame(bytes(pixels), base.size)
+
+
+def around(point: Point, size: Size) -> Box:
+    """About one control's worth of screen."""
+    (x, y), (across, down) = point, _TARGET_REACH
+    return max(x - across, 0), max(y - down, 0), min(x + across, size[0]), min(y + down, size[1])
+
+
+def differs_materially(old: Frame, new: Frame, box: Box, ignored: set[Tile]) -> bool:
+    """A changed digit is material. A caret, or a slight change of shade, is not."""
+    if old is new:
+        return False
+    difference = ImageChops.difference(old.image().crop(box), new.image().crop(box))
+    red, green, blue = difference.split()
+    changed = ImageChops.lighter(ImageChops.lighter(red, green), blue).point(_NOTICEABLE)
+    for column, row in ignored:
+        left, top = column * TILE - box[0], row * TILE - box[1]
+        changed.paste(0, (left, top, left + TILE, top + TILE))
+    extent = changed.getbbox()
+    if extent is None or extent[2] - extent[0] <= _CARET_WIDTH:
+        return False
+    return changed.histogram()[255] >= _MATERIAL_PIXELS
+
+
+def png(frame: Frame, size: Size) -> bytes:
+    return _encoded(_resized(frame.image(), size), "PNG", compress_level=1)
+
+
+def jpeg(frame: Frame, size: Size) -> bytes:
+    return _encoded(_resized(frame.image(), size), "JPEG", quality=75)
+
+
+def zoomed_png(frame: Frame, box: Box, within: Size) -> bytes:
+    crop = frame.image().crop(box)
+    factor = min(within[0] / crop.width, within[1] / crop.height)
+    size = max(round(crop.width * factor), 1), max(round(crop.height * factor), 1)
+    return _encoded(_resized(crop, size), "PNG", compress_level=1)
+
+
+def _resized(image: Image.Image, size: Size) -> Image.Image:
+    return image if image.size == size else image.resize(size, Image.Resampling.BICUBIC)
+
+
+def _encoded(image: Image.Image, kind: str, **options: int) -> bytes:
+    content = io.BytesIO()
+    image.save(content, kind, **options)
+    return content.getvalue()

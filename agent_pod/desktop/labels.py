@@ -1,0 +1,160 @@
+"""The names of controls, from the accessibility tree (AT-SPI)."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from jeepney import DBusAddress, MessageType, new_method_call
+from jeepney.io.asyncio import DBusRouter, open_dbus_router
+
+from deskfleet.actions import Point
+
+Node = tuple[str, str]
+"""An application's bus name and a path within it."""
+
+_DESKTOP = ("org.a11y.atspi.Registry", "/org/a11y/atspi/accessible/root")
+_NULL = "/org/a11y/atspi/null"
+_PATIENCE_S = 10
+_LABEL_CHARS = 300
+_MOST_NODES = 3000
+_MOST_DEPTH = 100
+_SCREEN_COORDINATES = 0
+
+# AtspiStateType
+_ACTIVE, _EDITABLE, _FOCUSED, _SELECTED, _SHOWING, _IS_DEFAULT = 1, 7, 12, 23, 25, 39
+_CONTROLS = frozenset({
+    "button", "push button", "push button menu", "toggle button", "link", "check box",
+    "radio button", "switch", "menu item", "check menu item", "radio menu item", "page tab",
+    "combo box", "entry", "password text", "list item",
+})  # fmt: skip
+_WHOLES = frozenset({"application", "frame", "window", "dialog", "document web", "alert"})
+
+
+async def label_at(address: str, point: Point, owner: int | None) -> str:
+    """`owner` is the process whose window is on top there."""
+    return await _read(address, lambda tree: tree.names_at(point, owner))
+
+
+async def focused_label(address: str, owner: int | None) -> str:
+    return await _read(address, lambda tree: tree.names_pressed(owner))
+
+
+async def _read(address: str, question: Callable[["_Tree"], Awaitable[list[str]]]) -> str:
+    with contextlib.suppress(TimeoutError, OSError):
+        async with asyncio.timeout(_PATIENCE_S), open_dbus_router(address) as router:
+            names = await question(_Tree(router))
+            tidy = (" ".join(name.replace("\ufffc", " ").split())[:_LABEL_CHARS] for name in names)
+            return "\n".join(dict.fromkeys(filter(None, tidy)))
+    return ""
+
+
+class _Tree:
+    def __init__(self, router: DBusRouter) -> None:
+        self._router = router
+
+    async def names_at(self, point: Point, owner: int | None) -> list[str]:
+        for window in await self._windows(owner):
+            if (node := await self._deepest_at(window, point)) is not None:
+                return await self._names_of(node)
+        return []
+
+    async def names_pressed(self, owner: int | None) -> list[str]:
+        names = []
+        for window in await self._windows(owner):
+            if _ACTIVE not in await self._states(window):
+                continue
+            for node in await self._having(window, _FOCUSED):
+                if await self._role(node) not in _WHOLES:
+                    names += await self._names_of(node)
+            for node in await self._having(window, _IS_DEFAULT):
+                names.append(await self._name(node))
+        return names
+
+    async def _windows(self, owner: int | None) -> list[Node]:
+        """Those of one process that show, the likeliest to be on top first."""
+        found = []
+        for application in await self._children(_DESKTOP):
+            if owner is None or await self._process_of(application) == owner:
+                for window in await self._children(application):
+                    states = await self._states(window)
+                    if _SHOWING in states:
+                        is_main = await self._role(window) == "frame"
+                        found.append((not is_main, _ACTIVE in states, len(found), window))
+        return [window for *_, window in sorted(found, reverse=True)]
+
+    async def _deepest_at(self, window: Node, point: Point) -> Node | None:
+        place = (*point, _SCREEN_COORDINATES)
+        if not await self._call(window, "Component.Contains", "iiu", *place):
+            return None
+        path = [window]
+        while len(path) < _MOST_DEPTH:
+            inner = await self._call(path[-1], "Component.GetAccessibleAtPoint", "iiu", *place)
+            if inner is None or inner[1] == _NULL or inner in path:
+                break
+            path.append(inner)
+        return path[-1]
+
+    async def _names_of(self, node: Node) -> list[str]:
+        """A click on an icon or a word goes to the control around it."""
+        names: list[str] = []
+        for _ in range(_MOST_DEPTH):
+            role = await self._role(node)
+            if role is None or role in _WHOLES:
+                break
+            name = await self._name(node)
+            if role in _CONTROLS:
+                return [name or await self._text(node), *names]
+            if name and not names:
+                names.append(name)
+            node = await self._property(node, "Parent") or (node[0], _NULL)
+        return names
+
+    async def _having(self, window: Node, state: int) -> list[Node]:
+        bits = [(1 << state) & 0x7FFFFFFF, (1 << state) >> 32]
+        match_all, canonical_order = 1, 1
+        rule = (bits, match_all, {}, match_all, [0] * 4, match_all, [], match_all, False)
+        signature = "(aiia{ss}iaiiasib)uib"
+        found = await self._call(
+            window, "Collection.GetMatches", signature, rule, canonical_order, 20, True
+        )
+        return list(found or [])
+
+    async def _name(self, node: Node) -> str:
+        return str(await self._property(node, "Name") or "")
+
+    async def _text(self, node: Node) -> str:
+        if _EDITABLE in await self._states(node):
+            return ""  # What was typed is no label, and may be a secret.
+        return str(await self._call(node, "Text.GetText", "ii", 0, -1) or "")
+
+    async def _role(self, node: Node) -> str | None:
+        role: str | None = await self._call(node, "Accessible.GetRoleName")
+        return role
+
+    async def _children(self, node: Node) -> list[Node]:
+        return list(await self._call(node, "Accessible.GetChildren") or [])
+
+    async def _states(self, node: Node) -> set[int]:
+        low, high = await self._call(node, "Accessible.GetState") or (0, 0)
+        return {state for state in range(64) if (low | high << 32) >> state & 1}
+
+    async def _property(self, node: Node, name: str) -> Any:
+        address = DBusAddress(node[1], node[0], "org.freedesktop.DBus.Properties")
+        variant = await self._send(address, "Get", "ss", "org.a11y.atspi.Accessible", name)
+        return variant[1] if variant else None
+
+    async def _process_of(self, application: Node) -> Any:
+        bus = DBusAddress("/org/freedesktop/DBus", "org.freedesktop.DBus", "org.freedesktop.DBus")
+        return await self._send(bus, "GetConnectionUnixProcessID", "s", application[0])
+
+    async def _call(self, node: Node, member: str, signature: str = "", *arguments: Any) -> Any:
+        interface, method = member.split(".")
+        address = DBusAddress(node[1], node[0], f"org.a11y.atspi.{interface}")
+        return await self._send(address, method, signature, *arguments)
+
+    async def _send(self, address: DBusAddress, method: str, signature: str, *body: Any) -> Any:
+        """None if the node has gone, or lacks the interface."""
+        call = new_method_call(address, method, signature or None, body)
+        reply = await self._router.send_and_get_reply(call)
+        return None if reply.header.message_type == MessageType.error else reply.body[0]

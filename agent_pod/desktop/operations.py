@@ -1,0 +1,187 @@
+"""What the desktop's server does for the agent. Each public method is one call."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from agent_pod.desktop import files, frames, gestures, labels
+from agent_pod.desktop.editor import Editor
+from agent_pod.desktop.forwarder import PROXY_URL
+from agent_pod.desktop.gestures import Box, Scale
+from agent_pod.desktop.interface import (
+    CommandOutput,
+    DesktopError,
+    Edit,
+    Listing,
+    Size,
+    StaleScreenError,
+)
+from agent_pod.desktop.requirements import CONFIG, PATH, POLICY_PATH, missing_programs
+from agent_pod.desktop.screen import Screen
+from agent_pod.desktop.shell import Shell
+from agent_pod.desktop.trust import trust
+from deskfleet.actions import Action, Point
+
+_WARM_SIZE = (1280, 800)
+
+
+class Operations:
+    _screen: Screen
+    _shell: Shell
+
+    def __init__(self, on_death: Callable[[str], None], *, browser_sandbox: bool) -> None:
+        self._on_death = on_death
+        self._browser_sandbox = browser_sandbox
+        self._home = Path.home()
+        self._editor = Editor(self._home)
+        self._env: dict[str, str] = {}
+        self._turn = asyncio.Lock()
+        """Held while the mouse and keyboard are in use, or the screen is being replaced."""
+        self._ready = asyncio.Event()
+
+    async def start(self) -> None:
+        if problems := missing_programs(sandboxed=False):
+            raise DesktopError(" ".join(problems))
+        if not POLICY_PATH.exists():
+            raise DesktopError(f"Copy {CONFIG / 'chromium-policy.json'} to {POLICY_PATH}.")
+        self._env = _furnish(self._home)
+        self._shell = Shell(self._home, self._env)
+        await self._start_screen(_WARM_SIZE)
+
+    async def configure(self, screen: Size, picture: Size) -> None:
+        async with self._turn:
+            if screen != self._screen.size:
+                self._ready.clear()
+                await self._screen.stop()
+                await self._start_screen(screen)
+            self._screen.eyes.scale = Scale(screen, picture)
+
+    async def open_url(self, url: str) -> None:
+        async with self._turn:
+            with self._screen.eyes.acting(by_model=False):
+                await self._screen.browser.open(url)
+
+    async def launch(self, command: str, env: dict[str, str]) -> None:
+        async with self._turn:
+            with self._screen.eyes.acting(by_model=False):
+                await self._screen.launch(command, env)
+
+    async def act(self, action: Action, by_model: bool) -> str:
+        async with self._turn:
+            eyes, hands = self._screen.eyes, self._screen.hands
+            pointer = self._screen.display.pointer()
+            if action.name == "cursor_position":
+                return "X={}, Y={}".format(*eyes.scale.to_picture(pointer))
+            try:
+                gesture = gestures.plan(action, eyes.scale, pointer)
+                if by_model:
+                    await hands.keep_clicks_apart(gesture)
+                    self._check_targets(gesture)
+            except BaseException:
+                hands.let_go()
+                raise
+            with eyes.acting(by_model=by_model):
+                await hands.perform(gesture)
+            return ""
+
+    async def rest(self, answer_age_s: float | None, at_most_s: float) -> bool:
+        return await self._screen.eyes.rest(answer_age_s, at_most_s)
+
+    async def end_action(self, settled: bool) -> None:
+        self._screen.eyes.end_action(settled=settled)
+
+    async def let_go(self) -> None:
+        self._screen.hands.let_go()
+        self._screen.eyes.end_action(settled=True)
+
+    async def screenshot(self) -> bytes:
+        return await self._screen.eyes.screenshot()
+
+    async def zoom(self, region: Box) -> bytes:
+        eyes = self._screen.eyes
+        box = eyes.scale.region_to_screen(region)
+        return await asyncio.to_thread(frames.zoomed_png, eyes.look(), box, eyes.scale.picture)
+
+    async def preview(self) -> bytes:
+        await self._ready.wait()
+        eyes = self._screen.eyes
+        return await asyncio.to_thread(frames.jpeg, eyes.look(), eyes.scale.picture)
+
+    async def changed_since_screenshot(self) -> bool:
+        return self._screen.eyes.differs_from_belief()
+
+    async def label_at(self, point: Point | None) -> str:
+        display = self._screen.display
+        at = display.pointer() if point is None else self._screen.eyes.scale.to_screen(point)
+        return await labels.label_at(self._env["AT_SPI_BUS_ADDRESS"], at, display.owner_at(at))
+
+    async def focused_label(self) -> str:
+        display = self._screen.display
+        owner = display.owner_of(display.active_window())
+        return await labels.focused_label(self._env["AT_SPI_BUS_ADDRESS"], owner)
+
+    async def bash(self, command: str, timeout_s: float) -> CommandOutput:
+        return await self._shell.bash(command, timeout_s)
+
+    async def restart_bash(self) -> None:
+        await self._shell.restart()
+
+    async def edit(self, edit: Edit) -> str:
+        return await asyncio.to_thread(self._editor.apply, edit)
+
+    async def run(self, command: str, env: dict[str, str], timeout_s: float) -> CommandOutput:
+        return await self._shell.run(command, env, timeout_s)
+
+    async def write_file(self, path: str, body: bytes = b"") -> None:
+        await asyncio.to_thread(files.write_file, self._home, path, body)
+
+    async def list_files(self, patterns: list[str]) -> Listing:
+        return await asyncio.to_thread(files.list_files, self._home, patterns)
+
+    async def read_file(self, path: str) -> bytes:
+        return await asyncio.to_thread(files.read_file, self._home, path)
+
+    async def _start_screen(self, size: Size) -> None:
+        self._screen = Screen(size, self._env, self._on_death)
+        await self._screen.start(browser_sandbox=self._browser_sandbox)
+        self._ready.set()
+
+    def _check_targets(self, gesture: gestures.Gesture) -> None:
+        eyes = self._screen.eyes
+        for target in gestures.targets(gesture):
+            if eyes.differs_from_belief(frames.around(target, self._screen.size)):
+                raise StaleScreenError(
+                    f"Not done: the screen at {list(eyes.scale.to_picture(target))} has changed "
+                    "since your last screenshot. Take a new one and look again."
+                )
+
+
+def _furnish(home: Path) -> dict[str, str]:
+    """Prepare the home folder, and return the only variables that the desktop's programs get."""
+    scratch = Path(tempfile.mkdtemp(prefix=".desktop-", dir="/tmp"))
+    (home / "Downloads").mkdir(exist_ok=True)
+    (scratch / "config/gtk-3.0").mkdir(parents=True)
+    shutil.copyfile(CONFIG / "gtk.ini", scratch / "config/gtk-3.0/settings.ini")
+    bundle = os.environ.get("DESKFLEET_CA_BUNDLE")
+    bus = f"unix:path={scratch / 'bus'}"
+    return {
+        "HOME": str(home),
+        "PATH": PATH,
+        "LANG": "C.UTF-8",
+        "SHELL": "/bin/bash",
+        "DISPLAY": ":0",
+        "BROWSER": str(scratch / "browser"),
+        "XDG_RUNTIME_DIR": str(scratch),
+        "XDG_CACHE_HOME": str(scratch / "cache"),
+        "XDG_CONFIG_DIRS": f"{scratch / 'config'}:/etc/xdg",
+        "DBUS_SESSION_BUS_ADDRESS": bus,
+        "AT_SPI_BUS_ADDRESS": bus,
+        "ACCESSIBILITY_ENABLED": "1",
+        "QT_LINUX_ACCESSIBILITY_ALWAYS_ON": "1",
+        "GSETTINGS_BACKEND": "memory",
+        **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), PROXY_URL),
+        **(trust(Path(bundle), home, scratch) if bundle else {}),
+    }

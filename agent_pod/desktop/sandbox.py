@@ -1,0 +1,104 @@
+"""A desktop on this machine, inside bubblewrap.
+
+The server is process 1 of its own namespace. So nothing in the desktop can kill it, and when it
+ends the kernel ends every other process. All that is writable is in memory and goes with them.
+"""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import socket
+from pathlib import Path
+
+from agent_pod.desktop import mounts
+from agent_pod.desktop.client import RemoteDesktop
+from agent_pod.desktop.interface import Desktop, DesktopError, Traffic
+from agent_pod.desktop.link import Link
+from agent_pod.desktop.requirements import CONFIG, POLICY_PATH, missing_programs, sandbox_remedy
+
+HOME = "/home/user"
+_SOCKETS = "/run/deskfleet"
+_CA_BUNDLE = "/etc/deskfleet-ca.pem"
+_SCRATCH_BYTES = str(2 * 1024**3)
+_LAST_WORDS_BYTES = 2000
+_EXIT_S = 10
+
+
+async def start_sandboxed(folder: Path, traffic: Traffic, ca_bundle: Path | None) -> Desktop:
+    """Start a desktop whose only way out is the proxy at `folder`/proxy.sock."""
+    if problems := missing_programs(sandboxed=True):
+        raise DesktopError(" ".join(problems))
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = await asyncio.create_subprocess_exec(
+            *_command(folder, ca_bundle, theirs.fileno()),
+            pass_fds=[theirs.fileno()],
+            env={},
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.PIPE,
+            # Ctrl-C at the user's terminal is for the fleet, which lets running tasks finish.
+            start_new_session=True,
+        )
+    last_words = asyncio.create_task(_last_words(process))
+
+    async def end() -> None:
+        await asyncio.wait([last_words], timeout=_EXIT_S)
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+
+    desktop = RemoteDesktop(Link(*await asyncio.open_unix_connection(sock=ours)), traffic, end)
+    try:
+        await desktop.start()
+    except DesktopError as error:
+        said = await last_words
+        if said.startswith("bwrap:"):
+            raise DesktopError(sandbox_remedy(said)) from None
+        raise DesktopError(f"{error} {said}".strip()) from None
+    return desktop
+
+
+async def _last_words(process: asyncio.subprocess.Process) -> str:
+    assert process.stderr
+    tail = b""
+    while chunk := await process.stderr.read(65536):
+        tail = (tail + chunk)[-_LAST_WORDS_BYTES:]
+    await process.wait()
+    return tail.decode(errors="replace").strip().rpartition("\n")[2]
+
+
+def _command(folder: Path, ca_bundle: Path | None, agent_fd: int) -> list[str]:
+    variables = {"HOME": HOME, "LANG": "C.UTF-8", "PYTHONPATH": mounts.PACKAGES_FOLDER}
+    trust = []
+    if ca_bundle:
+        variables["DESKFLEET_CA_BUNDLE"] = _CA_BUNDLE
+        trust = mounts.read_only(ca_bundle.absolute(), _CA_BUNDLE)
+    return [
+        shutil.which("bwrap") or "bwrap",
+        *("--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"),
+        *("--uid", "1000", "--gid", "1000", "--cap-drop", "ALL", "--hostname", "desktop"),
+        *("--proc", "/proc", "--dev", "/dev"),
+        *(
+            word
+            for path in ("/tmp", "/dev/shm", HOME)
+            for word in ("--size", _SCRATCH_BYTES, "--tmpfs", path)
+        ),
+        *mounts.system_mounts(),
+        *mounts.python_mounts(),
+        *mounts.chosen_mounts(),
+        *(
+            word
+            for name in ("passwd", "group", "hosts")
+            for word in mounts.read_only(CONFIG / name, f"/etc/{name}")
+        ),
+        *mounts.read_only(CONFIG / "chromium-policy.json", str(POLICY_PATH)),
+        *mounts.read_only(folder.absolute(), _SOCKETS),
+        *trust,
+        *("--remount-ro", "/", "--chdir", HOME),
+        *(word for pair in variables.items() for word in ("--setenv", *pair)),
+        # -P: a file that the model leaves in its home must never be imported by the server.
+        *(os.fspath(mounts.interpreter()), "-S", "-P", "-m", "agent_pod.desktop"),
+        *("--socket-dir", _SOCKETS, "--agent-fd", str(agent_fd)),
+    ]
