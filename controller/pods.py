@@ -52,6 +52,7 @@ def retire_unless_busy(tx: Transaction, names: Sequence[str]) -> list[str]:
         .returning(pods.c.name),
         {"names": list(names)},
     )
+    tx.news.update(("pod", row.name) for row in retired)
     return [row.name for row in retired]
 
 

@@ -7,14 +7,27 @@ from typing import Any
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
 
+from deskfleet import limits
+
 
 def check_schema(schema: dict[str, Any]) -> None:
     """Raise ValueError unless `schema` is a JSON Schema that needs nothing fetched."""
+    if _is_deeper(schema, limits.NESTING_DEPTH):
+        raise ValueError(f"is nested more than {limits.NESTING_DEPTH} levels deep")
     try:
         text = json.dumps(schema, allow_nan=False)
     except TypeError as error:
         raise ValueError(f"is not JSON: {error}") from None
+    if len(text) > limits.TEXT_CHARS:
+        raise ValueError(f"is longer than {limits.TEXT_CHARS:,} characters")
     _check(text)
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    children = list(value.values()) if isinstance(value, dict) else value
+    if not isinstance(children, list):
+        return False
+    return levels == 0 or any(_is_deeper(child, levels - 1) for child in children)
 
 
 # A batch repeats one schema thousands of times, and checking one takes milliseconds.

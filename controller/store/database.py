@@ -17,6 +17,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
+from controller.store.news import News
 from controller.store.transaction import Transaction
 
 P = ParamSpec("P")
@@ -45,6 +46,7 @@ class Database:
         self.url = make_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        self.news = News()
         self._clock = clock
         self._writer = ThreadPoolExecutor(1, "store-write")
         self._readers = ThreadPoolExecutor(_READERS, "store-read")
@@ -59,6 +61,8 @@ class Database:
                 value = work(tx, *args, **kwargs)
             for callback in tx.on_commit:
                 loop.call_soon_threadsafe(callback)
+            if tx.news:
+                loop.call_soon_threadsafe(self.news.announce, *tx.news)
             return value
 
         return await loop.run_in_executor(self._writer, run)

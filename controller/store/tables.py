@@ -228,9 +228,11 @@ steps = Table(
     "steps",
     metadata,
     required("attempt", BigInteger, primary_key=True),
-    required("index", Integer, primary_key=True),
+    required("ordinal", Integer, primary_key=True),
     required("at", Double),
     required("body", Text),
+    # The body's time by phase again, so that a report need not read bodies.
+    Column("seconds", Text),
     # Null once retention has let it go.
     Column("screenshot", Text),
     partial_index("steps_by_screenshot", "screenshot", where="screenshot IS NOT NULL"),
@@ -240,7 +242,7 @@ events = Table(
     "events",
     metadata,
     required("attempt", BigInteger, primary_key=True),
-    required("index", Integer, primary_key=True),
+    required("ordinal", Integer, primary_key=True),
     required("at", Double),
     required("body", Text),
 )
@@ -249,7 +251,7 @@ approvals = Table(
     "approvals",
     metadata,
     required("attempt", BigInteger, primary_key=True),
-    required("index", Integer, primary_key=True),
+    required("ordinal", Integer, primary_key=True),
     required("asked_at", Double),
     required("expires_at", Double),
     required("body", Text),
@@ -263,7 +265,7 @@ inputs = Table(
     "inputs",
     metadata,
     required("attempt", BigInteger, primary_key=True),
-    required("index", Integer, primary_key=True),
+    required("ordinal", Integer, primary_key=True),
     required("body", Text),
 )
 

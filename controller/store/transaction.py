@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -23,6 +23,8 @@ class Transaction:
         self.now = now
         self.on_commit: list[Callable[[], object]] = []
         """Called on the event loop once the transaction is safe."""
+        self.news: set[Hashable] = set()
+        """Topics that listeners on this controller hear of, once the transaction is safe."""
         self._totals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._minutes: defaultdict[str, Counter[str]] = defaultdict(Counter)
 

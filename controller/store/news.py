@@ -1,0 +1,48 @@
+"""Wakes waiters within one controller. Those on other controllers find out by looking."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+
+DEMAND = "demand"
+"""Tasks were queued or ended, a hold was lifted, or a pod came or went."""
+
+
+class News:
+    def __init__(self) -> None:
+        self._listeners: defaultdict[Hashable, set[asyncio.Event]] = defaultdict(set)
+        self.closing = False
+
+    @contextmanager
+    def listening(self, topic: Hashable) -> Iterator[asyncio.Event]:
+        """Listen before reading the state, or news that comes between the two is missed."""
+        event = asyncio.Event()
+        if self.closing:
+            event.set()
+        self._listeners[topic].add(event)
+        try:
+            yield event
+        finally:
+            self._listeners[topic].discard(event)
+            if not self._listeners[topic]:
+                del self._listeners[topic]
+
+    def announce(self, *topics: Hashable) -> None:
+        for topic in topics:
+            for event in self._listeners.get(topic, ()):
+                event.set()
+
+    def close(self) -> None:
+        """Let every held request go, so that the server can stop."""
+        self.closing = True
+        self.announce(*self._listeners)
+
+
+async def heard_within(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    heard = event.is_set()
+    event.clear()
+    return heard
