@@ -67,7 +67,8 @@ async def _pass_answer(server: Http, client: Http, request: Request) -> None:
         elif isinstance(event, h11.Data):
             await client.send(event)
         else:
-            return await client.send(h11.EndOfMessage())
+            await client.send(h11.EndOfMessage())
+            return
 
 
 def _without(headers: Headers, more: Iterable[bytes] = ()) -> Headers:

@@ -77,7 +77,8 @@ class Proxy:
                 return
             target = target_of(head)
         except (OSError, ValueError, h11.ProtocolError):
-            return await _decline(client, 400, "Invalid", "This is not a request for a proxy.")
+            await _decline(client, 400, "Invalid", "This is not a request for a proxy.")
+            return
         request = self.traffic.begin()
         try:
             await self._carry(client, head, target, request)

@@ -7,6 +7,10 @@ _HEREDOC = re.compile(r"<<-?[ \t]*(['\"\\]?)(\w+)['\"]?")
 _REFERENCES = {"'": "'\"${%s}\"'", '"': "${%s}", "heredoc": "${%s}"}
 
 
+class QuotingError(ValueError):
+    """The shell would not expand a variable at this place."""
+
+
 def substitute(
     command: str, placeholder: re.Pattern[str], variable: Callable[[re.Match[str]], str]
 ) -> str:
@@ -14,10 +18,16 @@ def substitute(
     written = []
     inside = [""]
     delimiter = ""
+    literal = False
     at = 0
     while at < len(command):
         context, piece = inside[-1], command[at]
         if found := placeholder.match(command, at):
+            if context == "heredoc" and literal:
+                raise QuotingError(
+                    "A secret cannot go in a here-document with a quoted delimiter. "
+                    "Leave the quotes off, or use printf."
+                )
             written.append(_REFERENCES.get(context, '"${%s}"') % variable(found))
             at = found.end()
             continue
@@ -45,7 +55,7 @@ def substitute(
         elif command.startswith("<<<", at):
             piece = "<<<"
         elif heredoc := _HEREDOC.match(command, at):
-            piece, delimiter = heredoc[0], heredoc[2]
+            piece, literal, delimiter = heredoc[0], bool(heredoc[1]), heredoc[2]
         elif piece == "\n" and delimiter:
             inside.append("heredoc")
             continue

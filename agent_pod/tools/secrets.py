@@ -1,4 +1,4 @@
-"""A task's secrets: put in where the model wrote `{{secret:NAME}}`, and masked in what comes back."""
+"""A task's secrets: put in for `{{secret:NAME}}`, and masked in what comes back."""
 
 import base64
 import html
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from agent_pod.tools.quoting import substitute
+from agent_pod.tools.quoting import QuotingError, substitute
 
 PLACEHOLDER = re.compile(r"\{\{\s*secret\s*:\s*([^{}\s]{1,100})\s*\}\}")
 _VARIABLE_PREFIX = "DESKFLEET_SECRET_"
@@ -18,8 +18,7 @@ _SHORTEST_PART = 6
 
 
 class UnknownSecretError(ValueError):
-    def __init__(self, name: str) -> None:
-        super().__init__(f"This task was not given the secret {name}.")
+    """The placeholder cannot be filled: the task has no such secret, or it may not stand there."""
 
 
 class Secrets:
@@ -42,21 +41,29 @@ class Secrets:
         return PLACEHOLDER.sub(lambda found: self._value(found[1]), text)
 
     def for_shell(self, command: str) -> tuple[str, dict[str, str]]:
-        """The command with a variable for each placeholder, and the variables of every secret.
+        """The command with a variable for each placeholder, and the values of those variables.
 
         A value never becomes part of the command, so no quote or `$` in it can run as code.
         """
+        variables = {}
 
         def variable(found: re.Match[str]) -> str:
-            self._value(found[1])
+            variables[_VARIABLE_PREFIX + found[1]] = self._value(found[1])
             return _VARIABLE_PREFIX + found[1]
 
-        variables = {_VARIABLE_PREFIX + name: value for name, value in self._values.items()}
-        return substitute(command, PLACEHOLDER, variable), variables
+        try:
+            return substitute(command, PLACEHOLDER, variable), variables
+        except QuotingError as error:
+            raise UnknownSecretError(str(error)) from None
+
+    def named_in(self, value: Any) -> bool:
+        """Whether a JSON value holds a placeholder. Raises UnknownSecretError."""
+        names = [name for text in strings_in(value) for name in PLACEHOLDER.findall(text)]
+        return bool([self._value(name) for name in names])
 
     def _value(self, name: str) -> str:
         if name not in self._values:
-            raise UnknownSecretError(name)
+            raise UnknownSecretError(f"This task was not given the secret {name}.")
         return self._values[name]
 
 

@@ -1,0 +1,48 @@
+"""Searches for `approve_when` patterns, within a limit on processor time.
+
+A pattern can backtrack for ever on text that a page or the model chose. Python's matcher holds the
+interpreter's lock, so a thread would not help, but it does heed signals on the main thread.
+"""
+
+import re
+import signal
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+_SEARCH_CPU_S = 0.5
+
+
+def first_match(patterns: Sequence[str], texts: Iterable[str]) -> str | None:
+    """The first pattern found in a text. One that runs out of time counts as found."""
+    forms = {form for text in texts if text for form in (text, _as_read(text))}
+    if not forms or not patterns:
+        return None
+    pattern = patterns[0]
+    try:
+        with _cpu_limit(_SEARCH_CPU_S):
+            for pattern in patterns:
+                if any(re.search(pattern, form) for form in forms):
+                    return pattern
+    except TimeoutError:
+        return pattern
+    return None
+
+
+def _as_read(text: str) -> str:
+    """As a person reads it: without soft hyphens and the like, and with plain single spaces."""
+    plain = unicodedata.normalize("NFKC", text)
+    return " ".join("".join(each for each in plain if unicodedata.category(each) != "Cf").split())
+
+
+@contextmanager
+def _cpu_limit(seconds: float) -> Iterator[None]:
+    def expire(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGVTALRM, expire)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
