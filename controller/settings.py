@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
@@ -11,6 +11,15 @@ def _split_on_commas(value: object) -> object:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return value
+
+
+def _url(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        if url.partition("://")[0] not in schemes or "://" not in url:
+            raise ValueError(f"must be a URL that starts with {schemes[0]}://")
+        return url
+
+    return AfterValidator(check)
 
 
 class Settings(BaseSettings):
@@ -22,8 +31,10 @@ class Settings(BaseSettings):
     """The operator's token. Without one, it is made and kept in the data folder's `admin-token`."""
 
     data_dir: Path = Path(".deskfleet")
-    database: str | None = None
-    broker: str | None = None
+    database: (
+        Annotated[str, _url("postgresql", "postgres", "postgresql+psycopg", "sqlite")] | None
+    ) = None
+    broker: Annotated[str, _url("amqp", "amqps")] | None = None
     files: str | None = None
     """`s3://bucket/prefix`, or a folder. The default is `files` in the data folder."""
     retention_days: float = Field(default=30, gt=0)

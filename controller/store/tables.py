@@ -189,6 +189,9 @@ attempts = Table(
     Column("reason", Text),
     Column("message", Text),
     flag("acted"),
+    # Ended by the controller, not by its pod.
+    flag("lost"),
+    # Retention has let its screenshots go.
     flag("trimmed"),
     Index("attempts_by_task", "task", "number", unique=True),
     Index("attempts_by_batch", "batch"),
@@ -258,6 +261,7 @@ approvals = Table(
     Column("screenshot", Text),
     Column("decision", Text),
     partial_index("approvals_open", "expires_at", where="decision IS NULL"),
+    partial_index("approvals_by_screenshot", "screenshot", where="screenshot IS NOT NULL"),
 )
 
 # What a person who took over has done with the mouse and keyboard, until the pod has done it too.

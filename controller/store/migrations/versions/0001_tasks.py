@@ -35,6 +35,9 @@ def upgrade() -> None:
         sa.Column("decision", sa.Text()),
         sa.PrimaryKeyConstraint("attempt", "ordinal"),
     )
+    op.create_index(
+        "approvals_by_screenshot", "approvals", ["screenshot"], **_where("screenshot IS NOT NULL")
+    )
     op.create_index("approvals_open", "approvals", ["expires_at"], **_where("decision IS NULL"))
     op.create_table(
         "attempts",
@@ -48,6 +51,7 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text()),
         sa.Column("message", sa.Text()),
         _defaulted("acted", sa.Boolean, "false"),
+        _defaulted("lost", sa.Boolean, "false"),
         _defaulted("trimmed", sa.Boolean, "false"),
         sa.PrimaryKeyConstraint("key"),
     )
@@ -272,4 +276,10 @@ def upgrade() -> None:
         _required("events", sa.JSON),
         _required("secret", sa.Text),
         sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index(
+        "tasks_queued",
+        "tasks",
+        ["batch", sa.text("priority DESC"), "key"],
+        **_where("status = 'queued'"),
     )

@@ -1,0 +1,63 @@
+"""Puts the routes together."""
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.types import ASGIApp
+
+from controller.api import batch_routes, fleet_routes, task_routes
+from controller.api.gate import Gate, refusal
+from controller.api.needs import Service
+from controller.api.pod_routes import PodRoutes
+from controller.errors import InvalidError, RefusalError
+from controller.metrics.export import scrape
+from controller.service import Controller
+from controller.store.database import StoreUnavailableError
+from controller.views.fleet import VERSION
+from deskfleet.api import Problem
+from deskfleet.explain import explain
+
+_open = APIRouter(tags=["health"])
+
+
+@_open.get("/healthz")
+async def is_alive() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+@_open.get("/readyz")
+async def is_ready(service: Service) -> dict[str, str]:
+    await service.database.read(lambda tx: tx.fact("pulse"))
+    return {"status": "ok"}
+
+
+@_open.get("/metrics", response_class=Response)
+async def get_metrics(service: Service) -> Response:
+    text = await service.database.read(scrape, service.rules)
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def build_app(controller: Controller, operator_token: str) -> ASGIApp:
+    # The framework's own documentation pages load scripts from elsewhere.
+    app = FastAPI(title="deskfleet", version=VERSION, docs_url=None, redoc_url=None)
+    app.state.controller = controller
+    app.include_router(_open)
+    # The gate checks tokens. This only tells /openapi.json so.
+    described = [Depends(HTTPBearer(auto_error=False))]
+    for module in (batch_routes, task_routes, fleet_routes):
+        app.include_router(
+            module.router, dependencies=described, responses={"4XX": {"model": Problem}}
+        )
+    for kind in (RefusalError, StoreUnavailableError, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+    return Gate(app, PodRoutes(controller), controller.database, operator_token)
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        # Each place starts with "body", "query" or "path".
+        found = [{**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors()]
+        error = InvalidError(explain(found, error.body))
+    status, body = refusal(error)
+    return Response(body, status, media_type="application/json")

@@ -1,0 +1,60 @@
+"""Every request passes here: its token and size are judged before its body is read."""
+
+import hmac
+from urllib.parse import quote, unquote
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from controller import access
+from controller.api.wire import bearer_token, header, read_body, refuse_past, respond
+from controller.errors import InvalidError, RefusalError, UnauthorizedError
+from controller.store.database import Database, StoreUnavailableError
+from deskfleet import limits
+from deskfleet.api import Problem
+
+
+class Gate:
+    def __init__(self, public: ASGIApp, pods: ASGIApp, database: Database, token: str) -> None:
+        self._public = public
+        self._pods = pods
+        self._database = database
+        self._operator_token = token.encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            if scope["path"].startswith("/pod/"):
+                await self._pods(scope, receive, send)
+            elif scope["path"].startswith("/v1/"):
+                await self._admit(scope, receive, send)
+            else:
+                await self._public(scope, receive, send)
+        except (RefusalError, StoreUnavailableError) as error:
+            await respond(send, *refusal(error))
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
+        caller = await self._identify(bearer_token(scope))
+        refuse_past(int(header(scope, b"content-length") or 0), limits.REQUEST_BYTES)
+        if b"%00" in scope["raw_path"] + scope["query_string"]:
+            raise InvalidError("The address holds a NUL character.")
+        unread = [{"type": "http.request", "body": await read_body(receive)}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        # A name may hold a slash, so each segment stays encoded until its route has matched.
+        segments = scope["raw_path"].decode(errors="replace").split("/")
+        path = "/".join(quote(unquote(segment), safe="") for segment in segments)
+        await self._public({**scope, "path": path, "caller": caller}, replay, send)
+
+    async def _identify(self, token: str) -> access.Caller:
+        if hmac.compare_digest(token.encode("latin-1"), self._operator_token):
+            return access.OPERATOR
+        if token and (caller := await self._database.read(access.find_caller, token)):
+            return caller
+        raise UnauthorizedError("Send a valid token as 'Authorization: Bearer TOKEN'.")
+
+
+def refusal(error: Exception) -> tuple[int, bytes]:
+    status = error.status if isinstance(error, RefusalError) else 503
+    text = str(error).encode(errors="replace").decode()
+    return status, Problem(detail=text).model_dump_json().encode()

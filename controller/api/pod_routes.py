@@ -1,0 +1,179 @@
+"""The routes under /pod (see `deskfleet.protocol`).
+
+Nearly all of a fleet's requests come here, so they skip the web framework.
+"""
+
+import hmac
+import re
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+
+import structlog
+from pydantic import BaseModel, ValidationError
+from starlette.types import Receive, Scope, Send
+
+from controller.access import attempt_token
+from controller.api.wire import bearer_token, read_body, respond
+from controller.dispatch.queues import OwnQueue
+from controller.errors import InvalidError, NotFoundError, UnauthorizedError
+from controller.pods import PodState
+from controller.service import Controller
+from controller.store.coalescing import Coalescer
+from controller.store.files import digest_of
+from controller.store.news import DEMAND, heard_within
+from controller.store.transaction import Transaction
+from controller.views.records import require_file_of
+from controller.work import approvals, claims, endings, presence, renewals, reports, rows, takeover
+from deskfleet import limits, protocol
+from deskfleet.explain import explain
+from deskfleet.record import Question
+
+log = structlog.get_logger()
+
+Answer = BaseModel | bytes | None
+_ATTEMPT_PATH = re.compile(r"/pod/attempts/([0-9]{1,18})/([a-z]+)(?:/([0-9a-f]{64}))?")
+_LONGEST_HOLD_S = 30
+
+
+class PodRoutes:
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+        self._database = database = controller.database
+        self._rules = rules = controller.rules
+        self._note_presence = Coalescer(database, presence.note_presence)
+        self._store_report: Coalescer[tuple[int, protocol.Report], None] = Coalescer(
+            database, lambda tx, items: reports.store(tx, rules, items)
+        )
+        self._renew_lease: Coalescer[tuple[int, protocol.Renewal], protocol.Directives] = Coalescer(
+            database, lambda tx, items: renewals.renew(tx, rules.lease_s, items), rules.lease_s / 48
+        )
+        # The attempts whose renewals are held here: they had a lease a moment ago.
+        self._held: set[int] = set()
+        self.of_pod: dict[tuple[str, str], Callable[[str, bytes], Awaitable[Answer]]] = {
+            ("POST", "/pod/wait"): self._wait,
+            ("POST", "/pod/claim"): self._claim,
+            ("POST", "/pod/exit"): self._exit,
+        }
+        self.of_attempt: dict[tuple[str, str], Callable[[int, bytes], Awaitable[Answer]]] = {
+            ("POST", "renew"): self._renew,
+            ("POST", "permit"): self._permit,
+            ("POST", "report"): self._report,
+            ("POST", "ask"): self._ask,
+            ("POST", "finish"): self._finish,
+            ("PUT", "frame"): self._put_frame,
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            answer = await self._route(scope, receive)
+        except ValidationError as error:
+            raise InvalidError(explain(error.errors())) from None
+        if isinstance(answer, bytes):
+            await respond(send, 200, answer, b"application/octet-stream")
+        else:
+            await respond(send, 200, answer.model_dump_json().encode() if answer else b"{}")
+
+    async def _route(self, scope: Scope, receive: Receive) -> Answer:
+        method, token = scope["method"], bearer_token(scope)
+        if found := _ATTEMPT_PATH.fullmatch(scope["path"]):
+            attempt, name, digest = int(found[1]), found[2], found[3]
+            expected = attempt_token(self._rules.fleet_key, attempt)
+            if not hmac.compare_digest(token.encode(), expected.encode()):
+                raise UnauthorizedError("This needs the attempt's own token.")
+            if (method, name) == ("GET", "files") and digest:
+                return await self._get_file(attempt, digest)
+            if (method, name) == ("PUT", "files") and digest:
+                content = await read_body(receive, limits.FILE_BYTES)
+                return await self._put_file(attempt, digest, content)
+            if for_attempt := self.of_attempt.get((method, name)):
+                return await for_attempt(attempt, await read_body(receive))
+        elif for_pod := self.of_pod.get((method, scope["path"])):
+            pod = await self._database.read(presence.pod_with_token, token)
+            if pod is None:
+                raise UnauthorizedError("This needs the token of a registered pod.")
+            return await for_pod(pod, await read_body(receive))
+        raise NotFoundError("There is no such route.")
+
+    async def _wait(self, pod: str, body: bytes) -> Answer:
+        said = protocol.Presence.model_validate_json(body)
+        queue, news = self._controller.queue, self._database.news
+        with news.listening(("pod", pod)) as wake, ExitStack() as stack:
+            state = await self._note_presence((pod, said.ready))
+            if state == PodState.RETIRED:
+                return protocol.Offer(queue=queue.name, retire=True)
+            seat = None
+            if state == PodState.IDLE and isinstance(queue, OwnQueue):
+                seat = stack.enter_context(queue.seated(pod, wake))
+                news.announce(DEMAND)
+            await heard_within(wake, self._hold(said.hold_s))
+            return protocol.Offer(queue=queue.name, address=seat.address if seat else None)
+
+    async def _claim(self, pod: str, body: bytes) -> Answer:
+        task = protocol.Address.model_validate_json(body).task
+        draining = self._controller.draining
+        answer = await self._database.write(claims.claim, self._rules, pod, task, draining=draining)
+        if claim := answer.claim:
+            log.info(
+                "claimed", batch=claim.batch, task=claim.task.id, attempt=claim.number, pod=pod
+            )
+        return answer
+
+    async def _exit(self, pod: str, body: bytes) -> None:
+        failure = protocol.Exit.model_validate_json(body).failure
+        await self._database.write(presence.note_exit, self._rules, pod, failure)
+
+    async def _renew(self, attempt: int, body: bytes) -> Answer:
+        renewal = protocol.Renewal.model_validate_json(body)
+        deadline = time.monotonic() + self._hold(renewal.hold_s)
+        with self._database.news.listening(("attempt", attempt)) as wake:
+            directives = await self._renew_lease((attempt, renewal))
+            self._held.add(attempt)
+            try:
+                while (
+                    directives.version == renewal.version
+                    and not self._database.news.closing
+                    and await heard_within(wake, deadline - time.monotonic())
+                ):
+                    read = renewals.current_directives
+                    directives = await self._database.read(read, attempt, renewal)
+            finally:
+                self._held.discard(attempt)
+        return directives
+
+    async def _permit(self, attempt: int, body: bytes) -> Answer:
+        request = protocol.PermitRequest.model_validate_json(body)
+        if request.report is not None:
+            await self._store_report((attempt, request.report))
+        return await self._controller.desk.request(attempt, request)
+
+    async def _report(self, attempt: int, body: bytes) -> None:
+        await self._store_report((attempt, protocol.Report.model_validate_json(body)))
+
+    async def _ask(self, attempt: int, body: bytes) -> None:
+        await self._database.write(approvals.ask, attempt, Question.model_validate_json(body))
+
+    async def _finish(self, attempt: int, body: bytes) -> None:
+        ending = protocol.Ending.model_validate_json(body)
+        await self._database.write(endings.finish, self._rules, attempt, ending)
+
+    async def _put_frame(self, attempt: int, body: bytes) -> None:
+        await self._database.write(takeover.store_frame, attempt, body)
+
+    async def _put_file(self, attempt: int, digest: str, content: bytes) -> None:
+        if attempt not in self._held:
+            await self._database.read(renewals.require_lease, attempt)
+        if digest_of(content) != digest:
+            raise InvalidError("The content does not match its digest.")
+        await self._controller.files.put(digest, content)
+
+    async def _get_file(self, attempt: int, digest: str) -> bytes:
+        def require_own(tx: Transaction) -> None:
+            lease = renewals.require_lease(tx, attempt)
+            require_file_of(tx, rows.task_by_key(tx, lease.task), digest)
+
+        await self._database.read(require_own)
+        return await self._controller.files.get(digest)
+
+    def _hold(self, asked_s: float) -> float:
+        return max(0, min(asked_s, self._rules.lease_s / 3, _LONGEST_HOLD_S))

@@ -1,0 +1,1 @@
+"""Hands the addresses of tasks to idle pods, through RabbitMQ or directly."""

@@ -1,0 +1,47 @@
+"""Deletes old screenshots. The ledger, the steps and each task's last screen stay."""
+
+from sqlalchemy import select, update
+
+from controller.store.database import Database
+from controller.store.files import Files
+from controller.store.tables import approvals, attempts, kept_files, steps
+from controller.store.transaction import Transaction
+
+_ATTEMPTS_AT_ONCE = 50
+_SHOWING = (steps, approvals)
+
+
+async def delete_old_screenshots(database: Database, files: Files, days: float) -> None:
+    while True:
+        old, unused, cutoff = await database.read(_find_old, days)
+        if not old:
+            return
+        # Files go first, so that a crash here leaves work to redo and not files to leak.
+        for digest in unused:
+            await files.delete_if_older(digest, cutoff)
+        await database.write(_forget_screenshots, old)
+
+
+def _find_old(tx: Transaction, days: float) -> tuple[list[int], set[str], float]:
+    """Some old attempts, and the screenshots that nothing but they show."""
+    cutoff = tx.now - days * 86400
+    untrimmed = select(attempts.c.key).where(attempts.c.ended_at < cutoff, ~attempts.c.trimmed)
+    old = list(tx.run(untrimmed.limit(_ATTEMPTS_AT_ONCE)).scalars())
+    unused: set[str] = set()
+    for table in _SHOWING:
+        digest = table.c.screenshot
+        query = select(digest).distinct().where(table.c.attempt.in_(old), digest.is_not(None))
+        query = query.where(~select(kept_files).where(kept_files.c.digest == digest).exists())
+        for other in (shown.alias() for shown in _SHOWING):
+            elsewhere = select(other).where(
+                other.c.screenshot == digest, other.c.attempt.not_in(old)
+            )
+            query = query.where(~elsewhere.exists())
+        unused.update(tx.run(query).scalars())
+    return old, unused, cutoff
+
+
+def _forget_screenshots(tx: Transaction, old: list[int]) -> None:
+    for table in _SHOWING:
+        tx.run(update(table).where(table.c.attempt.in_(old)).values(screenshot=None))
+    tx.run(update(attempts).where(attempts.c.key.in_(old)).values(trimmed=True))

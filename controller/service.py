@@ -1,0 +1,147 @@
+"""One running controller: its parts, and the chores that it repeats."""
+
+import asyncio
+import hashlib
+import secrets
+import socket
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from controller import retention
+from controller.access import DEFAULT_PROJECT
+from controller.dispatch.offering import choose_offers
+from controller.dispatch.queues import OwnQueue, Queue, QueueUnavailableError
+from controller.duties import give_up_duties, take_duty
+from controller.permits.desk import PermitDesk
+from controller.pool import keep_pool
+from controller.provisions import Provisions
+from controller.settings import Settings
+from controller.store.database import Database, StoreUnavailableError
+from controller.store.files import Files
+from controller.store.news import DEMAND, heard_within
+from controller.store.tables import projects
+from controller.store.transaction import Transaction
+from controller.webhooks.outbox import DELIVERIES
+from controller.webhooks.sending import send_due
+from controller.work import expiry, renewals
+from controller.work.rules import Rules
+
+log = structlog.get_logger()
+
+_RETENTION_EVERY_S = 3600
+
+
+class Controller:
+    def __init__(
+        self, settings: Settings, database: Database, files: Files, provisions: Provisions
+    ) -> None:
+        self.settings = settings
+        self.database = database
+        self.files = files
+        self.id = f"{socket.gethostname()}-{secrets.token_hex(3)}"
+        self.draining = False
+        with database.writing() as tx:
+            identity = _found_fleet(tx)
+        self.rules = Rules(
+            provisions,
+            identity["key"],
+            settings.lease_s,
+            settings.max_losses,
+            settings.only_batch,
+            settings.cost_labels,
+        )
+        self.queue = _open_queue(settings, identity["id"])
+        self.desk = PermitDesk(database, provisions.models)
+        self._versions: dict[int, int] = {}
+
+    async def run(self, url: str) -> None:
+        """Work until cancelled. `url` is where pods find this controller."""
+        write, rules = self.database.write, self.rules
+        try:
+            async with asyncio.TaskGroup() as chores:
+                for chore in (
+                    self.desk.run(),
+                    self._keep_pool(url),
+                    self._repeat(self._dispatch, 0.5, DEMAND),
+                    self._repeat(self.queue.maintain, 2),
+                    self._repeat(
+                        partial(write, expiry.expire, rules), expiry.tick_s(rules.lease_s)
+                    ),
+                    self._repeat(self._relay_signals, 0.25),
+                    self._repeat(partial(send_due, self.database), 1, DELIVERIES),
+                    self._repeat(self._retain, _RETENTION_EVERY_S),
+                ):
+                    chores.create_task(chore)
+        finally:
+            await self.queue.close()
+            with suppress(StoreUnavailableError):
+                await write(give_up_duties, self.id)
+
+    async def _keep_pool(self, url: str) -> None:
+        with self.database.news.listening(DEMAND) as wake:
+            models, settings = self.rules.models, self.settings
+            await keep_pool(
+                self.database, models, settings, self.id, url, wake, lambda: self.draining
+            )
+
+    async def _dispatch(self) -> None:
+        if self.draining or self.queue.problem:
+            return
+        if addresses := await self.database.write(choose_offers, self.rules, self.queue):
+            await self.queue.publish(addresses)
+
+    async def _relay_signals(self) -> None:
+        """Wake the pods held here whose news was written through another controller."""
+        before, self._versions = self._versions, await self.database.read(renewals.versions)
+        changed = self._versions.items() - before.items()
+        self.database.news.announce(*(("attempt", attempt) for attempt, _ in changed))
+
+    async def _retain(self) -> None:
+        if await self.database.write(take_duty, "retention", self.id, _RETENTION_EVERY_S):
+            days = self.settings.retention_days
+            await retention.delete_old_screenshots(self.database, self.files, days)
+
+    async def _repeat(
+        self, chore: Callable[[], Awaitable[object]], every_s: float, topic: Hashable = None
+    ) -> None:
+        """Do a chore on a timer and on news. It outlives every fault, and logs each one once."""
+        last_problem = None
+        with self.database.news.listening(topic) as wake:
+            while True:
+                try:
+                    await chore()
+                    last_problem = None
+                except (StoreUnavailableError, QueueUnavailableError) as error:
+                    if str(error) != last_problem:
+                        log.warning("waiting for a service", cause=str(error))
+                    last_problem = str(error)
+                except Exception:
+                    log.exception("a chore failed")
+                # News that comes in a burst is handled in one go.
+                await asyncio.sleep(0.02)
+                await heard_within(wake, every_s)
+
+
+def _found_fleet(tx: Transaction) -> dict[str, str]:
+    """The fleet's name on the broker and its signing key, made by its first controller."""
+    identity: dict[str, str] | None = tx.fact("identity")
+    if identity is None:
+        identity = {"id": secrets.token_hex(4), "key": secrets.token_hex(32)}
+        tx.set_fact("identity", identity)
+        tx.upsert(projects, [{"name": DEFAULT_PROJECT}])
+    return identity
+
+
+def _open_queue(settings: Settings, fleet_id: str) -> Queue:
+    if settings.broker is None:
+        return OwnQueue()
+    from controller.dispatch.rabbitmq import RabbitQueue
+
+    # Fleets that share a broker, and runs that share a store, must not take each other's work.
+    name = f"deskfleet.{fleet_id}"
+    if settings.only_batch:
+        name += "." + hashlib.sha256(settings.only_batch.encode()).hexdigest()[:8]
+    return RabbitQueue(settings.broker, name)

@@ -1,0 +1,1 @@
+"""Reads the store into the types of the public API."""

@@ -1,0 +1,87 @@
+"""Results, one at a time and by the page. No page costs more for lying deep in a large batch."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Row, exists, select
+
+from controller.store.tables import batches, leases, task_labels, tasks
+from controller.store.transaction import Transaction
+from deskfleet.api import ResultPage
+from deskfleet.result import TOKEN_KINDS, Reason, Result, Status
+
+# A running attempt's steps are on its lease until it ends.
+RESULTS = (
+    select(tasks, batches.c.name.label("batch_name"), leases.c.steps.label("running_steps"))
+    .join(batches, batches.c.key == tasks.c.batch)
+    .outerjoin(leases, leases.c.task == tasks.c.key)
+)
+
+
+def read_result(row: Row[Any]) -> Result:
+    spec, outcome = json.loads(row.spec), json.loads(row.outcome or "{}")
+    return Result.model_validate(
+        row._asdict()
+        | {
+            "batch": row.batch_name,
+            "steps": row.steps + (row.running_steps or 0),
+            "tokens": {kind: getattr(row, f"{kind}_tokens") for kind in TOKEN_KINDS},
+            "answer": outcome.get("answer"),
+            "output": outcome.get("output"),
+            "labels": spec.get("labels", {}),
+            "row": spec.get("row", {}),
+        }
+    )
+
+
+def result_of(tx: Transaction, task: Row[Any]) -> Result:
+    return read_result(tx.run(RESULTS.where(tasks.c.key == task.key)).one())
+
+
+def list_results(
+    tx: Transaction,
+    batch: Row[Any],
+    *,
+    status: Status | None = None,
+    reason: Reason | None = None,
+    labels: Mapping[str, str] | None = None,
+    after: int = 0,
+    limit: int = 100,
+) -> ResultPage:
+    query = RESULTS.where(tasks.c.batch == batch.key, tasks.c.key > after)
+    if status is not None:
+        query = query.where(tasks.c.status == status.value)
+    if reason is not None:
+        query = query.where(tasks.c.reason == reason.value)
+    for name, value in (labels or {}).items():
+        label = task_labels.alias()
+        query = query.where(
+            exists().where(
+                label.c.task == tasks.c.key, label.c.name == name, label.c.value == value
+            )
+        )
+    found = tx.all(query.order_by(tasks.c.key).limit(limit + 1))
+    more = len(found) > limit
+    return ResultPage(results=_results(found[:limit]), next=found[limit - 1].key if more else None)
+
+
+def finished_after(
+    tx: Transaction, batch: Row[Any], after: int, limit: int
+) -> tuple[list[Result], int, bool]:
+    """Results in the order they came, the cursor for later ones, and whether more are ready."""
+    query = RESULTS.where(tasks.c.batch == batch.key, tasks.c.finish > after)
+    found = tx.all(query.order_by(tasks.c.finish).limit(limit + 1))
+    page = found[:limit]
+    return _results(page), page[-1].finish if page else after, len(found) > limit
+
+
+def list_running(tx: Transaction, project: str, limit: int) -> ResultPage:
+    running = select(leases.c.task).where(leases.c.project == project)
+    first = running.order_by(leases.c.attempt).limit(limit).correlate(None)
+    query = RESULTS.where(tasks.c.key.in_(first)).order_by(leases.c.attempt)
+    return ResultPage(results=_results(tx.all(query)))
+
+
+def _results(found: Sequence[Row[Any]]) -> list[Result]:
+    return [read_result(row) for row in found]

@@ -1,0 +1,84 @@
+"""Sends waiting messages, signed as the Standard Webhooks specification says."""
+
+import asyncio
+import base64
+import hashlib
+import hmac
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import aiohttp
+import structlog
+from sqlalchemy import Row, bindparam, delete, select, update
+
+from controller.metrics import record
+from controller.store.database import Database
+from controller.store.tables import deliveries, webhooks
+from controller.store.transaction import Transaction
+from controller.webhooks.outbox import SECRET_PREFIX
+
+log = structlog.get_logger()
+
+_RETRY_AFTER_S = (1, 5, 30, 120, 600, 1800, 3600, 4 * 3600, 8 * 3600, 12 * 3600)
+_TIMEOUT_S = 10
+_AT_ONCE = 50
+_DUE = (
+    select(deliveries, webhooks.c.url, webhooks.c.secret)
+    .join(webhooks, webhooks.c.key == deliveries.c.webhook)
+    .where(deliveries.c.due_at <= bindparam("now"))
+    .order_by(deliveries.c.due_at)
+    .limit(_AT_ONCE)
+)
+_CHANGE = update(deliveries).where(deliveries.c.id == bindparam("this"))
+_DROP = delete(deliveries).where(deliveries.c.id == bindparam("this"))
+
+
+async def send_due(database: Database) -> None:
+    while due := await database.write(_take_due):
+        timeout = aiohttp.ClientTimeout(total=_TIMEOUT_S)
+        async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as session:
+            arrived = await asyncio.gather(*(_send(session, message) for message in due))
+        await database.write(_note_outcomes, list(zip(due, arrived, strict=True)))
+
+
+def _take_due(tx: Transaction) -> Sequence[Row[Any]]:
+    """Put off meanwhile, so that another controller sends them only if this one dies."""
+    due = tx.all(_DUE, {"now": tx.now})
+    tx.run_many(_CHANGE, [{"this": m.id, "due_at": tx.now + 3 * _TIMEOUT_S} for m in due])
+    return due
+
+
+async def _send(session: aiohttp.ClientSession, message: Row[Any]) -> bool:
+    timestamp = str(int(time.time()))
+    key = base64.b64decode(message.secret.removeprefix(SECRET_PREFIX))
+    signed = hmac.digest(key, f"{message.id}.{timestamp}.{message.body}".encode(), hashlib.sha256)
+    headers = {
+        "content-type": "application/json",
+        "webhook-id": message.id,
+        "webhook-timestamp": timestamp,
+        "webhook-signature": "v1," + base64.b64encode(signed).decode(),
+    }
+    try:
+        async with session.post(
+            message.url, data=message.body, headers=headers, allow_redirects=False
+        ) as response:
+            if 200 <= response.status < 300:
+                return True
+            cause = f"status {response.status}"
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        # The URL may hold a key, so only the kind of error is logged.
+        cause = type(error).__name__
+    log.warning("webhook not delivered", webhook=message.webhook, cause=cause, tries=message.tries)
+    return False
+
+
+def _note_outcomes(tx: Transaction, outcomes: Sequence[tuple[Row[Any], bool]]) -> None:
+    for message, arrived in outcomes:
+        if not arrived:
+            record.error(tx, "webhook.not_delivered")
+        if arrived or message.tries >= len(_RETRY_AFTER_S):
+            tx.run(_DROP, {"this": message.id})
+        else:
+            due_at = tx.now + _RETRY_AFTER_S[message.tries]
+            tx.run(_CHANGE, {"this": message.id, "due_at": due_at, "tries": message.tries + 1})

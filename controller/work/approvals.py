@@ -1,0 +1,82 @@
+"""Questions that a task puts to a person, and their decisions. Silence is a denial."""
+
+from typing import Any
+
+from sqlalchemy import Row, select, update
+
+from controller.errors import ConflictError
+from controller.store.tables import approvals, leases
+from controller.store.transaction import Transaction
+from controller.views.approvals import read_approval
+from controller.views.times import moment
+from controller.webhooks import outbox
+from controller.work import renewals, rows
+from deskfleet.api import Approval, Verdict
+from deskfleet.record import Decision, Question
+from deskfleet.result import Status
+
+_OPEN = select(approvals).where(approvals.c.decision.is_(None))
+
+
+def ask(tx: Transaction, attempt: int, question: Question) -> None:
+    lease = renewals.require_lease(tx, attempt)
+    if question.index < lease.questions:
+        return
+    task = rows.task_by_key(tx, lease.task)
+    row = {
+        "attempt": attempt,
+        "ordinal": question.index,
+        "asked_at": tx.now,
+        "expires_at": tx.now + rows.spec_of(task).approval_timeout_s,
+        "body": question.model_dump_json(exclude={"screenshot"}),
+        "screenshot": question.screenshot,
+    }
+    tx.upsert(approvals, [row])
+    tx.run(update(leases).where(leases.c.attempt == attempt), {"questions": question.index + 1})
+    show_whether_waiting(tx, attempt)
+    outbox.approval_waiting(tx, lease.project, read_approval(tx, attempt, question.index))
+
+
+def decide(tx: Transaction, task: Row[Any], seen: Verdict, decision: Decision) -> Approval:
+    lease = rows.lease_of(tx, task)
+    waiting = open_question(tx, lease.attempt) if lease else None
+    if lease is None or waiting is None:
+        raise ConflictError(f"Task {task.id!r} is not waiting for a decision.")
+    if seen.index not in (None, waiting.ordinal) or seen.attempt not in (None, task.attempts):
+        raise ConflictError(f"Task {task.id!r} now asks something else; look at it again.")
+    if lease.taken_over_until is not None:
+        raise ConflictError(f"Task {task.id!r} is taken over; hand it back instead.")
+    if waiting.expires_at < tx.now:
+        raise ConflictError(f"The time to answer task {task.id!r} has run out.")
+    close_question(tx, waiting, decision)
+    return read_approval(tx, lease.attempt, waiting.ordinal)
+
+
+def expire(tx: Transaction) -> None:
+    overdue = _OPEN.join(leases, leases.c.attempt == approvals.c.attempt).where(
+        approvals.c.expires_at < tx.now, leases.c.taken_over_until.is_(None)
+    )
+    for question in tx.all(overdue):
+        close_question(tx, question, Decision(verdict="expired"))
+
+
+def open_question(tx: Transaction, attempt: int) -> Row[Any] | None:
+    return tx.first(_OPEN.where(approvals.c.attempt == attempt).order_by(approvals.c.ordinal))
+
+
+def close_question(tx: Transaction, question: Row[Any], decision: Decision) -> None:
+    dated = decision.model_copy(update={"at": moment(tx.now)})
+    tx.run(
+        update(approvals)
+        .where(approvals.c.attempt == question.attempt, approvals.c.ordinal == question.ordinal)
+        .values(decision=dated.model_dump_json())
+    )
+    renewals.signal(tx, leases.c.attempt == question.attempt)
+    show_whether_waiting(tx, question.attempt)
+
+
+def show_whether_waiting(tx: Transaction, attempt: int) -> None:
+    lease = renewals.require_lease(tx, attempt)
+    waits = lease.taken_over_until is not None or open_question(tx, attempt) is not None
+    task = rows.task_by_key(tx, lease.task)
+    rows.change_task(tx, task, Status.WAITING if waits else Status.RUNNING)

@@ -1,0 +1,120 @@
+"""Ends attempts, and gives each task its one final result."""
+
+from typing import Any
+
+from sqlalchemy import Row, bindparam, delete, select, update
+
+from controller import holds
+from controller.errors import LeaseLostError
+from controller.metrics import record
+from controller.permits import ledger
+from controller.pods import PodState
+from controller.store.news import DEMAND
+from controller.store.tables import approvals, attempts, frames, inputs, leases, pods, steps
+from controller.store.transaction import Transaction
+from controller.views.times import moment
+from controller.webhooks import outbox
+from controller.work import fate, reports, rows
+from controller.work.rules import Rules
+from controller.work.submission import keep_files
+from deskfleet.protocol import Ending
+from deskfleet.record import Decision
+from deskfleet.result import Reason, Status
+
+_MESSAGE_CHARS = 4000
+_THIS = bindparam("this")
+_CLOSE_ATTEMPT = update(attempts).where(attempts.c.key == _THIS).returning(attempts.c.pod)
+_RETIRE_POD = update(pods).where(pods.c.name == _THIS).values(state=PodState.RETIRED.value)
+_DROP = [delete(table).where(table.c.attempt == _THIS) for table in (leases, frames, inputs)]
+_LAST_SCREEN = (
+    select(steps.c.screenshot)
+    .where(steps.c.attempt == _THIS, steps.c.screenshot.is_not(None))
+    .order_by(steps.c.ordinal.desc())
+    .limit(1)
+)
+
+
+def finish(tx: Transaction, rules: Rules, attempt: int, ending: Ending) -> None:
+    """The pod's own account of how its attempt ended. A repeat changes nothing."""
+    if ending.report is not None:
+        reports.store(tx, rules, [(attempt, ending.report)])
+    if lease := rows.leases_by_attempt(tx, [attempt]).get(attempt):
+        _end(tx, rules, lease, ending, lost=False)
+    elif tx.run(select(attempts.c.lost).where(attempts.c.key == attempt)).scalar() is not False:
+        raise LeaseLostError
+
+
+def lose(tx: Transaction, rules: Rules, lease: Row[Any], cause: str) -> None:
+    """End an attempt whose pod is gone. From here on its token opens nothing."""
+    advice = " It had acted: look at its last action and screen before a retry."
+    message = cause + (advice if lease.acted else "")
+    record.error(tx, "pod.lost")
+    _end(tx, rules, lease, Ending(reason=Reason.POD_FAILED, message=message), lost=True)
+
+
+def _end(tx: Transaction, rules: Rules, lease: Row[Any], ending: Ending, *, lost: bool) -> None:
+    ledger.abandon_permits(tx, lease)
+    task = rows.task_by_key(tx, lease.task)
+    retries = rows.spec_of(task).retries
+    standing = fate.Standing(lease.acted, lease.stop, task.losses, task.repeats, retries)
+    outcome = fate.decide(ending.reason, standing, rules.max_losses)
+    message = ending.reason and _sentence(ending.message or f"It ended as {ending.reason}.")
+    _close_attempt(tx, lease, reason=outcome.reason or ending.reason, message=message, lost=lost)
+
+    last_screen = ending.screenshot or tx.run(_LAST_SCREEN, {"this": lease.attempt}).scalar()
+    columns = {
+        "steps": task.steps + lease.steps,
+        "duration_s": task.duration_s + max(0, tx.now - lease.started_at),
+        "losses": outcome.losses,
+        "repeats": outcome.repeats,
+        "screenshot": last_screen or task.screenshot,
+    }
+    kept = [file.digest for file in ending.files] + ([last_screen] if last_screen else [])
+    keep_files(tx, lease.project, kept)
+    if outcome.status == Status.QUEUED:
+        rows.change_task(tx, task, Status.QUEUED, queued_at=tx.now, **columns)
+        return
+    columns["verified"] = ending.verified and outcome.status == Status.SUCCEEDED
+    columns["outcome"] = ending.model_dump_json(include={"answer", "output", "files"})
+    conclude(tx, rules, task, outcome.status, outcome.reason, message, **columns)
+
+
+def conclude(
+    tx: Transaction,
+    rules: Rules,
+    task: Row[Any],
+    status: Status,
+    reason: Reason | None,
+    message: str | None,
+    **columns: Any,
+) -> None:
+    """Give a task its final result."""
+    batch = rows.batch_by_key(tx, task.batch)
+    final = {"reason": reason, "message": message, "finished_at": tx.now}
+    rows.change_task(tx, task, status, finish=batch.finishes + 1, **final, **columns)
+    task = rows.task_by_key(tx, task.key)
+    holds.note_result(tx, task, reason)
+    record.task_finished(tx, task, batch.project, rules.cost_labels_of(task))
+    outbox.tasks_finished(tx, rules, batch)
+    tx.news.add(DEMAND)
+
+
+def _close_attempt(tx: Transaction, lease: Row[Any], **columns: Any) -> None:
+    this = {"this": lease.attempt}
+    pod = tx.run(_CLOSE_ATTEMPT, this | {"ended_at": tx.now} | columns).scalar_one()
+    tx.run(_RETIRE_POD, {"this": pod})
+    for statement in _DROP:
+        tx.run(statement, this)
+    if lease.questions:
+        unanswered = Decision(verdict="expired", note="The attempt ended.", at=moment(tx.now))
+        tx.run(
+            update(approvals)
+            .where(approvals.c.attempt == lease.attempt, approvals.c.decision.is_(None))
+            .values(decision=unanswered.model_dump_json())
+        )
+    tx.news.update([DEMAND, ("attempt", lease.attempt)])
+
+
+def _sentence(text: str) -> str:
+    # PostgreSQL stores no NUL, and this text may quote a command's output.
+    return text[:_MESSAGE_CHARS].replace("\0", "\ufffd")

@@ -1,0 +1,88 @@
+"""Finds the rows of batches, tasks and leases, and keeps a batch's counts true."""
+
+import json
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Executable, Row, bindparam, select, update
+
+from controller.errors import NotFoundError
+from controller.store.tables import batches, leases, tasks
+from controller.store.transaction import Transaction
+from deskfleet.result import Status
+from deskfleet.task import Task
+
+_BATCH_BY_NAME = select(batches).where(
+    batches.c.project == bindparam("project"), batches.c.name == bindparam("name")
+)
+_BATCH = select(batches).where(batches.c.key == bindparam("key"))
+_TASK_BY_ID = select(tasks).where(
+    tasks.c.batch == bindparam("batch"), tasks.c.id == bindparam("id")
+)
+_TASK = select(tasks).where(tasks.c.key == bindparam("key"))
+_CHANGE_TASK = update(tasks).where(tasks.c.key == bindparam("task_key"))
+_LEASES = select(leases).where(leases.c.attempt.in_(bindparam("attempts", expanding=True)))
+_LEASE_OF_TASK = select(leases).where(leases.c.task == bindparam("task"))
+
+
+def batch_named(tx: Transaction, project: str, name: str) -> Row[Any] | None:
+    return tx.first(_BATCH_BY_NAME, {"project": project, "name": name})
+
+
+def find_batch(tx: Transaction, project: str, name: str) -> Row[Any]:
+    batch = batch_named(tx, project, name)
+    if batch is None:
+        raise NotFoundError(f"There is no batch {name!r}.")
+    return batch
+
+
+def find_task(tx: Transaction, batch: Row[Any], task_id: str) -> Row[Any]:
+    task = tx.first(_TASK_BY_ID, {"batch": batch.key, "id": task_id})
+    if task is None:
+        raise NotFoundError(f"Batch {batch.name!r} has no task {task_id!r}.")
+    return task
+
+
+def batch_by_key(tx: Transaction, key: int) -> Row[Any]:
+    return tx.run(_BATCH, {"key": key}).one()
+
+
+def task_by_key(tx: Transaction, key: int) -> Row[Any]:
+    return tx.run(_TASK, {"key": key}).one()
+
+
+def leases_by_attempt(tx: Transaction, attempts: Iterable[int]) -> dict[int, Row[Any]]:
+    return {row.attempt: row for row in tx.all(_LEASES, {"attempts": list(set(attempts))})}
+
+
+def lease_of(tx: Transaction, task: Row[Any]) -> Row[Any] | None:
+    return tx.first(_LEASE_OF_TASK, {"task": task.key})
+
+
+def spec_of(task: Row[Any]) -> Task:
+    # The model is stored apart, so that a later default cannot change a queued task.
+    return Task.model_validate(json.loads(task.spec) | {"model": task.model})
+
+
+def change_task(tx: Transaction, task: Row[Any], status: Status, **columns: Any) -> None:
+    tx.run(_CHANGE_TASK, {"task_key": task.key, "status": status.value, **columns})
+    recount(tx, task.batch, Status(task.status), status)
+
+
+def recount(tx: Transaction, batch: int, old: Status | None, new: Status, count: int = 1) -> None:
+    """Every change of a task's status goes through here."""
+    if count and old != new:
+        tx.run(_recount(old, new), {"batch": batch, "count": count})
+        tx.news.add(("batch", batch))
+
+
+@cache
+def _recount(old: Status | None, new: Status) -> Executable:
+    count = bindparam("count", type_=batches.c.queued.type)
+    changes = {new.value: batches.c[new.value] + count}
+    if old is not None:
+        changes[old.value] = batches.c[old.value] - count
+    if new.is_final:
+        changes["finishes"] = batches.c.finishes + count
+    return update(batches).where(batches.c.key == bindparam("batch")).values(changes)

@@ -1,0 +1,30 @@
+"""The fleet's fixed terms, which the decisions about tasks go by."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Row
+
+from controller.provisions import Provisions
+from deskfleet.models import ModelSpec
+
+
+@dataclass(frozen=True)
+class Rules:
+    provisions: Provisions
+    fleet_key: str
+    """Signs attempt tokens. It is made once and kept in the store."""
+    lease_s: float = 24
+    max_losses: int = 3
+    only_batch: str | None = None
+    cost_labels: Sequence[str] = ()
+
+    @property
+    def models(self) -> dict[str, ModelSpec]:
+        return self.provisions.models
+
+    def cost_labels_of(self, task: Row[Any]) -> dict[str, str]:
+        labels = json.loads(task.spec).get("labels", {}) if self.cost_labels else {}
+        return {name: labels.get(name, "") for name in self.cost_labels}

@@ -1,0 +1,183 @@
+"""Accepts a batch whole, or refuses it whole."""
+
+import base64
+import binascii
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from sqlalchemy import Row, func, insert, select, update
+
+from controller.errors import ConflictError, InvalidError, TooLargeError
+from controller.provisions import Provisions
+from controller.store.files import digest_of
+from controller.store.news import DEMAND
+from controller.store.tables import batches, kept_files, task_labels, tasks
+from controller.store.transaction import Transaction
+from controller.views.times import moment
+from controller.work import rows
+from deskfleet import limits
+from deskfleet.api import BatchChange, BatchRequest
+from deskfleet.result import Status
+from deskfleet.task import Content, Example, Task
+
+C = TypeVar("C", bound=Content)
+T = TypeVar("T")
+_PAGE = 2000
+_PICTURE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
+
+
+@dataclass
+class Submission:
+    """A request made ready to store, away from the write turn."""
+
+    project: str
+    request: BatchRequest
+    tasks: dict[str, Task] = field(default_factory=dict)
+    specs: dict[str, str] = field(default_factory=dict)
+    contents: dict[str, bytes] = field(default_factory=dict)
+    """What was given in place, by digest. Put it in the file store before `submit`."""
+    uploads: dict[str, str] = field(default_factory=dict)
+    """Digests that must have been uploaded before, each with a place that names it."""
+
+
+def prepare(request: BatchRequest, project: str, provisions: Provisions) -> Submission:
+    submission = Submission(project, request)
+    provided = set()
+    for position, given in enumerate(request.tasks, start=1):
+        name = given.id or str(position)
+        if name in submission.tasks:
+            raise InvalidError(f"task {name!r}: id: another task of this batch has the same id")
+        changes: dict[str, Any] = {"id": name}
+        for kind in ("files", "examples"):
+            if items := getattr(given, kind):
+                place = f"task {name!r}: {kind}"
+                changes[kind] = [_by_digest(item, place, submission) for item in items]
+        task = given.model_copy(update=changes)
+        needs = (task.model, task.effort, tuple(task.tools), tuple(task.secrets))
+        if needs not in provided:
+            provisions.model_of(task)
+            provisions.mcp_servers_of(task)
+            provisions.secrets_of(task, project)
+            provided.add(needs)
+        submission.tasks[name] = task
+        submission.specs[name] = task.model_dump_json(exclude_defaults=True)
+    return submission
+
+
+def _by_digest(item: C, place: str, submission: Submission) -> C:
+    if item.digest is not None:
+        submission.uploads.setdefault(item.digest, place)
+        return item
+    try:
+        if item.text is not None:
+            content = item.text.encode()
+        else:
+            content = base64.b64decode("".join((item.base64 or "").split()), validate=True)
+    except (binascii.Error, ValueError) as error:
+        raise InvalidError(f"{place}: the content cannot be read: {error}") from None
+    if len(content) > limits.FILE_BYTES:
+        raise TooLargeError(f"{place}: a file may hold {limits.FILE_BYTES // limits.MIB} MiB")
+    if isinstance(item, Example) and not content.startswith(_PICTURE_SIGNATURES):
+        raise InvalidError(f"{place}: an example must be a PNG or a JPEG")
+    digest = digest_of(content)
+    submission.contents[digest] = content
+    return item.model_copy(update={"text": None, "base64": None, "digest": digest})
+
+
+def submit(tx: Transaction, submission: Submission) -> tuple[Row[Any], int]:
+    """Store the tasks that are new. Gives the batch, and how many those were."""
+    request = submission.request
+    keep_files(tx, submission.project, list(submission.contents))
+    _require_uploads(tx, submission)
+    batch = _open_batch(tx, submission.project, request.name)
+    limits_given = request.model_dump(include={"max_cost_usd", "max_running"}, exclude_none=True)
+    change_limits(tx, batch, BatchChange(**limits_given))
+
+    known = _known_ids(tx, batch, submission)
+    new = [task for name, task in submission.tasks.items() if name not in known]
+    if sum(getattr(batch, status) for status in Status) + len(new) > limits.TASKS_PER_BATCH:
+        raise TooLargeError(f"A batch may hold {limits.TASKS_PER_BATCH:,} tasks.")
+    for page in _pages(new):
+        _insert(tx, batch, page, submission.specs)
+    rows.recount(tx, batch.key, None, Status.QUEUED, len(new))
+    tx.news.add(DEMAND)
+    return rows.batch_by_key(tx, batch.key), len(new)
+
+
+def change_limits(tx: Transaction, batch: Row[Any], change: BatchChange) -> None:
+    if values := change.model_dump(exclude_unset=True):
+        tx.run(update(batches).where(batches.c.key == batch.key).values(values))
+        tx.news.add(DEMAND)
+
+
+def keep_files(tx: Transaction, project: str, digests: Sequence[str]) -> None:
+    tx.upsert(kept_files, [{"digest": digest, "project": project} for digest in digests])
+
+
+def _open_batch(tx: Transaction, project: str, name: str | None) -> Row[Any]:
+    name = name or f"{moment(tx.now):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    if batch := rows.batch_named(tx, project, name):
+        return batch
+    tx.run(insert(batches), {"project": project, "name": name, "created_at": tx.now})
+    return rows.find_batch(tx, project, name)
+
+
+def _require_uploads(tx: Transaction, submission: Submission) -> None:
+    mine = select(kept_files.c.digest).where(kept_files.c.project == submission.project)
+    for page in _pages(list(submission.uploads)):
+        found = set(tx.run(mine.where(kept_files.c.digest.in_(page))).scalars())
+        for digest in page:
+            if digest not in found:
+                raise InvalidError(f"{submission.uploads[digest]}: {digest} was not uploaded")
+
+
+def _known_ids(tx: Transaction, batch: Row[Any], submission: Submission) -> set[str]:
+    known = set()
+    stored = select(tasks.c.id, tasks.c.spec, tasks.c.model).where(tasks.c.batch == batch.key)
+    for page in _pages(list(submission.tasks)):
+        for row in tx.all(stored.where(tasks.c.id.in_(page))):
+            known.add(row.id)
+            if row.spec == submission.specs[row.id]:
+                continue
+            old, new = rows.spec_of(row), submission.tasks[row.id]
+            if changed := [name for name, value in new if getattr(old, name) != value]:
+                raise ConflictError(
+                    f"task {row.id!r}: batch {batch.name!r} already has this id with another"
+                    f" {' and '.join(changed)}. Give the task a new id, or the batch a new name."
+                )
+    return known
+
+
+def _insert(tx: Transaction, batch: Row[Any], new: Sequence[Task], specs: dict[str, str]) -> None:
+    # Keys chosen here keep the order of submission, and tie labels on with no second query.
+    first = (tx.run(select(func.max(tasks.c.key))).scalar() or 0) + 1
+    shared = {"batch": batch.key, "status": "queued", "created_at": tx.now, "queued_at": tx.now}
+    tx.run_many(
+        insert(tasks),
+        [
+            shared
+            | {
+                "key": key,
+                "id": task.id,
+                "spec": specs[str(task.id)],
+                "model": task.model,
+                "priority": task.priority,
+                "max_cost_usd": task.max_cost_usd,
+            }
+            for key, task in enumerate(new, first)
+        ],
+    )
+    tx.run_many(
+        insert(task_labels),
+        [
+            {"task": key, "name": name, "value": value}
+            for key, task in enumerate(new, first)
+            for name, value in task.labels.items()
+        ],
+    )
+
+
+def _pages(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + _PAGE] for start in range(0, len(items), _PAGE))
