@@ -1,11 +1,12 @@
 """The table of commands, and how their failures reach the user."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from deskfleet.cli import starting
+from deskfleet.cli import access, demo, doctor, exporting, looking, starting, steering
 from deskfleet.cli.terminal import SetupError, say, show
 
 app = Typer(
@@ -15,11 +16,26 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for _panel, _commands in {
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Run tasks": [starting.run, starting.submit, starting.serve],
-}.items():
+    "Try it": [demo.demo, demo.standin, doctor.doctor],
+    "See results": [
+        looking.list_,
+        looking.show,
+        looking.report,
+        looking.status,
+        exporting.export,
+        exporting.download,
+    ],
+    "Steer": [steering.cancel, steering.retry, steering.pause, steering.resume, steering.budget],
+    "Decide": [steering.approvals, steering.approve, steering.deny],
+}
+for _panel, _commands in _COMMANDS.items():
     for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
+        app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
+app.add_typer(access.tokens, name="tokens", rich_help_panel="Share a fleet")
+app.add_typer(access.projects, name="projects", rich_help_panel="Share a fleet")
+app.add_typer(access.webhooks, name="webhooks", rich_help_panel="Share a fleet")
 
 
 def _show_version(asked: bool) -> None:

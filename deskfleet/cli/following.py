@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from deskfleet.api import Batch, Submitted
 from deskfleet.cli.approval_prompt import ApprovalPrompt
 from deskfleet.cli.progress import Progress, result_line, summarise
-from deskfleet.cli.terminal import counted, say, show, show_json
+from deskfleet.cli.terminal import counted, hold_words, say, show, show_json
 from deskfleet.client import Client, FleetError
 from deskfleet.result import Result, Status
 from deskfleet.taskfiles import TaskFile
@@ -44,7 +44,7 @@ def send(client: Client, file: TaskFile) -> Submitted:
         if error.status != 409:
             raise
         raise FleetError(
-            f"{error}\nTo run every task of this file as new work, name another batch with --batch.",
+            f"{error}\nTo run the whole file as new work, name another batch with --batch.",
             error.status,
         ) from None
     if known := len(file.tasks) - batch.added:
@@ -92,7 +92,7 @@ def follow(
             if not batch.unfinished or (stop := should_stop(batch)):
                 break
             if batch.hold and batch.hold != hold:
-                say(f"On hold ({batch.hold.kind}): {batch.hold.message}", "yellow")
+                say(hold_words(batch.hold), "yellow")
             hold = batch.hold
             waiting = client.approvals() if batch.counts.get(Status.WAITING) else []
             prompt.attend([asked for asked in waiting if asked.batch == batch.name], progress.hide)

@@ -1,9 +1,14 @@
 """Arguments and options that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Argument, Option
+
+from deskfleet.cli.terminal import SetupError
+
+E = TypeVar("E", bound=StrEnum)
 
 DEFAULT_DATA_DIR = Path(".deskfleet")
 
@@ -37,3 +42,13 @@ FromDatabase = Annotated[
     str | None,
     Option("--database", metavar="URL", help="That run's database.", rich_help_panel=_WHERE),
 ]
+
+
+def choice(kind: type[E], text: str) -> E:
+    """Typer can do this, but only by importing every such type before any command starts."""
+    try:
+        return kind(text.lower())
+    except ValueError:
+        raise SetupError(
+            f"{text!r} is not a {kind.__name__.lower()}; use one of: {', '.join(kind)}."
+        ) from None

@@ -46,14 +46,16 @@ def outcome_words(result: Result, longest: int = 100) -> str:
     return one_line(result.answer or "", longest)
 
 
-def result_line(result: Result) -> Text:
+def result_line(result: Result, with_words: bool = True) -> Text:
     facts = [counted(result.steps, "step"), duration(result.duration_s), dollars(result.cost_usd)]
     if result.verified:
         facts.insert(0, "verified")
     status = status_text(result.status)
     status.align("left", len(Status.SUCCEEDED))
     parts = [status, plain(result.id, "bold"), plain(f"({', '.join(facts)})", "dim")]
-    return Text(" ").join([*parts, plain(outcome_words(result))])
+    if with_words and (words := outcome_words(result)):
+        parts.append(plain(words))
+    return Text(" ").join(parts)
 
 
 class Progress:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from deskfleet.cli.options import DEFAULT_DATA_DIR, AsJson, Broker, Concurrency, Database, DataDir
-from deskfleet.cli.terminal import SetupError, say, show_json
+from deskfleet.cli.terminal import SetupError, hold_words, say, show_json
 
 if TYPE_CHECKING:
     from deskfleet.api import Batch
@@ -164,7 +164,7 @@ def submit(
         sent = send(client, chosen)
         if not wait:
             if sent.hold:
-                say(f"On hold ({sent.hold.kind}): {sent.hold.message}", "yellow")
+                say(hold_words(sent.hold), "yellow")
             if as_json:
                 ids = {task.id for task in chosen.tasks}
                 show_json(result for result in client.tasks(sent.name) if result.id in ids)

@@ -15,6 +15,8 @@ from rich.text import Text
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
+    from deskfleet.api import Hold
+
 output = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 notes = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
@@ -70,6 +72,10 @@ def indented(text: str, margin: str = "    ") -> str:
 
 def status_text(status: str) -> Text:
     return Text(str(status), _STATUS_STYLES.get(status, "dim"))
+
+
+def hold_words(hold: "Hold") -> str:
+    return f"On hold ({hold.kind}): {hold.message}"
 
 
 def dollars(amount: float) -> str:

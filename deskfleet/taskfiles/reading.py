@@ -11,11 +11,11 @@ from deskfleet import limits
 from deskfleet.task import Dollars, Name, Strict, Task
 from deskfleet.taskfiles.attachments import Attachments, ReadLocal
 from deskfleet.taskfiles.documents import decode, parse_json, parse_json_lines, parse_yaml
+from deskfleet.taskfiles.sheets import DELIMITED, WORKBOOKS, read_table, tasks_of_rows
 from deskfleet.taskfiles.validation import TaskFileError, describe, validate_tasks
 
 LARGEST_FILE_BYTES = 256 * limits.MIB
 
-_SHEETS = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm")
 _OTHER_SHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _JSON_LINES = (".jsonl", ".ndjson")
 
@@ -61,10 +61,9 @@ def read_tasks(
     path = PurePath(file_name)
     try:
         heading, entries = _entries(data, path.suffix.lower(), options)
-        defaults = {**(heading.defaults or {}), **options.defaults}
         attachments = Attachments(read_local)
         tasks = validate_tasks(
-            (place, attachments.attach(_with_defaults(entry, defaults, place), place))
+            (place, attachments.attach(_with_defaults(entry, heading.defaults or {}, place), place))
             for place, entry in entries
         )
     except TaskFileError as error:
@@ -99,10 +98,8 @@ def _entries(
         raise TaskFileError(f"is over {LARGEST_FILE_BYTES // limits.MIB} MiB; split it")
     if suffix in _OTHER_SHEETS:
         raise TaskFileError(f"{suffix} files cannot be read; save it as .xlsx or .csv")
-    if suffix in _SHEETS:
-        from deskfleet.taskfiles.sheets import sheet_entries
-
-        return _Heading(), sheet_entries(data, suffix, options)
+    if suffix in DELIMITED + WORKBOOKS:
+        return _Heading(), _sheet_entries(data, suffix, options)
     if options.template or options.id_column or options.sheet:
         raise TaskFileError(
             "--template, --id-column and --sheet are for a .csv, .tsv or .xlsx file"
@@ -110,7 +107,8 @@ def _entries(
 
     text = decode(data, options.encoding)
     if suffix in _JSON_LINES:
-        return _Heading(), ((f"line {number}", entry) for number, entry in parse_json_lines(text))
+        lines = ((f"line {number}", entry) for number, entry in parse_json_lines(text))
+        return _Heading(defaults=dict(options.defaults)), lines
     documents = [parse_json(text)] if suffix == ".json" else parse_yaml(text)
     heading = _Heading()
     match documents:
@@ -123,7 +121,23 @@ def _entries(
                 for document in documents
                 for entry in (document if isinstance(document, list) else [document])
             ]
-    return heading, ((f"task {number}", entry) for number, entry in enumerate(entries, 1))
+    defaults = {**(heading.defaults or {}), **options.defaults}
+    numbered = ((f"task {number}", entry) for number, entry in enumerate(entries, 1))
+    return heading.model_copy(update={"defaults": defaults}), numbered
+
+
+def _sheet_entries(data: bytes, suffix: str, options: ReadOptions) -> Iterator[tuple[str, Any]]:
+    fields = dict(options.defaults)
+    if options.template:
+        fields["instruction"] = options.template
+    if not fields.get("instruction"):
+        raise TaskFileError(
+            "a sheet needs an instruction for its rows: give --template 'Enter {name} ...', "
+            "or --defaults FILE"
+        )
+    clues = [fields, f"{{{options.id_column or 'id'}}}"]
+    table = read_table(data, suffix, clues, sheet=options.sheet, encoding=options.encoding)
+    return tasks_of_rows(table, fields, options.id_column)
 
 
 def _read_heading(fields: dict[str, Any]) -> _Heading:

@@ -1,0 +1,58 @@
+"""Finds the `{column}` fields in a template, among braces that mean something else."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from unicodedata import normalize
+
+_BRACES = re.compile(r"\{\{secret:[^{}]*\}\}|\{\{(?P<escaped>[^{}\n]+)\}\}|\{(?P<name>[^{}\n]+)\}")
+# What could be a mistyped column. JSON, `{a,b}`, `\d{3}` and `{ list; }` could not.
+_LIKE_A_NAME = re.compile(r"[^\W\d][\w .#/()%-]*")
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+
+    @property
+    def key(self) -> str:
+        return column_key(self.name)
+
+
+Template = list[str | Field]
+
+
+def column_key(name: str) -> str:
+    """One spelling for `First name`, `first_name` and `FIRST-NAME`."""
+    return re.sub(r"[\s_-]+", " ", normalize("NFKC", name).casefold()).strip()
+
+
+def parse(text: str, headers: Collection[str], *, is_command: bool = False) -> Template:
+    keys = {column_key(header) for header in headers} - {""}
+    parts: Template = []
+    position = 0
+    for found in _BRACES.finditer(text):
+        name = (found["name"] or found["escaped"] or "").strip()
+        is_column = column_key(name) in keys
+        if not (is_column or _LIKE_A_NAME.fullmatch(name)):
+            continue
+        # `${VAR}` is a variable, but in prose `${amount}` is a price.
+        is_price = is_column and not is_command and (name in headers or not name.isupper())
+        if text.endswith("$", 0, found.start()) and not is_price:
+            continue
+        parts.append(text[position : found.start()])
+        parts.append(found[0][1:-1] if found["escaped"] else Field(name))
+        position = found.end()
+    return [*parts, text[position:]]
+
+
+def mentioned_keys(texts: Iterable[str]) -> set[str]:
+    """Whatever stands in braces, and so may be a column: the clue to where the header is."""
+    names = (found["name"] for text in texts for found in _BRACES.finditer(text))
+    return {column_key(name) for name in names if name} - {""}
+
+
+def url_part(text_before: str) -> str | None:
+    """`host` or `rest`, if a field that follows this text lies within a URL."""
+    found = re.search(r"\b(?:https?|file)://[^\s/?#<>\"'`]*([/?#][^\s<>\"'`|]*)?\Z", text_before)
+    return None if found is None else "rest" if found[1] else "host"

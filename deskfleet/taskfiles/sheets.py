@@ -1,0 +1,68 @@
+"""Makes one task of each row of a sheet."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from deskfleet.taskfiles.documents import decode
+from deskfleet.taskfiles.placeholders import column_key, mentioned_keys
+from deskfleet.taskfiles.tables import Table, data_rows, read_delimited
+from deskfleet.taskfiles.templates import TaskTemplate, texts_in
+from deskfleet.taskfiles.validation import TaskFileError
+
+WORKBOOKS = (".xlsx", ".xlsm")
+DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+
+
+def read_table(data: bytes, suffix: str, clues: Any, *, sheet: str | None, encoding: str) -> Table:
+    """`clues` holds the texts whose `{column}` fields show where the header is."""
+    wanted = mentioned_keys(texts_in(clues))
+    if suffix in WORKBOOKS:
+        # Imported late: openpyxl is slow to load, and most files are not workbooks.
+        from deskfleet.taskfiles.workbooks import read_workbook
+
+        return read_workbook(data, sheet, wanted)
+    if sheet is not None:
+        raise TaskFileError("--sheet is for an .xlsx workbook")
+    return read_delimited(decode(data, encoding), suffix, wanted)
+
+
+def tasks_of_rows(
+    table: Table, fields: Mapping[str, Any], id_column: str | None
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    template = TaskTemplate(fields, table.headers)
+    if not template.used:
+        raise TaskFileError(
+            "no field takes a {column}, so every task would be the same. "
+            f"The header has: {', '.join(filter(None, table.headers)):.300}"
+        )
+    if id_column is None and "id" not in fields and "id" in map(column_key, table.headers):
+        id_column = "id"
+    id_at = None if id_column is None else template.column(id_column)
+    names = _distinct(table.headers)
+
+    for number, cells in data_rows(table, template.used):
+        try:
+            task = template.fill(cells)
+        except TaskFileError as error:
+            raise TaskFileError(f"row {number}: {error}") from None
+        if id_at is not None:
+            task["id"] = cells[id_at].strip()
+            if not task["id"]:
+                raise TaskFileError(f"row {number}: {names[id_at]!r} names the task, and is empty")
+        # A column with no header is kept only where it holds something.
+        task["row"] = {
+            name: str(cell)
+            for name, header, cell in zip(names, table.headers, cells, strict=False)
+            if header or cell
+        }
+        yield f"row {number}", task
+
+
+def _distinct(headers: Sequence[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for number, header in enumerate(headers, 1):
+        name = header or f"column {number}"
+        while name in names:
+            name += f" ({number})"
+        names[name] = None
+    return list(names)
