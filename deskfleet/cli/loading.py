@@ -84,9 +84,21 @@ def preview(file: TaskFile, as_json: bool) -> None:
             for entry in (*fields.get("files", ()), *fields.get("examples", ())):
                 if encoded := entry.get("base64"):
                     entry["base64"] = f"({len(encoded.rstrip('=')) * 3 // 4:,} bytes)"
-            show(yaml.safe_dump([fields], allow_unicode=True, sort_keys=False, width=1000).rstrip())
+            show(_as_yaml([fields]))
     say(f"Batch {file.name} would have {counted(len(file.tasks), 'task')}. Nothing was run.")
 
 
 def _given_fields(task: Task) -> dict[str, Any]:
     return task.model_dump(mode="json", exclude_unset=True)
+
+
+class _Readable(yaml.SafeDumper):
+    """Writes text of several lines as a block, the way a person would."""
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _as_yaml(value: object) -> str:
+    text = yaml.dump(value, Dumper=_Readable, allow_unicode=True, sort_keys=False, width=1000)
+    return text.rstrip()

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -28,8 +28,12 @@ def run_locally(
     database: str | None = None,
     as_json: bool = False,
     env: Mapping[str, str | None] | None = None,
+    before_stopping: Callable[[Outcome], None] = lambda outcome: None,
 ) -> Outcome:
-    """`env` is laid over this process's variables, for the fleet; None removes one."""
+    """`env` is laid over this process's variables, for the fleet; None removes one.
+
+    `before_stopping` is called after the summary, while the console is still up.
+    """
     settings = {
         **(env or {}),
         "DESKFLEET_BROKER": broker,
@@ -48,7 +52,6 @@ def run_locally(
         client = fleet.client
         here = address.Address(client.url, fleet.token, serves_all=False)
         stack.callback(os.close, address.publish(here, data_dir))
-        stopping = stack.enter_context(Stopping(client))
 
         send(client, file)
         # Running the command again is how a user says that what paused the work is mended.
@@ -58,14 +61,16 @@ def run_locally(
             say(f"Watch it at {client.url}/#token={fleet.token}")
 
         screens = Screens(client, data_dir, file.name)
-        outcome = follow(
-            client,
-            batch,
-            as_json=as_json,
-            prompt=ApprovalPrompt(client, may_ask=True, where=where, screen=screens.save_asked),
-            should_stop=stopping,
-            on_result=screens.save_last,
-        )
+        with Stopping(client) as stopping:
+            outcome = follow(
+                client,
+                batch,
+                as_json=as_json,
+                prompt=ApprovalPrompt(client, may_ask=True, where=where, screen=screens.save_asked),
+                should_stop=stopping,
+                on_result=screens.save_last,
+            )
+        before_stopping(outcome)
 
     if screens.folder.exists():
         say(f"Each task's last screen: {screens.folder}")

@@ -93,7 +93,8 @@ class TaskTemplate:
             raise TaskFileError(
                 f"there is no column {name!r}"
                 + (f"; the nearest is {nearest[0]!r}" if nearest else "")
-                + f". The header has: {', '.join(named):.300}. For plain braces, write {{{{{name}}}}}"
+                + f". The header has: {', '.join(named):.300}. "
+                + f"For plain braces, write {{{{{name}}}}}"
             )
         self.used.add(found[0])
         return found[0]
