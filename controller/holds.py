@@ -110,6 +110,9 @@ def fleet_hold(tx: Transaction, project: str) -> Hold | None:
 def batch_hold(tx: Transaction, models: Mapping[str, ModelSpec], batch: Row[Any]) -> Hold | None:
     """The batch's own hold, or else its project's or the fleet's."""
     batch = backlog.one_batch(tx, batch.key)
+    # Running tasks wait for the account too, which a hold of the batch's own would hide.
+    if batch.started and (outage := load_outage(tx)):
+        return outage.hold
     # With nothing left to start, a run of failures holds nothing back.
     if batch.hold_kind and (batch.queued or batch.hold_kind == HoldKind.MANUAL):
         return Hold(kind=batch.hold_kind, message=batch.hold_message)

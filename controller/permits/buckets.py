@@ -14,6 +14,7 @@ _EMPTY_FILL = 0.15
 _LEAST_SPEED = 0.1
 # In a shallower bucket, `remaining` shows only the last few requests.
 _TELLING_DEPTH_S = 8.0
+_REMEMBERED_S = 600.0
 
 
 @dataclass
@@ -38,6 +39,9 @@ class Bucket:
         """Learn from a response's headers, unless newer ones are known."""
         prefix = f"anthropic-ratelimit-{kind.replace('_', '-')}"
         limit = _count(headers.get(f"{prefix}-limit"))
+        if at > self.heard_at + _REMEMBERED_S:
+            # The key may be another account's by now, or a gateway may have come between.
+            self.limit, self.depth_s = None, 0
         if not limit or at < self.heard_at:
             return
         self.limit, self.heard_at = limit, at
@@ -54,7 +58,7 @@ class Bucket:
         if self.depth_s < _TELLING_DEPTH_S:
             return 1.0
         # Old news must fade, or a slowed fleet would be slow to hear that the other has gone.
-        fill = (self.remaining_s + (now - self.heard_at) / 4) / self.depth_s
+        fill = (self.remaining_s + max(0.0, now - self.heard_at) / 4) / self.depth_s
         speed = (fill - _EMPTY_FILL) / (_FULL_SPEED_FILL - _EMPTY_FILL)
         return min(1.0, max(_LEAST_SPEED, speed))
 

@@ -85,8 +85,7 @@ class Pace:
 
     def advance(self, now: float, settings: LimitSettings) -> None:
         """Let time pass. Everything else happens at `self.at`."""
-        if now <= self.at:
-            return
+        self.at = min(self.at, now)  # The database's clock can be set back.
         start = min(now, max(self.at, self.paused_until))
         pressed_s = min(now, max(start, self.pressed_until)) - start
         elapsed, self.at = now - self.at, now
@@ -156,10 +155,12 @@ class Pace:
 
         heard_at = max(granted_at, self.at - max(0.0, call.headers_age_s))
         limits = [bucket.limit for bucket in self.buckets.values()]
+        is_limited = call.error == ErrorKind.RATE_LIMITED
+        if call.error is not None and not is_limited and not call.headers:
+            return
         for kind, bucket in self.buckets.items():
             bucket.hear(kind, call.headers, heard_at)
-        is_limited = call.error == ErrorKind.RATE_LIMITED
-        if self.answered_at is None and (call.error is None or is_limited):
+        if self.answered_at is None:
             self.answered_at = self.at
         if is_limited:
             is_news = limits != [bucket.limit for bucket in self.buckets.values()]
