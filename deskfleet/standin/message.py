@@ -31,7 +31,7 @@ class Message:
 
     def events(self) -> list[Json]:
         opening = self._shell(self.tokens.model_copy(update={"output": 1}))
-        events = [{"type": "message_start", "message": opening}, {"type": "ping"}]
+        events: list[Json] = [{"type": "message_start", "message": opening}, {"type": "ping"}]
         for index, block in enumerate(self.content):
             unfinished = self.cut_off and index == len(self.content) - 1
             start, *deltas = _pieces(block, unfinished)

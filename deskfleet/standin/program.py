@@ -1,6 +1,7 @@
 """The stand-in as a program."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Callable
@@ -25,7 +26,7 @@ def serve_until_signal(server: Hosted, first_line: Callable[[], str]) -> None:
         try:
             stack.enter_context(server)
         except OSError as error:
-            typer.echo(f"Cannot listen at {server.url}: {error.strerror}.", err=True)
+            typer.echo(f"Cannot listen at {server.url}: {os.strerror(error.errno or 0)}.", err=True)
             raise typer.Exit(2) from None
         typer.echo(first_line())
         stop.wait()

@@ -1,0 +1,53 @@
+"""The demo, installed as a user would install it. uv fetches the dependencies."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[3]
+PACKAGES = ("deskfleet", "controller", "agent_pod")
+FILES = ("pyproject.toml", "README.md", "LICENSE", ".gitignore")
+
+
+def call(*command, cwd, env=None):
+    done = subprocess.run(
+        command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def wheel(folder):
+    call("uv", "build", "--wheel", "--out-dir", folder, cwd=CHECKOUT)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(folder):
+    """A repository of the files as they are now, so that uncommitted work is tested too."""
+    for package in PACKAGES:
+        shutil.copytree(CHECKOUT / package, folder / package)
+    for file in FILES:
+        shutil.copy(CHECKOUT / file, folder)
+    call("git", "init", cwd=folder)
+    call("git", "add", ".", cwd=folder)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    call("git", *author, "commit", "--no-gpg-sign", "--no-verify", "-m", "Snapshot", cwd=folder)
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_the_demo_runs_outside_the_checkout(source, tmp_path):
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    env |= {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+    requirement = source(tmp_path / "source")
+    call("uv", "tool", "install", "--python", sys.executable, requirement, cwd=tmp_path, env=env)
+
+    # The demo must not use a key or an address that the user has set.
+    env |= {"ANTHROPIC_BASE_URL": "not a URL", "ANTHROPIC_AUTH_TOKEN": "made-up"}
+    said = call(tmp_path / "bin/deskfleet", "demo", "--tasks=1", cwd=tmp_path, env=env)
+    assert "The model is a stand-in, not Claude" in said
+    assert "The application stored 1 invoice, each once" in said
