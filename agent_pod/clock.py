@@ -10,7 +10,7 @@ from typing import Self
 from agent_pod.racing import Changes
 
 _TICK_S = 0.001
-_WAITING_SHARE = 0.25
+_WAITING_SHARE = 0.1
 _WRAP_UP_SHARE = 0.2
 _WRAP_UP_S = 90
 

@@ -1,12 +1,12 @@
 """The task owner's own commands: `setup`, `launch`, `check` and `teardown`."""
 
-import re
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from agent_pod.attempt import RunningAttempt
 from agent_pod.desktop.interface import ActionError, CommandOutput, Desktop
 from agent_pod.tools.secrets import Secrets, UnknownSecretError
+from deskfleet.protocol import Claim
 from deskfleet.record import EventKind
 
 T = TypeVar("T")
@@ -28,18 +28,18 @@ class Commands:
     """Data reaches a command through variables, and never through its text."""
 
     def __init__(
-        self, env: dict[str, str], desktop: Desktop, attempt: RunningAttempt, secrets: Secrets
+        self, claim: Claim, desktop: Desktop, attempt: RunningAttempt, secrets: Secrets
     ) -> None:
-        self._env = env
+        self._claim = claim
         self._desktop = desktop
         self._attempt = attempt
         self._secrets = secrets
 
     async def run(self, kind: EventKind, command: str, timeout_s: float) -> CommandOutput:
         """Run it and keep its output as an event. Raises ActionError if it cannot be started."""
-        command, secrets = self._bind(command)
+        command, env = self._bind(command)
         await self._attempt.lease.held()
-        output = await self._desktop.run(command, self._env | secrets, timeout_s)
+        output = await self._desktop.run(command, self._claim.secrets | env, timeout_s)
         output = CommandOutput(text=self._secrets.mask(output.text), status=output.status)
         text = f"The {kind} command {how_it_ended(output)}.\n{output.text}"
         self._attempt.note_event(kind, text.rstrip())
@@ -47,9 +47,7 @@ class Commands:
 
     async def launch(self, command: str) -> None:
         """The application stays in the model's hands, so it gets only the secrets it names."""
-        command, secrets = self._bind(command)
-        named = {name: secrets[name] for name in re.findall(r"\w+", command) if name in secrets}
-        await self._desktop.launch(command, self._env | named)
+        await self._desktop.launch(*self._bind(command))
 
     async def through_outages(self, work: Callable[[], Awaitable[T]], ok: Callable[[T], bool]) -> T:
         """Repeat work that failed while the proxy was paused: that failure was not its own."""
@@ -63,7 +61,8 @@ class Commands:
 
     def _bind(self, command: str) -> tuple[str, dict[str, str]]:
         try:
-            return self._secrets.for_shell(command)
+            command, named = self._secrets.for_shell(command)
         except UnknownSecretError as error:
             self._attempt.note_event(EventKind.SECRET_REFUSED, str(error))
             raise ActionError(str(error)) from None
+        return command, self._claim.task.env | named

@@ -56,6 +56,15 @@ class Lease:
     async def held(self) -> None:
         await self.until(lambda: self.holds)
 
+    async def lapsed_for(self, seconds: float) -> None:
+        """Return once it has not held for that long without a break."""
+        while True:
+            await self.until(lambda: not self.holds)
+            try:
+                await asyncio.wait_for(self.held(), seconds)
+            except TimeoutError:
+                return
+
     async def keep(self) -> NoReturn:
         """Renew until cancelled, or until the controller refuses: that raises DismissedError."""
         try:

@@ -37,8 +37,8 @@ async def live(
                     _work(settings, link, workplace, life, draining), sleep_until(life.end)
                 )
             )
-        except DismissedError:
-            log.warning("the lease was lost")
+        except DismissedError as error:
+            log.warning("the lease was lost", cause=str(error))
         except (StartError, DesktopError, IntakeError, RefusedError) as error:
             failure = str(error)
         finally:
@@ -69,7 +69,7 @@ async def _work(
             batch=claim.batch, task=claim.task.id, attempt=claim.number
         )
         log.info("claimed")
-        ending = await workplace.run(intake.grant, link, life)
+        ending = await workplace.run(intake.grant, link, life, draining)
         log.info("finished", reason=ending.reason)
         return True
 

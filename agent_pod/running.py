@@ -1,5 +1,6 @@
 """One attempt, from its claim to its ending."""
 
+import asyncio
 import traceback
 from collections.abc import Awaitable
 from dataclasses import replace
@@ -34,6 +35,7 @@ log = structlog.get_logger()
 TEARDOWN_S = 30
 _COLLECT_S = 30
 _ANSWER_S = 5
+_ABANDONED_S = 60
 
 
 class Run:
@@ -54,7 +56,7 @@ class Run:
         self._attempt = RunningAttempt(
             self._link, self._lease, journal, self._takeover, self._clock
         )
-        self._commands = Commands(claim.task.env, desktop, self._attempt, self._secrets)
+        self._commands = Commands(claim, desktop, self._attempt, self._secrets)
 
     async def to_its_end(self, life: Lifespan) -> Ending:
         """Raises DismissedError if the lease is lost: then nothing more is done or reported."""
@@ -68,6 +70,12 @@ class Run:
             # Renewals go on, but only the answer to this request says how it ended.
             await self._attempt.finish(ending)
         return ending
+
+    async def abandoned(self, draining: asyncio.Event) -> NoReturn:
+        """A fleet that is being removed takes its controller with it: waiting is no use."""
+        await draining.wait()
+        await self._lease.lapsed_for(_ABANDONED_S)
+        raise DismissedError("The pod is draining, and its controller has gone.")
 
     async def _work_and_wrap_up(self, life: Lifespan) -> Ending:
         ending = await self._first_ending(life)
@@ -111,7 +119,12 @@ class Run:
         checker = Checker(claim.task, desktop, attempt, self._commands)
         briefing = replace(briefing, review=checker.review)
         async with open_toolbox(
-            claim.task, desktop, attempt, self._secrets, claim.mcp_servers
+            claim.task,
+            desktop,
+            attempt,
+            self._secrets,
+            claim.mcp_servers,
+            computer_tool=claim.model.computer_tool,
         ) as toolbox:
             ending = await run_loop(
                 self._client, claim.task, claim.model, briefing, attempt, toolbox

@@ -51,35 +51,23 @@ class Takeover:
     async def serve(self) -> NoReturn:
         """Until the task's work ends. From then on, nobody can hold up its ending."""
         try:
-            await self._serve()
+            while True:
+                await self._lease.until(lambda: self._has_input and self._lease.holds)
+                await self._carry_out_next()
         finally:
             self._over = True
             self._lease.changes.announce()
-
-    async def _serve(self) -> NoReturn:
-        while True:
-            await self._lease.until(lambda: self.in_progress)
-            self._journal.note_event(EventKind.TAKEOVER, "A person took over the desktop.")
-            before = self._done
-            while self.in_progress:
-                await self._lease.until(lambda: self._has_input or not self.in_progress)
-                if self._has_input:
-                    await self._carry_out_next()
-            # What was typed stays out of the record: it is often a sign-in code.
-            self._journal.note_event(
-                EventKind.TAKEOVER, f"The desktop was handed back. Inputs: {self._done - before}."
-            )
 
     @property
     def _has_input(self) -> bool:
         return self._done < len(self._lease.inputs)
 
     async def _carry_out_next(self) -> None:
-        await self._lease.held()
         action = self._lease.inputs[self._done]
         try:
             await self._desktop.act(action, check_target=False)
         except ActionError:
+            # The error could quote what was typed, which is often a sign-in code.
             self._journal.note_event(EventKind.TAKEOVER, f"The person's {action.name} failed.")
         self._done += 1
         self._lease.changes.announce()

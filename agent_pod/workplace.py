@@ -13,7 +13,7 @@ from agent_pod.desktop.interface import Desktop, DesktopError, Traffic
 from agent_pod.intake import Grant
 from agent_pod.link import Link
 from agent_pod.proxy import Proxy
-from agent_pod.racing import alongside
+from agent_pod.racing import alongside, first_of
 from agent_pod.settings import PodSettings
 from deskfleet.protocol import Ending
 
@@ -72,10 +72,13 @@ class Workplace:
     async def until_broken(self) -> NoReturn:
         raise DesktopError(await self._desktop.died())
 
-    async def run(self, grant: Grant, link: Link, life: Lifespan) -> Ending:
+    async def run(
+        self, grant: Grant, link: Link, life: Lifespan, draining: asyncio.Event
+    ) -> Ending:
         from agent_pod.running import Run
 
-        return await Run(grant, link, self._desktop, self._proxy, self._client).to_its_end(life)
+        run = Run(grant, link, self._desktop, self._proxy, self._client)
+        return await first_of(run.to_its_end(life), run.abandoned(draining))
 
     def show_ready(self, ready: bool) -> None:
         """For a Kubernetes readiness probe: a pod has no open port."""
@@ -89,11 +92,15 @@ class Workplace:
     def _load_client(self) -> "AsyncAnthropic":
         """The SDK takes seconds to import, so this runs on a thread while the desktop warms."""
         importlib.import_module("agent_pod.running")
-        from agent_pod.loop.client import make_client
+        from anthropic import AnthropicError
 
-        client = (self._make_client or make_client)()
-        # The SDK imports a resource when it is first used.
-        _ = client.beta.messages
+        from agent_pod.loop.client import make_client, require_credentials
+
+        try:
+            client = (self._make_client or make_client)()
+            require_credentials(client)
+        except AnthropicError as error:
+            raise StartError(str(error)) from None
         return client
 
     async def _start_real_desktop(self, folder: Path, traffic: Traffic) -> Desktop:

@@ -45,6 +45,7 @@ class PodsInProcess:
     """`desktop` is called with no arguments for each pod. Other keywords are PodSettings.
 
     Use `with`, which runs the pods on a thread, or await `run()` on a loop of your own.
+    Tasks with `approve_when` need the main thread.
     """
 
     def __init__(self, controller, model, count=1, *, total=None, desktop=FakeDesktop, **settings):
@@ -226,7 +227,6 @@ def _be_the_parent(desktop_name):
 
     make_desktop = pkgutil.resolve_name(desktop_name)
     client = make_client()
-    _ = client.beta.messages
     gc.freeze()
     children = {}
     for line in sys.stdin:
