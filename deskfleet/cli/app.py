@@ -1,5 +1,6 @@
 """The table of commands, and how their failures reach the user."""
 
+import io
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -56,6 +57,9 @@ def _deskfleet(
 
 
 def run_app() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A result must not be lost to a character that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="deskfleet")
     except Exception as error:

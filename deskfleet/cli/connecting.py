@@ -20,6 +20,10 @@ def data_folder(given: Path | None = None) -> Path:
     return given or Path(os.environ.get("DESKFLEET_DATA_DIR") or DEFAULT_DATA_DIR)
 
 
+def has_records(folder: Path, database: str | None) -> bool:
+    return bool(database) or (folder / "deskfleet.db").exists()
+
+
 @contextmanager
 def connect(data_dir: Path | None, database: str | None) -> Iterator["Client"]:
     """DESKFLEET_URL's fleet, unless a flag says otherwise. Else the data folder's, live or not."""
@@ -69,7 +73,7 @@ def _reach(url: str | None, token: str | None) -> "Client":
 def _open_records(folder: Path, database: str | None) -> Iterator["Client"]:
     from deskfleet.cli.local_fleet import local_fleet
 
-    if not database and not (folder / "deskfleet.db").exists():
+    if not has_records(folder, database):
         raise SetupError(
             f"There are no records in {folder}. Give a run's --data-dir (and its --database, if "
             "it had one), or set DESKFLEET_URL and DESKFLEET_TOKEN."

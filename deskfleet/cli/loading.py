@@ -42,6 +42,8 @@ def load(
             return file.read(limits.FILE_BYTES + 1)
 
     file = read_tasks(_read(path), str(path), replace(options, defaults=defaults), read_local)
+    for note in file.notes:
+        say(note, "yellow")
     return TaskFile(
         name or file.name,
         file.tasks,

@@ -9,6 +9,7 @@ import os
 import secrets
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from deskfleet.client import Client, FleetError
 # -P keeps a `controller.py` in the user's own folder from being run in place of ours.
 PYTHON = [sys.executable, "-P", "-m"]
 _STOP_S = 30
+_DATABASE_OUTAGE_S = 300
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,12 @@ def local_fleet(data_dir: Path, settings: Mapping[str, object]) -> Iterator[Loca
         if not (line := process.stdout.readline()):
             raise SetupError(_why_not_started(process.wait(), log, logged_before))
         listening = json.loads(line)
-        with Client(listening["url"], token, patience_s=60) as client:
+        with Client(listening["url"], token, patience_s=_DATABASE_OUTAGE_S) as client:
+            threading.Thread(target=_lose_patience, args=(process, client), daemon=True).start()
             try:
                 yield LocalFleet(client, token, listening["files"], log)
             except FleetError:
-                if process.poll() is None:
+                if client.patience_s:
                     raise
                 raise SetupError(f"The controller stopped unexpectedly; see {log}.") from None
     finally:
@@ -86,6 +89,12 @@ def local_fleet(data_dir: Path, settings: Mapping[str, object]) -> Iterator[Loca
             process.kill()
             process.wait()
         process.stdout.close()
+
+
+def _lose_patience(process: "subprocess.Popen[bytes]", client: Client) -> None:
+    """Nobody restarts this controller, so once it has gone there is nothing to wait for."""
+    process.wait()
+    client.patience_s = 0
 
 
 def _why_not_started(status: int, log: Path, logged_before: int) -> str:

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from deskfleet.cli import address
 from deskfleet.cli.approval_prompt import ApprovalPrompt
+from deskfleet.cli.connecting import connect, has_records
 from deskfleet.cli.following import Outcome, follow, send
 from deskfleet.cli.local_fleet import environment, local_fleet
 from deskfleet.cli.options import DEFAULT_DATA_DIR
 from deskfleet.cli.readiness import desktop_problem, key_problem, system_problem
 from deskfleet.cli.screens import Screens
 from deskfleet.cli.stopping import Stopping
-from deskfleet.cli.terminal import SetupError, say
+from deskfleet.cli.terminal import SetupError, counted, say
+from deskfleet.client import FleetError
 from deskfleet.result import Status
 from deskfleet.taskfiles import TaskFile
 
@@ -81,3 +83,21 @@ def run_locally(
         say(f"Look into one: deskfleet show {shlex.join([file.name, failed[0].id])}{where}")
     say(f"Results as a sheet: deskfleet export {shlex.quote(file.name)} -o results.xlsx{where}")
     return outcome
+
+
+def refuse_wider_batch(file: TaskFile, data_dir: Path, database: str | None) -> None:
+    """A fleet runs all that its batch has queued, which must not surprise someone trying a few."""
+    if not has_records(data_dir, database):
+        return
+    with connect(data_dir, database) as client:
+        try:
+            queued = client.tasks(file.name, status=Status.QUEUED)
+        except FleetError as error:
+            if error.status != 404:
+                raise
+            return
+    if others := {result.id for result in queued} - {task.id for task in file.tasks}:
+        raise SetupError(
+            f"Batch {file.name} already has {counted(len(others), 'queued task')} beyond --limit, "
+            "which would run too. Leave out --limit to carry on."
+        )

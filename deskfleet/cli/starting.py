@@ -107,8 +107,10 @@ def run(
         preview(chosen, as_json)
         return
 
-    from deskfleet.cli.local_run import run_locally
+    from deskfleet.cli.local_run import refuse_wider_batch, run_locally
 
+    if len(chosen.tasks) < len(whole.tasks):
+        refuse_wider_batch(chosen, data_dir, database)
     outcome = run_locally(
         chosen,
         data_dir=data_dir,

@@ -35,7 +35,7 @@ def submit(
     batch = BatchRequest(
         name=_new_name() if name is None else name,
         tasks=[],
-        **{limit: value for limit, value in given.items() if value is not None},  # type: ignore[arg-type]
+        **{limit: value for limit, value in given.items() if value is not None},
     )
     uploads = _Uploads()
     numbered = ((f"task {position}", task) for position, task in enumerate(tasks, 1))
@@ -51,9 +51,9 @@ def submit(
         except FleetError as error:
             if not added:
                 raise
+            earlier = "1 earlier task was" if added == 1 else f"{added:,} earlier tasks were"
             raise FleetError(
-                f"{error} {added:,} earlier tasks were already added to {batch.name!r}.",
-                error.status,
+                f"{error}\n{earlier} already added to {batch.name!r}.", error.status
             ) from error
         added += answer.added
     return answer.model_copy(update={"added": added})

@@ -1,6 +1,7 @@
 """From a file's bytes to a batch of valid tasks."""
 
-from collections.abc import Iterator, Mapping
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
@@ -40,6 +41,8 @@ class TaskFile:
     tasks: list[Task]
     max_cost_usd: float | None = None
     max_running: int | None = None
+    notes: Sequence[str] = ()
+    """What the user should know before it runs."""
 
 
 class _Heading(Strict):
@@ -59,8 +62,9 @@ def read_tasks(
     """Read a whole file, or raise TaskFileError. Without `read_local`, local paths are refused."""
     options = options or ReadOptions()
     path = PurePath(file_name)
+    notes: list[str] = []
     try:
-        heading, entries = _entries(data, path.suffix.lower(), options)
+        heading, entries = _entries(data, path.suffix.lower(), options, notes)
         attachments = Attachments(read_local)
         tasks = validate_tasks(
             (place, attachments.attach(_with_defaults(entry, heading.defaults or {}, place), place))
@@ -69,7 +73,7 @@ def read_tasks(
     except TaskFileError as error:
         raise _in_file(file_name, error) from None
     name = heading.name or path.stem.strip(". ")[: limits.NAME_CHARS] or "batch"
-    return TaskFile(name, tasks, heading.max_cost_usd, heading.max_running)
+    return TaskFile(name, tasks, heading.max_cost_usd, heading.max_running, notes)
 
 
 def read_defaults(data: bytes, file_name: str) -> dict[str, Any]:
@@ -92,14 +96,14 @@ def _in_file(file_name: str, error: TaskFileError) -> TaskFileError:
 
 
 def _entries(
-    data: bytes, suffix: str, options: ReadOptions
+    data: bytes, suffix: str, options: ReadOptions, notes: list[str]
 ) -> tuple[_Heading, Iterator[tuple[str, Any]]]:
     if len(data) > LARGEST_FILE_BYTES:
         raise TaskFileError(f"is over {LARGEST_FILE_BYTES // limits.MIB} MiB; split it")
     if suffix in _OTHER_SHEETS:
         raise TaskFileError(f"{suffix} files cannot be read; save it as .xlsx or .csv")
     if suffix in DELIMITED + WORKBOOKS:
-        return _Heading(), _sheet_entries(data, suffix, options)
+        return _Heading(), _sheet_entries(data, suffix, options, notes)
     if options.template or options.id_column or options.sheet:
         raise TaskFileError(
             "--template, --id-column and --sheet are for a .csv, .tsv or .xlsx file"
@@ -112,7 +116,7 @@ def _entries(
     documents = [parse_json(text)] if suffix == ".json" else parse_yaml(text)
     heading = _Heading()
     match documents:
-        case [dict(fields)] if "instruction" not in fields and "id" not in fields:
+        case [dict(fields)] if _is_heading(fields):
             heading = _read_heading(fields)
             entries = heading.tasks or []
         case _:
@@ -126,7 +130,9 @@ def _entries(
     return heading.model_copy(update={"defaults": defaults}), numbered
 
 
-def _sheet_entries(data: bytes, suffix: str, options: ReadOptions) -> Iterator[tuple[str, Any]]:
+def _sheet_entries(
+    data: bytes, suffix: str, options: ReadOptions, notes: list[str]
+) -> Iterator[tuple[str, Any]]:
     fields = dict(options.defaults)
     if options.template:
         fields["instruction"] = options.template
@@ -137,17 +143,21 @@ def _sheet_entries(data: bytes, suffix: str, options: ReadOptions) -> Iterator[t
         )
     clues = [fields, f"{{{options.id_column or 'id'}}}"]
     table = read_table(data, suffix, clues, sheet=options.sheet, encoding=options.encoding)
-    return tasks_of_rows(table, fields, options.id_column)
+    return tasks_of_rows(table, fields, options.id_column, notes)
+
+
+def _is_heading(fields: dict[str, Any]) -> bool:
+    """Rather than a single task. A mistyped `tasks` counts, so that the error names it."""
+    return "instruction" not in fields and any(
+        difflib.get_close_matches(name.lower(), ["tasks", "defaults"]) for name in fields
+    )
 
 
 def _read_heading(fields: dict[str, Any]) -> _Heading:
     try:
         return _Heading.model_validate(fields)
     except ValidationError as error:
-        problems = describe(error)
-    if "tasks" not in fields:
-        problems = ["expected a list of tasks, a key 'tasks', or one task with an 'instruction'"]
-    raise TaskFileError("\n".join(problems))
+        raise TaskFileError("\n".join(describe(error))) from None
 
 
 def _with_defaults(entry: Any, defaults: Mapping[str, Any], place: str) -> dict[str, Any]:

@@ -27,8 +27,9 @@ def read_table(data: bytes, suffix: str, clues: Any, *, sheet: str | None, encod
 
 
 def tasks_of_rows(
-    table: Table, fields: Mapping[str, Any], id_column: str | None
+    table: Table, fields: Mapping[str, Any], id_column: str | None, notes: list[str]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each row's place and fields. What is allowed but may be a slip is added to `notes`."""
     template = TaskTemplate(fields, table.headers)
     if not template.used:
         raise TaskFileError(
@@ -39,10 +40,14 @@ def tasks_of_rows(
         id_column = "id"
     id_at = None if id_column is None else template.column(id_column)
     names = _distinct(table.headers)
+    gaps: dict[int, list[int]] = {at: [] for at in sorted(template.used)}
 
     for number, cells in data_rows(table, template.used):
+        for at, rows in gaps.items():
+            if not cells[at].strip():
+                rows.append(number)
         try:
-            task = template.fill(cells)
+            task = template.fill([cell.strip() for cell in cells])
         except TaskFileError as error:
             raise TaskFileError(f"row {number}: {error}") from None
         if id_at is not None:
@@ -56,6 +61,11 @@ def tasks_of_rows(
             if header or cell
         }
         yield f"row {number}", task
+
+    for at, rows in gaps.items():
+        if rows:
+            more = f" and {len(rows) - 1:,} more" if rows[1:] else ""
+            notes.append(f"The column {names[at]!r} is empty in row {rows[0]}{more}.")
 
 
 def _distinct(headers: Sequence[str]) -> list[str]:
