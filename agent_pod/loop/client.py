@@ -1,5 +1,7 @@
 """The one place that builds the SDK's client."""
 
+import re
+
 from anthropic import AsyncAnthropic, CredentialsError
 
 
@@ -11,6 +13,11 @@ def make_client(base_url: str | None = None, api_key: str | None = None) -> Asyn
 
 
 def require_credentials(client: AsyncAnthropic) -> None:
-    """Without this, a missing key is a TypeError from deep inside the SDK."""
-    if not (client.api_key or client.auth_token or client.credentials):
+    """Left to the SDK, these are a TypeError, or a connection error that quotes the key."""
+    key = client.api_key or client.auth_token
+    if not key and not client.credentials:
         raise CredentialsError("There is no API key. Set ANTHROPIC_API_KEY.")
+    if key and not re.fullmatch(r"[!-~]+", key):
+        raise CredentialsError(
+            "ANTHROPIC_API_KEY holds a space, a line break or another character that no key has."
+        )

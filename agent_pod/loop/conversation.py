@@ -4,7 +4,7 @@ Each message is encoded once, when it is added. A request is then one copy of by
 screenshots it holds, and nothing can edit what the cache and the thinking signatures depend on.
 """
 
-from agent_pod.loop.blocks import Block, Json, Weight, encode, weigh
+from agent_pod.loop.blocks import Block, Json, Weight, encode, texts, weigh
 from agent_pod.loop.request import Preamble
 from deskfleet.result import Tokens
 
@@ -24,6 +24,12 @@ class Conversation:
 
     def add_user(self, blocks: list[Block]) -> None:
         self._add("user", [block.wire for block in blocks], weigh(blocks))
+
+    def add_postscript(self, text: str) -> None:
+        """To the last message, which must not have been sent yet."""
+        [block] = texts(text)
+        self._messages[-len(b"]}") :] = b"," + encode(block.wire) + b"]}"
+        self._uncounted += block.weight
 
     def add_reply(self, content: list[Json], output_tokens: int) -> None:
         # Thinking returns to the prompt at its full length, which only the usage tells.

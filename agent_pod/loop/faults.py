@@ -25,11 +25,18 @@ _PROBLEM_OF_STATUS = {
     402: AccountProblem.NO_CREDIT,
     403: AccountProblem.FORBIDDEN,
 }
+_ORGANIZATION_BARRED = (
+    "organization_on_hold",
+    "cmek_key_disabled",
+    "cmek_key_network_blocked",
+    "cmek_not_approved",
+)
 # What a 400 says when the history is at fault, and a new conversation would be accepted.
 _HISTORY_COMPLAINTS = (
     "prompt is too long",
     "exceed context limit",
     "too much media",
+    "too many images",
     "bound to a different conversation",
     "invalid `signature`",
 )
@@ -97,7 +104,7 @@ def _account_problem(status: int, code: str, said: str) -> AccountProblem | None
         return AccountProblem.SPEND_CAP
     if "billing" in code or "credit balance is too low" in said:
         return AccountProblem.NO_CREDIT
-    if code == "organization_on_hold" or "organization has been disabled" in said:
+    if code in _ORGANIZATION_BARRED or "organization has been disabled" in said:
         return AccountProblem.FORBIDDEN
     return _PROBLEM_OF_STATUS.get(status)
 

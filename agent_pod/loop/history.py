@@ -45,12 +45,12 @@ class History:
             # It acted instead, so the log stands in for notes.
             self._restart(f"{self._notes_wanted} The model wrote no notes.", step.index, warning)
             return
-        replies_left = self._task.max_steps - step.index
-        self._notes_wanted = self._policy.reason(self.conversation, replies_left)
-        request = wording.NOTES_REQUEST if self._notes_wanted else None
-        self.conversation.add_user(results + texts(warning, request))
+        self.conversation.add_user(results + texts(warning))
         if why := passed_limit(self.conversation):
             self._restart(why, step.index, warning)
+        elif why := self._policy.reason(self.conversation, self._task.max_steps - step.index):
+            self._notes_wanted = why
+            self.conversation.add_postscript(wording.NOTES_REQUEST)
 
     def send_back(
         self, reply: Reply | None, step: Step, message: str, screen: Sequence[Block] = ()

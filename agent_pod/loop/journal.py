@@ -12,6 +12,7 @@ _REMARK_CHARS = 400
 _INPUT_CHARS = 300
 _OUTPUT_CHARS = 200
 _ACTIONS_CHARS = 4000
+_UNSEEN_CHARS = 40_000
 
 
 class Journal:
@@ -19,24 +20,28 @@ class Journal:
         self._notes = ""
         self._log: deque[str] = deque()
         self._log_chars = 0
+        self._unseen = ""
+        """The last step's long outputs in full, while the model has yet to reply to them."""
 
     def add_step(self, step: Step) -> None:
         # Between actions, current models put what they have noticed in their thinking.
         remark = _clip(step.text or step.thinking, _REMARK_CHARS)
         actions = "".join(f"\n  {_describe(action)}" for action in step.actions)
         self._add(f"Step {step.index}: {remark}{_clip(actions, _ACTIONS_CHARS)}")
+        long = [action for action in step.actions if len(action.output) > _OUTPUT_CHARS]
+        self._unseen = _clip("\n".join(f"{a.name}:\n{a.output}" for a in long), _UNSEEN_CHARS)
 
     def add_message(self, text: str) -> None:
         """Something that the model was told and has yet to act on."""
         self._add(f"You were told: {_clip(text, _ACTIONS_CHARS)}")
 
     def replace_notes(self, notes: str) -> None:
-        self._notes = notes
+        self._notes, self._unseen = notes, ""
         while len(self._log) > _STEPS_BESIDE_NOTES:
             self._drop_oldest()
 
     def handover(self) -> str:
-        return wording.handover(self._notes, "\n".join(self._log))
+        return wording.handover(self._notes, "\n".join(self._log), self._unseen)
 
     def _add(self, entry: str) -> None:
         self._log.append(entry)

@@ -1,20 +1,17 @@
 """Reads a final answer as JSON, and holds it to the task's `output_schema`."""
 
-import json
 import re
 from itertools import islice
 from typing import Any
 
 from pydantic import JsonValue
-from pydantic_core import from_json
 
+from agent_pod.loop.reply import read_json
 from deskfleet import limits
 
 _FENCED = re.compile(r"^```\w*[ \t]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
 _PROBLEMS_TOLD = 5
 _PROBLEM_CHARS = 300
-# The output travels inside other JSON, and the whole must stay within the limit.
-_DEPTH = limits.NESTING_DEPTH - 8
 
 
 class InvalidOutputError(Exception):
@@ -26,21 +23,12 @@ def read_output(answer: str, schema: dict[str, Any]) -> JsonValue:
         raise InvalidOutputError(f"it is longer than {limits.OUTPUT_BYTES} bytes.")
     fenced = _FENCED.findall(answer)
     try:
-        output: JsonValue = from_json(fenced[-1] if fenced else answer, allow_inf_nan=False)
-        json.dumps(output, allow_nan=False)  # 1e999 is read as infinity.
+        output = read_json(fenced[-1] if fenced else answer)
     except ValueError as error:
         raise InvalidOutputError(f"it is not JSON ({error}).") from None
-    if depth(output) > _DEPTH:
-        raise InvalidOutputError(f"it is nested more than {_DEPTH} deep.")
     if problems := _problems(output, schema):
         raise InvalidOutputError("; ".join(problems))
     return output
-
-
-def depth(value: object) -> int:
-    if not isinstance(value, dict | list):
-        return 0
-    return 1 + max(map(depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
 def _problems(output: JsonValue, schema: dict[str, Any]) -> list[str]:

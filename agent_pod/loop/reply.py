@@ -4,14 +4,19 @@ The SDK's own accumulator passes off a stream that ends early as a message, and 
 as the whole: a `left_click` that lost its coordinate is a valid click somewhere else.
 """
 
+import math
 from dataclasses import dataclass
 
+from pydantic import JsonValue
 from pydantic_core import from_json
 
 from agent_pod.loop.blocks import Json
+from deskfleet import limits
 from deskfleet.result import Tokens
 
 _TEXT_DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
+# What the model writes travels inside a report, and the whole must stay within the limit.
+_DEPTH = limits.NESTING_DEPTH - 8
 
 
 class BrokenStreamError(Exception):
@@ -112,7 +117,7 @@ class ReplyStream:
             return
         if written := "".join(input_parts):
             try:
-                block["input"] = from_json(written, allow_inf_nan=False)
+                block["input"] = read_json(written)
             except ValueError:
                 block["input"] = None
         unreadable = block["type"] == "tool_use" and not isinstance(block["input"], dict)
@@ -121,3 +126,20 @@ class ReplyStream:
             self._intact = False
         else:
             self._content.append(block)
+
+
+def read_json(text: str) -> JsonValue:
+    """JSON that the model wrote. Raises ValueError unless it can be stored and sent back."""
+    value: JsonValue = from_json(text)
+    _check(value, depth=0)
+    return value
+
+
+def _check(value: JsonValue, depth: int) -> None:
+    if depth > _DEPTH:
+        raise ValueError(f"nested more than {_DEPTH} deep")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("a number is not finite")
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            _check(member, depth + 1)

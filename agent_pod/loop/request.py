@@ -25,8 +25,8 @@ GIVE_UP = CustomTool(
 )
 
 _EDITOR_NAME = "str_replace_based_edit_tool"
-_THINKING_BUDGET = 2048
-_LEAST_THINKING_BUDGET = 1024
+# The least allowed, so that it seldom has to give way to a lowered `max_tokens`.
+_THINKING_BUDGET = 1024
 _EXAMPLE_BYTES = 500_000
 # Text that the API adds to a prompt, rounded up from its documented sizes.
 _TOOL_USE_TOKENS = 700
@@ -107,9 +107,8 @@ def _cached(blocks: list[Block]) -> list[Block]:
 def _thinking(model: ModelSpec, max_tokens: int) -> Json | None:
     if model.thinking == "adaptive":
         return {"type": "adaptive", "display": "summarized"}
-    budget = min(_THINKING_BUDGET, max_tokens // 2)
-    if model.thinking == "enabled" and budget >= _LEAST_THINKING_BUDGET:
-        return {"type": "enabled", "budget_tokens": budget}
+    if model.thinking == "enabled" and max_tokens > _THINKING_BUDGET:
+        return {"type": "enabled", "budget_tokens": _THINKING_BUDGET, "display": "summarized"}
     return None
 
 

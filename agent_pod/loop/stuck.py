@@ -1,8 +1,8 @@
 """Notices a model that repeats itself to no effect.
 
-A step is a repeat if one of the last few steps did the same, give or take a few pixels, and it led
-to nothing new: the screen and the tools' output have both been seen lately. Remembering several
-screens sees through a blinking caret, and through a menu that is opened and shut in turn.
+A step is a repeat if one of the last few did the same, give or take a few pixels, and led to the
+same screen and the same output. Looking back several steps sees through click-and-wait cycles, a
+blinking caret, and a menu that is opened and shut in turn.
 """
 
 from collections import deque
@@ -13,8 +13,7 @@ from deskfleet.record import ActionRecord, Step
 
 WARN_AT = 4
 STOP_AT = 10
-_LONGEST_CYCLE = 4
-_OUTCOMES_KEPT = 24
+_LONGEST_CYCLE = 6
 _JITTER_PX = 8
 _POINTS = ("coordinate", "start_coordinate", "region")
 
@@ -22,17 +21,18 @@ _POINTS = ("coordinate", "start_coordinate", "region")
 class StuckWatch:
     def __init__(self) -> None:
         self._repeats = 0
-        self._actions: deque[list[ActionRecord]] = deque(maxlen=_LONGEST_CYCLE)
-        self._outcomes: deque[int] = deque(maxlen=_OUTCOMES_KEPT)
+        self._latest: deque[tuple[list[ActionRecord], object]] = deque(maxlen=_LONGEST_CYCLE)
 
     def judge(self, step: Step) -> Literal["fine", "warn", "stop"]:
         # What the computer says of an action describes the action or the screen, so adds nothing.
         outputs = [action.output for action in step.actions if action.tool != "computer"]
-        outcome = hash((step.screenshot, *outputs))
-        done_before = any(_alike(step.actions, earlier) for earlier in self._actions)
-        self._repeats = self._repeats + 1 if done_before and outcome in self._outcomes else 0
-        self._actions.append(step.actions)
-        self._outcomes.append(outcome)
+        outcome = (step.screenshot, outputs)
+        repeated = any(
+            outcome == earlier_outcome and _alike(step.actions, earlier_actions)
+            for earlier_actions, earlier_outcome in self._latest
+        )
+        self._repeats = self._repeats + 1 if repeated else 0
+        self._latest.append((step.actions, outcome))
         if self._repeats >= STOP_AT:
             return "stop"
         return "warn" if self._repeats == WARN_AT else "fine"

@@ -94,11 +94,11 @@ class Turn:
             return []
         # Inside the result, because text after results teaches the model to end its turn early.
         remark, screen = await self._screens.look(meter)
+        last.answer += texts(remark)
         if screen:
-            label = wording.SCREEN_NOW if last.answer else None
-            last.answer += [*texts(remark, label), screen]
+            last.answer += [*texts(wording.SCREEN_NOW if last.answer else None), screen]
         elif last.call.tool == "computer" and last.call.name not in ("zoom", "cursor_position"):
-            last.answer += texts(wording.SCREEN_UNCHANGED, remark)
+            last.answer += texts(wording.SCREEN_UNCHANGED)
         return []
 
 

@@ -1,0 +1,166 @@
+"""`python -m agent_pod.loop.probe [MODEL]` proves a key, a model, its tools and the cache.
+
+It runs the real loop on one small task. The screen is a drawing, and no action is carried out.
+The exit status is 0 if every check passes, 1 if one fails, and 2 if the model is not in the table.
+"""
+
+import argparse
+import asyncio
+import hashlib
+import io
+import os
+import sys
+from pathlib import Path
+
+from anthropic import AsyncAnthropic
+from PIL import Image
+
+from agent_pod.loop.caller import Pacing
+from agent_pod.loop.client import make_client
+from agent_pod.loop.ports import (
+    Briefing,
+    CustomTool,
+    ExamplePicture,
+    OverBudgetError,
+    Permit,
+    ToolCall,
+    ToolResult,
+)
+from agent_pod.loop.run import run_loop
+from deskfleet.models import ModelSpec, load_models
+from deskfleet.protocol import Call, Ending, ErrorKind
+from deskfleet.record import ActionRecord, Decision, EventKind, Step
+from deskfleet.task import DEFAULT_MODEL, Task
+
+_INSTRUCTION = (
+    "Click the red square once. It turns green when you hit it. Then say that it is done."
+)
+_SCREEN = (1280, 800)
+_SQUARE = (860, 220, 980, 340)
+_MAX_TOKENS = 2048
+_MAX_STEPS = 4
+
+
+class _Drawing:
+    """The toolbox: a red square that a click turns green."""
+
+    def __init__(self) -> None:
+        self.custom_tools: list[CustomTool] = []
+        self.guidance = ""
+        self.hit = False
+
+    def changes_for_certain(self, call: ToolCall) -> bool:
+        return False
+
+    async def run(self, call: ToolCall) -> ToolResult:
+        match call.name, call.input:
+            case "screenshot" | "zoom", _:
+                return await self.look()
+            case "left_click", {"coordinate": [int(x), int(y)]}:
+                left, top, right, bottom = _SQUARE
+                self.hit |= left <= x < right and top <= y < bottom
+                return ToolResult()
+        return ToolResult("Only left_click at a coordinate works here.", is_error=True)
+
+    async def look(self) -> ToolResult:
+        return ToolResult(png=_draw("green" if self.hit else "red", _SQUARE))
+
+
+class _LoneAttempt:
+    """An attempt without a controller. Where a fleet would wait, it stops and says why."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+
+    async def permit(self, prompt_tokens: int, uncached_tokens: int, max_tokens: int) -> Permit:
+        if self.calls and self.calls[-1].error in (ErrorKind.ACCOUNT, ErrorKind.RATE_LIMITED):
+            raise OverBudgetError(self.calls[-1].message)
+        return Permit(len(self.calls), min(max_tokens, _MAX_TOKENS))
+
+    def note_call(self, call: Call) -> None:
+        self.calls.append(call)
+
+    def note_step(self, step: Step) -> None: ...
+
+    def note_event(self, kind: EventKind, text: str) -> None: ...
+
+    def note_error(self, kind: ErrorKind) -> None: ...
+
+    def note_picture(self, png: bytes) -> str:
+        return hashlib.sha256(png).hexdigest()
+
+    async def flush(self, *, acting: bool = False) -> None: ...
+
+    async def clear_to_act(self, *, changes: bool) -> bool:
+        return True
+
+    async def ask(
+        self, text: str, *, action: ActionRecord | None, png: bytes | None, question: bool = False
+    ) -> Decision:
+        return Decision(verdict="denied")
+
+
+def _draw(colour: str, square: tuple[int, int, int, int]) -> bytes:
+    image, png = Image.new("RGB", _SCREEN, "white"), io.BytesIO()
+    image.paste(colour, square)
+    image.save(png, "PNG")
+    return png.getvalue()
+
+
+async def probe(client: AsyncAnthropic, model: ModelSpec) -> bool:
+    """Print a line for each check, and say whether all passed."""
+    task = Task(instruction=_INSTRUCTION, model=model.name, max_steps=_MAX_STEPS)
+    # The example also lifts the prompt over the least size that any model caches.
+    example = ExamplePicture(_draw("green", (100, 100, 220, 220)), "A square that has been hit.")
+    attempt, drawing = _LoneAttempt(), _Drawing()
+    async with client:
+        ending = await run_loop(
+            client,
+            task,
+            model,
+            Briefing(_SCREEN, [example]),
+            attempt,
+            drawing,
+            pacing=Pacing(tries=3),
+        )
+    checks = _judge(model, ending, attempt.calls, drawing.hit)
+    for passed, sentence in checks:
+        print(f"{'ok    ' if passed else 'FAILED'}  {sentence}")
+    cost = sum(model.cost(call.tokens) for call in attempt.calls)
+    print(f"Cost ${cost:.4f} at the table's prices. Requests: {len(attempt.calls)}.")
+    return all(passed for passed, _ in checks)
+
+
+def _judge(
+    model: ModelSpec, ending: Ending, calls: list[Call], hit: bool
+) -> list[tuple[bool, str]]:
+    answered = [call for call in calls if call.error is None]
+    if not answered:
+        return [(False, f"{model.name} did not answer: {ending.message}")]
+    checks = [(True, f"{model.name} accepts the key, {model.computer_tool}, bash and the editor.")]
+    checks.append((hit, f"It {'clicked' if hit else 'did not click'} the target in a screenshot."))
+    if ending.reason:
+        checks.append((False, f"The task did not finish: {ending.message}"))
+    if len(answered) > 1:
+        read = sum(call.tokens.cache_read for call in answered[1:])
+        checks.append((read > 0, f"Later requests read {read:,} tokens from the prompt cache."))
+    return checks
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m agent_pod.loop.probe", description=__doc__)
+    parser.add_argument("model", nargs="?", default=DEFAULT_MODEL)
+    name = parser.parse_args().model
+    extra = os.environ.get("DESKFLEET_MODELS_FILE")
+    try:
+        models = load_models(Path(extra) if extra else None)
+        if name not in models:
+            raise ValueError(f"Unknown model {name!r}. The table has {', '.join(models)}.")
+    except ValueError as error:
+        print(error, file=sys.stderr)
+        return 2
+    return 0 if asyncio.run(probe(make_client(), models[name])) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,168 @@
+"""Runs the real loop and SDK against the stand-in, with an attempt and a toolbox that only record.
+
+    run = await run_task(Script([click(1, 2), "Done."]), max_steps=5)
+    run.ending, run.attempt.steps, run.toolbox.done, run.requests
+
+Every run also checks what must always hold: one report for each permit, and a prompt no larger
+than the permit was asked for.
+"""
+
+import hashlib
+import inspect
+import random
+import zlib
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from agent_pod.loop import wording
+from agent_pod.loop.caller import Pacing
+from agent_pod.loop.client import make_client
+from agent_pod.loop.ports import Briefing, Permit, ToolResult
+from agent_pod.loop.run import run_loop
+from deskfleet.models import load_models
+from deskfleet.protocol import Ending
+from deskfleet.standin import Reply, StandIn, click
+from deskfleet.task import Task
+from tests.support.fake_desktop import draw
+
+HURRIED = Pacing(requests_per_s=10_000, first_backoff_s=0.001, longest_backoff_s=0.002)
+models = cache(load_models)
+
+
+def screen(scene, size=(1280, 800), padding=0):
+    """A PNG that differs for each scene, with `padding` incompressible bytes in a private chunk."""
+    png = draw(0, size)
+    chunk = b"scNe" + str(scene).encode() + random.Random(scene).randbytes(padding)
+    framed = (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+    return png[:-12] + framed + png[-12:]
+
+
+class Work:
+    """A policy for one task of `steps` replies, each of 250 tokens, over any new conversations.
+
+    With `notes_tokens=None` it ignores requests for notes and goes on clicking.
+    """
+
+    def __init__(self, steps, notes_tokens=600):
+        self.steps, self.notes_tokens, self.given = steps, notes_tokens, 0
+
+    def __call__(self, conversation):
+        if self.notes_tokens and wording.NOTES_REQUEST in conversation.said:
+            return f"Reached {self.given}. ".ljust(self.notes_tokens * 4, "x")
+        self.given += 1
+        if self.given >= self.steps:
+            return Reply(text="Done.", output_tokens=250)
+        return Reply([click(self.given % 1000, 300)], output_tokens=250)
+
+
+class Asked(NamedTuple):
+    prompt_tokens: int
+    uncached_tokens: int
+    max_tokens: int
+
+
+class RecordingAttempt:
+    def __init__(self, grant=lambda asked: asked.max_tokens):
+        self.grant = grant
+        """Gives the permit's `max_tokens`, or raises OverBudgetError."""
+        self.permits, self.calls, self.events, self.flushes = [], [], [], []
+        self.steps = {}
+
+    async def permit(self, *amounts):
+        assert len(self.calls) == len(self.permits), "a permit was left without a report"
+        max_tokens = self.grant(Asked(*amounts))
+        self.permits.append(Asked(*amounts))
+        return Permit(len(self.permits) - 1, max_tokens)
+
+    def note_call(self, call):
+        assert call.permit == len(self.calls) == len(self.permits) - 1
+        assert call.tokens.prompt <= self.permits[-1].prompt_tokens
+        self.calls.append(call)
+
+    def note_step(self, step):
+        self.steps[step.index] = step
+
+    def note_event(self, kind, text):
+        self.events.append((kind, text))
+
+    def note_picture(self, png):
+        return hashlib.sha256(png).hexdigest()
+
+    async def flush(self, *, acting=False):
+        self.flushes.append((acting, self.steps[max(self.steps)]))
+
+
+class RecordingToolbox:
+    """Each action that can change the screen does, unless `frozen`."""
+
+    custom_tools = ()
+    guidance = ""
+
+    def __init__(self, on_call=None, *, frozen=False, size=(1280, 800), padding=0):
+        self.on_call = on_call
+        """Plain or async. A ToolResult that it returns takes the place of the action."""
+        self.frozen, self.size, self.padding = frozen, size, padding
+        self.scene = 0
+        self.done = []
+
+    def changes_for_certain(self, call):
+        return True
+
+    async def run(self, call):
+        result = self.on_call(call) if self.on_call else None
+        if result := await result if inspect.isawaitable(result) else result:
+            return result
+        self.done.append(call)
+        if call.name in ("screenshot", "zoom"):
+            return await self.look()
+        if call.tool == "computer" and not self.frozen:
+            self.scene += 1
+        return ToolResult()
+
+    async def look(self):
+        return ToolResult(png=screen(self.scene, self.size, self.padding))
+
+
+@dataclass
+class Run:
+    ending: Ending
+    attempt: RecordingAttempt
+    toolbox: RecordingToolbox
+    requests: list
+
+    def last_message(self, request=-1):
+        return self.requests[request].body["messages"][-1]["content"]
+
+    def said(self, request=-1):
+        """The last message's text, outside tool results."""
+        return "\n".join(b["text"] for b in self.last_message(request) if b["type"] == "text")
+
+
+async def run_task(policy, **options):
+    with StandIn(policy) as model:
+        run = await run_on(model, **options)
+    assert [request.error for request in model.served.refusals] == []
+    return run
+
+
+async def run_on(
+    stand_in,
+    *,
+    attempt=None,
+    toolbox=None,
+    spec=None,
+    examples=(),
+    review=None,
+    pacing=HURRIED,
+    **fields,
+):
+    task = Task(**{"instruction": "Enter the invoice."} | fields)
+    attempt, toolbox = attempt or RecordingAttempt(), toolbox or RecordingToolbox()
+    briefing = Briefing(toolbox.size, list(examples), review)
+    async with make_client(stand_in.url, stand_in.api_key) as client:
+        ending = await run_loop(
+            client, task, spec or models()[task.model], briefing, attempt, toolbox, pacing=pacing
+        )
+    assert len(attempt.calls) == len(attempt.permits)
+    return Run(ending, attempt, toolbox, stand_in.served.requests)
