@@ -1,0 +1,111 @@
+"""Pods that take their work from a real RabbitMQ."""
+
+import asyncio
+from types import SimpleNamespace
+
+import aio_pika
+import pytest
+
+from deskfleet.standin import Script, click
+from tests.support.fleet import Controller
+from tests.support.jobs import Job
+from tests.support.pods import PodsInProcess
+from tests.support.relay import Relay
+from tests.support.services import wait_until
+
+
+@pytest.fixture(scope="module")
+def controller(tmp_path_factory, rabbitmq):
+    with Controller(tmp_path_factory.mktemp("fleet"), broker=rabbitmq.url) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def queue(controller, rabbitmq):
+    token = controller.http.post("/v1/pods", json={}).json()["token"]
+    with controller.client(token) as pod:
+        name = pod.post("/pod/wait", json={"ready": False, "hold_s": 0}).json()["queue"]
+
+    def on_channel(work):
+        async def connected():
+            async with await aio_pika.connect(rabbitmq.url) as connection:
+                return await work(await connection.channel())
+
+        return asyncio.run(connected())
+
+    def counts(suffix=""):
+        declared = on_channel(lambda channel: channel.get_queue(name + suffix))
+        return declared.declaration_result.message_count, declared.declaration_result.consumer_count
+
+    return SimpleNamespace(
+        counts=counts,
+        delete=lambda: on_channel(lambda channel: channel.queue_delete(name)),
+        publish=lambda body: on_channel(
+            lambda channel: channel.default_exchange.publish(aio_pika.Message(body), name)
+        ),
+    )
+
+
+def idle_pods(controller):
+    return controller.http.get("/v1/fleet").json()["pods"]["idle"]
+
+
+def test_malformed_messages_are_parked_and_a_refused_claim_keeps_the_pod(
+    controller, model, rabbitmq, queue
+):
+    with PodsInProcess(controller, model, total=1, broker=rabbitmq.url):
+        wait_until(lambda: idle_pods(controller), "the pod to consume")
+        for body in (b"{not json", b'{"task": "x"}', b"\xff\xfe", b'{"task": 987654}'):
+            queue.publish(body)
+        assert Job(controller).result().status == "succeeded"
+    wait_until(lambda: queue.counts(".parked")[0] == 3, "three parked messages")
+
+
+def test_busy_pods_hold_no_message_and_do_not_consume(controller, model, rabbitmq, queue):
+    async def when_all_have_started(_):
+        while not all_started:
+            await asyncio.sleep(0.02)
+        return click(1, 1)
+
+    all_started = False
+    model.policy = Script([when_all_have_started, "Done."])
+    with PodsInProcess(controller, model, count=3, total=3, broker=rabbitmq.url) as pods:
+        jobs = [Job(controller) for _ in range(3)]
+        wait_until(lambda: model.served.count == 3, "each pod to have a task")
+        wait_until(lambda: queue.counts() == (0, 0), "an empty queue without consumers")
+        all_started = True
+        assert [job.result().attempts for job in jobs] == [1, 1, 1]
+    assert [len(desktop.actions) for desktop in pods.desktops] == [1, 1, 1]
+
+
+def test_a_pod_is_ready_only_while_it_consumes(controller, model, rabbitmq, queue, tmp_path):
+    ready = tmp_path / "ready"
+
+    def wait_until_ready(expected):
+        state = (expected, int(expected))
+        wait_until(lambda: (ready.exists(), idle_pods(controller)) == state, f"ready={expected}")
+
+    with Relay(rabbitmq.port) as relay:
+        broker = f"amqp://guest:guest@127.0.0.1:{relay.port}/"
+        settings = {"broker": broker, "desktop_dir": tmp_path, "ready_file": ready}
+        with PodsInProcess(controller, model, total=1, **settings):
+            wait_until_ready(True)
+            relay.cut()
+            relay.reset()
+            wait_until_ready(False)
+            relay.mend()
+            wait_until_ready(True)
+
+            # The controller would declare the queue again.
+            controller.kill()
+            queue.delete()
+            wait_until(lambda: not ready.exists(), "the pod to notice")
+            controller.start()
+            wait_until_ready(True)
+            assert Job(controller).result().status == "succeeded"
+
+
+def test_a_pod_without_the_brokers_address_says_so(controller, model):
+    with PodsInProcess(controller, model, total=1) as pods:
+        wait_until(lambda: pods.exits, "the pod to leave")
+    assert "set DESKFLEET_BROKER" in pods.exits[0]

@@ -1,0 +1,145 @@
+"""Each kind of fault alone, with its right outcome. `test_chaos` mixes them."""
+
+import asyncio
+import signal
+import socket
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from agent_pod.desktop.interface import CommandOutput
+from deskfleet.standin import Script, click
+from tests.support.fake_desktop import FakeDesktop
+from tests.support.fleet import Controller
+from tests.support.form_desktop import FormDesktop, Forms
+from tests.support.jobs import Job
+from tests.support.pods import ForkedPods, PodsInProcess
+from tests.support.relay import Relay
+from tests.support.services import wait_until
+
+LEASE_S = 3
+FORM_DESKTOP = "tests.support.form_desktop:FormDesktop"
+
+
+@pytest.fixture(scope="module")
+def controller(tmp_path_factory):
+    with Controller(tmp_path_factory.mktemp("fleet"), lease_s=LEASE_S) as running:
+        yield running
+
+
+@pytest.fixture
+def forms():
+    with Forms() as running:
+        yield running
+
+
+class Held:
+    """A step of a script that answers only once it is let go."""
+
+    def __init__(self, answer):
+        self.answer, self.asked, self.let_go = answer, False, False
+
+    async def __call__(self, *_):
+        self.asked = True
+        while not self.let_go:
+            await asyncio.sleep(0.02)
+        return self.answer
+
+    def wait(self):
+        wait_until(lambda: self.asked, "the task to get there")
+
+
+def test_an_outage_longer_than_a_lease_pauses_a_task_and_does_not_interrupt_it(
+    controller, model, forms
+):
+    model.policy = Script([click(1, 1), second := Held(click(2, 2)), "Done."])
+    with PodsInProcess(controller, model, total=1, desktop=FormDesktop) as pods:
+        job = Job(controller, **forms.task("a", timeout_s=2 * LEASE_S))
+        second.wait()
+        controller.kill()
+        time.sleep(LEASE_S + 0.5)
+        second.let_go = True
+        # A page's own script would submit the form like this.
+        with socket.socket(socket.AF_UNIX) as page:
+            page.connect(str(pods.desktops[0].proxy_socket))
+            page.sendall(f"POST {forms.url}/by-script HTTP/1.1\r\nHost: forms\r\n\r\n".encode())
+            time.sleep(LEASE_S)
+            assert forms.submitted == {"a": 1}
+            controller.start()
+            result = job.result()
+    assert (result.status, result.attempts) == ("succeeded", 1)
+    assert forms.submitted == {"a": 2, "by-script": 1}
+    assert result.tokens == model.served.tokens
+
+
+def test_approvals_and_checks_outlast_a_restart_of_the_controller(controller, model):
+    model.policy = Script([click(1, 1), "Done."])
+    starved = Held(CommandOutput(text="timed out", status=28))
+    outputs = [starved, lambda: None]
+    checking = FakeDesktop(on_command=lambda *_: outputs.pop(0)())
+    with PodsInProcess(controller, model, total=2, count=2, desktop=lambda: checking):
+        checked = Job(controller, check="curl")
+        starved.wait()
+        waiting = Job(controller, approval="always")
+        waiting.reaches("waiting")
+        controller.kill()
+        time.sleep(LEASE_S + 0.5)
+        starved.let_go = True
+        controller.start()
+
+        assert (checked.result().verified, checked.result().attempts) == (True, 1)
+        assert waiting.now().status == "waiting"
+        waiting.post("/approve")
+        assert (waiting.result().status, waiting.result().attempts) == ("succeeded", 1)
+
+
+def test_a_pod_that_is_cut_off_loses_its_task_and_does_nothing_more(controller, model, forms):
+    model.policy = Script([click(1, 1), second := Held(click(2, 2)), "Done."])
+    with Relay(controller.settings["port"]) as relay:
+        far = SimpleNamespace(url=f"http://127.0.0.1:{relay.port}", token=controller.token)
+        with PodsInProcess(far, model, total=1, desktop=FormDesktop) as pods:
+            job = Job(controller, **forms.task("a", teardown="bye"))
+            second.wait()
+            relay.cut()
+            assert job.result().reason == "interrupted"
+            second.let_go = True
+            relay.mend()
+            wait_until(lambda: pods.exits, "the pod to leave")
+    assert forms.submitted == {"a": 1}
+    assert not [call for call in pods.desktops[0].calls if call[0] == "run"]
+
+
+@pytest.fixture
+def forked(controller, model):
+    with ForkedPods(controller, model, count=2, desktop=FORM_DESKTOP) as pods:
+        yield pods
+
+
+def test_killed_frozen_and_poisoned_pods(controller, model, forms, forked):
+    # Frozen before it acts: another pod does the task, and the first does nothing on waking.
+    model.policy = Script([first := Held(click(1, 1)), "Done."])
+    job = Job(controller, **forms.task("frozen"))
+    first.wait()
+    forked.signal(sleeper := forms.visitors[-1], signal.SIGSTOP)
+    first.let_go = True
+    assert (job.result().status, job.result().attempts) == ("succeeded", 2)
+    forked.signal(sleeper, signal.SIGCONT)
+    wait_until(lambda: sleeper in forked.exits, "the woken pod to leave")
+    assert forked.exits[sleeper] == 0
+
+    # Killed after it has acted: the task is not repeated, and shows what was done.
+    model.policy = Script([click(1, 1), last := Held("Done.")])
+    job = Job(controller, **forms.task("killed"))
+    last.wait()
+    forked.signal(forms.visitors[-1], signal.SIGKILL)
+    poison = Job(controller, **forms.task("poison"))
+    result, record = job.result(), job.record()
+    assert (result.reason, result.acted, result.attempts) == ("interrupted", True, 1)
+    assert record.attempts[0].steps[-1].actions[0].name == "left_click"
+    assert job.get(f"/files/{record.screenshot}").content.startswith(b"\x89PNG")
+    assert result.unconfirmed_usd > 0
+
+    # A task that kills every pod it meets fails after a few.
+    assert (poison.result().reason, poison.result().attempts) == ("pod_failed", 3)
+    assert forms.submitted == {"frozen": 1, "killed": 1}

@@ -1,0 +1,98 @@
+"""An application that counts what it is sent, and a fake desktop that uses it through the proxy.
+
+A task's `start_url` is its form. The page is fetched when it opens, and a click submits it.
+"""
+
+import asyncio
+import os
+import signal
+import zlib
+from collections import Counter, deque
+
+from aiohttp import web
+
+from agent_pod import link
+from agent_pod.desktop.interface import ActionError
+from agent_pod.lease import Lease
+from deskfleet.protocol import Directives, PermitAnswer
+from deskfleet.standin.hosting import Hosted
+from tests.support.fake_desktop import FakeDesktop
+
+
+class Forms(Hosted):
+    def __init__(self):
+        self.submitted = Counter()
+        self.visitors = deque(maxlen=100)
+        """The pods that opened a form, the latest last."""
+        application = web.Application()
+        application.router.add_get("/{form}", self._show)
+        application.router.add_post("/{form}", self._submit)
+        super().__init__(application, "127.0.0.1", 0)
+
+    def task(self, form, **fields):
+        return {
+            "id": form,
+            "instruction": f"Submit the form {form}.",
+            "start_url": f"{self.url}/{form}",
+            "allow_hosts": [f"{self.host}:{self.port}"],
+            **fields,
+        }
+
+    async def _show(self, request):
+        self.visitors.append(request.headers["From"])
+        return web.Response()
+
+    async def _submit(self, request):
+        self.submitted[request.match_info["form"]] += 1
+        return web.Response()
+
+
+class FormDesktop(FakeDesktop):
+    def __init__(self):
+        super().__init__(on_action=self._on_action, on_url=self._on_url)
+
+    async def _on_url(self, url):
+        # Each form looks different, so that every task has screenshots to store.
+        self.scene = zlib.crc32(url.encode())
+        await self.request("GET", url)
+        if url.endswith("/poison"):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    async def _on_action(self, action):
+        if action.name == "left_click":
+            await self.request("POST", self.url)
+
+    async def request(self, method, url):
+        reader, writer = await asyncio.open_unix_connection(self.proxy_socket)
+        pod = os.environ.get("DESKFLEET_POD_NAME", "a pod")
+        head = f"{method} {url} HTTP/1.1\r\nHost: forms\r\nFrom: {pod}\r\nContent-Length: 0\r\n\r\n"
+        try:
+            writer.write(head.encode())
+            status = await reader.readline()
+        finally:
+            writer.close()
+        if b" 200 " not in status:
+            raise ActionError(f"{url} answered {status.decode().strip()}")
+
+
+def unfenced_desktop():
+    """Also makes its pod one without fencing: it ignores its own clock and every 410."""
+    fenced_request = link.Link._request
+    as_if_leased = {
+        "/renew": Directives(version=0).model_dump_json(),
+        "/permit": PermitAnswer(verdict="granted", max_tokens=1024).model_dump_json(),
+    }
+
+    async def request(self, method, route, *arguments):
+        try:
+            return await fenced_request(self, method, route, *arguments)
+        except link.DismissedError:
+            if "/attempts/" not in self.base:
+                raise
+            await asyncio.sleep(0.1)
+            return as_if_leased.get(route, "{}")
+
+    link.Link._request = request
+    Lease.holds = True
+    Lease._lapse = lambda self: None
+    return FormDesktop()
