@@ -91,7 +91,7 @@ class Shell:
 
     async def _lasting_shell(self) -> "_LastingShell":
         if self._lasting is None or self._lasting.is_gone:
-            mark = secrets.token_hex(8)
+            mark = f"end{secrets.token_hex(8)}"  # A leading digit would extend printf's \0.
             # A line on standard input starts a bash. Each one shares this loop's Landlock scope,
             # so it may signal the jobs of those before it.
             loop = (

@@ -2,28 +2,32 @@
 
 import re
 
+from agent_pod.desktop import keys
 from agent_pod.desktop.interface import Desktop
 from agent_pod.tools.inputs import CLICKS
 from deskfleet.actions import Action
 
-_LINE_BREAKS = "\r\n\v\f\x1c\x1d\x1e\x85\u2028\u2029"
+_LINE_BREAKS = "\r\n\v\f\x85\u2028\u2029"
 _UP_TO_A_FOCUS_CHANGE = re.compile(f"[^\t{_LINE_BREAKS}]*(?:\r\n|[\t{_LINE_BREAKS}]|\\Z)")
-_PRESSING_KEY = re.compile(r"return|enter|linefeed|space|[\r\n]|(^|\+) $", re.IGNORECASE)
+_PRESSING = frozenset(keys.chord("Return+KP_Enter+ISO_Enter+Linefeed+space+KP_Space"))
 
 
 def stages(action: Action) -> list[Action]:
     """The same action in parts, each of which presses only what has the focus as it starts."""
+    text = action.text or ""
     if action.name == "key" and _presses_focus(action):
-        return [action.model_copy(update={"repeat": 1})] * action.repeat
+        chords = text.split() if len(keys.chords(text)) > 1 else [text]
+        return [Action(name="key", text=chord) for chord in chords] * action.repeat
     if action.name != "type":
         return [action]
-    texts: list[str] = []
-    for run in filter(None, _UP_TO_A_FOCUS_CHANGE.findall(action.text or "")):
-        if texts and not _types_a_press(run):
-            texts[-1] += run
+    keys.keysyms_of_text(text)  # Text that cannot be typed is refused before any part of it is.
+    parts: list[str] = []
+    for run in filter(None, _UP_TO_A_FOCUS_CHANGE.findall(text)):
+        if parts and not _types_a_press(run):
+            parts[-1] += run
         else:
-            texts.append(run)
-    return [action.model_copy(update={"text": text}) for text in texts]
+            parts.append(run)
+    return [Action(name="type", text=part) for part in parts]
 
 
 async def labels_pressed(desktop: Desktop, stage: Action) -> list[str]:
@@ -43,8 +47,9 @@ def _presses_focus(action: Action) -> bool:
     text = action.text or ""
     if action.name == "type":
         return _types_a_press(_UP_TO_A_FOCUS_CHANGE.findall(text)[0])
-    keys = re.sub("(?i)back[_ -]?space", "", text)
-    return action.name in ("key", "hold_key") and bool(_PRESSING_KEY.search(keys))
+    return action.name in ("key", "hold_key") and any(
+        _PRESSING.intersection(chord) for chord in keys.chords(text)
+    )
 
 
 def _types_a_press(run: str) -> bool:

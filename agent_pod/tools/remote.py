@@ -42,7 +42,7 @@ async def connect_servers(servers: Mapping[str, McpServer]) -> AsyncIterator[lis
     if not servers:
         yield []
         return
-    # The package takes long to import: most tasks are spared it, and the lease is renewed meanwhile.
+    # Slow to import: most tasks are spared that, and the lease is still renewed meanwhile.
     await asyncio.to_thread(importlib.import_module, "agent_pod.tools.mcp_session")
     from agent_pod.tools.mcp_session import McpSession, SessionError
 
