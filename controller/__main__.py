@@ -19,6 +19,7 @@ from pydantic import ValidationError
 from controller.api.app import build_app
 from controller.dispatch.queues import QueueUnavailableError
 from controller.errors import SetUpError
+from controller.pool import PoolSettings
 from controller.provisions import Provisions
 from controller.service import Controller
 from controller.settings import Settings
@@ -83,6 +84,7 @@ class _Server(uvicorn.Server):
 
 
 def _open(settings: Settings) -> tuple[Controller, str]:
+    PoolSettings()  # Read again later, but a mistake must show before the controller says it is up.
     provisions = Provisions.load(settings)
     try:
         if not (settings.token and settings.database and settings.files):

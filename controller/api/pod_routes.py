@@ -85,7 +85,8 @@ class PodRoutes:
                 return await self._get_file(attempt, digest)
             if (method, name) == ("PUT", "files") and digest:
                 content = await read_body(receive, limits.FILE_BYTES)
-                return await self._put_file(attempt, digest, content)
+                await self._put_file(attempt, digest, content)
+                return None
             if for_attempt := self.of_attempt.get((method, name)):
                 return await for_attempt(attempt, await read_body(receive))
         elif for_pod := self.of_pod.get((method, scope["path"])):

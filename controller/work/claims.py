@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Row, bindparam, delete, func, insert, select, update
+from sqlalchemy import BindParameter, Row, bindparam, delete, func, insert, select, update
 
 from controller import admission
 from controller.access import DEFAULT_PROJECT, attempt_token
@@ -17,7 +17,7 @@ from controller.work.rules import Rules
 from deskfleet.protocol import Claim, ClaimAnswer
 from deskfleet.result import Reason, Status
 
-_THIS = bindparam("this")
+_THIS: BindParameter[Any] = bindparam("this")
 _POD = select(pods).where(pods.c.name == _THIS)
 _TASK = select(tasks).where(tasks.c.key == _THIS)
 _WITHDRAW_OFFER = delete(offers).where(offers.c.task == _THIS)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Row, bindparam, delete, select, update
+from sqlalchemy import BindParameter, Row, bindparam, delete, select, update
 
 from controller import holds
 from controller.errors import LeaseLostError
@@ -22,7 +22,7 @@ from deskfleet.record import Decision
 from deskfleet.result import Reason, Status
 
 _MESSAGE_CHARS = 4000
-_THIS = bindparam("this")
+_THIS: BindParameter[Any] = bindparam("this")
 _CLOSE_ATTEMPT = update(attempts).where(attempts.c.key == _THIS).returning(attempts.c.pod)
 _RETIRE_POD = update(pods).where(pods.c.name == _THIS).values(state=PodState.RETIRED.value)
 _DROP = [delete(table).where(table.c.attempt == _THIS) for table in (leases, frames, inputs)]

@@ -48,5 +48,5 @@ def decide(reason: Reason | None, standing: Standing, max_losses: int) -> Fate:
         return Fate(Status.QUEUED, None, losses, repeats)
     if losses + 1 < max_losses:
         return Fate(Status.QUEUED, None, losses + 1, repeats)
-    named = Reason.POD_FAILED if reason == Reason.INTERRUPTED else reason
-    return Fate(Status.FAILED, named, losses + 1, repeats)
+    cause = Reason.POD_FAILED if reason == Reason.INTERRUPTED else reason
+    return Fate(Status.FAILED, cause, losses + 1, repeats)

@@ -1,0 +1,135 @@
+"""Every route, against no token, the wrong role, another project and another attempt's token."""
+
+import re
+
+import pytest
+
+from controller.api.pod_routes import PodRoutes
+from tests.support.office import ok, open_office, task
+
+B = "/v1/batches/{name}"
+T = B + "/tasks/{id}"
+NEEDS = {
+    "read": [
+        *(f"GET {B}{part}" for part in ("", "/tasks", "/results", "/report")),
+        *(f"GET {T}{part}" for part in ("", "/record", "/files/{digest}", "/frame")),
+        *(f"GET /v1/{p}" for p in ("batches", "running", "approvals", "fleet", "fleet/history")),
+    ],
+    "submit": [
+        "POST /v1/batches",
+        "POST /v1/files",
+        f"PATCH {B}",
+        *(f"POST {B}/{verb}" for verb in ("cancel", "interrupt", "retry", "pause", "resume")),
+        f"POST {T}/cancel",
+    ],
+    "approve": [f"POST {T}/{v}" for v in ("approve", "deny", "takeover", "input", "handback")],
+    "admin": [
+        *(f"{method} /v1/{p}" for method in ("GET", "POST") for p in ("tokens", "webhooks")),
+        "DELETE /v1/tokens/{name}",
+        "DELETE /v1/webhooks/{id}",
+    ],
+    "operator": [
+        *(f"POST /v1/fleet/{verb}" for verb in ("pause", "resume", "drain")),
+        "GET /v1/projects",
+        "PUT /v1/projects/{name}",
+        "POST /v1/pods",
+    ],
+}
+ROUTES = {route: need for need, routes in NEEDS.items() for route in routes}
+OPEN = {"GET /healthz", "GET /readyz", "GET /metrics"}
+
+
+@pytest.fixture
+async def office(tmp_path):
+    async with open_office(tmp_path, f"sqlite:///{tmp_path}/store.db") as office:
+        await office.submit(task(instruction="Confidential.", labels={"a": "Confidential"}), task())
+        office.attempt = await office.claim()
+        office.digest = await office.attempt.store(b"screen")
+        ok(await office.attempt.post("report", steps=[{"index": 0, "screenshot": office.digest}]))
+        ok(await office.attempt.post("ask", index=0, kind="approval", text="Confidential?"))
+        yield office
+
+
+async def send(office, client, route):
+    method, path = route.split()
+    body = {"actions": [{"name": "left_click"}]} if path.endswith("/input") else {}
+    return await client.request(
+        method, path.format(name="b", id=1, digest=office.digest), json=body
+    )
+
+
+async def test_the_table_above_holds_every_route(office):
+    described = ok(await office.client(None).get("/openapi.json"))["paths"]
+    routes = {f"{method.upper()} {path}" for path in described for method in described[path]}
+    assert routes == set(ROUTES) | OPEN
+
+
+async def test_only_a_users_token_opens_a_public_route(office):
+    revoked = await office.token("default", "admin")
+    ok(await office.http.delete("/v1/tokens/admin"))
+    strangers = [office.client(None), office.client("wrong"), revoked]
+    for client in (*strangers, office.attempt.http, office.attempt.pod):
+        for route in ROUTES:
+            assert (await send(office, client, route)).status_code == 401, route
+
+
+async def test_each_role_opens_its_own_routes_and_no_others(office):
+    for role in ("read", "approve", "submit"):
+        client = await office.token("default", role)
+        for route, need in ROUTES.items():
+            status = (await send(office, client, route)).status_code
+            assert (status == 403) == (need not in ("read", role)), (role, route, status)
+            assert status < 500
+
+
+async def test_another_projects_admin_sees_and_changes_nothing(office):
+    ok(await office.http.post("/v1/webhooks", json={"url": "http://127.0.0.1:1/Confidential"}))
+    ok(await office.http.post("/v1/tokens", json={"name": "b", "roles": ["read"]}))
+    stranger = await office.token("other", "admin")
+    for route, need in ROUTES.items():
+        answer = await send(office, stranger, route)
+        if need == "operator":
+            assert answer.status_code == 403, route
+        elif "{" in route:
+            assert answer.status_code == 404, route
+        assert not re.search('Confidential|"name":"b"', answer.text), route
+    request = {"name": "x", "roles": ["admin"], "project": "default"}
+    assert (await stranger.post("/v1/tokens", json=request)).status_code == 403
+    assert (await stranger.delete("/v1/tokens/b?project=default")).status_code == 403
+    assert not any(ok(await stranger.get("/v1/fleet"))["tasks"].values())
+
+    # The same names in its own project lead to its own tasks, and not to the other's files.
+    ok(await stranger.post("/v1/batches", json={"name": "b", "tasks": [task()]}))
+    assert (await send(office, stranger, f"GET {T}/files/{{digest}}")).status_code == 404
+    assert (await office.result())["status"] == "waiting"
+
+
+async def test_a_pods_routes_open_to_its_own_token_alone(office):
+    mine, other = office.attempt, await office.claim()
+    routes = PodRoutes(office.controller)
+    files = [(method, f"files/{office.digest}") for method in ("GET", "PUT")]
+    for method, name in [*routes.of_attempt, *files]:
+        for client in (office.client(None), office.http, other.http, mine.pod):
+            answer = await client.request(method, f"{mine.path}/{name}", json={})
+            assert answer.status_code == 401, name
+    for method, path in routes.of_pod:
+        for client in (office.client(None), office.http, mine.http):
+            assert (await client.request(method, path, json={})).status_code == 401, path
+
+
+async def test_the_open_routes_reveal_no_task(office):
+    for route in (*OPEN, "GET /openapi.json"):
+        answer = await send(office, office.client(None), route)
+        assert answer.status_code == 200 and "Confidential" not in answer.text
+
+
+async def test_a_collected_page_is_served_as_an_inert_download(office):
+    digest = await office.attempt.store(b"<script>alert(1)</script>")
+    ok(
+        await office.attempt.post(
+            "finish", files=[{"path": "a.html", "digest": digest, "size": 25}]
+        )
+    )
+    headers = (await office.http.get(f"/v1/batches/b/tasks/1/files/{digest}")).headers
+    assert headers["content-type"] == "application/octet-stream"
+    assert "sandbox" in headers["content-security-policy"]

@@ -1,0 +1,181 @@
+import asyncio
+
+from controller import pods
+from tests.support.office import ok, task
+
+CLICK = {"tool": "computer", "name": "left_click", "input": {"coordinate": [5, 5]}}
+
+
+async def test_two_copies_of_one_message_give_one_run(office):
+    await office.submit(task())
+    address = {"task": await office.next_task()}
+    rivals = [await office.pod() for _ in range(4)]
+    answers = await asyncio.gather(*(pod.post("/pod/claim", json=address) for pod in rivals))
+    assert sum(ok(answer)["claim"] is not None for answer in answers) == 1
+
+
+async def test_a_repeated_claim_gives_the_same_attempt(office):
+    await office.submit(task(), task())
+    attempt = await office.claim()
+    again = await attempt.pod.post("/pod/claim", json={"task": await office.next_task()})
+    assert ok(again)["claim"] == attempt.claim
+    assert (await office.result("2"))["status"] == "queued"
+
+
+async def test_a_claim_of_no_task_or_by_a_retired_pod_is_refused(office):
+    await office.submit(task())
+    enrolled = ok(await office.http.post("/v1/pods"))
+    pod = office.client(enrolled["token"])
+    for key in (0, 999, 10**30):
+        assert ok(await pod.post("/pod/claim", json={"task": key}))["refusal"]
+    await office.database.write(pods.retire_unless_busy, [enrolled["name"]])
+    answer = ok(await pod.post("/pod/claim", json={"task": await office.next_task()}))
+    assert (answer["claim"], answer["retire"]) == (None, True)
+
+
+async def test_a_task_lost_before_acting_runs_again_and_the_old_pod_can_write_nothing(office):
+    await office.submit(task())
+    old = await office.claim()
+    await office.pass_time(5)
+    new = await office.claim()
+    assert new.claim["number"] == 2
+    for route, body in [("renew", {}), ("report", {"acted": True}), ("finish", {"answer": "old"})]:
+        assert (await old.post(route, **body)).status_code == 410
+    ok(await new.post("finish", answer="new"))
+    result = await office.result()
+    assert (result["answer"], result["attempts"], result["acted"]) == ("new", 2, False)
+
+
+async def test_a_task_lost_after_acting_is_interrupted_and_shows_its_last_action(office):
+    await office.submit(task())
+    attempt = await office.claim()
+    screen = await attempt.store(b"\x89PNG the form")
+    opening = {"index": 0, "screenshot": screen, "complete": True}
+    ok(await attempt.post("report", acted=True, steps=[opening, {"index": 1, "actions": [CLICK]}]))
+    await office.pass_time(5)
+
+    record = await office.result(part="/record")
+    assert (record["result"]["status"], record["result"]["reason"]) == ("failed", "interrupted")
+    assert record["attempts"][0]["steps"][-1]["actions"][0]["state"] == "planned"
+    shown = await office.http.get(f"/v1/batches/b/tasks/1/files/{record['screenshot']}")
+    assert shown.content == b"\x89PNG the form"
+
+
+async def test_retries_allows_that_many_repeats_after_acting(office):
+    await office.submit(task(retries=1))
+    for expected in ("queued", "failed"):
+        ok(await (await office.claim()).post("report", acted=True))
+        await office.pass_time(5)
+        assert (await office.result())["status"] == expected
+
+
+async def test_a_task_that_kills_every_pod_fails_after_a_few_tries(office):
+    await office.submit(task())
+    for _ in range(3):
+        ok(await (await office.claim()).pod.post("/pod/exit", json={"failure": "It broke."}))
+    result = await office.result()
+    assert (result["reason"], result["attempts"], result["message"]) == (
+        "pod_failed",
+        3,
+        "It broke.",
+    )
+
+
+async def test_an_outage_of_every_controller_does_not_count_against_a_lease(office):
+    await office.submit(task(), task())
+    alive, _dead = await office.claim(), await office.claim()
+    await office.pass_time(3)
+    office.now += 3600
+    await office.pass_time(3)
+    ok(await alive.post("renew"))
+    await office.pass_time(2, renewing=[alive])
+    assert [(await office.result(name))["status"] for name in "12"] == ["running", "queued"]
+
+
+async def test_a_report_or_an_ending_sent_twice_counts_once(office):
+    await office.submit(task())
+    attempt = await office.claim()
+    permit = {"index": 0, "prompt_tokens": 1000, "uncached_tokens": 1000, "max_tokens": 2000}
+    assert ok(await attempt.post("permit", **permit))["verdict"] == "granted"
+    planned = {"index": 1, "actions": [CLICK]}
+    done = {"index": 1, "complete": True, "text": "a\0b", "seconds": {"model": 2}}
+    report = {
+        "calls": [{"permit": 0, "tokens": {"input": 1000, "output": 100}}],
+        "events": [{"index": 0, "kind": "setup", "text": "ok"}],
+        "errors": {"tool.failed": 2},
+    }
+    for step in (planned, done, planned, done):
+        ok(await attempt.post("report", steps=[step], **report))
+    ok(await attempt.post("finish", reason="gave_up", message="No\0 form.", report=report))
+    ok(await attempt.post("finish", answer="a second result", report=report))
+
+    record = await office.result(part="/record")
+    result, (only,) = record["result"], record["attempts"]
+    assert (result["reason"], result["steps"], result["cost_usd"]) == ("gave_up", 1, 0.003)
+    assert ([step["text"] for step in only["steps"]], len(only["events"])) == (["a\0b"], 1)
+    metrics = (await office.http.get("/metrics")).text
+    assert "deskfleet_steps_total 1.0" in metrics
+    assert 'deskfleet_errors_total{kind="failed",source="tool"} 2.0' in metrics
+    assert 'deskfleet_step_duration_seconds_count{phase="model"} 1.0' in metrics
+    report = ok(await office.http.get("/v1/batches/b/report"))
+    assert (report["failures"], report["step_seconds"]["total"]["p50"]) == ({"gave_up": 1}, 2)
+    history = ok(await office.http.get("/v1/fleet/history", params={"minutes": 60, "points": 12}))
+    assert len(history) == 12
+    assert [history[-1][name] for name in ("failed", "steps", "cost_usd")] == [1, 1, 0.003]
+
+
+async def test_a_cancel_wakes_a_held_renewal_and_ends_queued_tasks_at_once(office):
+    await office.submit(task(), task(), task())
+    attempt = await office.claim()
+    held = asyncio.create_task(attempt.post("renew", hold_s=30))
+    await asyncio.sleep(0.1)
+    assert not held.done()
+    assert ok(await office.http.post("/v1/batches/b/cancel"))["count"] == 3
+    assert ok(await held)["stop"] == "cancel"
+    await office.pass_time(5)
+
+    page = ok(await office.http.get("/v1/batches/b/results"))
+    assert [(r["id"], r["status"]) for r in page["results"]] == [(n, "cancelled") for n in "231"]
+    assert page["batch"]["counts"]["cancelled"] == page["batch"]["total"] == 3
+
+
+async def test_an_interrupt_keeps_a_task_that_has_not_acted_however_often_it_comes(office):
+    await office.submit(task())
+    for _ in range(5):
+        attempt = await office.claim()
+        ok(await office.http.post("/v1/batches/b/interrupt"))
+        ok(await attempt.post("finish", reason="interrupted"))
+    assert (await office.result())["status"] == "queued"
+
+
+async def test_retry_needs_a_flag_for_a_task_that_has_acted(office):
+    await office.submit(task(), task(), task())
+    for acted, reason in [(True, "timeout"), (False, "timeout"), (False, "gave_up")]:
+        ok(await (await office.claim()).post("finish", reason=reason, report={"acted": acted}))
+
+    async def retry(**request):
+        return await office.http.post("/v1/batches/b/retry", json=request)
+
+    assert ok(await retry(reasons=["timeout"])) == {"count": 1, "skipped_acted": 1}
+    assert [(await office.result(n))["status"] for n in "123"] == ["failed", "queued", "failed"]
+    assert (await retry(ids=["2"])).status_code == 409
+    assert ok(await retry(ids=["1"], include_acted=True))["count"] == 1
+    ok(await (await office.claim()).post("finish"))
+    page = ok(await office.http.get("/v1/batches/b/results"))
+    assert [(r["id"], r["reason"]) for r in page["results"]] == [("3", "gave_up"), ("1", None)]
+
+
+async def test_waiting_for_results_returns_when_one_comes(office):
+    await office.submit(task(), task())
+    waiting = asyncio.create_task(office.http.get("/v1/batches/b/results?wait_s=60"))
+    ok(await (await office.claim()).post("finish", output={"total": 3}))
+    page = ok(await waiting)
+    assert ([r["output"] for r in page["results"]], page["cursor"]) == ([{"total": 3}], 1)
+
+
+async def test_a_silent_idle_pod_is_retired(office):
+    pod = await office.pod()
+    ok(await pod.post("/pod/wait", json={"ready": True, "hold_s": 0}))
+    assert ok(await office.http.get("/v1/fleet"))["pods"]["idle"] == 1
+    await office.pass_time(5)
+    assert ok(await pod.post("/pod/wait", json={"ready": True, "hold_s": 0}))["retire"]

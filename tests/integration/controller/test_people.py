@@ -1,0 +1,78 @@
+"""Approvals, watching and taking over."""
+
+import pytest
+
+from tests.support.office import ok, task
+
+TASK = "/v1/batches/b/tasks/1"
+
+
+@pytest.fixture
+async def waiting(office):
+    await office.submit(task(approval_timeout_s=3))
+    attempt = await office.claim()
+    for _ in range(2):
+        ok(await attempt.post("ask", index=0, kind="approval", text="Pay 40 dollars?"))
+    return attempt
+
+
+async def test_a_decision_reaches_the_pod_and_is_recorded_with_who_made_it(office, waiting):
+    assert (await office.result())["status"] == "waiting"
+    assert [a["text"] for a in ok(await office.http.get("/v1/approvals"))] == ["Pay 40 dollars?"]
+    approver = await office.token("default", "approve")
+    assert (await approver.post(f"{TASK}/approve", json={"index": 1})).status_code == 409
+    ok(await approver.post(f"{TASK}/deny", json={"index": 0, "note": "Too much."}))
+    assert (await approver.post(f"{TASK}/approve")).status_code == 409
+
+    decision = ok(await waiting.post("renew"))["decisions"]["0"]
+    assert [decision[k] for k in ("verdict", "note", "by")] == ["denied", "Too much.", "approve"]
+    record = await office.result(part="/record")
+    assert record["result"]["status"] == "running"
+    assert record["attempts"][0]["approvals"][0]["decision"] == decision
+
+
+async def test_silence_is_a_denial(office, waiting):
+    await office.pass_time(4, renewing=[waiting])
+    assert ok(await waiting.post("renew"))["decisions"]["0"]["verdict"] == "expired"
+    assert (await office.http.post(f"{TASK}/approve")).status_code == 409
+
+
+async def test_the_question_of_a_lost_attempt_leaves_the_inbox(office, waiting):
+    ok(await waiting.pod.post("/pod/exit", json={}))
+    assert ok(await office.http.get("/v1/approvals")) == []
+    assert ok(await office.http.get("/v1/batches/b"))["counts"]["waiting"] == 0
+
+
+async def test_a_takeover_counts_as_acting_and_its_typing_is_not_kept(office, waiting):
+    code = {"actions": [{"name": "type", "text": "493021"}, {"name": "key", "text": "Return"}]}
+    assert (await office.http.post(f"{TASK}/input", json=code)).status_code == 409
+    assert ok(await office.http.post(f"{TASK}/takeover"))["acted"]
+    ok(await office.http.post(f"{TASK}/input", json=code))
+    heard = ok(await waiting.post("renew"))
+    assert heard["taken_over"] and [i["text"] for i in heard["inputs"]] == ["493021", "Return"]
+    ok(await waiting.post("renew", inputs_done=2))
+    assert ok(await waiting.post("renew"))["inputs"] == []
+
+    await office.pass_time(4, renewing=[waiting])
+    assert ok(await office.http.post(f"{TASK}/handback"))["status"] == "running"
+    heard = ok(await waiting.post("renew"))
+    assert not heard["taken_over"] and heard["decisions"]["0"]["verdict"] == "handed_back"
+    record = await office.http.get(f"{TASK}/record")
+    assert "493021" not in record.text
+    assert [event["text"] for event in record.json()["attempts"][0]["events"]] == [
+        "operator took over the mouse and keyboard.",
+        "operator handed back.",
+    ]
+
+
+async def test_frames_are_asked_for_only_while_somebody_looks(office):
+    await office.submit(task())
+    attempt = await office.claim()
+    assert not ok(await attempt.post("renew"))["watched"]
+    assert (await office.http.get(f"{TASK}/frame")).status_code == 204
+    assert ok(await attempt.post("renew"))["watched"]
+    ok(await attempt.http.put(f"{attempt.path}/frame", content=b"jpeg"))
+    assert (await office.http.get(f"{TASK}/frame")).content == b"jpeg"
+    await office.pass_time(6, renewing=[attempt])
+    assert not ok(await attempt.post("renew"))["watched"]
+    assert (await office.http.get(f"{TASK}/frame")).status_code == 204

@@ -1,0 +1,89 @@
+import asyncio
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import text
+
+from controller.errors import NotFoundError, SetUpError
+from controller.retention import delete_old_screenshots
+from controller.store.coalescing import Coalescer
+from controller.store.database import Database
+from controller.store.migrate import migrate
+from controller.store.tables import metadata
+from tests.support.files_contract import check_file_store
+from tests.support.office import ok, task
+
+
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
+async def test_the_migrations_make_the_tables_that_the_code_expects(office):
+    with office.database.reading() as tx:
+        assert compare_metadata(MigrationContext.configure(tx.connection), metadata) == []
+
+
+async def test_a_database_from_a_newer_release_is_refused(office):
+    with office.database.writing() as tx:
+        tx.run(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(SetUpError, match="newer"):
+        migrate(office.database)
+
+
+async def test_writes_from_several_controllers_take_turns(office, database_url):
+    def add_one(tx):
+        tx.set_fact("count", (tx.fact("count") or 0) + 1)
+
+    second = Database(database_url)
+    await asyncio.gather(*(db.write(add_one) for db in [office.database, second] * 50))
+    assert await second.read(lambda tx: tx.fact("count")) == 100
+    second.close()
+
+
+async def test_one_bad_item_does_not_fail_those_that_share_its_transaction(office):
+    def invert(tx, numbers):
+        tx.set_fact("count", (tx.fact("count") or 0) + len(numbers))
+        return [1 / number for number in numbers]
+
+    together = Coalescer(office.database, invert)
+    answers = await asyncio.gather(*map(together, (1, 0, 2)), return_exceptions=True)
+    assert answers[::2] == [1, 0.5] and isinstance(answers[1], ZeroDivisionError)
+    assert await office.database.read(lambda tx: tx.fact("count")) == 2
+
+
+async def test_a_folder_stores_files(office):
+    await check_file_store(office.files)
+
+
+async def test_retention_keeps_the_ledger_the_last_screen_and_what_newer_tasks_show(office):
+    async def run(*screens):
+        attempt = await office.claim()
+        digests = [await attempt.store(screen) for screen in screens]
+        steps = [{"index": n, "screenshot": d, "complete": True} for n, d in enumerate(digests)]
+        ok(
+            await attempt.post(
+                "permit", index=0, prompt_tokens=9, uncached_tokens=9, max_tokens=2000
+            )
+        )
+        calls = [{"permit": 0, "tokens": {"output": 100}}]
+        ok(await attempt.post("finish", report={"steps": steps, "calls": calls}))
+        return digests
+
+    await office.submit(task(), task())
+    only_old, shared, last = await run(b"only old", b"shared", b"last")
+    before = await office.result()
+    office.now += 20 * 86400
+    await run(b"shared", b"newer")
+    office.now += 20 * 86400
+    await delete_old_screenshots(office.database, office.files, days=30)
+
+    with pytest.raises(NotFoundError):
+        await office.files.get(only_old)
+    assert (await office.http.get(f"/v1/batches/b/tasks/1/files/{last}")).content == b"last"
+    assert (await office.http.get(f"/v1/batches/b/tasks/2/files/{shared}")).content == b"shared"
+    record = await office.result(part="/record")
+    assert record["result"] == before and before["cost_usd"] == 0.001
+    assert [step["screenshot"] for step in record["attempts"][0]["steps"]] == [None] * 3
+
+    office.now += 20 * 86400
+    await delete_old_screenshots(office.database, office.files, days=30)
+    with pytest.raises(NotFoundError):
+        await office.files.get(shared)

@@ -1,0 +1,139 @@
+import base64
+import json
+from urllib.parse import quote
+
+from controller.store.files import digest_of
+from deskfleet import limits
+from tests.support.office import ok, task
+
+
+async def test_a_name_sent_again_adds_only_the_new_ids(office):
+    await office.submit(task(id="a", labels={"x": "1", "y": "2"}), max_cost_usd=5)
+    same_in_other_words = task(id="a", labels={"y": "2", "x": "1"}, max_steps=30)
+    again = await office.submit(same_in_other_words, task(id="b"))
+    assert (again["added"], again["total"], again["max_cost_usd"]) == (1, 2, 5)
+
+
+async def test_a_known_id_with_other_content_refuses_the_whole_request(office):
+    await office.submit(task(id="a"))
+    request = {"name": "b", "max_cost_usd": 1, "tasks": [task(id="new"), task(id="a", max_steps=3)]}
+    refusal = await office.http.post("/v1/batches", json=request)
+    assert refusal.status_code == 409
+    assert "'a'" in refusal.text and "max_steps" in refusal.text
+    batch = ok(await office.http.get("/v1/batches/b"))
+    assert (batch["total"], batch["max_cost_usd"]) == (1, None)
+
+
+async def test_a_bad_task_is_refused_by_name_and_nothing_is_stored(office):
+    deep = {}
+    for _ in range(limits.NESTING_DEPTH):
+        deep = {"not": deep}
+    cases = [
+        (task(id="x", max_step=3), "'max_steps'"),
+        (task(id="x", model="claude-unheard-of"), "model"),
+        (task(id="x", model="claude-haiku-4-5", effort="max"), "effort"),
+        (task(id="x", secrets=["ABSENT"]), "DESKFLEET_SECRET_ABSENT"),
+        (task(id="x", tools=["mcp:absent"]), "tools"),
+        (task(id="x", instruction="a\0b"), "instruction"),
+        (task(id="x", instruction="\ud800"), "instruction"),
+        (task(id="x", instruction="a" * (limits.TEXT_CHARS + 1)), "instruction"),
+        (task(id="x", max_cost_usd=float("nan")), "max_cost_usd"),
+        (task(id="x", allow_hosts=["https://example.com/"]), "allow_hosts"),
+        (task(id="x", approve_when=["("]), "approve_when"),
+        (task(id="x", collect=["../up"]), "collect"),
+        (task(id="x", files=[{"path": "f", "base64": "?"}]), "files"),
+        (task(id="x", files=[{"path": "f", "digest": "0" * 64}]), "not uploaded"),
+        (task(id="x", examples=[{"text": "no picture"}]), "examples"),
+        (task(id="x", output_schema={"type": "thing"}), "output_schema"),
+        (task(id="x", output_schema={"$ref": "http://127.0.0.1:1/"}), "output_schema"),
+        (task(id="x", output_schema=deep), "nested"),
+    ]
+    for bad, named in cases:
+        body = json.dumps({"tasks": [task(), bad]})
+        refusal = await office.http.post(
+            "/v1/batches", content=body, headers={"content-type": "application/json"}
+        )
+        assert refusal.status_code == 422, bad
+        assert "task 'x'" in refusal.json()["detail"] and named in refusal.json()["detail"]
+    twice = await office.http.post("/v1/batches", json={"tasks": [task(), task(id=1)]})
+    assert twice.status_code == 422 and "same id" in twice.text
+    assert ok(await office.http.get("/v1/batches"))["batches"] == []
+
+
+async def test_input_past_a_limit_is_refused(office):
+    claimed = {"content-length": str(limits.REQUEST_BYTES + 1)}
+    assert (await office.http.post("/v1/batches", content=b"", headers=claimed)).status_code == 413
+    too_large = await office.http.post("/v1/files", content=bytes(limits.FILE_BYTES + 1))
+    assert too_large.status_code == 413 and "32 MiB" in too_large.text
+    json_type = {"content-type": "application/json"}
+    for broken in (b"[" * 100_000, b"{", b"\xff", b'{"tasks": 1}'):
+        refusal = await office.http.post("/v1/batches", content=broken, headers=json_type)
+        assert refusal.status_code in (400, 422) and isinstance(refusal.json()["detail"], str)
+    assert (await office.http.get("/v1/batches/a%00b")).status_code == 422
+
+
+async def test_any_name_can_be_found_again(office):
+    names = ["INV/2026/01", "a/record", "100%", "%2F", "東京 ?#", "'; DROP TABLE tasks; --"]
+    await office.submit(*(task(id=name) for name in names), name="q/1")
+    for name in names:
+        assert (await office.result(quote(name, safe=""), "q%2F1"))["id"] == name
+
+
+async def test_a_file_is_stored_once_and_reaches_only_its_task(office, tmp_path):
+    inline = {"path": "a.txt", "base64": base64.b64encode(b"hello").decode()}
+    digest = ok(await office.http.post("/v1/files", content=b"hello"))["digest"]
+    other = ok(await office.http.post("/v1/files", content=b"other"))["digest"]
+    await office.submit(task(files=[inline]), task(files=[{"path": "b.txt", "text": "hello"}]))
+    assert digest == digest_of(b"hello")
+    assert len([path for path in (tmp_path / "files").rglob("*") if path.is_file()]) == 2
+
+    attempt = await office.claim()
+    assert attempt.claim["task"]["files"][0]["digest"] == digest
+    assert (await attempt.http.get(f"{attempt.path}/files/{digest}")).content == b"hello"
+    assert (await attempt.http.get(f"{attempt.path}/files/{other}")).status_code == 404
+    stranger = await office.token("other", "submit")
+    borrowed = {"tasks": [task(files=[{"path": "f", "digest": digest}])]}
+    assert (await stranger.post("/v1/batches", json=borrowed)).status_code == 422
+
+
+async def test_a_task_gets_only_the_secrets_that_it_lists_of_its_own_project(office, tmp_path):
+    (tmp_path / "PASSWORD").write_bytes(b"mine\r\n")
+    (tmp_path / "UNLISTED").write_text("unlisted")
+    (tmp_path / "other.PASSWORD").write_text("theirs")
+    stranger = await office.token("other", "submit")
+    refusal = await stranger.post("/v1/batches", json={"tasks": [task(secrets=["UNLISTED"])]})
+    assert refusal.status_code == 422
+
+    await office.submit(task(secrets=["PASSWORD"]))
+    assert (await office.claim()).claim["secrets"] == {"PASSWORD": "mine"}
+    ok(await stranger.post("/v1/batches", json={"tasks": [task(secrets=["PASSWORD"])]}))
+    assert (await office.claim()).claim["secrets"] == {"PASSWORD": "theirs"}
+
+
+async def test_a_secret_that_is_gone_by_the_claim_fails_the_task_by_name(office, tmp_path):
+    (tmp_path / "PASSWORD").write_text("mine")
+    await office.submit(task(secrets=["PASSWORD"]))
+    (tmp_path / "PASSWORD").unlink()
+    pod = await office.pod()
+    assert ok(await pod.post("/pod/claim", json={"task": await office.next_task()}))["refusal"]
+    result = await office.result()
+    assert result["reason"] == "setup_failed" and "PASSWORD" in result["message"]
+
+
+async def test_pages_and_filters_give_each_task_once(office):
+    await office.submit(*(task(labels={"team": f"t{n % 2}", "k": "a=b"}) for n in range(7)))
+    ok(await office.http.post("/v1/batches/b/tasks/3/cancel"))
+
+    async def ids(**query):
+        found, after = [], 0
+        while after is not None:
+            params = query | {"limit": 2, "after": after}
+            page = ok(await office.http.get("/v1/batches/b/tasks", params=params))
+            found += [result["id"] for result in page["results"]]
+            after = page["next"]
+        return "".join(found)
+
+    assert await ids() == "1234567"
+    assert await ids(label=["team=t0", "k=a=b"]) == "1357"
+    assert await ids(label="team=t0", status="queued") == "157"
+    assert await ids(reason="cancelled") == "3"

@@ -1,0 +1,24 @@
+"""What every file store must do. It is run against a folder and against S3."""
+
+import os
+import time
+
+import pytest
+
+from controller.errors import NotFoundError
+from controller.store.files import digest_of
+
+
+async def check_file_store(files):
+    content = os.urandom(6_000_000)
+    digest = digest_of(content)
+    with pytest.raises(NotFoundError):
+        await files.get(digest)
+    for _ in range(2):
+        await files.put(digest, content)
+    await files.delete_if_older(digest, time.time() - 60)
+    assert await files.get(digest) == content
+    for _ in range(2):
+        await files.delete_if_older(digest, time.time() + 60)
+    with pytest.raises(NotFoundError):
+        await files.get(digest)

@@ -1,0 +1,118 @@
+"""A controller inside the test's own process, on a clock that the test moves.
+
+Its chores do not run: the test calls `pass_time`, and claims tasks itself.
+"""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import httpx2
+
+from controller import admission
+from controller.api.app import build_app
+from controller.provisions import Provisions
+from controller.service import Controller
+from controller.settings import Settings
+from controller.store.database import Database
+from controller.store.files import Files, digest_of
+from controller.store.migrate import migrate
+from controller.work import expiry
+
+OPERATOR_TOKEN = "made-up-operator-token"
+
+
+def task(**fields):
+    return {"instruction": "Enter the invoice.", "allow_hosts": []} | fields
+
+
+def ok(response):
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+@dataclass
+class Attempt:
+    http: httpx2.AsyncClient
+    pod: httpx2.AsyncClient
+    claim: dict
+
+    @property
+    def path(self):
+        return f"/pod/attempts/{self.claim['attempt']}"
+
+    async def post(self, route, **body):
+        return await self.http.post(f"{self.path}/{route}", json=body)
+
+    async def store(self, content):
+        digest = digest_of(content)
+        ok(await self.http.put(f"{self.path}/files/{digest}", content=content))
+        return digest
+
+
+class Office:
+    def __init__(self, folder, database_url, **settings):
+        self.now = time.time()
+        self.settings = Settings(data_dir=folder, **settings)
+        self.database = Database(database_url, clock=lambda: self.now)
+        migrate(self.database)
+        self.files = Files(str(folder / "files"))
+        provisions = Provisions.load(self.settings)
+        self.controller = Controller(self.settings, self.database, self.files, provisions)
+        self.app = build_app(self.controller, OPERATOR_TOKEN)
+        self.http = self.client(OPERATOR_TOKEN)
+
+    def client(self, token):
+        return httpx2.AsyncClient(
+            transport=httpx2.ASGITransport(self.app),
+            base_url="http://127.0.0.1",
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+        )
+
+    async def token(self, project, *roles):
+        ok(await self.http.put(f"/v1/projects/{project}", json={}))
+        request = {"name": "-".join(roles), "project": project, "roles": roles}
+        return self.client(ok(await self.http.post("/v1/tokens", json=request))["secret"])
+
+    async def submit(self, *tasks, name="b", **fields):
+        return ok(
+            await self.http.post("/v1/batches", json={"name": name, "tasks": tasks, **fields})
+        )
+
+    async def pod(self):
+        return self.client(ok(await self.http.post("/v1/pods"))["token"])
+
+    async def next_task(self):
+        models = self.controller.rules.models
+        return (await self.database.read(admission.startable, models, 1, None))[0]
+
+    async def claim(self):
+        pod = await self.pod()
+        claim = ok(await pod.post("/pod/claim", json={"task": await self.next_task()}))["claim"]
+        return Attempt(self.client(claim["token"]), pod, claim)
+
+    async def result(self, task_id="1", batch="b", part=""):
+        return ok(await self.http.get(f"/v1/batches/{batch}/tasks/{task_id}{part}"))
+
+    async def pass_time(self, seconds, renewing=()):
+        """Time passes with the controller up, and with the `renewing` attempts alive."""
+        tick = expiry.tick_s(self.settings.lease_s)
+        await self.database.write(expiry.expire, self.controller.rules)
+        for _ in range(round(seconds / tick)):
+            self.now += tick
+            for attempt in renewing:
+                ok(await attempt.post("renew"))
+            await self.database.write(expiry.expire, self.controller.rules)
+
+
+@asynccontextmanager
+async def open_office(folder, database_url, **settings):
+    office = Office(folder, database_url, **settings)
+    desk = asyncio.create_task(office.controller.desk.run())
+    try:
+        yield office
+    finally:
+        desk.cancel()
+        await asyncio.wait([desk])
+        office.database.close()
