@@ -13,6 +13,8 @@ from controller.store import tables
 
 Values = Mapping[str, Any]
 _MINUTE_SUMS = ("succeeded", "failed", "steps", "cost_usd", "step_seconds")
+# Sums start at 0, so that a truth value added to one is stored as a number.
+_NO_SUMS = dict.fromkeys(_MINUTE_SUMS, 0)
 
 
 class Transaction:
@@ -26,7 +28,7 @@ class Transaction:
         self.news: set[Hashable] = set()
         """Topics that listeners on this controller hear of, once the transaction is safe."""
         self._totals: defaultdict[tuple[str, str], float] = defaultdict(float)
-        self._minutes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._minutes: defaultdict[str, Counter[str]] = defaultdict(lambda: Counter(_NO_SUMS))
 
     def run(
         self, statement: Executable, values: Values | Sequence[Values] | None = None
