@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from deskfleet import limits
+from deskfleet.taskfiles.slips import json_slip, lost_to_comment, yaml_lines, yaml_slip
 from deskfleet.taskfiles.validation import TaskFileError
 
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -19,6 +20,7 @@ _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-
 _TOO_DEEP = f"nested more than {limits.NESTING_DEPTH} deep"
 # A few lines of aliases can stand for billions of values.
 _REPEATED_VALUES = 5_000_000
+_COMMENT_START_CHARS = 40
 
 
 def decode(data: bytes, encoding: str) -> str:
@@ -36,11 +38,14 @@ def decode(data: bytes, encoding: str) -> str:
 
 
 def parse_json(text: str, first_line: int = 1) -> Any:
+    if not text.strip():
+        raise TaskFileError("is empty")
     try:
         value = json.loads(text, object_pairs_hook=_without_duplicates)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise TaskFileError(f"line {line}, column {error.colno}: not JSON: {error.msg}") from None
+        problem = json_slip(text, error.pos) or error.msg
+        raise TaskFileError(f"line {line}, column {error.colno}: not JSON: {problem}") from None
     except RecursionError:
         raise TaskFileError(_TOO_DEEP) from None
     except ValueError as error:
@@ -75,12 +80,16 @@ def _refuse_deep(value: Any, depth: int = 0) -> None:
 
 def parse_yaml(text: str) -> list[Any]:
     """The file's documents that are not empty."""
+    lines = yaml_lines(text)
     try:
         events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        builder = _Builder(events)
+        builder = _Builder(events, lines)
         documents = [builder.value(event) for event in events if isinstance(event, yaml.NodeEvent)]
     except yaml.MarkedYAMLError as error:
-        raise _at(error.problem_mark, f"not YAML: {error.problem}") from None
+        problem = str(error.problem)
+        if error.problem_mark and (slip := yaml_slip(lines, error.problem_mark.line, problem)):
+            problem += f"; {slip}"
+        raise _at(error.problem_mark, f"not YAML: {problem}") from None
     except yaml.YAMLError as error:
         raise TaskFileError(f"not YAML: {str(error).splitlines()[0]}") from None
     _refuse_deep(documents, -1)
@@ -92,8 +101,9 @@ def _at(mark: Any, problem: str) -> TaskFileError:
 
 
 class _Builder:
-    def __init__(self, events: Iterator[yaml.Event]) -> None:
+    def __init__(self, events: Iterator[yaml.Event], lines: list[str]) -> None:
         self._events = events
+        self._lines = lines
         self._anchors: dict[str | None, tuple[Any, int]] = {}
         self._values = 0
         self._repeated = 0
@@ -107,6 +117,7 @@ class _Builder:
         self._values += 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
+            self._refuse_lost_words(event)
             value = _scalar(event, typed)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self.value(item, depth + 1, typed) for item in self._children()]
@@ -115,6 +126,18 @@ class _Builder:
         if event.anchor:
             self._anchors[event.anchor] = value, self._values - before
         return value
+
+    def _refuse_lost_words(self, event: Any) -> None:
+        if event.style or not event.value:
+            return
+        end = event.end_mark
+        rest = self._lines[end.line][end.column : end.column + _COMMENT_START_CHARS]
+        if word := lost_to_comment(event.value, rest):
+            raise _at(
+                end,
+                f"YAML would drop {word!r} and what follows, as a comment; "
+                "put the text in quotes, or a space after the # of a comment",
+            )
 
     def _children(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):

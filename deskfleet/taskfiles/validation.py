@@ -23,6 +23,8 @@ def describe(error: ValidationError) -> list[str]:
         cause = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "missing":
             cause = "is required"
+        elif fault["input"] is None:
+            cause = "has no value"
         elif fault["type"].endswith("_parsing"):
             cause = f"{fault['input']!r:.60} is not a {'whole ' * ('int' in fault['type'])}number"
         faults.append(f"{field}: {cause}" if field else cause)

@@ -37,6 +37,14 @@ def test_yaml_text_stays_as_written(word):
     assert (task.id, task.instruction, task.labels) == (word, word, {word: word})
 
 
+def test_a_comment_is_a_comment_and_a_quoted_hash_is_text():
+    (task,) = read(
+        "id: a#1 #first\ninstruction: 'Pay #12' #now\nsystem: Be brief # really\ncheck: |\n  a #b"
+    ).tasks
+    assert (task.id, task.instruction) == ("a#1", "Pay #12")
+    assert (task.system, task.check) == ("Be brief", "a #b")
+
+
 def test_numbers_and_schemas_are_still_typed():
     (task,) = read(
         "instruction: a\nmax_steps: 010\ncheck: true\n"
@@ -83,6 +91,24 @@ ALIASES = "- &a0 [x]\n" + "".join(f"- &a{n + 1} [{f'*a{n}, ' * 9}x]\n" for n in 
         ("t.jsonl", '{"instruction": "a"}\n{"instruction": }', "line 2, column 17: not JSON"),
         ("t.yaml", "instruction: a\ncheck: ! grep error log", "starts with ! must be in quotes"),
         ("t.yaml", "instruction: a: b", "line 1, column 15: not YAML"),
+        ("t.yaml", "instruction: Note: pay", "put text that holds ': ' in quotes"),
+        (
+            "t.yaml",
+            "\r\ninstruction: Zoë pays #12 today",
+            "line 2, column 22: YAML would drop '#12'",
+        ),
+        ("t.yaml", "instruction: Post it\n  in #sales", "YAML would drop '#sales'"),
+        ("t.yaml", "```yaml\ninstruction: a\n```", "delete the ``` lines"),
+        ("t.yaml", "tasks:\n\t- instruction: a", "indent with spaces"),
+        ("t.yaml", "id:\xa0a\n\ninstruction: a", "line 1 has a no-break space"),
+        ("t.yaml", 'instruction: "Open C:\\Users"', "in single quotes"),
+        ("t.yaml", 'instruction: "Save" is at the top', "starts with a quote or a bracket"),
+        ("t.yaml", "instruction: a\nlabels:\n  team:", "labels.team: has no value"),
+        ("t.json", '[{"instruction": "a"},\n]', "delete the comma before ]"),
+        ("t.json", '// May\n{"instruction": "a"}', "JSON has no comments"),
+        ("t.json", '{"instruction": "a"}\n{"instruction": "b"}', "name the file .jsonl"),
+        ("t.jsonl", '[\n{"instruction": "a"}\n]', "name it .json"),
+        ("t.json", "", "is empty"),
         ("t.yaml", "- just words", "task 1: expected fields"),
         ("t.yaml", "# nothing\n", "there are no tasks"),
         ("t.yaml", b"\ninstruction: caf\xe9", "line 2 is not utf-8"),
