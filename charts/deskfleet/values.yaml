@@ -65,7 +65,7 @@ controller:
 
 pods:
   # A pod's longest life, waits for approvals and permits included. An idle pod is replaced after
-  # a quarter of it, so keep it above four thirds of your longest task.
+  # a tenth of it, so a task can count on nine tenths, less 90 seconds.
   lifeSeconds: 7200
   # How long a pod that nothing needs is kept.
   idleSeconds: 30

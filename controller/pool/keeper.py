@@ -164,9 +164,7 @@ class Keeper:
 
     def _is_write_due(self, todo: Round) -> bool:
         term_is_old = time.monotonic() - self._written_at > _TERM_S / 3
-        return self._published != (todo.wanted, todo.problem) or (
-            self._site.shared and (term_is_old or self._draining())
-        )
+        return term_is_old or self._published != (todo.wanted, todo.problem)
 
     def _note_published(self, wanted: int, problem: str | None) -> None:
         if problem and (self._published is None or self._published[1] != problem):

@@ -47,17 +47,16 @@ class _Process:
 
     def ask_to_stop(self, grace_s: float) -> None:
         self.kill_at = time.monotonic() + grace_s
+        self.send(signal.SIGTERM)
+
+    def send(self, number: signal.Signals) -> None:
         if not self.ended and self.is_running():
             with suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGTERM)
+                os.kill(self.pid, number)
 
     def kill_group(self) -> None:
         with suppress(ProcessLookupError):
             os.killpg(self.pid, signal.SIGKILL)
-
-    def close_input(self) -> None:
-        if self.child and self.child.stdin:
-            self.child.stdin.close()
 
     def sighting(self) -> Sighting:
         status = self.child.returncode if self.child else None
@@ -150,7 +149,8 @@ class LocalSite:
         if process.child:
             process.kill_group()
             process.child.wait()
-            process.close_input()
+            if process.child.stdin:
+                process.child.stdin.close()
         process.ended = True
         (self._pid_files / name).unlink(missing_ok=True)
         shutil.rmtree(_folder(name), ignore_errors=True)
@@ -158,8 +158,9 @@ class LocalSite:
 
     async def _end_all(self) -> None:
         for process in self._processes.values():
-            process.close_input()
+            # SIGTERM ends a starting pod quietly, but a busy one would finish its task first.
             process.ask_to_stop(_SHUTDOWN_GRACE_S)
+            process.send(signal.SIGINT)
         try:
             while self._processes:
                 await asyncio.sleep(_CHECK_EVERY_S)

@@ -58,3 +58,7 @@ def build_all():
             build(tag, ROOT, "-f", ROOT / "images/Dockerfile", "--target", target, *on_base)
         build(EXAMPLE, ROOT / "examples/desktop-image", "--build-arg", f"DESKTOP={DESKTOP}")
         servers.result()
+
+
+if __name__ == "__main__":
+    build_all()

@@ -1,0 +1,109 @@
+"""A throwaway Kubernetes cluster, with the calling thread inside its network.
+
+Threads and programs started meanwhile are inside it too, where there is no route out.
+"""
+
+import ctypes
+import json
+import os
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from tests.cluster.images import ROOT, run
+
+CHART = ROOT / "charts/deskfleet"
+NODE = "10.244.0.1"
+
+_SCRIPT = Path(__file__).with_name("testcluster")
+_BASE = Path(os.environ.get("TMPDIR", "/tmp"), "testcluster")
+KUBECONFIG = _BASE / "state/kubeconfig"
+_CLONE_NEWNET = 0x40000000
+
+
+def tool(name, *arguments, **options) -> str:
+    program = _BASE / "tools/bin" / name
+    assert program.exists(), f"{name} is not installed: run scripts/test-cluster"
+    env = {"PATH": os.environ["PATH"], "HOME": str(_BASE), "KUBECONFIG": str(KUBECONFIG)}
+    return run(program, *arguments, env=env, **options)
+
+
+def _enter(namespace):
+    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), _CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), "cannot enter the cluster's network")
+
+
+@contextmanager
+def cluster(*, node=True):
+    with ExitStack() as stack:
+        run(_SCRIPT, "up", *([] if node else ["--control-plane-only"]))
+        stack.callback(run, _SCRIPT, "down")
+        init = (_BASE / "state/init.pid").read_text().split()[0]
+        outside = stack.enter_context(Path("/proc/thread-self/ns/net").open())
+        with Path(f"/proc/{init}/ns/net").open() as inside:
+            _enter(inside)
+        stack.callback(_enter, outside)
+        yield
+
+
+def load(images: dict[str, str]):
+    """Give the node local images under other names, in one archive so that layers go once."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, image in images.items():
+            target = f"oci:{folder}/layout:docker.io/library/{name}"
+            run("buildah", "push", "-q", "--disable-compression", image, target)
+        run("tar", "-cf", f"{folder}/images.tar", "-C", f"{folder}/layout", ".")
+        run(_SCRIPT, "load", f"{folder}/images.tar")
+
+
+class Namespace:
+    """One that enforces the `restricted` security level."""
+
+    def __init__(self, name):
+        self.name = name
+        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        self.apply("Namespace", {"name": name, "labels": labels})
+
+    def kubectl(self, *arguments, **options) -> str:
+        return tool("kubectl", "-n", self.name, *arguments, **options)
+
+    def helm(self, *arguments, **options) -> str:
+        return tool("helm", "-n", self.name, *arguments, **options)
+
+    def get(self, *arguments):
+        return json.loads(self.kubectl("get", "-o", "json", *arguments))
+
+    def apply(self, kind, metadata, **fields):
+        body = {"apiVersion": "v1", "kind": kind, "metadata": metadata, **fields}
+        self.kubectl("apply", "-f", "-", input=json.dumps(body))
+
+    def pods(self, component="pod") -> dict:
+        found = self.get("pods", "-l", f"app.kubernetes.io/component={component}")
+        return {pod["metadata"]["name"]: pod for pod in found["items"]}
+
+    def provide_volumes(self):
+        """The cluster has no provisioner."""
+        for claim in ("data-deskfleet-postgresql-0", "deskfleet-files"):
+            folder = _BASE / "state" / f"{self.name}-{claim}"
+            folder.mkdir()
+            anywhere = {"key": "kubernetes.io/hostname", "operator": "Exists"}
+            spec = {
+                "capacity": {"storage": "100Gi"},
+                "accessModes": ["ReadWriteOnce", "ReadWriteMany"],
+                "claimRef": {"namespace": self.name, "name": claim},
+                "local": {"path": str(folder)},
+                "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [anywhere]}]}},
+            }
+            self.apply("PersistentVolume", {"name": folder.name}, spec=spec)
+
+    def describe(self) -> str:
+        """For the report of a failed test."""
+        logs = ("logs", "--all-containers", "--prefix", "--ignore-errors", "--tail=25")
+        return "\n".join(
+            self.kubectl(*arguments)
+            for arguments in (
+                ("get", "pods"),
+                ("events", "--types=Warning"),
+                (*logs, "-l", "app.kubernetes.io/component in (controller, pod)"),
+            )
+        )

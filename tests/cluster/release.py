@@ -1,0 +1,99 @@
+"""An installed chart, as its operator and its users see it."""
+
+import base64
+import json
+
+import httpx2
+import yaml
+
+from tests.cluster import images
+from tests.cluster.kube import CHART, Namespace, load
+from tests.support.services import wait_until
+
+DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
+VERSION = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
+API_KEY = "made-up-key-5f1c09b7e2"
+FINAL = ("succeeded", "failed", "cancelled")
+
+
+def load_images():
+    """Under the chart's default names, so that it installs with no values."""
+    load(
+        {
+            f"deskfleet:{VERSION}": images.FLEET,
+            f"deskfleet-desktop:{VERSION}": images.DESKTOP,
+            f"example-desktop:{VERSION}": images.EXAMPLE,
+            DEFAULTS["database"]["image"]: images.SERVERS,
+            DEFAULTS["broker"]["image"]: images.SERVERS,
+        }
+    )
+
+
+class Release(Namespace):
+    def install(self, model_url, **values):
+        """With requests small enough for four pods on two cores."""
+        self.provide_volumes()
+        self.kubectl("create", "secret", "generic", "anthropic", f"--from-literal=api-key={API_KEY}")
+        small = {"resources": {"requests": {"cpu": "50m"}}}
+        agent = small | {"env": [{"name": "ANTHROPIC_BASE_URL", "value": model_url}]}
+        values["pods"] = {"idleSeconds": 2, "agent": agent, "desktop": small}
+        self.helm(
+            "install", "deskfleet", CHART, "-f", "-", "--wait", "--timeout=6m", input=json.dumps(values)
+        )
+        self.connect()
+
+    def upgrade(self, *settings):
+        flags = [f"--set={setting}" for setting in settings]
+        self.helm("upgrade", "deskfleet", CHART, "--reuse-values", *flags)
+        self.await_controllers()
+
+    def await_controllers(self):
+        self.kubectl("rollout", "status", "deployment/deskfleet", "--timeout=6m")
+
+    def passwords(self) -> dict[str, str]:
+        data = self.get("secret", "deskfleet-passwords")["data"]
+        return {key: base64.b64decode(value).decode() for key, value in data.items()}
+
+    def connect(self):
+        self.url = f"http://{self.get('service', 'deskfleet')['spec']['clusterIP']}:8420"
+        self.token = self.passwords()["token"]
+
+    def call(self, method, path, body=None):
+        """Asks again while controllers are being replaced, as any client should."""
+
+        def answered():
+            headers = {"Authorization": f"Bearer {self.token}"}
+            try:
+                response = httpx2.request(method, self.url + path, json=body, headers=headers)
+            except httpx2.TransportError:
+                return None
+            return response if response.status_code != 503 else None
+
+        response = wait_until(answered, f"an answer to {path}", 180, every=0.5)
+        assert response.is_success, response.text
+        return response.json()
+
+    def submit(self, batch, tasks):
+        self.call("POST", "/v1/batches", {"name": batch, "tasks": tasks})
+
+    def status(self):
+        return self.call("GET", "/v1/fleet")
+
+    def results(self, batch):
+        return self.call("GET", f"/v1/batches/{batch}/tasks")["results"]
+
+    def record(self, batch, task):
+        return self.call("GET", f"/v1/batches/{batch}/tasks/{task}/record")
+
+    def finish(self, batch):
+        def ended():
+            results = self.results(batch)
+            return all(result["status"] in FINAL for result in results) and results
+
+        return self.until(ended, f"batch {batch} to end")
+
+    def until(self, condition, what):
+        try:
+            return wait_until(condition, what, seconds=420, every=0.5)
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}\n{self.status()}\n{self.describe()}") from None

@@ -1,0 +1,133 @@
+from types import SimpleNamespace
+
+from controller.pool.register import Census
+from controller.pool.scaler import Scaler
+from controller.pool.settings import PoolSettings
+from controller.pool.site import Sighting
+
+
+class Scene:
+    """Rows and sightings that a test sets by hand, on a clock that it moves."""
+
+    def __init__(self, most_starting=100, **settings):
+        site = SimpleNamespace(revision="new", most_starting=most_starting, most_per_round=20)
+        self.scaler = Scaler(site, PoolSettings(**{"max_pods": 10} | settings))
+        self.now, self.rows, self.seen = 1000.0, {}, {}
+
+    def add(self, name, state, failure=None, **sighting):
+        self.rows[name] = SimpleNamespace(
+            name=name,
+            state=state,
+            revision="new",
+            failure=failure,
+            created_at=self.now,
+            ready_at=None if state == "starting" else self.now,
+        )
+        self.seen[name] = Sighting(**sighting)
+
+    def decide(self, startable=0, after_s=0, draining=False):
+        self.now += after_s
+        census = Census(self.now, list(self.rows.values()), startable)
+        return self.scaler.decide(census, self.seen, draining)
+
+
+def test_at_zero_one_task_starts_one_pod():
+    assert Scene().decide(startable=1).start == 1
+
+
+def test_starts_are_staggered():
+    scene = Scene(most_starting=2)
+    scene.add("warm", "idle")
+    scene.add("cold", "starting")
+    assert scene.decide(startable=8).start == 1
+
+
+def test_a_pod_outlasts_a_short_dip_in_demand():
+    scene = Scene(idle_s=30)
+    scene.add("a", "idle")
+    scene.decide(startable=1)
+    assert scene.decide(after_s=29).retire == []
+    assert scene.decide(after_s=2).retire == ["a"]
+
+
+def test_a_pod_is_stopped_only_once_its_row_is_retired_and_then_only_once():
+    scene = Scene(idle_s=0)
+    scene.add("a", "idle")
+    assert scene.decide().stop == []
+    scene.rows["a"].state = "retired"
+    assert scene.decide().stop == ["a"]
+    scene.scaler.note_stopped("a", scene.now)
+    assert scene.decide().stop == []
+
+
+def test_a_pod_that_claimed_just_before_it_would_be_retired_is_protected_instead():
+    scene = Scene(idle_s=0)
+    scene.add("a", "idle")
+    assert scene.decide().retire == ["a"]
+    scene.rows["a"].state = "busy"
+    todo = scene.decide()
+    assert (todo.retire, todo.stop, todo.protect) == ([], [], ["a"])
+
+
+def test_a_deleted_busy_pod_keeps_its_place_and_a_deleted_idle_one_is_replaced():
+    scene = Scene()
+    scene.add("busy", "busy", leaving=True)
+    scene.add("idle", "idle", leaving=True)
+    todo = scene.decide(startable=1)
+    assert (todo.start, todo.retire, todo.stop, todo.forget) == (1, ["idle"], [], [])
+
+
+def test_rows_without_pods_are_forgotten_and_pods_without_rows_are_stopped():
+    scene = Scene()
+    scene.add("vanished", "busy")
+    scene.add("stray", "idle")
+    scene.add("killed", "busy", ended=True, problem="status 137")
+    del scene.seen["vanished"], scene.rows["stray"]
+    todo = scene.decide(startable=1)
+    assert (todo.forget, todo.stop) == (["vanished", "killed"], ["stray", "killed"])
+    assert todo.problem is None
+
+
+def test_a_pod_on_a_lost_node_gives_up_its_place_in_the_end():
+    scene = Scene(max_pods=1)
+    scene.add("a", "retired", leaving=True)
+    scene.scaler.note_stopped("a", scene.now)
+    assert scene.decide(startable=1).start == 0
+    todo = scene.decide(startable=1, after_s=100)
+    assert (todo.start, todo.forget) == (1, ["a"])
+
+
+def test_a_pods_own_words_are_the_problem_until_another_gets_ready():
+    scene = Scene()
+    scene.add("a", "retired", failure="Install bubblewrap.", ended=True, problem="status 2")
+    todo = scene.decide(startable=5)
+    assert (todo.start, todo.problem) == (0, "Install bubblewrap.")
+    assert scene.decide(startable=5, after_s=1).start == 1
+    scene.add("b", "idle")
+    todo = scene.decide(startable=5)
+    assert (todo.start, todo.problem) == (4, None)
+
+
+def test_unschedulable_pods_are_kept_for_the_node_autoscaler_and_in_time_hold_back_more():
+    scene = Scene()
+    scene.add("a", "starting", problem="no room", patience_s=120)
+    todo = scene.decide(startable=5)
+    assert (todo.start, todo.problem) == (4, "no room")
+    todo = scene.decide(startable=5, after_s=121)
+    assert (todo.start, todo.retire) == (0, [])
+
+
+def test_a_pod_that_never_gets_ready_is_retired_with_a_reason():
+    scene = Scene(start_timeout_s=60)
+    scene.add("a", "starting")
+    todo = scene.decide(startable=1, after_s=61)
+    assert (todo.retire, todo.start) == (["a"], 0)
+    assert "not ready after 60 s" in todo.problem
+
+
+def test_draining_starts_nothing_and_keeps_only_the_busy():
+    scene = Scene(min_idle=2)
+    scene.add("busy", "busy")
+    scene.add("idle", "idle")
+    todo = scene.decide(startable=5, draining=True)
+    assert (todo.wanted, todo.start, todo.retire) == (1, 0, ["idle"])
