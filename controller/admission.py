@@ -13,7 +13,7 @@ from controller.holds import fleet_pause
 from controller.permits import backlog
 from controller.permits.forecast import Forecast
 from controller.permits.line import Purse
-from controller.permits.pace import LONGEST_STEP_S
+from controller.permits.pace import BLIND_TASKS, LONGEST_STEP_S
 from controller.permits.paces import load_paces
 from controller.permits.purses import Purses
 from controller.permits.settings import limit_settings
@@ -157,14 +157,12 @@ class _Room:
 
     @cached_property
     def _places(self) -> dict[str, float]:
-        """How many more tasks each limited group of models can feed."""
-        places = {
-            group: fed
-            for group, pace in load_paces(self._tx).items()
-            if (fed := pace.tasks_fed(limit_settings())) < math.inf
-        }
-        since = self._tx.now - LONGEST_STEP_S
-        for row in self._tx.all(_CALLING, {"since": since}) if places else ():
-            if (group := self._group(row.model)) in places:
-                places[group] -= row.tasks
+        """How many more tasks each group of models can feed."""
+        calling: Counter[str] = Counter()
+        for row in self._tx.all(_CALLING, {"since": self._tx.now - LONGEST_STEP_S}):
+            calling[self._group(row.model)] += row.tasks
+        # Before a group's first call only claims are held back, so that pods can start meanwhile.
+        places = {group: 0.0 for group, count in calling.items() if count >= BLIND_TASKS}
+        for group, pace in load_paces(self._tx).items():
+            places[group] = pace.tasks_fed(limit_settings()) - calling[group]
         return places

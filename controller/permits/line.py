@@ -32,6 +32,9 @@ class Purse:
     def covers(self, usd: float) -> bool:
         return self.left_usd > 0 and self.left_usd >= usd
 
+    def is_tied_up(self, usd: float) -> bool:
+        return self.reserved_usd > 0 and self.left_usd - self.reserved_usd < usd
+
     def describe(self) -> str:
         name = "daily budget" if self.scope in ("project", "fleet") else "budget"
         return (
@@ -104,9 +107,10 @@ def decide(
                 )
             continue
         max_tokens = _affordable_tokens(ask)
-        if max_tokens is None:
+        worst_usd = ask.worst_usd(max_tokens)
+        if any(purse.is_tied_up(worst_usd) for purse in ask.purses):
             # Others' reservations will settle. Until then, smaller calls must not slip past it.
-            _reserve(ask, ask.least_usd)
+            _reserve(ask, worst_usd)
             continue
         if ask.group in shut or len(decisions.grants) >= most:
             continue
@@ -117,7 +121,7 @@ def decide(
             decisions.next_s = min(decisions.next_s, wait_s)
             continue
         load = pace.estimate(ask.uncached_tokens, max_tokens)
-        _reserve(ask, ask.worst_usd(max_tokens))
+        _reserve(ask, worst_usd)
         if ask.is_here:
             pace.take(load)
             decisions.grants[ask.attempt] = Grant(max_tokens, load)
@@ -126,13 +130,12 @@ def decide(
     return decisions
 
 
-def _affordable_tokens(ask: Ask) -> int | None:
-    free = min((purse.left_usd - purse.reserved_usd for purse in ask.purses), default=math.inf)
-    if free >= ask.worst_usd(ask.max_tokens):
+def _affordable_tokens(ask: Ask) -> int:
+    """Only spending lowers `max_tokens`. Reservations do not: a reply cut short ends its task."""
+    left_usd = min((purse.left_usd for purse in ask.purses), default=math.inf)
+    if left_usd >= ask.worst_usd(ask.max_tokens):
         return ask.max_tokens
-    if free < ask.least_usd:
-        return None
-    return max(LEAST_MAX_TOKENS, int((free - ask.prompt_usd) / ask.token_usd))
+    return max(LEAST_MAX_TOKENS, int((left_usd - ask.prompt_usd) / ask.token_usd))
 
 
 def _reserve(ask: Ask, usd: float) -> None:

@@ -24,11 +24,12 @@ _LEAST_WARMTH = 0.02
 _WARY_S = 120.0
 _WARY_RAMP_S = 150.0
 _UNSTATED_WAIT_S = 2.0
+_LONGEST_WAIT_S = 3600.0
 _LEAST_BURST_S = 0.5
-# Requests a second, and at once, until the first answer says what the limits are.
+# Until the first answer says what the limits are: requests a second, a burst, and running tasks.
 _BLIND_RATE = 2.0
 _BLIND_BURST = 3.0
-_BLIND_TASKS = 16
+BLIND_TASKS = 16
 # With no headers and no settings, a 429 leaves only the fleet's own recent rate to go by.
 _GUESS_GROWTH_S = 60.0
 _GUESS_LASTS_S = 600.0
@@ -171,7 +172,7 @@ class Pace:
         if self.paused_until > self.at + _POD_START_S:
             return 0
         if self.answered_at is None and not any(self.allowance(k, settings) for k in KINDS):
-            return _BLIND_TASKS
+            return BLIND_TASKS
         usual = Load(1, self.input_used.value, self.output_used.value)
         calls_a_second = math.inf
         for kind, amount in zip(KINDS, usual, strict=True):
@@ -214,7 +215,7 @@ class Pace:
 
     def _slow_down(self, call: Call, at: float, granted_at: float, *, is_explained: bool) -> None:
         wait_s = _UNSTATED_WAIT_S if call.retry_after_s is None else call.retry_after_s
-        self.paused_until = max(self.paused_until, at + wait_s)
+        self.paused_until = max(self.paused_until, at + min(wait_s, _LONGEST_WAIT_S))
         # Nothing builds up during the pause, so the restart is one call at a time.
         for bucket in self.buckets.values():
             bucket.level = min(0.0, bucket.level)

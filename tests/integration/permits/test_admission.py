@@ -63,6 +63,17 @@ def test_tasks_that_the_rate_limit_cannot_feed_stay_queued(books):
     assert books.startable() == [fed[-1] + 1, *other_model]
 
 
+def test_until_the_limits_are_known_pods_may_start_but_few_tasks_do(books):
+    queued = books.queue(books.batch(), 200)
+    assert books.startable() == queued
+    attempts = [books.start(key) for key in queued[:16]]
+    assert books.startable() == [] and "rate limits" in books.refusal(queued[16])
+    assert books.granted(attempts[:1])
+    assert books.startable() == []
+    books.settle(attempts[0])
+    assert books.startable() == queued[16:]
+
+
 def test_tasks_that_have_long_made_no_call_leave_their_place_to_others(books):
     books.learn(requests=120)
     books.batch(200)

@@ -59,8 +59,8 @@ def test_max_tokens_is_lowered_to_fit_a_budget_but_not_below_1024(books, configu
     assert answer.message.startswith(f"The {scope}'s ")
 
 
-def test_a_pod_waits_for_anothers_reservation_rather_than_fail(books):
-    first, second = books.running(books.batch(max_cost_usd=0.06), 2)
+def test_a_pod_waits_for_anothers_reservation_rather_than_fail_or_be_cut_short(books):
+    first, second = books.running(books.batch(max_cost_usd=0.09), 2)
     assert books.granted([first, second]) == [first]
     assert books.ask(second) is None
     books.settle(first, tokens=Tokens(output=100))
