@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import signal
+import time
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -61,9 +61,10 @@ def demo(
         problems.extend(discrepancies(wanted, application.entries, outcome.results))
         _report(problems, len(wanted), live)
         if keep_up and not outcome.stop:
-            say("The console and the application stay up. Ctrl-C stops them.")
             with contextlib.suppress(KeyboardInterrupt):
-                signal.pause()
+                say("The console and the application stay up. Ctrl-C stops them.")
+                while True:
+                    time.sleep(1)
 
     with contextlib.ExitStack() as stack:
         application = stack.enter_context(Application())

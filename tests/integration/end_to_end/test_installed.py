@@ -39,6 +39,7 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_the_demo_runs_outside_the_checkout(source, tmp_path):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

@@ -1,0 +1,39 @@
+import itertools
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import httpx2
+
+from deskfleet.demo.policy import enter_invoice
+from deskfleet.standin import StandIn
+
+
+def test_a_live_demo_uses_the_users_model_under_a_budget_and_can_stay_up(tmp_path):
+    command = [sys.executable, "-m", "deskfleet", "demo", "--live", "--keep-up", "--tasks=1"]
+    with (
+        StandIn(enter_invoice) as users_model,
+        subprocess.Popen(
+            command,
+            env=os.environ | users_model.env,
+            cwd=tmp_path,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as demo,
+    ):
+        try:
+            said = "".join(itertools.takewhile(lambda line: "stay up" not in line, demo.stderr))
+            assert "The application stored 1 invoice" in said
+            url, token = re.search(r"(http\S+)/#token=(\S+)", said).groups()
+            name = re.search(r"demo-[\d-]+", said)[0]
+            headers = {"Authorization": f"Bearer {token}"}
+            batch = httpx2.get(f"{url}/v1/batches/{name}", headers=headers).json()
+        finally:
+            demo.send_signal(signal.SIGINT)
+        assert demo.wait() == 0
+    assert batch["max_cost_usd"] == 1
+    assert 0 < users_model.served.cost_usd < 1
+    assert "stand-in" not in said
