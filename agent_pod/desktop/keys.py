@@ -15,6 +15,7 @@ MODIFIERS = range(0xFFE1, 0xFFEF)
 
 _LINE_BREAK = re.compile("\r\n|[\n\r\v\f\x85\u2028\u2029]")
 _UNICODE = 0x01000000
+_HYPHENATED = re.compile(r"\b(ctrl|control|shift|alt|super|meta|cmd)-(?=.)", re.IGNORECASE)
 
 _EVERYDAY_NAMES = {
     "Control_L": "ctrl control ctl leftctrl ctrlleft controlleft",
@@ -76,8 +77,8 @@ def chords(text: str) -> list[list[int]]:
 
 
 def chord(text: str) -> list[int]:
-    """The keys of `ctrl+shift+t` or `ctrl++`, in the order to press them."""
-    text = text.strip() or text[:1]
+    """The keys of `ctrl+shift+t`, `ctrl++` or `ctrl-a`, in the order to press them."""
+    text = _HYPHENATED.sub(r"\1+", text.strip() or text[:1])
     if not re.fullmatch(r"(?:(?:[^+]+|\+)\+)*(?:[^+]+|\+)", text):
         raise ActionError(f"{text!r} names no key. Write keys like Return, ctrl+s or ctrl++.")
     names = [name.strip() or name[0] for name in re.findall(r"([^+]+|\+)(?:\+|\Z)", text)]
