@@ -43,7 +43,7 @@ def build(tag, context, *options):
     with tempfile.NamedTemporaryFile("w") as pip_conf:
         print("[global]\ncert = /run/ca.crt", file=pip_conf, flush=True)
         run(
-            *("nice", "buildah", "bud", "--pull-never", "--isolation", "chroot", "--layers"),
+            *("buildah", "bud", "--pull-never", "--isolation", "chroot", "--layers"),
             *("-v", f"{_CERTIFICATES}:/run/ca.crt:ro", "-v", f"{pip_conf.name}:/etc/pip.conf:ro"),
             *("--tag", tag, *options, context),
         )

@@ -92,7 +92,9 @@ class Namespace:
                 "accessModes": ["ReadWriteOnce", "ReadWriteMany"],
                 "claimRef": {"namespace": self.name, "name": claim},
                 "local": {"path": str(folder)},
-                "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [anywhere]}]}},
+                "nodeAffinity": {
+                    "required": {"nodeSelectorTerms": [{"matchExpressions": [anywhere]}]}
+                },
             }
             self.apply("PersistentVolume", {"name": folder.name}, spec=spec)
 

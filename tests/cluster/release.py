@@ -12,6 +12,8 @@ from tests.support.services import wait_until
 
 DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
 VERSION = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
+PRODUCTION = yaml.safe_load((CHART / "values-production.yaml").read_text())
+EVERY_OPTION = yaml.safe_load((images.ROOT / "tests/cluster/every-option.yaml").read_text())
 API_KEY = "made-up-key-5f1c09b7e2"
 FINAL = ("succeeded", "failed", "cancelled")
 
@@ -33,12 +35,21 @@ class Release(Namespace):
     def install(self, model_url, **values):
         """With requests small enough for four pods on two cores."""
         self.provide_volumes()
-        self.kubectl("create", "secret", "generic", "anthropic", f"--from-literal=api-key={API_KEY}")
+        self.kubectl(
+            "create", "secret", "generic", "anthropic", f"--from-literal=api-key={API_KEY}"
+        )
         small = {"resources": {"requests": {"cpu": "50m"}}}
         agent = small | {"env": [{"name": "ANTHROPIC_BASE_URL", "value": model_url}]}
         values["pods"] = {"idleSeconds": 2, "agent": agent, "desktop": small}
         self.helm(
-            "install", "deskfleet", CHART, "-f", "-", "--wait", "--timeout=6m", input=json.dumps(values)
+            "install",
+            "deskfleet",
+            CHART,
+            "-f",
+            "-",
+            "--wait",
+            "--timeout=6m",
+            input=json.dumps(values),
         )
         self.connect()
 

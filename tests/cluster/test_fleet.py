@@ -126,7 +126,9 @@ def test_a_tasks_shell_finds_no_key_and_no_unlisted_server(fleet, model, applica
     secrets = [API_KEY, *fleet.passwords().values()]
     # The brackets keep the search from finding itself. The planted value shows that it can find.
     patterns = "".join(f" -e {s[:9]}[{s[9]}]{s[10:]}" for s in [*secrets, "planted-0123456789"])
-    places = "/proc/[0-9]*/environ /proc/[0-9]*/cmdline /etc /run /var/run/ /tmp /home /dev/shm /data"
+    places = (
+        "/proc/[0-9]*/environ /proc/[0-9]*/cmdline /etc /run /var/run/ /tmp /home /dev/shm /data"
+    )
     with socket.create_server((NODE, 0)) as unlisted:
         unlisted.setblocking(False)
         address = f"{NODE}:{unlisted.getsockname()[1]}"

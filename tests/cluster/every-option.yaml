@@ -1,0 +1,59 @@
+# Switches on each optional part of the chart that needs no custom resource.
+limits:
+  dailyBudgetUsd: 100
+  requestsPerMinute: 4000
+  inputTokensPerMinute: 2000000
+  outputTokensPerMinute: 400000
+images:
+  registry: registry.example.com/automation
+  pullSecrets: [pull]
+controller:
+  replicas: 2
+  costLabels: [team]
+  taskSecretsName: task-secrets
+  mcpSecretName: mcp
+  models: {own-model: {like: claude-sonnet-5-5}}
+  env: [{name: TZ, value: UTC}]
+  envFrom: [{configMapRef: {name: more}}]
+  serviceAccountAnnotations: {example.com/role: fleet}
+  labels: {team: finance}
+  annotations: {example.com/note: "yes"}
+  nodeSelector: {pool: services}
+  tolerations: &tolerations [{key: dedicated, operator: Exists}]
+  affinity: &affinity
+    nodeAffinity:
+      preferredDuringSchedulingIgnoredDuringExecution:
+        - weight: 1
+          preference: {matchExpressions: [{key: fast, operator: Exists}]}
+  topologySpreadConstraints: &spread
+    - {maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway}
+  priorityClassName: high
+pods:
+  runtimeClassName: gvisor
+  labels: {team: finance}
+  annotations: {example.com/note: "yes"}
+  nodeSelector: {pool: desktops}
+  tolerations: *tolerations
+  affinity: *affinity
+  topologySpreadConstraints: *spread
+  priorityClassName: low
+  agent: {env: [{name: TZ, value: UTC}]}
+  desktop: {env: [{name: TZ, value: UTC}]}
+database:
+  storage: {className: fast}
+  nodeSelector: {pool: services}
+  tolerations: *tolerations
+broker:
+  nodeSelector: {pool: services}
+  tolerations: *tolerations
+files:
+  s3: {url: "s3://bucket/prefix", region: eu-west-1, endpoint: "http://s3:9000", secretName: s3}
+network:
+  proxySecretName: proxy
+  noProxy: [example.com]
+  caBundle: {configMapName: authorities}
+networkPolicy:
+  privateRanges: [10.20.0.0/24]
+  egress: [{to: [{namespaceSelector: {matchLabels: {team: finance}}}]}]
+service: {type: NodePort, port: 80, annotations: {example.com/note: "yes"}}
+ingress: {enabled: true, className: nginx, host: fleet.example.com, tlsSecretName: tls}

@@ -1,0 +1,206 @@
+"""What the chart renders. These tests need Helm, but no cluster."""
+
+import ipaddress
+import json
+import re
+
+import pytest
+import yaml
+
+from agent_pod.settings import PodSettings
+from controller.permits.settings import LimitSettings
+from controller.pool import PoolSettings
+from controller.settings import Settings
+from tests.cluster.kube import CHART, tool
+from tests.cluster.release import DEFAULTS, EVERY_OPTION, PRODUCTION
+from tests.support.manual import blocks, page
+
+
+def text(values=None, release="deskfleet"):
+    return tool("helm", "template", release, CHART, "-f", "-", input=json.dumps(values or {}))
+
+
+def render(values=None, release="deskfleet"):
+    found = filter(None, yaml.safe_load_all(text(values, release)))
+    return {(each["kind"], each["metadata"]["name"]): each for each in found}
+
+
+def pod_specs(objects):
+    for (kind, _), each in objects.items():
+        if kind in ("Deployment", "StatefulSet", "Job"):
+            yield each["spec"]["template"]["spec"]
+        elif kind in ("Pod", "PodTemplate"):
+            yield each.get("template", each)["spec"]
+
+
+def containers(spec):
+    return {c["name"]: c for c in spec.get("initContainers", []) + spec["containers"]}
+
+
+def task_pod(objects):
+    return objects["PodTemplate", "deskfleet-pod"]["template"]["spec"]
+
+
+def controller(objects):
+    return containers(objects["Deployment", "deskfleet"]["spec"]["template"]["spec"])["controller"]
+
+
+def plain_variables(container):
+    return {each["name"]: each["value"] for each in container["env"] if "value" in each}
+
+
+def test_rendering_twice_gives_the_same_text_and_no_secret():
+    assert text() == text()
+    assert "Secret" not in {kind for kind, _ in render()}
+
+
+def test_every_object_of_the_values_refuses_an_unknown_key():
+    free_form = ("labels", "annotations", "nodeSelector", "affinity", "requests", "models")
+
+    def with_slips(values, path):
+        """Gives the values with a slip in each object, and notes where."""
+        places.append(path)
+        nested = {
+            key: with_slips(value, f"{path}/{key}")
+            for key, value in values.items()
+            if isinstance(value, dict)
+            and not key.lower().endswith(tuple(map(str.lower, free_form)))
+            and not path.endswith("resources")
+        }
+        return nested | {"slip": 1}
+
+    places = []
+    with pytest.raises(AssertionError) as refusal:
+        text(with_slips(DEFAULTS, ""))
+    refused = re.findall(r"at '(.*)': additional properties 'slip'", str(refusal.value))
+    assert sorted(refused) == sorted(places)
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"maxPods": -1}, "/maxPods"),
+        ({"maxPods": "ten"}, "/maxPods"),
+        ({"apiKey": "sk-made-up"}, "/apiKey"),
+        ({"limits": {"rateShare": 50}}, "/limits/rateShare"),
+        ({"files": {"s3": {"url": "bucket"}}}, "/files/s3/url"),
+        ({"networkPolicy": {"privateRanges": ["10.0.0.1"]}}, "/networkPolicy/privateRanges/0"),
+        ({"controller": {"replicas": 2}}, "Several controllers must share their files"),
+        ({"ingress": {"enabled": True}}, "An Ingress needs ingress.host"),
+    ],
+)
+def test_a_bad_value_is_named(values, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        text(values)
+
+
+def test_production_values_run_several_controllers_and_no_server_or_volume():
+    objects = render(PRODUCTION)
+    kinds = ("Deployment", "StatefulSet", "PersistentVolumeClaim")
+    assert [key for key in objects if key[0] in kinds] == [("Deployment", "deskfleet")]
+    deployment = objects["Deployment", "deskfleet"]["spec"]
+    assert deployment["replicas"] == 3
+    assert deployment["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
+
+
+def test_every_image_is_pinned_and_can_be_replaced():
+    def images(values):
+        return {c["image"] for s in pod_specs(render(values)) for c in containers(s).values()}
+
+    assert all(re.fullmatch(r"[a-z-]+:\d+\.\d+.*", image) for image in images({}))
+    own = {"image": "own.example/server:1"}
+    moved = images({"images": {"registry": "own.example"}, "database": own, "broker": own})
+    assert all(image.startswith("own.example/") for image in moved)
+
+
+def test_every_pod_has_the_pull_secrets_and_every_container_a_memory_limit():
+    specs = list(pod_specs(render({"images": {"pullSecrets": ["pull"]}})))
+    assert len(specs) == 6
+    for spec in specs:
+        assert spec["imagePullSecrets"] == [{"name": "pull"}]
+        assert all(c["resources"]["limits"]["memory"] for c in containers(spec).values())
+
+
+def test_the_desktop_is_given_no_secret_whatever_is_switched_on():
+    spec = task_pod(render(EVERY_OPTION))
+    assert spec["automountServiceAccountToken"] is False
+    assert not spec.get("shareProcessNamespace")
+    assert "secret" not in json.dumps([containers(spec)["desktop"], spec["volumes"]]).lower()
+
+
+def test_only_the_agent_is_given_the_api_key():
+    given = [
+        name
+        for spec in pod_specs(render())
+        for name, container in containers(spec).items()
+        if '"anthropic"' in json.dumps(container)
+    ]
+    assert given == ["agent"]
+
+
+@pytest.mark.parametrize("life_s", [60, 7200, 1_000_000])
+def test_a_pods_grace_period_and_deadline_exceed_its_life(life_s):
+    spec = task_pod(render({"pods": {"lifeSeconds": life_s}}))
+    assert plain_variables(containers(spec)["agent"])["DESKFLEET_POD_LIFE_S"] == str(life_s)
+    assert min(spec["terminationGracePeriodSeconds"], spec["activeDeadlineSeconds"]) > life_s
+
+
+def test_each_variable_is_one_that_its_program_reads():
+    def names(*classes):
+        return {f"DESKFLEET_{field.upper()}" for each in classes for field in each.model_fields}
+
+    def given(container):
+        return {v["name"] for v in container["env"] if v["name"].startswith("DESKFLEET_")}
+
+    objects = render(EVERY_OPTION)
+    network = {"DESKFLEET_UPSTREAM_PROXY", "DESKFLEET_NO_PROXY", "DESKFLEET_CA_BUNDLE"}
+    # The address is for commands that an operator runs in the controller's container.
+    known = names(Settings, PoolSettings, LimitSettings) | network | {"DESKFLEET_URL"}
+    assert given(controller(objects)) <= known
+    agent = containers(task_pod(objects))["agent"]
+    assert given(agent) <= names(PodSettings) | network | {"DESKFLEET_POD_KEY"}
+
+
+def test_zero_and_large_numbers_reach_the_controller_as_written():
+    values = {"maxPods": 0, "limits": {"inputTokensPerMinute": 20_000_000}}
+    variables = plain_variables(controller(render(values)))
+    assert variables["DESKFLEET_MAX_PODS"] == "0"
+    assert variables["DESKFLEET_INPUT_TOKENS_PER_MINUTE"] == "20000000"
+    assert "DESKFLEET_DAILY_BUDGET_USD" not in variables
+
+
+def test_pods_may_reach_only_the_private_ranges_that_are_listed():
+    policy = render(PRODUCTION)["NetworkPolicy", "deskfleet-pod"]["spec"]
+    assert policy["policyTypes"] == ["Ingress", "Egress"] and "ingress" not in policy
+    ranges = [to["ipBlock"] for r in policy["egress"] if "ports" not in r for to in r["to"]]
+
+    def allowed(address):
+        def within(cidr):
+            return ipaddress.ip_address(address) in ipaddress.ip_network(cidr)
+
+        return any(within(r["cidr"]) and not any(map(within, r.get("except", []))) for r in ranges)
+
+    open_to_pods = ["203.0.113.9", "2001:db8::1", "10.20.0.7"]
+    closed = ["10.20.1.7", "172.20.0.1", "192.168.1.1", "169.254.0.1", "100.64.0.1", "fd00::1"]
+    assert list(filter(allowed, open_to_pods + closed)) == open_to_pods
+
+
+def test_long_release_names_stay_apart_and_fit_a_pods_name():
+    names = [{name for _, name in render(release="x" * 52 + end)} for end in "ab"]
+    assert not names[0] & names[1]
+    assert max(map(len, names[0])) <= 63
+
+
+def test_the_manuals_values_render():
+    for example in blocks("kubernetes.md", "yaml"):
+        assert text(yaml.safe_load(example)) != text()
+
+
+def test_the_manual_names_only_values_that_exist():
+    named = re.findall(rf"`((?:{'|'.join(DEFAULTS)})(?:\.\w+)+)`", page("kubernetes.md"))
+    assert len(named) > 20
+    for name in named:
+        values = DEFAULTS
+        for key in name.split("."):
+            assert key in values, name
+            values = values[key]
