@@ -118,8 +118,8 @@ class RemoteDesktop:
     async def label_at(self, point: Point | None) -> str:
         return await self._ask(str, "label_at", point=point)
 
-    async def focused_label(self) -> str:
-        return await self._ask(str, "focused_label")
+    async def focused_label(self, *, space_only: bool = False) -> str:
+        return await self._ask(str, "focused_label", space_only=space_only)
 
     async def bash(self, command: str, timeout_s: float) -> CommandOutput:
         return await self._ask(

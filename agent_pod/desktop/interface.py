@@ -105,8 +105,11 @@ class Desktop(Protocol):
     async def label_at(self, point: Point | None) -> str:
         """The accessible name of the control there, or under the pointer. Empty if unknown."""
 
-    async def focused_label(self) -> str:
-        """The names of what Enter or Space would press, a form's default button included."""
+    async def focused_label(self, *, space_only: bool = False) -> str:
+        """The names of what Enter or Space would press, a form's default button included.
+
+        Space alone presses no default button, and nothing in a text field.
+        """
 
     async def bash(self, command: str, timeout_s: float) -> CommandOutput:
         """Run a command in the model's lasting shell."""

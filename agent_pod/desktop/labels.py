@@ -36,8 +36,8 @@ async def label_at(address: str, point: Point, owner: int | None) -> str:
     return await _read(address, lambda tree: tree.names_at(point, owner))
 
 
-async def focused_label(address: str, owner: int | None) -> str:
-    return await _read(address, lambda tree: tree.names_pressed(owner))
+async def focused_label(address: str, owner: int | None, space_only: bool) -> str:
+    return await _read(address, lambda tree: tree.names_pressed(owner, space_only))
 
 
 async def _read(address: str, question: Callable[["_Tree"], Awaitable[list[str]]]) -> str:
@@ -59,15 +59,16 @@ class _Tree:
                 return await self._names_of(node)
         return []
 
-    async def names_pressed(self, owner: int | None) -> list[str]:
+    async def names_pressed(self, owner: int | None, space_only: bool) -> list[str]:
         names = []
         for window in await self._windows(owner):
             if _ACTIVE not in await self._states(window):
                 continue
             for node in await self._having(window, _FOCUSED):
-                if await self._role(node) not in _WHOLES:
+                takes_text = space_only and _EDITABLE in await self._states(node)
+                if not takes_text and await self._role(node) not in _WHOLES:
                     names += await self._names_of(node)
-            for node in await self._having(window, _IS_DEFAULT):
+            for node in [] if space_only else await self._having(window, _IS_DEFAULT):
                 names.append(await self._name(node))
         return names
 

@@ -118,10 +118,10 @@ class Operations:
         at = display.pointer() if point is None else self._screen.eyes.scale.to_screen(point)
         return await labels.label_at(self._env["AT_SPI_BUS_ADDRESS"], at, display.owner_at(at))
 
-    async def focused_label(self) -> str:
+    async def focused_label(self, space_only: bool) -> str:
         display = self._screen.display
         owner = display.owner_of(display.active_window())
-        return await labels.focused_label(self._env["AT_SPI_BUS_ADDRESS"], owner)
+        return await labels.focused_label(self._env["AT_SPI_BUS_ADDRESS"], owner, space_only)
 
     async def bash(self, command: str, timeout_s: float) -> CommandOutput:
         return await self._shell.bash(command, timeout_s)

@@ -54,6 +54,7 @@ class FakeDesktop:
         self.refused_files: list[str] = []
         self.labels: dict[tuple[int, int], str] = {}
         self.focused = ""
+        self.in_text_field = False
         self.scene = 0
         """Change it to change the screen."""
         self.frozen = False
@@ -138,9 +139,9 @@ class FakeDesktop:
         self._note("label_at", point)
         return self.labels.get(point or self.pointer, "")
 
-    async def focused_label(self):
+    async def focused_label(self, *, space_only=False):
         self._note("focused_label")
-        return self.focused
+        return "" if space_only and self.in_text_field else self.focused
 
     async def bash(self, command, timeout_s):
         self._note("bash", command)
