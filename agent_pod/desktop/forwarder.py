@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 from pathlib import Path
 
-PROXY_PORT = 3128
+PROXY_PORT = 19283
+"""Landlock leaves this port open on every host, so it must not be one that company proxies use."""
 PROXY_URL = f"http://127.0.0.1:{PROXY_PORT}"
 
 

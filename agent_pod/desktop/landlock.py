@@ -25,7 +25,10 @@ class LandlockError(Exception):
 
 
 def allow_tcp_only_to(port: int) -> None:
-    """Refuse every TCP connection but those to `port`. Landlock cannot tell hosts apart."""
+    """Refuse all traffic but TCP connections to `port`. Landlock cannot tell hosts apart."""
+    # Imported late: every shell's keeper loads this module.
+    from agent_pod.desktop.seccomp import allow_only_plain_tcp
+
     if _version() < _TCP_VERSION:
         raise LandlockError(
             "This kernel cannot keep the desktop to its proxy: "
@@ -34,6 +37,10 @@ def allow_tcp_only_to(port: int) -> None:
     ruleset = _new_ruleset(struct.pack("QQ", 0, _CONNECT_TCP))
     _call(_ADD_RULE, ruleset, _RULE_NET_PORT, struct.pack("QQ", _CONNECT_TCP, port), 0)
     _enforce(ruleset)
+    try:
+        allow_only_plain_tcp()
+    except OSError as error:
+        raise LandlockError(f"The desktop cannot be kept to TCP: {error.strerror}.") from None
 
 
 def keep_signals_inside() -> None:
