@@ -37,6 +37,7 @@ class Shell:
         self._state = b""
         self._models_jobs: list[Jobs] = []
         self._owners_jobs: list[Jobs] = []
+        """Kept, or asyncio would kill them as it collects the garbage."""
 
     async def bash(self, command: str, timeout_s: float) -> CommandOutput:
         script = _encoded(command)
@@ -59,7 +60,8 @@ class Shell:
         """End the model's shell and all that it ever started. The owner's jobs live on."""
         async with self._turn:
             self._lasting, self._state = None, b""
-            await _close_all(self._models_jobs)
+            await asyncio.gather(*(jobs.close() for jobs in self._models_jobs))
+            self._models_jobs.clear()
 
     async def run(self, command: str, env: Mapping[str, str], timeout_s: float) -> CommandOutput:
         script = _encoded(command)
@@ -84,10 +86,6 @@ class Shell:
             os.close(writing)
             text = output.finish()
         return CommandOutput(text=text, status=status)
-
-    async def close(self) -> None:
-        await _close_all(self._models_jobs)
-        await _close_all(self._owners_jobs)
 
     async def _lasting_shell(self) -> "_LastingShell":
         if self._lasting is None or self._lasting.is_gone:
@@ -134,6 +132,8 @@ class _LastingShell:
         self._jobs.stdin.write(
             b"\n%b\\builtin eval -- %b </dev/null >|%b 2>&1; "
             rb"\builtin printf '\0%%d\0' $?; \builtin export -p; "
+            # An open `$(` leaves bash 5.2's parser writing out of bounds, until an error resets it.
+            rb"\builtin eval ')' 2>/dev/null || \builtin true; "
             rb"""\builtin printf 'cd -- %%q\0%b' "${PWD-}" """
             b"\n" % (restore, _quoted(script), _quoted(bytes(output)), self._mark.encode())
         )
@@ -149,7 +149,7 @@ class _LastingShell:
 
     async def _end_command(self, before: set[Process]) -> None:
         """Kill bash and what this command started. Earlier commands' jobs are spared."""
-        everything = before or self._jobs.processes()
+        everything = before or (set() if self.is_gone else self._jobs.processes())
         loop = sorted(everything, key=lambda process: (process.started, process.pid))[:1]
         earlier_jobs = {job for job in before - {*loop} if job.parent != loop[0].pid}
         gone, self.is_gone = self.is_gone, True
@@ -174,13 +174,9 @@ class _LastingShell:
     async def _watch(self) -> None:
         status = await self._jobs.status()
         self.is_gone = True
-        self._reading.cancel()
+        # Bash can outlive the loop above it, and still owe a report.
+        await self._reading
         self._reports.put_nowait(_Report(status, None))
-
-
-async def _close_all(families: list[Jobs]) -> None:
-    await asyncio.gather(*(jobs.close() for jobs in families))
-    families.clear()
 
 
 def _encoded(command: str) -> bytes:

@@ -72,11 +72,15 @@ async def test_a_command_runs_as_written(desktop, command, text):
     assert await said(desktop, command) == text
 
 
-@pytest.mark.parametrize("command", ['echo "open', "echo $(", "if true; then", "echo `", ")"])
+@pytest.mark.parametrize(
+    "command",
+    ['echo "open', "echo $(", 'echo "$(a "b)"', "eval 'a $('", "if true; then", "echo `", ")"],
+)
 async def test_an_open_construct_is_an_error_at_once(desktop, command):
     output = await desktop.bash(command, LONG)
     assert output.status and ("unexpected" in output.text)
-    assert await said(desktop, "echo fine") == "fine\n"
+    for _ in range(3):
+        assert await said(desktop, 'echo "$(echo fine)"') == "fine\n"
 
 
 async def test_folder_variables_functions_and_jobs_last(desktop):
@@ -104,6 +108,7 @@ async def test_the_exit_status_is_the_commands(desktop):
         "kill -9 -1",
         "pkill -9 python",
         "set -n",
+        "set -eo posix",
         "set -xvC",
         "trap 'echo noise' DEBUG; trap - DEBUG",
         "printf() { :; }; eval() { :; }; export() { :; }",
