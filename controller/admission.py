@@ -18,14 +18,11 @@ from controller.permits.paces import load_paces
 from controller.permits.purses import Purses
 from controller.permits.settings import limit_settings
 from controller.permits.tables import PermitState, permits
-from controller.store.tables import leases, tasks
+from controller.store.tables import leases
 from controller.store.transaction import Transaction
 from deskfleet.models import ModelSpec
 
 _DEFAULT_PROJECT = "default"
-_RUNNING = select(leases.c.batch, *backlog.TASK_COLUMNS).join_from(
-    leases, tasks, tasks.c.key == leases.c.task
-)
 _CALLING = (
     select(leases.c.model, func.count().label("tasks"))
     .outerjoin_from(leases, permits, permits.c.attempt == leases.c.attempt)
@@ -142,17 +139,12 @@ class _Room:
     @cached_property
     def _committed(self) -> defaultdict[Purse, Forecast]:
         """What the running tasks have yet to spend from each budget."""
-        running = defaultdict(list)
-        for task in self._tx.all(_RUNNING):
-            running[task.batch].append(task)
+        batches = self._batches or backlog.open_batches(self._tx)
+        budgeted = [batch for batch in batches if self._purses.of(batch)]
         committed: defaultdict[Purse, Forecast] = defaultdict(Forecast)
-        for batch in self._batches or backlog.open_batches(self._tx):
-            if purses := self._purses.of(batch):
-                to_come = Forecast()
-                for task in running[batch.batch]:
-                    to_come += backlog.task_forecast(self._models, batch, task, is_running=True)
-                for purse in purses:
-                    committed[purse] += to_come
+        for batch, to_come in backlog.running_forecasts(self._tx, self._models, budgeted):
+            for purse in self._purses.of(batch):
+                committed[purse] += to_come
         return committed
 
     @cached_property

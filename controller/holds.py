@@ -85,7 +85,7 @@ def note_result(tx: Transaction, task: Row[Any], reason: Reason | None) -> None:
 def fleet_pause(tx: Transaction) -> Hold | None:
     """What stops every project's tasks from starting."""
     if outage := load_outage(tx):
-        return outage.hold
+        return outage.hold(tx.now)
     if tx.fact(_PAUSED):
         return Hold(kind=HoldKind.MANUAL, message=_BY_HAND.format("fleet"))
     return None
@@ -112,7 +112,7 @@ def batch_hold(tx: Transaction, models: Mapping[str, ModelSpec], batch: Row[Any]
     batch = backlog.one_batch(tx, batch.key)
     # Running tasks wait for the account too, which a hold of the batch's own would hide.
     if batch.started and (outage := load_outage(tx)):
-        return outage.hold
+        return outage.hold(tx.now)
     # With nothing left to start, a run of failures holds nothing back.
     if batch.hold_kind and (batch.queued or batch.hold_kind == HoldKind.MANUAL):
         return Hold(kind=batch.hold_kind, message=batch.hold_message)

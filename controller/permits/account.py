@@ -8,6 +8,7 @@ from deskfleet.api import Hold, HoldKind
 from deskfleet.protocol import AccountProblem
 
 PROBE_EVERY_S = 30.0
+_UNTRIED_S = 3 * PROBE_EVERY_S
 _FACT = "account_problem"
 _ADVICE = {
     AccountProblem.BAD_KEY: "The API key was refused. Set a valid ANTHROPIC_API_KEY.",
@@ -24,10 +25,11 @@ class Outage:
     since: float
     tried_at: float
 
-    @property
-    def hold(self) -> Hold:
+    def hold(self, now: float) -> Hold:
         said = f" The API said: {self.detail}" if self.detail else ""
         advice = _ADVICE[AccountProblem(self.problem)]
+        if now > self.tried_at + _UNTRIED_S:
+            advice += " Then resume the fleet: no running task is left to try again."
         return Hold(kind=HoldKind(self.problem), message=advice + said)
 
     def may_probe(self, now: float) -> bool:

@@ -1,6 +1,7 @@
 """What tasks are expected to cost, and whether a budget will see them all to their end."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -58,9 +59,9 @@ class Forecast:
 
 
 def forecast(
-    history: History, model: ModelSpec | None, own_left_usd: float, spent_usd: float = 0
+    history: History, model: ModelSpec | None, tasks: Sequence[tuple[float, float]]
 ) -> Forecast:
-    """For one task, whose attempt has spent `spent_usd` so far."""
+    """For tasks of one batch and model: each one's own budget left, and what its run has spent."""
     call_usd = history.call_usd
     if history.finished:
         mean = history.sum_usd / history.finished
@@ -73,6 +74,10 @@ def forecast(
         call_usd = call_usd or model.worst_cost(_ASSUMED_PROMPT, LEAST_MAX_TOKENS)
     else:
         mean = variance = 0.0
-    most = max(0.0, own_left_usd)
-    to_come = max(mean - spent_usd, _LEAST_SHARE_TO_COME * max(mean, spent_usd))
-    return Forecast(1, min(to_come, most), variance, call_usd, most, not history.finished)
+    to_come_usd = most_usd = 0.0
+    for own_left_usd, spent_usd in tasks:
+        least = _LEAST_SHARE_TO_COME * max(mean, spent_usd)
+        to_come_usd += min(own_left_usd, max(mean - spent_usd, least))
+        most_usd += own_left_usd
+    count = len(tasks)
+    return Forecast(count, to_come_usd, count * variance, call_usd, most_usd, not history.finished)

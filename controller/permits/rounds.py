@@ -99,7 +99,7 @@ def grant_round(
     most = math.inf if outage is None else int(outage.may_probe(tx.now))
     decisions = decide(asks, paces, limit_settings(), most)
     if outage is not None:
-        result.message = outage.hold.message
+        result.message = outage.hold(tx.now).message
         if decisions.grants:
             save_outage(tx, outage.tried(tx.now))
 

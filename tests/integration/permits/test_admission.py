@@ -118,6 +118,17 @@ def test_a_task_starts_only_if_the_budget_covers_it_and_those_running(books):
     assert (books.startable(), books.hold(batch)) == ([], None)
 
 
+def test_a_daily_budget_counts_the_running_tasks_of_every_batch_and_model(books):
+    books.learn()
+    books.daily_budget("default", 1)
+    first, second = books.batch(), books.batch(10, task={"max_cost_usd": 0.11})
+    books.running(first, 2, max_cost_usd=0.1)
+    books.running(first, 1, max_cost_usd=0.2, model="claude-opus-5-5")
+    books.running(second, 1, max_cost_usd=0.2)
+    books.running(books.batch(project="another", max_cost_usd=9), 3)
+    assert len(books.startable()) == 3
+
+
 def test_a_task_cut_short_does_not_make_the_rest_look_cheap(books):
     batch = books.batch(50, max_cost_usd=2)
     finish_one(books, batch, 0.001, Reason.CANCELLED)
@@ -199,6 +210,17 @@ def test_one_call_at_a_time_tries_the_account_again_until_it_is_mended(books):
         books.settle(probe) if is_mended else report_problem(books, probe)
     assert books.hold(batch) is None
     assert sorted(books.granted(waiting)) == waiting
+
+
+def test_an_account_problem_that_no_task_is_left_to_try_again_asks_for_a_resume(books):
+    batch = books.batch(1)
+    (attempt,) = books.running(batch)
+    assert books.granted([attempt])
+    report_problem(books, attempt)
+    assert "resume" not in books.hold(batch).message
+    books.end(attempt, Reason.INTERRUPTED)
+    books.now += 100
+    assert "Add credit. Then resume the fleet" in books.hold(batch).message
 
 
 def test_a_batchs_own_hold_does_not_hide_why_its_running_tasks_wait(books):
