@@ -3,8 +3,19 @@
 import logging
 import os
 import sys
+from contextlib import suppress
 
 import structlog
+
+
+class _LossyLogger(structlog.WriteLogger):
+    """A line that cannot be written, to a full disk or a closed pipe, must not stop the work."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = exception = critical = msg
 
 
 def configure_logs() -> None:
@@ -20,7 +31,7 @@ def configure_logs() -> None:
         wrapper_class=structlog.make_filtering_bound_logger(
             os.environ.get("DESKFLEET_LOG_LEVEL", "info")
         ),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _LossyLogger(sys.stderr),
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler()
@@ -31,3 +42,5 @@ def configure_logs() -> None:
     )
     # Below warnings, HTTP libraries log whole requests.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    # It logs every failed connection that it also raises, and those are reported once, with advice.
+    logging.getLogger("aiormq").setLevel(logging.CRITICAL)

@@ -1,5 +1,6 @@
 """One submitted task, as its owner sees it over HTTP."""
 
+import asyncio
 import uuid
 
 from deskfleet.api import TaskRecord
@@ -37,3 +38,19 @@ class Job:
 
     def events(self, kind):
         return [event.text for event in self.record().attempts[-1].events if event.kind == kind]
+
+
+class Held:
+    """A step of a script that answers only once it is let go."""
+
+    def __init__(self, answer):
+        self.answer, self.asked, self.let_go = answer, False, False
+
+    async def __call__(self, *_):
+        self.asked = True
+        while not self.let_go:
+            await asyncio.sleep(0.02)
+        return self.answer
+
+    def wait(self):
+        wait_until(lambda: self.asked, "the task to get there")

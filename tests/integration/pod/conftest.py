@@ -2,6 +2,7 @@ import pytest
 
 from deskfleet.standin import StandIn
 from tests.support.fleet import Controller
+from tests.support.form_desktop import Forms
 
 SECRET = 'pa\'ss "$(touch pwned)" word'
 
@@ -17,4 +18,10 @@ def controller(tmp_path_factory):
 @pytest.fixture
 def model():
     with StandIn() as running:
+        yield running
+
+
+@pytest.fixture
+def forms():
+    with Forms() as running:
         yield running

@@ -1,9 +1,10 @@
 """Each kind of fault alone, with its right outcome. `test_chaos` mixes them."""
 
-import asyncio
 import signal
 import socket
+import sys
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,11 +13,11 @@ from agent_pod.desktop.interface import CommandOutput
 from deskfleet.standin import Script, click
 from tests.support.fake_desktop import FakeDesktop
 from tests.support.fleet import Controller
-from tests.support.form_desktop import FormDesktop, Forms
-from tests.support.jobs import Job
+from tests.support.form_desktop import FormDesktop
+from tests.support.jobs import Held, Job
 from tests.support.pods import ForkedPods, PodsInProcess
 from tests.support.relay import Relay
-from tests.support.services import wait_until
+from tests.support.services import Postgres, wait_until
 
 LEASE_S = 3
 FORM_DESKTOP = "tests.support.form_desktop:FormDesktop"
@@ -26,28 +27,6 @@ FORM_DESKTOP = "tests.support.form_desktop:FormDesktop"
 def controller(tmp_path_factory):
     with Controller(tmp_path_factory.mktemp("fleet"), lease_s=LEASE_S) as running:
         yield running
-
-
-@pytest.fixture
-def forms():
-    with Forms() as running:
-        yield running
-
-
-class Held:
-    """A step of a script that answers only once it is let go."""
-
-    def __init__(self, answer):
-        self.answer, self.asked, self.let_go = answer, False, False
-
-    async def __call__(self, *_):
-        self.asked = True
-        while not self.let_go:
-            await asyncio.sleep(0.02)
-        return self.answer
-
-    def wait(self):
-        wait_until(lambda: self.asked, "the task to get there")
 
 
 def test_an_outage_longer_than_a_lease_pauses_a_task_and_does_not_interrupt_it(
@@ -92,6 +71,60 @@ def test_approvals_and_checks_outlast_a_restart_of_the_controller(controller, mo
         assert waiting.now().status == "waiting"
         waiting.post("/approve")
         assert (waiting.result().status, waiting.result().attempts) == ("succeeded", 1)
+
+
+def assert_outage_is_survived(controller, model, forms, begin, end):
+    """The store is away for longer than a lease, between a task's two clicks."""
+    model.policy = Script([click(1, 1), second := Held(click(2, 2)), "Done."])
+    later = {"name": "later", "tasks": [forms.task("later")]}
+    with PodsInProcess(controller, model, total=1, desktop=FormDesktop):
+        job = Job(controller, **forms.task("a"))
+        second.wait()
+        begin()
+        refusal = controller.http.post("/v1/batches", json=later)
+        second.let_go = True
+        time.sleep(LEASE_S + 0.5)
+        end()
+        wait_until(lambda: controller.http.post("/v1/batches", json=later).is_success, "the store")
+        result = job.result()
+    assert (result.status, result.attempts, forms.submitted) == ("succeeded", 1, {"a": 2})
+    assert (result.tokens, result.unconfirmed_usd) == (model.served.tokens, 0)
+    for step in job.record().attempts[0].steps:
+        assert not step.screenshot or job.get(f"/files/{step.screenshot}").content[1:4] == b"PNG"
+    assert refusal.status_code == 503
+    return refusal.text
+
+
+def test_a_restart_of_the_database_interrupts_no_task(tmp_path, model, forms):
+    with (
+        Postgres() as postgres,
+        Controller(tmp_path, database=postgres.url(), lease_s=LEASE_S) as controller,
+    ):
+        refusal = assert_outage_is_survived(controller, model, forms, postgres.kill, postgres.start)
+    assert "The database cannot be used" in refusal
+
+
+def test_a_full_disk_interrupts_no_task(tmp_path, model, forms):
+    """SQLite, the screenshots and the log share a small file system, which really fills."""
+    (disk := tmp_path / "disk").mkdir()
+    script = 'mount -t tmpfs -o size=32m disk "$1" && exec "$0" -m controller 2>>"$1/log"'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sys.executable, disk]
+    with Controller(tmp_path, command=command, data_dir=disk, lease_s=LEASE_S) as controller:
+        inside = Path(f"/proc/{controller.process.pid}/root{disk}")
+
+        def fill():
+            # The log's last page has room left, which its own lines must not get.
+            for name in ("ballast", "log"):
+                with (
+                    (inside / name).open("ab", buffering=0) as file,
+                    pytest.raises(OSError, match="No space left"),
+                ):
+                    while True:
+                        file.write(bytes(1 << 20))
+
+        make_room = (inside / "ballast").unlink
+        refusal = assert_outage_is_survived(controller, model, forms, fill, make_room)
+    assert "disk is full" in refusal
 
 
 def test_a_pod_that_is_cut_off_loses_its_task_and_does_nothing_more(controller, model, forms):

@@ -13,7 +13,7 @@ from deskfleet import limits
 from deskfleet.standin import Script, bash, click, screenshot, type_text
 from tests.support.fake_desktop import FakeDesktop, draw
 from tests.support.form_desktop import FormDesktop, Forms
-from tests.support.jobs import Job
+from tests.support.jobs import Held, Job
 from tests.support.pods import PodsInProcess
 from tests.support.services import wait_until
 
@@ -287,9 +287,18 @@ def test_a_person_watches_takes_over_and_hands_back(start, model):
     assert [each.text or each.coordinate for each in job.desktop.actions] == [*"12345", (7, 7)]
 
 
-def test_nobody_watching_means_no_frames(start):
-    desktop = FakeDesktop()
-    previews = []
-    desktop.preview = lambda: previews.append(True)
-    assert start([click(1, 1), "Done."], desktop).result().status == "succeeded"
+def test_frames_are_taken_only_while_someone_watches(start):
+    async def preview():
+        previews.append(time.monotonic())
+        return draw(0, (1280, 800), "JPEG")
+
+    desktop, previews = FakeDesktop(), []
+    desktop.preview = preview
+    job = start([click(1, 1), last := Held("Done.")], desktop)
+    last.wait()
     assert not previews
+
+    wait_until(lambda: job.get("/frame").content, "a frame")
+    wait_until(lambda: time.monotonic() > previews[-1] + 2, "the frames to stop")
+    last.let_go = True
+    assert job.result().status == "succeeded"
