@@ -1,0 +1,8 @@
+from agent_pod.settings import PodSettings
+from tests.support.manual import page
+
+
+def test_the_manual_names_every_setting_of_a_pod():
+    variables = [f"`DESKFLEET_{name.upper()}`" for name in PodSettings.model_fields]
+    table = page("pods.md").partition("## Settings")[2]
+    assert [variable for variable in variables if variable not in table] == []
