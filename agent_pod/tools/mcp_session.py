@@ -119,7 +119,7 @@ def _read_result(result: types.CallToolResult) -> ToolResult:
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
     text = "\n".join(texts)
     if len(text) > RESULT_CHARS:
-        text = f"{text[:RESULT_CHARS]}\n[{len(text) - RESULT_CHARS:,} characters left out.]"
+        text = f"{text[:RESULT_CHARS]}\n[... {len(text) - RESULT_CHARS:,} more characters]"
     return ToolResult(text.strip() or "[No text.]", png=png, is_error=result.is_error)
 
 

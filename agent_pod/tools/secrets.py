@@ -5,7 +5,8 @@ import html
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -15,6 +16,10 @@ PLACEHOLDER = re.compile(r"\{\{\s*secret\s*:\s*([^{}\s]{1,100})\s*\}\}")
 _VARIABLE_PREFIX = "DESKFLEET_SECRET_"
 _SHORTEST_PART = 6
 """A shorter piece of a value, or of its encoding, would match text that only looks like it."""
+_CUT = re.compile(r"(\n?\[\.\.\. [\d,]+ (?:more characters\]|bytes of output left out \.\.\.\]\n))")
+"""How the shell, the editor and MCP tools mark where they left something out."""
+_MOST_CUTS = 20
+_SHORTEST_STUMP = 3
 
 
 class UnknownSecretError(ValueError):
@@ -34,7 +39,7 @@ class Secrets:
         def masked(found: re.Match[str]) -> str:
             return placeholder(self._names[found[0]]) if found[0] in self._names else found[0]
 
-        return self._any_form.sub(masked, text) if self._names else text
+        return self._without_stumps(self._any_form.sub(masked, text)) if self._names else text
 
     def fill(self, text: str) -> str:
         """For text that is typed. Raises UnknownSecretError."""
@@ -61,6 +66,15 @@ class Secrets:
         names = [name for text in strings_in(value) for name in PLACEHOLDER.findall(text)]
         return bool([self._value(name) for name in names])
 
+    def _without_stumps(self, text: str) -> str:
+        """A cut through a value leaves a part that no form matches, so the cut is widened."""
+        parts = _CUT.split(text, maxsplit=_MOST_CUTS)
+        for at in range(1, len(parts), 2):
+            before, after = parts[at - 1], parts[at + 1]
+            parts[at - 1] = before[: len(before) - _overlap([before], self._names)]
+            parts[at + 1] = after[_overlap(self._names, [after]) :]
+        return "".join(parts)
+
     def _value(self, name: str) -> str:
         if name not in self._values:
             raise UnknownSecretError(f"This task was not given the secret {name}.")
@@ -80,6 +94,17 @@ def strings_in(value: Any) -> Iterator[str]:
             yield from strings_in(inner)
 
 
+def _overlap(firsts: Iterable[str], seconds: Iterable[str]) -> int:
+    """The size of the longest end of a first text that is also the start of a second."""
+    sizes = (
+        size
+        for first, second in product(firsts, seconds)
+        for size in range(_SHORTEST_STUMP, min(len(first), len(second)) + 1)
+        if first[-size] == second[0] and first.endswith(second[:size])
+    )
+    return max(sizes, default=0)
+
+
 def _forms(value: str) -> set[str]:
     """The value as programs commonly print it."""
     raw = value.encode()
@@ -96,6 +121,7 @@ def _forms(value: str) -> set[str]:
         json.dumps(value, ensure_ascii=False)[1:-1],
         repr(value)[1:-1],
         shlex.quote(value).removeprefix("'").removesuffix("'"),
+        value.replace("'", "'\\''"),  # As bash traces a command.
     }
     parts = {raw.hex(), raw.hex().upper(), *_base64_cores(raw), *map(str.strip, value.splitlines())}
     return {form for form in whole if form.strip()} | {

@@ -1,6 +1,7 @@
 """Everything that the tools say to the model, and to the person who approves."""
 
 import json
+import unicodedata
 
 from agent_pod.loop.ports import CustomTool, ToolCall
 from agent_pod.tools.secrets import placeholder
@@ -83,7 +84,13 @@ def proposal(call: ToolCall, labels: list[str], pattern: str | None) -> str:
         given = f"{given[:_SHOWN_CHARS]} [and {len(given) - _SHOWN_CHARS:,} more characters]"
     target = " on " + ", ".join(f'"{label[:200]}"' for label in labels) if labels else ""
     why = "" if pattern is None else f" (approve_when: {pattern})"
-    return f"{call.name} {given}{target}{why}"
+    return "".join(map(_visible, f"{call.name} {given}{target}{why}"))
+
+
+def _visible(character: str) -> str:
+    """A right-to-left override, say, could make a command read as another."""
+    hidden = unicodedata.category(character) in ("Cc", "Cf", "Zl", "Zp")
+    return ascii(character)[1:-1] if hidden else character
 
 
 def decided(decision: Decision, *, question: bool = False) -> str:
