@@ -1,0 +1,316 @@
+"""What the toolbox lets through to the desktop, and what it holds for a person."""
+
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent_pod.desktop.interface import CommandOutput
+from agent_pod.loop.ports import CustomTool, ToolCall, ToolResult
+from agent_pod.tools.patterns import first_match
+from agent_pod.tools.presses import stages
+from agent_pod.tools.remote import RemoteTool, offered_name
+from agent_pod.tools.secrets import Secrets
+from agent_pod.tools.toolbox import DesktopToolbox
+from deskfleet.actions import Action
+from deskfleet.record import Decision
+from deskfleet.task import Task
+from tests.support.fake_desktop import FakeDesktop
+
+PAY, ELSEWHERE = [10, 10], [50, 50]
+VALUE = "made-up-value"
+
+
+def computer(name, **given):
+    return ToolCall("computer", name, given)
+
+
+def bash(command):
+    return ToolCall("bash", "bash", {"command": command})
+
+
+def editor(command, **given):
+    return ToolCall("editor", command, {"path": "f", **given})
+
+
+def custom(name, **given):
+    return ToolCall(name, name, given)
+
+
+class Desk:
+    """A toolbox on a fake desktop. It is the attempt too, whose person gives `verdict`."""
+
+    def __init__(self, verdict="denied", **fields):
+        self.verdict, self.meanwhile = verdict, lambda: None
+        self.asked, self.events, self.errors, self._remote_calls = [], [], [], []
+        self.acted = False
+        self.desktop = FakeDesktop()
+        self.desktop.labels[tuple(PAY)] = "Pay\nCard"
+        self.desktop.files["f"] = b"text"
+        remote = [
+            RemoteTool(CustomTool(f"bank__{name}", "", {}), name, changes, self._remote)
+            for name, changes in (("transfer", True), ("balance", False))
+        ]
+        task = Task(instruction="Do it.", secrets=["KEY"], **fields)
+        self.toolbox = DesktopToolbox(task, self.desktop, self, Secrets({"KEY": VALUE}), remote, "")
+        self.run = self.toolbox.run
+
+    @property
+    def done(self):
+        doing = ("act", "bash", "restart_bash", "edit")
+        return [call for call in self.desktop.calls if call[0] in doing] + self._remote_calls
+
+    async def _remote(self, given):
+        self._remote_calls.append(given)
+        return ToolResult(f"Sent with {VALUE}.")
+
+    async def ask(self, text, *, action, png, question=False):
+        assert png
+        self.asked.append(text)
+        self.meanwhile()
+        return Decision(verdict=self.verdict, note="A note.")
+
+    async def clear_to_act(self, *, changes):
+        self.acted |= changes
+        return True
+
+    def note_event(self, kind, text):
+        self.events.append(kind)
+
+    def note_error(self, kind):
+        self.errors.append(kind)
+
+
+CLICKS = ["left_click", "right_click", "middle_click", "double_click", "triple_click"]
+CHANGING = [
+    *(computer(name, coordinate=PAY) for name in CLICKS),
+    *(
+        computer(name, coordinate=PAY)
+        for name in ("mouse_move", "left_mouse_down", "left_mouse_up")
+    ),
+    computer("left_click_drag", start_coordinate=PAY, coordinate=ELSEWHERE),
+    computer("scroll", scroll_direction="down", scroll_amount=1),
+    computer("type", text="a"),
+    computer("key", text="a"),
+    computer("hold_key", text="a", duration=1),
+    bash("ls"),
+    ToolCall("bash", "bash", {"restart": True}),
+    editor("create", file_text=""),
+    editor("str_replace", old_str="t"),
+    editor("insert", insert_line=0, insert_text="t"),
+    editor("undo_edit"),
+    custom("bank__transfer"),
+]
+LOOKING = [
+    computer("screenshot"),
+    computer("zoom", region=[0, 0, 9, 9]),
+    computer("cursor_position"),
+    computer("wait", duration=0),
+    editor("view"),
+    custom("bank__balance"),
+]
+
+
+def named(call):
+    return call.name if isinstance(call, ToolCall) else None
+
+
+def test_these_tests_know_every_action():
+    tried = {call.name for call in CHANGING + LOOKING if call.tool == "computer"}
+    assert tried == set(Action.model_json_schema()["properties"]["name"]["enum"])
+
+
+@pytest.mark.parametrize("call", CHANGING, ids=named)
+async def test_always_does_a_change_only_once_it_is_approved(call):
+    for verdict in ("denied", "expired", "handed_back", "approved"):
+        desk = Desk(verdict, approval="always")
+        assert not desk.toolbox.changes_for_certain(call)
+        result = await desk.run(call)
+        approved = verdict == "approved"
+        assert (len(desk.asked), len(desk.done)) == (1, approved)
+        assert (desk.acted, result.is_error) == (approved, not approved)
+        assert desk.toolbox.was_denied == (verdict in ("denied", "expired"))
+
+
+@pytest.mark.parametrize("call", LOOKING, ids=named)
+async def test_always_lets_the_model_look(call):
+    desk = Desk(approval="always")
+    assert not (await desk.run(call)).is_error
+    assert not desk.asked and not desk.acted
+
+
+@pytest.mark.parametrize("mode", ["ask", "never"])
+async def test_the_other_modes_hold_nothing_by_themselves(mode):
+    desk = Desk(approval=mode)
+    for call in CHANGING:
+        assert desk.toolbox.changes_for_certain(call)
+        assert not (await desk.run(call)).is_error
+    assert not desk.asked and len(desk.done) == len(CHANGING)
+
+
+async def test_with_ask_the_model_is_told_when_to_ask_and_hears_the_decision():
+    desk = Desk("approved")
+    assert "send a message, pay, delete something or accept terms" in desk.toolbox.guidance
+    answer = await desk.run(custom("ask", text="Which account?", question=True))
+    assert (desk.asked, answer.text) == (["Which account?"], "Answered. They wrote: A note.")
+    desk.verdict = "denied"
+    assert (await desk.run(custom("ask", text="May I pay?"))).is_error
+    assert desk.toolbox.was_denied
+
+
+async def test_with_never_the_model_cannot_ask():
+    desk = Desk(approval="never")
+    assert "call ask" not in desk.toolbox.guidance
+    assert "no tool 'ask'" in (await desk.run(custom("ask", text="May I?"))).text
+
+
+@pytest.mark.parametrize("rule", [{"approval": "always"}, {"approve_when": "Pay"}])
+async def test_the_models_own_request_buys_no_later_action(rule):
+    desk = Desk("approved", **rule)
+    await desk.run(custom("ask", text="May I scroll?"))
+    desk.verdict = "denied"
+    await desk.run(computer("left_click", coordinate=PAY))
+    assert desk.asked[1].startswith('left_click {"coordinate": [10, 10]} on "Pay", "Card"')
+    assert not desk.done
+
+
+@pytest.mark.parametrize("mode", ["ask", "never"])
+@pytest.mark.parametrize(
+    ("pattern", "call"),
+    [
+        (r"\brm\b", bash("cd /; rm -r x")),
+        ("DROP TABLE", computer("type", text="DROP  TABLE x")),
+        ("secret:KEY", computer("type", text="{{secret:KEY}}")),
+        ("^transfer$", custom("bank__transfer")),
+        ("^savings$", custom("bank__transfer", to={"accounts": ["savings"]})),
+        (r'"amount": \d{4}', custom("bank__transfer", amount=5000)),
+        *(("^Pay$", computer(name, coordinate=PAY)) for name in [*CLICKS, "left_mouse_down"]),
+        ("^Pay$", computer("left_click")),
+        ("^Pay$", computer("left_click_drag", start_coordinate=ELSEWHERE, coordinate=PAY)),
+        *(("^Send$", computer("key", text=key)) for key in ("ENTER", "space", "ctrl+KP_Enter")),
+        ("^Send$", computer("hold_key", text="Return", duration=1)),
+        *(("^Send$", computer("type", text=text)) for text in ("hi\n", "hi\u2028", "hi there")),
+    ],
+    ids=named,
+)
+async def test_a_pattern_holds_what_it_matches(mode, pattern, call):
+    for patterns, held in ((["nothing", pattern], True), (["nothing"], False)):
+        desk = Desk(approval=mode, approve_when=patterns)
+        desk.desktop.pointer, desk.desktop.focused = tuple(PAY), "Send"
+        await desk.run(call)
+        assert (bool(desk.done), desk.acted) == (not held, not held)
+        assert [f"(approve_when: {pattern})" in text for text in desk.asked] == [True] * held
+
+
+async def test_a_space_in_a_text_field_does_not_press_the_forms_button():
+    desk = Desk(approve_when="Send")
+    desk.desktop.focused, desk.desktop.in_text_field = "Message\nSend", True
+    for call in (computer("type", text=" hi there"), computer("key", text="space")):
+        assert not (await desk.run(call)).is_error
+    assert (await desk.run(computer("key", text="Return"))).is_error
+
+
+@pytest.mark.parametrize(
+    ("call", "first"),
+    [(computer("type", text="12\t\n"), "12\t"), (computer("key", text="Tab Return"), "Tab")],
+)
+async def test_a_control_that_the_call_itself_tabs_to_is_held(call, first):
+    desk = Desk(approve_when="Pay")
+    desk.desktop.on_action = lambda _: setattr(desk.desktop, "focused", "Pay")
+    result = await desk.run(call)
+    assert [action.text for action in desk.desktop.actions] == [first]
+    assert result.is_error and "before that key press was carried out" in result.text
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.text("a \t\r\n\u2028", min_size=1, max_size=12))
+def test_typing_in_stages_types_the_same_and_no_press_follows_a_move(text):
+    parts = [stage.text for stage in stages(Action(name="type", text=text))]
+    assert "".join(parts) == text
+    for part in parts:
+        keys = part.replace("\r\n", "\n").translate({13: 10, 0x2028: 10})
+        moves = [at for at, key in enumerate(keys) if key in "\t\n"]
+        assert not moves or not {" ", "\n"} & set(keys[moves[0] + 1 :])
+    assert not any(a.endswith("\r") and b.startswith("\n") for a, b in pairwise(parts))
+
+
+@pytest.mark.parametrize("change", [("scene", 9), ("labels", {tuple(PAY): "Pay twice"})])
+async def test_an_approved_click_is_dropped_if_its_screen_has_changed(change):
+    desk = Desk("approved", approve_when="Pay")
+    desk.meanwhile = lambda: setattr(desk.desktop, *change)
+    result = await desk.run(computer("left_click", coordinate=PAY))
+    assert "screen changed" in result.text and desk.errors == ["tool.stale_screen"]
+    assert not desk.done and not desk.acted and not desk.toolbox.was_denied
+
+
+async def test_a_proposal_hides_no_character():
+    desk = Desk(approval="always")
+    await desk.run(bash("echo é\u202e\u200b\x9b"))
+    assert desk.asked == [r'bash {"command": "echo é\u202e\u200b\x9b"}']
+
+
+@pytest.mark.parametrize("label", ["Pa\u00ady now", "Ｐａｙ now", "Pay\u00a0 now"])
+def test_a_label_is_matched_as_a_person_reads_it(label):
+    assert first_match(["^Pay now$"], [label])
+
+
+def test_a_search_that_would_never_end_counts_as_a_match():
+    assert first_match(["x", "(a+)+$"], ["a" * 60 + "!"]) == "(a+)+$"
+
+
+async def test_a_secret_is_typed_but_shown_to_neither_the_model_nor_the_approver():
+    desk = Desk("approved", approval="always")
+    desk.desktop.on_command = lambda *_: CommandOutput(text=VALUE, status=0)
+    desk.desktop.files["f"] = VALUE.encode()
+    calls = [computer("type", text="{{secret:KEY}}"), bash("cat f"), editor("view")]
+    results = [(await desk.run(call)).text for call in [*calls, custom("bank__balance")]]
+    assert desk.desktop.actions[0].text == VALUE
+    assert results == ["Done.", "{{secret:KEY}}", "{{secret:KEY}}", "Sent with {{secret:KEY}}."]
+    assert "<robot_credentials>\n{{secret:KEY}}\n</robot_credentials>" in desk.toolbox.guidance
+    assert VALUE not in desk.toolbox.guidance + "".join(desk.asked)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        computer("type", text="a {{secret:OTHER}}"),
+        bash("echo {{secret:OTHER}}"),
+        computer("key", text="{{secret:KEY}}"),
+        editor("create", file_text="{{secret:KEY}}"),
+        custom("bank__transfer", memo=["{{secret:KEY}}"]),
+    ],
+    ids=named,
+)
+async def test_a_secret_not_given_or_out_of_place_is_refused_and_recorded(call):
+    desk = Desk()
+    assert not desk.toolbox.changes_for_certain(call)
+    assert (await desk.run(call)).is_error
+    assert (desk.done, desk.events) == ([], ["secret_refused"])
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (computer("left_click", x=1, y=2), "does not take x, y"),
+        (computer("left_click", coordinate=[1]), "coordinate"),
+        (computer("left_click_drag", coordinate=PAY), "needs start_coordinate"),
+        (computer("teleport"), "no action 'teleport'"),
+        (computer("type", text="\ud800"), "surrogate"),
+        (bash("ls"), "no tool 'bash'"),
+    ],
+    ids=named,
+)
+async def test_a_malformed_call_names_its_fault_and_does_nothing(call, cause):
+    desk = Desk(tools=["computer"])
+    result = await desk.run(call)
+    assert result.is_error and cause in result.text
+    assert (desk.done, desk.acted, desk.errors) == ([], False, ["tool.invalid_call"])
+
+
+def test_remote_tools_get_distinct_names_that_the_api_accepts():
+    names = []
+    for tool in ("a.b", "a b", "a_b", "é" * 99, "è" * 99):
+        names.append(offered_name("my server", tool, names))
+    assert names[0] == "my_server__a_b" and len(set(names)) == 5
+    assert all(name.isascii() and len(name) <= 64 for name in names)
