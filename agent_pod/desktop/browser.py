@@ -26,6 +26,7 @@ _FEATURES_OFF = (
     "AutofillServerCommunication",
     "MediaRouter",
     "OptimizationHints",
+    "PaintHolding",  # It shows the last page in place of a new one.
     "PreconnectToSearch",
     "Translate",
     "WebUIOmniboxPopup",
@@ -48,6 +49,7 @@ _FLAGS = (
     f"--gaia-url={_NOWHERE}",
     f"--gcm-checkin-url={_NOWHERE}",
     f"--component-updater=url-source={_NOWHERE}",
+    "--allow-pre-commit-input",  # Or input is dropped until a new page has drawn some content.
     "--disable-gpu",
     "--disable-dev-shm-usage",
     "--disable-smooth-scrolling",

@@ -11,9 +11,11 @@ from Xlib import X, error
 from Xlib.ext import damage
 from Xlib.protocol.event import ClientMessage
 
-from agent_pod.desktop.processes import until_idle
+from agent_pod.desktop.processes import is_running, until_idle
 
-_PING_S = 5.0
+_CATCH_UP_S = 15.0
+_LOOKS_ASLEEP = 4
+_LOOK_EVERY_S = 0.005
 _UNPINGED_S = 0.02
 
 
@@ -40,6 +42,13 @@ class Display:
         """Return once the X server has done all that it was sent."""
         self.x.sync()
         self._read_events()
+
+    def is_connected(self) -> bool:
+        try:
+            self.sync()
+        except error.ConnectionClosedError:
+            return False
+        return True
 
     def take_damage(self) -> bool:
         """Whether anything was drawn since the last call."""
@@ -80,14 +89,42 @@ class Display:
         """Wait until the application in front has read every event sent so far.
 
         It answers a ping in turn with its other events. One that knows no pings is given until
-        it has nothing left to run.
+        it has nothing left to run. One that does neither in time is not waited for as long again.
         """
         window = self.active_window()
-        ping = self.x.get_atom("_NET_WM_PING")
-        if window == self._hung_window or ping not in self._property(window, "WM_PROTOCOLS"):
+        if window == self._hung_window:
             await asyncio.sleep(_UNPINGED_S)
             await until_idle()
             return
+        ping = self.x.get_atom("_NET_WM_PING")
+        try:
+            async with asyncio.timeout(_CATCH_UP_S):
+                if ping in self._property(window, "WM_PROTOCOLS"):
+                    await self._ping(window, ping)
+                else:
+                    await self._until_asleep(window)
+        except TimeoutError:
+            self._hung_window = window
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._fd)
+        with contextlib.suppress(error.ConnectionClosedError):
+            self.x.close()
+
+    async def _until_asleep(self, window: int) -> None:
+        owner = self.owner_of(window)
+        if owner is None:
+            await asyncio.sleep(_UNPINGED_S)
+            await until_idle()
+            return
+        looks = 0
+        while looks < _LOOKS_ASLEEP:
+            await asyncio.sleep(_LOOK_EVERY_S)
+            # It also sleeps while it waits for the X server, whose answer wakes it.
+            self.sync()
+            looks = 0 if is_running(owner) else looks + 1
+
+    async def _ping(self, window: int, ping: int) -> None:
         ping_id = next(self._ping_ids)
         answered = self._pings[ping_id] = asyncio.Event()
         message = ClientMessage(
@@ -98,19 +135,12 @@ class Display:
         self.x.send_event(window, message)
         self.sync()
         try:
-            async with asyncio.timeout(_PING_S):
-                while not answered.is_set() and window in self.windows():
-                    with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(answered.wait(), 0.05)
-        except TimeoutError:
-            self._hung_window = window
+            while not answered.is_set() and window in self.windows():
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(0.05):
+                        await answered.wait()
         finally:
             del self._pings[ping_id]
-
-    def close(self) -> None:
-        asyncio.get_running_loop().remove_reader(self._fd)
-        with contextlib.suppress(error.ConnectionClosedError):
-            self.x.close()
 
     def _property(self, window: int, name: str) -> list[int]:
         try:

@@ -11,7 +11,6 @@ XK.load_keysym_group("xkb")
 XK.load_keysym_group("xf86")
 
 RETURN, TAB, SHIFT, CAPS_LOCK = 0xFF0D, 0xFF09, 0xFFE1, 0xFFE5
-MODIFIERS = range(0xFFE1, 0xFFEF)
 
 _LINE_BREAK = re.compile("\r\n|[\n\r\v\f\x85\u2028\u2029]")
 _UNICODE = 0x01000000

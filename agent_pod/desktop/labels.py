@@ -17,18 +17,18 @@ _DESKTOP = ("org.a11y.atspi.Registry", "/org/a11y/atspi/accessible/root")
 _NULL = "/org/a11y/atspi/null"
 _PATIENCE_S = 10
 _LABEL_CHARS = 300
-_MOST_NODES = 3000
 _MOST_DEPTH = 100
 _SCREEN_COORDINATES = 0
 
 # AtspiStateType
-_ACTIVE, _EDITABLE, _FOCUSED, _SELECTED, _SHOWING, _IS_DEFAULT = 1, 7, 12, 23, 25, 39
+_ACTIVE, _EDITABLE, _FOCUSED, _SHOWING, _IS_DEFAULT = 1, 7, 12, 25, 39
 _CONTROLS = frozenset({
     "button", "push button", "push button menu", "toggle button", "link", "check box",
     "radio button", "switch", "menu item", "check menu item", "radio menu item", "page tab",
     "combo box", "entry", "password text", "list item",
 })  # fmt: skip
 _WHOLES = frozenset({"application", "frame", "window", "dialog", "document web", "alert"})
+_TAKING_ENTER = frozenset({"button", "push button", "link", "document web"})
 
 
 async def label_at(address: str, point: Point, owner: int | None) -> str:
@@ -61,16 +61,30 @@ class _Tree:
 
     async def names_pressed(self, owner: int | None, space_only: bool) -> list[str]:
         names = []
-        for window in await self._windows(owner):
-            if _ACTIVE not in await self._states(window):
-                continue
+        windows = await self._windows(owner)
+        # Chromium marks none of its windows as active.
+        active = [window for window in windows if _ACTIVE in await self._states(window)]
+        for window in active or windows:
             for node in await self._having(window, _FOCUSED):
                 takes_text = space_only and _EDITABLE in await self._states(node)
-                if not takes_text and await self._role(node) not in _WHOLES:
+                role = await self._role(node)
+                if not takes_text and role not in _WHOLES:
                     names += await self._names_of(node)
-            for node in [] if space_only else await self._having(window, _IS_DEFAULT):
-                names.append(await self._name(node))
+                if not space_only and role not in _TAKING_ENTER:
+                    names += [await self._name(button) for button in await self._defaults(node)]
         return names
+
+    async def _defaults(self, node: Node) -> list[Node]:
+        """Each form has a default button. Enter presses the one nearest in the tree."""
+        for _ in range(_MOST_DEPTH):
+            node = await self._property(node, "Parent") or (node[0], _NULL)
+            if node[1] == _NULL:
+                break
+            if buttons := await self._having(node, _IS_DEFAULT):
+                return buttons
+            if await self._role(node) in _WHOLES:
+                break
+        return []
 
     async def _windows(self, owner: int | None) -> list[Node]:
         """Those of one process that show, the likeliest to be on top first."""

@@ -25,11 +25,14 @@ class _Status(NamedTuple):
 def is_busy() -> bool:
     """Whether a thread that may draw is running, or waiting for a core or the disk."""
     return any(
-        thread.state in b"RD"
+        is_running(process.pid)
         for process in _statuses("/proc")
         if process.session in drawing_sessions
-        for thread in _statuses(f"/proc/{process.pid}/task")
     )
+
+
+def is_running(pid: int) -> bool:
+    return any(thread.state in b"RD" for thread in _statuses(f"/proc/{pid}/task"))
 
 
 async def until_idle(at_most_s: float = 1.0) -> None:

@@ -32,6 +32,7 @@ class Screen:
         self._on_death = on_death
         self._parts = AsyncExitStack()
         self._starting = ""
+        self._x_server: Program | None = None
 
     async def start(self, *, browser_sandbox: bool) -> None:
         try:
@@ -82,8 +83,9 @@ class Screen:
             *("-fbdir", str(folder), "-dpi", "96", "-s", "0", "-nocursor", "-noreset"),
             *("-nolisten", "tcp", "-extension", "GLX"),
         ]
-        await self._run_until_it_speaks("The X server", command)
+        x_server = await self._run_until_it_speaks("The X server", command)
         self.display = Display(name)
+        self._x_server = x_server
         self._parts.callback(self.display.close)
         self.eyes = Eyes(self.display, folder / "Xvfb_screen0", self.size)
         self._parts.callback(self.eyes.close)
@@ -99,13 +101,14 @@ class Screen:
         await self.display.input_consumed()
         await until_idle()
 
-    async def _run_until_it_speaks(self, name: str, command: Sequence[str | Path]) -> None:
+    async def _run_until_it_speaks(self, name: str, command: Sequence[str | Path]) -> Program:
         program = await Program.start(name, command, self._env, stdout=asyncio.subprocess.PIPE)
         self._keep(program)
         assert program.process.stdout
         if not await program.process.stdout.readline():
             await program.process.wait()
             raise DesktopError(program.obituary())
+        return program
 
     async def _run(self, name: str, command: Sequence[str | Path]) -> None:
         self._keep(await Program.start(name, command, self._env))
@@ -113,11 +116,18 @@ class Screen:
     def _keep(self, program: Program, *, may_exit: bool = False) -> None:
         async def watch() -> None:
             if await program.process.wait() or not may_exit:
-                self._on_death(program.obituary())
+                self._on_death((await self._first_to_die(program)).obituary())
 
         self._starting = program.name
         self._parts.push_async_callback(program.stop)
         self._parts.callback(asyncio.create_task(watch()).cancel)
+
+    async def _first_to_die(self, noticed: Program) -> Program:
+        """The X server takes its clients with it, and one of them may be noticed first."""
+        if self._x_server is None or self.display.is_connected():
+            return noticed
+        await self._x_server.process.wait()
+        return self._x_server
 
     def _scratch(self, parent: str) -> Path:
         folder = tempfile.mkdtemp(prefix=".screen-", dir=parent)

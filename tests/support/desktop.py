@@ -34,12 +34,13 @@ async def eventually(read, seconds=60):
 
 
 class Site:
-    """Serves the pages it is given, and `/answer?after=SECONDS`."""
+    """Serves the pages it is given, `/answer?after=SECONDS`, and a `/poll` that waits for one."""
 
     def __init__(self):
         self.pages = []
         self.lines = []
         self.port = free_port()
+        self._asked = asyncio.Event()
 
     def add(self, html) -> str:
         self.pages.append(_QUESTIONABLE % html)
@@ -59,6 +60,7 @@ class Site:
         app.router.add_route("*", "/page/{number}", self._page)
         app.router.add_get("/line/{number}", self._line)
         app.router.add_route("*", "/answer", self._answer)
+        app.router.add_post("/poll", self._poll)
         runner = web.AppRunner(app, shutdown_timeout=0.1, access_log=None)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", self.port).start()
@@ -81,7 +83,13 @@ class Site:
             answers.put_nowait(message.json())
         return line
 
+    async def _poll(self, request):
+        self._asked.clear()
+        await self._asked.wait()
+        return web.Response(text="news")
+
     async def _answer(self, request):
+        self._asked.set()
         await asyncio.sleep(float(request.query.get("after", 0)))
         return web.Response(text="the answer", headers={"Cache-Control": "no-store"})
 
@@ -105,7 +113,8 @@ class SecureFronts(Server):
         (self.folder / "nginx.conf").write_text(f"""
             daemon off; master_process off; pid pid; error_log stderr; events {{}}
             http {{
-              access_log off; {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
+              access_log off; keepalive_requests 5;
+              {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
               server {{
                 listen 127.0.0.1:{self.port} ssl;
                 listen 127.0.0.1:{self.http2_port} ssl http2;
@@ -148,10 +157,10 @@ class Workbench:
 
     async def becomes(self, script, expected):
         """Assert what the page holds, allowing it time."""
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + 15
         while (found := await self.ask(script)) != expected and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
-        assert found == expected
+        assert found == expected, f"{script} is {found!r}, not {expected!r}"
 
     async def shell(self, command):
         return (await self.desktop.bash(command, 60)).text.strip()

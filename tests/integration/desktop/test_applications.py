@@ -67,6 +67,17 @@ async def test_the_button_of_a_confirmation_is_named(bench):
     await bench.do("key", text="Escape")
 
 
+async def test_the_main_scripts_have_fonts(bench):
+    """Letters without a font are all the same empty box."""
+    await bench.show("")
+    letters = "東京한글عبאבकखกขЖΩ🙂🚀"
+    drawn = await bench.ask(f"""[...{letters!r}].map(letter => {{
+        const canvas = document.createElement("canvas");
+        canvas.getContext("2d").fillText(letter, 20, 20);
+        return canvas.toDataURL() }})""")
+    assert len(set(drawn)) == len(letters)
+
+
 async def test_a_launch_that_fails_says_why(bench):
     with pytest.raises(ActionError, match=r"status 127.*no-such-program: command not found"):
         await bench.desktop.launch("no-such-program", {})

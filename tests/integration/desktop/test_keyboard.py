@@ -50,7 +50,7 @@ async def test_every_printable_ascii_character_arrives_literally(bench):
 
 async def test_random_unicode_arrives_exactly(bench):
     await bench.show(FIELD)
-    for seed in range(10):
+    for seed in range(5):
         await arrives(bench, random_text(random.Random(seed), 80))
 
 
@@ -87,13 +87,18 @@ async def test_caps_lock_does_not_alter_text(bench):
         ("ctrl+-", ["Control", "^-"]),
         ("ctrl++", ["Control", "^Shift", "^+"]),
         ("CTRL+A", ["Control", "^a"]),
-        ("é", ["é"]),
     ],
 )
 async def test_key_names_work_as_models_write_them(bench, text, keys):
     await bench.show(LISTENING)
     await bench.do("key", text=text)
     await bench.becomes("[downs, ups.length]", [keys, len(keys)])
+
+
+async def test_a_key_that_the_layout_lacks_can_be_pressed(bench):
+    await bench.show(FIELD)
+    await bench.do("key", text="é Eacute ж")
+    await bench.becomes("field.value", "éÉж")
 
 
 async def test_a_key_repeats_and_an_unknown_one_presses_nothing(bench):

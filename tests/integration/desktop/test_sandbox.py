@@ -1,9 +1,11 @@
 """What a desktop can see and reach, how it dies, and what it leaves behind."""
 
 import asyncio
+import contextlib
 import io
 import os
 import signal
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -118,7 +120,7 @@ async def test_a_closed_browser_is_no_death_and_can_be_opened_again(bench):
     await bench.do("key", text="ctrl+shift+w")
 
     async def closed():
-        return await bench.shell("pgrep -c -r RSD -x chromium") == "0"
+        return pixels(await bench.desktop.screenshot(), (0, 0, 1280, 800)).getbbox() is None
 
     await eventually(closed)
     await bench.do("key", text="ctrl+alt+b")
@@ -145,13 +147,36 @@ async def test_a_death_is_named_and_nothing_is_left_for_the_next_task(program, n
     assert [pid for pid in started if Path(f"/proc/{pid}").exists()] == []
 
 
-def check(**env):
-    command = [sys.executable, "-m", "agent_pod.desktop", "--check"]
+async def test_a_shell_that_kills_all_it_can_ends_only_its_own_desktop(bench):
+    async with open_workbench() as other:
+        assert await other.shell("hostname") == "desktop"
+        with contextlib.suppress(DesktopError):
+            await other.shell("kill -KILL -1")
+        assert "died of signal 9" in await asyncio.wait_for(other.desktop.died(), 60)
+    assert await bench.shell("echo alive") == "alive"
+
+
+def as_an_ordinary_user():
+    """Root becomes nobody, with a view of the interpreter even if that is in root's home."""
+    if os.getuid():
+        return []
+    needed = {Path(sys.base_prefix), Path(sys.prefix), CHECKOUT}
+    closed = {up for path in needed for up in path.parents if not up.stat().st_mode & stat.S_IXOTH}
+    command = ["bwrap", "--dev-bind", "/", "/"]
+    for folder in closed:
+        command += ["--tmpfs", folder]
+    for path in sorted(path for path in needed if closed & set(path.parents)):
+        command += ["--dir", path, "--ro-bind", path, path]
+    return [*command, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+
+def check(*wrapper, **env):
+    command = [*wrapper, sys.executable, "-m", "agent_pod.desktop", "--check"]
     return subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
 
 
-async def test_check_passes_here():
-    done = check()
+async def test_check_passes_for_an_ordinary_user():
+    done = check(*as_an_ordinary_user(), TMPDIR="/tmp")
     assert (done.returncode, done.stderr) == (0, "")
 
 

@@ -72,6 +72,31 @@ async def test_an_answer_that_never_comes_ends_at_the_cap_and_says_so(bench):
     assert await click_and_look(bench) == (GREEN, False)
 
 
+async def test_a_long_poll_that_each_click_renews_holds_up_no_step(bench):
+    polling = """<script>var news = 0,
+      poll = () => fetch("/poll", {method: "POST"}).then(() => { news++; poll() })</script>"""
+    await bench.show(page("fetch('/answer?after=0.3').then(light)", polling))
+    await bench.ask("void poll()")
+
+    async def a_step_settles():
+        await bench.do("wait", duration=0.3)
+        before = await bench.ask("news")
+        return await click_and_look(bench) == (GREEN, False) and await bench.ask("news") > before
+
+    # A busy machine may renew the poll too late for it to be known as one.
+    await eventually(a_step_settles, 30)
+
+
+async def test_a_blinking_caret_holds_up_nothing_and_stops_no_click(bench):
+    caret = """<div id=caret style="position:fixed;left:20px;top:10px;height:20px;border:1px solid">
+    </div><script>setInterval(() => caret.hidden = !caret.hidden, 500)</script>"""
+    assert not (await bench.show(page("light()", caret))).still_loading
+    for _ in range(3):
+        await bench.do("wait", duration=0.5)
+        assert not await bench.desktop.changed_since_screenshot()
+    assert await click_and_look(bench) == (GREEN, False)
+
+
 @pytest.mark.parametrize("endless", [SPINNER, VIDEO], ids=["spinner", "video"])
 async def test_endless_motion_holds_up_one_step_and_hides_no_change(bench, endless):
     first = await bench.show(
