@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 _REMEMBERED = 4096
+_RENEWAL_S = 0.15
 
 
 @dataclass
@@ -15,10 +16,12 @@ class Request:
     began: float
     waiting: bool = True
     answered: float | None = None
+    first_answered: float | None = None
 
     def answer(self) -> None:
         """An answer has come, or more of it."""
         self.waiting, self.answered = False, self.clock()
+        self.first_answered = self.first_answered or self.answered
 
     def end(self) -> None:
         """No more will come. A page reacts to a failure as it does to an answer."""
@@ -41,11 +44,23 @@ class Requests:
         return self._recent[-1]
 
     def unanswered_since(self, moment: float) -> int:
-        return sum(request.waiting for request in self._since(moment))
+        """A long poll from before `moment` that is answered and at once sent again is not new."""
+        waiting = [request for request in self._since(moment) if request.waiting]
+        for ended in self._outlasting(moment) if waiting else ():
+            renewals = [each for each in waiting if 0 <= each.began - ended <= _RENEWAL_S]
+            if renewals:
+                waiting.remove(renewals[0])
+        return len(waiting)
 
     def last_answer_since(self, moment: float) -> float | None:
         answers = (request.answered for request in self._since(moment))
         return max((answer for answer in answers if answer is not None), default=None)
+
+    def _outlasting(self, moment: float) -> Iterator[float]:
+        """When the requests that were open at `moment` got their answers."""
+        for request in self._recent:
+            if request.first_answered and request.began < moment <= request.first_answered:
+                yield request.first_answered
 
     def _since(self, moment: float) -> Iterator[Request]:
         return takewhile(lambda request: request.began >= moment, reversed(self._recent))

@@ -128,6 +128,22 @@ async def test_a_request_from_before_the_action_is_not_waited_for(world):
     assert await world.settle() == (True, 5.1)
 
 
+async def test_a_long_poll_that_is_renewed_is_not_waited_for_but_the_clicks_request_is(world):
+    world.request(0, answered=5.05)
+    await world.sleep(5)
+    world.request(5.01, answered=6)
+    world.request(5.07)
+    assert await world.settle() == (True, 6.1)
+
+
+async def test_a_long_poll_excuses_only_one_request(world):
+    world.request(0, answered=5.05)
+    await world.sleep(5)
+    world.request(5.06)
+    world.request(5.07, answered=6)
+    assert await world.settle() == (True, 6.1)
+
+
 async def test_a_missing_answer_ends_at_the_cap(world):
     world.request(0.01)
     assert await world.settle() == (False, 3)
