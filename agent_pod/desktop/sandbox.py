@@ -78,7 +78,9 @@ def _command(folder: Path, ca_bundle: Path | None, agent_fd: int) -> list[str]:
     return [
         shutil.which("bwrap") or "bwrap",
         *("--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"),
-        *("--uid", "1000", "--gid", "1000", "--cap-drop", "ALL", "--hostname", "desktop"),
+        *("--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"),
+        # Podman's seccomp filter forbids renaming, so its container is given this name to inherit.
+        *(() if socket.gethostname() == "desktop" else ("--hostname", "desktop")),
         *("--proc", "/proc", "--dev", "/dev"),
         *(
             word
