@@ -21,3 +21,5 @@ files:
 networkPolicy:
   # The broker's subnet.
   privateRanges: [10.20.0.0/24]
+  # Take this out if your network plugin does not know endPort.
+  closeProxyPort: true

@@ -150,6 +150,8 @@ networkPolicy:
   enabled: true
   # Private ranges that pods may reach: your applications, proxy, gateway or outside broker.
   privateRanges: []
+  # Close the one port that Landlock leaves open on other hosts. Your network plugin must know endPort.
+  closeProxyPort: false
   # Further rules, as in a NetworkPolicy, for applications inside the cluster.
   egress: []
 

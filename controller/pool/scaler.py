@@ -38,6 +38,7 @@ class Scaler:
         self._site = site
         self._settings = settings
         self._spare_peak = RecentPeak(settings.idle_s)
+        self._revision = site.revision
         self._blamed: set[str] = set()
         self._stopped_at: dict[str, float] = {}
 
@@ -75,7 +76,7 @@ class Scaler:
         waiting_for = next(filter(None, (seen[name].problem for name in cold)), None)
         return Round(
             wanted=wanted,
-            problem=self.backoff.problem or waiting_for,
+            problem=waiting_for or self.backoff.problem,
             start=self.backoff.allow(now, max(0, start)),
             retire=change.retire,
             forget=[name for name in rows if name not in alive],
@@ -98,8 +99,12 @@ class Scaler:
         return _is_cold(row) and now - row.created_at > self._settings.start_timeout_s
 
     def _note_health(self, census: Census, seen: Mapping[str, Sighting]) -> None:
+        # A new template may be the cure, and is not held to account for the old one's pods.
+        if self._revision != self._site.revision:
+            self._revision = self._site.revision
+            self.backoff.reset()
         for row in census.rows:
-            if row.name in self._blamed:
+            if row.name in self._blamed or row.revision != self._revision:
                 continue
             if failure := self._failure(row, seen.get(row.name, Sighting()), census.now):
                 self._blamed.add(row.name)

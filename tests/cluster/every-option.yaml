@@ -26,7 +26,7 @@ controller:
         - weight: 1
           preference: {matchExpressions: [{key: fast, operator: Exists}]}
   topologySpreadConstraints: &spread
-    - {maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway}
+    - {maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway, labelSelector: {}}
   priorityClassName: high
 pods:
   runtimeClassName: gvisor

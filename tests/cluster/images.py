@@ -1,5 +1,6 @@
 """Builds the project's own Dockerfiles with Buildah, on a base that needs no registry."""
 
+import fcntl
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,9 @@ BASE, FLEET, DESKTOP, SERVERS, EXAMPLE = (
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # As in Debian's slim image, which this stands in for.
 _DPKG_OPTIONS = "force-unsafe-io\npath-exclude /usr/share/doc/*\npath-exclude /usr/share/locale/*\n"
+_APT_OPTIONS = (
+    'DPkg::Post-Invoke {"rm -f /var/cache/apt/archives/*.deb"};\nDir::Cache::pkgcache "";\n'
+)
 # pip must trust what this machine trusts, without that being left in an image.
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
@@ -31,6 +35,7 @@ def make_base():
         tree = Path(folder, "tree")
         run("debootstrap", "--variant=minbase", "bookworm", tree, mirror)
         (tree / "etc/dpkg/dpkg.cfg.d/slim").write_text(_DPKG_OPTIONS)
+        (tree / "etc/apt/apt.conf.d/slim").write_text(_APT_OPTIONS)
         for package in tree.glob("var/cache/apt/archives/*.deb"):
             package.unlink()
         container = run("buildah", "from", "scratch")
@@ -50,9 +55,11 @@ def build(tag, context, *options):
 
 
 def build_all():
-    make_base()
+    """A second caller waits for the first, and then finds every layer made."""
     on_base = ("--build-arg", f"BASE={BASE}")
-    with ThreadPoolExecutor() as pool:
+    with Path(__file__).open() as lock, ThreadPoolExecutor() as pool:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        make_base()
         servers = pool.submit(build, SERVERS, ROOT / "tests/cluster/servers", *on_base)
         for tag, target in ((FLEET, "fleet"), (DESKTOP, "desktop")):
             build(tag, ROOT, "-f", ROOT / "images/Dockerfile", "--target", target, *on_base)

@@ -3,14 +3,15 @@
 Threads and programs started meanwhile are inside it too, where there is no route out.
 """
 
-import ctypes
 import json
 import os
+import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.cluster.images import ROOT, run
+from tests.cluster.networks import network_of
 
 CHART = ROOT / "charts/deskfleet"
 NODE = "10.244.0.1"
@@ -18,7 +19,6 @@ NODE = "10.244.0.1"
 _SCRIPT = Path(__file__).with_name("testcluster")
 _BASE = Path(os.environ.get("TMPDIR", "/tmp"), "testcluster")
 KUBECONFIG = _BASE / "state/kubeconfig"
-_CLONE_NEWNET = 0x40000000
 
 
 def tool(name, *arguments, **options) -> str:
@@ -28,9 +28,11 @@ def tool(name, *arguments, **options) -> str:
     return run(program, *arguments, env=env, **options)
 
 
-def _enter(namespace):
-    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), _CLONE_NEWNET):
-        raise OSError(ctypes.get_errno(), "cannot enter the cluster's network")
+def shell(script, **variables) -> str:
+    """Run an example from the manual."""
+    path = [_BASE / "tools/bin", Path(sys.executable).parent, os.environ["PATH"]]
+    env = {"PATH": ":".join(map(str, path)), "HOME": str(_BASE), "KUBECONFIG": str(KUBECONFIG)}
+    return run("bash", "-ec", script, env=env | variables, cwd=ROOT)
 
 
 @contextmanager
@@ -39,10 +41,7 @@ def cluster(*, node=True):
         run(_SCRIPT, "up", *([] if node else ["--control-plane-only"]))
         stack.callback(run, _SCRIPT, "down")
         init = (_BASE / "state/init.pid").read_text().split()[0]
-        outside = stack.enter_context(Path("/proc/thread-self/ns/net").open())
-        with Path(f"/proc/{init}/ns/net").open() as inside:
-            _enter(inside)
-        stack.callback(_enter, outside)
+        stack.enter_context(network_of(init))
         yield
 
 

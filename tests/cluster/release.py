@@ -31,31 +31,30 @@ def load_images():
     )
 
 
+def rehearsal(model_url):
+    """Values for the stand-in, with requests small enough for four pods on two cores."""
+    small = {"resources": {"requests": {"cpu": "50m"}}}
+    agent = small | {"env": [{"name": "ANTHROPIC_BASE_URL", "value": model_url}]}
+    return {"controller": small, "pods": {"idleSeconds": 2, "agent": agent, "desktop": small}}
+
+
 class Release(Namespace):
-    def install(self, model_url, **values):
-        """With requests small enough for four pods on two cores."""
+    def add_secret(self, name, values):
+        self.apply("Secret", {"name": name}, stringData=values)
+
+    def install(self, *values):
+        """Later values are laid over earlier ones."""
         self.provide_volumes()
-        self.kubectl(
-            "create", "secret", "generic", "anthropic", f"--from-literal=api-key={API_KEY}"
-        )
-        small = {"resources": {"requests": {"cpu": "50m"}}}
-        agent = small | {"env": [{"name": "ANTHROPIC_BASE_URL", "value": model_url}]}
-        values["pods"] = {"idleSeconds": 2, "agent": agent, "desktop": small}
-        self.helm(
-            "install",
-            "deskfleet",
-            CHART,
-            "-f",
-            "-",
-            "--wait",
-            "--timeout=6m",
-            input=json.dumps(values),
-        )
+        self.add_secret("anthropic", {"api-key": API_KEY})
+        self._deploy(["install"], values)
         self.connect()
 
-    def upgrade(self, *settings):
-        flags = [f"--set={setting}" for setting in settings]
-        self.helm("upgrade", "deskfleet", CHART, "--reuse-values", *flags)
+    def upgrade(self, *values):
+        self._deploy(["upgrade", "--reuse-values"], values)
+
+    def _deploy(self, command, values):
+        documents = "\n---\n".join(map(json.dumps, values))
+        self.helm(*command, "deskfleet", CHART, "-f-", input=documents)
         self.await_controllers()
 
     def await_controllers(self):

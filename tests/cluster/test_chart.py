@@ -7,6 +7,7 @@ import re
 import pytest
 import yaml
 
+from agent_pod.desktop.forwarder import PROXY_PORT
 from agent_pod.settings import PodSettings
 from controller.permits.settings import LimitSettings
 from controller.pool import PoolSettings
@@ -172,7 +173,10 @@ def test_zero_and_large_numbers_reach_the_controller_as_written():
 def test_pods_may_reach_only_the_private_ranges_that_are_listed():
     policy = render(PRODUCTION)["NetworkPolicy", "deskfleet-pod"]["spec"]
     assert policy["policyTypes"] == ["Ingress", "Egress"] and "ingress" not in policy
-    ranges = [to["ipBlock"] for r in policy["egress"] if "ports" not in r for to in r["to"]]
+    outward = policy["egress"][-1]
+    spans = [(each["port"], each["endPort"]) for each in outward["ports"]]
+    assert spans == [(1, PROXY_PORT - 1), (PROXY_PORT + 1, 65535)]
+    ranges = [to["ipBlock"] for to in outward["to"]]
 
     def allowed(address):
         def within(cidr):

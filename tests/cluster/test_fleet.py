@@ -3,7 +3,9 @@
 import asyncio
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor, wait
 
+import httpx2
 import pytest
 
 from deskfleet.demo.application import Application
@@ -11,12 +13,19 @@ from deskfleet.demo.invoices import Invoice, discrepancies, invoices
 from deskfleet.demo.policy import enter_invoice
 from deskfleet.result import Result
 from deskfleet.standin import Script, StandIn, bash
-from tests.cluster.kube import CHART, NODE, cluster
-from tests.cluster.release import API_KEY, Release, load_images
+from tests.cluster.kube import CHART, NODE, cluster, shell
+from tests.cluster.release import API_KEY, PRODUCTION, Release, load_images, rehearsal
+from tests.support.manual import blocks
 
 pytestmark = pytest.mark.timeout(1800)
 
 MAX_PODS = 4
+OWN_DESKTOP = {"images": {"desktop": {"repository": "example-desktop"}}}
+
+
+def example(words):
+    [found] = [block for block in blocks("kubernetes.md", "sh") if words in block]
+    return found
 
 
 class Model(StandIn):
@@ -56,9 +65,12 @@ def model(node):
 
 @pytest.fixture(scope="module")
 def installed(model):
-    release = Release("fleet")
-    shared_files = {"storage": {"accessMode": "ReadWriteMany"}}
-    release.install(model.url, maxPods=MAX_PODS, files=shared_files)
+    """As the manual says, and then pointed at the stand-in."""
+    release = Release("deskfleet")
+    release.provide_volumes()
+    assert "Succeeded" in shell(example("helm install"), REGISTRY="", ANTHROPIC_API_KEY=API_KEY)
+    release.upgrade(rehearsal(model.url), {"maxPods": MAX_PODS})
+    release.connect()
     return release
 
 
@@ -118,8 +130,11 @@ def test_from_zero_the_fleet_grows_to_its_maximum_does_each_task_once_and_return
     assert cost == pytest.approx(model.served.cost_usd)
 
 
-def test_helm_test_passes(fleet):
-    assert "Succeeded" in fleet.helm("test", "deskfleet")
+def test_the_manuals_ways_to_reach_the_fleet_work(fleet):
+    forwarding = "trap 'kill $!' EXIT\n" + example("port-forward")
+    listening = "timeout 60 sh -c 'until curl -fs $DESKFLEET_URL/healthz; do sleep 0.2; done'"
+    assert "twelve" in shell(f"{forwarding}{listening}\ndeskfleet list")
+    assert "twelve" in shell(example(" exec ").replace("status", "list"))
 
 
 def test_a_tasks_shell_finds_no_key_and_no_unlisted_server(fleet, model, application):
@@ -131,7 +146,10 @@ def test_a_tasks_shell_finds_no_key_and_no_unlisted_server(fleet, model, applica
     )
     with socket.create_server((NODE, 0)) as unlisted:
         unlisted.setblocking(False)
-        address = f"{NODE}:{unlisted.getsockname()[1]}"
+        port = unlisted.getsockname()[1]
+        address = f"{NODE}:{port}"
+        broker = fleet.get("service", "deskfleet-rabbitmq")["spec"]["clusterIP"]
+        neighbours = [(NODE, port), (broker, 5672)]
         outputs, attempt = run_in_shell(
             fleet,
             model,
@@ -141,7 +159,8 @@ def test_a_tasks_shell_finds_no_key_and_no_unlisted_server(fleet, model, applica
                 "ps -eo stat=,args= | cut -c-60; ls /var/run/secrets 2>&1; true",
                 f"curl -sS -m 20 -o /dev/null -w '%{{http_code}}' {application.url}",
                 f"curl -sS -m 20 -o /dev/null -w '%{{http_code}}' http://{address}",
-                f"(: </dev/tcp/{address.replace(':', '/')}) 2>&1; true",
+                *(f"(: </dev/tcp/{host}/{port}) 2>&1; true" for host, port in neighbours),
+                f"(echo >/dev/udp/{NODE}/{port}) 2>&1; true",
             ],
             setup="printf planted-%s 0123456789 >/tmp/planted",
             allow_hosts=[application.url.removeprefix("http://")],
@@ -149,29 +168,21 @@ def test_a_tasks_shell_finds_no_key_and_no_unlisted_server(fleet, model, applica
         with pytest.raises(BlockingIOError):
             unlisted.accept()
 
-    found, processes, listed, through_proxy, directly = outputs
+    found, processes, listed, through_proxy, *directly = outputs
     assert found.split() == ["/tmp/planted"]
     assert "agent_pod.desktop" in processes and "-m agent_pod\n" not in processes
     assert "No such file" in processes
     assert (listed.strip(), through_proxy.strip()) == ("200", "403")
-    assert "Permission denied" in directly
+    assert len(directly) == 3
+    assert all("Permission denied" in said or "not permitted" in said for said in directly)
     assert any(e["kind"] == "host_refused" and address in e["text"] for e in attempt["events"])
     assert not any(secret in json.dumps(attempt) for secret in secrets)
-
-
-def test_orphans_are_reaped_and_shared_memory_is_ample(fleet, model):
-    commands = [
-        "for i in $(seq 30); do setsid -f true; done; sleep 3; ps -eo stat= | grep -c Z; true",
-        "df -m --output=size /dev/shm | tail -1",
-    ]
-    outputs, _ = run_in_shell(fleet, model, "orphans", commands)
-    assert [int(output) for output in outputs] == [0, 512]
 
 
 def test_an_upgrade_a_deletion_and_a_lowered_maximum_in_mid_batch_harm_no_task(
     fleet, model, application
 ):
-    fleet.upgrade("minIdle=1")
+    fleet.upgrade({"minIdle": 1})
     passwords = fleet.passwords()
     model.held = True
     submit_invoices(fleet, "troubled", application, 3)
@@ -191,25 +202,35 @@ def test_an_upgrade_a_deletion_and_a_lowered_maximum_in_mid_batch_harm_no_task(
         pods = [pod for name, pod in fleet.pods().items() if name not in busy]
         return [pod["spec"]["containers"][0]["image"].partition(":")[0] for pod in pods]
 
-    fleet.upgrade("images.desktop.repository=example-desktop", "controller.replicas=2")
+    fleet.upgrade(OWN_DESKTOP)
     fleet.until(lambda: spare_images() == ["example-desktop"], "the idle pod to be replaced")
-    assert fleet.passwords() == passwords
 
     fleet.kubectl("delete", "pod", min(busy), "--wait=false")
 
-    fleet.upgrade("maxPods=1", "minIdle=0")
-    submit_invoices(fleet, "troubled", application, 5)
+    controllers = set(fleet.pods("controller"))
+    fleet.upgrade({"maxPods": 1})
+    assert not controllers & set(fleet.pods("controller"))
+    assert fleet.passwords() == passwords
+    submit_invoices(fleet, "troubled", application, 4)
     fleet.until(lambda: set(fleet.pods()) == busy, "only the busy pods to be left")
-    assert fleet.status()["tasks"]["queued"] == 2
+    assert fleet.status()["tasks"]["queued"] == 1
 
     model.held = False
-    assert_each_entered_once(fleet, "troubled", application, 5)
+    assert_each_entered_once(fleet, "troubled", application, 4)
 
 
-def test_an_application_added_to_the_image_runs(fleet, model):
-    fleet.upgrade("images.desktop.repository=example-desktop")
-    outputs, _ = run_in_shell(fleet, model, "own", ["pgrep -c galculator"], launch="galculator")
-    assert outputs[0].strip() == "1"
+def test_an_image_of_ones_own_runs_its_application_reaps_orphans_and_has_shared_memory(
+    fleet, model
+):
+    fleet.upgrade(OWN_DESKTOP)
+    commands = [
+        "pgrep -c galculator",
+        "for i in $(seq 30); do setsid -f true; done; "
+        "while ps -eo stat= | grep -q Z; do sleep 0.2; done; echo reaped",
+        "df -m --output=size /dev/shm | tail -1",
+    ]
+    outputs, _ = run_in_shell(fleet, model, "own", commands, launch="galculator")
+    assert [output.strip() for output in outputs] == ["1", "reaped", "512"]
 
 
 def test_a_draining_pod_that_is_killed_ends_its_task_with_the_spend_recorded(fleet, model):
@@ -224,20 +245,61 @@ def test_a_draining_pod_that_is_killed_ends_its_task_with_the_spend_recorded(fle
 
 
 def test_uninstalling_removes_the_pods(fleet):
-    fleet.upgrade("minIdle=1")
+    fleet.upgrade({"minIdle": 1})
     fleet.until(lambda: fleet.status()["pods"]["idle"], "a warm pod")
     fleet.helm("uninstall", "deskfleet")
     fleet.kubectl("wait", "--for=delete", "pods", "--all", "--timeout=3m")
     assert fleet.pods() == {}
 
 
-def test_the_chart_rendered_with_no_values_installs_and_says_that_the_key_is_missing(node):
+@pytest.fixture(scope="module")
+def rendered(node):
+    """Installed as a GitOps tool would."""
     fleet = Release("rendered")
     fleet.provide_volumes()
-    fleet.kubectl("apply", "-f", "-", input=fleet.helm("template", "deskfleet", CHART))
+    fleet.kubectl("apply", "-f-", input=fleet.helm("template", "deskfleet", CHART))
     fleet.await_controllers()
     fleet.connect()
-    fleet.submit("waits", [{"instruction": "Wait.", "allow_hosts": []}])
-    fleet.until(lambda: '"anthropic" not found' in str(fleet.status()["pod_problem"]), "the reason")
-    assert len(fleet.pods()) == 1
-    assert fleet.results("waits")[0]["attempts"] == 0
+    return fleet
+
+
+def test_the_chart_rendered_with_no_values_installs_and_says_that_the_key_is_missing(rendered):
+    passwords = rendered.passwords()
+    rendered.submit("waits", [{"instruction": "Wait.", "allow_hosts": []}])
+    rendered.until(lambda: '"anthropic" not found' in str(rendered.status()["pod_problem"]), "why")
+    assert len(rendered.pods()) == 1
+    assert rendered.results("waits")[0]["attempts"] == 0
+    rendered.call("POST", "/v1/batches/waits/cancel")
+
+    rendered.kubectl("delete", "jobs", "--all")
+    rendered.kubectl("apply", "-f-", input=rendered.helm("template", "deskfleet", CHART))
+    rendered.kubectl("wait", "--for=condition=complete", "jobs", "--all", "--timeout=3m")
+    assert rendered.passwords() == passwords
+
+
+def test_production_values_use_outside_servers_and_roll_over_without_a_gap(
+    rendered, model, application
+):
+    rendered.kubectl("delete", "deployment/deskfleet", "podtemplate/deskfleet-pod")
+    given = rendered.passwords()
+    fleet = Release("production")
+    database = f"deskfleet:{given['database-password']}@deskfleet-postgresql.rendered/deskfleet"
+    fleet.add_secret("deskfleet-database", {"url": f"postgresql://{database}"})
+    broker = f"deskfleet:{given['broker-password']}@deskfleet-rabbitmq.rendered/"
+    fleet.add_secret("deskfleet-broker", {"url": f"amqp://{broker}"})
+    files = {"s3": {"url": ""}, "storage": {"accessMode": "ReadWriteMany"}}
+    here = {"images": {"registry": ""}, "minIdle": 0, "controller": {"replicas": 2}, "files": files}
+    fleet.install(PRODUCTION, rehearsal(model.url), here)
+
+    model.held = True
+    submit_invoices(fleet, "rolled", application, 1)
+    fleet.until(lambda: model.waiting, "the task to act")
+    answers = []
+    with ThreadPoolExecutor() as pool:
+        upgrading = pool.submit(fleet.upgrade, {"maxPods": 100})
+        while wait([upgrading], timeout=0.2).not_done:
+            answers.append(httpx2.get(fleet.url + "/readyz", timeout=60).status_code)
+        upgrading.result()
+    assert set(answers) == {200}
+    model.held = False
+    assert_each_entered_once(fleet, "rolled", application, 1)

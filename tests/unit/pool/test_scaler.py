@@ -10,8 +10,8 @@ class Scene:
     """Rows and sightings that a test sets by hand, on a clock that it moves."""
 
     def __init__(self, most_starting=100, **settings):
-        site = SimpleNamespace(revision="new", most_starting=most_starting, most_per_round=20)
-        self.scaler = Scaler(site, PoolSettings(**{"max_pods": 10} | settings))
+        self.site = SimpleNamespace(revision="new", most_starting=most_starting, most_per_round=20)
+        self.scaler = Scaler(self.site, PoolSettings(**{"max_pods": 10} | settings))
         self.now, self.rows, self.seen = 1000.0, {}, {}
 
     def add(self, name, state, failure=None, **sighting):
@@ -106,6 +106,16 @@ def test_a_pods_own_words_are_the_problem_until_another_gets_ready():
     scene.add("b", "idle")
     todo = scene.decide(startable=5)
     assert (todo.start, todo.problem) == (4, None)
+
+
+def test_a_mended_template_is_tried_at_once():
+    scene = Scene()
+    scene.add("a", "starting", problem="no such image")
+    assert scene.decide(startable=5).start == 0
+    scene.add("b", "starting", problem="no such image")
+    scene.site.revision = "mended"
+    todo = scene.decide(startable=5)
+    assert (todo.start, todo.retire) == (5, ["a", "b"])
 
 
 def test_unschedulable_pods_are_kept_for_the_node_autoscaler_and_in_time_hold_back_more():

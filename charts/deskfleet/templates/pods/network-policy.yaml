@@ -42,6 +42,9 @@ spec:
         {{- range .Values.networkPolicy.privateRanges }}
         - ipBlock: {cidr: {{ quote . }}}
         {{- end }}
+      {{- if .Values.networkPolicy.closeProxyPort }}
+      ports: [{port: 1, endPort: 19282}, {port: 19284, endPort: 65535}]
+      {{- end }}
     {{- range .Values.networkPolicy.egress }}
     - {{ toJson . }}
     {{- end }}
