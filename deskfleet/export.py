@@ -55,8 +55,14 @@ def export_results(results: Sequence[Result], kind: Format) -> bytes:
         names, rows = _table([result.model_dump(mode="json") for result in results])
         lines = (json.dumps(dict(zip(names, row, strict=True))) + "\n" for row in rows)
         return "".join(lines).encode()
-    names, rows = _table([result.model_dump() for result in results], spread_output=True)
+    names, rows = _table([_for_reading(result) for result in results], spread_output=True)
     return (_csv if kind == Format.CSV else _xlsx)([list(names), *rows])
+
+
+def _for_reading(result: Result) -> dict[str, Any]:
+    """Without a float's noise. Ten places keep every fraction of a cent that a token can cost."""
+    tidy = {"duration_s": round(result.duration_s, 2), "cost_usd": round(result.cost_usd, 10)}
+    return result.model_dump() | tidy
 
 
 def _table(

@@ -156,10 +156,14 @@ def main() -> int:
         models = load_models(Path(extra) if extra else None)
         if name not in models:
             raise ValueError(f"Unknown model {name!r}. The table has {', '.join(models)}.")
+        client = make_client()
     except ValueError as error:
         print(error, file=sys.stderr)
         return 2
-    return 0 if asyncio.run(probe(make_client(), models[name])) else 1
+    except OSError as error:
+        print(f"DESKFLEET_CA_BUNDLE cannot be used: {error.strerror}.", file=sys.stderr)
+        return 2
+    return 0 if asyncio.run(probe(client, models[name])) else 1
 
 
 if __name__ == "__main__":

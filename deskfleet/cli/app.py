@@ -50,7 +50,10 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _deskfleet(
     version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+        bool,
+        Option(
+            "--version", metavar="", callback=_show_version, is_eager=True, help="Show the version."
+        ),
     ] = False,
 ) -> None:
     """Run many Claude computer-use tasks at once."""

@@ -25,7 +25,7 @@ def describe(approval: Approval) -> str:
     """In full: a person must not approve a command whose end was cut off."""
     wants = "asks a question" if approval.kind == "question" else "waits for approval"
     lines = [f"Task {approval.task} of {approval.batch} {wants}:", indented(approval.text)]
-    if approval.action:
+    if approval.action and action_words(approval.action) not in approval.text:
         lines.append(indented(action_words(approval.action)))
     return "\n".join(lines)
 

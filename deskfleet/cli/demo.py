@@ -25,7 +25,7 @@ _REPLY_S = 0.5
 
 def demo(
     live: Annotated[
-        bool, Option("--live", help=f"Use Claude, for ${_LIVE_BUDGET_USD:.0f} at most.")
+        bool, Option("--live", metavar="", help=f"Use Claude, for ${_LIVE_BUDGET_USD:.0f} at most.")
     ] = False,
     tasks: Annotated[
         int | None,
@@ -38,7 +38,7 @@ def demo(
     ] = None,
     concurrency: Concurrency = 4,
     keep_up: Annotated[
-        bool, Option("--keep-up", help="Leave the console up afterwards, until Ctrl-C.")
+        bool, Option("--keep-up", metavar="", help="Leave the console up afterwards, until Ctrl-C.")
     ] = False,
     data_dir: Annotated[
         Path, Option(metavar="DIR", help="Where records and screenshots go.")
@@ -60,7 +60,9 @@ def demo(
     def audit(outcome: Outcome) -> None:
         problems.extend(discrepancies(wanted, application.entries, outcome.results))
         _report(problems, len(wanted), live)
-        if keep_up and not outcome.stop:
+        if not keep_up:
+            say("To look around the console afterwards, add --keep-up.")
+        elif not outcome.stop:
             with contextlib.suppress(KeyboardInterrupt):
                 say("The console and the application stay up. Ctrl-C stops them.")
                 while True:

@@ -11,7 +11,7 @@ from deskfleet.cli.terminal import indented, show
 
 def doctor(
     live: Annotated[
-        bool, Option("--live", help="Also try the real API, which costs a few cents.")
+        bool, Option("--live", metavar="", help="Also try the real API, which costs a few cents.")
     ] = False,
     model: Annotated[str | None, Option(metavar="NAME", help="The model for --live.")] = None,
 ) -> None:

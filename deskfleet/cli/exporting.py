@@ -26,7 +26,9 @@ def export(
         str | None,
         Option("--format", metavar="NAME", help="csv, xlsx or jsonl; by default, as FILE ends."),
     ] = None,
-    force: Annotated[bool, Option("--force", help="Replace FILE if it exists.")] = False,
+    force: Annotated[
+        bool, Option("--force", metavar="", help="Replace FILE if it exists.")
+    ] = False,
     data_dir: FromDir = None,
     database: FromDatabase = None,
 ) -> None:
@@ -59,7 +61,10 @@ def download(
         Path | None, Option("--output", "-o", metavar="DIR", help="By default, the batch's name.")
     ] = None,
     trajectories: Annotated[
-        bool, Option("--trajectories", help="Get every step, with its image, in place of files.")
+        bool,
+        Option(
+            "--trajectories", metavar="", help="Get every step, with its image, in place of files."
+        ),
     ] = False,
     data_dir: FromDir = None,
     database: FromDatabase = None,

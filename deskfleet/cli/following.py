@@ -70,6 +70,7 @@ def follow(
     results: dict[str, Result] = {}
     unprinted: list[Result] = []
     cursor, stop, hold = 0, None, None
+    finished_before = batch.total - batch.unfinished
 
     def print_results() -> None:
         progress.hide()
@@ -83,7 +84,9 @@ def follow(
             batch, cursor = page.batch, page.cursor
             for result in page.results:
                 results[result.id] = result
-                unprinted.append(result)
+                # To a person, an earlier run's lines would look like work done a second time.
+                if as_json or len(results) > finished_before:
+                    unprinted.append(result)
                 on_result(result)
             if unprinted and not prompt.asking:
                 print_results()

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 
 def list_(
-    batch: Annotated[str | None, Argument(help="List this batch's tasks.")] = None,
+    batch: Annotated[
+        str | None, Argument(metavar="[BATCH]", help="List this batch's tasks.")
+    ] = None,
     status: Annotated[str | None, Option(metavar="NAME", help="Only with this status.")] = None,
     reason: Annotated[str | None, Option(metavar="NAME", help="Only with this reason.")] = None,
     label: Annotated[

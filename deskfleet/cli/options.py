@@ -14,7 +14,9 @@ DEFAULT_DATA_DIR = Path(".deskfleet")
 
 BatchName = Annotated[str, Argument(metavar="BATCH", help="The batch's name.")]
 TaskId = Annotated[str, Argument(metavar="ID", help="The task's id.")]
-AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line, and nothing else.")]
+AsJson = Annotated[
+    bool, Option("--json", metavar="", help="Print one JSON object a line, and nothing else.")
+]
 
 DataDir = Annotated[
     Path,
@@ -26,7 +28,7 @@ Concurrency = Annotated[
 ]
 Broker = Annotated[
     str | None,
-    Option(envvar="DESKFLEET_BROKER", metavar="URL", help="RabbitMQ, for the built-in queue."),
+    Option(envvar="DESKFLEET_BROKER", metavar="URL", help="RabbitMQ, to hand out the tasks."),
 ]
 Database = Annotated[
     str | None,

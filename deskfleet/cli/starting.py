@@ -1,6 +1,7 @@
 """The commands that start work: `run`, `submit` and `serve`."""
 
 import os
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 _BATCH, _SHEET = "The batch", "A sheet"
 
 File = Annotated[
-    Path, Argument(help="Tasks in YAML, JSON or JSON Lines; or CSV, TSV or xlsx rows.")
+    Path,
+    Argument(metavar="FILE", help="Tasks in YAML, JSON or JSON Lines; or CSV, TSV or xlsx rows."),
 ]
 Name = Annotated[
     str | None,
@@ -50,7 +52,10 @@ Limit = Annotated[
     Option(min=1, metavar="N", help="Try the first N; project the cost.", rich_help_panel=_BATCH),
 ]
 DryRun = Annotated[
-    bool, Option("--dry-run", help="Show the tasks, and run nothing.", rich_help_panel=_BATCH)
+    bool,
+    Option(
+        "--dry-run", metavar="", help="Show the tasks, and run nothing.", rich_help_panel=_BATCH
+    ),
 ]
 Encoding = Annotated[
     str, Option(metavar="NAME", help="The file's text encoding.", rich_help_panel=_BATCH)
@@ -124,7 +129,9 @@ def run(
 
 def submit(
     file: File,
-    wait: Annotated[bool, Option("--wait", help="Print the results as they come.")] = False,
+    wait: Annotated[
+        bool, Option("--wait", metavar="", help="Print the results as they come.")
+    ] = False,
     as_json: AsJson = False,
     batch: Name = None,
     max_cost_usd: Budget = None,
@@ -170,6 +177,7 @@ def submit(
             if as_json:
                 ids = {task.id for task in chosen.tasks}
                 show_json(result for result in client.tasks(sent.name) if result.id in ids)
+            say(f"See how it goes: deskfleet list {shlex.quote(sent.name)}")
             return
         prompt = ApprovalPrompt(client, may_ask=False, where="", screen=lambda approval: None)
         try:
@@ -248,4 +256,7 @@ def serve(
         here = address.Address(url, env.get("DESKFLEET_TOKEN") or None, serves_all=True)
         # The controller inherits the descriptor, so the address stands for as long as it runs.
         os.set_inheritable(address.publish(here, data_dir), True)
+        kept_in = "DESKFLEET_TOKEN" if here.token else data_dir / "admin-token"
+        say(f"Starting the fleet and its console at {url}. Ctrl-C stops it.")
+        say(f"Sign in with the token in {kept_in}.")
     os.execve(PYTHON[0], [*PYTHON, "controller"], env)

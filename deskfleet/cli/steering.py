@@ -10,7 +10,9 @@ from deskfleet.cli.options import AsJson, BatchName, FromDatabase, FromDir, Task
 from deskfleet.cli.terminal import SetupError, counted, say, show, show_json
 
 TaskIds = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Only these tasks.")]
-BatchOrFleet = Annotated[str | None, Argument(help="A batch. Without one, the whole fleet.")]
+BatchOrFleet = Annotated[
+    str | None, Argument(metavar="[BATCH]", help="A batch. Without one, the whole fleet.")
+]
 Note = Annotated[str, Option(metavar="TEXT", help="For the model: an answer, or why not.")]
 
 
@@ -33,7 +35,12 @@ def retry(
         list[str] | None, Option(metavar="NAME", help="Only with this reason; repeat it.")
     ] = None,
     include_acted: Annotated[
-        bool, Option("--include-acted", help="Also tasks that acted, whose work may be done twice.")
+        bool,
+        Option(
+            "--include-acted",
+            metavar="",
+            help="Also tasks that acted, whose work may be done twice.",
+        ),
     ] = False,
     data_dir: FromDir = None,
     database: FromDatabase = None,

@@ -45,7 +45,7 @@ def test_a_wait_and_a_submission_outlast_a_restart(client, controller):
 
 
 async def test_the_async_client_approves_and_downloads(client, pods):
-    task = TASK | {"approve_when": "pay", "collect": "out/*"}
+    task = TASK | {"approval": "always", "collect": "out/*"}
     async with AsyncClient() as fleet:
         await fleet.submit([task], name="async")
         (approval,) = wait_until(client.approvals, "an approval")

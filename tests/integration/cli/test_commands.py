@@ -21,6 +21,7 @@ def test_a_sheet_is_tried_finished_and_exported_with_each_row_run_once(client, p
     Path("rows.csv").write_text("Name;zip\nAnn;00501\n=Bo;2\nCy;3\n")
     submit = ["submit", "rows.csv", "--template", "Add {name}", "--allow-host", "a.test", "--wait"]
     assert "all 3 would cost about $" in deskfleet(*submit, "--limit", 1).err
+    assert [line.split()[1] for line in deskfleet(*submit, "--limit", 2).out.splitlines()] == ["2"]
     results = deskfleet(*submit, "--json").objects
     assert sorted((r["id"], r["attempts"]) for r in results) == [("1", 1), ("2", 1), ("3", 1)]
 
@@ -64,10 +65,10 @@ def test_a_failed_task_that_acted_is_retried_only_with_the_flag(client, pods):
 
 
 def test_waiting_tasks_are_listed_approved_and_denied(client, pods):
-    asks = {"approve_when": "pay"}
+    asks = {"approval": "always"}
     deskfleet("submit", task_file("ask", asks, asks))
     wait_until(lambda: len(client.approvals()) == 2, "two approvals")
-    assert '"command": "pay"' in deskfleet("approvals").out
+    assert deskfleet("approvals").out.count('"command": "pay"') == 2
     deskfleet("approve", "ask", "1")
     deskfleet("deny", "ask", "2", "--note", "Not today")
     assert {r.id: r.reason for r in client.results("ask")} == {"1": None, "2": Reason.DENIED}

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from openpyxl import load_workbook
 
-from deskfleet.standin import Script, StandIn, bash, tool
+from deskfleet.standin import Script, StandIn, bash
 from tests.support.command import deskfleet
 from tests.support.manual import EXAMPLES, blocks
 from tests.support.services import free_port, wait_until
@@ -115,8 +115,7 @@ def descendants(process):
 def test_the_manuals_session_runs_the_example_and_reads_its_records_afterwards(model):
     def policy(conversation):
         if "suppliers" in conversation.task:
-            steps = [bash("grep -c ,US, suppliers.csv"), tool("finish", output={"count": 2})]
-            return Script([*steps, '{"count": 2}'])(conversation)
+            return Script([bash("grep -c ,US, suppliers.csv"), '{"count": 2}'])(conversation)
         return Script([bash("sed -i s/NAME/Zoë/ letter.txt"), "Saved."])(conversation)
 
     model(policy)
@@ -134,35 +133,36 @@ def test_the_manuals_session_runs_the_example_and_reads_its_records_afterwards(m
     assert list(load_workbook("results.xlsx").active.values)[2][-1] == 2
 
 
-def test_one_ctrl_c_finishes_the_running_task_and_the_same_command_carries_on(model, gate, start):
-    standin = model(gate)
-    command = ["run", task_file(3), "--concurrency", 1, "--json"]
-    process = start(*command)
-    assert gate.reached.wait(PATIENCE_S)
-    family = descendants(process)
-    process.send_signal(signal.SIGINT)
-    says("Starting nothing new")
+def test_one_ctrl_c_lets_a_task_finish_two_interrupt_and_the_command_carries_on(model, gate, start):
+    model(Script([bash("echo paid"), gate]))
+    command = ["run", task_file(3), "--concurrency", 1, "--json", "--data-dir", "data"]
+
+    def start_and_press_ctrl_c():
+        gate.reached.clear()
+        gate.open.clear()
+        process = start(*command)
+        assert gate.reached.wait(PATIENCE_S)
+        family = descendants(process)
+        process.send_signal(signal.SIGINT)
+        says("Starting nothing new")
+        return process, family
+
+    process, family = start_and_press_ctrl_c()
     gate.open.set()
     assert ends(process, 1) == {"1": "succeeded", "2": "queued", "3": "queued"}
     assert family.isdisjoint(processes())
-
     assert "2 queued tasks beyond --limit" in deskfleet(*command, "--limit", 1, expect=2).err
-    deskfleet("cancel", "jobs", "3")
-    assert ends(start(*command), 1) == {"1": "succeeded", "2": "succeeded", "3": "cancelled"}
-    assert len(standin.served.requests) == 2
 
-
-def test_a_second_ctrl_c_interrupts_and_show_gives_the_last_action_and_screen(model, gate, start):
-    model(Script([bash("echo paid"), gate]))
-    process = start("run", task_file(2), "--concurrency", 1, "--json", "--data-dir", "data")
-    assert gate.reached.wait(PATIENCE_S)
+    process, family = start_and_press_ctrl_c()
+    # Another terminal reaches the fleet that is running.
+    assert deskfleet("status", "--json", "--data-dir", "data").objects[0]["pods"]["busy"] == 1
     process.send_signal(signal.SIGINT)
-    says("Starting nothing new")
-    process.send_signal(signal.SIGINT)
-    assert ends(process, 1) == {"1": "interrupted", "2": "queued"}
-    shown = deskfleet("show", "jobs", "1", "--data-dir", "data").out
+    assert ends(process, 1) == {"1": "succeeded", "2": "interrupted", "3": "queued"}
+    assert family.isdisjoint(processes())
+    assert Path("out").read_text().count('"attempts": 1,') == 2
+    shown = deskfleet("show", "jobs", "2", "--data-dir", "data").out
     assert 'Last action\n  bash {"command": "echo paid"}' in shown
-    assert "data/screens/jobs/1.png" in shown
+    assert "data/screens/jobs/2.png" in shown
 
 
 def test_killing_the_command_leaves_no_process(model, gate, start):
@@ -171,8 +171,6 @@ def test_killing_the_command_leaves_no_process(model, gate, start):
     assert gate.reached.wait(PATIENCE_S)
     family = descendants(process)
     assert len(family) > 4
-    # Another terminal reaches the fleet that is running.
-    assert deskfleet("status", "--json").objects[0]["pods"]["busy"] == 1
     process.kill()
     wait_until(lambda: family.isdisjoint(processes()), "the fleet to go")
 

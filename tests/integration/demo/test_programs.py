@@ -1,16 +1,15 @@
-import re
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx2
 import pytest
 
 from deskfleet.demo.application import Application
+from tests.support.manual import blocks
 from tests.support.messages import request
 
-DOCS = Path(__file__).parents[3] / "docs/stand-in.md"
+REHEARSE = blocks("stand-in.md", "sh")[1].strip()
 
 
 @contextmanager
@@ -25,9 +24,14 @@ def first_line_of(*command):
 
 
 @pytest.mark.parametrize(
-    "command", ["deskfleet standin", "deskfleet.standin", "deskfleet.demo.policy"]
+    ("command", "data_dir"),
+    [
+        (REHEARSE, ".deskfleet/rehearsal"),
+        ("deskfleet.standin", ".deskfleet/rehearsal"),
+        ("deskfleet.demo.policy", None),
+    ],
 )
-def test_a_stand_in_prints_the_variables_that_reach_it(command):
+def test_a_stand_in_prints_the_variables_that_reach_it(command, data_dir):
     with first_line_of(*command.split()) as line:
         env = dict(pair.split("=") for pair in line.removeprefix("export ").split())
         reply = httpx2.post(
@@ -36,6 +40,7 @@ def test_a_stand_in_prints_the_variables_that_reach_it(command):
             json=request(tools=[]),
         )
     assert "I am a stand-in, not Claude" in reply.json()["content"][-1]["text"]
+    assert env.get("DESKFLEET_DATA_DIR") == data_dir
 
 
 def test_the_application_keeps_a_second_copy():
@@ -55,5 +60,5 @@ def test_a_port_in_use_gets_one_sentence():
 
 
 def test_the_manuals_script_runs():
-    (example,) = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)
+    (example,) = blocks("stand-in.md", "python")
     exec(example, {})

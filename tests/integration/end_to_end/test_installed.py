@@ -1,5 +1,6 @@
 """The demo, installed as a user would install it. uv fetches the dependencies."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,6 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from tests.support.manual import blocks
 
 CHECKOUT = Path(__file__).parents[3]
 PACKAGES = ("deskfleet", "controller", "agent_pod")
@@ -39,16 +42,26 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
+@pytest.fixture(scope="module")
+def tools(tmp_path_factory):
+    """Shared, so that the dependencies are installed and compiled only once."""
+    return tmp_path_factory.mktemp("tools")
+
+
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_demo_runs_outside_the_checkout(source, tmp_path):
+def test_the_demo_runs_outside_the_checkout(source, tools, tmp_path):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    env |= {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+    env |= {"UV_TOOL_DIR": str(tools), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
     requirement = source(tmp_path / "source")
-    call("uv", "tool", "install", "--python", sys.executable, requirement, cwd=tmp_path, env=env)
+    options = ["--python", sys.executable, "--reinstall-package", "deskfleet"]
+    call("uv", "tool", "install", *options, requirement, cwd=tmp_path, env=env)
+    (origin,) = tools.glob("deskfleet/lib/*/site-packages/deskfleet-*/direct_url.json")
+    assert json.loads(origin.read_text())["url"].startswith((tmp_path / "source").as_uri())
 
     # The demo must not use a key or an address that the user has set.
     env |= {"ANTHROPIC_BASE_URL": "not a URL", "ANTHROPIC_AUTH_TOKEN": "made-up"}
-    said = call(tmp_path / "bin/deskfleet", "demo", "--tasks=1", cwd=tmp_path, env=env)
+    program, *arguments = blocks("stand-in.md", "sh")[0].split()
+    said = call(tmp_path / "bin" / program, *arguments, "--tasks=1", cwd=tmp_path, env=env)
     assert "The model is a stand-in, not Claude" in said
     assert "The application stored 1 invoice, each once" in said

@@ -52,6 +52,7 @@ class Ledger:
                 self.draft = {}
             case _:
                 return ToolResult(is_error=True)
+        return None
 
 
 async def enter_rows(faults, name):

@@ -6,9 +6,10 @@ import pytest
 from PIL import ImageChops
 
 from agent_pod.loop.client import make_client
-from agent_pod.loop.probe import probe
+from agent_pod.loop.probe import main, probe
 from deskfleet.standin import Script, StandIn, click
 from tests.support.loop import models
+from tests.support.manual import blocks
 
 
 def click_the_red_square(conversation):
@@ -19,7 +20,8 @@ def click_the_red_square(conversation):
 
 
 def run_probe(model, *arguments):
-    command = [sys.executable, "-m", "agent_pod.loop.probe", *arguments]
+    (manuals,) = blocks("models.md", "sh")
+    command = [sys.executable, "-m", *manuals.split(), *arguments]
     return subprocess.run(command, env=os.environ | model.env, capture_output=True, text=True)
 
 
@@ -36,9 +38,16 @@ def test_the_probe_proves_model_tools_and_cache_for_a_few_cents():
 
 def test_an_unknown_model_is_refused_before_anything_is_spent():
     with StandIn() as model:
-        done = run_probe(model, "claude-9")
+        done = run_probe(model, "--model", "claude-9")
     assert (done.returncode, model.served.count) == (2, 0)
     assert "'claude-9'" in done.stderr and "claude-sonnet-5-5" in done.stderr
+
+
+def test_a_missing_ca_bundle_gets_one_sentence(monkeypatch, capsys, tmp_path):
+    monkeypatch.setenv("DESKFLEET_CA_BUNDLE", str(tmp_path / "none.pem"))
+    monkeypatch.setattr("sys.argv", ["probe"])
+    assert main() == 2
+    assert capsys.readouterr().err.startswith("DESKFLEET_CA_BUNDLE cannot be used: No such file")
 
 
 @pytest.mark.parametrize("name", ["claude-opus-4-6", "claude-haiku-4-5"])

@@ -38,6 +38,11 @@ def test_the_users_row_comes_back_first_and_keeps_its_own_columns():
     assert (found["acted"], found["verified"], found["cost_usd"]) == ("true", "false", "0.012345")
 
 
+def test_a_sheet_shows_times_and_costs_without_a_floats_noise():
+    (found,) = csv_rows(result(duration_s=9.281737565994263, cost_usd=0.020387600000000002))
+    assert (found["duration_s"], found["cost_usd"]) == ("9.28", "0.0203876")
+
+
 def test_an_output_object_gets_a_column_for_each_key():
     first, second = csv_rows(result(output={"count": 3, "to": ["Zoë"]}), result("2"))
     assert json.loads(first["output"]) == {"count": 3, "to": ["Zoë"]}
