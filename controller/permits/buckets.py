@@ -15,12 +15,16 @@ _LEAST_SPEED = 0.1
 # In a shallower bucket, `remaining` shows only the last few requests.
 _TELLING_DEPTH_S = 8.0
 _REMEMBERED_S = 600.0
+# How much faster than its rate the fleet may go to make up for a lull.
+_CATCH_UP = 0.3
 
 
 @dataclass
 class Bucket:
     level: float = 0
     """A call may start unless this is negative, so no call is too large ever to start."""
+    missed: float = 0
+    """Refill that overflowed while nobody asked, and may yet be made up for."""
     used: float = 0
     """The fleet's recent use, a second."""
     limit: float | None = None
@@ -30,6 +34,15 @@ class Bucket:
     depth_s: float = 0
     """The most that it has been seen to hold."""
     heard_at: float = 0
+
+    @property
+    def is_deep(self) -> bool:
+        return self.depth_s >= _TELLING_DEPTH_S
+
+    def refill(self, amount: float, most: float, most_missed: float) -> None:
+        level = self.level + amount + (made_up := min(self.missed, amount * _CATCH_UP))
+        self.level = min(level, most)
+        self.missed = min(self.missed - made_up + level - self.level, most_missed)
 
     def spend(self, amount: float) -> None:
         self.level -= amount
@@ -55,7 +68,7 @@ class Bucket:
         The fleet never outruns the refill, so the account's bucket drains only if something else
         draws on it. Slowing in proportion finds the rate at which the draining stops.
         """
-        if self.depth_s < _TELLING_DEPTH_S:
+        if not self.is_deep:
             return 1.0
         # Old news must fade, or a slowed fleet would be slow to hear that the other has gone.
         fill = (self.remaining_s + max(0.0, now - self.heard_at) / 4) / self.depth_s

@@ -81,6 +81,10 @@ def abandon_permits(tx: Transaction, lease: Row[Any]) -> None:
         return
     if permit.state == PermitState.OPEN:
         write_off(tx, lease, permit)
+    if permit.granted_at is not None:
+        paces = load_paces(tx, [permit.rate_group])
+        paces[permit.rate_group].note_last_step(tx.now - permit.granted_at)
+        save_paces(tx, paces)
     call_usd = permit.prompt_usd + permit.token_usd * min(permit.max_tokens, LEAST_MAX_TOKENS)
     if call_usd > (tx.run(_CALL_USD, {"batch": lease.batch}).scalar() or 0):
         tx.upsert(histories, [{"batch": lease.batch, "call_usd": call_usd}], replace=("call_usd",))

@@ -26,6 +26,7 @@ _WARY_RAMP_S = 150.0
 _UNSTATED_WAIT_S = 2.0
 _LONGEST_WAIT_S = 3600.0
 _LEAST_BURST_S = 0.5
+_NO_CATCH_UP_S = 3600.0
 # Until the first answer says what the limits are: requests a second, a burst, and running tasks.
 _BLIND_RATE = 2.0
 _BLIND_BURST = 3.0
@@ -61,6 +62,10 @@ class Mean:
         self.samples = min(self.samples + 1, 100)
         self.value += (sample - self.value) / self.samples
 
+    def lengthen(self, more: float) -> None:
+        """Add to a sample that has been counted."""
+        self.value += more / max(1, self.samples)
+
 
 @dataclass
 class Pace:
@@ -95,9 +100,10 @@ class Pace:
             bucket.used *= math.exp(-elapsed / USE_MEMORY_S)
             rate = self.rate(kind, settings)
             if rate is None:
-                bucket.level = 0
+                bucket.level = bucket.missed = 0
             else:
-                bucket.level = min(bucket.level + rate * (now - start), self._burst(kind, rate))
+                lull_s = self._longest_lull_s(kind, settings)
+                bucket.refill(rate * (now - start), self._burst(kind, rate), rate * lull_s)
 
     def allowance(self, kind: Kind, settings: LimitSettings) -> float | None:
         """The fleet's limit, a minute: its share of the account's, or the operator's if lower."""
@@ -142,6 +148,10 @@ class Pace:
 
     def note_step(self, seconds: float) -> None:
         self.step_s.add(min(LONGEST_STEP_S, max(0.0, seconds)))
+
+    def note_last_step(self, seconds: float) -> None:
+        """From the last permit to the attempt's end. It is much of a short task's time."""
+        self.step_s.lengthen(min(LONGEST_STEP_S, max(0.0, seconds)))
 
     def settle(self, call: Call, estimate: Load, asked_tokens: int, granted_at: float) -> None:
         """Correct an estimate by what the call really used, and learn from its answer."""
@@ -198,6 +208,14 @@ class Pace:
             return rate * _LEAST_BURST_S
         return rate * max(_LEAST_BURST_S, self.buckets[kind].depth_s / 10)
 
+    def _longest_lull_s(self, kind: Kind, settings: LimitSettings) -> float:
+        """A lull is made up for out of the account's own bucket, while its headers prove true."""
+        bucket = self.buckets[kind]
+        was_refused = self.slowed_at is not None and self.at < self.slowed_at + _NO_CATCH_UP_S
+        if was_refused or self.allowance(kind, settings) != bucket.limit:
+            return 0
+        return bucket.depth_s / 5 if bucket.is_deep else 0
+
     def _warm(self, pressed_s: float, calm_s: float, settings: LimitSettings) -> None:
         climb = pressed_s / (_WARY_RAMP_S if self._is_wary else _RAMP_S)
         self.warmth = min(1.0, self.warmth + climb)
@@ -218,7 +236,7 @@ class Pace:
         self.paused_until = max(self.paused_until, at + min(wait_s, _LONGEST_WAIT_S))
         # Nothing builds up during the pause, so the restart is one call at a time.
         for bucket in self.buckets.values():
-            bucket.level = min(0.0, bucket.level)
+            bucket.level, bucket.missed = min(0.0, bucket.level), 0
         # Calls that were under way together are refused together, and count as one refusal.
         if self.slowed_at is not None and granted_at <= self.slowed_at:
             return

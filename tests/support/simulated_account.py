@@ -30,8 +30,10 @@ class Sent:
 class Simulation:
     """Each process is a generator that yields the seconds to sleep, or an Ask to wait on."""
 
-    def __init__(self, limits, *, pods=200, latency_s=3.0, seed=1, **settings):
+    def __init__(self, limits, *, pods=200, latency_s=3.0, steps=(8, 30), seed=1, **settings):
         self.limits, self.pods, self.latency_s = limits, pods, latency_s
+        self.steps = steps
+        self.stalled_until = 0.0
         self.settings = LimitSettings(**settings)
         self.now = 0.0
         self.pace = Pace(0.0)
@@ -93,12 +95,12 @@ class Simulation:
             asks = [ask for ask, _ in self._line.values()]
             for attempt, grant in decide(asks, {"": self.pace}, self.settings).grants.items():
                 self._start(self._line.pop(attempt)[1], value=grant)
-            yield _ROUND_S
+            yield max(_ROUND_S, self.stalled_until - self.now)
 
     def _task(self):
         attempt, vary, busy_since = next(self._numbers), self._random.uniform, self.now
         yield vary(0.5, 2)
-        for step in range(self._random.randint(8, 30)):
+        for step in range(self._random.randint(*self.steps)):
             tokens = Tokens(
                 cache_write=int(vary(1400, 2000)),
                 output=int(min(4096, self._random.lognormvariate(5.4, 0.8))),
@@ -116,6 +118,7 @@ class Simulation:
                 self.pace.advance(self.now, self.settings)
                 self.pace.settle(call, grant.load, guess, busy_since)
             yield vary(0.2, 1)
+        self.pace.note_last_step(self.now - busy_since)
         self.running -= 1
 
     def _call(self, tokens, waited_s):

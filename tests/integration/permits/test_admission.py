@@ -63,6 +63,18 @@ def test_tasks_that_the_rate_limit_cannot_feed_stay_queued(books):
     assert books.startable() == [fed[-1] + 1, *other_model]
 
 
+def test_the_time_after_a_tasks_last_call_counts_toward_how_many_may_run(books):
+    books.learn(requests=600)
+    batch = books.batch(500)
+    before = len(books.startable())
+    (attempt,) = books.running(batch)
+    assert books.granted([attempt])
+    books.settle(attempt)
+    books.now += 40
+    books.end(attempt)
+    assert len(books.startable()) > 3 * before
+
+
 def test_until_the_limits_are_known_pods_may_start_but_few_tasks_do(books):
     queued = books.queue(books.batch(), 200)
     assert books.startable() == queued

@@ -23,6 +23,19 @@ def test_whichever_limit_binds_is_used_fully_with_few_tasks_and_no_refusal(kind)
     assert fleet.running < 25
 
 
+def test_tasks_of_one_step_use_the_limit_fully():
+    fleet = Simulation(RateLimits(requests=180), latency_s=8, steps=(1, 1)).run(RAMP_S + 60)
+    assert fleet.used_share("requests", RAMP_S) >= 0.95
+
+
+@pytest.mark.parametrize(("share", "least", "most"), [(1, 0.97, 1.02), (0.5, 0.4, 0.45)])
+def test_a_lull_is_made_up_for_but_never_beyond_the_operators_share(share, least, most):
+    fleet = Simulation(RateLimits(requests=180), rate_share=share).run(RAMP_S)
+    fleet.stalled_until = RAMP_S + 10
+    assert least <= fleet.run(70).used_share("requests", RAMP_S) <= most
+    assert fleet.refused_share() == 0
+
+
 def test_a_request_limit_that_is_enforced_by_the_second_is_kept():
     fleet = Simulation(RateLimits(requests=240, burst_s=1)).run(RAMP_S + 30)
     assert fleet.used_share("requests", RAMP_S) >= 0.95
