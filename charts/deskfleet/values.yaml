@@ -167,15 +167,22 @@ ingress:
   tlsSecretName: ""
   annotations: {}
 
+# The labels are those that kube-prometheus-stack selects on. `release` is the name of its release.
 monitoring:
   serviceMonitor:
     enabled: false
-    labels: {}
+    labels: {release: kube-prometheus-stack}
     interval: 30s
   prometheusRule:
     enabled: false
-    labels: {}
+    labels: {release: kube-prometheus-stack}
+    # Spending above this is an alert.
+    spendUsdPerHour: 100
+    # Where your people can read the runbook. Each alert links to its own heading there.
+    runbookUrl: docs/runbook.md
+    # Names of alerts to leave out.
+    disabled: []
   dashboards:
     enabled: false
-    labels: {}
+    labels: {grafana_dashboard: "1"}
     annotations: {}

@@ -1,4 +1,7 @@
-"""Adds to the totals behind the metrics, in the transaction that makes each thing true."""
+"""Adds to the totals behind the metrics, in the transaction that makes each thing true.
+
+The ledger counts calls, tokens and dollars itself.
+"""
 
 from bisect import bisect_left
 from collections.abc import Mapping
@@ -6,62 +9,68 @@ from typing import Any
 
 from sqlalchemy import Row
 
+from controller.metrics import catalogue
+from controller.metrics.catalogue import Metric
 from controller.store.transaction import Transaction
 from deskfleet.record import Step
 from deskfleet.result import Reason, Status
 
-BUCKETS = {
-    "step_duration_seconds": (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120),
-    "task_duration_seconds": (5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600),
-    "task_steps": (1, 2, 5, 10, 20, 30, 50, 100, 200, 500),
-    "task_queue_seconds": (0.5, 2, 10, 30, 60, 300, 900, 3600, 14400),
-    "pod_start_seconds": (1, 2, 4, 8, 15, 30, 60, 120, 300),
-}
+_LARGEST = 1e9
 
 
-def observe(tx: Transaction, name: str, value: float, **labels: str) -> None:
+def _observe(tx: Transaction, metric: Metric, value: float, **labels: str) -> None:
     """Buckets are stored apart, not cumulative, so that an observation touches two totals."""
-    bounds = BUCKETS[name]
-    place = bisect_left(bounds, value)
-    tx.count(f"{name}_bucket", le=str(bounds[place]) if place < len(bounds) else "+Inf", **labels)
-    tx.count(f"{name}_sum", value, **labels)
+    # A total is kept for good, so a clock that jumps must not make it fall or overflow.
+    value = min(max(0.0, value), _LARGEST)
+    place = bisect_left(metric.bounds, value)
+    bound = str(metric.bounds[place]) if place < len(metric.bounds) else "+Inf"
+    tx.count(f"{metric.key}_bucket", le=bound, **labels)
+    tx.count(f"{metric.key}_sum", value, **labels)
 
 
 def error(tx: Transaction, name: str, count: int = 1) -> None:
+    """`name` is one of the catalogue's `ERROR_NAMES`."""
     source, _, kind = name.partition(".")
-    tx.count("errors", count, source=source, kind=kind)
+    tx.count(catalogue.ERRORS.key, count, source=source, kind=kind)
 
 
 def pod_ready(tx: Transaction, took_s: float) -> None:
-    observe(tx, "pod_start_seconds", took_s)
+    _observe(tx, catalogue.POD_START, took_s)
 
 
 def task_started(tx: Transaction, waited_s: float) -> None:
-    observe(tx, "task_queue_seconds", waited_s)
+    _observe(tx, catalogue.TASK_QUEUE, waited_s)
 
 
 def steps_taken(tx: Transaction, lease: Row[Any], count: int) -> None:
-    tx.count("steps", count)
+    tx.count(catalogue.STEPS.key, count)
     tx.chart(lease.project, steps=count)
 
 
 def step_completed(tx: Transaction, lease: Row[Any], step: Step) -> None:
     for phase, seconds in step.seconds.items():
-        observe(tx, "step_duration_seconds", seconds, phase=phase)
-    tx.chart(lease.project, step_seconds=sum(step.seconds.values()))
+        _observe(tx, catalogue.STEP_PHASE, seconds, phase=phase)
+    whole_s = sum(step.seconds.values())
+    _observe(tx, catalogue.WHOLE_STEP, whole_s)
+    tx.chart(lease.project, step_seconds=whole_s)
 
 
 def task_finished(
     tx: Transaction, task: Row[Any], project: str, cost_labels: Mapping[str, str]
 ) -> None:
-    tx.count("tasks", status=task.status, reason=task.reason or "")
-    tx.count("tasks_verified", task.verified)
-    observe(tx, "task_duration_seconds", task.duration_s)
-    observe(tx, "task_steps", task.steps)
+    tx.count(catalogue.TASKS.key, status=task.status, reason=task.reason or "")
+    tx.count(catalogue.VERIFIED_TASKS.key, task.verified)
+    if task.status != Status.CANCELLED:
+        labels = {f"label_{name}": value for name, value in cost_labels.items()}
+        tx.count(catalogue.SPLIT_TASKS.key, project=project, status=task.status, **labels)
+    if task.attempts:
+        _observe(tx, catalogue.TASK_DURATION, task.duration_s)
+        _observe(tx, catalogue.TASK_STEPS, task.steps)
     tx.chart(
         project, succeeded=task.status == Status.SUCCEEDED, failed=task.status == Status.FAILED
     )
 
 
 def queued_tasks_cancelled(tx: Transaction, project: str, count: int) -> None:
-    tx.count("tasks", count, status=Status.CANCELLED.value, reason=Reason.CANCELLED.value)
+    outcome = {"status": Status.CANCELLED.value, "reason": Reason.CANCELLED.value}
+    tx.count(catalogue.TASKS.key, count, **outcome)

@@ -1,0 +1,70 @@
+"""Whether a scrape grows with the fleet's history, in time or in series.
+
+Time: two stores hold 2,000 and a million steps, 20 to a finished task, and as many queued tasks as
+finished ones. They are scraped in turns, and the table gives the median of each and their ratio.
+
+Series: 10,000 tasks pass through submission, claim, permit, report and ending. Each has its own id,
+pod, error text, tool name, action name and value of a cost label, and every ten have their own
+batch. The series are counted before any, after 100, and after all.
+"""
+
+import asyncio
+import logging
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import structlog
+
+from controller.metrics.export import scrape
+from tests.support.office import Office
+from tests.support.services import Postgres
+from tests.support.stored_work import STEPS_A_TASK, store_work
+from tests.support.varied_tasks import run_varied, scraped, total
+
+STORED_STEPS = (2000, 1_000_000)
+SCRAPES = 100
+TASKS = 10_000
+
+
+async def time_scrapes(folder: Path, name: str, urls: list[str]) -> None:
+    offices = [Office(folder, url) for url in urls]
+    for office, steps in zip(offices, STORED_STEPS, strict=True):
+        store_work(office.database, range(steps // STEPS_A_TASK))
+    seconds: list[list[float]] = [[], []]
+    for _ in range(SCRAPES):
+        for office, taken in zip(offices, seconds, strict=True):
+            began = time.perf_counter()
+            await office.database.read(scrape, office.controller.rules)
+            taken.append(time.perf_counter() - began)
+    few, many = map(statistics.median, seconds)
+    print(f"| {name} | {few * 1000:.1f} ms | {many * 1000:.1f} ms | {many / few:.2f} |", flush=True)
+    for office in offices:
+        office.database.close()
+
+
+def count_series(folder: Path) -> None:
+    office = Office(folder, f"sqlite:///{folder}/varied.db", cost_labels=["ticket"])
+    print("\n| Finished tasks | Series |\n|---|---|")
+    for numbers in (range(0), range(100), range(100, TASKS)):
+        run_varied(office, numbers)
+        series = scraped(office)
+        print(f"| {total(series, 'deskfleet_tasks_total'):,.0f} | {len(series):,} |", flush=True)
+    office.database.close()
+
+
+async def main() -> None:
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        few, many = STORED_STEPS
+        print(f"| Store | Scrape with {few:,} steps | With {many:,} | Ratio |\n|---|---|---|---|")
+        await time_scrapes(folder, "SQLite", [f"sqlite:///{folder}/{n}.db" for n in STORED_STEPS])
+        with Postgres() as postgres:
+            await time_scrapes(folder, "PostgreSQL", [postgres.new_database() for _ in range(2)])
+        count_series(folder)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,126 @@
+"""Every metric that the controller exports, with its labels and the values that they can take."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from deskfleet.api import HoldKind
+from deskfleet.protocol import AccountProblem, ErrorKind
+from deskfleet.result import Reason, Status
+
+OUTCOMES = (
+    (Status.SUCCEEDED, ""),
+    *((Status.FAILED, reason) for reason in Reason if reason != Reason.CANCELLED),
+    (Status.CANCELLED, Reason.CANCELLED),
+)
+ERROR_NAMES = (*ErrorKind, "pod.lost", "pod.start_failed", "webhook.not_delivered")
+PAUSE_CAUSES = (HoldKind.MANUAL, *AccountProblem)
+WAIT_CAUSES = ("pods", "limits", "max_running", *HoldKind)
+
+Series = dict[tuple[str, ...], float]
+"""One metric's values, by the values of its labels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    kind: Literal["counter", "gauge", "histogram"]
+    key: str
+    """The name without its prefix and suffix. Totals are stored under it."""
+    help: str
+    labels: tuple[str, ...] = ()
+    bounds: tuple[float, ...] = ()
+    split: bool = False
+    """It has the operator's cost labels as well."""
+
+    @property
+    def name(self) -> str:
+        return f"deskfleet_{self.key}" + ("_total" if self.kind == "counter" else "")
+
+
+ALL: list[Metric] = []
+
+
+def _listed(metric: Metric) -> Metric:
+    ALL.append(metric)
+    return metric
+
+
+def _counter(key: str, help: str, *labels: str, split: bool = False) -> Metric:
+    return _listed(Metric("counter", key, help, labels, split=split))
+
+
+def _gauge(key: str, help: str, *labels: str) -> Metric:
+    return _listed(Metric("gauge", key, help, labels))
+
+
+def _histogram(key: str, help: str, *labels: str, bounds: tuple[float, ...]) -> Metric:
+    return _listed(Metric("histogram", key, help, labels, bounds))
+
+
+TASKS = _counter("tasks", "Tasks that finished.", "status", "reason")
+VERIFIED_TASKS = _counter("verified_tasks", "Succeeded tasks whose check passed.")
+STEPS = _counter("steps", "Model replies, each with its actions.")
+MODEL_REQUESTS = _counter("model_requests", "Calls to the model, failed ones included.", "model")
+ERRORS = _counter("errors", "Errors, whether or not a task failed of them.", "source", "kind")
+
+TOKENS = _counter("tokens", "Tokens used. The kinds do not overlap.", "model", "kind")
+COST = _counter("cost_usd", "Dollars spent on the model.", "model", "project")
+UNCONFIRMED = _counter(
+    "unconfirmed_usd", "The most that calls with an unknown ending may have added.", "project"
+)
+SPLIT_COST = _counter("split_cost_usd", "Dollars spent, by cost label.", "project", split=True)
+SPLIT_TASKS = _counter(
+    "split_tasks", "Tasks that succeeded or failed, by cost label.", "project", "status", split=True
+)
+SPENT_TODAY = _gauge(
+    "spent_today_usd", "Dollars since midnight UTC, unconfirmed ones included.", "project"
+)
+BUDGET = _gauge("daily_budget_usd", "Each daily budget that is set.", "scope", "project")
+BUDGET_LEFT = _gauge("daily_budget_left_usd", "What is left of it today.", "scope", "project")
+
+STEP_PHASE = _histogram(
+    "step_duration_seconds",
+    "A step's time in each phase.",
+    "phase",
+    bounds=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300),
+)
+WHOLE_STEP = _histogram(
+    "whole_step_seconds",
+    "A step's time in all phases together.",
+    bounds=(0.25, 0.5, 1, 2, 3, 4, 6, 8, 11, 15, 30, 60, 120, 300),
+)
+TASK_DURATION = _histogram(
+    "task_duration_seconds",
+    "A finished task's running time, over all its attempts.",
+    bounds=(5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200),
+)
+TASK_STEPS = _histogram(
+    "task_steps", "A finished task's steps.", bounds=(1, 2, 5, 10, 15, 20, 30, 50, 100, 200, 500)
+)
+TASK_QUEUE = _histogram(
+    "task_queue_seconds",
+    "How long a task was queued before an attempt.",
+    bounds=(0.5, 2, 10, 30, 60, 300, 900, 3600, 14_400, 86_400),
+)
+POD_START = _histogram(
+    "pod_start_seconds",
+    "From asking for a pod until it is warm.",
+    bounds=(1, 2, 4, 8, 15, 30, 60, 120, 300, 600),
+)
+
+OPEN_TASKS = _gauge("open_tasks", "Tasks that are queued, running or waiting.", "status")
+QUEUED_TASKS = _gauge("queued_tasks", "Queued tasks, by what keeps them from starting.", "cause")
+QUEUE_AGE = _gauge("queue_oldest_seconds", "How long the oldest queued task has been queued.")
+PAUSED = _gauge("paused", "1 for what has paused the whole fleet.", "cause")
+APPROVALS = _gauge("approvals_waiting", "Approvals and questions that wait for a person.")
+APPROVAL_AGE = _gauge("approval_oldest_seconds", "How long the oldest of them has waited.")
+PODS = _gauge("pods", "Pods that are starting, idle or busy.", "state")
+PODS_WANTED = _gauge("pods_wanted", "How many pods the pool is aiming for.")
+POOL_PROBLEM = _gauge("pool_problem", "1 while the pool cannot start pods.")
+BROKER_PROBLEM = _gauge("broker_problem", "1 while this controller cannot use the broker.")
+PERMITS_WAITING = _gauge("permits_waiting", "Running tasks that wait to call the model.")
+RATE_LIMIT = _gauge(
+    "rate_limit_per_minute", "The fleet's rate limits; 0 while unknown.", "group", "kind"
+)
+RATE_LIMIT_USED = _gauge(
+    "rate_limit_used_ratio", "The part of each that was lately used.", "group", "kind"
+)

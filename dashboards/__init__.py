@@ -1,0 +1,1 @@
+"""The source of the Grafana dashboards. `python -m dashboards` writes their JSON."""

@@ -1,0 +1,148 @@
+"""The four dashboards, row by row."""
+
+from grafana_foundation_sdk.models.dashboard import Dashboard
+
+from controller.metrics import catalogue as m
+from dashboards import headlines
+from dashboards.headlines import CACHED, PROMPT, RED_ABOVE_ZERO, SUCCEEDED
+from dashboards.panels import Panel, Unit, bars, board, figure, graph, variable
+from dashboards.queries import in_range, now, per_second, quantile, range_quantile, ratio
+
+_IN_RANGE = "In the time range."
+_FAILED = 'status="failed"'
+_NOT_CANCELLED = 'status!="cancelled"'
+_PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
+
+
+def overview() -> Dashboard:
+    success = ratio(in_range(m.TASKS, SUCCEEDED), in_range(m.TASKS, _NOT_CANCELLED))
+    success_colours = ((None, "red"), (0.75, "orange"), (0.9, "green"))
+    finishing = {"{{status}}": f"60 * {per_second(m.TASKS, by='status')}"}
+    waiting_colours = ((None, "text"), (1, "orange"))
+    return board(
+        "overview",
+        "Overview",
+        [
+            headlines.spent(),
+            headlines.cost_per_success(),
+            headlines.cost_per_verified(),
+            figure("Success", "Of tasks not cancelled.", "percentunit", success, success_colours),
+            headlines.limited_by(),
+            headlines.cache_share(),
+        ],
+        [
+            figure("Succeeded", _IN_RANGE, "short", in_range(m.TASKS, SUCCEEDED)),
+            figure("Failed", _IN_RANGE, "short", in_range(m.TASKS, _FAILED)),
+            figure("Steps", _IN_RANGE, "short", in_range(m.STEPS)),
+            figure("Running", "Now.", "short", now(m.OPEN_TASKS, 'status!="queued"')),
+            figure("Queued", "Now.", "short", now(m.QUEUED_TASKS)),
+            figure("Approvals waiting", "Now.", "short", now(m.APPROVALS), waiting_colours),
+        ],
+        [
+            graph("Tasks finished a minute", "By status.", "short", finishing, stacked=True),
+            headlines.spend_rate(),
+            headlines.errors(),
+        ],
+        [headlines.queue(), headlines.step_time()],
+    )
+
+
+def cost() -> Dashboard:
+    split = variable("split", "Split by", f"label_names({m.SPLIT_COST.name})")
+    split_cost = in_range(m.SPLIT_COST, by="$split")
+    per_success = ratio(split_cost, in_range(m.SPLIT_TASKS, SUCCEEDED, by="$split"))
+    picked = "By the project or cost label that is picked above."
+    cached = ratio(per_second(m.TOKENS, CACHED, "model"), per_second(m.TOKENS, PROMPT, "model"))
+    tokens = {"{{kind}}": in_range(m.TOKENS, by="kind")}
+    per_step = ratio(in_range(m.COST), in_range(m.STEPS))
+    left = {"{{scope}} {{project}}": now(m.BUDGET_LEFT, by="scope, project")}
+    today = {"{{project}}": now(m.SPENT_TODAY, by="project")}
+    return board(
+        "cost",
+        "Cost",
+        [
+            headlines.spent(),
+            headlines.cost_per_success(),
+            headlines.cost_per_verified(),
+            figure("Cost per step", _IN_RANGE, "currencyUSD", per_step),
+            headlines.cache_share(),
+            figure("Unconfirmed", m.UNCONFIRMED.help, "currencyUSD", in_range(m.UNCONFIRMED)),
+        ],
+        [
+            bars("Spent, by $split", picked, "currencyUSD", {"{{$split}}": f"{split_cost} > 0"}),
+            bars(
+                "Per succeeded task, by $split", picked, "currencyUSD", {"{{$split}}": per_success}
+            ),
+            bars("Tokens", _IN_RANGE, "short", tokens),
+        ],
+        [
+            headlines.spend_rate(),
+            graph("Cache hit share by model", "Of prompts.", "percentunit", {"{{model}}": cached}),
+        ],
+        [
+            graph("Spent today", m.SPENT_TODAY.help, "currencyUSD", today, stacked=True),
+            graph("Daily budget left", "Empty if no daily budget is set.", "currencyUSD", left),
+        ],
+        variables=[split.regex("/^(project|label_.+)$/")],
+    )
+
+
+def latency() -> Dashboard:
+    by_phase = {"{{phase}}": quantile(0.9, m.STEP_PHASE, by="phase")}
+    return board(
+        "latency",
+        "Latency",
+        [
+            figure(f"{title}, {name}", metric.help, "s", range_quantile(_PERCENTILES[name], metric))
+            for title, metric in (("Task", m.TASK_DURATION), ("Step", m.WHOLE_STEP))
+            for name in _PERCENTILES
+        ],
+        [headlines.step_time(), graph("Step phases, p90", m.STEP_PHASE.help, "s", by_phase)],
+        [
+            _percentiles("Step", m.WHOLE_STEP),
+            _percentiles("Task", m.TASK_DURATION),
+            _percentiles("Steps in a task", m.TASK_STEPS, "short"),
+        ],
+        [_percentiles("Time in the queue", m.TASK_QUEUE), _percentiles("Pod start", m.POD_START)],
+    )
+
+
+def capacity() -> Dashboard:
+    pods = {"{{state}}": now(m.PODS, by="state"), "wanted": now(m.PODS_WANTED)}
+    known = now(m.RATE_LIMIT, by="group, kind")
+    used = {"{{group}} {{kind}}": f"{now(m.RATE_LIMIT_USED, by='group, kind')} and {known} > 0"}
+    calls = {
+        "calls": f"60 * {per_second(m.MODEL_REQUESTS)}",
+        "failed": "60 * " + per_second(m.ERRORS, 'source="model"'),
+        "429": "60 * " + per_second(m.ERRORS, 'kind="rate_limited"'),
+    }
+    permits = {"tasks": now(m.PERMITS_WAITING)}
+    reasons = {"{{reason}}": f"{in_range(m.TASKS, _FAILED, by='reason')} > 0"}
+    return board(
+        "capacity",
+        "Capacity and errors",
+        [
+            headlines.limited_by(),
+            figure("Oldest queued task", m.QUEUE_AGE.help, "s", now(m.QUEUE_AGE)),
+            figure("Oldest approval", "How long it has waited.", "s", now(m.APPROVAL_AGE)),
+            _flag("Paused", m.PAUSED),
+            _flag("Pool problem", m.POOL_PROBLEM),
+            _flag("Broker problem", m.BROKER_PROBLEM),
+        ],
+        [headlines.queue(), graph("Pods", "By state, and how many are wanted.", "short", pods)],
+        [
+            graph("Rate limits used", "Empty until a limit is known.", "percentunit", used),
+            graph("Waiting for a permit", m.PERMITS_WAITING.help, "short", permits),
+            graph("Model calls a minute", "Failed calls include 429s.", "short", calls),
+        ],
+        [headlines.errors(), bars("Failed tasks by reason", _IN_RANGE, "short", reasons)],
+    )
+
+
+def _percentiles(title: str, metric: m.Metric, unit: Unit = "s") -> Panel:
+    queries = {name: quantile(share, metric) for name, share in _PERCENTILES.items()}
+    return graph(title, metric.help, unit, queries)
+
+
+def _flag(title: str, metric: m.Metric) -> Panel:
+    return figure(title, metric.help, "bool_yes_no", now(metric), RED_ABOVE_ZERO)
