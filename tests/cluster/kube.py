@@ -5,8 +5,8 @@ Threads and programs started meanwhile are inside it too, where there is no rout
 
 import json
 import os
+import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -46,13 +46,12 @@ def cluster(*, node=True):
 
 
 def load(images: dict[str, str]):
-    """Give the node local images under other names, in one archive so that layers go once."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, image in images.items():
-            target = f"oci:{folder}/layout:docker.io/library/{name}"
-            run("buildah", "push", "-q", "--disable-compression", image, target)
-        run("tar", "-cf", f"{folder}/images.tar", "-C", f"{folder}/layout", ".")
-        run(_SCRIPT, "load", f"{folder}/images.tar")
+    """Give the node local images under other names, in one stream so that each layer goes once."""
+    save = ["podman", "save", "--quiet", "--multi-image-archive", *dict.fromkeys(images.values())]
+    with subprocess.Popen(save, stdout=subprocess.PIPE) as saving:
+        run(_SCRIPT, "images", "import", "-", stdin=saving.stdout)
+    for name, image in images.items():
+        run(_SCRIPT, "images", "tag", f"{image}:latest", f"docker.io/library/{name}")
 
 
 class Namespace:

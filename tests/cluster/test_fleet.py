@@ -31,7 +31,7 @@ def example(words):
 class Model(StandIn):
     """Enters invoices by sight, and follows `script` in other tasks.
 
-    While `held`, every task stops between typing and saving: it has acted, and must not be repeated.
+    While `held`, a task stops between typing and saving: it has acted, and must not be repeated.
     """
 
     def __init__(self):
