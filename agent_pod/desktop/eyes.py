@@ -1,6 +1,7 @@
 """Watching the screen: when it rests, what it shows, and what the model believes it shows."""
 
 import asyncio
+import math
 import mmap
 import time
 from collections.abc import Iterator
@@ -20,7 +21,8 @@ from agent_pod.desktop.processes import is_busy
 _LOOK_EVERY_S = 0.015
 _IDLE_LOOK_EVERY_S = 0.1
 _ENCODE_AFTER_S = 0.02
-_BUSY_S = 1.5
+_IDLE_S = 0.025
+"""Longer than a frame: a browser that has finished computing sleeps until its next one."""
 
 
 class Eyes:
@@ -40,6 +42,7 @@ class Eyes:
         """The last screenshot, with what the model's own actions have changed since."""
         self._restless_when_seen: set[Tile] = set()
         self._always_busy = False
+        """A program's work has outlasted a wait, and has not been seen to pause since."""
         self._encoding: tuple[Frame, Size, asyncio.Future[bytes]] | None = None
         self._damaged = asyncio.Event()
         display.on_damage = self._damaged.set
@@ -58,6 +61,7 @@ class Eyes:
     def acting(self, *, by_model: bool) -> Iterator[None]:
         """Changes from here until `end_action` are the action's."""
         self._before_action, self._by_model = self.look(), by_model
+        self._always_busy = self._always_busy and is_busy()
         self._motion.begin_action(time.monotonic())
         try:
             yield
@@ -69,21 +73,23 @@ class Eyes:
     async def rest(self, answer_age_s: float | None, at_most_s: float) -> bool:
         started = time.monotonic()
         answered = None if answer_age_s is None else started - answer_age_s
+        idle_since = math.inf
         while True:
             frame, now = self.look(), time.monotonic()
             rests_at = self._motion.rests_at(answered)
-            if (
-                now >= rests_at
-                and self._work_is_done(now - rests_at)
-                and self._still(answered, now)
-            ):
+            # Still pixels prove nothing while a program computes, or waits its turn for a core.
+            is_idle = now >= rests_at - _IDLE_S - _LOOK_EVERY_S and not self._is_working()
+            idle_since = min(idle_since, now) if is_idle else math.inf
+            done_at = max(rests_at, idle_since + (0 if self._motion.ignores_some else _IDLE_S))
+            if now >= done_at and self._still(answered, now):
                 return True
             if now >= started + at_most_s:
+                self._always_busy = is_busy()
                 return False
             if now - self._changed_at >= _ENCODE_AFTER_S and not self._is_encoding():
                 # Most likely this is the frame to send, so encode it while waiting to be sure.
                 self._png(frame)
-            await asyncio.sleep(min(rests_at - now, _LOOK_EVERY_S) if rests_at > now else 0.01)
+            await asyncio.sleep(min(done_at - time.monotonic(), _LOOK_EVERY_S))
 
     def end_action(self, *, settled: bool) -> None:
         self._motion.end_action(settled=settled)
@@ -116,13 +122,8 @@ class Eyes:
         self.look()
         return self._motion.rests_at(answered) <= now
 
-    def _work_is_done(self, overdue_s: float) -> bool:
-        """Still pixels prove nothing while a program computes, or waits its turn for a core."""
-        if not is_busy():
-            self._always_busy = False
-            return True
-        self._always_busy |= overdue_s > _BUSY_S
-        return self._always_busy
+    def _is_working(self) -> bool:
+        return not self._always_busy and is_busy()
 
     def _is_encoding(self) -> bool:
         return self._encoding is not None and not self._encoding[2].done()

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
+from itertools import compress
 from typing import Any
 
 from jeepney import DBusAddress, MessageType, new_method_call
 from jeepney.io.asyncio import DBusRouter, open_dbus_router
 
+from agent_pod.desktop.interface import UNREAD_LABEL
 from deskfleet.actions import Point
 
 Node = tuple[str, str]
@@ -18,6 +20,8 @@ _NULL = "/org/a11y/atspi/null"
 _PATIENCE_S = 10
 _LABEL_CHARS = 300
 _MOST_DEPTH = 100
+_MOST_BUTTONS = 300
+_HIT_TEST_S = 0.05
 _SCREEN_COORDINATES = 0
 
 # AtspiStateType
@@ -27,6 +31,8 @@ _CONTROLS = frozenset({
     "radio button", "switch", "menu item", "check menu item", "radio menu item", "page tab",
     "combo box", "entry", "password text", "list item",
 })  # fmt: skip
+_BUTTON_ROLES = (7, 35, 43, 62, 88)
+"""AtspiRole: check box, menu item, button, toggle button and link."""
 _WHOLES = frozenset({"application", "frame", "window", "dialog", "document web", "alert"})
 _TAKING_ENTER = frozenset({"button", "push button", "link", "document web"})
 
@@ -46,7 +52,7 @@ async def _read(address: str, question: Callable[["_Tree"], Awaitable[list[str]]
             names = await question(_Tree(router))
             tidy = (" ".join(name.replace("\ufffc", " ").split())[:_LABEL_CHARS] for name in names)
             return "\n".join(dict.fromkeys(filter(None, tidy)))
-    return ""
+    return UNREAD_LABEL
 
 
 class _Tree:
@@ -55,9 +61,25 @@ class _Tree:
 
     async def names_at(self, point: Point, owner: int | None) -> list[str]:
         for window in await self._windows(owner):
-            if (node := await self._deepest_at(window, point)) is not None:
-                return await self._names_of(node)
+            if (guess := await self._deepest_at(window, point)) is None:
+                continue
+            # Chromium answers with a guess, and only then asks the page, for the next time.
+            await asyncio.sleep(_HIT_TEST_S)
+            node = await self._deepest_at(window, point) or guess
+            names = await self._names_of(node)
+            if not any(names) and await self._role(node) not in _CONTROLS:
+                # A busy page may not have answered yet.
+                for button in await self._buttons_at(window, point):
+                    names += await self._names_of(button)
+            return names
         return []
+
+    async def _buttons_at(self, window: Node, point: Point) -> list[Node]:
+        """By their boxes alone, so covered ones too."""
+        buttons = await self._having(window, _SHOWING, _BUTTON_ROLES, _MOST_BUTTONS)
+        place = (*point, _SCREEN_COORDINATES)
+        asked = (self._call(button, "Component.Contains", "iiu", *place) for button in buttons)
+        return list(compress(buttons, await asyncio.gather(*asked)))
 
     async def names_pressed(self, owner: int | None, space_only: bool) -> list[str]:
         names = []
@@ -125,13 +147,17 @@ class _Tree:
             node = await self._property(node, "Parent") or (node[0], _NULL)
         return names
 
-    async def _having(self, window: Node, state: int) -> list[Node]:
+    async def _having(
+        self, window: Node, state: int, roles: Collection[int] = (), most: int = 20
+    ) -> list[Node]:
         bits = [(1 << state) & 0x7FFFFFFF, (1 << state) >> 32]
-        match_all, canonical_order = 1, 1
-        rule = (bits, match_all, {}, match_all, [0] * 4, match_all, [], match_all, False)
+        match_all, match_any, canonical_order = 1, 2, 1
+        role_bits = [sum(1 << role % 32 for role in roles if role // 32 == n) for n in range(4)]
+        role_rule = (role_bits, match_any if roles else match_all)
+        rule = (bits, match_all, {}, match_all, *role_rule, [], match_all, False)
         signature = "(aiia{ss}iaiiasib)uib"
         found = await self._call(
-            window, "Collection.GetMatches", signature, rule, canonical_order, 20, True
+            window, "Collection.GetMatches", signature, rule, canonical_order, most, True
         )
         return list(found or [])
 

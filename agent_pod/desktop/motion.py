@@ -33,6 +33,10 @@ class Motion:
         self.touched: set[Tile] = set()
         """What has changed since the action began."""
 
+    @property
+    def ignores_some(self) -> bool:
+        return bool(self._ignored)
+
     def note(self, now: float, tiles: set[Tile]) -> None:
         own = tiles - self._ignored if self._acting else set()
         if own:

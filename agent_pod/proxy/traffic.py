@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 _REMEMBERED = 4096
-_RENEWAL_S = 0.15
+_LONG_POLL_S = 1.0
+_RENEWAL_S = 0.5
 
 
 @dataclass
@@ -57,10 +58,11 @@ class Requests:
         return max((answer for answer in answers if answer is not None), default=None)
 
     def _outlasting(self, moment: float) -> Iterator[float]:
-        """When the requests that were open at `moment` got their answers."""
+        """When the requests that had long been open at `moment` got their answers."""
         for request in self._recent:
-            if request.first_answered and request.began < moment <= request.first_answered:
-                yield request.first_answered
+            ended = request.first_answered
+            if ended and request.began + _LONG_POLL_S < moment <= ended:
+                yield ended
 
     def _since(self, moment: float) -> Iterator[Request]:
         return takewhile(lambda request: request.began >= moment, reversed(self._recent))

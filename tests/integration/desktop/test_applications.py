@@ -31,6 +31,7 @@ async def bench():
             "<iframe id=it srcdoc='<button style=width:100%;height:130px>Buy</button>'></iframe>",
             "Buy",
         ),
+        ("<div><button id=it style='position:fixed;top:50%;left:50%'>Pay</button></div>", "Pay"),
         ("<button>Pay</button><div id=it style='height:200px'></div>", ""),
         ("<input id=it value=hunter2>", ""),
     ],

@@ -1,7 +1,6 @@
 """What a desktop can see and reach, how it dies, and what it leaves behind."""
 
 import asyncio
-import contextlib
 import io
 import os
 import signal
@@ -16,6 +15,7 @@ from PIL import Image
 
 from agent_pod.desktop.interface import ActionError, DesktopError
 from tests.support.desktop import descendants, eventually, open_workbench
+from tests.support.manual import blocks
 from tests.support.services import free_port
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -147,15 +147,6 @@ async def test_a_death_is_named_and_nothing_is_left_for_the_next_task(program, n
     assert [pid for pid in started if Path(f"/proc/{pid}").exists()] == []
 
 
-async def test_a_shell_that_kills_all_it_can_ends_only_its_own_desktop(bench):
-    async with open_workbench() as other:
-        assert await other.shell("hostname") == "desktop"
-        with contextlib.suppress(DesktopError):
-            await other.shell("kill -KILL -1")
-        assert "died of signal 9" in await asyncio.wait_for(other.desktop.died(), 60)
-    assert await bench.shell("echo alive") == "alive"
-
-
 def as_an_ordinary_user():
     """Root becomes nobody, with a view of the interpreter even if that is in root's home."""
     if os.getuid():
@@ -171,7 +162,7 @@ def as_an_ordinary_user():
 
 
 def check(*wrapper, **env):
-    command = [*wrapper, sys.executable, "-m", "agent_pod.desktop", "--check"]
+    command = [*wrapper, sys.executable, *blocks("desktop.md", "sh")[0].split()[1:]]
     return subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
 
 

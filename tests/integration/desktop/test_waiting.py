@@ -57,6 +57,15 @@ async def test_a_page_that_computes_before_it_draws_is_waited_for(bench):
     assert await click_and_look(bench) == (GREEN, False)
 
 
+async def test_a_page_that_never_stops_computing_holds_up_one_step(bench):
+    await bench.show(page("window.worker = new Worker('data:text/javascript,for(;;);')"))
+    assert await click_and_look(bench) == ((255, 0, 0), True)
+    await bench.ask("button.onclick = light; true")
+    _, still_loading = await click_and_look(bench)
+    await bench.ask("worker.terminate()")
+    assert not still_loading
+
+
 async def test_settle_ms_covers_a_change_on_a_timer(bench):
     await bench.show(page("setTimeout(light, 700)"))
     await bench.desktop.configure((1280, 800), (1280, 800), 900)
@@ -79,12 +88,12 @@ async def test_a_long_poll_that_each_click_renews_holds_up_no_step(bench):
     await bench.ask("void poll()")
 
     async def a_step_settles():
-        await bench.do("wait", duration=0.3)
+        await bench.do("wait", duration=1.2)
         before = await bench.ask("news")
         return await click_and_look(bench) == (GREEN, False) and await bench.ask("news") > before
 
     # A busy machine may renew the poll too late for it to be known as one.
-    await eventually(a_step_settles, 30)
+    await eventually(a_step_settles)
 
 
 async def test_a_blinking_caret_holds_up_nothing_and_stops_no_click(bench):

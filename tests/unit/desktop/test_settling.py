@@ -144,6 +144,13 @@ async def test_a_long_poll_excuses_only_one_request(world):
     assert await world.settle() == (True, 6.1)
 
 
+async def test_a_quick_request_from_before_the_action_excuses_none(world):
+    world.request(4.9, answered=5.01)
+    await world.sleep(5)
+    world.request(5.02, answered=6)
+    assert await world.settle() == (True, 6.1)
+
+
 async def test_a_missing_answer_ends_at_the_cap(world):
     world.request(0.01)
     assert await world.settle() == (False, 3)
