@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import secrets
 import socket
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -19,6 +19,7 @@ from controller.permits.desk import PermitDesk
 from controller.pool import keep_pool
 from controller.provisions import Provisions
 from controller.settings import Settings
+from controller.store.coalescing import Coalescer
 from controller.store.database import Database, StoreUnavailableError
 from controller.store.files import Files
 from controller.store.news import DEMAND, heard_within
@@ -26,12 +27,14 @@ from controller.store.tables import projects
 from controller.store.transaction import Transaction
 from controller.webhooks.outbox import DELIVERIES
 from controller.webhooks.sending import send_due
-from controller.work import expiry, renewals
+from controller.work import claims, expiry, renewals
 from controller.work.rules import Rules
+from deskfleet.protocol import ClaimAnswer
 
 log = structlog.get_logger()
 
 _RETENTION_EVERY_S = 3600
+_CLAIMS_AT_ONCE = 10
 
 
 class Controller:
@@ -55,6 +58,9 @@ class Controller:
         )
         self.queue = _open_queue(settings, identity["id"])
         self.desk = PermitDesk(database, provisions.models)
+        self.claim: Coalescer[tuple[str, int], ClaimAnswer] = Coalescer(
+            database, self._claim_each, at_once=_CLAIMS_AT_ONCE
+        )
         self._versions: dict[int, int] = {}
 
     async def run(self, url: str) -> None:
@@ -87,7 +93,13 @@ class Controller:
                 self.database, models, settings, self.id, url, wake, lambda: self.draining
             )
 
+    def _claim_each(self, tx: Transaction, asked: Sequence[tuple[str, int]]) -> list[ClaimAnswer]:
+        rules, draining = self.rules, self.draining
+        return [claims.claim(tx, rules, pod, task, draining=draining) for pod, task in asked]
+
     async def _dispatch(self) -> None:
+        # A task whose claim is waiting its turn looks unclaimed, and would be offered again.
+        await self.claim.caught_up()
         if self.draining or self.queue.problem:
             return
         if addresses := await self.database.write(choose_offers, self.rules, self.queue):

@@ -6,6 +6,8 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from controller.metrics.cost_labels import check_names
+
 
 def _split_on_commas(value: object) -> object:
     if isinstance(value, str):
@@ -42,7 +44,9 @@ class Settings(BaseSettings):
     models_file: Path | None = None
     mcp_file: Path | None = None
     secrets_dir: Path | None = None
-    cost_labels: Annotated[list[str], NoDecode, BeforeValidator(_split_on_commas)] = []
+    cost_labels: Annotated[
+        list[str], NoDecode, BeforeValidator(_split_on_commas), AfterValidator(check_names)
+    ] = []
     """Task labels that cost and results are split by in the metrics."""
 
     lease_s: float = Field(default=24, ge=1)

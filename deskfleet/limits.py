@@ -4,10 +4,13 @@ MIB = 1024 * 1024
 
 REQUEST_BYTES = 64 * MIB
 TASKS_PER_REQUEST = 100_000
+TASKS_PER_PART = 10_000
+"""What the client sends at once. Other writes wait while a request is stored."""
 TASKS_PER_BATCH = 1_000_000
 NESTING_DEPTH = 40
 
 NAME_CHARS = 200
+LABEL_CHARS = 400
 TEXT_CHARS = 100_000
 LIST_ITEMS = 200
 EXAMPLES = 10

@@ -174,7 +174,7 @@ class PermitRequest(BaseModel):
     """The likely part of the prompt that is not read from the cache."""
     max_tokens: int
     report: Report | None = None
-    """Stored first. It saves a request of its own."""
+    """Stored before the answer. It saves a request of its own."""
 
 
 class PermitAnswer(BaseModel):

@@ -53,6 +53,8 @@ def _inside_home(path: str) -> str:
 
 Text = Annotated[str, Field(max_length=limits.TEXT_CHARS), AfterValidator(_storable)]
 Value = Annotated[Text, BeforeValidator(_whole_number_as_text)]
+# With its name, a label has to fit one entry of a PostgreSQL index.
+Label = Annotated[Value, Field(max_length=limits.LABEL_CHARS)]
 Name = Annotated[
     str,
     Field(min_length=1, max_length=limits.NAME_CHARS),
@@ -159,7 +161,7 @@ class Task(Strict):
     retries: int = Field(default=0, ge=0, le=20)
     priority: int = Field(default=0, ge=-1_000_000, le=1_000_000)
     """Higher runs first."""
-    labels: Annotated[dict[Name, Value], _SHORT] = {}
+    labels: Annotated[dict[Name, Label], _SHORT] = {}
     row: dict[Text, Value] = Field(default={}, max_length=1000)
     """The sheet row that this task came from, given back by `export`."""
 

@@ -33,7 +33,7 @@ async def accept(service: Controller, project: str, request: api.BatchRequest) -
         await service.files.put(digest, content)
 
     def store(tx: Transaction) -> api.Submitted:
-        batch, added = submission.submit(tx, ready)
+        batch, added = submission.submit(tx, ready, service.rules.cost_labels)
         return api.Submitted(
             **dict(batches.read_batch(tx, service.rules.models, batch)), added=added
         )

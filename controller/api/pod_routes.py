@@ -3,6 +3,7 @@
 Nearly all of a fleet's requests come here, so they skip the web framework.
 """
 
+import asyncio
 import hmac
 import re
 import time
@@ -24,7 +25,7 @@ from controller.store.files import digest_of
 from controller.store.news import DEMAND, heard_within
 from controller.store.transaction import Transaction
 from controller.views.records import require_file_of
-from controller.work import approvals, claims, endings, presence, renewals, reports, rows, takeover
+from controller.work import approvals, endings, presence, renewals, reports, rows, takeover
 from deskfleet import limits, protocol
 from deskfleet.explain import explain
 from deskfleet.record import Question
@@ -34,6 +35,9 @@ log = structlog.get_logger()
 Answer = BaseModel | bytes | None
 _ATTEMPT_PATH = re.compile(r"/pod/attempts/([0-9]{1,18})/([a-z]+)(?:/([0-9a-f]{64}))?")
 _LONGEST_HOLD_S = 30
+_ENDINGS_AT_ONCE = 10
+# Well below the time for which a retired pod's name cannot be given to another.
+_REMEMBER_TOKENS_S = 60
 
 
 class PodRoutes:
@@ -48,6 +52,11 @@ class PodRoutes:
         self._renew_lease: Coalescer[tuple[int, protocol.Renewal], protocol.Directives] = Coalescer(
             database, lambda tx, items: renewals.renew(tx, rules.lease_s, items), rules.lease_s / 48
         )
+        self._end: Coalescer[tuple[int, protocol.Ending], None] = Coalescer(
+            database, lambda tx, items: endings.finish(tx, rules, items), at_once=_ENDINGS_AT_ONCE
+        )
+        self._pods_by_token: dict[str, str] = {}
+        self._forget_tokens_at = 0.0
         # The attempts whose renewals are held here: they had a lease a moment ago.
         self._held: set[int] = set()
         self.of_pod: dict[tuple[str, str], Callable[[str, bytes], Awaitable[Answer]]] = {
@@ -90,11 +99,19 @@ class PodRoutes:
             if for_attempt := self.of_attempt.get((method, name)):
                 return await for_attempt(attempt, await read_body(receive))
         elif for_pod := self.of_pod.get((method, scope["path"])):
-            pod = await self._database.read(presence.pod_with_token, token)
-            if pod is None:
-                raise UnauthorizedError("This needs the token of a registered pod.")
-            return await for_pod(pod, await read_body(receive))
+            return await for_pod(await self._pod_with(token), await read_body(receive))
         raise NotFoundError("There is no such route.")
+
+    async def _pod_with(self, token: str) -> str:
+        if time.monotonic() > self._forget_tokens_at:
+            self._pods_by_token.clear()
+            self._forget_tokens_at = time.monotonic() + _REMEMBER_TOKENS_S
+        pod = self._pods_by_token.get(token)
+        pod = pod or await self._database.read(presence.pod_with_token, token)
+        if pod is None:
+            raise UnauthorizedError("This needs the token of a registered pod.")
+        self._pods_by_token[token] = pod
+        return pod
 
     async def _wait(self, pod: str, body: bytes) -> Answer:
         said = protocol.Presence.model_validate_json(body)
@@ -112,8 +129,7 @@ class PodRoutes:
 
     async def _claim(self, pod: str, body: bytes) -> Answer:
         task = protocol.Address.model_validate_json(body).task
-        draining = self._controller.draining
-        answer = await self._database.write(claims.claim, self._rules, pod, task, draining=draining)
+        answer = await self._controller.claim((pod, task))
         if claim := answer.claim:
             log.info(
                 "claimed", batch=claim.batch, task=claim.task.id, attempt=claim.number, pod=pod
@@ -144,9 +160,15 @@ class PodRoutes:
 
     async def _permit(self, attempt: int, body: bytes) -> Answer:
         request = protocol.PermitRequest.model_validate_json(body)
-        if request.report is not None:
-            await self._store_report((attempt, request.report))
-        return await self._controller.desk.request(attempt, request)
+        desk, report = self._controller.desk, request.report
+        if report is None:
+            return await desk.request(attempt, request)
+        storing = self._store_report((attempt, report))
+        if report.calls:
+            # The last call's reservation has to be settled before the next is made.
+            await storing
+            return await desk.request(attempt, request)
+        return (await asyncio.gather(storing, desk.request(attempt, request)))[1]
 
     async def _report(self, attempt: int, body: bytes) -> None:
         await self._store_report((attempt, protocol.Report.model_validate_json(body)))
@@ -155,8 +177,7 @@ class PodRoutes:
         await self._database.write(approvals.ask, attempt, Question.model_validate_json(body))
 
     async def _finish(self, attempt: int, body: bytes) -> None:
-        ending = protocol.Ending.model_validate_json(body)
-        await self._database.write(endings.finish, self._rules, attempt, ending)
+        await self._end((attempt, protocol.Ending.model_validate_json(body)))
 
     async def _put_frame(self, attempt: int, body: bytes) -> None:
         await self._database.write(takeover.store_frame, attempt, body)

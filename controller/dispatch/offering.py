@@ -14,7 +14,7 @@ from controller.work.rules import Rules
 from deskfleet.protocol import Address
 
 _UNCLAIMED_S = 3.0
-_AT_ONCE = 200
+_AT_ONCE = 100
 _IDLE_PODS = select(func.count()).where(pods.c.state == PodState.IDLE.value)
 _FORGET_OLD = delete(offers).where(offers.c.at < bindparam("before"))
 _OFFERED = select(offers.c.task)

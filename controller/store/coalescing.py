@@ -1,9 +1,14 @@
-"""Does many callers' work of one kind in one transaction."""
+"""Does many callers' work of one kind in one transaction.
+
+Each kind has one transaction under way at most. So a flood of one kind, such as claims, delays
+another, such as renewals, by a single turn.
+"""
 
 import asyncio
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from controller.store.database import Database, StoreUnavailableError
@@ -11,6 +16,10 @@ from controller.store.transaction import Transaction
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+
+# A pod that has waited much longer has sent its request again. Serving the old copies as well
+# would put a controller that is behind ever further behind.
+_PATIENCE_S = 10.0
 
 
 class Linger:
@@ -36,6 +45,21 @@ class Linger:
         return self._longest_s * min(1.0, max(0.0, load))
 
 
+@dataclass
+class _Caller(Generic[Item, Answer]):
+    item: Item
+    since: float
+    answer: asyncio.Future[Answer]
+
+    def give(self, answer: Answer | Exception) -> None:
+        if self.answer.done():
+            return
+        if isinstance(answer, Exception):
+            self.answer.set_exception(answer)
+        else:
+            self.answer.set_result(answer)
+
+
 class Coalescer(Generic[Item, Answer]):
     """`work` answers each item, in order, with a value or an exception for its caller alone."""
 
@@ -44,16 +68,22 @@ class Coalescer(Generic[Item, Answer]):
         database: Database,
         work: Callable[[Transaction, Sequence[Item]], Sequence[Answer | Exception]],
         longest_linger_s: float = 0.1,
+        at_once: int = 2000,
     ) -> None:
         self._database = database
         self._work = work
         self._linger = Linger(longest_linger_s)
-        self._waiting: list[tuple[Item, asyncio.Future[Answer]]] = []
+        self._at_once = at_once
+        self._waiting: list[_Caller[Item, Answer]] = []
         self._runner: asyncio.Task[None] | None = None
+
+    async def caught_up(self) -> None:
+        if self._runner is not None:
+            await asyncio.wait([self._runner])
 
     async def __call__(self, item: Item) -> Answer:
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._waiting.append((item, future))
+        self._waiting.append(_Caller(item, time.monotonic(), future))
         self._linger.note_arrival()
         if self._runner is None or self._runner.done():
             self._runner = asyncio.create_task(self._run())
@@ -61,16 +91,22 @@ class Coalescer(Generic[Item, Answer]):
 
     async def _run(self) -> None:
         while self._waiting:
-            await asyncio.sleep(self._linger.seconds)
-            group, self._waiting = self._waiting, []
-            answers = await self._answer([item for item, _ in group])
-            for (_, future), answer in zip(group, answers, strict=True):
-                if future.done():
-                    continue
-                if isinstance(answer, Exception):
-                    future.set_exception(answer)
-                else:
-                    future.set_result(answer)
+            if len(self._waiting) < self._at_once:
+                await asyncio.sleep(self._linger.seconds)
+            if group := self._next_group():
+                answers = await self._answer([caller.item for caller in group])
+                for caller, answer in zip(group, answers, strict=True):
+                    caller.give(answer)
+
+    def _next_group(self) -> list[_Caller[Item, Answer]]:
+        fresh, earliest = [], time.monotonic() - _PATIENCE_S
+        for caller in self._waiting:
+            if caller.since < earliest:
+                caller.give(StoreUnavailableError("The controller is behind. Send it again."))
+            else:
+                fresh.append(caller)
+        self._waiting = fresh[self._at_once :]
+        return fresh[: self._at_once]
 
     async def _answer(self, items: list[Item]) -> Sequence[Answer | Exception]:
         try:

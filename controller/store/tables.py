@@ -141,14 +141,16 @@ tasks = Table(
     Index("tasks_by_finish", "batch", "finish"),
     # A query must spell out this condition, not bind it, for SQLite to use the index.
     partial_index("tasks_queued", "batch", text("priority DESC"), "key", where="status = 'queued'"),
+    partial_index("tasks_by_wait", "queued_at", where="status = 'queued'"),
 )
 
 task_labels = Table(
     "task_labels",
     metadata,
-    required("task", BigInteger, primary_key=True),
+    required("batch", BigInteger, primary_key=True),
     required("name", Text, primary_key=True),
-    required("value", Text),
+    required("value", Text, primary_key=True),
+    required("task", BigInteger, primary_key=True),
 )
 
 # Tasks whose address is in the queue.

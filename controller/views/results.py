@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Row, exists, select
+from sqlalchemy import Row, select
 
 from controller.store.tables import batches, leases, task_labels, tasks
 from controller.store.transaction import Transaction
@@ -49,19 +49,19 @@ def list_results(
     after: int = 0,
     limit: int = 100,
 ) -> ResultPage:
-    query = RESULTS.where(tasks.c.batch == batch.key, tasks.c.key > after)
+    query, order = RESULTS.where(tasks.c.batch == batch.key), tasks.c.key
     if status is not None:
         query = query.where(tasks.c.status == status.value)
     if reason is not None:
         query = query.where(tasks.c.reason == reason.value)
     for name, value in (labels or {}).items():
         label = task_labels.alias()
-        query = query.where(
-            exists().where(
-                label.c.task == tasks.c.key, label.c.name == name, label.c.value == value
-            )
+        query = query.join(label, label.c.task == tasks.c.key).where(
+            label.c.batch == batch.key, label.c.name == name, label.c.value == value
         )
-    found = tx.all(query.order_by(tasks.c.key).limit(limit + 1))
+        # The same order, but read from the label's own index, so a rare label is found at once.
+        order = label.c.task
+    found = tx.all(query.where(order > after).order_by(order).limit(limit + 1))
     more = len(found) > limit
     return ResultPage(results=_results(found[:limit]), next=found[limit - 1].key if more else None)
 

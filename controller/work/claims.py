@@ -79,7 +79,7 @@ def _start(
         "project": batch.project,
         "model": task.model,
         "priority": task.priority,
-        "labels": rules.cost_labels_of(task),
+        "labels": rules.cost_labels_of(tx, batch.project, task),
         "until": tx.now + rules.lease_s,
     }
     tx.run(_NEW_LEASE, shared | lease)

@@ -1,7 +1,10 @@
 """Ends attempts, and gives each task its one final result."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+import structlog
 from sqlalchemy import BindParameter, Row, bindparam, delete, select, update
 
 from controller import holds
@@ -21,9 +24,12 @@ from deskfleet.protocol import Ending
 from deskfleet.record import Decision
 from deskfleet.result import Reason, Status
 
+log = structlog.get_logger()
+
 _MESSAGE_CHARS = 4000
 _THIS: BindParameter[Any] = bindparam("this")
 _CLOSE_ATTEMPT = update(attempts).where(attempts.c.key == _THIS).returning(attempts.c.pod)
+_WAS_LOST = select(attempts.c.lost).where(attempts.c.key == _THIS)
 _RETIRE_POD = update(pods).where(pods.c.name == _THIS).values(state=PodState.RETIRED.value)
 _DROP = [delete(table).where(table.c.attempt == _THIS) for table in (leases, frames, inputs)]
 _LAST_SCREEN = (
@@ -34,14 +40,19 @@ _LAST_SCREEN = (
 )
 
 
-def finish(tx: Transaction, rules: Rules, attempt: int, ending: Ending) -> None:
-    """The pod's own account of how its attempt ended. A repeat changes nothing."""
-    if ending.report is not None:
-        reports.store(tx, rules, [(attempt, ending.report)])
-    if lease := rows.leases_by_attempt(tx, [attempt]).get(attempt):
-        _end(tx, rules, lease, ending, lost=False)
-    elif tx.run(select(attempts.c.lost).where(attempts.c.key == attempt)).scalar() is not False:
-        raise LeaseLostError
+def finish(
+    tx: Transaction, rules: Rules, accounts: Sequence[tuple[int, Ending]]
+) -> list[LeaseLostError | None]:
+    """Pods' own accounts of how their attempts ended. A repeat changes nothing."""
+    reports.store(tx, rules, [(attempt, e.report) for attempt, e in accounts if e.report])
+    held = rows.leases_by_attempt(tx, (attempt for attempt, _ in accounts))
+    answers: list[LeaseLostError | None] = []
+    for attempt, ending in accounts:
+        if lease := held.pop(attempt, None):
+            _end(tx, rules, lease, ending, lost=False)
+        ended_by_pod = lease or tx.run(_WAS_LOST, {"this": attempt}).scalar() is False
+        answers.append(None if ended_by_pod else LeaseLostError())
+    return answers
 
 
 def lose(tx: Transaction, rules: Rules, lease: Row[Any], cause: str) -> None:
@@ -60,6 +71,10 @@ def _end(tx: Transaction, rules: Rules, lease: Row[Any], ending: Ending, *, lost
     outcome = fate.decide(ending.reason, standing, rules.max_losses)
     message = ending.reason and _sentence(ending.message or f"It ended as {ending.reason}.")
     _close_attempt(tx, lease, reason=outcome.reason or ending.reason, message=message, lost=lost)
+    if lost or outcome.status == Status.QUEUED:
+        event = "attempt lost" if lost else "attempt cut short"
+        facts = {"reason": ending.reason, "acted": lease.acted, "status": outcome.status}
+        _log_on_commit(tx, log.warning, event, rows.batch_by_key(tx, task.batch), task, **facts)
 
     last_screen = ending.screenshot or tx.run(_LAST_SCREEN, {"this": lease.attempt}).scalar()
     columns = {
@@ -94,7 +109,9 @@ def conclude(
     rows.change_task(tx, task, status, finish=batch.finishes + 1, **final, **columns)
     task = rows.task_by_key(tx, task.key)
     holds.note_result(tx, task, reason)
-    record.task_finished(tx, task, batch.project, rules.cost_labels_of(task))
+    record.task_finished(tx, task, batch.project, rules.cost_labels_of(tx, batch.project, task))
+    result = {"status": status, "reason": reason, "steps": task.steps, "cost_usd": task.cost_usd}
+    _log_on_commit(tx, log.info, "task finished", batch, task, **result)
     outbox.tasks_finished(tx, rules, batch)
     tx.news.add(DEMAND)
 
@@ -113,6 +130,18 @@ def _close_attempt(tx: Transaction, lease: Row[Any], **columns: Any) -> None:
             .values(decision=unanswered.model_dump_json())
         )
     tx.news.update([DEMAND, ("attempt", lease.attempt)])
+
+
+def _log_on_commit(
+    tx: Transaction,
+    write: Callable[..., object],
+    event: str,
+    batch: Row[Any],
+    task: Row[Any],
+    **facts: object,
+) -> None:
+    whose = {"project": batch.project, "batch": batch.name, "task": task.id}
+    tx.on_commit.append(partial(write, event, **whose, attempt=task.attempts, **facts))
 
 
 def _sentence(text: str) -> str:

@@ -1,6 +1,5 @@
 """Ends what has run out: leases, approvals, takeovers, and silent pods."""
 
-import structlog
 from sqlalchemy import ColumnElement, case, delete, exists, select, update
 
 from controller.pods import PodState
@@ -9,8 +8,6 @@ from controller.store.tables import attempts, leases, pods
 from controller.store.transaction import Transaction
 from controller.work import approvals, endings, takeover
 from controller.work.rules import Rules
-
-log = structlog.get_logger()
 
 _PULSE = "pulse"
 _RECONNECT_S = 5.0
@@ -30,7 +27,6 @@ def expire(tx: Transaction, rules: Rules) -> None:
     _forgive_outage(tx, rules.lease_s)
     for lease in tx.all(select(leases).where((leases.c.until < tx.now) | _POD_IS_GONE)):
         silent = f"Its pod was not heard from for {rules.lease_s:g} s."
-        log.warning("attempt lost", attempt=lease.attempt, acted=lease.acted)
         endings.lose(tx, rules, lease, silent if lease.until < tx.now else "Its pod is gone.")
     takeover.expire(tx)
     approvals.expire(tx)

@@ -7,7 +7,9 @@ from typing import Any
 
 from sqlalchemy import Row
 
+from controller.metrics.cost_labels import bounded
 from controller.provisions import Provisions
+from controller.store.transaction import Transaction
 from deskfleet.models import ModelSpec
 
 
@@ -25,6 +27,6 @@ class Rules:
     def models(self) -> dict[str, ModelSpec]:
         return self.provisions.models
 
-    def cost_labels_of(self, task: Row[Any]) -> dict[str, str]:
+    def cost_labels_of(self, tx: Transaction, project: str, task: Row[Any]) -> dict[str, str]:
         labels = json.loads(task.spec).get("labels", {}) if self.cost_labels else {}
-        return {name: labels.get(name, "") for name in self.cost_labels}
+        return bounded(tx, project, self.cost_labels, labels)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Row, func, insert, select, update
 
 from controller.errors import ConflictError, InvalidError, TooLargeError
+from controller.metrics import cost_labels
 from controller.provisions import Provisions
 from controller.store.files import digest_of
 from controller.store.news import DEMAND
@@ -86,7 +87,9 @@ def _by_digest(item: C, place: str, submission: Submission) -> C:
     return item.model_copy(update={"text": None, "base64": None, "digest": digest})
 
 
-def submit(tx: Transaction, submission: Submission) -> tuple[Row[Any], int]:
+def submit(
+    tx: Transaction, submission: Submission, split_by: Sequence[str] = ()
+) -> tuple[Row[Any], int]:
     """Store the tasks that are new. Gives the batch, and how many those were."""
     request = submission.request
     keep_files(tx, submission.project, list(submission.contents))
@@ -102,6 +105,7 @@ def submit(tx: Transaction, submission: Submission) -> tuple[Row[Any], int]:
     for page in _pages(new):
         _insert(tx, batch, page, submission.specs)
     rows.recount(tx, batch.key, None, Status.QUEUED, len(new))
+    cost_labels.admit(tx, batch.project, split_by, (task.labels for task in new))
     tx.news.add(DEMAND)
     return rows.batch_by_key(tx, batch.key), len(new)
 
@@ -172,7 +176,7 @@ def _insert(tx: Transaction, batch: Row[Any], new: Sequence[Task], specs: dict[s
     tx.run_many(
         insert(task_labels),
         [
-            {"task": key, "name": name, "value": value}
+            {"batch": batch.key, "task": key, "name": name, "value": value}
             for key, task in enumerate(new, first)
             for name, value in task.labels.items()
         ],

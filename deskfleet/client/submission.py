@@ -104,7 +104,7 @@ def _split(tasks: Sequence[Task]) -> Iterator[list[Task]]:
             raise TaskFileError(
                 f"task {task.id!r} is over {limits.REQUEST_BYTES // limits.MIB} MiB"
             )
-        if len(part) == limits.TASKS_PER_REQUEST or part_bytes + size > _TASK_BYTES_PER_REQUEST:
+        if len(part) == limits.TASKS_PER_PART or part_bytes + size > _TASK_BYTES_PER_REQUEST:
             yield part
             part, part_bytes = [], 0
         part.append(task)

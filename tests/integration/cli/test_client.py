@@ -15,7 +15,7 @@ TASK = {"instruction": "Pay.", "allow_hosts": []}
 
 
 def test_a_split_batch_comes_back_whole_and_in_order_across_pages(client, monkeypatch):
-    monkeypatch.setattr(limits, "TASKS_PER_REQUEST", 3)
+    monkeypatch.setattr(limits, "TASKS_PER_PART", 3)
     monkeypatch.setattr(operations, "_PAGE", 2)
     name, ids = "a/b ?#%2F é", [str(number) for number in range(1, 8)]
     assert client.submit([TASK] * 7, name=name).added == 7

@@ -11,13 +11,14 @@ B = "/v1/batches/{name}"
 T = B + "/tasks/{id}"
 NEEDS = {
     "read": [
-        *(f"GET {B}{part}" for part in ("", "/tasks", "/results", "/report")),
+        *(f"GET {B}{part}" for part in ("", "/tasks", "/results", "/report", "/export")),
         *(f"GET {T}{part}" for part in ("", "/record", "/files/{digest}", "/frame")),
         *(f"GET /v1/{p}" for p in ("batches", "running", "approvals", "fleet", "fleet/history")),
     ],
     "submit": [
         "POST /v1/batches",
         "POST /v1/files",
+        *(f"POST /v1/sheets{part}" for part in ("", "/columns", "/preview")),
         f"PATCH {B}",
         *(f"POST {B}/{verb}" for verb in ("cancel", "interrupt", "retry", "pause", "resume")),
         f"POST {T}/cancel",

@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -7,8 +8,9 @@ from sqlalchemy import text
 
 from controller.errors import NotFoundError, SetUpError
 from controller.retention import delete_old_screenshots
+from controller.store import coalescing
 from controller.store.coalescing import Coalescer
-from controller.store.database import Database
+from controller.store.database import Database, StoreUnavailableError
 from controller.store.migrate import migrate
 from controller.store.tables import metadata
 from tests.support.files_contract import check_file_store
@@ -18,7 +20,10 @@ from tests.support.office import ok, task
 @pytest.mark.filterwarnings("ignore:.*expression-based index")
 async def test_the_migrations_make_the_tables_that_the_code_expects(office):
     with office.database.reading() as tx:
-        assert compare_metadata(MigrationContext.configure(tx.connection), metadata) == []
+        changes = compare_metadata(MigrationContext.configure(tx.connection), metadata)
+    # SQLite does not report the direction of an index's columns.
+    blind_to = ["tasks_queued"] * 2 if office.database.is_sqlite else []
+    assert [change[1].name for change in changes] == blind_to
 
 
 async def test_a_database_from_a_newer_release_is_refused(office):
@@ -47,6 +52,33 @@ async def test_one_bad_item_does_not_fail_those_that_share_its_transaction(offic
     answers = await asyncio.gather(*map(together, (1, 0, 2)), return_exceptions=True)
     assert answers[::2] == [1, 0.5] and isinstance(answers[1], ZeroDivisionError)
     assert await office.database.read(lambda tx: tx.fact("count")) == 2
+
+
+async def test_a_flood_of_one_kind_of_work_delays_another_by_one_turn(office):
+    turns = []
+
+    def note(_, items):
+        turns.append(items)
+        return items
+
+    flood = Coalescer(office.database, note, 0, at_once=2)
+    other = Coalescer(office.database, note, 0)
+    await asyncio.gather(*map(flood, range(6)), other("renewal"))
+    assert turns == [[0, 1], ["renewal"], [2, 3], [4, 5]]
+
+
+async def test_work_that_waited_too_long_is_refused_and_not_done(office, monkeypatch):
+    monkeypatch.setattr(coalescing, "_PATIENCE_S", 0.5)
+    done = []
+
+    def slowly(_, items):
+        done.extend(items)
+        time.sleep(0.6)
+        return items
+
+    work = Coalescer(office.database, slowly, 0, at_once=1)
+    first, second = await asyncio.gather(work(1), work(2), return_exceptions=True)
+    assert done == [first] == [1] and isinstance(second, StoreUnavailableError)
 
 
 async def test_a_folder_stores_files(office):

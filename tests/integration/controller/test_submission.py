@@ -137,3 +137,21 @@ async def test_pages_and_filters_give_each_task_once(office):
     assert await ids(label=["team=t0", "k=a=b"]) == "1357"
     assert await ids(label="team=t0", status="queued") == "157"
     assert await ids(reason="cancelled") == "3"
+
+
+async def test_the_longest_label_is_stored_and_found_and_a_longer_one_is_refused(office):
+    def wide(length):
+        return "".join(map(chr, random.Random(length).sample(range(0x20000, 0x2A000), length)))
+
+    name, value = wide(limits.NAME_CHARS), wide(limits.LABEL_CHARS)
+    await office.submit(task(), task(labels={name: value, "a": "b"}), task(labels={"a": "b"}))
+    await office.submit(task(labels={name: value}), name="another")
+    wanted = {"label": [f"{name}={value}", "a=b"]}
+    page = ok(await office.http.get("/v1/batches/b/tasks", params=wanted))
+    assert [result["id"] for result in page["results"]] == ["2"]
+    refused = await office.http.post(
+        "/v1/batches", json={"tasks": [task(labels={"a": value + "x"})]}
+    )
+    assert (
+        refused.status_code == 422 and "task 1: labels.a" in refused.text and "400" in refused.text
+    )

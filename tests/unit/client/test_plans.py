@@ -25,7 +25,7 @@ def requests_of(plan):
 
 
 def test_a_large_batch_is_split_under_one_name_with_ids_counted_over_the_whole(monkeypatch):
-    monkeypatch.setattr(limits, "TASKS_PER_REQUEST", 2)
+    monkeypatch.setattr(limits, "TASKS_PER_PART", 2)
     sent = requests_of(submission.submit([{"instruction": "a"}] * 5))
     bodies = [json.loads(body) for _, body in sent]
     assert [[task["id"] for task in body["tasks"]] for body in bodies] == [
@@ -43,13 +43,13 @@ def test_a_batch_is_split_by_bytes_too(monkeypatch):
 
 
 def test_nothing_is_sent_if_the_last_task_is_invalid(monkeypatch):
-    monkeypatch.setattr(limits, "TASKS_PER_REQUEST", 1)
+    monkeypatch.setattr(limits, "TASKS_PER_PART", 1)
     with pytest.raises(ValueError, match="task 3: instruction: is required"):
         next(submission.submit([{"instruction": "a"}, {"instruction": "b"}, {}]))
 
 
 def test_a_refusal_half_way_says_what_was_added(monkeypatch):
-    monkeypatch.setattr(limits, "TASKS_PER_REQUEST", 1)
+    monkeypatch.setattr(limits, "TASKS_PER_PART", 1)
     plan = submission.submit([{"instruction": "a"}] * 2, name="b")
     next(plan)
     plan.send(json.dumps(BATCH | {"added": 1}).encode())

@@ -210,7 +210,8 @@ def upgrade() -> None:
         _required("task", sa.BigInteger),
         _required("name", sa.Text),
         _required("value", sa.Text),
-        sa.PrimaryKeyConstraint("task", "name"),
+        _required("batch", sa.BigInteger),
+        sa.PrimaryKeyConstraint("batch", "name", "value", "task"),
     )
     op.create_table(
         "tasks",
@@ -283,3 +284,4 @@ def upgrade() -> None:
         ["batch", sa.text("priority DESC"), "key"],
         **_where("status = 'queued'"),
     )
+    op.create_index("tasks_by_wait", "tasks", ["queued_at"], **_where("status = 'queued'"))
