@@ -24,6 +24,8 @@ class Forms(Hosted):
         self.submitted = Counter()
         self.visitors = deque(maxlen=100)
         """The pods that opened a form, the latest last."""
+        self.opened_by = {}
+        """The form that each pod opened."""
         application = web.Application()
         application.router.add_get("/{form}", self._show)
         application.router.add_post("/{form}", self._submit)
@@ -39,6 +41,7 @@ class Forms(Hosted):
         }
 
     async def _show(self, request):
+        self.opened_by[request.headers["From"]] = request.match_info["form"]
         self.visitors.append(request.headers["From"])
         return web.Response()
 

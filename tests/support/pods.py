@@ -31,7 +31,9 @@ from agent_pod import process
 from agent_pod.life import live
 from agent_pod.loop.client import make_client
 from agent_pod.settings import PodSettings
-from tests.support.fake_desktop import FakeDesktop
+from deskfleet.standin import Script, StandIn
+from deskfleet.task import DEFAULT_MODEL
+from tests.support.fake_desktop import FakeDesktop, draw
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -227,6 +229,7 @@ def _be_the_parent(desktop_name):
 
     make_desktop = pkgutil.resolve_name(desktop_name)
     client = make_client()
+    _rehearse()
     gc.freeze()
     children = {}
     for line in sys.stdin:
@@ -244,6 +247,21 @@ def _be_the_parent(desktop_name):
         os.waitpid(pid, 0)
 
 
+def _rehearse():
+    """Libraries load much on first use, which every pod would otherwise pay for."""
+
+    async def call(model):
+        async with make_client(model.url, model.api_key) as client:
+            request = {"model": DEFAULT_MODEL, "max_tokens": 64, "messages": [greeting]}
+            async with client.beta.messages.stream(**request) as reply:
+                await reply.get_final_message()
+
+    greeting = {"role": "user", "content": "Hello."}
+    with StandIn(Script(["Done."])) as model:
+        asyncio.run(call(model))
+    draw(0, (16, 16))
+
+
 def _be_a_pod(env, make_desktop, client):
     async def start_desktop(folder, traffic):
         desktop = make_desktop()
@@ -252,6 +270,7 @@ def _be_a_pod(env, make_desktop, client):
 
     status = 1
     try:
+        os.setsid()
         os.dup2(2, 1)
         os.environ.update(env)
         status = process.main(start_desktop, lambda: client)
