@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, JsonValue
 
 from deskfleet import limits
 from deskfleet.actions import Action
@@ -31,6 +31,35 @@ class BatchChange(Strict):
 
     max_cost_usd: Dollars | None = None
     max_running: int | None = Field(default=None, ge=1, le=1_000_000)
+
+
+class SheetRequest(Strict):
+    """A sheet or a task file, with what `deskfleet submit` takes as flags."""
+
+    file_name: Text
+    """Its ending tells the format, and its stem names the batch."""
+    base64: str
+    template: Text | None = None
+    defaults: Text | None = None
+    """A task's fields, as YAML or JSON."""
+    start_url: Text | None = None
+    allow_hosts: list[Text] | None = None
+    id_column: Text | None = None
+    sheet: Text | None = None
+    encoding: Name = "utf-8"
+    name: Name | None = None
+    max_cost_usd: Dollars | None = None
+    max_running: int | None = Field(default=None, ge=1, le=1_000_000)
+    limit: int | None = Field(default=None, ge=1)
+    """Take only the first tasks."""
+
+
+class SheetPreview(BaseModel):
+    name: str
+    total: int
+    tasks: list[dict[str, JsonValue]]
+    """The first 20, with only the fields that were given."""
+    notes: list[str]
 
 
 class HoldKind(StrEnum):

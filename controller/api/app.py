@@ -6,7 +6,7 @@ from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.types import ASGIApp
 
-from controller.api import batch_routes, fleet_routes, task_routes
+from controller.api import batch_routes, console_routes, fleet_routes, sheet_routes, task_routes
 from controller.api.gate import Gate, refusal
 from controller.api.needs import Service
 from controller.api.pod_routes import PodRoutes
@@ -34,7 +34,7 @@ async def is_ready(service: Service) -> dict[str, str]:
 
 @_open.get("/metrics", response_class=Response)
 async def get_metrics(service: Service) -> Response:
-    text = await service.database.read(scrape, service.rules)
+    text = await service.database.read(scrape, service.rules, service.queue.problem)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -43,9 +43,10 @@ def build_app(controller: Controller, operator_token: str) -> ASGIApp:
     app = FastAPI(title="deskfleet", version=VERSION, docs_url=None, redoc_url=None)
     app.state.controller = controller
     app.include_router(_open)
+    app.include_router(console_routes.router)
     # The gate checks tokens. This only tells /openapi.json so.
     described = [Depends(HTTPBearer(auto_error=False))]
-    for module in (batch_routes, task_routes, fleet_routes):
+    for module in (batch_routes, sheet_routes, task_routes, fleet_routes):
         app.include_router(
             module.router, dependencies=described, responses={"4XX": {"model": Problem}}
         )

@@ -1,0 +1,130 @@
+// A batch that is being written. It outlives its page, so that a trial can be followed by the rest.
+
+import { post, Refusal } from "./api.js";
+import { redraw } from "./redraw.js";
+
+const PAUSE_MS = 350;
+const LARGEST_MIB = 32;
+const SHEET = /\.(csv|tsv|tab|txt|xlsx|xlsm)$/i;
+
+export class Draft {
+  fields = {};
+  file = null;
+  columns = [];
+  preview = null;
+  problem = null;
+  /** Whether `preview` and `problem` are of the fields as they now stand. */
+  isCurrent = true;
+  #timer;
+  #edits = 0;
+  #checking = Promise.resolve();
+
+  constructor(isSingle) {
+    this.isSingle = isSingle;
+    this.#nameAfresh();
+  }
+
+  get isSheet() {
+    return !this.isSingle && SHEET.test(this.file?.name ?? ".csv");
+  }
+
+  set(name, value) {
+    this.fields[name] = value;
+    this.#changed();
+  }
+
+  async choose(file) {
+    const tooLarge = file.size > LARGEST_MIB * 2 ** 20;
+    this.file = { name: file.name, size: file.size, base64: tooLarge ? null : await base64(file) };
+    this.columns = [];
+    this.preview = null;
+    this.#changed();
+  }
+
+  request() {
+    const text = (name) => this.fields[name]?.trim() || undefined;
+    const number = (name) => text(name) && Number(text(name));
+    const shared = {
+      name: text("name"),
+      defaults: text("defaults") && this.fields.defaults,
+      start_url: text("start_url"),
+      allow_hosts: text("allow_hosts")?.split(/[\s,]+/).filter(Boolean),
+      max_cost_usd: number("max_cost_usd"),
+    };
+    if (this.isSingle) {
+      const task = new TextEncoder().encode(JSON.stringify({ instruction: text("instruction") }));
+      return { ...shared, file_name: `${this.madeUpName}.json`, base64: encode(task) };
+    }
+    return {
+      ...shared,
+      ...(this.isSheet && { template: text("instruction") }),
+      ...(this.isSheet && { id_column: text("id_column"), sheet: text("sheet") }),
+      file_name: this.file.name,
+      base64: this.file.base64,
+      encoding: text("encoding"),
+      max_running: number("max_running"),
+    };
+  }
+
+  #nameAfresh() {
+    const stamp = new Date().toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-");
+    this.madeUpName = `task-${stamp}`;
+  }
+
+  #changed() {
+    const edit = ++this.#edits;
+    this.isCurrent = false;
+    clearTimeout(this.#timer);
+    // One check at a time: a large sheet takes longer to read than a word takes to type.
+    const check = () => (this.#checking = this.#checking.then(() => this.#check(edit)));
+    this.#timer = setTimeout(check, PAUSE_MS);
+    redraw();
+  }
+
+  /** After a single task has started, the next one must not meet it in the same batch. */
+  renew() {
+    this.#nameAfresh();
+    this.#changed();
+  }
+
+  async #check(edit) {
+    if (edit !== this.#edits) return;
+    const found = { preview: null, problem: null, isCurrent: true };
+    try {
+      found.preview = await this.#read();
+    } catch (error) {
+      found.problem = error.message;
+    }
+    if (edit === this.#edits) Object.assign(this, found);
+    redraw();
+  }
+
+  async #read() {
+    const hasInstruction = Boolean(this.fields.instruction?.trim());
+    if (this.isSingle ? !hasInstruction : !this.file) return null;
+    if (this.file?.base64 === null) {
+      throw new Refusal(413, `The file is over ${LARGEST_MIB} MiB. Send it with deskfleet submit.`);
+    }
+    const request = this.request();
+    if (this.isSheet) {
+      if (!this.columns.length || !hasInstruction) {
+        this.columns = await post("/sheets/columns", request);
+      }
+      if (!hasInstruction && !request.defaults) return null;
+    }
+    const preview = await post("/sheets/preview", request);
+    // The instruction settles which row is the header.
+    if (this.isSheet) this.columns = Object.keys(preview.tasks[0].row);
+    return preview;
+  }
+}
+
+const base64 = async (file) => encode(new Uint8Array(await file.arrayBuffer()));
+
+function encode(bytes) {
+  let binary = "";
+  for (let at = 0; at < bytes.length; at += 0x8000) {
+    binary += String.fromCharCode(...bytes.subarray(at, at + 0x8000));
+  }
+  return btoa(binary);
+}

@@ -1,0 +1,66 @@
+// Starts the console: signs in, opens the page that the address names, and draws it.
+
+import { address } from "./core/address.js";
+import { get } from "./core/api.js";
+import { draw } from "./core/dom.js";
+import { drawWith, redraw } from "./core/redraw.js";
+import { Scope } from "./core/scope.js";
+import { signInFromLink, token } from "./core/session.js";
+import { applyTheme } from "./core/theme.js";
+import { openPage } from "./pages/routes.js";
+import { signInPage } from "./pages/sign-in.js";
+import { closeDialog, dialog } from "./parts/dialog.js";
+import { shell } from "./parts/shell.js";
+import { pressShortcut } from "./parts/shortcuts.js";
+import { toasts } from "./parts/toasts.js";
+
+let app = null;
+let page = null;
+let whySignedOut;
+
+/** What every page shares, for as long as one token is in use. */
+function openApp() {
+  const scope = new Scope();
+  const fleet = scope.watch(() => get("/fleet"), 2000);
+  // The tab's title counts them, which is of most use while the tab is hidden.
+  const approvals = scope.watch(() => get("/approvals"), 2000, { whileHidden: true });
+  const may = (role) => fleet.value.roles.some((held) => held === role || held === "admin");
+  const refresh = () => Promise.all([scope.refresh(), page?.scope.refresh()]);
+  return { scope, fleet, approvals, may, refresh, memory: {} };
+}
+
+function changeSession(event) {
+  whySignedOut = event?.detail.why;
+  app?.scope.close();
+  page?.scope.close();
+  app = token() ? openApp() : null;
+  page = null;
+  navigate();
+}
+
+function navigate() {
+  const { path } = address();
+  if (page?.path === path) {
+    page.scope.refresh();
+  } else if (app) {
+    page?.scope.close();
+    closeDialog();
+    const scope = new Scope();
+    page = { path, scope, ...openPage(path, app, scope) };
+    scrollTo(0, 0);
+  }
+  redraw();
+}
+
+drawWith(() => {
+  const waiting = app?.approvals.value?.length;
+  document.title = `${waiting ? `(${waiting}) ` : ""}${page?.title ?? "Sign in"} · deskfleet`;
+  draw(document.body, [app ? shell(app, page) : signInPage(whySignedOut), dialog(), toasts()]);
+});
+
+addEventListener("session", changeSession);
+addEventListener("hashchange", () => signInFromLink() || navigate());
+addEventListener("keydown", (event) => app && pressShortcut(event, page.keys));
+document.addEventListener("visibilitychange", () => document.hidden || app?.refresh());
+applyTheme();
+if (!signInFromLink()) changeSession();

@@ -1,0 +1,97 @@
+// One batch: how far it is, what it costs, and its tasks.
+
+import { asked } from "../core/address.js";
+import { batchPath, get, post } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { count, counted, dollars, duration, percent } from "../core/format.js";
+import { button, DANGER, heading, linkButton, loaded, notice, stat } from "../parts/blocks.js";
+import { cancelBatch, changeLimits, exportResults, retryBatch } from "../parts/orders.js";
+import { batchBadge, progress, unfinished } from "../parts/status.js";
+import { loadTasks, taskList } from "../parts/task-list.js";
+import { attempt } from "../parts/toasts.js";
+
+// A report reads all of a batch's tasks, so it is asked for less often the more there are.
+const REPORT_MS_PER_TASK = 2;
+
+export function batchPage(app, scope, name) {
+  const path = batchPath(name);
+  const tasks = scope.watch(() => loadTasks(name), 2000);
+  const batch = scope.watch(() => get(path), 1500);
+  const report = scope.watch(async (known) => {
+    const isSame = JSON.stringify(known?.batch.counts) === JSON.stringify(batch.value?.counts);
+    if (known && (isSame || Date.now() < known.dueAt)) return known;
+    const fresh = await get(`${path}/report`);
+    return { ...fresh, dueAt: Date.now() + fresh.batch.total * REPORT_MS_PER_TASK };
+  }, 1500);
+
+  const failures = () => report.value?.failures ?? {};
+  const view = () => [
+    heading(name, {
+      trail: [["Batches", "#/batches"]],
+      beside: batch.value && batchBadge(batch.value),
+      actions: batch.value && actions(app, batch.value, failures()),
+    }),
+    loaded(batch, (now) => [
+      now.hold && notice("warning", now.hold.message),
+      trial(app.memory.trial, now),
+      h(".card", totals(now, report.value), h(".overall", progress(now.counts))),
+      taskList(now, failures(), tasks),
+    ]),
+  ];
+  return { title: name, section: "batches", view };
+}
+
+function actions(app, batch, failures) {
+  const order = (work) => () => attempt(app, () => work(batch));
+  const steer = (verb) => order(({ name }) => post(`${batchPath(name)}/${verb}`));
+  const { counts, hold } = batch;
+  const isOwnHold = hold && (hold.kind === "failures" || (hold.kind === "manual" && !app.fleet.value.hold));
+  const chosen = asked("status") === "cancelled" ? "cancelled" : asked("reason");
+  return [
+    app.may("submit") && [
+      unfinished(batch) > 0 && [
+        isOwnHold
+          ? button("Resume", "play", steer("resume"), { key: "hold" })
+          : button("Pause", "pause", steer("pause"), { key: "hold" }),
+        button("Limits", "limits", order(changeLimits)),
+        button("Cancel", "cross", order(cancelBatch), DANGER),
+      ],
+      counts.failed + counts.cancelled > 0 &&
+        button("Retry", "retry", order(() => retryBatch(batch, failures, chosen))),
+    ],
+    button("Export", "download", order(exportResults)),
+  ];
+}
+
+/** After the first few rows of a sheet were tried, what all of them would cost. */
+function trial(tried, batch) {
+  if (tried?.name !== batch.name || batch.total >= tried.total) return null;
+  const ran = batch.counts.succeeded + batch.counts.failed;
+  const each = batch.cost_usd / ran;
+  const projection = unfinished(batch) || !ran
+    ? "The cost of them all is projected here once these have run."
+    : `At ${dollars(each)} a task, they would all cost about ${dollars(each * tried.total)}.`;
+  const text = `This is a trial of ${count(batch.total)} out of ${counted(tried.total, "task")}. ${projection}`;
+  return notice("info", text, linkButton("Go on to the rest", null, "#/new"));
+}
+
+function totals(batch, report) {
+  const { counts, total, cost_usd, max_cost_usd, unconfirmed_usd } = batch;
+  const ended = counts.succeeded + counts.failed;
+  const left = unfinished(batch);
+  const spread = (label, figures, format) =>
+    stat(label, figures ? format(figures.p50) : "–", figures && `median; p90 ${format(figures.p90)}`);
+  const costNote = [
+    max_cost_usd && `of ${dollars(max_cost_usd)}`,
+    unconfirmed_usd > 0 && `up to ${dollars(unconfirmed_usd)} unconfirmed`,
+  ];
+  return h(
+    "dl.stats",
+    stat("Finished", count(total - left), `of ${counted(total, "task")}`),
+    stat("Succeeded", ended ? percent(counts.succeeded / ended) : "–", report && `${count(report.verified)} verified by a check`),
+    stat("Cost", dollars(cost_usd), costNote.filter(Boolean).join(", ") || "no budget"),
+    spread("Cost a task", report?.task_cost_usd, dollars),
+    spread("Time a task", report?.task_seconds, duration),
+    spread("Time a step", report?.step_seconds.total, duration),
+  );
+}

@@ -1,0 +1,117 @@
+// One live desktop, to watch or to take over.
+
+import { post, taskPath } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { dollars } from "../core/format.js";
+import { Inputs } from "../core/inputs.js";
+import { actionList } from "../parts/actions.js";
+import { button, card, field, linkButton, loaded, nothing, PRIMARY } from "../parts/blocks.js";
+import { question, takeOver } from "../parts/question.js";
+import { LEAVE_KEY, remote } from "../parts/remote.js";
+import { liveScreen, storedScreen } from "../parts/screen.js";
+import { isFinal, isLive } from "../parts/status.js";
+import { openQuestion, taskHeading, watchRecord } from "../parts/task-frame.js";
+import { attempt, toast } from "../parts/toasts.js";
+
+const FRAME_EVERY_MS = 200;
+
+export function desktopPage(app, scope, batch, id) {
+  const path = taskPath(batch, id);
+  const watch = watchRecord(scope, path);
+  const inputs = new Inputs(path, (error) => toast(`Your input may not have arrived. ${error.message}`, true));
+  const controllable = remote(inputs, () => document.querySelector("[name=typed]").focus());
+
+  function live(record) {
+    const isMine = record.taken_over && app.may("approve");
+    const asked = openQuestion(record);
+    return h(
+      ".desk",
+      controllable(liveScreen(path, FRAME_EVERY_MS, "The live desktop"), isMine),
+      h(
+        ".stack",
+        isMine && controls(app, path, inputs, asked),
+        !isMine && asked && h(".card.calling", question(app, asked)),
+        !isMine && !asked && app.may("approve") && offer(app, path),
+        latest(record),
+        card("Instruction", null, h(".body", { tabindex: 0 }, h("p.prose", record.task.instruction))),
+      ),
+    );
+  }
+
+  const view = () => [
+    taskHeading(app, batch, id, watch.value?.result, true),
+    loaded(watch, (record) => (isLive(record.result) ? live(record) : still(path, record))),
+  ];
+  return { title: id, section: "desktops", view };
+}
+
+const offer = (app, path) =>
+  h(
+    ".card.body.stack",
+    button("Take over", "pointer", () => attempt(app, () => takeOver(path))),
+    h("small", "The model stops while you have the mouse and keyboard. It is recorded, and counts as having acted."),
+  );
+
+function controls(app, path, inputs, asked) {
+  const submitting = (act) => (event) => {
+    event.preventDefault();
+    act(event.target.elements);
+  };
+  const type = ({ typed }) => {
+    if (typed.value) inputs.add({ name: "type", text: typed.value });
+    typed.value = "";
+  };
+  const handBack = ({ note }) =>
+    attempt(app, async () => {
+      await inputs.flush();
+      await post(`${path}/handback`, { note: note.value });
+      return "Handed back.";
+    });
+  const mounted = () => document.querySelector(".remote").focus({ preventScroll: true });
+  return h(
+    ".card.body.stack.in-control",
+    { mounted },
+    h("p.eyebrow", "You have the desktop"),
+    asked && h("p.prose.asked", asked.text),
+    h("p.muted", "Click and type on the screen. ", h("kbd", LEAVE_KEY), " gives your keyboard back to this page."),
+    h(
+      "form.inline",
+      { onsubmit: submitting(type) },
+      field("Text to type", h("input", { name: "typed", autocomplete: "off", autocapitalize: "off", spellcheck: "false" })),
+      h("button.button", "Type"),
+    ),
+    h(
+      "form.stack",
+      { onsubmit: submitting(handBack) },
+      field("Note for the record (optional)", h("input", { name: "note", autocomplete: "off" })),
+      h("button.button", PRIMARY, "Hand back"),
+    ),
+  );
+}
+
+function latest({ attempts, result }) {
+  const step = attempts.at(-1)?.steps.at(-1);
+  if (!step?.index) return null;
+  const said = step.text || step.thinking;
+  return card(
+    `Step ${step.index}`,
+    h("span.muted", `${dollars(result.cost_usd)} so far`),
+    h(".body.stack", { tabindex: 0 }, said && h("p.prose", said), actionList(step.actions, !step.complete)),
+  );
+}
+
+function still(path, { result, screenshot }) {
+  if (!isFinal(result)) return nothing("queued", "Not started yet", "Its desktop appears here as soon as it has one.");
+  return h(
+    ".desk",
+    h(".remote", storedScreen(path, screenshot, "The last screen")),
+    h(
+      ".stack",
+      card(
+        "The task has ended",
+        null,
+        h(".body.stack", h("p.prose", result.message ?? result.answer), linkButton("See its timeline", null, `#${path}`, PRIMARY)),
+      ),
+    ),
+  );
+}

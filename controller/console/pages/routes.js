@@ -1,0 +1,43 @@
+// Which page an address names. A page is `{title, section, view, keys?}`.
+
+import { heading, linkButton, nothing } from "../parts/blocks.js";
+import { approvalsPage } from "./approvals.js";
+import { batchPage } from "./batch.js";
+import { batchesPage } from "./batches.js";
+import { desktopPage } from "./desktop.js";
+import { desktopsPage } from "./desktops.js";
+import { fleetPage } from "./fleet.js";
+import { newPage } from "./new.js";
+import { taskPage } from "./task.js";
+
+const ROUTES = [
+  ["/", fleetPage],
+  ["/desktops", desktopsPage],
+  ["/approvals", approvalsPage],
+  ["/new", newPage],
+  ["/batches", batchesPage],
+  ["/batches/*", batchPage],
+  ["/batches/*/tasks/*", taskPage],
+  ["/batches/*/tasks/*/desktop", desktopPage],
+];
+
+export function openPage(path, app, scope) {
+  for (const [pattern, open] of ROUTES) {
+    const found = path.match(`^${pattern.replaceAll("*", "([^/]+)")}$`);
+    const names = found && decoded(found.slice(1));
+    if (names) return open(app, scope, ...names);
+  }
+  const home = linkButton("Go to the fleet", null, "#/");
+  return {
+    title: "Not found",
+    view: () => [heading("Not found"), nothing("info", "No such page", "The link may have been cut short.", home)],
+  };
+}
+
+function decoded(segments) {
+  try {
+    return segments.map(decodeURIComponent);
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,86 @@
+// One task: what was asked, what came of it, and every step between.
+
+import { download, taskPath } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { asText, count, dollars, duration, revealed, size, sum, words } from "../core/format.js";
+import { card, facts, loaded, nothing, notice } from "../parts/blocks.js";
+import { icon } from "../parts/icons.js";
+import { question } from "../parts/question.js";
+import { isFinal } from "../parts/status.js";
+import { taskFields } from "../parts/task-fields.js";
+import { openQuestion, taskHeading, watchRecord } from "../parts/task-frame.js";
+import { stepTo, timeline } from "../parts/timeline.js";
+import { attempt } from "../parts/toasts.js";
+
+export function taskPage(app, scope, batch, id) {
+  const path = taskPath(batch, id);
+  const watch = watchRecord(scope, path);
+  const by = (to) => () => stepTo(watch.value, to);
+  const [back, on] = [by((at) => at - 1), by((at) => at + 1)];
+  const keys = { ArrowLeft: back, k: back, ArrowRight: on, j: on, Home: by(() => 0), End: by(() => Infinity) };
+
+  const view = () => [
+    taskHeading(app, batch, id, watch.value?.result, false),
+    loaded(watch, (record) => [
+      failure(record.result),
+      openQuestion(record) && h(".card.calling", question(app, openQuestion(record))),
+      h(".halves", instruction(record), outcome(app, path, record)),
+      record.attempts.length
+        ? timeline(path, record)
+        : nothing("queued", "No steps", isFinal(record.result) ? "It never started." : "They appear here once a desktop is free."),
+      h(".halves", card("Usage", null, h(".body", usage(record))), settings(record)),
+    ]),
+  ];
+  return { title: id, section: "batches", view, keys };
+}
+
+function failure({ status, reason, message, acted }) {
+  if (!reason) return null;
+  const caution = acted ? " It had acted, so its work may be partly or wholly done." : "";
+  return notice(status === "failed" ? "danger" : "info", [h("strong", `${words(reason)}. `), message, caution]);
+}
+
+const instruction = ({ task }) =>
+  card("Instruction", h("span.muted", task.model), h(".body", { tabindex: 0 }, h("p.prose", task.instruction)));
+
+function outcome(app, path, { result, files }) {
+  const { answer, output } = result;
+  const file = ({ path: name, digest, size: bytes }) => {
+    const onclick = () => attempt(app, () => download(`${path}/files/${digest}`, name.split("/").at(-1)));
+    return h("li", h("button.button", { onclick }, icon("download"), h("span", revealed(name)), h("small", size(bytes))));
+  };
+  return card(
+    "Answer",
+    h("span.muted", [result.duration_s > 0 && duration(result.duration_s), dollars(result.cost_usd)].filter(Boolean).join(" · ")),
+    h(
+      ".body.stack",
+      { tabindex: 0 },
+      answer && h("p.prose", answer),
+      output !== null && h("pre", asText(output)),
+      !answer && output === null && h("p.muted", isFinal(result) ? "It gave none." : "None yet."),
+      files.length > 0 && h("ul.files", { "aria-label": "Collected files" }, files.map(file)),
+    ),
+  );
+}
+
+function usage({ result }) {
+  const { tokens } = result;
+  const prompt = sum(Object.values(tokens)) - tokens.output;
+  const time = (label, at) => at && [label, new Date(at).toLocaleString()];
+  return facts([
+    ["Steps", count(result.steps)],
+    ["Attempts", count(result.attempts)],
+    ["Acted", result.acted ? "Yes" : "No"],
+    ["Tokens in", `${count(prompt)} (${count(tokens.cache_read)} cached)`],
+    ["Tokens out", count(tokens.output)],
+    result.unconfirmed_usd > 0 && ["Unconfirmed", `up to ${dollars(result.unconfirmed_usd)} more`],
+    time("Submitted", result.created_at),
+    time("Started", result.started_at),
+    time("Finished", result.finished_at),
+  ]);
+}
+
+function settings({ task }) {
+  const unset = Object.keys(task).filter((name) => task[name] === 0);
+  return card("Settings", null, h(".body", { tabindex: 0 }, taskFields(task, ["id", "instruction", "model", ...unset])));
+}

@@ -1,0 +1,58 @@
+// The fleet's three charts: throughput, cost and latency.
+
+import { h } from "../core/dom.js";
+import { clock, compact, count, counted, day, dollars, duration, sum } from "../core/format.js";
+import { chart } from "./chart.js";
+
+export const SPANS = {
+  "15m": { label: "15 min", minutes: 15, points: 15 },
+  "1h": { label: "1 hour", minutes: 60, points: 60 },
+  "1d": { label: "24 hours", minutes: 1440, points: 48 },
+  "7d": { label: "7 days", minutes: 10080, points: 42 },
+};
+
+export function historyCharts(intervals, span, cursor) {
+  const total = (name) => sum(intervals.map((interval) => interval[name]));
+  const time = ({ start }) => (span.minutes > 1440 ? `${day(start)} ${clock(start)}` : clock(start));
+  const points = (read) => intervals.map((each) => ({ time: time(each), ...read(each) }));
+  const pace = (seconds, steps) => (steps ? duration(seconds / steps) : "No steps");
+  const short = (value) => Number(value.toPrecision(2));
+  return h(
+    ".charts",
+    chart({
+      title: "Throughput",
+      summary: counted(total("succeeded") + total("failed"), "task"),
+      caption: total("failed") ? `${count(total("failed"))} failed` : `in ${span.label}`,
+      points: points(({ succeeded, failed }) => ({
+        values: [succeeded, failed],
+        reading: `${count(succeeded)} ok, ${count(failed)} failed`,
+      })),
+      colours: ["succeeded", "failed"],
+      format: compact,
+      step: 1,
+      cursor,
+    }),
+    chart({
+      title: "Cost",
+      summary: dollars(total("cost_usd")),
+      caption: `in ${span.label}`,
+      points: points(({ cost_usd }) => ({ values: [cost_usd], reading: dollars(cost_usd) })),
+      colours: ["running"],
+      format: (value) => `$${value < 1 ? short(value) : compact(value)}`,
+      cursor,
+    }),
+    chart({
+      title: "Step latency",
+      summary: pace(total("step_seconds"), total("steps")),
+      caption: total("steps") ? `mean of ${counted(total("steps"), "step")}` : `in ${span.label}`,
+      points: points(({ steps, step_seconds }) => ({
+        values: steps ? [step_seconds / steps] : [],
+        reading: pace(step_seconds, steps),
+      })),
+      colours: ["model"],
+      format: (value) => `${short(value)} s`,
+      isLine: true,
+      cursor,
+    }),
+  );
+}

@@ -1,0 +1,92 @@
+// A desktop's picture, stored or live.
+//
+// An <img> cannot send the token, so the picture is fetched and painted on a canvas. Asking for a
+// frame is what makes a pod send them: a live screen asks only while somebody can see it.
+
+import { getBytes } from "../core/api.js";
+import { h } from "../core/dom.js";
+
+const RETRY_MS = 2000;
+
+export const storedScreen = (task, digest, label, ...overlay) =>
+  h("desk-screen", { src: digest ? `${task}/files/${digest}` : "", role: "img", "aria-label": label }, overlay);
+
+export const liveScreen = (task, everyMs, label) =>
+  h("desk-screen", { key: task, every: everyMs, src: `${task}/frame`, role: "img", "aria-label": label });
+
+export function mark({ number, at, from, region, state }) {
+  const place = ([x, y]) => ({ "--x": x, "--y": y, "data-state": state });
+  if (region) {
+    const [left, top, right, bottom] = region;
+    return h(".region", { ...place(region), "--across": right - left, "--down": bottom - top });
+  }
+  const [across, down] = from ? [at[0] - from[0], at[1] - from[1]] : [];
+  const line = from && { "--across": Math.hypot(across, down), "--turn": `${Math.atan2(down, across)}rad` };
+  return [line && h(".drag", { ...place(from), ...line }), h(".mark", place(at), h("b", number))];
+}
+
+class DeskScreen extends HTMLElement {
+  static observedAttributes = ["src"];
+  #canvas = document.createElement("canvas");
+  #sight = new IntersectionObserver((seen) => {
+    this.#isInSight = seen.at(-1).isIntersecting;
+    this.#load();
+  });
+  #isInSight = false;
+  #turn = 0;
+  #timer;
+
+  constructor() {
+    super();
+    this.#canvas.part = "picture";
+    this.attachShadow({ mode: "open" }).append(this.#canvas, document.createElement("slot"));
+  }
+
+  /** In the screenshot's pixels, or null while there is no picture. */
+  get size() {
+    return this.dataset.state === "ready" ? [this.#canvas.width, this.#canvas.height] : null;
+  }
+
+  connectedCallback() {
+    this.#sight.observe(this);
+  }
+
+  disconnectedCallback() {
+    this.#sight.disconnect();
+    this.#isInSight = false;
+    this.#load();
+  }
+
+  attributeChangedCallback(_name, _before, source) {
+    this.dataset.state = source ? "loading" : "missing";
+    this.#load();
+  }
+
+  async #load() {
+    const turn = ++this.#turn;
+    clearTimeout(this.#timer);
+    const source = this.getAttribute("src");
+    let againMs = Number(this.getAttribute("every"));
+    if (!source || !this.#isInSight || (!againMs && this.size)) return;
+    try {
+      const bytes = againMs && document.hidden ? null : await getBytes(source);
+      const picture = bytes?.size && (await createImageBitmap(bytes));
+      if (picture && turn === this.#turn) this.#paint(picture);
+    } catch (error) {
+      if (error.isOutage) againMs = RETRY_MS;
+      else if (!againMs && turn === this.#turn) this.dataset.state = "missing";
+    }
+    if (againMs && turn === this.#turn) this.#timer = setTimeout(() => this.#load(), againMs);
+  }
+
+  #paint(picture) {
+    const { width, height } = picture;
+    Object.assign(this.#canvas, { width, height }).getContext("2d").drawImage(picture, 0, 0);
+    picture.close();
+    this.style.setProperty("--width", width);
+    this.style.setProperty("--height", height);
+    this.dataset.state = "ready";
+  }
+}
+
+customElements.define("desk-screen", DeskScreen);

@@ -1,0 +1,58 @@
+// What surrounds every page: the navigation, and word of a controller that has gone away.
+
+import { h } from "../core/dom.js";
+import { count } from "../core/format.js";
+import { signOut } from "../core/session.js";
+import { otherTheme, switchTheme } from "../core/theme.js";
+import { iconButton, loaded, notice } from "./blocks.js";
+import { icon } from "./icons.js";
+import { showShortcuts } from "./shortcuts.js";
+
+export const brand = () => [h("img", { src: "console/icon.svg", alt: "" }), h("span", "deskfleet")];
+
+export function shell(app, page) {
+  const outage = app.fleet.error?.isOutage && app.fleet.error.message;
+  return h(
+    ".shell",
+    h("button.skip", { onclick: () => document.querySelector("h1")?.focus() }, "Skip to the page"),
+    sidebar(app, page.section),
+    h(
+      "main.stack",
+      { key: page.path },
+      outage && notice("danger", `${outage} This is the last that it said; the console keeps trying.`),
+      loaded(app.fleet, page.view),
+    ),
+  );
+}
+
+function sidebar(app, section) {
+  const fleet = app.fleet.value;
+  const place = (name, label, href, number, status) =>
+    h(
+      "a",
+      { href, "aria-current": section === name ? "page" : null },
+      icon(name),
+      h("span", label),
+      number > 0 && h("span.count", { "data-status": status }, count(number)),
+    );
+  return h(
+    "header.sidebar",
+    h("a.brand", { href: "#/" }, brand()),
+    h(
+      "nav.places",
+      { "aria-label": "Pages" },
+      place("fleet", "Fleet", "#/"),
+      place("desktops", "Desktops", "#/desktops", fleet && fleet.tasks.running + fleet.tasks.waiting),
+      place("batches", "Batches", "#/batches"),
+      place("approvals", "Approvals", "#/approvals", app.approvals.value?.length, "waiting"),
+      fleet && app.may("submit") && place("plus", "New batch", "#/new"),
+    ),
+    h(
+      ".account",
+      fleet && h("p", { title: `deskfleet ${fleet.version}` }, h("strong", fleet.project), h("small", fleet.roles.join(", "))),
+      iconButton("Keyboard shortcuts", "keyboard", showShortcuts),
+      iconButton(`Use the ${otherTheme()} theme`, "theme", switchTheme),
+      iconButton("Sign out", "leave", () => signOut()),
+    ),
+  );
+}

@@ -1,0 +1,92 @@
+// A batch's tasks, with the filters that narrow them.
+
+import { asked, go, linkWith } from "../core/address.js";
+import { batchPath, get, taskPath } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { count, dollars, duration, words } from "../core/format.js";
+import { linkButton, loaded, nothing, notice, rowLink, table, tabs } from "./blocks.js";
+import { pageQuery, pager } from "./pager.js";
+import { badge, isFinal } from "./status.js";
+
+const FILTERS = ["status", "reason", "label"];
+const TABS = ["running", "waiting", "queued", "succeeded", "failed", "cancelled"];
+
+const filtered = (changes) => linkWith({ ...changes, after: null });
+
+const COLUMNS = [
+  ["Task", "name", ({ batch, id }) => rowLink(`#${taskPath(batch, id)}`, id)],
+  ["Status", "status", ({ status, reason }) => badge(status, words(reason ?? status))],
+  ["Outcome", "wide", outcome],
+  ["Steps", "extra", ({ steps, attempts }) => attempts > 0 && count(steps)],
+  ["Time", "extra", ({ duration_s }) => duration_s > 0 && duration(duration_s)],
+  ["Cost", "figure", ({ cost_usd, attempts }) => attempts > 0 && dollars(cost_usd)],
+];
+
+export function loadTasks(name) {
+  const query = pageQuery();
+  for (const filter of FILTERS.filter(asked)) query.set(filter, asked(filter));
+  return get(`${batchPath(name)}/tasks?${query}`);
+}
+
+export function taskList(batch, failures, tasks) {
+  const total = asked("label")
+    ? null
+    : asked("reason") ? failures[asked("reason")] : (batch.counts[asked("status")] ?? batch.total);
+  const rows = ({ results, next }) => [
+    results.length
+      ? table(COLUMNS, results, ({ id }) => id)
+      : nothing("batches", "No such tasks", "None of this batch's tasks passes these filters.",
+          linkButton("Show all", null, `#${batchPath(batch.name)}`)),
+    pager(results.length, next, total),
+  ];
+  const refusal = tasks.error && !tasks.error.isOutage && notice("danger", tasks.error.message);
+  return h("section.card", { "aria-label": "Tasks" }, filters(batch, failures), refusal || loaded(tasks, rows));
+}
+
+function filters({ name, counts, total }, failures) {
+  const tab = (status, label, number) => [
+    [label, h("span.muted", count(number))],
+    filtered({ status, reason: null }),
+    asked("status") === status,
+  ];
+  const present = TABS.filter((status) => counts[status] || status === asked("status"));
+  const reasons = [...new Set([...Object.keys(failures), asked("reason")])].filter(Boolean);
+  const onEnter = (act) => (event) => event.key === "Enter" && act(event.target.value.trim());
+  return h(
+    ".filters",
+    tabs("Status", [tab("", "All", total), ...present.map((each) => tab(each, words(each), counts[each]))]),
+    reasons.length > 0 &&
+      h(
+        "select",
+        { "aria-label": "Reason", onchange: ({ target }) => go(filtered({ reason: target.value, status: "failed" })) },
+        ["", ...reasons].map((value) =>
+          h("option", { key: value, value, selected: value === asked("reason") },
+            value ? `${words(value)} (${count(failures[value] ?? 0)})` : "Any reason"),
+        ),
+      ),
+    h("input", {
+      "aria-label": "Label",
+      placeholder: "label=value",
+      value: asked("label"),
+      onchange: ({ target }) => go(filtered({ label: target.value.trim() })),
+    }),
+    h("input", {
+      "aria-label": "Open a task by its id",
+      placeholder: "Open by id",
+      onkeydown: onEnter((id) => id && go(`#${taskPath(name, id)}`)),
+    }),
+  );
+}
+
+function outcome(result) {
+  const { status, acted, verified, message, answer, output, row, labels } = result;
+  const said = isFinal(result) && (message ?? answer ?? (output !== null && JSON.stringify(output)));
+  const label = ([name, value]) => h("a.tag", { href: filtered({ label: `${name}=${value}` }), tabindex: -1 }, `${name}=${value}`);
+  return h(
+    ".outcome",
+    verified && h("span.tag", { "data-status": "succeeded" }, "verified"),
+    acted && status !== "succeeded" && isFinal(result) && h("span.tag", { "data-status": "waiting" }, "acted"),
+    h(said ? "span" : "span.muted", (said || Object.values(row).join(" · ")).slice(0, 300)),
+    Object.entries(labels).slice(0, 2).map(label),
+  );
+}

@@ -1,0 +1,132 @@
+// A task's moments: the chosen one's screen, beside the list of them all.
+
+import { asked, linkWith } from "../core/address.js";
+import { h } from "../core/dom.js";
+import { clock, count, dollars, duration, revealed, sum, words } from "../core/format.js";
+import { marksOf, momentsOf } from "../core/moments.js";
+import { redraw } from "../core/redraw.js";
+import { actionList, actionName } from "./actions.js";
+import { iconButton } from "./blocks.js";
+import { icon } from "./icons.js";
+import { mark, storedScreen } from "./screen.js";
+
+const PHASES = { permit: "Rate limit", model: "Model", action: "Actions", settle: "Settling", overhead: "Other" };
+const EVENTS = { takeover: "Takeover", check: "Check", setup: "Set-up", teardown: "Teardown" };
+
+function placeIn(moments) {
+  const found = moments.findIndex(({ id }) => id === asked("at"));
+  return found >= 0 ? found : Math.max(moments.findIndex(({ step }) => step), 0);
+}
+
+/** Chooses the moment at `to(place)`, without adding to the tab's history. */
+export function stepTo(record, to) {
+  const moments = record ? momentsOf(record) : [];
+  if (!moments.length) return;
+  const { id } = moments[Math.min(Math.max(to(placeIn(moments)), 0), moments.length - 1)];
+  history.replaceState(null, "", linkWith({ at: id }));
+  redraw();
+}
+
+export function timeline(path, record) {
+  const moments = momentsOf(record);
+  const place = placeIn(moments);
+  const moment = moments[place];
+  const marked = moment.step?.actions ?? [moment.approval?.action].filter(Boolean);
+  const entry = (each, at) => [
+    record.attempts.length > 1 && each.attempt !== moments[at - 1]?.attempt &&
+      h("li.attempt", `Attempt ${each.attempt.number}`),
+    listed(each, at === place, () => stepTo(record, () => at)),
+  ];
+  const oninput = ({ target }) => stepTo(record, () => target.valueAsNumber);
+  return h(
+    "section.card.timeline",
+    { "aria-label": "Timeline" },
+    h(
+      ".viewer",
+      storedScreen(path, moment.screen, `The screen at: ${titleOf(moment)}`, marksOf(marked).map(mark)),
+      h(
+        ".transport",
+        iconButton("Previous moment", "left", () => stepTo(record, (at) => at - 1)),
+        iconButton("Next moment", "right", () => stepTo(record, (at) => at + 1)),
+        h("input", { type: "range", "aria-label": "Moment", max: moments.length - 1, value: place, oninput }),
+        h("span.muted", { "aria-live": "polite" }, `${place + 1} of ${moments.length}`),
+        h("span.keys", h("kbd", "←"), h("kbd", "→")),
+      ),
+    ),
+    h(".moments", h("ol", moments.map(entry))),
+  );
+}
+
+function listed(moment, isChosen, onclick) {
+  const { id, step } = moment;
+  return h(
+    "li",
+    { key: id, "aria-current": isChosen ? "step" : null },
+    h(
+      "button",
+      { type: "button", onclick, tabindex: isChosen ? 0 : -1 },
+      h("span.stop", { "data-status": statusOf(moment) }, step ? step.index : icon(iconOf(moment))),
+      h("span.what", titleOf(moment)),
+      step && h("small", `${duration(sum(Object.values(step.seconds)))} · ${dollars(step.cost_usd)}`),
+    ),
+    isChosen && h(".detail", { mounted: reveal }, details(moment)),
+  );
+}
+
+/** Scrolls the list alone, so that the screen beside it stays still. */
+function reveal({ parentElement: item }) {
+  const list = item.parentElement;
+  const lowest = item.offsetTop + item.offsetHeight - list.clientHeight + 44;
+  list.scrollTop = Math.min(Math.max(list.scrollTop, lowest), item.offsetTop - 44);
+  if (list.contains(document.activeElement)) item.firstChild.focus({ preventScroll: true });
+}
+
+function titleOf({ step, event, approval, attempt }) {
+  if (step) return [...new Set(step.actions.map(actionName))].join(", ") || "Reply";
+  if (event) return EVENTS[event.kind] ?? words(event.kind);
+  if (approval) return words(approval.decision?.verdict ?? "waiting_for_a_person");
+  return attempt.ended_at ? words(attempt.reason ?? "succeeded") : "Latest screen";
+}
+
+function statusOf({ step, event, approval, attempt }) {
+  if (step) return step.actions.some(({ state }) => state === "failed") ? "failed" : null;
+  if (approval || event) return approval || /refused|takeover|stuck/.test(event.kind) ? "waiting" : null;
+  if (!attempt.ended_at) return "running";
+  return attempt.reason === "cancelled" ? "cancelled" : attempt.reason ? "failed" : "succeeded";
+}
+
+function iconOf({ event, approval, attempt }) {
+  if (event) return event.kind === "takeover" ? "pointer" : "info";
+  if (approval) return "approvals";
+  return attempt.ended_at ? (attempt.reason ? "cross" : "check") : "desktops";
+}
+
+function details({ step, event, approval, attempt, at }) {
+  const when = at && clock(at, "medium");
+  if (step) return stepDetails(step, !attempt.ended_at, when);
+  if (event) return [event.text && h("pre", event.text), h("small", when)];
+  if (!approval) {
+    return [attempt.message && h("p.prose", attempt.message), h("small", when, ` on ${attempt.pod}`)];
+  }
+  const { by, note } = approval.decision ?? {};
+  return [
+    h("p.prose", revealed(approval.text)),
+    by && h("p.prose.muted", `Decided by ${by}${note ? `: ${note}` : "."}`),
+    h("small", when),
+  ];
+}
+
+function stepDetails({ thinking, text, actions, tokens, seconds, complete }, isRunning, when) {
+  const phases = Object.keys(PHASES).filter((phase) => seconds[phase] >= 0.005);
+  const prompt = sum(Object.values(tokens)) - tokens.output;
+  return [
+    thinking && h("p.prose.thinking", thinking),
+    text && h("p.prose", text),
+    actions.length > 0 && actionList(actions, isRunning && !complete),
+    phases.length > 0 && [
+      h(".progress", phases.map((phase) => h("i", { "data-status": phase, "--share": seconds[phase] * 1000 }))),
+      h("ul.legend", phases.map((phase) => h("li", { "data-status": phase }, `${PHASES[phase]} ${duration(seconds[phase])}`))),
+    ],
+    h("small", `${when} · ${count(prompt)} tokens in (${count(tokens.cache_read)} cached), ${count(tokens.output)} out`),
+  ];
+}

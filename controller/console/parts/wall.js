@@ -1,0 +1,27 @@
+// Live desktops, side by side.
+
+import { taskPath } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { dollars } from "../core/format.js";
+import { liveScreen } from "./screen.js";
+import { badge } from "./status.js";
+
+const FRAME_EVERY_MS = 800;
+
+export const wall = (results, size) => h(".wall", { "data-size": size }, results.map(tile));
+
+function tile({ batch, id, status, steps, cost_usd }) {
+  const path = taskPath(batch, id);
+  return h(
+    "a.tile",
+    { key: path, href: `#${path}/desktop`, title: `${id} of ${batch}`, "data-row": true, "data-status": status },
+    liveScreen(path, FRAME_EVERY_MS, `The desktop of ${id}`),
+    h(
+      ".caption",
+      h("strong", id),
+      badge(status, status === "waiting" ? "Needs you" : `Step ${steps}`),
+      h("small", batch),
+      h("small", dollars(cost_usd)),
+    ),
+  );
+}

@@ -1,0 +1,84 @@
+"""Reads an uploaded sheet or task file. Nothing here touches the disk."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PurePath
+from typing import Any
+
+from pydantic import ValidationError
+
+from controller.errors import InvalidError, TooLargeError
+from deskfleet import limits
+from deskfleet.api import BatchRequest, SheetRequest
+from deskfleet.taskfiles import ReadOptions, TaskFileError, read_defaults, read_tasks
+from deskfleet.taskfiles.sheets import DELIMITED, WORKBOOKS, read_table
+from deskfleet.taskfiles.validation import describe
+
+
+def read_batch(upload: SheetRequest) -> tuple[BatchRequest, list[str]]:
+    """The batch, and what its owner should know before it runs."""
+    with _refusing():
+        options = ReadOptions(
+            defaults=_defaults(upload),
+            template=upload.template,
+            id_column=upload.id_column,
+            sheet=upload.sheet,
+            encoding=upload.encoding,
+        )
+        # With no `read_local`, a task that names a local file is refused.
+        file = read_tasks(_content(upload), upload.file_name, options)
+    tasks = file.tasks[: upload.limit]
+    if len(tasks) > limits.TASKS_PER_REQUEST:
+        raise TooLargeError(
+            f"An upload may hold {limits.TASKS_PER_REQUEST:,} tasks; `deskfleet submit` takes more."
+        )
+    with _refusing():
+        batch = BatchRequest(
+            name=upload.name or file.name,
+            max_cost_usd=upload.max_cost_usd or file.max_cost_usd,
+            max_running=upload.max_running or file.max_running,
+            tasks=tasks,
+        )
+    return batch, list(file.notes)
+
+
+def read_columns(upload: SheetRequest) -> list[str]:
+    """A task file has none."""
+    suffix = PurePath(upload.file_name).suffix.lower()
+    if suffix not in DELIMITED + WORKBOOKS:
+        return []
+    with _refusing():
+        clues = [upload.template, _defaults(upload)]
+        table = read_table(
+            _content(upload), suffix, clues, sheet=upload.sheet, encoding=upload.encoding
+        )
+    return [header for header in table.headers if header]
+
+
+def _content(upload: SheetRequest) -> bytes:
+    try:
+        content = base64.b64decode(upload.base64, validate=True)
+    except ValueError as error:
+        raise InvalidError(f"base64: the content cannot be read: {error}") from None
+    if len(content) > limits.FILE_BYTES:
+        raise TooLargeError(
+            f"An upload may hold {limits.FILE_BYTES // limits.MIB} MiB; "
+            "`deskfleet submit` takes more."
+        )
+    return content
+
+
+def _defaults(upload: SheetRequest) -> dict[str, Any]:
+    written = read_defaults(upload.defaults.encode(), "defaults") if upload.defaults else {}
+    return written | upload.model_dump(include={"start_url", "allow_hosts"}, exclude_none=True)
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except TaskFileError as error:
+        raise InvalidError(str(error)) from None
+    except ValidationError as error:
+        raise InvalidError("\n".join(describe(error))) from None
