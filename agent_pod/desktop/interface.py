@@ -12,6 +12,9 @@ from deskfleet.actions import Action, Point
 
 Size = tuple[int, int]
 
+UNREAD_LABEL = "a control whose label could not be read in time"
+"""Given in place of a label when the application does not answer."""
+
 
 class DesktopError(Exception):
     """The desktop cannot start, or has died. The text names the part, for a person."""

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from agent_pod.desktop.interface import Desktop, StaleScreenError
+from agent_pod.desktop.interface import UNREAD_LABEL, Desktop, StaleScreenError
 from agent_pod.loop.ports import Attempt, ToolCall
 from agent_pod.tools import wording
 from agent_pod.tools.inputs import AskCall
@@ -43,7 +43,8 @@ class Approvals:
             return
         labels = await labels_pressed(self._desktop, stage) if stage else []
         pattern = first_match(self._task.approve_when, [*texts, *labels])
-        if pattern is None and not (changes and self._task.approval == "always"):
+        unsure = UNREAD_LABEL in labels and bool(self._task.approve_when)
+        if pattern is None and not unsure and not (changes and self._task.approval == "always"):
             return
         action = ActionRecord(tool=call.tool, name=call.name, input=call.input)
         await self._decide(wording.proposal(call, labels, pattern), action)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_pod.desktop.interface import CommandOutput
+from agent_pod.desktop.interface import UNREAD_LABEL, CommandOutput
 from agent_pod.loop.ports import CustomTool, ToolCall, ToolResult
 from agent_pod.tools.patterns import first_match
 from agent_pod.tools.presses import stages
@@ -201,6 +201,13 @@ async def test_a_pattern_holds_what_it_matches(mode, pattern, call):
         await desk.run(call)
         assert (bool(desk.done), desk.acted) == (not held, not held)
         assert [f"(approve_when: {pattern})" in text for text in desk.asked] == [True] * held
+
+
+async def test_a_press_whose_label_cannot_be_read_is_held():
+    desk = Desk(approve_when="Pay")
+    desk.desktop.focused = UNREAD_LABEL
+    await desk.run(computer("key", text="Return"))
+    assert "could not be read" in desk.asked[0] and not desk.done
 
 
 async def test_a_space_in_a_text_field_does_not_press_the_forms_button():
