@@ -1,5 +1,6 @@
 import base64
 import json
+import random
 from urllib.parse import quote
 
 from controller.store.files import digest_of
