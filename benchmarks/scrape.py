@@ -1,7 +1,8 @@
 """Whether a scrape grows with the fleet's history, in time or in series.
 
 Time: two stores hold 2,000 and a million steps, 20 to a finished task, and as many queued tasks as
-finished ones. They are scraped in turns, and the table gives the median of each and their ratio.
+finished ones. They are scraped in turns, 100 times each. The table gives the fastest and the
+median scrape of each, and their ratios.
 
 Series: 10,000 tasks pass through submission, claim, permit, report and ending. Each has its own id,
 pod, error text, tool name, action name and value of a cost label, and every ten have their own
@@ -38,8 +39,9 @@ async def time_scrapes(folder: Path, name: str, urls: list[str]) -> None:
             began = time.perf_counter()
             await office.database.read(scrape, office.controller.rules)
             taken.append(time.perf_counter() - began)
-    few, many = map(statistics.median, seconds)
-    print(f"| {name} | {few * 1000:.1f} ms | {many * 1000:.1f} ms | {many / few:.2f} |", flush=True)
+    for word, choose in (("fastest", min), ("median", statistics.median)):
+        few, many = (1000 * choose(taken) for taken in seconds)
+        print(f"| {name}, {word} | {few:.1f} ms | {many:.1f} ms | {many / few:.2f} |", flush=True)
     for office in offices:
         office.database.close()
 

@@ -6,7 +6,7 @@ from controller.metrics import catalogue as m
 from dashboards import headlines
 from dashboards.headlines import CACHED, PROMPT, RED_ABOVE_ZERO, SUCCEEDED
 from dashboards.panels import Panel, Unit, bars, board, figure, graph, variable
-from dashboards.queries import in_range, now, per_second, quantile, range_quantile, ratio
+from dashboards.queries import in_range, now, per_second, quantile, range_quantile, ratio, relabel
 
 _IN_RANGE = "In the time range."
 _FAILED = 'status="failed"'
@@ -51,9 +51,7 @@ def cost() -> Dashboard:
     split = variable("split", "Split by", f"label_names({m.SPLIT_COST.name})")
     split_cost = in_range(m.SPLIT_COST, by="$split")
     per_success = ratio(split_cost, in_range(m.SPLIT_TASKS, SUCCEEDED, by="$split"))
-    picked = "By the project or cost label that is picked above."
     cached = ratio(per_second(m.TOKENS, CACHED, "model"), per_second(m.TOKENS, PROMPT, "model"))
-    tokens = {"{{kind}}": in_range(m.TOKENS, by="kind")}
     per_step = ratio(in_range(m.COST), in_range(m.STEPS))
     left = {"{{scope}} {{project}}": now(m.BUDGET_LEFT, by="scope, project")}
     today = {"{{project}}": now(m.SPENT_TODAY, by="project")}
@@ -69,11 +67,9 @@ def cost() -> Dashboard:
             figure("Unconfirmed", m.UNCONFIRMED.help, "currencyUSD", in_range(m.UNCONFIRMED)),
         ],
         [
-            bars("Spent, by $split", picked, "currencyUSD", {"{{$split}}": f"{split_cost} > 0"}),
-            bars(
-                "Per succeeded task, by $split", picked, "currencyUSD", {"{{$split}}": per_success}
-            ),
-            bars("Tokens", _IN_RANGE, "short", tokens),
+            _split_bars("Spent", f"{split_cost} > 0"),
+            _split_bars("Per succeeded task", per_success),
+            bars("Tokens", _IN_RANGE, "short", "kind", in_range(m.TOKENS, by="kind")),
         ],
         [
             headlines.spend_rate(),
@@ -117,7 +113,7 @@ def capacity() -> Dashboard:
         "429": "60 * " + per_second(m.ERRORS, 'kind="rate_limited"'),
     }
     permits = {"tasks": now(m.PERMITS_WAITING)}
-    reasons = {"{{reason}}": f"{in_range(m.TASKS, _FAILED, by='reason')} > 0"}
+    reasons = f"{in_range(m.TASKS, _FAILED, by='reason')} > 0"
     return board(
         "capacity",
         "Capacity and errors",
@@ -135,8 +131,14 @@ def capacity() -> Dashboard:
             graph("Waiting for a permit", m.PERMITS_WAITING.help, "short", permits),
             graph("Model calls a minute", "Failed calls include 429s.", "short", calls),
         ],
-        [headlines.errors(), bars("Failed tasks by reason", _IN_RANGE, "short", reasons)],
+        [headlines.errors(), bars("Failed tasks by reason", _IN_RANGE, "short", "reason", reasons)],
     )
+
+
+def _split_bars(title: str, query: str) -> Panel:
+    named = relabel(relabel(query, "name", "(none)"), "name", "$1", "$split", "(.+)")
+    about = "By the project or cost label that is picked above."
+    return bars(f"{title}, by $split", about, "currencyUSD", "name", named)
 
 
 def _percentiles(title: str, metric: m.Metric, unit: Unit = "s") -> Panel:

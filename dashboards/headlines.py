@@ -49,6 +49,8 @@ def limited_by() -> Panel:
     """Causes rank above phases: a pause, then the queue's largest cause, then time."""
     paused = f"0 * ({now(m.PAUSED, by='cause')} > 0) + 1e12"
     queued = f"1e3 * ({now(m.QUEUED_TASKS, by='cause')} > 0)"
+    for cause, name in (("limits", "rate limit or budget"), ("manual", "a paused batch")):
+        queued = relabel(queued, "cause", name, "cause", cause)
     all_phases = per_second(m.STEP_PHASE, part="_sum")
     shares = [
         relabel(ratio(per_second(m.STEP_PHASE, phases, part="_sum"), all_phases), "cause", name)
@@ -56,14 +58,15 @@ def limited_by() -> Panel:
     ]
     causes = [
         relabel(paused, "cause", "paused: $1", "cause", "(.*)"),
-        relabel(queued, "cause", "rate limit or budget", "cause", "limits"),
+        queued,
         *shares,
+        relabel(f"0 * {now(m.STEPS)}", "cause", "idle"),
     ]
     about = (
         "A pause, if there is one. Else what most queued tasks wait for. "
         "With no queue, what steps spend most of their time on."
     )
-    return word("Limited by", about, "cause", f"topk(1, {' or '.join(causes)})", "idle")
+    return word("Limited by", about, "cause", f"topk(1, {' or '.join(causes)})")
 
 
 def step_time() -> Panel:

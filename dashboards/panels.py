@@ -33,25 +33,27 @@ def figure(title: str, about: str, unit: Unit, query: str, colours: Colours = _P
     )
 
 
-def word(title: str, about: str, label: str, query: str, otherwise: str) -> stat.Panel:
+def word(title: str, about: str, label: str, query: str) -> stat.Panel:
     """Shows a label of the query's result."""
     return (
         _filled(stat.Panel(), title, about, "short", {"{{" + label + "}}": query}, _PLAIN)
         .graph_mode(choices.BigValueGraphMode.NONE)
         .text_mode(choices.BigValueTextMode.NAME)
         .reduce_options(_last_value())
-        .no_value(otherwise)
     )
 
 
-def bars(title: str, about: str, unit: Unit, queries: Queries) -> bargauge.Panel:
+def bars(title: str, about: str, unit: Unit, label: str, query: str) -> bargauge.Panel:
+    """One for each value of `label`."""
     return (
-        _filled(bargauge.Panel(), title, about, unit, queries, ((None, "blue"),))
+        _filled(
+            bargauge.Panel(), title, about, unit, {"{{" + label + "}}": query}, ((None, "blue"),)
+        )
         .orientation(choices.VizOrientation.HORIZONTAL)
         .display_mode(choices.BarGaugeDisplayMode.BASIC)
         .reduce_options(_last_value())
         # Without it, a bar that is alone has no name.
-        .display_name("${__series.name}")
+        .display_name("${__field.labels." + label + "}")
         .no_value("none")
     )
 
@@ -78,8 +80,6 @@ def graph(
         .fill_opacity(40 if stacked else 0)
         .legend(legend)
         .tooltip(tooltip)
-        # Rates then span a few minutes, which is about as long as a task.
-        .interval("1m")
     )
 
 
@@ -94,6 +94,7 @@ def board(
         .include_vars(True)
         .keep_time(True)
     )
+    source = dashboard.DatasourceVariable("datasource").id("datasource")
     built = (
         dashboard.Dashboard(f"deskfleet / {title}")
         .uid(f"deskfleet-{uid}")
@@ -102,9 +103,7 @@ def board(
         .refresh("1m")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .link(others)
-        .with_variable(
-            dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
-        )
+        .with_variable(source.label("Data source").type("prometheus"))
     )
     for each in (
         variable("namespace", "Namespace", f"label_values({STEPS.name}, namespace)"),
@@ -126,6 +125,7 @@ def board(
 def variable(name: str, label: str, query: str) -> dashboard.QueryVariable:
     return (
         dashboard.QueryVariable(name)
+        .id(name)
         .label(label)
         .datasource(_SOURCE)
         .query(query)
@@ -136,6 +136,8 @@ def variable(name: str, label: str, query: str) -> dashboard.QueryVariable:
 def _filled(panel: P, title: str, about: str, unit: Unit, queries: Queries, colours: Colours) -> P:
     steps = [model.Threshold(value, colour) for value, colour in colours]
     panel.title(title).description(about).datasource(_SOURCE).unit(unit).min(0)
+    # Rates then span a few minutes, which is about as long as a task.
+    panel.interval("1m")
     panel.thresholds(dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps))
     for letter, (legend, query) in zip("ABCDEFGH", queries.items(), strict=False):
         target = Dataquery().ref_id(letter).datasource(_SOURCE).expr(query).legend_format(legend)

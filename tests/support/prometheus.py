@@ -14,6 +14,8 @@ class Prometheus(Server):
 
     def __init__(self, job, rule_files=()):
         super().__init__("prometheus-")
+        self.at = None
+        """The time that `instant` asks about, if not the present."""
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(file) for file in rule_files],
@@ -34,7 +36,7 @@ class Prometheus(Server):
 
     def instant(self, query):
         """Each series' labels and its value."""
-        found = self.get("query", query=query)["result"]
+        found = self.get("query", query=query, time=self.at or time.time())["result"]
         return [(each["metric"], float(each["value"][1])) for each in found]
 
     def since_start(self, query):

@@ -44,9 +44,15 @@ TASKS = [
 
 
 def await_scrapes(prometheus):
-    """Until both controllers have been read, from now on."""
-    fresh = f"timestamp(deskfleet_steps_total) > {time.time()}"
-    wait_until(lambda: len(prometheus.instant(fresh)) == 2, "two scrapes", 180, every=0.3)
+    """Until both controllers have been read, from now on. Gives the time of the later reading."""
+    fresh, read_at = f"timestamp(deskfleet_steps_total) > {time.time()}", {}
+
+    def both_were_read():
+        read_at.update((labels["instance"], at) for labels, at in prometheus.instant(fresh))
+        return len(read_at) == 2
+
+    wait_until(both_were_read, "two scrapes", 180, every=0.3)
+    return max(read_at.values())
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +82,8 @@ def run(postgres, tmp_path_factory):
             second.kill()
             second.start()
             wait_until(lambda: finished() == len(TASKS), "the batch to end", 400, every=0.3)
-            await_scrapes(prometheus)
+            # On a busy machine a later scrape can time out, which would leave a gap.
+            prometheus.at = await_scrapes(prometheus)
             ledger = BatchReport.model_validate(ok(first.http.get("/v1/batches/b/report")))
             yield SimpleNamespace(
                 prometheus=prometheus, ledger=ledger, served=model.served, controller=first
@@ -84,14 +91,15 @@ def run(postgres, tmp_path_factory):
 
 
 def answer(run, target):
-    query = Template(target["expr"]).substitute(VARIABLES)
+    query = Template(target["expr"]).safe_substitute(VARIABLES)
     return (run.prometheus.instant if target["instant"] else run.prometheus.since_start)(query)
 
 
-def shown(run, board, title):
-    """A panel's values, by the values of their labels."""
+def shown(run, board, title, by=None):
+    """A panel's values, by one of their labels or by all."""
     (panel,) = [each for each in BOARDS[board]["panels"] if each["title"] == title]
-    return {" ".join(labels.values()): value for labels, value in answer(run, panel["targets"][0])}
+    found = answer(run, panel["targets"][0])
+    return {labels[by] if by else " ".join(labels.values()): value for labels, value in found}
 
 
 @pytest.mark.parametrize("board", ["overview", "cost", "latency", "capacity"])
@@ -100,11 +108,10 @@ def test_every_query_of_every_panel_returns_data(run, board):
         for target in panel["targets"]:
             found = answer(run, target)
             assert found, f"{panel['title']}: {target['expr']}"
-            legend = Template(target["legendFormat"]).substitute(VARIABLES)
             for _, value in found:
                 assert 0 <= value < math.inf, panel["title"]
             # Not every series has them all: the fleet's own budget has no project.
-            named = set(re.findall(r"{{(\w+)}}", legend))
+            named = set(re.findall(r"{{(\w+)}}", target["legendFormat"]))
             assert not named or any(named & labels.keys() for labels, _ in found), panel["title"]
             if panel["type"] == "stat":
                 assert len(found) == 1, panel["title"]
@@ -118,8 +125,8 @@ def test_steps_tokens_and_dollars_equal_the_ledger(run):
     assert shown(run, "overview", "Spent") == {"": approx(dollars)}
     assert shown(run, "overview", "Cost per succeeded task") == {"": approx(dollars / 2)}
     assert shown(run, "overview", "Cost per verified task") == {"": approx(dollars)}
-    by_team = shown(run, "cost", "Spent, by $split")
-    assert (by_team.keys(), sum(by_team.values())) == ({"", "ops", "sales"}, approx(dollars))
+    by_team = shown(run, "cost", "Spent, by $split", "name")
+    assert (by_team.keys(), sum(by_team.values())) == ({"(none)", "ops", "sales"}, approx(dollars))
 
 
 def test_failures_and_429s_are_shown(run):
@@ -135,7 +142,13 @@ def test_the_headline_names_what_limited_the_fleet(run):
     (panel,) = [each for each in BOARDS["overview"]["panels"] if each["title"] == "Limited by"]
     over_time = answer(run, panel["targets"][0] | {"instant": False})
     assert {"paused: manual", "pods"} <= {labels["cause"] for labels, _ in over_time}
-    assert shown(run, "overview", "Limited by").keys() < {"rate limit", "model", "applications"}
+    times = run.prometheus.instant("max by (phase) (deskfleet_step_duration_seconds_sum)")
+    took = {labels["phase"]: seconds for labels, seconds in times}
+    took |= {
+        "rate limit": took.pop("permit"),
+        "applications": took.pop("action") + took.pop("settle"),
+    }
+    assert shown(run, "overview", "Limited by").keys() == {max(took, key=took.get)}
 
 
 def test_no_counter_fell_when_a_controller_was_killed(run):
@@ -143,12 +156,27 @@ def test_no_counter_fell_when_a_controller_was_killed(run):
         assert run.prometheus.instant(f"sum(resets(deskfleet_{name}_total[1h]))") == [({}, 0)]
 
 
+def test_the_variables_find_the_fleet_and_its_cost_labels(run):
+    variables = {each["name"]: each for each in BOARDS["cost"]["templating"]["list"]}
+
+    def options(name):
+        query = Template(variables[name]["query"]).substitute(VARIABLES)
+        series, label = re.fullmatch(r"label_\w+\((.+?)(?:, (\w+))?\)", query).groups()
+        path = f"label/{label}/values" if label else "labels"
+        pattern = variables[name].get("regex", "").strip("/")
+        return [v for v in run.prometheus.get(path, **{"match[]": series}) if re.search(pattern, v)]
+
+    assert options("namespace") == []
+    assert options("job") == ["deskfleet"]
+    assert options("split") == ["label_team", "project"]
+
+
 def test_every_rule_runs_and_every_recording_has_data(run):
     (group,) = run.prometheus.get("rules")["groups"]
     assert {rule["health"] for rule in group["rules"]} == {"ok"}
     for rule in group["rules"]:
         if rule["type"] == "recording":
-            assert run.prometheus.instant(rule["name"]), rule["name"]
+            assert run.prometheus.since_start(rule["name"]), rule["name"]
 
 
 def test_the_queries_in_the_manual_return_data(run):
@@ -180,7 +208,6 @@ def test_the_report_gives_cost_percentiles_and_failures(run, monkeypatch):
     assert report["step_seconds"].keys() == phases
 
     text = deskfleet("report", "b").out
-    print(text)
     assert "Succeeded: 2, at $" in text
     assert "Verified: 1, at $" in text
     for row in (
