@@ -9,11 +9,13 @@ than the permit was asked for.
 
 import hashlib
 import inspect
+import os
 import random
 import zlib
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
+from unittest import mock
 
 from agent_pod.loop import wording
 from agent_pod.loop.caller import Pacing
@@ -146,6 +148,12 @@ async def run_task(policy, **options):
     return run
 
 
+def client_for(stand_in):
+    """Plain HTTP needs no certificates, and loading them would be half of a short test's time."""
+    with mock.patch.dict(os.environ, SSL_CERT_FILE="", SSL_CERT_DIR=os.devnull):
+        return make_client(stand_in.url, stand_in.api_key)
+
+
 async def run_on(
     stand_in,
     *,
@@ -160,7 +168,7 @@ async def run_on(
     task = Task(**{"instruction": "Enter the invoice."} | fields)
     attempt, toolbox = attempt or RecordingAttempt(), toolbox or RecordingToolbox()
     briefing = Briefing(toolbox.size, list(examples), review)
-    async with make_client(stand_in.url, stand_in.api_key) as client:
+    async with client_for(stand_in) as client:
         ending = await run_loop(
             client, task, spec or models()[task.model], briefing, attempt, toolbox, pacing=pacing
         )

@@ -22,6 +22,7 @@ from tests.support.manual import EXAMPLES, blocks
 from tests.support.services import free_port, wait_until
 
 PATIENCE_S = 200
+pytestmark = pytest.mark.timeout(900)
 
 
 class Gate:

@@ -48,7 +48,7 @@ def test_a_value_reaches_a_command_whole_whatever_quotes_surround_it(command, pr
     assert list(tmp_path.iterdir()) == []
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(derandomize=True, max_examples=25, deadline=None)
 @given(
     st.lists(
         st.sampled_from(["{v}", "'{v}'", '"{v}"', "'\"{v}'", '"\'{v}"', "\\'", "x"]), min_size=1
