@@ -15,6 +15,7 @@ from deskfleet.result import Result
 from deskfleet.standin import Script, StandIn, bash
 from tests.cluster.kube import CHART, NODE, cluster, shell
 from tests.cluster.release import API_KEY, PRODUCTION, Release, load_images, rehearsal
+from tests.cluster.test_s3 import SeaweedFS
 from tests.support.manual import blocks
 
 pytestmark = pytest.mark.timeout(1800)
@@ -173,8 +174,8 @@ def test_a_tasks_shell_finds_no_key_and_no_unlisted_server(fleet, model, applica
     assert "agent_pod.desktop" in processes and "-m agent_pod\n" not in processes
     assert "No such file" in processes
     assert (listed.strip(), through_proxy.strip()) == ("200", "403")
-    assert len(directly) == 3
-    assert all("Permission denied" in said or "not permitted" in said for said in directly)
+    refusals = [said.rpartition(": ")[2] for said in directly]
+    assert refusals == ["Permission denied", "Permission denied", "Protocol not supported"]
     assert any(e["kind"] == "host_refused" and address in e["text"] for e in attempt["events"])
     assert not any(secret in json.dumps(attempt) for secret in secrets)
 
@@ -219,6 +220,15 @@ def test_an_upgrade_a_deletion_and_a_lowered_maximum_in_mid_batch_harm_no_task(
     assert_each_entered_once(fleet, "troubled", application, 4)
 
 
+def test_an_image_that_cannot_be_pulled_gives_its_reason(fleet, application):
+    not_a_registry = application.url.removeprefix("http://")
+    fleet.upgrade({"minIdle": 1, "images": {"desktop": {"repository": f"{not_a_registry}/none"}}})
+    problem = fleet.until(lambda: fleet.status()["pod_problem"], "the reason")
+    assert "desktop container cannot start" in problem and not_a_registry in problem
+    fleet.upgrade(OWN_DESKTOP)
+    fleet.until(lambda: not fleet.status()["pod_problem"], "the reason to go")
+
+
 def test_an_image_of_ones_own_runs_its_application_reaps_orphans_and_has_shared_memory(
     fleet, model
 ):
@@ -258,7 +268,7 @@ def rendered(node):
     fleet = Release("rendered")
     fleet.provide_volumes()
     fleet.kubectl("apply", "-f-", input=fleet.helm("template", "deskfleet", CHART))
-    fleet.await_controllers()
+    fleet.kubectl("wait", "--for=condition=available", "deployments", "--all", "--timeout=6m")
     fleet.connect()
     return fleet
 
@@ -277,8 +287,18 @@ def test_the_chart_rendered_with_no_values_installs_and_says_that_the_key_is_mis
     assert rendered.passwords() == passwords
 
 
+@pytest.fixture
+def bucket(node):
+    class OnTheNode(SeaweedFS):
+        def spawn(self, command):
+            super().spawn([*command, "-s3.ip.bind=0.0.0.0"])
+
+    with OnTheNode() as server:
+        yield server
+
+
 def test_production_values_use_outside_servers_and_roll_over_without_a_gap(
-    rendered, model, application
+    rendered, bucket, model, application
 ):
     rendered.kubectl("delete", "deployment/deskfleet", "podtemplate/deskfleet-pod")
     given = rendered.passwords()
@@ -287,7 +307,10 @@ def test_production_values_use_outside_servers_and_roll_over_without_a_gap(
     fleet.add_secret("deskfleet-database", {"url": f"postgresql://{database}"})
     broker = f"deskfleet:{given['broker-password']}@deskfleet-rabbitmq.rendered/"
     fleet.add_secret("deskfleet-broker", {"url": f"amqp://{broker}"})
-    files = {"s3": {"url": ""}, "storage": {"accessMode": "ReadWriteMany"}}
+    keys = {name: value for name, value in bucket.env.items() if "ACCESS_KEY" in name}
+    fleet.add_secret("s3", keys)
+    endpoint = f"http://{NODE}:{bucket.port}"
+    files = {"s3": {"url": "s3://fleet/shots", "endpoint": endpoint, "secretName": "s3"}}
     here = {"images": {"registry": ""}, "minIdle": 0, "controller": {"replicas": 2}, "files": files}
     fleet.install(PRODUCTION, rehearsal(model.url), here)
 
@@ -303,3 +326,8 @@ def test_production_values_use_outside_servers_and_roll_over_without_a_gap(
     assert set(answers) == {200}
     model.held = False
     assert_each_entered_once(fleet, "rolled", application, 1)
+    task = invoices(1)[0].number
+    digest = fleet.record("rolled", task)["attempts"][0]["steps"][0]["screenshot"]
+    url = f"{fleet.url}/v1/batches/rolled/tasks/{task}/files/{digest}"
+    picture = httpx2.get(url, headers={"Authorization": f"Bearer {fleet.token}"}, timeout=60)
+    assert picture.content.startswith(b"\x89PNG")
