@@ -1,4 +1,4 @@
-"""The shells, in a real sandbox: what a command signals, it signals in a PID namespace of its own."""
+"""The shells, in a real sandbox: a command that signals has a PID namespace of its own."""
 
 import asyncio
 import uuid

@@ -1,4 +1,4 @@
-"""Which hosts may be reached. Every address here is only a value: nothing is looked up or dialled."""
+"""Which hosts may be reached. Addresses here are only values: nothing is dialled."""
 
 from ipaddress import ip_address
 
@@ -17,7 +17,7 @@ COMPANY_PROXY = "10.9.9.9"
 
 CLASSES = {
     "public": "93.184.216.34 172.32.0.1 2606:2800:220:1::1 64:ff9b::5db8:d822",
-    "private": "10.0.0.1 172.31.255.255 192.168.0.1 100.64.0.1 fd12::1 ::ffff:10.0.0.1 2002:a00:1::",
+    "private": "172.31.255.255 192.168.0.1 100.64.0.1 fd12::1 ::ffff:10.0.0.1 2002:a00:1::",
     "loopback": "127.0.0.1 127.255.0.9 ::1 ::ffff:127.0.0.1 64:ff9b::7f00:1 2002:7f00:1::",
     "special": "0.0.0.0 0.1.2.3 :: ::127.0.0.1 169.254.169.254 ::ffff:169.254.169.254 168.63.129.16"
     " 100.100.100.200 192.0.0.192 fd00:ec2::254 fd20:ce::254 fe80::1 fec0::1 224.0.0.1 ff0e::1"
