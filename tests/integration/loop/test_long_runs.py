@@ -71,7 +71,10 @@ async def enter_rows(faults, name):
         run = await run_on(model, model=name, spec=spec, toolbox=RecordingToolbox(ledger))
     assert (run.ending.answer, model.served.refusals) == ("Done.", [])
     reported = sum((call.tokens for call in run.attempt.calls), Tokens())
-    assert reported.prompt == model.served.tokens.prompt
+    # A cut can overtake the first event, which holds the usage. That call stays unconfirmed.
+    unseen = any(not call.confirmed and not call.tokens.prompt for call in run.attempt.calls)
+    missing = model.served.tokens.prompt - reported.prompt
+    assert missing == 0 or (missing > 0 and unseen)
     return ledger.rows, model.served.faults
 
 
