@@ -33,7 +33,7 @@ Value = TypeVar("Value")
 _START_S = 120.0
 _TYPING_S_PER_CHAR = 0.02
 _TEXT_CHARS = limits.OUTPUT_BYTES
-_adapter = functools.cache(TypeAdapter)
+_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 async def connect(folder: Path, traffic: Traffic) -> Desktop:

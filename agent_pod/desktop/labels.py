@@ -110,7 +110,7 @@ class _Tree:
 
     async def _windows(self, owner: int | None) -> list[Node]:
         """Those of one process that show, the likeliest to be on top first."""
-        found = []
+        found: list[tuple[bool, bool, int, Node]] = []
         for application in await self._children(_DESKTOP):
             if owner is None or await self._process_of(application) == owner:
                 for window in await self._children(application):
@@ -154,7 +154,7 @@ class _Tree:
         match_all, match_any, canonical_order = 1, 2, 1
         role_bits = [sum(1 << role % 32 for role in roles if role // 32 == n) for n in range(4)]
         role_rule = (role_bits, match_any if roles else match_all)
-        rule = (bits, match_all, {}, match_all, *role_rule, [], match_all, False)
+        rule: Any = (bits, match_all, {}, match_all, *role_rule, [], match_all, False)
         signature = "(aiia{ss}iaiiasib)uib"
         found = await self._call(
             window, "Collection.GetMatches", signature, rule, canonical_order, most, True
