@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections import defaultdict
 
 import pytest
 import yaml
@@ -18,9 +19,9 @@ def render(**monitoring):
     """The objects of each kind."""
     values = json.dumps({"monitoring": monitoring})
     text = tool("helm", "template", "blue", CHART, "--namespace=desks", "-f", "-", input=values)
-    objects = {}
+    objects = defaultdict(list)
     for each in filter(None, yaml.safe_load_all(text)):
-        objects.setdefault(each["kind"], []).append(each)
+        objects[each["kind"]].append(each)
     return objects
 
 
