@@ -71,7 +71,8 @@ def test_the_example_runs_in_sandboxes_and_its_records_outlive_the_container(pod
         start(podman, model)
     ask = f"curl -fs -H 'Authorization: Bearer {TOKEN}' 127.0.0.1:8420/v1/batches/tasks/tasks"
     [attempt] = json.loads(podman(f"{ask}/count/record"))["attempts"]
-    seen = attempt["steps"][0]["actions"][0]["output"].splitlines()
+    [action] = [action for step in attempt["steps"] for action in step["actions"]]
+    seen = action["output"].splitlines()
     assert seen == ["ls: cannot access '/data': No such file or directory", "/proc/1/comm"]
 
 
