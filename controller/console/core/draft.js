@@ -48,11 +48,15 @@ export class Draft {
       name: text("name"),
       defaults: text("defaults") && this.fields.defaults,
       start_url: text("start_url"),
-      allow_hosts: text("allow_hosts")?.split(/[\s,]+/).filter(Boolean),
+      allow_hosts: text("allow_hosts")
+        ?.split(/[\s,]+/)
+        .filter(Boolean),
       max_cost_usd: number("max_cost_usd"),
     };
     if (this.isSingle) {
-      const task = new TextEncoder().encode(JSON.stringify({ instruction: text("instruction") }));
+      // In a batch that the user names, its position would be the id of an earlier task.
+      const fields = { id: shared.name && this.madeUpName, instruction: text("instruction") };
+      const task = new TextEncoder().encode(JSON.stringify(fields));
       return { ...shared, file_name: `${this.madeUpName}.json`, base64: encode(task) };
     }
     return {

@@ -24,7 +24,11 @@ export function momentsOf(record) {
 function inOrder({ number, steps, events, approvals }) {
   const asides = [
     ...events.map((event) => ({ id: `${number}.e${event.index}`, at: event.at, event })),
-    ...approvals.map((each) => ({ id: `${number}.q${each.index}`, at: each.asked_at, approval: each })),
+    ...approvals.map((each) => ({
+      id: `${number}.q${each.index}`,
+      at: each.asked_at,
+      approval: each,
+    })),
   ].sort((a, b) => new Date(a.at) - new Date(b.at));
   // Steps keep their own order, whatever the clocks said.
   const merged = steps.flatMap((step) => {

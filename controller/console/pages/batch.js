@@ -45,7 +45,8 @@ function actions(app, batch, failures) {
   const order = (work) => () => attempt(app, () => work(batch));
   const steer = (verb) => order(({ name }) => post(`${batchPath(name)}/${verb}`));
   const { counts, hold } = batch;
-  const isOwnHold = hold && (hold.kind === "failures" || (hold.kind === "manual" && !app.fleet.value.hold));
+  const isOwnHold =
+    hold && (hold.kind === "failures" || (hold.kind === "manual" && !app.fleet.value.hold));
   const chosen = asked("status") === "cancelled" ? "cancelled" : asked("reason");
   return [
     app.may("submit") && [
@@ -57,7 +58,11 @@ function actions(app, batch, failures) {
         button("Cancel", "cross", order(cancelBatch), DANGER),
       ],
       counts.failed + counts.cancelled > 0 &&
-        button("Retry", "retry", order(() => retryBatch(batch, failures, chosen))),
+        button(
+          "Retry",
+          "retry",
+          order(() => retryBatch(batch, failures, chosen)),
+        ),
     ],
     button("Export", "download", order(exportResults)),
   ];
@@ -68,9 +73,10 @@ function trial(tried, batch) {
   if (tried?.name !== batch.name || batch.total >= tried.total) return null;
   const ran = batch.counts.succeeded + batch.counts.failed;
   const each = batch.cost_usd / ran;
-  const projection = unfinished(batch) || !ran
-    ? "The cost of them all is projected here once these have run."
-    : `At ${dollars(each)} a task, they would all cost about ${dollars(each * tried.total)}.`;
+  const projection =
+    unfinished(batch) || !ran
+      ? "The cost of them all is projected here once these have run."
+      : `At ${dollars(each)} a task, they would all cost about ${dollars(each * tried.total)}.`;
   const text = `This is a trial of ${count(batch.total)} out of ${counted(tried.total, "task")}. ${projection}`;
   return notice("info", text, linkButton("Go on to the rest", null, "#/new"));
 }
@@ -80,7 +86,11 @@ function totals(batch, report) {
   const ended = counts.succeeded + counts.failed;
   const left = unfinished(batch);
   const spread = (label, figures, format) =>
-    stat(label, figures ? format(figures.p50) : "–", figures && `median; p90 ${format(figures.p90)}`);
+    stat(
+      label,
+      figures ? format(figures.p50) : "–",
+      figures && `median; p90 ${format(figures.p90)}`,
+    );
   const costNote = [
     max_cost_usd && `of ${dollars(max_cost_usd)}`,
     unconfirmed_usd > 0 && `up to ${dollars(unconfirmed_usd)} unconfirmed`,
@@ -88,7 +98,11 @@ function totals(batch, report) {
   return h(
     "dl.stats",
     stat("Finished", count(total - left), `of ${counted(total, "task")}`),
-    stat("Succeeded", ended ? percent(counts.succeeded / ended) : "–", report && `${count(report.verified)} verified by a check`),
+    stat(
+      "Succeeded",
+      ended ? percent(counts.succeeded / ended) : "–",
+      report && `${count(report.verified)} verified by a check`,
+    ),
     stat("Cost", dollars(cost_usd), costNote.filter(Boolean).join(", ") || "no budget"),
     spread("Cost a task", report?.task_cost_usd, dollars),
     spread("Time a task", report?.task_seconds, duration),

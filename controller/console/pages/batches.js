@@ -9,9 +9,13 @@ import { pageQuery, pager } from "../parts/pager.js";
 export function batchesPage(app, scope) {
   const page = scope.watch(() => get(`/batches?${pageQuery()}`), 2000);
   const view = () => [
-    heading("Batches", { actions: app.may("submit") && linkButton("New batch", "plus", "#/new", PRIMARY) }),
+    heading("Batches", {
+      actions: app.may("submit") && linkButton("New batch", "plus", "#/new", PRIMARY),
+    }),
     loaded(page, ({ batches, next }) =>
-      batches.length ? h(".card", batchTable(batches), pager(batches.length, next)) : noBatches(app),
+      batches.length
+        ? h(".card", batchTable(batches), pager(batches.length, next))
+        : noBatches(app),
     ),
   ];
   return { title: "Batches", section: "batches", view };

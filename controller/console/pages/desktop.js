@@ -2,11 +2,11 @@
 
 import { post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { dollars } from "../core/format.js";
+import { dollars, revealed } from "../core/format.js";
 import { Inputs } from "../core/inputs.js";
 import { actionList } from "../parts/actions.js";
 import { button, card, field, linkButton, loaded, nothing, PRIMARY } from "../parts/blocks.js";
-import { question, takeOver } from "../parts/question.js";
+import { headline, question, takeOver } from "../parts/question.js";
 import { LEAVE_KEY, remote } from "../parts/remote.js";
 import { liveScreen, storedScreen } from "../parts/screen.js";
 import { isFinal, isLive } from "../parts/status.js";
@@ -18,7 +18,9 @@ const FRAME_EVERY_MS = 200;
 export function desktopPage(app, scope, batch, id) {
   const path = taskPath(batch, id);
   const watch = watchRecord(scope, path);
-  const inputs = new Inputs(path, (error) => toast(`Your input may not have arrived. ${error.message}`, true));
+  const inputs = new Inputs(path, (error) =>
+    toast(`Your input may not have arrived. ${error.message}`, true),
+  );
   const controllable = remote(inputs, () => document.querySelector("[name=typed]").focus());
 
   function live(record) {
@@ -33,7 +35,11 @@ export function desktopPage(app, scope, batch, id) {
         !isMine && asked && h(".card.calling", question(app, asked)),
         !isMine && !asked && app.may("approve") && offer(app, path),
         latest(record),
-        card("Instruction", null, h(".body", { tabindex: 0 }, h("p.prose", record.task.instruction))),
+        card(
+          "Instruction",
+          null,
+          h(".body", { tabindex: 0 }, h("p.prose", record.task.instruction)),
+        ),
       ),
     );
   }
@@ -49,7 +55,10 @@ const offer = (app, path) =>
   h(
     ".card.body.stack",
     button("Take over", "pointer", () => attempt(app, () => takeOver(path))),
-    h("small", "The model stops while you have the mouse and keyboard. It is recorded, and counts as having acted."),
+    h(
+      "small",
+      "The model stops while you have the mouse and keyboard. It is recorded, and counts as having acted.",
+    ),
   );
 
 function controls(app, path, inputs, asked) {
@@ -72,12 +81,25 @@ function controls(app, path, inputs, asked) {
     ".card.body.stack.in-control",
     { mounted },
     h("p.eyebrow", "You have the desktop"),
-    asked && h("p.prose.asked", asked.text),
-    h("p.muted", "Click and type on the screen. ", h("kbd", LEAVE_KEY), " gives your keyboard back to this page."),
+    asked && h("p.prose.asked", revealed(headline(asked))),
+    h(
+      "p.muted",
+      "Click and type on the screen. ",
+      h("kbd", LEAVE_KEY),
+      " gives your keyboard back to this page.",
+    ),
     h(
       "form.inline",
       { onsubmit: submitting(type) },
-      field("Text to type", h("input", { name: "typed", autocomplete: "off", autocapitalize: "off", spellcheck: "false" })),
+      field(
+        "Text to type",
+        h("input", {
+          name: "typed",
+          autocomplete: "off",
+          autocapitalize: "off",
+          spellcheck: "false",
+        }),
+      ),
       h("button.button", "Type"),
     ),
     h(
@@ -96,12 +118,18 @@ function latest({ attempts, result }) {
   return card(
     `Step ${step.index}`,
     h("span.muted", `${dollars(result.cost_usd)} so far`),
-    h(".body.stack", { tabindex: 0 }, said && h("p.prose", said), actionList(step.actions, !step.complete)),
+    h(
+      ".body.stack",
+      { tabindex: 0 },
+      said && h("p.prose", said),
+      actionList(step.actions, !step.complete),
+    ),
   );
 }
 
 function still(path, { result, screenshot }) {
-  if (!isFinal(result)) return nothing("queued", "Not started yet", "Its desktop appears here as soon as it has one.");
+  if (!isFinal(result))
+    return nothing("queued", "Not started yet", "Its desktop appears here as soon as it has one.");
   return h(
     ".desk",
     h(".remote", storedScreen(path, screenshot, "The last screen")),
@@ -110,7 +138,11 @@ function still(path, { result, screenshot }) {
       card(
         "The task has ended",
         null,
-        h(".body.stack", h("p.prose", result.message ?? result.answer), linkButton("See its timeline", null, `#${path}`, PRIMARY)),
+        h(
+          ".body.stack",
+          h("p.prose", result.message ?? result.answer),
+          linkButton("See its timeline", null, `#${path}`, PRIMARY),
+        ),
       ),
     ),
   );

@@ -17,12 +17,21 @@ export function desktopsPage(app, scope) {
     const size = SIZES.find((each) => each === asked("size")) ?? "medium";
     const live = tasks.running + tasks.waiting;
     const why = tasks.queued
-      ? (hold?.message ?? pod_problem ?? `${counted(tasks.queued, "task")} in the queue will appear here as they start.`)
+      ? (hold?.message ??
+        pod_problem ??
+        `${counted(tasks.queued, "task")} in the queue will appear here as they start.`)
       : "Each running task's screen appears here, live. Pods send frames only while you watch.";
     return [
       heading("Desktops", {
-        beside: live > 0 && h("span.muted", live > MOST ? `The oldest ${MOST} of ${count(live)}` : `${live} live`),
-        actions: live > 0 && tabs("Size", SIZES.map((each) => [words(each), linkWith({ size: each }), each === size])),
+        beside:
+          live > 0 &&
+          h("span.muted", live > MOST ? `The oldest ${MOST} of ${count(live)}` : `${live} live`),
+        actions:
+          live > 0 &&
+          tabs(
+            "Size",
+            SIZES.map((each) => [words(each), linkWith({ size: each }), each === size]),
+          ),
       }),
       loaded(running, ({ results }) =>
         results.length ? wall(results, size) : nothing("desktops", "No desktop is at work", why),

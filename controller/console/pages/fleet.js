@@ -5,14 +5,25 @@ import { get, post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { compact, count, counted, dollars, percent, words } from "../core/format.js";
 import { batchTable } from "../parts/batch-table.js";
-import { button, card, heading, linkButton, loaded, notice, PRIMARY, stat, tabs } from "../parts/blocks.js";
+import {
+  button,
+  card,
+  heading,
+  linkButton,
+  loaded,
+  notice,
+  PRIMARY,
+  stat,
+  tabs,
+} from "../parts/blocks.js";
 import { historyCharts, SPANS } from "../parts/history.js";
 import { meter } from "../parts/status.js";
 import { attempt } from "../parts/toasts.js";
 import { wall } from "../parts/wall.js";
 import { noBatches } from "./batches.js";
 
-const chosenSpan = () => (Object.hasOwn(SPANS, asked("span")) ? SPANS[asked("span")] : SPANS["15m"]);
+const chosenSpan = () =>
+  Object.hasOwn(SPANS, asked("span")) ? SPANS[asked("span")] : SPANS["15m"];
 
 export function fleetPage(app, scope) {
   const cursor = { at: null };
@@ -20,11 +31,18 @@ export function fleetPage(app, scope) {
   const recent = scope.watch(() => get("/batches?limit=5"), 2000);
   const history = scope.watch(async () => {
     const span = chosenSpan();
-    return { span, intervals: await get(`/fleet/history?minutes=${span.minutes}&points=${span.points}`) };
+    return {
+      span,
+      intervals: await get(`/fleet/history?minutes=${span.minutes}&points=${span.points}`),
+    };
   }, 5000);
 
   const spans = () =>
-    Object.entries(SPANS).map(([name, span]) => [span.label, linkWith({ span: name }), span === chosenSpan()]);
+    Object.entries(SPANS).map(([name, span]) => [
+      span.label,
+      linkWith({ span: name }),
+      span === chosenSpan(),
+    ]);
 
   const work = (fleet, batches) => [
     running.value?.results.length > 0 && [
@@ -54,20 +72,25 @@ function pods({ pods: { busy, idle, starting } }) {
 }
 
 function actions(app, { project, hold }) {
-  const order = (verb, said) => () => attempt(app, async () => (await post(`/fleet/${verb}`)) && said);
+  const order = (verb, said) => () =>
+    attempt(app, async () => (await post(`/fleet/${verb}`)) && said);
   const canResume = hold && hold.kind !== "daily_budget";
   return [
-    project === "default" && app.may("admin") &&
+    project === "default" &&
+      app.may("admin") &&
       (canResume
         ? button("Resume fleet", "play", order("resume", "Resumed the fleet."), { key: "hold" })
-        : button("Pause fleet", "pause", order("pause", "Paused. Running tasks will finish."), { key: "hold" })),
+        : button("Pause fleet", "pause", order("pause", "Paused. Running tasks will finish."), {
+            key: "hold",
+          })),
     app.may("submit") && linkButton("New batch", "plus", "#/new", PRIMARY),
   ];
 }
 
 function totals({ tasks, cost_today_usd, daily_budget_usd }) {
   const ended = tasks.succeeded + tasks.failed;
-  const of = (status, note) => stat(words(status), count(tasks[status]), note, { "data-status": status });
+  const of = (status, note) =>
+    stat(words(status), count(tasks[status]), note, { "data-status": status });
   return h(
     "dl.card.stats",
     of("running", "on a desktop now"),
@@ -75,13 +98,28 @@ function totals({ tasks, cost_today_usd, daily_budget_usd }) {
     of("queued", "yet to start"),
     of("succeeded", ended ? `${percent(tasks.succeeded / ended)} of finished` : "none finished"),
     of("failed", tasks.cancelled ? `and ${count(tasks.cancelled)} cancelled` : "in all batches"),
-    stat("Cost today", dollars(cost_today_usd), daily_budget_usd ? `of ${dollars(daily_budget_usd)}` : "since midnight UTC"),
+    stat(
+      "Cost today",
+      dollars(cost_today_usd),
+      daily_budget_usd ? `of ${dollars(daily_budget_usd)}` : "since 00:00 UTC",
+    ),
   );
 }
 
 function limits({ rate_limits }) {
   const gauge = ({ group, kind, per_minute, used_share }) =>
-    meter(`${words(kind)}, ${group}`, used_share, `${percent(used_share)} of ${compact(per_minute)} a minute`);
+    meter(
+      `${words(kind)}, ${group}`,
+      used_share,
+      `${percent(used_share)} of ${compact(per_minute)} a minute`,
+    );
   const groups = new Set(rate_limits.map(({ group }) => group)).size;
-  return groups > 0 && card("Rate limits", h("span.muted", counted(groups, "model group")), h(".body.meters", rate_limits.map(gauge)));
+  return (
+    groups > 0 &&
+    card(
+      "Rate limits",
+      h("span.muted", counted(groups, "model group")),
+      h(".body.meters", rate_limits.map(gauge)),
+    )
+  );
 }

@@ -38,25 +38,40 @@ export function newPage(app) {
     const disabled = !total || !draft.isCurrent || isSending;
     return h(
       ".actions",
-      total > TRIAL_TASKS && button(`Try the first ${TRIAL_TASKS}`, null, () => start(draft, TRIAL_TASKS), { disabled }),
-      button(total ? `Start ${counted(total, "task")}` : "Start", "play", () => start(draft), { ...PRIMARY, disabled, key: "all" }),
+      total > TRIAL_TASKS &&
+        button(`Try the first ${TRIAL_TASKS}`, null, () => start(draft, TRIAL_TASKS), { disabled }),
+      button(total ? `Start ${counted(total, "task")}` : "Start", "play", () => start(draft), {
+        ...PRIMARY,
+        disabled,
+        key: "all",
+      }),
     );
   }
 
   function view() {
     if (!app.may("submit")) {
-      return [heading("New batch"), nothing("info", "This token cannot start tasks", "That needs the role submit.")];
+      return [
+        heading("New batch"),
+        nothing("info", "This token cannot start tasks", "That needs the role submit."),
+      ];
     }
     const isSingle = asked("kind") === "task";
     const draft = isSingle ? drafts.task : drafts.sheet;
-    const kinds = [["From a sheet", "#/new", !isSingle], ["One task", "#/new?kind=task", isSingle]];
+    const kinds = [
+      ["From a sheet", "#/new", !isSingle],
+      ["One task", "#/new?kind=task", isSingle],
+    ];
     return [
       heading("New batch", { actions: tabs("Kind", kinds) }),
       h(
         ".composer",
         { key: isSingle },
         draftForm(draft),
-        card("Preview", buttons(draft), h(".preview", { "aria-busy": !draft.isCurrent }, preview(draft))),
+        card(
+          "Preview",
+          buttons(draft),
+          h(".preview", { "aria-busy": !draft.isCurrent }, preview(draft)),
+        ),
       ),
     ];
   }
@@ -67,14 +82,29 @@ function preview({ preview: found, problem, isSingle, file }) {
   if (problem) return notice("danger", inFormWords(problem));
   if (!found) {
     const next = isSingle || file ? "Write the instruction" : "Choose a file";
-    return nothing("file", "Nothing to show yet", `${next}, and you see here exactly what would run.`);
+    return nothing(
+      "file",
+      "Nothing to show yet",
+      `${next}, and you see here exactly what would run.`,
+    );
   }
   const { name, total, tasks, notes } = found;
   const shown = (task) =>
-    h("li", h("strong", task.id), h(".stack", h("p.prose", task.instruction), taskFields(task, ["id", "instruction", "row"])));
+    h(
+      "li",
+      h("strong", task.id),
+      h(".stack", h("p.prose", task.instruction), taskFields(task, ["id", "instruction", "row"])),
+    );
   return [
     notes.map((note) => notice("warning", note)),
-    h("p.muted", total > tasks.length ? `The first ${tasks.length} of ${count(total)} tasks` : counted(total, "task"), " for the batch ", h("strong", name)),
+    h(
+      "p.muted",
+      total > tasks.length
+        ? `The first ${tasks.length} of ${count(total)} tasks`
+        : counted(total, "task"),
+      " for the batch ",
+      h("strong", name),
+    ),
     h("ol", { tabindex: 0, "aria-label": "Tasks that would run" }, tasks.map(shown)),
   ];
 }

@@ -30,7 +30,10 @@ export function openPage(path, app, scope) {
   const home = linkButton("Go to the fleet", null, "#/");
   return {
     title: "Not found",
-    view: () => [heading("Not found"), nothing("info", "No such page", "The link may have been cut short.", home)],
+    view: () => [
+      heading("Not found"),
+      nothing("info", "No such page", "The link may have been cut short.", home),
+    ],
   };
 }
 

@@ -10,7 +10,12 @@ export function signInPage(problem) {
     event.preventDefault();
     signIn(event.target.elements.token.value.trim());
   };
-  const input = { name: "token", type: "password", autocomplete: "current-password", required: true };
+  const input = {
+    name: "token",
+    type: "password",
+    autocomplete: "current-password",
+    required: true,
+  };
   return h(
     "main.sign-in",
     h("h1.brand", brand()),
@@ -23,8 +28,12 @@ export function signInPage(problem) {
     ),
     h(
       "p.muted",
-      h("code", "deskfleet run"), " prints a link that signs you in. ",
-      h("code", "deskfleet serve"), " keeps its token in the data folder, as ", h("code", "admin-token"), ".",
+      h("code", "deskfleet run"),
+      " prints a link that signs you in. ",
+      h("code", "deskfleet serve"),
+      " keeps its token in the data folder, as ",
+      h("code", "admin-token"),
+      ".",
     ),
   );
 }

@@ -17,7 +17,14 @@ export function taskPage(app, scope, batch, id) {
   const watch = watchRecord(scope, path);
   const by = (to) => () => stepTo(watch.value, to);
   const [back, on] = [by((at) => at - 1), by((at) => at + 1)];
-  const keys = { ArrowLeft: back, k: back, ArrowRight: on, j: on, Home: by(() => 0), End: by(() => Infinity) };
+  const keys = {
+    ArrowLeft: back,
+    k: back,
+    ArrowRight: on,
+    j: on,
+    Home: by(() => 0),
+    End: by(() => Infinity),
+  };
 
   const view = () => [
     taskHeading(app, batch, id, watch.value?.result, false),
@@ -27,7 +34,13 @@ export function taskPage(app, scope, batch, id) {
       h(".halves", instruction(record), outcome(app, path, record)),
       record.attempts.length
         ? timeline(path, record)
-        : nothing("queued", "No steps", isFinal(record.result) ? "It never started." : "They appear here once a desktop is free."),
+        : nothing(
+            "queued",
+            "No steps",
+            isFinal(record.result)
+              ? "It never started."
+              : "They appear here once a desktop is free.",
+          ),
       h(".halves", card("Usage", null, h(".body", usage(record))), settings(record)),
     ]),
   ];
@@ -37,21 +50,44 @@ export function taskPage(app, scope, batch, id) {
 function failure({ status, reason, message, acted }) {
   if (!reason) return null;
   const caution = acted ? " It had acted, so its work may be partly or wholly done." : "";
-  return notice(status === "failed" ? "danger" : "info", [h("strong", `${words(reason)}. `), message, caution]);
+  return notice(status === "failed" ? "danger" : "info", [
+    h("strong", `${words(reason)}. `),
+    message,
+    caution,
+  ]);
 }
 
 const instruction = ({ task }) =>
-  card("Instruction", h("span.muted", task.model), h(".body", { tabindex: 0 }, h("p.prose", task.instruction)));
+  card(
+    "Instruction",
+    h("span.muted", task.model),
+    h(".body", { tabindex: 0 }, h("p.prose", task.instruction)),
+  );
 
 function outcome(app, path, { result, files }) {
   const { answer, output } = result;
   const file = ({ path: name, digest, size: bytes }) => {
-    const onclick = () => attempt(app, () => download(`${path}/files/${digest}`, name.split("/").at(-1)));
-    return h("li", h("button.button", { onclick }, icon("download"), h("span", revealed(name)), h("small", size(bytes))));
+    const onclick = () =>
+      attempt(app, () => download(`${path}/files/${digest}`, name.split("/").at(-1)));
+    return h(
+      "li",
+      h(
+        "button.button",
+        { onclick },
+        icon("download"),
+        h("span", revealed(name)),
+        h("small", size(bytes)),
+      ),
+    );
   };
   return card(
     "Answer",
-    h("span.muted", [result.duration_s > 0 && duration(result.duration_s), dollars(result.cost_usd)].filter(Boolean).join(" · ")),
+    h(
+      "span.muted",
+      [result.duration_s > 0 && duration(result.duration_s), dollars(result.cost_usd)]
+        .filter(Boolean)
+        .join(" · "),
+    ),
     h(
       ".body.stack",
       { tabindex: 0 },
@@ -82,5 +118,9 @@ function usage({ result }) {
 
 function settings({ task }) {
   const unset = Object.keys(task).filter((name) => task[name] === 0);
-  return card("Settings", null, h(".body", { tabindex: 0 }, taskFields(task, ["id", "instruction", "model", ...unset])));
+  return card(
+    "Settings",
+    null,
+    h(".body", taskFields(task, ["id", "instruction", "model", ...unset])),
+  );
 }

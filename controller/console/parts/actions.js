@@ -4,15 +4,29 @@ import { h } from "../core/dom.js";
 import { revealed, words } from "../core/format.js";
 
 const NAMES = { left_click: "Click", left_click_drag: "Drag", key: "Press", bash: "Run" };
-const NEED_NO_NAME = new Set(["coordinate", "text", "command"]);
+const LEADS = new Map(
+  Object.entries({
+    start_coordinate: "from ",
+    coordinate: "at ",
+    region: "",
+    text: "",
+    command: "",
+  }),
+);
 const STATES = { failed: "failed", skipped: "not done", planned: "may not have happened" };
 
-export const actionName = ({ name }) => (Object.hasOwn(NAMES, name) ? NAMES[name] : words(name || "?"));
+export const actionName = ({ name }) =>
+  Object.hasOwn(NAMES, name) ? NAMES[name] : words(name || "?");
 
 export function actionInput({ input }) {
   const part = ([name, value]) => {
-    const text = typeof value === "string" ? value : JSON.stringify(value);
-    return NEED_NO_NAME.has(name) ? text : `${name}: ${text}`;
+    const isPlace = Array.isArray(value) && value.length > 0 && value.every(Number.isFinite);
+    const text = isPlace
+      ? value.join(", ")
+      : typeof value === "string"
+        ? value
+        : JSON.stringify(value);
+    return `${LEADS.get(name) ?? `${name}: `}${text}`;
   };
   const given = Object.entries(input).filter(([name]) => name !== "action");
   return revealed(given.map(part).join("\n"));
@@ -31,7 +45,7 @@ export const actionList = (actions, isUnderWay) =>
           h("code", actionInput(action)),
           h("em", isUnderWay && action.state === "planned" ? "under way" : STATES[action.state]),
         ),
-        action.output && action.output !== "OK" && h("pre", action.output),
+        action.output && action.output !== "Done." && h("pre", action.output),
       ),
     ),
   );

@@ -9,7 +9,11 @@ const COLUMNS = [
   ["Batch", "name", ({ name }) => rowLink(`#${batchPath(name)}`, name)],
   ["Status", "status", batchBadge],
   ["Progress", "wide", ({ counts }) => progress(counts)],
-  ["Finished", "figure", (batch) => `${count(batch.total - unfinished(batch))} / ${count(batch.total)}`],
+  [
+    "Finished",
+    "figure",
+    (batch) => `${count(batch.total - unfinished(batch))} / ${count(batch.total)}`,
+  ],
   ["Cost", "extra", ({ cost_usd }) => dollars(cost_usd)],
   ["Created", "extra", ({ created_at }) => ago(created_at)],
 ];

@@ -20,13 +20,22 @@ export const card = (title, aside, ...body) =>
   h("section.card", { key: title, "aria-label": title }, h("header", h("h2", title), aside), body);
 
 export const button = (label, picture, onclick, props = {}) =>
-  h("button.button", { type: "button", key: label, onclick, ...props }, picture && icon(picture), label);
+  h(
+    "button.button",
+    { type: "button", key: label, onclick, ...props },
+    picture && icon(picture),
+    label,
+  );
 
 export const linkButton = (label, picture, href, props = {}) =>
   h("a.button", { href, ...props }, picture && icon(picture), label);
 
 export const iconButton = (label, picture, onclick, props = {}) =>
-  h("button.icon-button", { type: "button", "aria-label": label, title: label, onclick, ...props }, icon(picture));
+  h(
+    "button.icon-button",
+    { type: "button", "aria-label": label, title: label, onclick, ...props },
+    icon(picture),
+  );
 
 export const PRIMARY = { "data-tone": "primary" };
 export const DANGER = { "data-tone": "danger" };
@@ -56,7 +65,10 @@ export const stat = (label, value, note, props = {}) =>
   h(".stat", props, h("dt", label), h("dd.value", value), h("dd.note", note));
 
 export const facts = (pairs) =>
-  h("dl.facts", pairs.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd", value)]));
+  h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 
 export const field = (label, control, hint) =>
   h(".field", { key: label }, h("label", h("span", label), control), hint && h("small", hint));
@@ -74,9 +86,25 @@ export function table(columns, rows, keyOf) {
     columns.map((column) => h(tag, { "data-kind": column[1] }, content(column)));
   return h(
     "table",
-    h("thead", h("tr", cells("th", ([title]) => title))),
-    h("tbody", rows.map((row) => h("tr", { key: keyOf(row) }, cells("td", ([, , cell]) => cell(row))))),
+    h(
+      "thead",
+      h(
+        "tr",
+        cells("th", ([title]) => title),
+      ),
+    ),
+    h(
+      "tbody",
+      rows.map((row) =>
+        h(
+          "tr",
+          { key: keyOf(row) },
+          cells("td", ([, , cell]) => cell(row)),
+        ),
+      ),
+    ),
   );
 }
 
-export const rowLink = (href, text) => h("a.row-link", { href, title: text, "data-row": true }, text);
+export const rowLink = (href, text) =>
+  h("a.row-link", { href, title: text, "data-row": true }, text);

@@ -7,9 +7,21 @@ import { redraw } from "../core/redraw.js";
  * Each of `points` is `{time, values, reading}`, with a value for each of `colours`, or none where
  * nothing was measured. Charts that share a `cursor` show the same point.
  */
-export function chart({ title, summary, caption, points, colours, format, isLine, cursor, step = 0 }) {
-  const totals = points.map(({ values }) => (values.length ? values.reduce((a, b) => a + b) : null));
-  const top = Math.max(roundUp(Math.max(...totals) || 1), 2 * step);
+export function chart({
+  title,
+  summary,
+  caption,
+  points,
+  colours,
+  format,
+  isLine,
+  cursor,
+  leastTop = 0,
+}) {
+  const totals = points.map(({ values }) =>
+    values.length ? values.reduce((a, b) => a + b) : null,
+  );
+  const top = Math.max(roundUp(Math.max(...totals) || 1), leastTop);
   const chosen = points[cursor.at];
   const point = (at) => {
     cursor.at = at === null ? null : Math.min(Math.max(at, 0), points.length - 1);
@@ -23,8 +35,10 @@ export function chart({ title, summary, caption, points, colours, format, isLine
     h(
       ".column",
       { "data-chosen": at === cursor.at, onpointerenter: () => point(at) },
-      values.map((value, series) =>
-        (isLine || value > 0) && h(isLine ? "b" : "i", { "data-status": colours[series], "--share": value / top }),
+      values.map(
+        (value, series) =>
+          (isLine || value > 0) &&
+          h(isLine ? "b" : "i", { "data-status": colours[series], "--share": value / top }),
       ),
     );
   const leave = () => point(null);
@@ -32,16 +46,35 @@ export function chart({ title, summary, caption, points, colours, format, isLine
     "section.card.chart",
     { "aria-label": title },
     h("h2", title),
-    h("p.reading", { "aria-live": chosen ? "polite" : "off" },
-      h("strong", chosen?.reading ?? summary), h("span", chosen?.time ?? caption)),
-    h(".scale", { "aria-hidden": true }, [top, top / 2, 0].map((value) => h("span", format(value)))),
+    h(
+      "p.reading",
+      { "aria-live": chosen ? "polite" : "off" },
+      h("strong", chosen?.reading ?? summary),
+      h("span", chosen?.time ?? caption),
+    ),
+    h(
+      ".scale",
+      { "aria-hidden": true },
+      [top, top / 2, 0].map((value) => h("span", format(value))),
+    ),
     h(
       ".plot",
-      { tabindex: 0, role: "group", "aria-label": `${title}: the arrow keys read it`, "data-dense": points.length > 30, onkeydown, onblur: leave, onpointerleave: leave },
+      {
+        tabindex: 0,
+        role: "group",
+        "aria-label": `${title}: the arrow keys read it`,
+        "data-dense": points.length > 30,
+        onkeydown,
+        onblur: leave,
+        onpointerleave: leave,
+      },
       points.map(column),
       isLine && line(totals, top, colours[0]),
     ),
-    h(".times", [0, points.length >> 1, -1].map((at) => h("span", points.at(at).time))),
+    h(
+      ".times",
+      [0, points.length >> 1, -1].map((at) => h("span", points.at(at).time)),
+    ),
   );
 }
 
@@ -55,5 +88,9 @@ function line(values, top, colour) {
   const move = (value, at) =>
     value === null ? "" : `${values[at - 1] == null ? "M" : "L"}${at + 0.5} ${1 - value / top}`;
   const frame = { viewBox: `0 0 ${values.length} 1`, preserveAspectRatio: "none" };
-  return h("svg", { ...frame, "data-status": colour, "aria-hidden": true }, h("path", { d: values.map(move).join("") }));
+  return h(
+    "svg",
+    { ...frame, "data-status": colour, "aria-hidden": true },
+    h("path", { d: values.map(move).join("") }),
+  );
 }

@@ -30,34 +30,77 @@ export function draftForm(draft) {
   };
   const code = { spellcheck: "false", autocapitalize: "off" };
   const option = (value) => h("option", { key: value, value }, value);
-  const example = isSingle ? "Download last month's statement." : "Add the supplier {name}, with postcode {postcode}.";
+  const example = isSingle
+    ? "Download last month's statement."
+    : "Add the supplier {name}, with postcode {postcode}.";
   return h(
     ".card.body.stack",
     !isSingle && chooser(draft),
     (isSingle || isSheet) &&
-      field("Instruction", control("textarea", "instruction", { rows: 4, placeholder: example }),
-        isSheet && (columns.length ? columnButtons(draft) : "{column} stands for each row's value.")),
-    field("Start page", control("input", "start_url", { ...code, placeholder: "https://erp.example.com/suppliers/new" })),
-    field("Allowed hosts", control("input", "allow_hosts", { ...code, placeholder: "erp.example.com, *.example.net" }),
-      "Left empty, the desktop may reach any public address."),
+      field(
+        "Instruction",
+        control("textarea", "instruction", { rows: 4, placeholder: example }),
+        isSheet &&
+          (columns.length ? columnButtons(draft) : "{column} stands for each row's value."),
+      ),
+    field(
+      "Start page",
+      control("input", "start_url", {
+        ...code,
+        placeholder: "https://erp.example.com/suppliers/new",
+      }),
+    ),
+    field(
+      "Allowed hosts",
+      control("input", "allow_hosts", { ...code, placeholder: "erp.example.com, *.example.net" }),
+      "Left empty, the desktop may reach any public address.",
+    ),
     h(
       ".pair",
       field("Batch name", control("input", "name", { placeholder: draft.preview?.name })),
-      field("Budget in dollars", control("input", "max_cost_usd", { type: "number", min: 0, step: "any", placeholder: "No limit" })),
+      field(
+        "Budget in dollars",
+        control("input", "max_cost_usd", {
+          type: "number",
+          min: 0,
+          step: "any",
+          placeholder: "No limit",
+        }),
+      ),
     ),
     h(
       "details",
       h("summary", "More options"),
       h(
         ".stack",
-        field("Other fields", control("textarea.code", "defaults", { ...code, rows: 4, placeholder: FIELDS_EXAMPLE }),
-          "Any of a task's fields, as YAML: a check, secrets, an output schema."),
+        field(
+          "Other fields",
+          control("textarea.code", "defaults", { ...code, rows: 4, placeholder: FIELDS_EXAMPLE }),
+          "Any of a task's fields, as YAML: a check, secrets, an output schema.",
+        ),
         !isSingle &&
           h(
             ".pair",
-            isSheet && field("Id column", control("select", "id_column", {}, h("option", { value: "" }, "id, or the position"), columns.map(option))),
-            field("Most tasks at once", control("input", "max_running", { type: "number", min: 1, placeholder: "No limit" })),
-            isSheet && field("Worksheet", control("input", "sheet", { placeholder: "Found by its columns" })),
+            isSheet &&
+              field(
+                "Id column",
+                control(
+                  "select",
+                  "id_column",
+                  {},
+                  h("option", { value: "" }, "id, or the position"),
+                  columns.map(option),
+                ),
+              ),
+            field(
+              "Most tasks at once",
+              control("input", "max_running", { type: "number", min: 1, placeholder: "No limit" }),
+            ),
+            isSheet &&
+              field(
+                "Worksheet",
+                control("input", "sheet", { placeholder: "Found by its columns" }),
+              ),
             field("Encoding", control("input", "encoding", { ...code, placeholder: "utf-8" })),
           ),
       ),
@@ -68,7 +111,8 @@ export function draftForm(draft) {
 function chooser(draft) {
   const { file } = draft;
   const onchange = async ({ target }) => {
-    if (target.files.length) await draft.choose(target.files[0]).catch((error) => toast(error.message, true));
+    if (target.files.length)
+      await draft.choose(target.files[0]).catch((error) => toast(error.message, true));
     // So that choosing the same file after an edit reads it again.
     target.value = "";
   };
@@ -76,10 +120,19 @@ function chooser(draft) {
   return h(
     "label.chooser",
     { "data-filled": Boolean(file) },
-    h("input", { type: "file", accept: ENDINGS, "aria-label": "Sheet or task file", title: "", onchange }),
+    h("input", {
+      type: "file",
+      accept: ENDINGS,
+      "aria-label": "Sheet or task file",
+      title: "",
+      onchange,
+    }),
     icon(file ? "file" : "upload"),
     h("strong", file?.name ?? "Choose a sheet, or drop it here"),
-    h("small", file ? `${size(file.size)} · choose another` : "CSV, TSV or xlsx; or tasks in YAML or JSON"),
+    h(
+      "small",
+      file ? `${size(file.size)} · choose another` : "CSV, TSV or xlsx; or tasks in YAML or JSON",
+    ),
   );
 }
 
@@ -90,6 +143,7 @@ function columnButtons(draft) {
     box.focus();
     draft.set("instruction", box.value);
   };
-  const each = (column) => h("button.tag", { type: "button", onclick: insert(column) }, `{${column}}`);
+  const each = (column) =>
+    h("button.tag", { type: "button", onclick: insert(column) }, `{${column}}`);
   return h("span.columns", "Insert", draft.columns.map(each));
 }

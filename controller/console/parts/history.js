@@ -13,7 +13,8 @@ export const SPANS = {
 
 export function historyCharts(intervals, span, cursor) {
   const total = (name) => sum(intervals.map((interval) => interval[name]));
-  const time = ({ start }) => (span.minutes > 1440 ? `${day(start)} ${clock(start)}` : clock(start));
+  const time = ({ start }) =>
+    span.minutes > 1440 ? `${day(start)} ${clock(start)}` : clock(start);
   const points = (read) => intervals.map((each) => ({ time: time(each), ...read(each) }));
   const pace = (seconds, steps) => (steps ? duration(seconds / steps) : "No steps");
   const short = (value) => Number(value.toPrecision(2));
@@ -29,7 +30,7 @@ export function historyCharts(intervals, span, cursor) {
       })),
       colours: ["succeeded", "failed"],
       format: compact,
-      step: 1,
+      leastTop: 2,
       cursor,
     }),
     chart({

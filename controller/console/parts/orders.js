@@ -20,7 +20,10 @@ const choice = (props, label, hint) =>
 export async function cancelBatch(batch) {
   const sure = await ask({
     title: `Cancel ${counted(unfinished(batch), "task")}?`,
-    body: h("p", "Queued tasks will not start. Running ones stop where they are, and what they have done stays done."),
+    body: h(
+      "p",
+      "Queued tasks will not start. Running ones stop where they are, and what they have done stays done.",
+    ),
     confirm: "Cancel tasks",
     tone: DANGER,
   });
@@ -60,7 +63,10 @@ export async function retryBatch({ name, counts }, failures, chosen) {
     confirm: "Queue again",
   });
   if (!answer) return null;
-  const which = { reasons: answer.reason ? [answer.reason] : null, include_acted: "acted" in answer };
+  const which = {
+    reasons: answer.reason ? [answer.reason] : null,
+    include_acted: "acted" in answer,
+  };
   const { count: queued, skipped_acted: left } = await post(`${batchPath(name)}/retry`, which);
   return `Queued ${counted(queued, "task")} again.${left ? ` Left out ${count(left)} that had acted.` : ""}`;
 }
@@ -78,7 +84,11 @@ export async function changeLimits(batch) {
   const answer = await ask({
     title: "Limits of this batch",
     body: [
-      field("Budget in dollars", number("max_cost_usd", { min: 0.01, step: "any" }), "Queued tasks wait once it is spent."),
+      field(
+        "Budget in dollars",
+        number("max_cost_usd", { min: 0.01, step: "any" }),
+        "Queued tasks wait once it is spent.",
+      ),
       field("Most tasks at once", number("max_running", { min: 1 })),
     ],
     confirm: "Save",
@@ -101,5 +111,8 @@ export async function exportResults({ name }) {
     confirm: "Download",
   });
   if (!answer) return;
-  await download(`${batchPath(name)}/export?format=${answer.format}`, `${name}-results.${answer.format}`);
+  await download(
+    `${batchPath(name)}/export?format=${answer.format}`,
+    `${name}-results.${answer.format}`,
+  );
 }

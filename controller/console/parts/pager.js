@@ -9,7 +9,8 @@ export const PAGE_ROWS = 50;
 
 const passed = () => asked("after").split(".").filter(Boolean);
 
-export const pageQuery = () => new URLSearchParams({ after: passed().at(-1) ?? 0, limit: PAGE_ROWS });
+export const pageQuery = () =>
+  new URLSearchParams({ after: passed().at(-1) ?? 0, limit: PAGE_ROWS });
 
 /** `total` may be unknown. */
 export function pager(shown, next, total) {
@@ -19,7 +20,8 @@ export function pager(shown, next, total) {
   return h(
     "nav.pager",
     { "aria-label": "Pages of rows" },
-    shown > 0 && `${count(before + 1)}–${count(before + shown)}${total ? ` of ${count(total)}` : ""}`,
+    shown > 0 &&
+      `${count(before + 1)}–${count(before + shown)}${total ? ` of ${count(total)}` : ""}`,
     iconButton("Previous page", "left", turn(passed().slice(0, -1)), { disabled: !before }),
     iconButton("Next page", "right", turn([...passed(), next]), { disabled: !next }),
   );

@@ -27,7 +27,8 @@ export function remote(inputs, onLeave) {
       const [from, to] = [start, point(event)];
       start = null;
       if (!from || !to || event.button > 2) return;
-      const isDrag = event.button === 0 && Math.hypot(to[0] - from[0], to[1] - from[1]) > DRAG_FROM_PX;
+      const isDrag =
+        event.button === 0 && Math.hypot(to[0] - from[0], to[1] - from[1]) > DRAG_FROM_PX;
       if (isDrag) inputs.add({ name: "left_click_drag", start_coordinate: from, coordinate: to });
       else inputs.click(clickAction(event, to));
     },
@@ -55,6 +56,10 @@ export function remote(inputs, onLeave) {
     },
   };
 
-  const props = { tabindex: 0, role: "application", "aria-label": `Remote desktop. ${LEAVE_KEY} leaves it.` };
+  const props = {
+    tabindex: 0,
+    role: "application",
+    "aria-label": `Remote desktop. ${LEAVE_KEY} leaves it.`,
+  };
   return (screen, isOn) => h(".remote", isOn ? { ...props, ...handlers } : {}, screen);
 }

@@ -9,10 +9,20 @@ import { h } from "../core/dom.js";
 const RETRY_MS = 2000;
 
 export const storedScreen = (task, digest, label, ...overlay) =>
-  h("desk-screen", { src: digest ? `${task}/files/${digest}` : "", role: "img", "aria-label": label }, overlay);
+  h(
+    "desk-screen",
+    { src: digest ? `${task}/files/${digest}` : "", role: "img", "aria-label": label },
+    overlay,
+  );
 
 export const liveScreen = (task, everyMs, label) =>
-  h("desk-screen", { key: task, every: everyMs, src: `${task}/frame`, role: "img", "aria-label": label });
+  h("desk-screen", {
+    key: task,
+    every: everyMs,
+    src: `${task}/frame`,
+    role: "img",
+    "aria-label": label,
+  });
 
 export function mark({ number, at, from, region, state }) {
   const place = ([x, y]) => ({ "--x": x, "--y": y, "data-state": state });
@@ -21,7 +31,10 @@ export function mark({ number, at, from, region, state }) {
     return h(".region", { ...place(region), "--across": right - left, "--down": bottom - top });
   }
   const [across, down] = from ? [at[0] - from[0], at[1] - from[1]] : [];
-  const line = from && { "--across": Math.hypot(across, down), "--turn": `${Math.atan2(down, across)}rad` };
+  const line = from && {
+    "--across": Math.hypot(across, down),
+    "--turn": `${Math.atan2(down, across)}rad`,
+  };
   return [line && h(".drag", { ...place(from), ...line }), h(".mark", place(at), h("b", number))];
 }
 

@@ -19,7 +19,8 @@ export function shell(app, page) {
     h(
       "main.stack",
       { key: page.path },
-      outage && notice("danger", `${outage} This is the last that it said; the console keeps trying.`),
+      outage &&
+        notice("danger", `${outage} This is the last that it said; the console keeps trying.`),
       loaded(app.fleet, page.view),
     ),
   );
@@ -42,14 +43,25 @@ function sidebar(app, section) {
       "nav.places",
       { "aria-label": "Pages" },
       place("fleet", "Fleet", "#/"),
-      place("desktops", "Desktops", "#/desktops", fleet && fleet.tasks.running + fleet.tasks.waiting),
+      place(
+        "desktops",
+        "Desktops",
+        "#/desktops",
+        fleet && fleet.tasks.running + fleet.tasks.waiting,
+      ),
       place("batches", "Batches", "#/batches"),
       place("approvals", "Approvals", "#/approvals", app.approvals.value?.length, "waiting"),
       fleet && app.may("submit") && place("plus", "New batch", "#/new"),
     ),
     h(
       ".account",
-      fleet && h("p", { title: `deskfleet ${fleet.version}` }, h("strong", fleet.project), h("small", fleet.roles.join(", "))),
+      fleet &&
+        h(
+          "p",
+          { title: `deskfleet ${fleet.version}` },
+          h("strong", fleet.project),
+          h("small", fleet.roles.join(", ")),
+        ),
       iconButton("Keyboard shortcuts", "keyboard", showShortcuts),
       iconButton(`Use the ${otherTheme()} theme`, "theme", switchTheme),
       iconButton("Sign out", "leave", () => signOut()),

@@ -34,7 +34,13 @@ export function pressShortcut(event, pageKeys = {}) {
 }
 
 export function showShortcuts() {
-  const line = ([keys, does]) => [h("dt", does), h("dd", keys.split(" ").map((key) => h("kbd", key)))];
+  const line = ([keys, does]) => [
+    h("dt", does),
+    h(
+      "dd",
+      keys.split(" ").map((key) => h("kbd", key)),
+    ),
+  ];
   ask({ title: "Keyboard", body: h("dl.shortcuts", LISTED.map(line)) });
 }
 

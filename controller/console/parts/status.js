@@ -26,7 +26,8 @@ export function progress(counts) {
   const present = STATUSES.filter((status) => counts[status]);
   const label = present.map((status) => `${count(counts[status])} ${status}`).join(", ");
   const total = sum(Object.values(counts));
-  const part = (status) => h("i", { "data-status": status, "--share": (100 * counts[status]) / total });
+  const part = (status) =>
+    h("i", { "data-status": status, "--share": (100 * counts[status]) / total });
   return h(".progress", { role: "img", "aria-label": label, title: label }, present.map(part));
 }
 

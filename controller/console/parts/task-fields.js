@@ -4,7 +4,8 @@ import { h } from "../core/dom.js";
 import { asText } from "../core/format.js";
 import { facts } from "./blocks.js";
 
-const isBlank = (value) => value === null || (typeof value === "object" && !Object.keys(value).length);
+const isBlank = (value) =>
+  value === null || (typeof value === "object" && !Object.keys(value).length);
 const isFlat = (value) => Object.values(value).every((item) => typeof item !== "object");
 
 function shown(name, value) {
@@ -14,13 +15,18 @@ function shown(name, value) {
   if (name === "examples") return value.map(({ note }) => note || "(a screenshot)").join("\n");
   if (typeof value !== "object" || !isFlat(value)) return asText(value);
   if (Array.isArray(value)) return value.join(", ");
-  return Object.entries(value).map(([key, item]) => `${key}: ${item}`).join("\n");
+  return Object.entries(value)
+    .map(([key, item]) => `${key}: ${item}`)
+    .join("\n");
 }
 
 export function taskFields(task, leftOut) {
   // An empty list of hosts is not a blank: it allows nothing.
   const given = Object.entries(task).filter(
-    ([name, value]) => !leftOut.includes(name) && (name === "allow_hosts" ? value : !isBlank(value)),
+    ([name, value]) =>
+      !leftOut.includes(name) && (name === "allow_hosts" ? value : !isBlank(value)),
   );
-  return given.length > 0 && facts(given.map(([name, value]) => [name, h("code", shown(name, value))]));
+  return (
+    given.length > 0 && facts(given.map(([name, value]) => [name, h("code", shown(name, value))]))
+  );
 }

@@ -23,14 +23,21 @@ export function taskHeading(app, batch, id, result, isDesktop) {
   const link = `#${taskPath(batch, id)}`;
   const order = (work) => () => attempt(app, () => work(result));
   return heading(id, {
-    trail: [["Batches", "#/batches"], [batch, `#${batchPath(batch)}`]],
+    trail: [
+      ["Batches", "#/batches"],
+      [batch, `#${batchPath(batch)}`],
+    ],
     beside: result && [badge(result.status), result.verified && badge("check", "Verified")],
     actions: result && [
       (isLive(result) || isDesktop) &&
-        tabs("View", [["Timeline", link, !isDesktop], ["Live desktop", `${link}/desktop`, isDesktop]]),
+        tabs("View", [
+          ["Timeline", link, !isDesktop],
+          ["Live desktop", `${link}/desktop`, isDesktop],
+        ]),
       app.may("submit") && [
         !isFinal(result) && button("Cancel", "cross", order(cancelTask), DANGER),
-        ["failed", "cancelled"].includes(result.status) && button("Retry", "retry", order(retryTask)),
+        ["failed", "cancelled"].includes(result.status) &&
+          button("Retry", "retry", order(retryTask)),
       ],
     ],
   });

@@ -31,16 +31,27 @@ export function loadTasks(name) {
 export function taskList(batch, failures, tasks) {
   const total = asked("label")
     ? null
-    : asked("reason") ? failures[asked("reason")] : (batch.counts[asked("status")] ?? batch.total);
+    : asked("reason")
+      ? failures[asked("reason")]
+      : (batch.counts[asked("status")] ?? batch.total);
   const rows = ({ results, next }) => [
     results.length
       ? table(COLUMNS, results, ({ id }) => id)
-      : nothing("batches", "No such tasks", "None of this batch's tasks passes these filters.",
-          linkButton("Show all", null, `#${batchPath(batch.name)}`)),
+      : nothing(
+          "batches",
+          "No such tasks",
+          "None of this batch's tasks passes these filters.",
+          linkButton("Show all", null, `#${batchPath(batch.name)}`),
+        ),
     pager(results.length, next, total),
   ];
   const refusal = tasks.error && !tasks.error.isOutage && notice("danger", tasks.error.message);
-  return h("section.card", { "aria-label": "Tasks" }, filters(batch, failures), refusal || loaded(tasks, rows));
+  return h(
+    "section.card",
+    { "aria-label": "Tasks" },
+    filters(batch, failures),
+    refusal || loaded(tasks, rows),
+  );
 }
 
 function filters({ name, counts, total }, failures) {
@@ -54,14 +65,23 @@ function filters({ name, counts, total }, failures) {
   const onEnter = (act) => (event) => event.key === "Enter" && act(event.target.value.trim());
   return h(
     ".filters",
-    tabs("Status", [tab("", "All", total), ...present.map((each) => tab(each, words(each), counts[each]))]),
+    tabs("Status", [
+      tab("", "All", total),
+      ...present.map((each) => tab(each, words(each), counts[each])),
+    ]),
     reasons.length > 0 &&
       h(
         "select",
-        { "aria-label": "Reason", onchange: ({ target }) => go(filtered({ reason: target.value, status: "failed" })) },
+        {
+          "aria-label": "Reason",
+          onchange: ({ target }) => go(filtered({ reason: target.value, status: "failed" })),
+        },
         ["", ...reasons].map((value) =>
-          h("option", { key: value, value, selected: value === asked("reason") },
-            value ? `${words(value)} (${count(failures[value] ?? 0)})` : "Any reason"),
+          h(
+            "option",
+            { key: value, value, selected: value === asked("reason") },
+            value ? `${words(value)} (${count(failures[value] ?? 0)})` : "Any reason",
+          ),
         ),
       ),
     h("input", {
@@ -80,12 +100,17 @@ function filters({ name, counts, total }, failures) {
 
 function outcome(result) {
   const { status, acted, verified, message, answer, output, row, labels } = result;
-  const said = isFinal(result) && (message ?? answer ?? (output !== null && JSON.stringify(output)));
-  const label = ([name, value]) => h("a.tag", { href: filtered({ label: `${name}=${value}` }), tabindex: -1 }, `${name}=${value}`);
+  const said =
+    isFinal(result) && (message ?? answer ?? (output !== null && JSON.stringify(output)));
+  const label = ([name, value]) =>
+    h("a.tag", { href: filtered({ label: `${name}=${value}` }), tabindex: -1 }, `${name}=${value}`);
   return h(
     ".outcome",
     verified && h("span.tag", { "data-status": "succeeded" }, "verified"),
-    acted && status !== "succeeded" && isFinal(result) && h("span.tag", { "data-status": "waiting" }, "acted"),
+    acted &&
+      status !== "succeeded" &&
+      isFinal(result) &&
+      h("span.tag", { "data-status": "waiting" }, "acted"),
     h(said ? "span" : "span.muted", (said || Object.values(row).join(" · ")).slice(0, 300)),
     Object.entries(labels).slice(0, 2).map(label),
   );

@@ -10,12 +10,23 @@ import { iconButton } from "./blocks.js";
 import { icon } from "./icons.js";
 import { mark, storedScreen } from "./screen.js";
 
-const PHASES = { permit: "Rate limit", model: "Model", action: "Actions", settle: "Settling", overhead: "Other" };
+const PHASES = {
+  permit: "Rate limit",
+  model: "Model",
+  action: "Actions",
+  settle: "Settling",
+  overhead: "Other",
+};
 const EVENTS = { takeover: "Takeover", check: "Check", setup: "Set-up", teardown: "Teardown" };
 
 function placeIn(moments) {
   const found = moments.findIndex(({ id }) => id === asked("at"));
-  return found >= 0 ? found : Math.max(moments.findIndex(({ step }) => step), 0);
+  return found >= 0
+    ? found
+    : Math.max(
+        moments.findIndex(({ step }) => step),
+        0,
+      );
 }
 
 /** Chooses the moment at `to(place)`, without adding to the tab's history. */
@@ -33,7 +44,8 @@ export function timeline(path, record) {
   const moment = moments[place];
   const marked = moment.step?.actions ?? [moment.approval?.action].filter(Boolean);
   const entry = (each, at) => [
-    record.attempts.length > 1 && each.attempt !== moments[at - 1]?.attempt &&
+    record.attempts.length > 1 &&
+      each.attempt !== moments[at - 1]?.attempt &&
       h("li.attempt", `Attempt ${each.attempt.number}`),
     listed(each, at === place, () => stepTo(record, () => at)),
   ];
@@ -43,12 +55,23 @@ export function timeline(path, record) {
     { "aria-label": "Timeline" },
     h(
       ".viewer",
-      storedScreen(path, moment.screen, `The screen at: ${titleOf(moment)}`, marksOf(marked).map(mark)),
+      storedScreen(
+        path,
+        moment.screen,
+        `The screen at: ${titleOf(moment)}`,
+        marksOf(marked).map(mark),
+      ),
       h(
         ".transport",
         iconButton("Previous moment", "left", () => stepTo(record, (at) => at - 1)),
         iconButton("Next moment", "right", () => stepTo(record, (at) => at + 1)),
-        h("input", { type: "range", "aria-label": "Moment", max: moments.length - 1, value: place, oninput }),
+        h("input", {
+          type: "range",
+          "aria-label": "Moment",
+          max: moments.length - 1,
+          value: place,
+          oninput,
+        }),
         h("span.muted", { "aria-live": "polite" }, `${place + 1} of ${moments.length}`),
         h("span.keys", h("kbd", "←"), h("kbd", "→")),
       ),
@@ -67,7 +90,8 @@ function listed(moment, isChosen, onclick) {
       { type: "button", onclick, tabindex: isChosen ? 0 : -1 },
       h("span.stop", { "data-status": statusOf(moment) }, step ? step.index : icon(iconOf(moment))),
       h("span.what", titleOf(moment)),
-      step && h("small", `${duration(sum(Object.values(step.seconds)))} · ${dollars(step.cost_usd)}`),
+      step &&
+        h("small", `${duration(sum(Object.values(step.seconds)))} · ${dollars(step.cost_usd)}`),
     ),
     isChosen && h(".detail", { mounted: reveal }, details(moment)),
   );
@@ -90,7 +114,8 @@ function titleOf({ step, event, approval, attempt }) {
 
 function statusOf({ step, event, approval, attempt }) {
   if (step) return step.actions.some(({ state }) => state === "failed") ? "failed" : null;
-  if (approval || event) return approval || /refused|takeover|stuck/.test(event.kind) ? "waiting" : null;
+  if (approval || event)
+    return approval || /refused|takeover|stuck/.test(event.kind) ? "waiting" : null;
   if (!attempt.ended_at) return "running";
   return attempt.reason === "cancelled" ? "cancelled" : attempt.reason ? "failed" : "succeeded";
 }
@@ -106,7 +131,10 @@ function details({ step, event, approval, attempt, at }) {
   if (step) return stepDetails(step, !attempt.ended_at, when);
   if (event) return [event.text && h("pre", event.text), h("small", when)];
   if (!approval) {
-    return [attempt.message && h("p.prose", attempt.message), h("small", when, ` on ${attempt.pod}`)];
+    return [
+      attempt.message && h("p.prose", attempt.message),
+      h("small", when, ` on ${attempt.pod}`),
+    ];
   }
   const { by, note } = approval.decision ?? {};
   return [
@@ -124,9 +152,22 @@ function stepDetails({ thinking, text, actions, tokens, seconds, complete }, isR
     text && h("p.prose", text),
     actions.length > 0 && actionList(actions, isRunning && !complete),
     phases.length > 0 && [
-      h(".progress", phases.map((phase) => h("i", { "data-status": phase, "--share": seconds[phase] * 1000 }))),
-      h("ul.legend", phases.map((phase) => h("li", { "data-status": phase }, `${PHASES[phase]} ${duration(seconds[phase])}`))),
+      h(
+        ".progress",
+        phases.map((phase) => h("i", { "data-status": phase, "--share": seconds[phase] * 1000 })),
+      ),
+      h(
+        "ul.legend",
+        phases.map((phase) =>
+          h("li", { "data-status": phase }, `${PHASES[phase]} ${duration(seconds[phase])}`),
+        ),
+      ),
     ],
-    h("small", `${when} · ${count(prompt)} tokens in (${count(tokens.cache_read)} cached), ${count(tokens.output)} out`),
+    h(
+      "small",
+      `${count(prompt)} tokens in (${count(tokens.cache_read)} cached), ${count(tokens.output)} out`,
+      h("br"),
+      when,
+    ),
   ];
 }

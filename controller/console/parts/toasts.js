@@ -30,6 +30,11 @@ export const toasts = () =>
     ".toasts",
     { "aria-live": "polite" },
     [...shown].map(({ key, text, isFailure }) =>
-      h("p", { key, "data-status": isFailure ? "failed" : "succeeded" }, icon(isFailure ? "warning" : "check"), text),
+      h(
+        "p",
+        { key, "data-status": isFailure ? "failed" : "succeeded" },
+        icon(isFailure ? "warning" : "check"),
+        text,
+      ),
     ),
   );

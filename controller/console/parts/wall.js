@@ -14,7 +14,13 @@ function tile({ batch, id, status, steps, cost_usd }) {
   const path = taskPath(batch, id);
   return h(
     "a.tile",
-    { key: path, href: `#${path}/desktop`, title: `${id} of ${batch}`, "data-row": true, "data-status": status },
+    {
+      key: path,
+      href: `#${path}/desktop`,
+      title: `${id} of ${batch}`,
+      "data-row": true,
+      "data-status": status,
+    },
     liveScreen(path, FRAME_EVERY_MS, `The desktop of ${id}`),
     h(
       ".caption",
