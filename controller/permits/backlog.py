@@ -78,7 +78,8 @@ def running_forecasts(
     by_key = {batch.batch: batch for batch in budgeted if batch.started}
     running = defaultdict(list)
     # Every claim passes here, and unpacking a row is several times faster than naming its columns.
-    for key, model, limit, cost, unconfirmed in tx.all(_RUNNING, {"batches": list(by_key)}):
+    rows: Sequence[Any] = tx.all(_RUNNING, {"batches": list(by_key)})
+    for key, model, limit, cost, unconfirmed in rows:
         running[key, model].append((_own_left_usd(limit, cost, unconfirmed), cost))
     for (key, model), alike in running.items():
         yield by_key[key], forecast(_history(by_key[key]), models.get(model), alike)
