@@ -21,6 +21,7 @@ from agent_pod.desktop.processes import is_busy
 _LOOK_EVERY_S = 0.015
 _IDLE_LOOK_EVERY_S = 0.1
 _ENCODE_AFTER_S = 0.02
+_ENDLESS_WORK_S = 2.0
 _IDLE_S = 0.025
 """Longer than a frame: a browser that has finished computing sleeps until its next one."""
 
@@ -73,18 +74,19 @@ class Eyes:
     async def rest(self, answer_age_s: float | None, at_most_s: float) -> bool:
         started = time.monotonic()
         answered = None if answer_age_s is None else started - answer_age_s
-        idle_since = math.inf
+        idle_since, last_idle = math.inf, started
         while True:
             frame, now = self.look(), time.monotonic()
             rests_at = self._motion.rests_at(answered)
             # Still pixels prove nothing while a program computes, or waits its turn for a core.
             is_idle = now >= rests_at - _IDLE_S - _LOOK_EVERY_S and not self._is_working()
             idle_since = min(idle_since, now) if is_idle else math.inf
+            last_idle = now if is_idle else last_idle
             done_at = max(rests_at, idle_since + (0 if self._motion.ignores_some else _IDLE_S))
             if now >= done_at and self._still(answered, now):
                 return True
             if now >= started + at_most_s:
-                self._always_busy = is_busy()
+                self._always_busy = now - last_idle >= _ENDLESS_WORK_S and is_busy()
                 return False
             if now - self._changed_at >= _ENCODE_AFTER_S and not self._is_encoding():
                 # Most likely this is the frame to send, so encode it while waiting to be sure.

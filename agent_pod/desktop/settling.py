@@ -12,6 +12,7 @@ from agent_pod.desktop.interface import Traffic
 
 CAP_S = 3.0
 _TRAFFIC_POLL_S = 0.01
+_ACCEPT_TURNS = 8
 
 Stillness = Callable[[float | None, float], Awaitable[bool]]
 """Given the age of the latest answer and the seconds left, waits for the pixels to rest."""
@@ -28,6 +29,9 @@ async def settle(still: Stillness, traffic: Traffic, began: float, least_s: floa
         answered = traffic.last_answer_since(began)
         if not await still(None if answered is None else now - answered, deadline - now):
             return False
+        # A new connection may have come with that reply, and the proxy shares this event loop.
+        for _ in range(_ACCEPT_TURNS):
+            await asyncio.sleep(0)
         if not traffic.unanswered_since(began) and traffic.last_answer_since(began) == answered:
             return True
     return False
