@@ -26,7 +26,9 @@ _OPEN_TASKS = select(*(func.coalesce(func.sum(batches.c[status]), 0) for status 
     text("queued + running + waiting > 0")
 )
 _FIRST_QUEUED = select(func.min(tasks.c.queued_at)).where(text("status = 'queued'"))
-_APPROVALS = select(func.count(), func.min(approvals.c.asked_at)).where(text("decision IS NULL"))
+_APPROVALS = select(
+    func.count().label("waiting"), func.min(approvals.c.asked_at).label("first_at")
+).where(text("decision IS NULL"))
 _PERMITS_WAITING = select(func.count()).select_from(permits).where(text("state = 'waiting'"))
 _SPENT = select(spending).where(spending.c.day == bindparam("day"))
 
@@ -36,7 +38,7 @@ def read_gauges(
 ) -> dict[Metric, Series]:
     pause, pool = holds.fleet_pause(tx), tx.fact("pool") or {}
     open_tasks = zip(_OPEN, tx.run(_OPEN_TASKS).one(), strict=True)
-    approvals_waiting, first_asked_at = tx.run(_APPROVALS).one()
+    asked = tx.run(_APPROVALS).one()
     return {
         catalogue.OPEN_TASKS: {(status,): count for status, count in open_tasks},
         catalogue.QUEUED_TASKS: _queued_by_cause(tx, rules, pause),
@@ -44,8 +46,8 @@ def read_gauges(
         catalogue.PAUSED: {
             (cause,): pause is not None and pause.kind == cause for cause in catalogue.PAUSE_CAUSES
         },
-        catalogue.APPROVALS: {(): approvals_waiting},
-        catalogue.APPROVAL_AGE: {(): _age(tx, first_asked_at)},
+        catalogue.APPROVALS: {(): asked.waiting},
+        catalogue.APPROVAL_AGE: {(): _age(tx, asked.first_at)},
         catalogue.PODS: {(state,): count for state, count in pods.count_by_state(tx).items()},
         catalogue.PODS_WANTED: {(): pool.get("wanted", 0)},
         catalogue.POOL_PROBLEM: {(): bool(pool.get("problem"))},

@@ -25,8 +25,8 @@ class Totals:
         self._split_by = [f"label_{name}" for name in rules.cost_labels]
         self._expected = _expected(tx, rules, projects)
         self._stored: defaultdict[str, list[tuple[dict[str, str], float]]] = defaultdict(list)
-        for name, labels, value in tx.all(_TOTALS):
-            self._stored[name].append((json.loads(labels), value))
+        for row in tx.all(_TOTALS):
+            self._stored[row.name].append((json.loads(row.labels), row.value))
 
     def counter(self, metric: Metric) -> Series:
         # Both views of cost come from the ledger's one total, so they cannot disagree.

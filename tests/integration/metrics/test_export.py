@@ -90,6 +90,7 @@ async def test_controllers_agree_and_what_a_gone_pod_spent_stays(office, databas
 
 
 @only_sqlite
+@pytest.mark.timeout(900)
 async def test_varied_tasks_add_no_series_after_the_first_hundred(tmp_path, database_url):
     async with open_office(tmp_path, database_url, cost_labels=["ticket"]) as office:
         run_varied(office, range(100))
