@@ -8,7 +8,8 @@ import pytest
 
 from deskfleet.standin import Script, click
 from tests.support.fleet import Controller
-from tests.support.jobs import Job
+from tests.support.form_desktop import FormDesktop
+from tests.support.jobs import Held, Job
 from tests.support.pods import PodsInProcess
 from tests.support.relay import Relay
 from tests.support.services import wait_until
@@ -103,6 +104,42 @@ def test_a_pod_is_ready_only_while_it_consumes(controller, model, rabbitmq, queu
             controller.start()
             wait_until_ready(True)
             assert Job(controller).result().status == "succeeded"
+
+
+def test_a_broker_that_loses_its_data_loses_no_task(controller, model, rabbitmq, forms):
+    model.policy = Script([click(1, 1), last := Held("Done.")])
+    with PodsInProcess(controller, model, 2, total=2, desktop=FormDesktop, broker=rabbitmq.url):
+        running = Job(controller, **forms.task("running"))
+        last.wait()
+        wait_until(lambda: idle_pods(controller), "the other pod to consume")
+        rabbitmq.kill()
+        try:
+            rabbitmq.lose_data()
+            queued = Job(controller, **forms.task("queued"))
+            last.let_go = True
+            assert running.result().status == "succeeded"
+        finally:
+            rabbitmq.start()
+        assert (queued.result().status, queued.result().attempts) == ("succeeded", 1)
+    assert forms.submitted == {"running": 1, "queued": 1}
+
+
+def test_a_small_urgent_batch_overtakes_a_large_one(controller, model, rabbitmq, forms):
+    def submit(name, count, **fields):
+        tasks = [forms.task(f"{name}-{number}", **fields) for number in range(count)]
+        controller.http.post("/v1/batches", json={"name": name, "tasks": tasks}).raise_for_status()
+
+    model.policy = Script([first := Held(click(1, 1)), "Done."])
+    with PodsInProcess(
+        controller, model, total=4, desktop=FormDesktop, broker=rabbitmq.url
+    ) as pods:
+        submit("large", 300)
+        first.wait()
+        submit("urgent", 2, priority=1)
+        first.let_go = True
+        wait_until(lambda: len(pods.exits) == 4, "four tasks")
+        controller.http.post("/v1/batches/large/cancel").raise_for_status()
+    assert list(forms.submitted) == ["large-0", "urgent-0", "urgent-1", "large-1"]
 
 
 def test_a_pod_without_the_brokers_address_says_so(controller, model):
