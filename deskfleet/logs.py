@@ -42,5 +42,6 @@ def configure_logs() -> None:
     )
     # Below warnings, HTTP libraries log whole requests.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     # It logs every failed connection that it also raises, and those are reported once, with advice.
     logging.getLogger("aiormq").setLevel(logging.CRITICAL)

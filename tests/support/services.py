@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import ExitStack
 from pathlib import Path
 
 import psycopg
@@ -61,7 +62,10 @@ class Server:
         self.process.wait()
 
     def __enter__(self):
-        self.start()
+        with ExitStack() as unless_started:
+            unless_started.push(self)
+            self.start()
+            unless_started.pop_all()
         return self
 
     def __exit__(self, *_):
