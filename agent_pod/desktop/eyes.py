@@ -22,7 +22,6 @@ _LOOK_EVERY_S = 0.015
 _IDLE_LOOK_EVERY_S = 0.1
 _ENCODE_AFTER_S = 0.02
 _ENDLESS_WORK_S = 2.0
-_WORK_BESIDE_MOTION_S = 0.5
 _IDLE_S = 0.025
 """Longer than a frame: a browser that has finished computing sleeps until its next one."""
 
@@ -83,11 +82,7 @@ class Eyes:
             is_idle = now >= rests_at - _IDLE_S - _LOOK_EVERY_S and not self._is_working()
             idle_since = min(idle_since, now) if is_idle else math.inf
             last_idle = now if is_idle else last_idle
-            if self._motion.ignores_some:
-                # On a crowded machine, a video alone keeps the browser waiting for a core.
-                done_at = max(rests_at, min(idle_since, rests_at + _WORK_BESIDE_MOTION_S))
-            else:
-                done_at = max(rests_at, idle_since + _IDLE_S)
+            done_at = max(rests_at, idle_since + (0 if self._motion.ignores_some else _IDLE_S))
             if now >= done_at and self._still(answered, now):
                 return True
             if now >= started + at_most_s:

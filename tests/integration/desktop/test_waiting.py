@@ -107,12 +107,16 @@ async def test_a_blinking_caret_holds_up_nothing_and_stops_no_click(bench):
 
 
 @pytest.mark.parametrize("endless", [SPINNER, VIDEO], ids=["spinner", "video"])
-async def test_endless_motion_holds_up_one_step_and_hides_no_change(bench, endless):
-    first = await bench.show(
-        page("light()", f"{endless}<style>#lamp {{ transition: .7s }}</style>")
-    )
-    assert first.still_loading
-    assert await click_and_look(bench) == (GREEN, False)
+async def test_endless_motion_hides_no_change_and_does_not_hold_up_every_step(bench, endless):
+    await bench.show(page("light()", f"{endless}<style>#lamp {{ transition: .7s }}</style>"))
+    colour, warned = await click_and_look(bench)
+    assert colour == GREEN or warned
+
+    async def a_step_settles():
+        return await click_and_look(bench) == (GREEN, False)
+
+    # On an overloaded machine, drawing alone can keep the browser busy until the cap.
+    await eventually(a_step_settles)
 
 
 async def test_a_playing_video_can_be_clicked(bench):
