@@ -76,10 +76,8 @@ function controls(app, path, inputs, asked) {
       await post(`${path}/handback`, { note: note.value });
       return "Handed back.";
     });
-  const mounted = () => document.querySelector(".remote").focus({ preventScroll: true });
   return h(
     ".card.body.stack.in-control",
-    { mounted },
     h("p.eyebrow", "You have the desktop"),
     asked && h("p.prose.asked", revealed(headline(asked))),
     h(

@@ -17,11 +17,15 @@ export function remote(inputs, onLeave) {
     return screen.size && pointIn(screen.getBoundingClientRect(), screen.size, event);
   }
 
-  const handlers = {
+  const pointer = {
     onpointerdown(event) {
       // A drag may end outside the picture.
       event.currentTarget.setPointerCapture(event.pointerId);
       start = point(event);
+    },
+    onmousedown(event) {
+      event.preventDefault();
+      event.currentTarget.querySelector("textarea").focus({ preventScroll: true });
     },
     onmouseup(event) {
       const [from, to] = [start, point(event)];
@@ -41,25 +45,40 @@ export function remote(inputs, onLeave) {
       wheel = { deltaX: 0, deltaY: 0 };
       inputs.add(action);
     },
+  };
+
+  // Accents from dead keys, input methods and pasting reach only a text field, so one has the focus.
+  function sendText({ target, isComposing }) {
+    if (isComposing || !target.value) return;
+    inputs.add({ name: "type", text: target.value });
+    target.value = "";
+  }
+
+  const keyboard = {
+    "aria-label": `The desktop's keyboard. ${LEAVE_KEY} leaves it.`,
+    inputmode: "none",
+    autocomplete: "off",
+    spellcheck: "false",
+    oninput: sendText,
     onkeydown(event) {
-      event.stopPropagation();
-      const action = keyAction(event);
-      // Left to the browser, which then offers its own clipboard.
+      const action = !event.isComposing && keyAction(event);
       if (!action || action.text === "ctrl+v") return;
       event.preventDefault();
       if (event.key === LEAVE_KEY) onLeave();
       else inputs.add(action);
     },
-    onpaste(event) {
-      const text = event.clipboardData.getData("text");
-      if (text) inputs.add({ name: "type", text });
-    },
+  };
+  const listen = (element) => {
+    // This event has no `on` property.
+    element.addEventListener("compositionend", sendText);
+    element.focus({ preventScroll: true });
   };
 
-  const props = {
-    tabindex: 0,
-    role: "application",
-    "aria-label": `Remote desktop. ${LEAVE_KEY} leaves it.`,
-  };
-  return (screen, isOn) => h(".remote", isOn ? { ...props, ...handlers } : {}, screen);
+  return (screen, isOn) =>
+    h(
+      ".remote",
+      isOn ? { role: "application", "aria-label": "Remote desktop", ...pointer } : {},
+      screen,
+      isOn && h("textarea", { ...keyboard, mounted: listen }),
+    );
 }
