@@ -56,7 +56,7 @@ class ClusterApi:
         self, method: str, path: str, body: Json | None, query: Json, timeout_s: float
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        await self._throttler.acquire()
+        await self._throttler.acquire()  # type: ignore[no-untyped-call]
         request = await self._api.param_serialize(
             method,
             self._base + path,
@@ -82,9 +82,9 @@ async def connect(namespace: str, calls_per_s: int) -> AsyncIterator[ClusterApi]
     configuration = client.Configuration()
     try:
         if "KUBERNETES_SERVICE_HOST" in os.environ:
-            config.load_incluster_config(configuration)
+            config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
         else:
-            await config.load_kube_config(client_configuration=configuration)
+            await config.load_kube_config(client_configuration=configuration)  # type: ignore[no-untyped-call]
     except config.ConfigException as error:
         raise SiteError(f"There are no Kubernetes credentials: {error}") from error
     # A company proxy is for the way out of the cluster.

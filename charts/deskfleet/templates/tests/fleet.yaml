@@ -38,6 +38,15 @@ spec:
                   print("Waiting for the controller:", error)
                   time.sleep(2)
           headers = {"Authorization": "Bearer " + os.environ["TOKEN"]}
-          fleet = json.load(urlopen(Request(url + "/v1/fleet", headers=headers), timeout=30))
-          print("deskfleet", fleet["version"], "has these pods:", fleet["pods"])
-          sys.exit(fleet.get("pod_problem"))
+          # Just after an install, the controller may not have reached the broker yet.
+          for _ in range(45):
+              try:
+                  fleet = json.load(urlopen(Request(url + "/v1/fleet", headers=headers), timeout=30))
+                  problem = fleet.get("pod_problem")
+              except OSError as error:
+                  problem = str(error)
+              if not problem:
+                  print("deskfleet", fleet["version"], "has these pods:", fleet["pods"])
+                  sys.exit()
+              time.sleep(2)
+          sys.exit(problem)
