@@ -48,6 +48,7 @@ class DeskScreen extends HTMLElement {
   #isInSight = false;
   #turn = 0;
   #timer;
+  #size;
 
   constructor() {
     super();
@@ -57,7 +58,7 @@ class DeskScreen extends HTMLElement {
 
   /** In the screenshot's pixels, or null while there is no picture. */
   get size() {
-    return this.dataset.state === "ready" ? [this.#canvas.width, this.#canvas.height] : null;
+    return this.dataset.state === "ready" ? this.#size : null;
   }
 
   connectedCallback() {
@@ -94,7 +95,14 @@ class DeskScreen extends HTMLElement {
 
   #paint(picture) {
     const { width, height } = picture;
-    Object.assign(this.#canvas, { width, height }).getContext("2d").drawImage(picture, 0, 0);
+    // A canvas shown at under half its size turns jagged, so a small live one is scaled here.
+    const sharp = (2 * this.clientWidth * devicePixelRatio) / width;
+    const scale = this.hasAttribute("every") ? Math.min(sharp, 1) : 1;
+    Object.assign(this.#canvas, { width: width * scale, height: height * scale });
+    const context = this.#canvas.getContext("2d");
+    context.imageSmoothingQuality = "high";
+    context.drawImage(picture, 0, 0, this.#canvas.width, this.#canvas.height);
+    this.#size = [width, height];
     picture.close();
     this.style.setProperty("--width", width);
     this.style.setProperty("--height", height);

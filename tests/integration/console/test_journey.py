@@ -121,7 +121,7 @@ def watch_a_desktop_change(page, watched, forms):
     def fields_with_ink():
         frame, form = picture(canvas).convert("L"), forms[BY_MODEL]
         lines = [(x - 150, y - 8, x, y + 8) for x, y in (f.point for f in form.fields.values())]
-        return sum(frame.crop(line).getextrema()[0] < 110 for line in lines)
+        return sum(frame.crop(line).getextrema()[0] < 170 for line in lines)
 
     while BY_MODEL not in forms or fields_with_ink() != 0:
         page.wait_for_timeout(300)
@@ -132,7 +132,7 @@ def watch_a_desktop_change(page, watched, forms):
 
 def picture(canvas):
     _, _, encoded = canvas.evaluate("canvas => canvas.toDataURL()").partition(",")
-    return Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGB")
+    return Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGB").resize((1280, 800))
 
 
 def approve_saving(page, application):
