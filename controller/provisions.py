@@ -62,7 +62,14 @@ class Provisions:
         """Read anew each time, so that a changed password needs no restart."""
         values = {}
         for name in task.secrets:
-            values[name] = self._secret(project, name)
+            try:
+                values[name] = self._secret(project, name)
+            except (OSError, UnicodeError) as error:
+                # The text of a decoding error quotes part of the value.
+                cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+                raise InvalidError(
+                    f"task {task.id!r}: secrets: {name!r} cannot be read: {cause}"
+                ) from None
             if not values[name]:
                 source = _SECRET_PREFIX + name
                 if project != DEFAULT_PROJECT:
@@ -77,8 +84,8 @@ class Provisions:
         # A Kubernetes Secret mounts as one flat folder, hence PROJECT.NAME.
         places = [f"{project}/{name}", f"{project}.{name}"]
         if project == DEFAULT_PROJECT:
-            if value := os.environ.get(_SECRET_PREFIX + name):
-                return value
+            if value := os.environb.get((_SECRET_PREFIX + name).encode()):
+                return value.decode()
             places.append(name)
         for place in places:
             if self.secrets_dir and (file := self.secrets_dir / place).is_file():

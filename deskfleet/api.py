@@ -4,13 +4,15 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError, field_validator
 
 from deskfleet import limits
 from deskfleet.actions import Action
 from deskfleet.record import CollectedFile, Decision, Event, Question, Step
 from deskfleet.result import Reason, Result, Status, Tokens
 from deskfleet.task import Digest, Dollars, Name, Strict, Task, Text
+
+_TEXT = TypeAdapter(Text)
 
 
 class Problem(BaseModel):
@@ -23,7 +25,8 @@ class BatchRequest(Strict):
     name: Name | None = None
     max_cost_usd: Dollars | None = None
     max_running: int | None = Field(default=None, ge=1, le=1_000_000)
-    tasks: list[Task] = Field(max_length=limits.TASKS_PER_REQUEST)
+    # One mistake is often in every task, and describing each would hold the controller up.
+    tasks: list[Task] = Field(max_length=limits.TASKS_PER_REQUEST, fail_fast=True)
 
 
 class BatchChange(Strict):
@@ -175,9 +178,19 @@ class Verdict(Strict):
 class Inputs(Strict):
     actions: list[Action] = Field(min_length=1, max_length=100)
 
+    @field_validator("actions")
+    @classmethod
+    def _hold_only_text(cls, actions: list[Action]) -> list[Action]:
+        for action in actions:
+            try:
+                _TEXT.validate_python(action.text or "")
+            except ValidationError as error:
+                raise ValueError(f"text: {error.errors()[0]['msg']}") from None
+        return actions
+
 
 class RetryRequest(Strict):
-    ids: list[Name] | None = None
+    ids: list[Name] | None = Field(default=None, max_length=limits.TASKS_PER_REQUEST)
     """Without ids, the batch's failed tasks; with them, cancelled ones too."""
     reasons: list[Reason] | None = None
     include_acted: bool = False

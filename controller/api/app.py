@@ -1,9 +1,12 @@
 """Puts the routes together."""
 
+from json import JSONDecodeError
+
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from controller.api import batch_routes, console_routes, fleet_routes, sheet_routes, task_routes
@@ -52,13 +55,29 @@ def build_app(controller: Controller, operator_token: str) -> ASGIApp:
         )
     for kind in (RefusalError, StoreUnavailableError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
+    # The framework's status for a body that its parser gave up on.
+    app.add_exception_handler(400, _refuse)
     return Gate(app, PodRoutes(controller), controller.database, operator_token)
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):
+    if isinstance(error, RequestValidationError | HTTPException) and error.__cause__:
+        error = InvalidError(f"The body cannot be read as JSON: {_unreadable(error.__cause__)}.")
+    elif isinstance(error, RequestValidationError):
         # Each place starts with "body", "query" or "path".
         found = [{**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors()]
         error = InvalidError(explain(found, error.body))
     status, body = refusal(error)
     return Response(body, status, media_type="application/json")
+
+
+def _unreadable(cause: BaseException) -> str:
+    match cause:
+        case JSONDecodeError():
+            return f"line {cause.lineno}, column {cause.colno}: {cause.msg}"
+        case UnicodeDecodeError():
+            return f"byte {cause.start} is not UTF-8"
+        case RecursionError():
+            return "it is nested too deeply"
+        case _:
+            return "it holds a number with too many digits"

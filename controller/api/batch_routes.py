@@ -29,6 +29,9 @@ _LOOK_AGAIN_S = 0.5
 
 async def accept(service: Controller, project: str, request: api.BatchRequest) -> api.Submitted:
     ready = await asyncio.to_thread(submission.prepare, request, project, service.rules.provisions)
+    if ready.contents:
+        # Nothing would ever delete the files of a request that is then refused.
+        await service.database.read(submission.new_tasks, ready)
     for digest, content in ready.contents.items():
         await service.files.put(digest, content)
 
@@ -120,7 +123,7 @@ async def list_tasks(
 ) -> api.ResultPage:
     if any("=" not in pair for pair in label or ()):
         raise InvalidError("label: write NAME=VALUE")
-    labels = dict(pair.split("=", 1) for pair in label or ())
+    labels = [pair.partition("=")[::2] for pair in label or ()]
     return await service.database.read(
         lambda tx: results.list_results(
             tx,

@@ -44,7 +44,11 @@ class Gate:
         # A name may hold a slash, so each segment stays encoded until its route has matched.
         segments = scope["raw_path"].decode(errors="replace").split("/")
         path = "/".join(quote(unquote(segment), safe="") for segment in segments)
-        await self._public({**scope, "path": path, "caller": caller}, replay, send)
+        # `curl -d` calls JSON a form. No route takes one, and no browser adds a token by itself.
+        headers = [(name, value) for name, value in scope["headers"] if name != b"content-type"]
+        headers.append((b"content-type", b"application/json"))
+        admitted = {**scope, "path": path, "headers": headers, "caller": caller}
+        await self._public(admitted, replay, send)
 
     async def _identify(self, token: str) -> access.Caller:
         if hmac.compare_digest(token.encode("latin-1"), self._operator_token):

@@ -2,16 +2,18 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, CursorResult, Executable, Row, Table, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from controller.store import tables
 
+T = TypeVar("T")
 Values = Mapping[str, Any]
+_PAGE = 2000
 _MINUTE_SUMS = ("succeeded", "failed", "steps", "cost_usd", "step_seconds")
 # Sums start at 0, so that a truth value added to one is stored as a number.
 _NO_SUMS = dict.fromkeys(_MINUTE_SUMS, 0)
@@ -83,6 +85,11 @@ class Transaction:
             for project, sums in self._minutes.items()
         ]
         self.upsert(tables.minutes, minutes, add=_MINUTE_SUMS)
+
+
+def pages(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Parts small enough to bind in one statement, and to hold in memory as rows."""
+    return (items[start : start + _PAGE] for start in range(0, len(items), _PAGE))
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,7 @@
 """Results, one at a time and by the page. No page costs more for lying deep in a large batch."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Row, select
@@ -45,7 +45,7 @@ def list_results(
     *,
     status: Status | None = None,
     reason: Reason | None = None,
-    labels: Mapping[str, str] | None = None,
+    labels: Sequence[tuple[str, str]] = (),
     after: int = 0,
     limit: int = 100,
 ) -> ResultPage:
@@ -53,8 +53,10 @@ def list_results(
     if status is not None:
         query = query.where(tasks.c.status == status.value)
     if reason is not None:
-        query = query.where(tasks.c.reason == reason.value)
-    for name, value in (labels or {}).items():
+        # The status follows from the reason. Naming it keeps the search off the queued tasks.
+        ended = Status.CANCELLED if reason == Reason.CANCELLED else Status.FAILED
+        query = query.where(tasks.c.reason == reason.value, tasks.c.status == ended.value)
+    for name, value in labels:
         label = task_labels.alias()
         query = query.join(label, label.c.task == tasks.c.key).where(
             label.c.batch == batch.key, label.c.name == name, label.c.value == value

@@ -1,5 +1,7 @@
 """What an owner may order for tasks: cancel, interrupt, retry."""
 
+from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 from sqlalchemy import Row, func, select, update
@@ -8,7 +10,7 @@ from controller.errors import ConflictError
 from controller.metrics import record
 from controller.store.news import DEMAND
 from controller.store.tables import leases, tasks
-from controller.store.transaction import Transaction
+from controller.store.transaction import Transaction, pages
 from controller.webhooks import outbox
 from controller.work import renewals, rows
 from controller.work.rules import Rules
@@ -51,25 +53,23 @@ def interrupt(tx: Transaction, batch: Row[Any]) -> Changed:
 
 def retry(tx: Transaction, batch: Row[Any], request: RetryRequest) -> Changed:
     chosen = tasks.c.batch == batch.key
-    statuses = [Status.FAILED]
-    if request.ids is not None:
-        for task_id in request.ids:
-            task = rows.find_task(tx, batch, task_id)
-            if task.status not in (Status.FAILED, Status.CANCELLED):
-                raise ConflictError(f"Task {task_id!r} is {task.status}, so it cannot be retried.")
-        chosen &= tasks.c.id.in_(request.ids)
     if request.reasons is not None:
-        chosen &= tasks.c.reason.in_([reason.value for reason in request.reasons])
+        chosen &= tasks.c.reason.in_({reason.value for reason in request.reasons})
+    statuses = [Status.FAILED]
     if request.ids is not None or Reason.CANCELLED in (request.reasons or ()):
         statuses.append(Status.CANCELLED)
+    parts = [chosen]
+    if request.ids is not None:
+        named = [_retriable(tx, batch, page) for page in pages(list(dict.fromkeys(request.ids)))]
+        parts = [chosen & tasks.c.key.in_(keys) for keys in named]
 
     cleared = dict.fromkeys(("reason", "message", "outcome", "finished_at", "finish"))
     again = update(tasks).values(
         status=Status.QUEUED.value, queued_at=tx.now, losses=0, repeats=0, **cleared
     )
     changed = Changed(count=0)
-    for status in statuses:
-        these = chosen & (tasks.c.status == status.value)
+    for part, status in product(parts, statuses):
+        these = part & (tasks.c.status == status.value)
         count = tx.run(
             again.where(these if request.include_acted else these & ~tasks.c.acted)
         ).rowcount
@@ -78,3 +78,14 @@ def retry(tx: Transaction, batch: Row[Any], request: RetryRequest) -> Changed:
         changed.skipped_acted += tx.run(select(func.count()).where(these)).scalar_one()
     tx.news.add(DEMAND)
     return changed
+
+
+def _retriable(tx: Transaction, batch: Row[Any], ids: Sequence[str]) -> list[int]:
+    """The keys of the named tasks, each of which must have failed or been cancelled."""
+    named = select(tasks.c.key, tasks.c.id, tasks.c.status).where(tasks.c.id.in_(ids))
+    found = {task.id: task for task in tx.all(named.where(tasks.c.batch == batch.key))}
+    for task_id in ids:
+        task = found.get(task_id) or rows.find_task(tx, batch, task_id)
+        if task.status not in (Status.FAILED, Status.CANCELLED):
+            raise ConflictError(f"Task {task_id!r} is {task.status}, so it cannot be retried.")
+    return [task.key for task in found.values()]

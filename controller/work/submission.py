@@ -3,7 +3,7 @@
 import base64
 import binascii
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from controller.provisions import Provisions
 from controller.store.files import digest_of
 from controller.store.news import DEMAND
 from controller.store.tables import batches, kept_files, task_labels, tasks
-from controller.store.transaction import Transaction
+from controller.store.transaction import Transaction, pages
 from controller.views.times import moment
 from controller.work import rows
 from deskfleet import limits
@@ -24,8 +24,6 @@ from deskfleet.result import Status
 from deskfleet.task import Content, Example, Task
 
 C = TypeVar("C", bound=Content)
-T = TypeVar("T")
-_PAGE = 2000
 _PICTURE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
 
 
@@ -92,22 +90,31 @@ def submit(
 ) -> tuple[Row[Any], int]:
     """Store the tasks that are new. Gives the batch, and how many those were."""
     request = submission.request
+    new = new_tasks(tx, submission)
     keep_files(tx, submission.project, list(submission.contents))
-    _require_uploads(tx, submission)
     batch = _open_batch(tx, submission.project, request.name)
     limits_given = request.model_dump(include={"max_cost_usd", "max_running"}, exclude_none=True)
     change_limits(tx, batch, BatchChange(**limits_given))
-
-    known = _known_ids(tx, batch, submission)
-    new = [task for name, task in submission.tasks.items() if name not in known]
-    if sum(getattr(batch, status) for status in Status) + len(new) > limits.TASKS_PER_BATCH:
-        raise TooLargeError(f"A batch may hold {limits.TASKS_PER_BATCH:,} tasks.")
-    for page in _pages(new):
+    for page in pages(new):
         _insert(tx, batch, page, submission.specs)
     rows.recount(tx, batch.key, None, Status.QUEUED, len(new))
     cost_labels.admit(tx, batch.project, split_by, (task.labels for task in new))
     tx.news.add(DEMAND)
     return rows.batch_by_key(tx, batch.key), len(new)
+
+
+def new_tasks(tx: Transaction, submission: Submission) -> list[Task]:
+    """The tasks that the batch lacks. Refuses a request that does not fit what is stored."""
+    _require_uploads(tx, submission)
+    name = submission.request.name
+    batch = rows.batch_named(tx, submission.project, name) if name else None
+    if batch is None:
+        return list(submission.tasks.values())
+    known = _known_ids(tx, batch, submission)
+    new = [task for task_id, task in submission.tasks.items() if task_id not in known]
+    if sum(getattr(batch, status) for status in Status) + len(new) > limits.TASKS_PER_BATCH:
+        raise TooLargeError(f"A batch may hold {limits.TASKS_PER_BATCH:,} tasks.")
+    return new
 
 
 def change_limits(tx: Transaction, batch: Row[Any], change: BatchChange) -> None:
@@ -130,7 +137,7 @@ def _open_batch(tx: Transaction, project: str, name: str | None) -> Row[Any]:
 
 def _require_uploads(tx: Transaction, submission: Submission) -> None:
     mine = select(kept_files.c.digest).where(kept_files.c.project == submission.project)
-    for page in _pages(list(submission.uploads)):
+    for page in pages(list(submission.uploads.keys() - submission.contents.keys())):
         found = set(tx.run(mine.where(kept_files.c.digest.in_(page))).scalars())
         for digest in page:
             if digest not in found:
@@ -140,7 +147,7 @@ def _require_uploads(tx: Transaction, submission: Submission) -> None:
 def _known_ids(tx: Transaction, batch: Row[Any], submission: Submission) -> set[str]:
     known = set()
     stored = select(tasks.c.id, tasks.c.spec, tasks.c.model).where(tasks.c.batch == batch.key)
-    for page in _pages(list(submission.tasks)):
+    for page in pages(list(submission.tasks)):
         for row in tx.all(stored.where(tasks.c.id.in_(page))):
             known.add(row.id)
             if row.spec == submission.specs[row.id]:
@@ -181,7 +188,3 @@ def _insert(tx: Transaction, batch: Row[Any], new: Sequence[Task], specs: dict[s
             for name, value in task.labels.items()
         ],
     )
-
-
-def _pages(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + _PAGE] for start in range(0, len(items), _PAGE))

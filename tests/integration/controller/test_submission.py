@@ -137,6 +137,7 @@ async def test_pages_and_filters_give_each_task_once(office):
     assert await ids() == "1234567"
     assert await ids(label=["team=t0", "k=a=b"]) == "1357"
     assert await ids(label="team=t0", status="queued") == "157"
+    assert await ids(label=["team=t0", "team=t1"]) == ""
     assert await ids(reason="cancelled") == "3"
 
 
