@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, or_, select
 
+from controller.access import DEFAULT_PROJECT
 from controller.holds import fleet_pause
 from controller.permits import backlog
 from controller.permits.forecast import Forecast
@@ -22,7 +23,6 @@ from controller.store.tables import leases
 from controller.store.transaction import Transaction
 from deskfleet.models import ModelSpec
 
-_DEFAULT_PROJECT = "default"
 _CALLING = (
     select(leases.c.model, func.count().label("tasks"))
     .outerjoin_from(leases, permits, permits.c.attempt == leases.c.attempt)
@@ -49,7 +49,7 @@ def startable(
         (-batch.top_priority, batch.started, batch.batch, batch)
         for batch in batches
         if batch.top_priority is not None
-        and (only_batch is None or (batch.project, batch.name) == (_DEFAULT_PROJECT, only_batch))
+        and (only_batch is None or (batch.project, batch.name) == (DEFAULT_PROJECT, only_batch))
     ]
     if not turns or fleet_pause(tx):
         return []

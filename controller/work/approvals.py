@@ -27,7 +27,7 @@ def ask(tx: Transaction, attempt: int, question: Question) -> None:
         "attempt": attempt,
         "ordinal": question.index,
         "asked_at": tx.now,
-        "expires_at": tx.now + rows.spec_of(task).approval_timeout_s,
+        "expires_at": tx.now + rows.field_of(task, "approval_timeout_s"),
         "body": question.model_dump_json(exclude={"screenshot"}),
         "screenshot": question.screenshot,
     }

@@ -66,7 +66,7 @@ def _start(
     try:
         terms = _terms(rules, batch, task, attempt, number)
     except InvalidError as missing:
-        # A secret, a model or a server was taken away since the task was accepted.
+        # Since it was accepted, a secret, a model or a server went, or the rules grew stricter.
         endings.conclude(tx, rules, task, Status.FAILED, Reason.SETUP_FAILED, str(missing))
         return ClaimAnswer(refusal=str(missing))
     if refusal := admission.refusal(tx, rules.models, task):

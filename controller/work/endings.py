@@ -66,7 +66,7 @@ def lose(tx: Transaction, rules: Rules, lease: Row[Any], cause: str) -> None:
 def _end(tx: Transaction, rules: Rules, lease: Row[Any], ending: Ending, *, lost: bool) -> None:
     ledger.abandon_permits(tx, lease)
     task = rows.task_by_key(tx, lease.task)
-    retries = rows.spec_of(task).retries
+    retries = rows.field_of(task, "retries")
     standing = fate.Standing(lease.acted, lease.stop, task.losses, task.repeats, retries)
     outcome = fate.decide(ending.reason, standing, rules.max_losses)
     message = ending.reason and _sentence(ending.message or f"It ended as {ending.reason}.")

@@ -41,7 +41,10 @@ def _forgive_outage(tx: Transaction, lease_s: float) -> None:
         return
     # Pods back off while they get no answer, so each gets time to come back as well.
     soonest, moved = tx.now + min(lease_s, _RECONNECT_S), leases.c.until + gap
-    tx.run(update(leases).values(until=case((moved < soonest, soonest), else_=moved)))
+    # A lease that was renewed or granted since the outage ended has lost nothing to it.
+    latest = tx.now + lease_s
+    until = case((moved < soonest, soonest), (moved > latest, latest), else_=moved)
+    tx.run(update(leases).values(until=until))
     tx.run(update(pods).where(pods.c.state == PodState.IDLE.value).values(seen_at=tx.now))
 
 

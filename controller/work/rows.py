@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from pydantic import ValidationError
 from sqlalchemy import Executable, Row, bindparam, select, update
 
-from controller.errors import NotFoundError
+from controller.errors import InvalidError, NotFoundError
 from controller.store.tables import batches, leases, tasks
 from controller.store.transaction import Transaction
+from deskfleet.explain import explain
 from deskfleet.result import Status
 from deskfleet.task import Task
 
@@ -61,8 +63,17 @@ def lease_of(tx: Transaction, task: Row[Any]) -> Row[Any] | None:
 
 
 def spec_of(task: Row[Any]) -> Task:
-    # The model is stored apart, so that a later default cannot change a queued task.
-    return Task.model_validate(json.loads(task.spec) | {"model": task.model})
+    try:
+        # The model is stored apart, so that a later default cannot change a queued task.
+        return Task.model_validate(json.loads(task.spec) | {"model": task.model})
+    except ValidationError as error:
+        cause = explain(error.errors())
+        raise InvalidError(f"task {task.id!r} is not valid in this release: {cause}") from None
+
+
+def field_of(task: Row[Any], name: str) -> Any:
+    """A plain field of the spec, unchecked: a running task must be able to end in any release."""
+    return json.loads(task.spec).get(name, Task.model_fields[name].default)
 
 
 def change_task(tx: Transaction, task: Row[Any], status: Status, **columns: Any) -> None:

@@ -1,6 +1,5 @@
 """The fleet's fixed terms, which the decisions about tasks go by."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from sqlalchemy import Row
 from controller.metrics.cost_labels import bounded
 from controller.provisions import Provisions
 from controller.store.transaction import Transaction
+from controller.work import rows
 from deskfleet.models import ModelSpec
 
 
@@ -28,5 +28,5 @@ class Rules:
         return self.provisions.models
 
     def cost_labels_of(self, tx: Transaction, project: str, task: Row[Any]) -> dict[str, str]:
-        labels = json.loads(task.spec).get("labels", {}) if self.cost_labels else {}
+        labels = rows.field_of(task, "labels") if self.cost_labels else {}
         return bounded(tx, project, self.cost_labels, labels)

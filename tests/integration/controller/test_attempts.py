@@ -1,6 +1,9 @@
 import asyncio
 
+from sqlalchemy import update
+
 from controller import pods
+from controller.store.tables import tasks
 from tests.support.office import ok, task
 
 CLICK = {"tool": "computer", "name": "left_click", "input": {"coordinate": [5, 5]}}
@@ -92,6 +95,16 @@ async def test_an_outage_of_every_controller_does_not_count_against_a_lease(offi
     assert [(await office.result(name))["status"] for name in "12"] == ["running", "queued"]
 
 
+async def test_a_renewal_that_ends_an_outage_gets_one_lease_and_no_more(office):
+    await office.submit(task())
+    attempt = await office.claim()
+    await office.pass_time(1)
+    office.now += 3600
+    ok(await attempt.post("renew"))
+    await office.pass_time(5)
+    assert (await office.result())["status"] == "queued"
+
+
 async def test_a_report_or_an_ending_sent_twice_counts_once(office):
     await office.submit(task())
     attempt = await office.claim()
@@ -179,3 +192,16 @@ async def test_a_silent_idle_pod_is_retired(office):
     assert ok(await office.http.get("/v1/fleet"))["pods"]["idle"] == 1
     await office.pass_time(5)
     assert ok(await pod.post("/pod/wait", json={"ready": True, "hold_s": 0}))["retire"]
+
+
+async def test_tasks_that_a_later_release_would_refuse_still_end(office):
+    await office.submit(task(), task())
+    ok(await (await office.claim()).post("report", acted=True))
+    stale = '{"instruction": "Pay.", "start_url": "gopher://127.0.0.1/"}'
+    await office.database.write(lambda tx: tx.run(update(tasks).values(spec=stale)))
+    await office.pass_time(5)
+    pod = await office.pod()
+    assert ok(await pod.post("/pod/claim", json={"task": await office.next_task()}))["refusal"]
+    running, queued = await office.result("1"), await office.result("2")
+    assert (running["reason"], queued["reason"]) == ("interrupted", "setup_failed")
+    assert "start_url" in queued["message"]
