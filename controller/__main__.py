@@ -67,7 +67,7 @@ async def _serve(settings: Settings) -> None:
         group.create_task(server.serve([listener]))
         chores = group.create_task(controller.run(url))
         made = {} if settings.token else {"token": token}
-        print(json.dumps({"url": url, **made, "files": controller.files.location}), flush=True)
+        announce(url=url, **made, files=controller.files.location)
         await stop.wait()
         # Pods are stopped first, while they can still report.
         chores.cancel()
@@ -75,6 +75,12 @@ async def _serve(settings: Settings) -> None:
         controller.database.news.close()
         server.should_exit = True
     controller.database.close()
+
+
+def announce(**facts: str) -> None:
+    # The reader may be gone by now. A buffered line would then fail once more, at exit.
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), f"{json.dumps(facts)}\n".encode())
 
 
 class _Server(uvicorn.Server):
@@ -144,7 +150,8 @@ def _explain_settings(error: BaseException) -> str:
 
 
 def _exit(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    with suppress(BrokenPipeError):
+        print(message, file=sys.stderr, flush=True)
     os._exit(2)
 
 

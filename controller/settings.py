@@ -1,10 +1,14 @@
 """The controller's settings. Each comes from the variable `DESKFLEET_` plus its name."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from sqlalchemy import URL, make_url
 
 from controller.metrics.cost_labels import check_names
 
@@ -15,13 +19,24 @@ def _split_on_commas(value: object) -> object:
     return value
 
 
-def _url(*schemes: str) -> AfterValidator:
+def _url(parse: Callable[[str], URL | SplitResult], *schemes: str) -> AfterValidator:
     def check(url: str) -> str:
         if url.partition("://")[0] not in schemes or "://" not in url:
             raise ValueError(f"must be a URL that starts with {schemes[0]}://")
+        try:
+            _ = parse(url).port
+        except ValueError:
+            # The cause is not quoted: it is often part of a password.
+            raise ValueError("has a bad port, or a password that is not percent-encoded") from None
         return url
 
     return AfterValidator(check)
+
+
+def _bucket_or_folder(place: str) -> str:
+    if "://" in place and not re.match(r"s3://[^/]", place):
+        raise ValueError("must be a folder, or s3://bucket/prefix")
+    return place
 
 
 class Settings(BaseSettings):
@@ -29,15 +44,17 @@ class Settings(BaseSettings):
 
     host: str = "127.0.0.1"
     port: int = Field(default=8420, ge=0, le=65535)
-    token: str | None = None
+    # One read from a file often ends in a newline, which no request could send.
+    token: Annotated[str, AfterValidator(str.strip)] | None = None
     """The operator's token. Without one, it is made and kept in the data folder's `admin-token`."""
 
     data_dir: Path = Path(".deskfleet")
     database: (
-        Annotated[str, _url("postgresql", "postgres", "postgresql+psycopg", "sqlite")] | None
+        Annotated[str, _url(make_url, "postgresql", "postgres", "postgresql+psycopg", "sqlite")]
+        | None
     ) = None
-    broker: Annotated[str, _url("amqp", "amqps")] | None = None
-    files: str | None = None
+    broker: Annotated[str, _url(urlsplit, "amqp", "amqps")] | None = None
+    files: Annotated[str, AfterValidator(_bucket_or_folder)] | None = None
     """`s3://bucket/prefix`, or a folder. The default is `files` in the data folder."""
     retention_days: float = Field(default=30, gt=0)
 

@@ -28,6 +28,8 @@ _NOW = "extract(epoch FROM clock_timestamp())::float8"
 _TAKE_TURN = f"SELECT {_NOW} FROM pg_advisory_xact_lock(7301)"
 # A frozen controller or a cut network must not keep the turn from the others.
 _POSTGRES_OPTIONS = {
+    # On a database made under the C locale, the driver would otherwise give bytes for text.
+    "client_encoding": "utf8",
     "connect_timeout": 5,
     "tcp_user_timeout": 10_000,
     "keepalives_idle": 5,
@@ -38,6 +40,11 @@ _POSTGRES_OPTIONS = {
 
 class StoreUnavailableError(Exception):
     """The database or the file store cannot be used now: it is down, cut off or full."""
+
+
+def unavailable(error: DBAPIError) -> StoreUnavailableError:
+    cause = str(error.orig).partition("\n")[0]
+    return StoreUnavailableError(f"The database cannot be used: {cause}")
 
 
 class Database:
@@ -113,8 +120,7 @@ class Database:
                 yield connection
         except DBAPIError as error:
             if error.connection_invalidated or isinstance(error, OperationalError | InterfaceError):
-                cause = str(error.orig).partition("\n")[0]
-                raise StoreUnavailableError(f"The database cannot be used: {cause}") from error
+                raise unavailable(error) from error
             raise
 
 

@@ -6,13 +6,22 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy.exc import DBAPIError
 
 from controller.errors import SetUpError
-from controller.store.database import Database
+from controller.store.database import Database, unavailable
 
 
 def migrate(database: Database) -> None:
     """Runs as one write, so controllers that start together migrate once."""
+    try:
+        _upgrade(database)
+    except DBAPIError as error:
+        # Such as a damaged file, or a role that may not create tables.
+        raise unavailable(error) from None
+
+
+def _upgrade(database: Database) -> None:
     config = Config()
     folder = Path(__file__).with_name("migrations")
     config.set_main_option("script_location", str(folder).replace("%", "%%"))
