@@ -1,14 +1,17 @@
-"""Deletes old screenshots. The ledger, the steps and each task's last screen stay."""
+"""Deletes old screenshots and chart points. The ledger, steps and last screens stay."""
 
-from sqlalchemy import select, update
+from sqlalchemy import delete, select, text, update
 
 from controller.store.database import Database
 from controller.store.files import Files
-from controller.store.tables import approvals, attempts, kept_files, steps
+from controller.store.tables import approvals, attempts, kept_files, minutes, steps
 from controller.store.transaction import Transaction
+from controller.views.fleet import HISTORY_MINUTES
 
 _ATTEMPTS_AT_ONCE = 50
 _SHOWING = (steps, approvals)
+# Spelled as in the index, which SQLite would not use for `trimmed = 0`.
+_UNTRIMMED = text("NOT trimmed")
 
 
 async def delete_old_screenshots(database: Database, files: Files, days: float) -> None:
@@ -22,10 +25,15 @@ async def delete_old_screenshots(database: Database, files: Files, days: float) 
         await database.write(_forget_screenshots, old)
 
 
+def delete_old_charts(tx: Transaction) -> None:
+    # Slices are whole, so a chart can begin somewhat before its span does.
+    tx.run(delete(minutes).where(minutes.c.minute < int(tx.now // 60) - 2 * HISTORY_MINUTES))
+
+
 def _find_old(tx: Transaction, days: float) -> tuple[list[int], set[str], float]:
     """Some old attempts, and the screenshots that nothing but they show."""
     cutoff = tx.now - days * 86400
-    untrimmed = select(attempts.c.key).where(attempts.c.ended_at < cutoff, ~attempts.c.trimmed)
+    untrimmed = select(attempts.c.key).where(attempts.c.ended_at < cutoff, _UNTRIMMED)
     old = list(tx.run(untrimmed.limit(_ATTEMPTS_AT_ONCE)).scalars())
     unused: set[str] = set()
     for table in _SHOWING:

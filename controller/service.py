@@ -26,7 +26,7 @@ from controller.store.news import DEMAND, heard_within
 from controller.store.tables import projects
 from controller.store.transaction import Transaction
 from controller.webhooks.outbox import DELIVERIES
-from controller.webhooks.sending import send_due
+from controller.webhooks.sending import Courier
 from controller.work import claims, expiry, renewals
 from controller.work.rules import Rules
 from deskfleet.protocol import ClaimAnswer
@@ -65,7 +65,7 @@ class Controller:
 
     async def run(self, url: str) -> None:
         """Work until cancelled. `url` is where pods find this controller."""
-        write, rules = self.database.write, self.rules
+        write, rules, courier = self.database.write, self.rules, Courier(self.database)
         try:
             async with asyncio.TaskGroup() as chores:
                 for chore in (
@@ -77,11 +77,12 @@ class Controller:
                         partial(write, expiry.expire, rules), expiry.tick_s(rules.lease_s)
                     ),
                     self._repeat(self._relay_signals, 0.25),
-                    self._repeat(partial(send_due, self.database), 1, DELIVERIES),
+                    self._repeat(courier.start_due, 1, DELIVERIES),
                     self._repeat(self._retain, _RETENTION_EVERY_S),
                 ):
                     chores.create_task(chore)
         finally:
+            await courier.close()
             await self.queue.close()
             with suppress(StoreUnavailableError):
                 await write(give_up_duties, self.id)
@@ -115,6 +116,7 @@ class Controller:
         if await self.database.write(take_duty, "retention", self.id, _RETENTION_EVERY_S):
             days = self.settings.retention_days
             await retention.delete_old_screenshots(self.database, self.files, days)
+            await self.database.write(retention.delete_old_charts)
 
     async def _repeat(
         self, chore: Callable[[], Awaitable[object]], every_s: float, topic: Hashable = None

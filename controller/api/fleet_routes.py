@@ -28,7 +28,7 @@ async def get_fleet(service: Service, caller: Reader) -> api.Fleet:
 async def get_history(
     service: Service,
     caller: Reader,
-    minutes: Annotated[int, Query(ge=1, le=31 * 1440)] = 60,
+    minutes: Annotated[int, Query(ge=1, le=fleet.HISTORY_MINUTES)] = 60,
     points: Annotated[int, Query(ge=1, le=1000)] = 60,
 ) -> list[api.Interval]:
     return await service.database.read(fleet.read_history, caller.project, minutes, points)

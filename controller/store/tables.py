@@ -327,5 +327,5 @@ deliveries = Table(
     required("body", Text),
     required("due_at", Double),
     counter("tries", Integer),
-    Index("deliveries_by_due", "due_at"),
+    Index("deliveries_by_due", "webhook", "due_at"),
 )

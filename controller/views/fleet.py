@@ -16,6 +16,7 @@ from deskfleet.api import Fleet, Interval
 from deskfleet.result import Status
 
 VERSION = version("deskfleet")
+HISTORY_MINUTES = 31 * 24 * 60
 _SUMS = [name for name in Interval.model_fields if name != "start"]
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import Row, bindparam, delete, insert, select
 
 from controller.errors import NotFoundError
 from controller.store.tables import deliveries, tasks, webhooks
-from controller.store.transaction import Transaction
+from controller.store.transaction import Transaction, pages
 from controller.views.batches import read_batch
 from controller.views.results import RESULTS, read_result
 from controller.views.times import moment
@@ -50,11 +50,15 @@ def tasks_finished(tx: Transaction, rules: Rules, batch: Row[Any]) -> None:
     hooks = tx.all(_OF_PROJECT, {"project": batch.project})
     if not hooks:
         return
-    finished = RESULTS.where(tasks.c.batch == batch.key, tasks.c.finish > batch.finishes)
-    _post(tx, hooks, "task.finished", [read_result(row) for row in tx.all(finished)])
-    now = read_batch(tx, rules.models, rows.batch_by_key(tx, batch.key))
-    if not now.unfinished:
-        _post(tx, hooks, "batch.finished", [now])
+    after = rows.batch_by_key(tx, batch.key)
+    if any("task.finished" in hook.events for hook in hooks):
+        # A cancel can finish a million at once.
+        for page in pages(range(batch.finishes + 1, after.finishes + 1)):
+            these = (tasks.c.batch == batch.key) & tasks.c.finish.between(page[0], page[-1])
+            finished = [read_result(row) for row in tx.all(RESULTS.where(these))]
+            _post(tx, hooks, "task.finished", finished)
+    if not after.queued + after.running + after.waiting:
+        _post(tx, hooks, "batch.finished", [read_batch(tx, rules.models, after)])
 
 
 def approval_waiting(tx: Transaction, project: str, approval: Approval) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import aiohttp
 import structlog
-from sqlalchemy import Row, bindparam, delete, select, update
+from sqlalchemy import Row, bindparam, delete, exists, select, update
 
 from controller.metrics import record
 from controller.store.database import Database
@@ -23,10 +23,11 @@ log = structlog.get_logger()
 _RETRY_AFTER_S = (1, 5, 30, 120, 600, 1800, 3600, 4 * 3600, 8 * 3600, 12 * 3600)
 _TIMEOUT_S = 10
 _AT_ONCE = 50
+_IS_DUE = (deliveries.c.webhook == webhooks.c.key) & (deliveries.c.due_at <= bindparam("now"))
+_WITH_DUE = select(webhooks.c.key).where(exists().where(_IS_DUE))
 _DUE = (
     select(deliveries, webhooks.c.url, webhooks.c.secret)
-    .join(webhooks, webhooks.c.key == deliveries.c.webhook)
-    .where(deliveries.c.due_at <= bindparam("now"))
+    .where(_IS_DUE, webhooks.c.key == bindparam("webhook"))
     .order_by(deliveries.c.due_at)
     .limit(_AT_ONCE)
 )
@@ -34,17 +35,43 @@ _CHANGE = update(deliveries).where(deliveries.c.id == bindparam("this"))
 _DROP = delete(deliveries).where(deliveries.c.id == bindparam("this"))
 
 
-async def send_due(database: Database) -> None:
-    while due := await database.write(_take_due):
+class Courier:
+    """Serves each webhook apart, so that one that never answers delays no other."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.under_way: dict[int, asyncio.Task[None]] = {}
+
+    async def start_due(self) -> None:
+        """Starts sending, and raises what ended an earlier sending."""
+        for webhook, sending in list(self.under_way.items()):
+            if sending.done():
+                del self.under_way[webhook]
+                sending.result()
+        for webhook in await self._database.read(_webhooks_with_due):
+            if webhook not in self.under_way:
+                self.under_way[webhook] = asyncio.create_task(self._send_due(webhook))
+
+    async def close(self) -> None:
+        for sending in self.under_way.values():
+            sending.cancel()
+        await asyncio.gather(*self.under_way.values(), return_exceptions=True)
+
+    async def _send_due(self, webhook: int) -> None:
         timeout = aiohttp.ClientTimeout(total=_TIMEOUT_S)
         async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as session:
-            arrived = await asyncio.gather(*(_send(session, message) for message in due))
-        await database.write(_note_outcomes, list(zip(due, arrived, strict=True)))
+            while due := await self._database.write(_take_due, webhook):
+                arrived = await asyncio.gather(*(_send(session, message) for message in due))
+                await self._database.write(_note_outcomes, list(zip(due, arrived, strict=True)))
 
 
-def _take_due(tx: Transaction) -> Sequence[Row[Any]]:
+def _webhooks_with_due(tx: Transaction) -> list[int]:
+    return [row.key for row in tx.all(_WITH_DUE, {"now": tx.now})]
+
+
+def _take_due(tx: Transaction, webhook: int) -> Sequence[Row[Any]]:
     """Put off meanwhile, so that another controller sends them only if this one dies."""
-    due = tx.all(_DUE, {"now": tx.now})
+    due = tx.all(_DUE, {"now": tx.now, "webhook": webhook})
     tx.run_many(_CHANGE, [{"this": m.id, "due_at": tx.now + 3 * _TIMEOUT_S} for m in due])
     return due
 

@@ -1,20 +1,21 @@
 import asyncio
 import time
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import event, text
 
 from controller.errors import NotFoundError, SetUpError
-from controller.retention import delete_old_screenshots
+from controller.retention import delete_old_charts, delete_old_screenshots
 from controller.store import coalescing
 from controller.store.coalescing import Coalescer
 from controller.store.database import Database, StoreUnavailableError
 from controller.store.migrate import migrate
 from controller.store.tables import metadata
 from tests.support.files_contract import check_file_store
-from tests.support.office import ok, task
+from tests.support.office import ok, open_office, task
 
 
 @pytest.mark.filterwarnings("ignore:.*expression-based index")
@@ -119,3 +120,39 @@ async def test_retention_keeps_the_ledger_the_last_screen_and_what_newer_tasks_s
     await delete_old_screenshots(office.database, office.files, days=30)
     with pytest.raises(NotFoundError):
         await office.files.get(shared)
+
+
+async def test_chart_points_go_once_no_chart_can_show_them(office):
+    async def minutes_kept_after(days):
+        office.now += days * 86400
+        await office.database.write(delete_old_charts)
+        return len(await office.database.read(lambda tx: tx.all(text("SELECT * FROM minutes"))))
+
+    await office.submit(task())
+    ok(await (await office.claim()).post("finish"))
+    assert [await minutes_kept_after(32), await minutes_kept_after(32)] == [1, 0]
+
+
+async def test_sqlite_finds_old_attempts_and_failures_by_an_index(tmp_path):
+    plans = []
+
+    def explain(_connection, cursor, statement, values, *_):
+        if statement.startswith("SELECT"):
+            plans.extend(
+                row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {statement}", values)
+            )
+
+    async with open_office(tmp_path, f"sqlite:///{tmp_path}/store.db") as office:
+        await office.submit(task())
+        event.listen(office.database.engine, "before_cursor_execute", explain)
+        await delete_old_screenshots(office.database, office.files, days=30)
+        ok(await office.http.get("/v1/batches/b/tasks?reason=timeout"))
+    assert "attempts_untrimmed" in str(plans) and "tasks_by_status" in str(plans)
+
+
+async def test_a_database_made_under_the_c_locale_stores_any_text(tmp_path, postgres):
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        connection.execute("CREATE DATABASE plain ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
+    async with open_office(tmp_path, postgres.url("plain")) as office:
+        await office.submit(task(id="東京"))
+        assert (await office.result("東京"))["id"] == "東京"

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import hmac
 import json
@@ -5,8 +6,15 @@ import json
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from controller.webhooks.sending import send_due
+from controller.store import transaction
+from controller.webhooks.sending import Courier
 from tests.support.office import ok, task
+
+
+async def send_due(database):
+    courier = Courier(database)
+    await courier.start_due()
+    await asyncio.gather(*courier.under_way.values())
 
 
 async def test_events_arrive_signed_and_are_sent_again_until_taken(office):
@@ -48,3 +56,29 @@ async def test_events_arrive_signed_and_are_sent_again_until_taken(office):
         expected = base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
         assert headers["webhook-signature"] == f"v1,{expected}"
     assert ok(await office.http.get("/v1/webhooks"))[0]["secret"] is None
+
+
+async def test_a_webhook_that_never_answers_delays_no_other(office, monkeypatch):
+    monkeypatch.setattr(transaction, "_PAGE", 7)
+    heard = {"/silent": asyncio.Queue(), "/prompt": asyncio.Queue()}
+    over = asyncio.Event()
+
+    async def receive(request):
+        heard[request.path].put_nowait((await request.json())["data"]["id"])
+        if request.path == "/silent":
+            await over.wait()
+        return web.Response(status=204)
+
+    courier, stranger = Courier(office.database), await office.token("other", "admin")
+    async with RawTestServer(receive, host="127.0.0.1") as server, asyncio.timeout(60):
+        for http, path in ((stranger, "/silent"), (office.http, "/prompt")):
+            hook = {"url": str(server.make_url(path)), "events": ["task.finished"]}
+            ok(await http.post("/v1/webhooks", json=hook))
+            ok(await http.post("/v1/batches", json={"name": "b", "tasks": [task()] * 60}))
+            ok(await http.post("/v1/batches/b/cancel"))
+            await courier.start_due()
+        ids = [await heard["/prompt"].get() for _ in range(60)]
+        assert heard["/silent"].qsize() < 60
+        over.set()
+        await courier.close()
+    assert sorted(map(int, ids)) == list(range(1, 61))

@@ -89,7 +89,7 @@ def upgrade() -> None:
         _defaulted("tries", sa.Integer, "0"),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("deliveries_by_due", "deliveries", ["due_at"])
+    op.create_index("deliveries_by_due", "deliveries", ["webhook", "due_at"])
     op.create_table(
         "duties",
         _required("name", sa.Text),
