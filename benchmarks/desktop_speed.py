@@ -38,7 +38,10 @@ PAGE = f"""<style>body > [id] {{ position:fixed; top:10px; height:80px; width:20
   oninput="if (value == {TEXT!r}) light(4)"></textarea>
 <div id=lamp style="left:900px"></div>
 <table border width=100% style="margin-top:110px">{ROWS}</table>
-<script>var light = n => lamp.style.background = `rgb(0 ${{n * 50}} 0)`</script>"""
+<script>function light(n) {{
+  lamp.style.background = `rgb(0 ${{n * 50}} 0)`
+  lamp.textContent++  // A screen that came round again would have the task stopped as stuck.
+}}</script>"""
 
 
 @dataclass(frozen=True)
