@@ -25,6 +25,8 @@ ActionName = Literal[
     "key",
     "hold_key",
 ]
+ONLY_LOOKING = ("screenshot", "zoom", "cursor_position", "wait")
+"""The actions that can change nothing."""
 
 
 class Action(BaseModel):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
+from deskfleet.explain import explain
 from deskfleet.result import Tokens
 from deskfleet.task import Effort, Strict
 
@@ -117,7 +118,8 @@ def load_models(extra: Path | None = None) -> dict[str, ModelSpec]:
             try:
                 table[name] = _lay_over(table, name, entry)
             except ValueError as error:
-                raise ValueError(f"{path}: model {name!r}: {_describe(error)}") from None
+                cause = explain(error.errors()[:1]) if isinstance(error, ValidationError) else error
+                raise ValueError(f"{path}: model {name!r}: {cause}") from None
     return table
 
 
@@ -148,11 +150,3 @@ def _lay_over(table: dict[str, ModelSpec], name: str, entry: object) -> ModelSpe
         raise ValueError("a new model needs `like` or `computer_tool`")
     fields |= {field: value for field, value in entry.items() if field != "like"}
     return ModelSpec.model_validate(fields)
-
-
-def _describe(error: ValueError) -> str:
-    if not isinstance(error, ValidationError):
-        return str(error)
-    first = error.errors()[0]
-    field = ".".join(map(str, first["loc"]))
-    return (f"{field}: " if field else "") + first["msg"].removeprefix("Value error, ")

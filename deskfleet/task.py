@@ -51,6 +51,18 @@ def _inside_home(path: str) -> str:
     return str(parsed)
 
 
+def _check_pattern(pattern: str) -> None:
+    try:
+        flags = re.compile(pattern).flags
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    # These slips in YAML and JSON give a valid pattern that stops nothing.
+    if "\b" in pattern:
+        raise ValueError(rf"{pattern!r} holds a backspace; within double quotes, write \b as \\b")
+    if pattern.endswith("\n") and not flags & re.VERBOSE:
+        raise ValueError(f"{pattern!r} ends in a line break; list the patterns, each in quotes")
+
+
 Text = Annotated[str, Field(max_length=limits.TEXT_CHARS), AfterValidator(_storable)]
 Value = Annotated[Text, BeforeValidator(_whole_number_as_text)]
 # With its name, a label has to fit one entry of a PostgreSQL index.
@@ -83,8 +95,9 @@ class Strict(BaseModel):
         known = cls.model_fields
         for name in data if isinstance(data, dict) else ():
             if name not in known:
-                nearest = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0)[0]
-                raise ValueError(f"unknown field {name!r}; the nearest known one is {nearest!r}")
+                start = str(name)[: limits.NAME_CHARS]
+                nearest = difflib.get_close_matches(start.lower(), known, n=1, cutoff=0)[0]
+                raise ValueError(f"unknown field {start!r}; the nearest known one is {nearest!r}")
         return data
 
 
@@ -195,9 +208,21 @@ class Task(Strict):
     @field_validator("start_url")
     @classmethod
     def _is_a_page(cls, url: str | None) -> str | None:
-        if url is not None and urlsplit(url).scheme not in ("http", "https", "file"):
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https", "file"):
             raise ValueError(f"{url!r} must start with http://, https:// or file://")
+        if parts.scheme != "file" and not parts.hostname:
+            raise ValueError(f"{url!r} names no host; write {parts.scheme}://example.com/")
         return url
+
+    @field_validator("check")
+    @classmethod
+    def _can_fail(cls, check: str | None) -> str | None:
+        if check and all(line.lstrip()[:1] in ("", "#") for line in check.split("\n")):
+            raise ValueError("has no command, so it would pass every task")
+        return check
 
     @field_validator("allow_hosts")
     @classmethod
@@ -210,10 +235,7 @@ class Task(Strict):
     @classmethod
     def _are_regular_expressions(cls, patterns: list[str]) -> list[str]:
         for pattern in patterns:
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+            _check_pattern(pattern)
         return patterns
 
     @field_validator("output_schema")

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 import h11
 
-from agent_pod.proxy.link import Http, first_of
+from agent_pod.proxy.link import Http
 from agent_pod.proxy.traffic import Request
+from agent_pod.racing import first_of
 
 Headers = list[tuple[bytes, bytes]]
 

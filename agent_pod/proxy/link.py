@@ -1,10 +1,9 @@
 """One connection, written to only while the proxy is not paused."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import h11
 
@@ -67,18 +66,6 @@ async def splice(client: Http, server: Http, watch: TunnelWatch) -> None:
         watch.close()
         upward.cancel()
         downward.cancel()
-
-
-async def first_of(*works: Coroutine[Any, Any, None]) -> None:
-    """Run them all until one ends, and raise what it raised."""
-    tasks = [asyncio.create_task(work) for work in works]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    done.pop().result()
 
 
 async def _pump(source: Http, sink: Link, notice: Callable[[bytes], None]) -> None:

@@ -10,7 +10,8 @@ from itertools import product
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from agent_pod.tools.quoting import QuotingError, substitute
+from deskfleet.nesting import texts_in
+from deskfleet.quoting import QuotingError, with_variables
 
 PLACEHOLDER = re.compile(r"\{\{\s*secret\s*:\s*([^{}\s]{1,100})\s*\}\}")
 _VARIABLE_PREFIX = "DESKFLEET_SECRET_"
@@ -50,20 +51,17 @@ class Secrets:
 
         A value never becomes part of the command, so no quote or `$` in it can run as code.
         """
-        variables = {}
-
-        def variable(found: re.Match[str]) -> str:
-            variables[_VARIABLE_PREFIX + found[1]] = self._value(found[1])
-            return _VARIABLE_PREFIX + found[1]
-
+        parts = PLACEHOLDER.split(command)
+        pieces, names = parts[::2], parts[1::2]
+        values = {_VARIABLE_PREFIX + name: self._value(name) for name in names}
         try:
-            return substitute(command, PLACEHOLDER, variable), variables
+            return with_variables(pieces, [_VARIABLE_PREFIX + name for name in names]), values
         except QuotingError as error:
-            raise UnknownSecretError(str(error)) from None
+            raise UnknownSecretError(f"A secret cannot go in this command: {error}.") from None
 
     def named_in(self, value: Any) -> bool:
         """Whether a JSON value holds a placeholder. Raises UnknownSecretError."""
-        names = [name for text in strings_in(value) for name in PLACEHOLDER.findall(text)]
+        names = [name for text in texts_in(value) for name in PLACEHOLDER.findall(text)]
         return bool([self._value(name) for name in names])
 
     def _without_stumps(self, text: str) -> str:
@@ -83,15 +81,6 @@ class Secrets:
 
 def placeholder(name: str) -> str:
     return f"{{{{secret:{name}}}}}"
-
-
-def strings_in(value: Any) -> Iterator[str]:
-    """Every string in a JSON value."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(inner)
 
 
 def _overlap(firsts: Iterable[str], seconds: Iterable[str]) -> int:

@@ -15,8 +15,9 @@ from agent_pod.tools.approvals import Approvals, NotApprovedError
 from agent_pod.tools.inputs import InvalidCallError
 from agent_pod.tools.presses import stages
 from agent_pod.tools.remote import RemoteTool, ToolboxError, connect_servers
-from agent_pod.tools.secrets import Secrets, UnknownSecretError, strings_in
-from deskfleet.actions import Action, Point
+from agent_pod.tools.secrets import Secrets, UnknownSecretError
+from deskfleet.actions import ONLY_LOOKING, Action, Point
+from deskfleet.nesting import texts_in
 from deskfleet.protocol import ErrorKind, McpServer
 from deskfleet.record import EventKind
 from deskfleet.task import BUILT_IN_TOOLS, MCP_PREFIX, Task
@@ -24,7 +25,6 @@ from deskfleet.task import BUILT_IN_TOOLS, MCP_PREFIX, Task
 __all__ = ["DesktopToolbox", "ToolboxError", "open_toolbox"]
 
 BASH_TIMEOUT_S = 120
-_ONLY_LOOKING = ("screenshot", "zoom", "cursor_position", "wait")
 _DRAGS_FROM_POINTER = "computer_20241022"
 
 
@@ -80,7 +80,7 @@ class DesktopToolbox:
                 return False
             match call.tool:
                 case "computer":
-                    return self._read_action(call).name not in _ONLY_LOOKING
+                    return self._read_action(call).name not in ONLY_LOOKING
                 case "bash":
                     return bool(inputs.read_bash(call.input))
                 case "editor":
@@ -134,7 +134,7 @@ class DesktopToolbox:
         action = self._read_action(call)
         if action.name == "screenshot":
             return await self.look()
-        if action.name in _ONLY_LOOKING:
+        if action.name in ONLY_LOOKING:
             await self._clear(changes=False)
             if action.region:
                 return _shown(await self._desktop.zoom(action.region))
@@ -191,7 +191,7 @@ class DesktopToolbox:
     async def _use_remote(self, call: ToolCall) -> ToolResult:
         tool = self._remote[call.tool]
         whole = f"{call.tool} {json.dumps(call.input, ensure_ascii=False)}"
-        texts = [whole, call.tool, tool.own_name, *strings_in(call.input)]
+        texts = [whole, call.tool, tool.own_name, *texts_in(call.input)]
         await self._approvals.guard(call, texts, changes=tool.changes)
         await self._clear(changes=tool.changes)
         result = await tool.call(call.input)

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from deskfleet import limits
+from deskfleet.nesting import is_deeper
 from deskfleet.taskfiles.slips import json_slip, lost_to_comment, yaml_lines, yaml_slip
 from deskfleet.taskfiles.validation import TaskFileError
 
@@ -50,7 +51,8 @@ def parse_json(text: str, first_line: int = 1) -> Any:
         raise TaskFileError(_TOO_DEEP) from None
     except ValueError as error:
         raise TaskFileError(f"line {first_line} or later: {error}") from None
-    _refuse_deep(value)
+    if is_deeper(value, limits.NESTING_DEPTH):
+        raise TaskFileError(_TOO_DEEP)
     return value
 
 
@@ -70,14 +72,6 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _refuse_deep(value: Any, depth: int = 0) -> None:
-    if isinstance(value, dict | list):
-        if depth >= limits.NESTING_DEPTH:
-            raise TaskFileError(_TOO_DEEP)
-        for item in value.values() if isinstance(value, dict) else value:
-            _refuse_deep(item, depth + 1)
-
-
 def parse_yaml(text: str) -> list[Any]:
     """The file's documents that are not empty."""
     lines = yaml_lines(text)
@@ -92,7 +86,8 @@ def parse_yaml(text: str) -> list[Any]:
         raise _at(error.problem_mark, f"not YAML: {problem}") from None
     except yaml.YAMLError as error:
         raise TaskFileError(f"not YAML: {str(error).splitlines()[0]}") from None
-    _refuse_deep(documents, -1)
+    if any(is_deeper(document, limits.NESTING_DEPTH) for document in documents):
+        raise TaskFileError(_TOO_DEEP)
     return [document for document in documents if document is not None]
 
 

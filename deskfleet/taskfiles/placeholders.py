@@ -1,5 +1,6 @@
 """Finds the `{column}` fields in a template, among braces that mean something else."""
 
+import difflib
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -8,6 +9,9 @@ from unicodedata import normalize
 _BRACES = re.compile(r"\{\{secret:[^{}]*\}\}|\{\{(?P<escaped>[^{}\n]+)\}\}|\{(?P<name>[^{}\n]+)\}")
 # What could be a mistyped column. JSON, `{a,b}`, `\d{3}` and `{ list; }` could not.
 _LIKE_A_NAME = re.compile(r"[^\W\d][\w .#/()%-]*")
+# Other signs make it one only if it resembles a column, as `{Paid?}` and `{amount:.2f}` do.
+_NEAR_MISS = re.compile(r"""(?P<stem>[^\W\d][^:!;=,"]*)(![rsa]|:[<>^+,.\d]*[dfs%]?)?""")
+_RESEMBLANCE = 0.8
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ def parse(text: str, headers: Collection[str], *, is_command: bool = False) -> T
     for found in _BRACES.finditer(text):
         name = (found["name"] or found["escaped"] or "").strip()
         is_column = column_key(name) in keys
-        if not (is_column or _LIKE_A_NAME.fullmatch(name)):
+        if not (is_column or _LIKE_A_NAME.fullmatch(name) or _is_near_miss(name, keys)):
             continue
         # `${VAR}` is a variable, but in prose `${amount}` is a price.
         is_price = is_column and not is_command and (name in headers or not name.isupper())
@@ -44,6 +48,12 @@ def parse(text: str, headers: Collection[str], *, is_command: bool = False) -> T
         parts.append(found[0][1:-1] if found["escaped"] else Field(name))
         position = found.end()
     return [*parts, text[position:]]
+
+
+def _is_near_miss(name: str, keys: Collection[str]) -> bool:
+    found = _NEAR_MISS.fullmatch(name)
+    stem = column_key(found["stem"]) if found else ""
+    return bool(difflib.get_close_matches(stem, keys, n=1, cutoff=_RESEMBLANCE))
 
 
 def mentioned_keys(texts: Iterable[str]) -> set[str]:

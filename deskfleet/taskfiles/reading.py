@@ -125,7 +125,7 @@ def _entries(
                 for document in documents
                 for entry in (document if isinstance(document, list) else [document])
             ]
-    defaults = {**(heading.defaults or {}), **options.defaults}
+    defaults = _laid_over(heading.defaults or {}, options.defaults)
     numbered = ((f"task {number}", entry) for number, entry in enumerate(entries, 1))
     return heading.model_copy(update={"defaults": defaults}), numbered
 
@@ -163,13 +163,18 @@ def _read_heading(fields: dict[str, Any]) -> _Heading:
 def _with_defaults(entry: Any, defaults: Mapping[str, Any], place: str) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise TaskFileError(f"{place}: expected fields, such as 'instruction: ...'")
-    task = {**defaults, **entry}
-    for name in ("labels", "env"):
-        if isinstance(defaults.get(name), dict) and isinstance(entry.get(name), dict):
-            task[name] = defaults[name] | entry[name]
-    # A field left blank has its usual value; an unknown one stays, to be refused.
-    return {
+    return _laid_over(defaults, entry)
+
+
+def _laid_over(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """A blank field is not given, so it lifts no guard. An unknown one stays, to be refused."""
+    fields = {
         name: value
-        for name, value in task.items()
+        for layer in (defaults, own)
+        for name, value in layer.items()
         if value is not None or name not in Task.model_fields
     }
+    for name in ("labels", "env"):
+        if isinstance(defaults.get(name), dict) and isinstance(own.get(name), dict):
+            fields[name] = defaults[name] | own[name]
+    return fields

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from deskfleet.nesting import texts_in
 from deskfleet.taskfiles.documents import decode
 from deskfleet.taskfiles.placeholders import column_key, mentioned_keys
 from deskfleet.taskfiles.tables import Table, data_rows, read_delimited
-from deskfleet.taskfiles.templates import TaskTemplate, texts_in
+from deskfleet.taskfiles.templates import TaskTemplate
 from deskfleet.taskfiles.validation import TaskFileError
 
 WORKBOOKS = (".xlsx", ".xlsm")

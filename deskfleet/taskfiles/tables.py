@@ -12,6 +12,8 @@ from deskfleet.taskfiles.validation import TaskFileError
 
 HEADER_WITHIN = 50
 _TOTAL = re.compile(r"(grand |sub-? ?)?(totals?|sum)\s*:?", re.IGNORECASE)
+# What a spreadsheet saves in a text file for a formula that failed.
+_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"})
 
 
 class Unreadable(str):
@@ -131,6 +133,8 @@ def _doubt(cells: Sequence[str], headers: Sequence[str], used: Collection[int]) 
             )
         if isinstance(cell := cells[at], Unreadable):
             return f"{headers[at]}: {cell.why}"
+        if cell.strip() in _ERRORS:
+            return f"{headers[at]}: it holds the error {cell.strip()}"
     if not any(cells[at].strip() for at in used):
         return "every column that the task takes is empty; fill it in or delete the row"
     if _TOTAL.fullmatch(filled[0]) and len(filled) < sum(map(bool, headers)):

@@ -2,15 +2,15 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote
 
+from deskfleet.quoting import QuotingError, with_variables
 from deskfleet.taskfiles import attachments
 from deskfleet.taskfiles.placeholders import Field, Template, column_key, parse, url_part
-from deskfleet.taskfiles.quoting import with_variables
 from deskfleet.taskfiles.validation import TaskFileError
 
 Row = Sequence[str]
@@ -20,14 +20,6 @@ Escape = Callable[[str], str]
 _COMMANDS = ("setup", "launch", "check", "teardown")
 # A blank cell must not quietly lift a limit, or leave a task without its page, name or guard.
 _MAY_BE_BLANK = ("system", "effort", "priority", "settle_ms", "retries", "files", "examples")
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(item)
 
 
 def _in_url(value: str) -> str:
@@ -62,7 +54,7 @@ class TaskTemplate:
         for name, value in fields.items():
             try:
                 self._fields[name] = self._compile_field(name, value)
-            except TaskFileError as error:
+            except (TaskFileError, QuotingError) as error:
                 raise TaskFileError(f"{name}: {error}") from None
 
     def fill(self, row: Row) -> dict[str, Any]:
@@ -157,6 +149,11 @@ class TaskTemplate:
 
     def _command(self, parts: Template) -> str:
         pieces, slots = self._slots(parts)
+        if slots and pieces[0].strip() in ("", '"', "'"):
+            raise TaskFileError(
+                "a command cannot start with a column, whose value is data and is never run; "
+                "to give each task a command of its own, use a YAML or JSON file"
+            )
         variables = [self._variable(at, within) for at, within in slots]
         return with_variables(pieces, variables)
 

@@ -180,3 +180,11 @@ def test_the_manuals_defaults_fit_the_example_sheet():
     task = read((EXAMPLES / "suppliers.csv").read_bytes(), template=None, defaults=defaults)[0]
     assert task.instruction == 'Add the supplier "Holtsville Paper", with postcode 00501.'
     assert task.env == {"ROW_ID_URL": "S-001", "ROW_POSTCODE": "00501"}
+
+
+@pytest.mark.parametrize("error", ["#N/A", "#REF!", " #DIV/0!"])
+def test_an_error_that_a_spreadsheet_saved_as_text_is_refused_where_the_task_takes_it(error):
+    with pytest.raises(TaskFileError, match=f"row 2: zip: it holds the error {error.strip()}"):
+        read(f"name,zip\nBo,{error}\n")
+    (task,) = read(f"name,zip,notes\nBo,#7,{error}\n")
+    assert (task.instruction, task.row["notes"]) == ("Add Bo at #7", error)

@@ -165,3 +165,55 @@ def test_the_manual_lists_every_field_and_reason():
     assert [
         n for n in [*Task.model_fields, *Result.model_fields, *Reason] if f"`{n}`" not in text
     ] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.yaml", "instruction: a\nallow_hosts:\napproval:\ncheck:"),
+        ("t.jsonl", '{"instruction": "a", "allow_hosts": null, "approval": null, "check": null}'),
+    ],
+)
+def test_a_blank_field_does_not_lift_a_guard_that_the_defaults_set(name, text):
+    guards = {"allow_hosts": ["a.test"], "approval": "always", "check": "test -f done"}
+    assert read(text, name, defaults=guards).tasks == [Task(id="1", instruction="a", **guards)]
+
+
+def test_a_file_of_defaults_adds_to_the_files_own_and_blanks_none_of_them():
+    text = "defaults: {labels: {a: x}, approval: always}\ntasks: [{instruction: a}]"
+    (task,) = read(text, defaults={"labels": {"b": "y"}, "approval": None}).tasks
+    assert (task.labels, task.approval) == ({"a": "x", "b": "y"}, "always")
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        (r'approve_when: ["\bPay\b"]', "approve_when: .* backspace"),
+        ("approve_when: |\n  Pay|Send\n", "approve_when: .* line break"),
+        ("approve_when: 'a{99999999999999}'", "approve_when: .* not a regular expression"),
+        ("check: ' '", "check: has no command"),
+        ("check: |\n  # To be written.\n", "check: has no command"),
+        ("start_url: https:/erp.test", "start_url: .* names no host"),
+        ("output_schema: {items: {$ref: '#/$defs/row'}}", "output_schema: .* leads nowhere"),
+    ],
+)
+def test_a_field_that_could_never_do_its_job_is_refused(fields, cause):
+    with pytest.raises(TaskFileError, match=cause):
+        read(f"instruction: a\n{fields}")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        r"approve_when: ['\bPay\b', 'yes\n']",
+        "approve_when: |\n  (?x) Pay\n  | Send\n",
+        "check: ''",
+        "check: |\n  # Saved?\n  test -f done",
+        "start_url: file:///tmp/a.html",
+        "output_schema: {items: {$ref: '#/$defs/row'}, $defs: {row: {items: {$ref: '#'}}}}",
+        "output_schema: {$id: 'urn:a', items: {$ref: '#row'}, $defs: {b: {$anchor: row}}}",
+        "output_schema: {properties: {$ref: true}, examples: [{$ref: '#/data'}]}",
+    ],
+)
+def test_a_field_that_only_resembles_such_a_one_is_taken(fields):
+    assert len(read(f"instruction: a\n{fields}").tasks) == 1

@@ -68,6 +68,10 @@ def test_any_mix_of_quotes_gives_one_word_with_the_value(parts, value):
         "(( {v} > 1 ))",
         "[[ {v} -gt 1 ]]",
         "sh -c 'true; echo {v}'",
+        "bash -e -o pipefail -c 'echo {v}'",
+        "bash -ce \\\n 'echo {v}'",
+        "{v}",
+        ' "{v}" --now',
         'true && eval "echo {v}"',
         "cat <<'EOF'\n{v}\nEOF",
     ],
@@ -78,7 +82,7 @@ def test_a_place_where_the_shell_would_not_keep_a_value_as_data_is_refused(comma
 
 
 def test_variables_never_collide():
-    fields = {"check": "{a.b} {a/b} {名前}", "env": {"ROW_A_B": "mine"}}
+    fields = {"check": "echo {a.b} {a/b} {名前}", "env": {"ROW_A_B": "mine"}}
     env = fill(fields, **{"a.b": "1", "a/b": "2", "名前": "3"})["env"]
     assert env == {"ROW_A_B": "mine", "ROW_A_B_": "1", "ROW_A_B__": "2", "ROW_3": "3"}
 
@@ -115,12 +119,21 @@ def test_a_column_can_hold_the_whole_url():
         ('Send {"a": {"n":{amount}}} {}', 'Send {"a": {"n":5}} {}'),
         ("Match \\d{3} in ${HOME}/{a,b}", "Match \\d{3} in ${HOME}/{a,b}"),
         ("Pay ${amount}", "Pay $5"),
+        ("Send {amount: 1} or {amount=1}", "Send {amount: 1} or {amount=1}"),
         ("Keep {{amount}} and {{other}}", "Keep {amount} and {other}"),
     ],
 )
 def test_braces_that_are_not_columns_survive_and_values_are_not_filled_again(template, filled):
     row = {"first name": "{amount}", "amount": "5", "home": "x"}
     assert fill({"instruction": template}, **row)["instruction"] == filled
+
+
+@pytest.mark.parametrize("name", ["amount:.2f", "amount!r", "Payee's nam", "Paid?", "Net (€)"])
+def test_a_near_miss_for_a_column_is_refused_and_never_left_in_the_instruction(name):
+    row = {"amount": "5", "Payee's name": "a", "paid": "no", "Net (£)": "4"}
+    with pytest.raises(TaskFileError, match="there is no column"):
+        fill({"instruction": f"Enter {{{name}}}"}, **row)
+    assert fill({"instruction": f"{{{{{name}}}}}"}, **row)["instruction"] == f"{{{name}}}"
 
 
 def test_a_value_in_a_pattern_matches_itself():

@@ -76,8 +76,13 @@ def test_typed_text_is_filled_once_and_only_with_the_tasks_own_secrets():
         'printf %s "$(printf %s [@])"',
         "# it's a comment\nprintf %s [@]",
         ": \\'; printf %s [@]",
+        'printf %s "`printf %s [@]`"',
+        "printf %s $'[@]'",
         "cat <<< [@]",
+        "cat <<END\n$(printf %s [@])\nEND",
+        "cat >/dev/null <<THE-END\nit's\nTHE-END\nprintf %s [@]",
         "cat <<END\n[@]\nEND",
+        """VALUE=@ sh -c 'printf %s "[$VALUE]"'""",
         "cat >/dev/null <<'END'\nit's\nEND\nprintf %s [@]",
     ],
 )
@@ -89,6 +94,18 @@ def test_a_value_reaches_a_command_exactly_and_is_never_run(command, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_place_where_the_shell_would_not_fill_it_is_refused():
-    with pytest.raises(UnknownSecretError, match="quoted delimiter"):
-        SECRETS.for_shell(f"cat <<'END'\n{PLACE}\nEND")
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("cat <<'END'\n@\nEND", "whose end is quoted"),
+        ("sh -c 'curl -u robot:@ shop.test'", "would evaluate"),
+        ('eval "echo @"', "would evaluate"),
+        ("echo $(( @ ))", "would evaluate"),
+        ("echo " + "@ " * 201, "200 at most"),
+        ("( " * 41 + "echo @", "nested"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_place_where_the_shell_would_not_keep_it_as_data_is_refused(command, cause):
+    with pytest.raises(UnknownSecretError, match=cause):
+        SECRETS.for_shell(command.replace("@", PLACE))

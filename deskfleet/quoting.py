@@ -1,26 +1,37 @@
 """Refers to a variable at any point of a shell command, so that it expands to exactly its value.
 
-A row's value never appears in a command's text. So a mistake here could garble a value, but could
-not run it, except where the shell itself evaluates a variable. Those places are refused.
+A row's value or a secret never appears in a command's text. So a mistake here could garble a value,
+but could not run it, except where the shell itself evaluates a variable. Those places are refused.
 """
 
 import re
 from collections.abc import Sequence
 
-from deskfleet.taskfiles.validation import TaskFileError
+from deskfleet import limits
 
 _HEREDOC = re.compile(r"""<<-?[ \t]*(\\?)(['"]?)([^\s'";|&<>()]+)\2""")
 _CLOSERS = {"'": "'", "$'": "'", '"': '"', "(": ")", "((": "))", "`": "`", "#": "\n", "[[": "]]"}
 _MARK = "\0"
 _COMPARES_NUMBERS = re.compile(r"\s-(eq|ne|lt|le|gt|ge|v)\s")
-_RUNS_ITS_ARGUMENT = re.compile(r"(^|[\s;&|(/])((ba|da|z)?sh\s+-[a-z]*c|eval|let)\s[^;&|\n]*\Z")
-_EVALUATED = "the shell would evaluate the row's value there"
+_RUNS_ITS_ARGUMENTS = re.compile(
+    r"(?<![^\s;&|(/])((ba|da|z)?sh(\s+(-[\w-]+|pipefail))*?\s+-(?=[a-z]*c)[a-z]+|eval|let)\s"
+    r"(?P<arguments>(\\\n|[^;&|\n])*)"
+)
+_EVALUATED = "the shell would evaluate its value there"
+
+
+class QuotingError(ValueError):
+    """A placeholder stands where the shell would not keep its value as data."""
 
 
 def with_variables(pieces: Sequence[str], variables: Sequence[str]) -> str:
     """The command that has `variables[i]` between `pieces[i]` and `pieces[i + 1]`."""
+    if not variables:
+        return pieces[0]
     if any(_MARK in piece for piece in pieces):
-        raise TaskFileError("holds a NUL character")
+        raise QuotingError("it holds a NUL character")
+    if len(variables) > limits.LIST_ITEMS:
+        raise QuotingError(f"it has {len(variables):,} placeholders; {limits.LIST_ITEMS} at most")
     written = pieces[0]
     references = _Scanner(_MARK.join(pieces)).references()
     for variable, reference, piece in zip(variables, references, pieces[1:], strict=True):
@@ -36,6 +47,8 @@ class _Scanner:
         """What is open at this point, innermost last, with where each began."""
         self._heredocs: list[tuple[str, bool]] = []
         """For each here-document that is announced or under way, its end and whether it expands."""
+        self._code = [found.span("arguments") for found in _RUNS_ITS_ARGUMENTS.finditer(command)]
+        """Where text starts that a shell will read again, as a command."""
 
     def references(self) -> list[str]:
         found = []
@@ -52,19 +65,19 @@ class _Scanner:
         return self._open[-1][0] if self._open else ""
 
     def _reference(self) -> str:
-        for kind, start in self._open:
-            if kind == "((":
-                raise TaskFileError(f"a column cannot be used in arithmetic: {_EVALUATED}")
-            if kind == "[[" and _COMPARES_NUMBERS.search(self._text[start:].partition("]]")[0]):
-                raise TaskFileError(f"compare a column with [ ], not [[ ]]: {_EVALUATED}")
+        innermost = dict(self._open)
+        if "((" in innermost:
+            raise QuotingError(f"a placeholder cannot be used in arithmetic: {_EVALUATED}")
+        if "[[" in innermost and _COMPARES_NUMBERS.search(self._until("]]", innermost["[["])):
+            raise QuotingError(f"compare a placeholder with [ ], not [[ ]]: {_EVALUATED}")
         starts = [start for _, start in self._open] + [self._at]
-        if any(_RUNS_ITS_ARGUMENT.search(self._text, 0, start) for start in starts):
-            raise TaskFileError(
-                f"a column cannot be given to sh -c, eval or let: {_EVALUATED}; "
-                "put it in `env` and use that variable"
+        if any(first <= start <= last for first, last in self._code for start in starts):
+            raise QuotingError(
+                f"a placeholder cannot be given to sh -c, eval or let: {_EVALUATED}; "
+                """pass it in a variable, as in VALUE=PLACEHOLDER sh -c 'echo "$VALUE"'"""
             )
         if self._inside == "<<" and not self._heredocs[0][1]:
-            raise TaskFileError("a column cannot be used in a here-document whose end is quoted")
+            raise QuotingError("a placeholder cannot go in a here-document whose end is quoted")
         return {
             "'": "'\"${NAME}\"'",
             "$'": "'\"${NAME}\"$'",
@@ -84,7 +97,7 @@ class _Scanner:
             self._at += 1
         elif self._sees("\\"):
             if self._sees("\\" + _MARK):
-                raise TaskFileError("a column cannot follow a backslash; write two")
+                raise QuotingError("a placeholder cannot follow a backslash; write two")
             self._at += 2
         elif inside == "$'" or not self._opens(is_code=inside not in ('"', "<<")):
             self._at += 1
@@ -103,12 +116,14 @@ class _Scanner:
                 return True
             if self._inside != "((" and (found := _HEREDOC.match(self._text, self._at)):
                 if _MARK in found[0]:
-                    raise TaskFileError("a column cannot end a here-document")
+                    raise QuotingError("a placeholder cannot end a here-document")
                 self._heredocs.append((found[3], not (found[1] or found[2])))
                 self._at = found.end()
                 return True
         for opener, kind in openers.items():
             if self._sees(opener):
+                if len(self._open) == limits.NESTING_DEPTH:
+                    raise QuotingError(f"it is nested more than {limits.NESTING_DEPTH} deep")
                 self._open.append((kind, self._at))
                 self._at += 1 if kind == "(" and opener == "((" else len(opener)
                 return True
@@ -117,13 +132,17 @@ class _Scanner:
     def _ends_heredoc(self) -> bool:
         if self._text[self._at - 1] != "\n":
             return False
-        line = self._text[self._at :].partition("\n")[0]
+        line = self._until("\n", self._at)
         if line.lstrip("\t") != self._heredocs[0][0]:
             return False
         self._heredocs.pop(0)
         self._open.pop()
         self._at += len(line)
         return True
+
+    def _until(self, end: str, start: int) -> str:
+        found = self._text.find(end, start)
+        return self._text[start : None if found < 0 else found]
 
     def _sees(self, text: str) -> bool:
         return self._text.startswith(text, self._at)
