@@ -1,6 +1,7 @@
 """Finds the fleet that a command is meant for."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,13 @@ _PATIENCE_S = 300
 
 def data_folder(given: Path | None = None) -> Path:
     return given or Path(os.environ.get("DESKFLEET_DATA_DIR") or DEFAULT_DATA_DIR)
+
+
+def data_dir_flag(folder: Path) -> str:
+    """What a suggested command needs to reach this folder, in this terminal or in a new one."""
+    if folder == DEFAULT_DATA_DIR == data_folder() and not os.environ.get("DESKFLEET_URL"):
+        return ""
+    return f" --data-dir {shlex.quote(str(folder))}"
 
 
 def has_records(folder: Path, database: str | None) -> bool:

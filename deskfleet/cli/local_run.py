@@ -8,10 +8,9 @@ from pathlib import Path
 
 from deskfleet.cli import address
 from deskfleet.cli.approval_prompt import ApprovalPrompt
-from deskfleet.cli.connecting import connect, has_records
+from deskfleet.cli.connecting import connect, data_dir_flag, has_records
 from deskfleet.cli.following import Outcome, follow, send
 from deskfleet.cli.local_fleet import environment, local_fleet
-from deskfleet.cli.options import DEFAULT_DATA_DIR
 from deskfleet.cli.readiness import desktop_problem, key_problem, system_problem
 from deskfleet.cli.screens import Screens
 from deskfleet.cli.stopping import Stopping
@@ -47,7 +46,7 @@ def run_locally(
     variables = environment(settings)
     if problem := system_problem() or key_problem(variables) or desktop_problem(variables):
         raise SetupError(problem)
-    where = "" if data_dir == DEFAULT_DATA_DIR else f" --data-dir {shlex.quote(str(data_dir))}"
+    where = data_dir_flag(data_dir)
 
     with ExitStack() as stack:
         fleet = stack.enter_context(local_fleet(data_dir, settings))

@@ -5,6 +5,8 @@ import sys
 import pytest
 
 from deskfleet.cli.app import app
+from deskfleet.cli.connecting import data_dir_flag
+from deskfleet.cli.options import DEFAULT_DATA_DIR
 from deskfleet.cli.progress import project_cost, result_line
 from deskfleet.cli.terminal import show, show_table
 from deskfleet.result import Result, Status
@@ -97,3 +99,14 @@ def test_starting_loads_nothing_heavy():
 def test_the_manual_lists_every_command():
     names = [each.name for each in (*app.registered_commands, *app.registered_groups)]
     assert [name for name in names if f"`{name}" not in page("cli.md")] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("DESKFLEET_URL", "http://127.0.0.1:1"), ("DESKFLEET_DATA_DIR", "other")]
+)
+def test_a_runs_hints_name_its_folder_if_they_would_reach_another_fleet(name, value, monkeypatch):
+    monkeypatch.delenv("DESKFLEET_URL", raising=False)
+    monkeypatch.delenv("DESKFLEET_DATA_DIR", raising=False)
+    assert data_dir_flag(DEFAULT_DATA_DIR) == ""
+    monkeypatch.setenv(name, value)
+    assert data_dir_flag(DEFAULT_DATA_DIR) == " --data-dir .deskfleet"
