@@ -21,7 +21,8 @@ def main(start_desktop: StartDesktop | None = None, make_client: MakeClient | No
         settings = PodSettings()
     except ValidationError as error:
         for problem in error.errors():
-            print(f"DESKFLEET_{str(problem['loc'][0]).upper()}: {problem['msg']}.", file=sys.stderr)
+            cause = problem["msg"].removeprefix("Value error, ")
+            print(f"DESKFLEET_{str(problem['loc'][0]).upper()}: {cause}.", file=sys.stderr)
         return 2
     configure_logs()
     failure = asyncio.run(_live_until_stopped(settings, start_desktop, make_client))

@@ -1,8 +1,9 @@
 """A pod's settings. Each comes from the variable `DESKFLEET_` plus its name."""
 
+import ssl
 from pathlib import Path
 
-from pydantic import Field, FilePath
+from pydantic import Field, FilePath, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -23,3 +24,13 @@ class PodSettings(BaseSettings):
     pod_life_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     attached: bool = False
     """Stop at once when standard input closes."""
+
+    @field_validator("ca_bundle")
+    @classmethod
+    def _holds_certificates(cls, bundle: Path | None) -> Path | None:
+        if bundle:
+            try:
+                ssl.create_default_context(cafile=bundle)
+            except OSError as error:
+                raise ValueError(f"{bundle} cannot be read as PEM certificates") from error
+        return bundle

@@ -38,7 +38,8 @@ def test_errors_are_running_totals():
     journal = journal_with()
     for total in (1, 2):
         journal.note_error(ErrorKind.STALE_SCREEN)
-        assert (report := journal.report()).errors == {ErrorKind.STALE_SCREEN: total}
+        report = journal.report()
+        assert report.errors == {ErrorKind.STALE_SCREEN: total}
         journal.stored(report)
 
 
