@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import anthropic
 from anthropic import AsyncAnthropic, AsyncStream
-from asyncio_throttle import Throttler
+from asyncio_throttle.throttler import Throttler
 
 from agent_pod.loop.blocks import Json
 from agent_pod.loop.client import require_credentials
@@ -84,7 +84,7 @@ class Caller:
         exchange = _Exchange(self._client)
         try:
             with meter.timing("permit"):
-                await self._throttler.acquire()
+                await self._throttler.acquire()  # type: ignore[no-untyped-call]
             body = conversation.body(permit.max_tokens)
             with meter.timing("model"):
                 return await exchange.run(body, conversation.preamble.headers)
