@@ -23,7 +23,7 @@ log = structlog.get_logger()
 _ANSWER_S = 20
 _FILE_S = 300
 _FIRST_PAUSE_S = 0.1
-_KEEP_ALIVE_S = 4
+_KEEP_ALIVE_S = 30
 
 
 class OutageError(Exception):

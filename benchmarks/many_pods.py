@@ -155,7 +155,7 @@ async def main(controller, postgres, options):
     tasks = [{"instruction": "Enter the invoice.", "allow_hosts": []}] * (options.pods * 20)
     batch = {"name": "many", "max_cost_usd": 10**6, "tasks": tasks}
     controller.http.post("/v1/batches", json=batch).raise_for_status()
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=4)
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=30)
     async with aiohttp.ClientSession(connector=connector) as session, asyncio.TaskGroup() as group:
         fleet = Fleet(controller, session, options.step_s[0])
         baseline_ms = await bare_request_ms(fleet)

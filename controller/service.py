@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import secrets
 import socket
+import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -22,7 +23,7 @@ from controller.settings import Settings
 from controller.store.coalescing import Coalescer
 from controller.store.database import Database, StoreUnavailableError
 from controller.store.files import Files
-from controller.store.news import DEMAND, heard_within
+from controller.store.news import DEMAND, rest_after
 from controller.store.tables import projects
 from controller.store.transaction import Transaction
 from controller.webhooks.outbox import DELIVERIES
@@ -125,6 +126,7 @@ class Controller:
         last_problem = None
         with self.database.news.listening(topic) as wake:
             while True:
+                began = time.monotonic()
                 try:
                     await chore()
                     last_problem = None
@@ -134,9 +136,7 @@ class Controller:
                     last_problem = str(error)
                 except Exception:
                     log.exception("a chore failed")
-                # News that comes in a burst is handled in one go.
-                await asyncio.sleep(0.02)
-                await heard_within(wake, every_s)
+                await rest_after(began, wake, every_s)
 
 
 def _found_fleet(tx: Transaction) -> dict[str, str]:

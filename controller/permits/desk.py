@@ -14,7 +14,7 @@ from controller.store.database import Database, StoreUnavailableError
 from deskfleet.models import ModelSpec
 from deskfleet.protocol import PermitAnswer, PermitRequest
 
-_LONGEST_LINGER_S = 0.1
+_LONGEST_LINGER_S = 0.15
 _SHORTEST_PAUSE_S = 0.02
 # Another controller can free money or lift a hold, and this one is not told.
 _LONGEST_PAUSE_S = 0.4

@@ -67,7 +67,7 @@ class Coalescer(Generic[Item, Answer]):
         self,
         database: Database,
         work: Callable[[Transaction, Sequence[Item]], Sequence[Answer | Exception]],
-        longest_linger_s: float = 0.1,
+        longest_linger_s: float = 0.15,
         at_once: int = 2000,
     ) -> None:
         self._database = database

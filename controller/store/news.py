@@ -1,6 +1,7 @@
 """Wakes waiters within one controller. Those on other controllers find out by looking."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
@@ -37,6 +38,16 @@ class News:
         """Let every held request go, so that the server can stop."""
         self.closing = True
         self.announce(*self._listeners)
+
+
+async def rest_after(began: float, wake: asyncio.Event, longest_s: float) -> None:
+    """Wait for news, but first so long that the work just done takes a tenth of the time at most.
+
+    News that comes in a burst is then handled in one go.
+    """
+    least_s = min(longest_s, max(0.02, 9 * (time.monotonic() - began)))
+    await asyncio.sleep(least_s)
+    await heard_within(wake, longest_s - least_s)
 
 
 async def heard_within(event: asyncio.Event, seconds: float) -> bool:
