@@ -1,6 +1,8 @@
 import os
+import sys
 
 import pytest
+import structlog
 
 pytest_plugins = ["tests.support.services"]
 
@@ -12,3 +14,5 @@ def pytest_configure(config: pytest.Config) -> None:
     for name in list(os.environ):
         if name.startswith(_FOREIGN) or name.lower().endswith("_proxy"):
             del os.environ[name]
+    # By default it writes to standard output, where tests read a command's results.
+    structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.__stderr__))

@@ -14,6 +14,8 @@ from deskfleet.actions import Point
 
 _DOUBLE_CLICK_S = 0.51
 _DOUBLE_CLICK_PIXELS = 8
+# Chromium counts two presses with one timestamp as the same click.
+_CLICK_GAP_MS = 5
 _DRAG_STEPS = 8
 _FRAME_S = 0.017
 
@@ -55,8 +57,9 @@ class Hands:
                 self.let_go()
                 self._move(at)
                 with self._keyboard.holding(held):
-                    for _ in range(times):
-                        self._button(button, down=True)
+                    for index in range(times):
+                        counted = index > 0 and button == LEFT
+                        self._button(button, down=True, after_ms=_CLICK_GAP_MS * counted)
                         self._button(button, down=False)
             case Drag(start, end, held):
                 await self._keyboard.prepare(held)
@@ -103,8 +106,9 @@ class Hands:
     def _move(self, to: Point) -> None:
         self._display.x.xtest_fake_input(X.MotionNotify, x=to[0], y=to[1])
 
-    def _button(self, button: int, *, down: bool) -> None:
-        self._display.x.xtest_fake_input(X.ButtonPress if down else X.ButtonRelease, button)
+    def _button(self, button: int, *, down: bool, after_ms: int = 0) -> None:
+        kind = X.ButtonPress if down else X.ButtonRelease
+        self._display.x.xtest_fake_input(kind, button, time=after_ms)
         if button == LEFT:
             self._left_is_down = down
             self._last_click = (self._display.pointer(), time.monotonic())

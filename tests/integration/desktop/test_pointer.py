@@ -1,6 +1,7 @@
 """Each mouse action, read back from Chromium."""
 
 import io
+import itertools
 
 import pytest
 import pytest_asyncio
@@ -17,7 +18,7 @@ for (const kind of ["mousedown", "mouseup", "dblclick", "mousemove", "contextmen
   addEventListener(kind, event => {
     event.preventDefault();
     const {type, button, detail, screenX: x, screenY: y, ctrlKey: ctrl, shiftKey: shift} = event;
-    seen.push({type, button, detail, x, y, ctrl, shift});
+    seen.push({type, button, detail, x, y, ctrl, shift, at: event.timeStamp});
     document.body.style.background = `hsl(${seen.length * 50} 80% 80%)`;
   });
 var of = kind => seen.filter(event => event.type == kind);
@@ -54,6 +55,8 @@ async def test_a_click_arrives_with_its_button_count_place_and_modifiers(bench, 
         "of('mousedown').map(e => [e.button, e.detail, e.x, e.y, e.ctrl, e.shift])",
         [[*press, 301, 207, True, True] for press in presses],
     )
+    moments = await bench.ask("of('mousedown').map(e => e.at)")
+    assert all(later - earlier >= 2 for earlier, later in itertools.pairwise(moments))
 
 
 async def test_two_single_clicks_on_one_spot_are_no_double_click(bench):

@@ -106,7 +106,8 @@ async def test_orphans_are_reaped(bench):
     await bench.desktop.launch("for n in $(seq 30); do (true &); done; xterm -e sleep 2", {})
 
     async def no_zombies():
-        return await bench.shell("ps -eo stat | grep -c Z") == "0"
+        # The terminal has to end too, or it would get the next test's keys.
+        return await bench.shell("ps -eo stat,comm | grep -cE '^Z|xterm'") == "0"
 
     await eventually(no_zombies)
 
@@ -117,6 +118,8 @@ async def test_the_shell_cannot_stop_the_server(bench):
 
 
 async def test_a_closed_browser_is_no_death_and_can_be_opened_again(bench):
+    await bench.show("")
+    await bench.do("left_click", coordinate=(600, 400))
     await bench.do("key", text="ctrl+shift+w")
 
     async def closed():
