@@ -40,8 +40,9 @@ def _become(program: list[str]) -> None:
         os.setsid()
         os.dup2(1, 2)
         # An ignored signal would stay ignored in every command.
-        for inherited in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM, signal.SIGINT):
-            signal.signal(inherited, signal.SIG_DFL)
+        for number in signal.valid_signals():
+            if signal.getsignal(number) == signal.SIG_IGN:
+                signal.signal(number, signal.SIG_DFL)
         keep_signals_inside()
         os.execv(program[0], program)
     except Exception as error:

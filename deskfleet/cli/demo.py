@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import time
 from datetime import datetime
 from pathlib import Path
@@ -63,10 +64,7 @@ def demo(
         if not keep_up:
             say("To look around the console afterwards, add --keep-up.")
         elif not outcome.stop:
-            with contextlib.suppress(KeyboardInterrupt):
-                say("The console and the application stay up. Ctrl-C stops them.")
-                while True:
-                    time.sleep(1)
+            _stay_up()
 
     with contextlib.ExitStack() as stack:
         application = stack.enter_context(Application())
@@ -93,6 +91,16 @@ def demo(
             before_stopping=audit,
         )
     raise Exit(outcome.exit_status or int(bool(problems)))
+
+
+def _stay_up() -> None:
+    with contextlib.suppress(KeyboardInterrupt):
+        # A script's background job starts with SIGINT ignored, and a container gets SIGTERM.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
+        say("The console and the application stay up. Ctrl-C stops them.")
+        while True:
+            time.sleep(1)
 
 
 def _pointing_at(model: "StandIn") -> dict[str, str | None]:

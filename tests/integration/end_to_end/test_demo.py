@@ -6,17 +6,20 @@ import subprocess
 import sys
 
 import httpx2
+import pytest
 
 from deskfleet.demo.policy import enter_invoice
 from deskfleet.standin import StandIn
 
 
-def test_a_live_demo_uses_the_users_model_under_a_budget_and_can_stay_up(tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_live_demo_uses_the_users_model_under_a_budget_and_can_stay_up(tmp_path, stop):
+    as_background_job = ["env", "--ignore-signal=INT"]
     command = [sys.executable, "-m", "deskfleet", "demo", "--live", "--keep-up", "--tasks=1"]
     with (
         StandIn(enter_invoice) as users_model,
         subprocess.Popen(
-            command,
+            [*as_background_job, *command],
             env=os.environ | users_model.env,
             cwd=tmp_path,
             stdin=subprocess.DEVNULL,
@@ -31,9 +34,10 @@ def test_a_live_demo_uses_the_users_model_under_a_budget_and_can_stay_up(tmp_pat
             name = re.search(r"demo-[\d-]+", said)[0]
             headers = {"Authorization": f"Bearer {token}"}
             batch = httpx2.get(f"{url}/v1/batches/{name}", headers=headers).json()
+            demo.send_signal(stop)
+            assert demo.wait(60) == 0
         finally:
-            demo.send_signal(signal.SIGINT)
-        assert demo.wait() == 0
+            demo.kill()
     assert batch["max_cost_usd"] == 1
     assert 0 < users_model.served.cost_usd < 1
     assert "stand-in" not in said

@@ -1,6 +1,7 @@
 """The shells, in a real sandbox: a command that signals has a PID namespace of its own."""
 
 import asyncio
+import signal
 import uuid
 from pathlib import Path
 
@@ -176,6 +177,17 @@ async def test_the_model_cannot_signal_or_read_a_process_that_it_did_not_start(d
     pid = int(started.text)
     output = await desktop.bash(f"kill -0 {pid}; cat /proc/{pid}/environ", LONG)
     assert "not permitted" in output.text and "Permission denied" in output.text
+
+
+async def test_a_command_ignores_no_signal_even_if_the_fleet_runs_under_nohup():
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        async with open_workbench() as bench:
+            status = await said(bench.desktop, "grep SigIgn /proc/self/status")
+    finally:
+        signal.signal(signal.SIGHUP, before)
+    # The C library keeps the signals above 31 for itself.
+    assert int(status.split()[1], 16) % 2**31 == 0
 
 
 async def test_the_owners_shell_owes_nothing_to_the_models(desktop):
