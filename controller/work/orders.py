@@ -82,8 +82,7 @@ def retry(tx: Transaction, batch: Row[Any], request: RetryRequest) -> Changed:
 
 def _retriable(tx: Transaction, batch: Row[Any], ids: Sequence[str]) -> list[int]:
     """The keys of the named tasks, each of which must have failed or been cancelled."""
-    named = select(tasks.c.key, tasks.c.id, tasks.c.status).where(tasks.c.id.in_(ids))
-    found = {task.id: task for task in tx.all(named.where(tasks.c.batch == batch.key))}
+    found = {task.id: task for task in rows.tasks_with_ids(tx, batch, ids)}
     for task_id in ids:
         task = found.get(task_id) or rows.find_task(tx, batch, task_id)
         if task.status not in (Status.FAILED, Status.CANCELLED):

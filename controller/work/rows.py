@@ -1,12 +1,12 @@
 """Finds the rows of batches, tasks and leases, and keeps a batch's counts true."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
-from sqlalchemy import Executable, Row, bindparam, select, update
+from sqlalchemy import ARRAY, Executable, Row, Text, bindparam, func, select, true, update
 
 from controller.errors import InvalidError, NotFoundError
 from controller.store.tables import batches, leases, tasks
@@ -44,6 +44,24 @@ def find_task(tx: Transaction, batch: Row[Any], task_id: str) -> Row[Any]:
     if task is None:
         raise NotFoundError(f"Batch {batch.name!r} has no task {task_id!r}.")
     return task
+
+
+def tasks_with_ids(tx: Transaction, batch: Row[Any], ids: Sequence[str]) -> Sequence[Row[Any]]:
+    statement = _tasks_with_ids(tx.connection.dialect.name)
+    return tx.all(statement, {"batch": batch.key, "ids": list(ids)})
+
+
+@cache
+def _tasks_with_ids(dialect: str) -> Executable:
+    columns = (tasks.c[name] for name in ("key", "id", "spec", "model", "status"))
+    in_batch = select(*columns).where(tasks.c.batch == bindparam("batch"))
+    if dialect == "sqlite":
+        return in_batch.where(tasks.c.id.in_(bindparam("ids", expanding=True)))
+    # Given a list, PostgreSQL reads the whole of a batch that it takes for small. The limit holds
+    # it to one lookup for each id.
+    wanted = func.unnest(bindparam("ids", type_=ARRAY(Text))).table_valued("id").render_derived()
+    found = in_batch.where(tasks.c.id == wanted.c.id).limit(1).lateral()
+    return select(found).select_from(wanted.join(found, true()))
 
 
 def batch_by_key(tx: Transaction, key: int) -> Row[Any]:

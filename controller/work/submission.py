@@ -146,9 +146,8 @@ def _require_uploads(tx: Transaction, submission: Submission) -> None:
 
 def _known_ids(tx: Transaction, batch: Row[Any], submission: Submission) -> set[str]:
     known = set()
-    stored = select(tasks.c.id, tasks.c.spec, tasks.c.model).where(tasks.c.batch == batch.key)
     for page in pages(list(submission.tasks)):
-        for row in tx.all(stored.where(tasks.c.id.in_(page))):
+        for row in rows.tasks_with_ids(tx, batch, page):
             known.add(row.id)
             if row.spec == submission.specs[row.id]:
                 continue

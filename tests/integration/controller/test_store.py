@@ -14,6 +14,7 @@ from controller.store.coalescing import Coalescer
 from controller.store.database import Database, StoreUnavailableError
 from controller.store.migrate import migrate
 from controller.store.tables import metadata
+from controller.work import rows
 from tests.support.files_contract import check_file_store
 from tests.support.office import ok, open_office, task
 
@@ -148,6 +149,25 @@ async def test_sqlite_finds_old_attempts_and_failures_by_an_index(tmp_path):
         await delete_old_screenshots(office.database, office.files, days=30)
         ok(await office.http.get("/v1/batches/b/tasks?reason=timeout"))
     assert "attempts_untrimmed" in str(plans) and "tasks_by_status" in str(plans)
+
+
+async def test_postgresql_finds_tasks_in_a_new_batch_without_reading_it_all(tmp_path, postgres):
+    read = text(
+        "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'tasks'"
+    )
+    async with open_office(tmp_path, postgres.new_database()) as office:
+        await office.submit(*[task()] * 10_000, name="old")
+        with office.database.writing() as tx:
+            tx.run(text("ALTER TABLE tasks SET (autovacuum_enabled = false)"))
+            tx.run(text("ANALYZE tasks"))
+        await office.submit(*[task()] * 10_000, name="new")
+        with office.database.reading() as tx:
+            batch = rows.find_batch(tx, "default", "new")
+            before = tx.run(read).scalar_one()
+            found = rows.tasks_with_ids(tx, batch, ["7", "9000", "absent"])
+            found = [*found, rows.find_task(tx, batch, "9999")]
+            assert {row.id for row in found} == {"7", "9000", "9999"}
+            assert 3 <= tx.run(read).scalar_one() - before < 20
 
 
 async def test_a_database_made_under_the_c_locale_stores_any_text(tmp_path, postgres):

@@ -285,3 +285,7 @@ def upgrade() -> None:
         **_where("status = 'queued'"),
     )
     op.create_index("tasks_by_wait", "tasks", ["queued_at"], **_where("status = 'queued'"))
+    if op.get_bind().dialect.name == "postgresql":
+        # Statistics always lack the newest batch. Taken for one row, it would be read whole to find
+        # one task; with no statistics, it is taken for many.
+        op.execute("ALTER TABLE tasks ALTER batch SET STATISTICS 0")
