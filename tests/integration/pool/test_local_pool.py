@@ -84,7 +84,7 @@ def test_a_killed_controllers_busy_pod_is_counted_by_the_next_and_the_pool_empti
         await_status(controller, lambda fleet: fleet["tasks"]["succeeded"] == 2)
         assert [result["attempts"] for result in results(controller)] == [1, 1]
         wait_until(lambda: not children(controller) and not running(first), "no pod or zombie")
-        assert list((tmp_path / "pods").iterdir()) == []
+        wait_until(lambda: not list((tmp_path / "pods").iterdir()), "the PID files to go")
 
 
 @pytest.mark.parametrize(("attached", "end"), [(True, Controller.kill), (False, Controller.stop)])
