@@ -1,9 +1,10 @@
 """An HTTP and CONNECT proxy on a unix socket. Its client is untrusted."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -33,12 +34,16 @@ class Proxy:
         self._refused: set[Target] = set()
         self._flowing = asyncio.Event()
         self._flowing.set()
-        self._server: asyncio.Server | None = None
+        self._listening = ExitStack()
         self._connections: set[asyncio.Task[None]] = set()
 
     async def serve(self, socket_path: Path) -> None:
         """Start listening. Everything is refused until `open`."""
-        self._server = await asyncio.start_unix_server(self._accept, socket_path)
+        # A socket's address holds 107 bytes, and the path of a user's TMPDIR can be longer.
+        folder = os.open(socket_path.parent, os.O_PATH)
+        self._listening.callback(os.close, folder)
+        address = f"/proc/self/fd/{folder}/{socket_path.name}"
+        self._listening.callback((await asyncio.start_unix_server(self._accept, address)).close)
 
     def open(self, allow_hosts: Sequence[str] | None, on_refused: Callable[[str], None]) -> None:
         """`on_refused` hears of each `host:port` once, and of `MOST_REFUSALS` at most."""
@@ -53,8 +58,7 @@ class Proxy:
 
     async def close(self) -> None:
         self._policy = None
-        if self._server:
-            self._server.close()
+        self._listening.close()
         for connection in self._connections:
             connection.cancel()
         await asyncio.gather(*self._connections, return_exceptions=True)

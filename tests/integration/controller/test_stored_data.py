@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import tarfile
 
 import pytest
 
@@ -41,8 +40,7 @@ async def assert_whole(folder, database_url, said):
 
 @pytest.mark.parametrize("name", ["1-sqlite", "1-postgresql"])
 async def test_what_an_earlier_version_stored_opens_whole(name, tmp_path, request):
-    with tarfile.open(STORED / f"{name}.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    subprocess.run(["tar", "-xf", STORED / f"{name}.tar.gz", "-C", tmp_path], check=True)
     url = f"sqlite:///{tmp_path}/deskfleet.db"
     if name.endswith("postgresql"):
         server = request.getfixturevalue("postgres")

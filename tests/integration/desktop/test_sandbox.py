@@ -81,6 +81,7 @@ async def test_signing_in_raises_no_prompt_and_no_call_to_the_browsers_maker(ben
     below_the_form = (0, 130, 1280, 800)
     assert pixels(before, below_the_form).getcolors() == [(1280 * 670, (255, 255, 255))]
     assert pixels(after, (0, 90, 1280, 800)).getcolors() == [(1280 * 710, (255, 255, 255))]
+    # Chromium 150 fetches a dictionary even with spelling off, so the policy blocks the language.
     assert bench.refused == []
 
 

@@ -102,7 +102,8 @@ def test_an_attached_pod_stops_in_mid_task_when_its_input_closes(controller, mod
     model.policy = Script([click(1, 1), never])
     token = controller.http.post("/v1/pods", json={}).json()["token"]
     env = {"DESKFLEET_URL": controller.url, "DESKFLEET_POD_TOKEN": token, "DESKFLEET_ATTACHED": "1"}
-    with real_pod(tmp_path, **model.env, **env) as pod:
+    (temp := tmp_path / ("longer than a socket's address " * 4)).mkdir()
+    with real_pod(temp, **model.env, **env) as pod:
         job = Job(controller)
         wait_until(lambda: model.served.count == 2, "the second request", seconds=180)
         pod.stdin.close()
@@ -110,4 +111,4 @@ def test_an_attached_pod_stops_in_mid_task_when_its_input_closes(controller, mod
         pod.stderr.read()
         assert pod.wait() == 0
     assert job.result().reason == "interrupted"
-    assert not list(tmp_path.iterdir())
+    assert not list(temp.iterdir())
