@@ -14,7 +14,7 @@ counts both programs, against the limit in force. It can pass 100%, because the 
 The baseline is 200 plain loops, started over 10 s, with the same backlog of 400 tasks and the SDK's
 default retries alone. Its tasks fail so fast that there is no steady use to measure.
 
-Scenarios run side by side, each in its own process, and the whole takes about five minutes. On a
+Scenarios run side by side, each in its own process, and the whole takes a quarter of an hour. On a
 busy machine use `--only` or `--scale`, or CPU will be what binds. Leases last 90 s, because a
 scenario's pods share one thread and would all miss their renewals if it stalled.
 """
