@@ -74,6 +74,7 @@ class HoldKind(StrEnum):
     FAILURES = "failures"
     BATCH_BUDGET = "batch_budget"
     DAILY_BUDGET = "daily_budget"
+    RESTORED = "restored"
 
 
 class Hold(BaseModel):
