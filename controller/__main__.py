@@ -15,8 +15,9 @@ from contextlib import contextmanager, suppress
 import uvicorn
 import uvloop
 from pydantic import ValidationError
+from starlette.types import ASGIApp
 
-from controller.api.app import build_app
+from controller.api.app import build_app, build_metrics_app
 from controller.dispatch.queues import QueueUnavailableError
 from controller.errors import SetUpError
 from controller.pool import PoolSettings
@@ -41,30 +42,22 @@ def main() -> None:
 
 async def _serve(settings: Settings) -> None:
     stop = _stop_requests(settings.attached)
-    listener = _listen(settings)
+    listener = _listen(settings.host, settings.port)
+    for_metrics = _listen(settings.host, settings.metrics_port) if settings.metrics_port else None
     controller, token = _open(settings)
     if settings.attached:
         # A fleet that stays up waits for its broker. A single run says at once that it is away.
         await controller.queue.maintain()
-    config = uvicorn.Config(
-        build_app(controller, token),
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        # Longer than clients keep an idle connection, so that they are the ones to close it.
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=3,
-    )
-    server = _Server(config)
+    servers = {_Server(build_app(controller, token)): listener}
+    if for_metrics:
+        servers[_Server(build_metrics_app(controller))] = for_metrics
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     # What was loaded so far stays for good, so the collector need not walk it again and again.
     gc.freeze()
     async with asyncio.TaskGroup() as group:
-        group.create_task(server.serve([listener]))
+        for server, listening in servers.items():
+            group.create_task(server.serve([listening]))
         chores = group.create_task(controller.run(url))
         made = {} if settings.token else {"token": token}
         announce(url=url, **made, files=controller.files.location)
@@ -73,7 +66,8 @@ async def _serve(settings: Settings) -> None:
         chores.cancel()
         await asyncio.wait([chores])
         controller.database.news.close()
-        server.should_exit = True
+        for server in servers:
+            server.should_exit = True
     controller.database.close()
 
 
@@ -84,6 +78,21 @@ def announce(**facts: str) -> None:
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp) -> None:
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            # Longer than clients keep an idle connection, so that they are the ones to close it.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=3,
+        )
+        super().__init__(config)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield
@@ -112,13 +121,13 @@ def _stored_token(settings: Settings) -> str:
     return file.read_text().strip()
 
 
-def _listen(settings: Settings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((settings.host, settings.port), family=family, backlog=4096)
+        return socket.create_server((host, port), family=family, backlog=4096)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
-        raise SetUpError(f"Cannot listen on {settings.host}:{settings.port}: {cause}.") from None
+        raise SetUpError(f"Cannot listen on {host}:{port}: {cause}.") from None
 
 
 def _stop_requests(attached: bool) -> asyncio.Event:

@@ -39,14 +39,21 @@ def _bucket_or_folder(place: str) -> str:
     return place
 
 
+# One read from a file often ends in a newline, which no request could send.
+_Token = Annotated[str, AfterValidator(str.strip)]
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="DESKFLEET_", env_ignore_empty=True)
 
     host: str = "127.0.0.1"
     port: int = Field(default=8420, ge=0, le=65535)
-    # One read from a file often ends in a newline, which no request could send.
-    token: Annotated[str, AfterValidator(str.strip)] | None = None
+    token: _Token | None = None
     """The operator's token. Without one, it is made and kept in the data folder's `admin-token`."""
+    metrics_token: _Token | None = None
+    """Opens /metrics and nothing else. With one, even a local request needs a token."""
+    metrics_port: int | None = Field(default=None, ge=1, le=65535)
+    """A second port on `host`, which serves only /metrics, and asks for no token."""
 
     data_dir: Path = Path(".deskfleet")
     database: (

@@ -22,6 +22,7 @@ from deskfleet.api import Problem
 from deskfleet.explain import explain
 
 _open = APIRouter(tags=["health"])
+_metrics = APIRouter(tags=["health"])
 
 
 @_open.get("/healthz")
@@ -35,7 +36,7 @@ async def is_ready(service: Service) -> dict[str, str]:
     return {"status": "ok"}
 
 
-@_open.get("/metrics", response_class=Response)
+@_metrics.get("/metrics", response_class=Response)
 async def get_metrics(service: Service) -> Response:
     text = await service.database.read(scrape, service.rules, service.queue.problem)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
@@ -49,6 +50,7 @@ def build_app(controller: Controller, operator_token: str) -> ASGIApp:
     app.include_router(console_routes.router)
     # The gate checks tokens. This only tells /openapi.json so.
     described = [Depends(HTTPBearer(auto_error=False))]
+    app.include_router(_metrics, dependencies=described)
     for module in (batch_routes, sheet_routes, task_routes, fleet_routes):
         app.include_router(
             module.router, dependencies=described, responses={"4XX": {"model": Problem}}
@@ -57,7 +59,18 @@ def build_app(controller: Controller, operator_token: str) -> ASGIApp:
         app.add_exception_handler(kind, _refuse)
     # The framework's status for a body that its parser gave up on.
     app.add_exception_handler(400, _refuse)
-    return Gate(app, PodRoutes(controller), controller.database, operator_token)
+    return Gate(
+        app, PodRoutes(controller), controller.database, operator_token, controller.settings
+    )
+
+
+def build_metrics_app(controller: Controller) -> ASGIApp:
+    """What the port of the metrics serves: them alone, to whoever can reach it."""
+    app = FastAPI(openapi_url=None)
+    app.state.controller = controller
+    app.include_router(_metrics)
+    app.add_exception_handler(StoreUnavailableError, _refuse)
+    return app
 
 
 async def _refuse(_: Request, error: Exception) -> Response:

@@ -6,19 +6,29 @@ from urllib.parse import quote, unquote
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from controller import access
+from controller.api.locality import is_plainly_local
 from controller.api.wire import bearer_token, header, read_body, refuse_past, respond
-from controller.errors import InvalidError, RefusalError, UnauthorizedError
+from controller.errors import ForbiddenError, InvalidError, RefusalError, UnauthorizedError
+from controller.settings import Settings
 from controller.store.database import Database, StoreUnavailableError
 from deskfleet import limits
 from deskfleet.api import Problem
 
+_HOW_TO_SCRAPE = (
+    "/metrics shows every project. Set DESKFLEET_METRICS_TOKEN on the controller and send it as "
+    "'Authorization: Bearer TOKEN', or set DESKFLEET_METRICS_PORT and scrape that port."
+)
+
 
 class Gate:
-    def __init__(self, public: ASGIApp, pods: ASGIApp, database: Database, token: str) -> None:
+    def __init__(
+        self, public: ASGIApp, pods: ASGIApp, database: Database, token: str, settings: Settings
+    ) -> None:
         self._public = public
         self._pods = pods
         self._database = database
-        self._operator_token = token.encode()
+        self._operator_token = token
+        self._settings = settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -26,6 +36,9 @@ class Gate:
                 await self._pods(scope, receive, send)
             elif scope["path"].startswith("/v1/"):
                 await self._admit(scope, receive, send)
+            elif scope["path"].startswith("/metrics"):
+                await self._require_scraper(scope)
+                await self._public(scope, receive, send)
             else:
                 await self._public(scope, receive, send)
         except (RefusalError, StoreUnavailableError) as error:
@@ -33,6 +46,8 @@ class Gate:
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         caller = await self._identify(bearer_token(scope))
+        if caller is None:
+            raise UnauthorizedError("Send a valid token as 'Authorization: Bearer TOKEN'.")
         refuse_past(int(header(scope, b"content-length") or 0), limits.REQUEST_BYTES)
         if b"%00" in scope["raw_path"] + scope["query_string"]:
             raise InvalidError("The address holds a NUL character.")
@@ -50,12 +65,26 @@ class Gate:
         admitted = {**scope, "path": path, "headers": headers, "caller": caller}
         await self._public(admitted, replay, send)
 
-    async def _identify(self, token: str) -> access.Caller:
-        if hmac.compare_digest(token.encode("latin-1"), self._operator_token):
+    async def _require_scraper(self, scope: Scope) -> None:
+        token, own = bearer_token(scope), self._settings.metrics_token
+        if _matches(token, own) if own else is_plainly_local(self._settings.host, scope):
+            return
+        caller = await self._identify(token)
+        if caller is None:
+            raise UnauthorizedError(_HOW_TO_SCRAPE)
+        if not caller.is_operator:
+            raise ForbiddenError(_HOW_TO_SCRAPE)
+
+    async def _identify(self, token: str) -> access.Caller | None:
+        if not token:
+            return None
+        if _matches(token, self._operator_token):
             return access.OPERATOR
-        if token and (caller := await self._database.read(access.find_caller, token)):
-            return caller
-        raise UnauthorizedError("Send a valid token as 'Authorization: Bearer TOKEN'.")
+        return await self._database.read(access.find_caller, token)
+
+
+def _matches(sent: str, secret: str) -> bool:
+    return hmac.compare_digest(sent.encode("latin-1"), secret.encode())
 
 
 def refusal(error: Exception) -> tuple[int, bytes]:

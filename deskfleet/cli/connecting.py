@@ -91,6 +91,7 @@ def _open_records(folder: Path, database: str | None) -> Iterator["Client"]:
         "DESKFLEET_DATABASE": database,
         "DESKFLEET_HOST": None,
         "DESKFLEET_MAX_PODS": 0,
+        "DESKFLEET_METRICS_PORT": None,
         "DESKFLEET_MIN_IDLE": 0,
     }
     with local_fleet(folder, settings) as fleet:
