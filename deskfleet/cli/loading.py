@@ -8,12 +8,12 @@ from typing import Any
 
 import yaml
 
-from deskfleet import limits
 from deskfleet.api import BatchRequest
+from deskfleet.cli.local_files import LocalFiles
 from deskfleet.cli.terminal import SetupError, counted, say, show
 from deskfleet.task import Task
 from deskfleet.taskfiles import ReadOptions, TaskFile, read_defaults, read_tasks
-from deskfleet.taskfiles.attachments import FIELDS, listed
+from deskfleet.taskfiles.attachments import with_reader
 from deskfleet.taskfiles.reading import LARGEST_FILE_BYTES
 
 
@@ -27,20 +27,19 @@ def load(
     name: str | None,
     max_cost_usd: float | None,
     max_running: int | None,
+    allow_files: Sequence[Path] = (),
 ) -> TaskFile:
     BatchRequest(name=name, max_cost_usd=max_cost_usd, max_running=max_running, tasks=[])
     defaults: dict[str, Any] = {}
     if defaults_path:
-        defaults = _anchored(read_defaults(_read(defaults_path), str(defaults_path)), defaults_path)
+        written = read_defaults(_read(defaults_path), str(defaults_path))
+        defaults = with_reader(written, LocalFiles(defaults_path, allow_files).read)
     if start_url is not None:
         defaults["start_url"] = start_url
     if allow_hosts:
         defaults["allow_hosts"] = list(allow_hosts)
 
-    def read_local(source: str) -> bytes:
-        with (path.parent / Path(source).expanduser()).open("rb") as file:
-            return file.read(limits.FILE_BYTES + 1)
-
+    read_local = LocalFiles(path, allow_files).read
     file = read_tasks(_read(path), str(path), replace(options, defaults=defaults), read_local)
     for note in file.notes:
         say(note, "yellow")
@@ -58,21 +57,6 @@ def _read(path: Path) -> bytes:
             return file.read(LARGEST_FILE_BYTES + 1)
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _anchored(defaults: dict[str, Any], path: Path) -> dict[str, Any]:
-    """Local paths are relative to the file that names them, which here is not the tasks' file."""
-
-    def anchor(entry: Any) -> Any:
-        if not isinstance(entry, dict) or not isinstance(entry.get("from"), str):
-            return entry
-        return entry | {"from": str(path.absolute().parent / Path(entry["from"]).expanduser())}
-
-    return defaults | {
-        field: [anchor(entry) for entry in listed(defaults[field])]
-        for field in FIELDS
-        if defaults.get(field) is not None
-    }
 
 
 def preview(file: TaskFile, as_json: bool) -> None:

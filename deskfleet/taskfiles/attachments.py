@@ -10,6 +10,8 @@ from deskfleet.taskfiles.validation import TaskFileError
 
 ReadLocal = Callable[[str], bytes]
 FIELDS = ("files", "examples")
+# The key of an entry's own reader. It is not text, so no file can give it.
+_READER = object()
 
 
 def listed(entries: Any) -> list[Any]:
@@ -18,12 +20,24 @@ def listed(entries: Any) -> list[Any]:
     return [{"from": entry} if isinstance(entry, str) else entry for entry in entries]
 
 
+def with_reader(fields: dict[str, Any], read_local: ReadLocal) -> dict[str, Any]:
+    """For fields from another file than the tasks': their paths are that file's to resolve."""
+    return fields | {
+        field: [
+            entry | {_READER: read_local} if isinstance(entry, dict) and "from" in entry else entry
+            for entry in listed(fields[field])
+        ]
+        for field in FIELDS
+        if fields.get(field) is not None
+    }
+
+
 class Attachments:
     """Reads each file once, however many tasks name it."""
 
     def __init__(self, read_local: ReadLocal | None) -> None:
         self._read_local = read_local
-        self._encoded: dict[str, str] = {}
+        self._encoded: dict[tuple[ReadLocal, str], str] = {}
 
     def attach(self, task: dict[str, Any], place: str) -> dict[str, Any]:
         return task | {
@@ -37,25 +51,28 @@ class Attachments:
             return entry
         rest = dict(entry)
         source = rest.pop("from")
+        read_local = rest.pop(_READER, self._read_local)
         if not isinstance(source, str) or "\0" in source or "base64" in rest:
             raise TaskFileError(f"{place}: 'from' takes a path, in place of other content")
         named = {"path": PurePath(source).name} if field == "files" else {}
-        return named | rest | {"base64": self._encode(source, place)}
+        return named | rest | {"base64": self._encode(read_local, source, place)}
 
-    def _encode(self, source: str, place: str) -> str:
-        if self._read_local is None:
+    def _encode(self, read_local: ReadLocal | None, source: str, place: str) -> str:
+        if read_local is None:
             raise TaskFileError(
                 f"{place}: {source!r} is a local path, which only the command line can read; "
                 "give text, base64 or digest"
             )
-        if source not in self._encoded:
+        if (read_local, source) not in self._encoded:
             try:
-                content = self._read_local(source)
+                content = read_local(source)
+            except TaskFileError as error:
+                raise TaskFileError(f"{place}: {error}") from None
             except OSError as error:
                 raise TaskFileError(f"{place}: cannot read {source!r}: {error.strerror}") from None
             if len(content) > limits.FILE_BYTES:
                 raise TaskFileError(
                     f"{place}: {source!r} is over {limits.FILE_BYTES // limits.MIB} MiB"
                 )
-            self._encoded[source] = base64.b64encode(content).decode()
-        return self._encoded[source]
+            self._encoded[read_local, source] = base64.b64encode(content).decode()
+        return self._encoded[read_local, source]
