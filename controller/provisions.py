@@ -1,5 +1,6 @@
 """What the operator provides for tasks: models, secrets and MCP servers."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,12 +21,17 @@ from deskfleet.task import MCP_PREFIX, Task
 _SECRET_PREFIX = "DESKFLEET_SECRET_"
 
 
+class ListedServer(McpServer):
+    projects: list[str] = [DEFAULT_PROJECT]
+    """Those whose tasks may use it, and so its credentials."""
+
+
 @dataclass(frozen=True)
 class Provisions:
     """Each look-up raises InvalidError, naming the task and the field, for what is missing."""
 
     models: dict[str, ModelSpec]
-    mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
+    mcp_servers: Mapping[str, ListedServer] = field(default_factory=dict)
     secrets_dir: Path | None = None
 
     @classmethod
@@ -49,12 +55,19 @@ class Provisions:
             raise InvalidError(f"task {task.id!r}: effort: {task.model} takes {takes}")
         return model
 
-    def mcp_servers_of(self, task: Task) -> dict[str, McpServer]:
+    def mcp_servers_of(self, task: Task, project: str) -> dict[str, McpServer]:
         names = [t.removeprefix(MCP_PREFIX) for t in task.tools if t.startswith(MCP_PREFIX)]
         for name in names:
             if name not in self.mcp_servers:
                 raise InvalidError(
                     f"task {task.id!r}: tools: DESKFLEET_MCP_FILE has no server named {name!r}"
+                )
+            if project not in (listed := self.mcp_servers[name].projects):
+                line = f"projects: {json.dumps([*listed, project])}"
+                raise InvalidError(
+                    f"task {task.id!r}: tools: the server {name!r} does not belong to project"
+                    f" {project!r}. To share it, give it this line in DESKFLEET_MCP_FILE, and"
+                    f" restart the controller: {line}"
                 )
         return {name: self.mcp_servers[name] for name in names}
 
@@ -93,12 +106,12 @@ class Provisions:
         return ""
 
 
-def _read_mcp_servers(file: Path | None) -> dict[str, McpServer]:
+def _read_mcp_servers(file: Path | None) -> dict[str, ListedServer]:
     if file is None:
         return {}
     try:
         listed = yaml.safe_load(file.read_bytes()) or {}
-        servers = TypeAdapter(dict[str, McpServer]).validate_python(listed, extra="forbid")
+        servers = TypeAdapter(dict[str, ListedServer]).validate_python(listed, extra="forbid")
     except ValidationError as error:
         raise SetUpError(f"{file}: {explain(error.errors())}") from None
     except (OSError, yaml.YAMLError) as error:

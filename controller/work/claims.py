@@ -101,5 +101,5 @@ def _terms(rules: Rules, batch: Row[Any], task: Row[Any], attempt: int, number: 
         model=rules.provisions.model_of(spec),
         lease_s=rules.lease_s,
         secrets=rules.provisions.secrets_of(spec, batch.project),
-        mcp_servers=rules.provisions.mcp_servers_of(spec),
+        mcp_servers=rules.provisions.mcp_servers_of(spec, batch.project),
     )

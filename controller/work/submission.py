@@ -57,7 +57,7 @@ def prepare(request: BatchRequest, project: str, provisions: Provisions) -> Subm
         needs = (task.model, task.effort, tuple(task.tools), tuple(task.secrets))
         if needs not in provided:
             provisions.model_of(task)
-            provisions.mcp_servers_of(task)
+            provisions.mcp_servers_of(task, project)
             provisions.secrets_of(task, project)
             provided.add(needs)
         submission.tasks[name] = task
