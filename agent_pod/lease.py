@@ -7,6 +7,7 @@ read and however long an answer was under way.
 
 import asyncio
 import math
+from base64 import b64decode
 from collections.abc import Callable
 from typing import NoReturn, Protocol
 
@@ -17,6 +18,7 @@ from agent_pod.link import Link
 from agent_pod.racing import Changes
 from deskfleet.actions import Action
 from deskfleet.protocol import Directives, Renewal
+from deskfleet.sealing import Key
 
 log = structlog.get_logger()
 
@@ -39,6 +41,7 @@ class Lease:
         self._until = claimed_at + length_s
         self._timer: asyncio.TimerHandle | None = None
         self._paused = False
+        self._input_key = Key()
         self.lapses = 0
         self.directives = Directives(version=0)
         self.inputs: list[Action] = []
@@ -83,12 +86,16 @@ class Lease:
         # The answer has to be back with a third of the old lease to spare.
         hold_s = max(0, min(third, self._until - sent_at - third))
         renewal = Renewal(
-            version=self.directives.version, inputs_done=len(self.inputs), hold_s=hold_s
+            version=self.directives.version,
+            inputs_done=len(self.inputs),
+            input_key=self._input_key.public,
+            hold_s=hold_s,
         )
         patience_s = hold_s + max(third, _LEAST_PATIENCE_S)
         answer = await self._link.post_once("/renew", renewal, patience_s)
         self.directives = Directives.model_validate_json(answer)
-        self.inputs += self.directives.inputs
+        for sealed in self.directives.inputs:
+            self.inputs.append(Action.model_validate_json(self._input_key.open(b64decode(sealed))))
         self._run_until(sent_at + self._length_s)
 
     def _run_until(self, moment: float) -> None:

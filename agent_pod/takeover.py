@@ -21,9 +21,11 @@ async def send_frames(link: Link, lease: Lease, desktop: Desktop) -> NoReturn:
         while lease.directives.watched:
             # A frame is not worth repeating: the next one replaces it.
             with suppress(OutageError, RefusedError, ActionError):
-                if (frame := await desktop.preview()) != sent:
+                # A new version can mean a viewer on a controller that cannot open the last frame.
+                version, frame = lease.directives.version, await desktop.preview()
+                if (version, frame) != sent:
                     await link.put_once("/frame", frame)
-                    sent = frame
+                    sent = version, frame
             await asyncio.sleep(_FRAME_EVERY_S)
 
 

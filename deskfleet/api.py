@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError, field_validator
 
@@ -13,6 +13,7 @@ from deskfleet.result import Reason, Result, Status, Tokens
 from deskfleet.task import Digest, Dollars, Name, Strict, Task, Text
 
 _TEXT = TypeAdapter(Text)
+_Ordinal = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 class Problem(BaseModel):
@@ -118,6 +119,23 @@ class ResultPage(BaseModel):
     next: int | None = None
 
 
+class Holder(BaseModel):
+    """Who has a desktop's mouse and keyboard."""
+
+    name: str
+    """Of their token."""
+    since: datetime | None = None
+
+
+class LiveResult(Result):
+    holder: Holder | None = None
+
+
+class LivePage(BaseModel):
+    results: list[LiveResult]
+    next: None = None
+
+
 class Finished(BaseModel):
     """Final results in the order they came. Pass `cursor` as `after` for later ones."""
 
@@ -135,7 +153,17 @@ class Approval(Question):
     asked_at: datetime
     expires_at: datetime
     taken_over: bool = False
+    holder: Holder | None = None
     decision: Decision | None = None
+
+    @property
+    def ending(self) -> str | None:
+        """What became of it, as a sentence."""
+        if self.decision is None:
+            return None
+        if self.decision.verdict == "expired":
+            return "That question expired."
+        return f"{self.decision.by} has already {self.decision.verdict.replace('_', ' ')}."
 
 
 class AttemptRecord(BaseModel):
@@ -161,6 +189,7 @@ class TaskRecord(BaseModel):
     """The last screen, which retention keeps."""
     files: list[CollectedFile] = []
     taken_over: bool = False
+    holder: Holder | None = None
 
 
 class Upload(BaseModel):
@@ -171,12 +200,26 @@ class Upload(BaseModel):
 class Verdict(Strict):
     note: Text = ""
     """For the model: the answer to its question, or why not."""
-    index: int | None = None
-    """The question that was seen. If the task now asks another, the request is refused."""
-    attempt: int | None = None
+    attempt: _Ordinal | None = None
+    index: _Ordinal | None = None
+    """With `attempt`, the question that was read. A decision without both is refused."""
 
 
-class Inputs(Strict):
+class _FromHolder(Strict):
+    holder_id: Name | None = None
+    """Any text that tells you from other users of your token. Keep to it until you hand back."""
+
+
+class TakeOver(_FromHolder):
+    take_from: Name | None = None
+    """The name of the present holder, to take the desktop from them."""
+
+
+class HandBack(Verdict, _FromHolder):
+    """It ends the open question, which it must name if it has a note or the question is new."""
+
+
+class Inputs(_FromHolder):
     actions: list[Action] = Field(min_length=1, max_length=100)
 
     @field_validator("actions")

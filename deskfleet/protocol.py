@@ -17,15 +17,14 @@ its lease they answer 410, and the pod must do nothing more.
     /finish           Ending -> {}              a repeat gets 200, not 410
     PUT /files/{digest}     a screenshot or a collected file, as bytes
     GET /files/{digest}     one of the task's `files` or `examples`
-    PUT /frame              a JPEG of the screen now, while `watched`
+    PUT /frame              a JPEG of the screen now, while `watched`; again for each `version`
 """
 
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, Field, JsonValue
 
-from deskfleet.actions import Action
 from deskfleet.models import ModelSpec
 from deskfleet.record import CollectedFile, Decision, Event, Step
 from deskfleet.result import Reason, Tokens
@@ -94,6 +93,8 @@ class Renewal(BaseModel):
     """Of the last directives seen."""
     inputs_done: int = 0
     """How many of a person's inputs the pod has carried out."""
+    input_key: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
+    """The public key to seal those inputs to (see `deskfleet.sealing`)."""
     hold_s: float = 0
 
 
@@ -106,8 +107,8 @@ class Directives(BaseModel):
     """Someone is looking: send frames."""
     taken_over: bool = False
     """A person has the mouse and keyboard: the model must not act."""
-    inputs: list[Action] = []
-    """The person's inputs after the first `inputs_done`."""
+    inputs: list[str] = []
+    """The person's inputs after the first `inputs_done`: each an `Action`, sealed, in Base64."""
     decisions: dict[int, Decision] = {}
     """By the question's index."""
 

@@ -25,7 +25,7 @@ from controller.store.files import digest_of
 from controller.store.news import DEMAND, heard_within
 from controller.store.transaction import Transaction
 from controller.views.records import require_file_of
-from controller.work import approvals, endings, presence, renewals, reports, rows, takeover
+from controller.work import approvals, endings, frames, presence, renewals, reports, rows
 from deskfleet import limits, protocol
 from deskfleet.explain import explain
 from deskfleet.record import Question
@@ -180,7 +180,7 @@ class PodRoutes:
         await self._end((attempt, protocol.Ending.model_validate_json(body)))
 
     async def _put_frame(self, attempt: int, body: bytes) -> None:
-        await self._database.write(takeover.store_frame, attempt, body)
+        await self._database.write(frames.store, attempt, body)
 
     async def _put_file(self, attempt: int, digest: str, content: bytes) -> None:
         if attempt not in self._held:

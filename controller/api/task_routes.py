@@ -1,5 +1,7 @@
 """One task: its result, its record, its approvals and its live desktop."""
 
+import asyncio
+import time
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -9,9 +11,9 @@ from sqlalchemy import Row
 from controller.api.needs import Approver, AtTask, PageSize, Place, Reader, Service, Submitter
 from controller.service import Controller
 from controller.store.transaction import Transaction
-from controller.views import records, results
+from controller.views import holders, records, results
 from controller.views.approvals import open_approvals
-from controller.work import approvals, orders, takeover
+from controller.work import approvals, frames, orders, takeover
 from deskfleet import api
 from deskfleet.record import Decision
 from deskfleet.result import Result
@@ -19,6 +21,7 @@ from deskfleet.result import Result
 router = APIRouter(prefix="/v1", tags=["tasks"])
 
 _TASK = "/batches/{name}/tasks/{id}"
+_WAIT_FOR_KEY_S = 5
 _PICTURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 # A collected page must never run with the console's origin.
 _INERT = {
@@ -29,8 +32,8 @@ _INERT = {
 
 
 @router.get("/running")
-async def list_running(service: Service, caller: Reader, limit: PageSize = 100) -> api.ResultPage:
-    return await service.database.read(results.list_running, caller.project, limit)
+async def list_running(service: Service, caller: Reader, limit: PageSize = 100) -> api.LivePage:
+    return await service.database.read(holders.list_live, caller.project, limit)
 
 
 @router.get("/approvals")
@@ -55,7 +58,7 @@ async def get_file(
     await service.database.read(lambda tx: records.require_file_of(tx, place.task(tx), digest))
     content = await service.files.get(digest)
     kinds = (kind for start, kind in _PICTURES.items() if content.startswith(start))
-    headers = _INERT | {"cache-control": "private, max-age=86400, immutable"}
+    headers = _INERT | {"cache-control": "no-store"}
     return Response(content, media_type=next(kinds, "application/octet-stream"), headers=headers)
 
 
@@ -83,35 +86,47 @@ async def deny(
 @router.get(_TASK + "/frame", response_class=Response)
 async def get_frame(service: Service, place: AtTask) -> Response:
     database = service.database
-    jpeg, due = await database.read(lambda tx: takeover.latest_frame(tx, place.task(tx)))
+    jpeg, due = await database.read(lambda tx: frames.latest(tx, place.task(tx)))
     if due:
-        await database.write(lambda tx: takeover.watch(tx, place.task(tx)))
+        await database.write(lambda tx: frames.watch(tx, place.task(tx)))
     headers = _INERT | {"cache-control": "no-store"}
     return Response(jpeg, 200 if jpeg else 204, headers, "image/jpeg")
 
 
 @router.post(_TASK + "/takeover")
-async def take_over(service: Service, caller: Approver, place: AtTask) -> Result:
-    return await _change(service, place, lambda tx, task: takeover.take_over(tx, task, caller.name))
+async def take_over(
+    service: Service, caller: Approver, place: AtTask, request: api.TakeOver | None = None
+) -> api.LiveResult:
+    asked = request or api.TakeOver()
+    return await _change(
+        service, place, lambda tx, task: takeover.take_over(tx, task, caller.name, asked)
+    )
 
 
 @router.post(_TASK + "/input")
 async def send_inputs(
-    service: Service, _: Approver, place: AtTask, inputs: api.Inputs
+    service: Service, caller: Approver, place: AtTask, inputs: api.Inputs
 ) -> api.Changed:
-    await service.database.write(
-        lambda tx: takeover.send_inputs(tx, place.task(tx), inputs.actions)
-    )
-    return api.Changed(count=len(inputs.actions))
+    deadline = time.monotonic() + _WAIT_FOR_KEY_S
+    while True:
+        try:
+            await service.database.write(
+                lambda tx: takeover.send_inputs(tx, place.task(tx), caller.name, inputs)
+            )
+            return api.Changed(count=len(inputs.actions))
+        except takeover.NoInputKeyError:
+            if time.monotonic() > deadline:
+                raise
+            await asyncio.sleep(0.2)
 
 
 @router.post(_TASK + "/handback")
 async def hand_back(
-    service: Service, caller: Approver, place: AtTask, verdict: api.Verdict | None = None
-) -> Result:
-    note = verdict.note if verdict else ""
+    service: Service, caller: Approver, place: AtTask, request: api.HandBack | None = None
+) -> api.LiveResult:
+    asked = request or api.HandBack()
     return await _change(
-        service, place, lambda tx, task: takeover.hand_back(tx, task, caller.name, note)
+        service, place, lambda tx, task: takeover.hand_back(tx, task, caller.name, asked)
     )
 
 
@@ -127,10 +142,10 @@ async def _decide(
 
 async def _change(
     service: Controller, place: Place, change: Callable[[Transaction, Row[Any]], None]
-) -> Result:
-    def write(tx: Transaction) -> Result:
+) -> api.LiveResult:
+    def write(tx: Transaction) -> api.LiveResult:
         task = place.task(tx)
         change(tx, task)
-        return results.result_of(tx, task)
+        return holders.live_result(tx, task)
 
     return await service.database.write(write)

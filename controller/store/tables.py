@@ -226,6 +226,13 @@ leases = Table(
     Column("taken_over_until", Double),
     counter("questions", Integer),
     counter("inputs", Integer),
+    # Of a takeover: its start, the token's name, and what tells that token's users apart.
+    Column("taken_over_at", Double),
+    Column("holder", Text),
+    Column("holder_id", Text),
+    # Public keys: the pod's, and those of the controllers that are asked for its frames.
+    Column("input_key", Text),
+    Column("frame_keys", JSON),
     Index("leases_by_task", "task", unique=True),
 )
 
@@ -272,14 +279,14 @@ inputs = Table(
     metadata,
     required("attempt", BigInteger, primary_key=True),
     required("ordinal", Integer, primary_key=True),
-    required("body", Text),
+    required("sealed", LargeBinary),
 )
 
 frames = Table(
     "frames",
     metadata,
     required("attempt", BigInteger, primary_key=True),
-    required("jpeg", LargeBinary),
+    required("sealed", LargeBinary),
 )
 
 # Stored files that retention never deletes, and the project that may read each.

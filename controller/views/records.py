@@ -9,6 +9,7 @@ from controller.errors import NotFoundError
 from controller.store.tables import approvals, attempts, events, steps
 from controller.store.transaction import Transaction
 from controller.views.approvals import approvals_of
+from controller.views.holders import holder_of
 from controller.views.results import result_of
 from controller.work import rows
 from deskfleet.api import AttemptRecord, TaskRecord
@@ -26,6 +27,7 @@ def read_record(tx: Transaction, task: Row[Any]) -> TaskRecord:
         screenshot=screens[-1] if screens else task.screenshot,
         files=_collected(task),
         taken_over=lease is not None and lease.taken_over_until is not None,
+        holder=holder_of(lease),
     )
 
 

@@ -4,10 +4,11 @@ from typing import Any
 
 from sqlalchemy import Row, select, update
 
-from controller.errors import ConflictError
+from controller.errors import ConflictError, InvalidError
 from controller.store.tables import approvals, leases
 from controller.store.transaction import Transaction
-from controller.views.approvals import read_approval
+from controller.views.approvals import find_approval, read_approval
+from controller.views.holders import holder_of
 from controller.views.times import moment
 from controller.webhooks import outbox
 from controller.work import renewals, rows
@@ -41,15 +42,37 @@ def decide(tx: Transaction, task: Row[Any], seen: Verdict, decision: Decision) -
     lease = rows.lease_of(tx, task)
     waiting = open_question(tx, lease.attempt) if lease else None
     if lease is None or waiting is None:
-        raise ConflictError(f"Task {task.id!r} is not waiting for a decision.")
-    if seen.index not in (None, waiting.ordinal) or seen.attempt not in (None, task.attempts):
-        raise ConflictError(f"Task {task.id!r} now asks something else; look at it again.")
-    if lease.taken_over_until is not None:
-        raise ConflictError(f"Task {task.id!r} is taken over; hand it back instead.")
+        raise ConflictError(f"{_fate(tx, task, seen)}Task {task.id!r} asks nothing now.")
+    require_named(tx, task, waiting, seen)
+    if holder := holder_of(lease):
+        raise ConflictError(
+            f"{holder.name} has the desktop of task {task.id!r}. Handing it back ends the question."
+        )
     if waiting.expires_at < tx.now:
         raise ConflictError(f"The time to answer task {task.id!r} has run out.")
     close_question(tx, waiting, decision)
     return read_approval(tx, lease.attempt, waiting.ordinal)
+
+
+def require_named(tx: Transaction, task: Row[Any], waiting: Row[Any], seen: Verdict) -> None:
+    """What a person says of one question must never land on another."""
+    if (seen.attempt, seen.index) == (task.attempts, waiting.ordinal):
+        return
+    if seen.attempt is None or seen.index is None:
+        text = read_approval(tx, waiting.attempt, waiting.ordinal).text
+        raise InvalidError(
+            f"Name the question that you have read. Task {task.id!r} now asks {text!r};"
+            f' for that one, add "attempt": {task.attempts}, "index": {waiting.ordinal}.'
+        )
+    raise ConflictError(
+        f"{_fate(tx, task, seen)}Task {task.id!r} now asks something else; look at it again."
+    )
+
+
+def _fate(tx: Transaction, task: Row[Any], seen: Verdict) -> str:
+    """A sentence on what became of the named question, if it has ended."""
+    named = find_approval(tx, task, seen.attempt, seen.index)
+    return f"{named.ending} " if named and named.ending else ""
 
 
 def expire(tx: Transaction) -> None:

@@ -6,7 +6,7 @@ from controller.pods import PodState
 from controller.store.news import DEMAND
 from controller.store.tables import attempts, leases, pods
 from controller.store.transaction import Transaction
-from controller.work import approvals, endings, takeover
+from controller.work import approvals, endings, frames, takeover
 from controller.work.rules import Rules
 
 _PULSE = "pulse"
@@ -29,6 +29,7 @@ def expire(tx: Transaction, rules: Rules) -> None:
         silent = f"Its pod was not heard from for {rules.lease_s:g} s."
         endings.lose(tx, rules, lease, silent if lease.until < tx.now else "Its pod is gone.")
     takeover.expire(tx)
+    frames.expire(tx)
     approvals.expire(tx)
     _retire_silent_pods(tx, rules.lease_s)
 

@@ -1,15 +1,15 @@
 """Renews leases, and tells each pod what people want of it."""
 
+from base64 import b64encode
 from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Row, bindparam, delete, select, update
 
-from controller.errors import LeaseLostError
+from controller.errors import ConflictError, LeaseLostError
 from controller.store.tables import approvals, inputs, leases
 from controller.store.transaction import Transaction
 from controller.work import rows
-from deskfleet.actions import Action
 from deskfleet.protocol import Directives, Renewal
 from deskfleet.record import Decision
 
@@ -17,8 +17,9 @@ _NEWS = ("attempt", "version", "stop", "watched_until", "taken_over_until", "que
 _RENEW = (
     update(leases)
     .where(leases.c.attempt.in_(bindparam("attempts", expanding=True)))
-    .returning(*(leases.c[name] for name in _NEWS))
+    .returning(*(leases.c[name] for name in _NEWS), leases.c.input_key)
 )
+_CHANGE = update(leases).where(leases.c.attempt == bindparam("this"))
 _SIGNALLED = select(leases.c.attempt, leases.c.version).where(leases.c.version > 0)
 
 
@@ -28,9 +29,14 @@ def renew(
     """A lease that has run out but was not yet ended is renewed too: its pod only paused."""
     values = {"attempts": [attempt for attempt, _ in renewals], "until": tx.now + lease_s}
     held = {lease.attempt: lease for lease in tx.all(_RENEW, values)}
+    new_keys = [
+        {"this": attempt, "input_key": renewal.input_key}
+        for attempt, renewal in renewals
+        if renewal.input_key and attempt in held and held[attempt].input_key is None
+    ]
+    tx.run_many(_CHANGE, new_keys)
     for attempt, renewal in renewals:
         if renewal.inputs_done:
-            # They may hold a sign-in code, so they are kept no longer than needed.
             done = inputs.c.ordinal < renewal.inputs_done
             tx.run(delete(inputs).where(inputs.c.attempt == attempt, done))
     return [
@@ -47,6 +53,14 @@ def require_lease(tx: Transaction, attempt: int) -> Row[Any]:
     lease = rows.leases_by_attempt(tx, [attempt]).get(attempt)
     if lease is None:
         raise LeaseLostError
+    return lease
+
+
+def require_running(tx: Transaction, task: Row[Any]) -> Row[Any]:
+    """The task's lease, for a person who wants its desktop."""
+    lease = rows.lease_of(tx, task)
+    if lease is None:
+        raise ConflictError(f"Task {task.id!r} is not running.")
     return lease
 
 
@@ -76,11 +90,11 @@ def _directives(tx: Transaction, lease: Row[Any], renewal: Renewal) -> Directive
     )
     if lease.inputs > renewal.inputs_done:
         waiting = (
-            select(inputs.c.body)
+            select(inputs.c.sealed)
             .where(inputs.c.attempt == lease.attempt, inputs.c.ordinal >= renewal.inputs_done)
             .order_by(inputs.c.ordinal)
         )
-        directives.inputs = [Action.model_validate_json(row.body) for row in tx.all(waiting)]
+        directives.inputs = [b64encode(row.sealed).decode() for row in tx.all(waiting)]
     if lease.questions:
         decided = select(approvals.c.ordinal, approvals.c.decision).where(
             approvals.c.attempt == lease.attempt, approvals.c.decision.is_not(None)

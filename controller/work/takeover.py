@@ -1,60 +1,70 @@
-"""A person watches a desktop, or takes its mouse and keyboard.
+"""A person takes a desktop's mouse and keyboard. It has one holder at a time.
 
-Frames and inputs pass through the store, so the viewer and the pod may reach different controllers.
+Inputs pass through the store, so the person and the pod may reach different controllers. They may
+hold a password, so they are sealed to the pod.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Row, delete, func, insert, select, update
+from sqlalchemy import Row, func, insert, select
 
 from controller.errors import ConflictError, InvalidError
-from controller.store.tables import events, frames, inputs, leases
+from controller.store.tables import events, inputs, leases
 from controller.store.transaction import Transaction
-from controller.work import approvals, renewals, reports, rows
-from deskfleet.actions import Action
+from controller.views.holders import holder_of
+from controller.work import approvals, renewals, reports
+from deskfleet.api import HandBack, Inputs, TakeOver
 from deskfleet.record import Decision, Event, EventKind
+from deskfleet.sealing import seal
 
-_WATCH_S = 5.0
 _LAPSE_S = 600.0
 
 
-def latest_frame(tx: Transaction, task: Row[Any]) -> tuple[bytes | None, bool]:
-    """The frame, and whether `watch` is due. Most looks then need no write."""
-    lease = _running(tx, task)
-    jpeg = tx.run(select(frames.c.jpeg).where(frames.c.attempt == lease.attempt)).scalar()
-    return jpeg, (lease.watched_until or 0) < tx.now + _WATCH_S * 0.7
+class NoInputKeyError(ConflictError):
+    """The pod gives its key with its first renewal, just after the claim."""
 
 
-def watch(tx: Transaction, task: Row[Any]) -> None:
-    this, until = leases.c.task == task.key, tx.now + _WATCH_S
-    if not renewals.signal(tx, this & leases.c.watched_until.is_(None), watched_until=until):
-        tx.run(update(leases).where(this).values(watched_until=until))
-
-
-def store_frame(tx: Transaction, attempt: int, jpeg: bytes) -> None:
-    if renewals.require_lease(tx, attempt).watched_until is not None:
-        tx.upsert(frames, [{"attempt": attempt, "jpeg": jpeg}], replace=("jpeg",))
-
-
-def take_over(tx: Transaction, task: Row[Any], by: str) -> None:
-    lease = _running(tx, task)
+def take_over(tx: Transaction, task: Row[Any], by: str, request: TakeOver) -> None:
+    lease = renewals.require_running(tx, task)
+    holder, is_same = holder_of(lease), _is_held_by(lease, by, request.holder_id)
+    if holder and is_same and request.holder_id:
+        return
+    if holder and (is_same or request.take_from != holder.name):
+        # With no id on either side, a second user of the token would pass for the first.
+        own_id = ' and a "holder_id" of your own' if is_same else ""
+        raise ConflictError(
+            f"{holder.name} has the desktop of task {task.id!r}."
+            f' To take it from them, send "take_from": "{holder.name}"{own_id}.'
+        )
     reports.commit_acted(tx, [lease])
-    renewals.signal(tx, leases.c.attempt == lease.attempt, taken_over_until=tx.now + _LAPSE_S)
-    if lease.taken_over_until is None:
-        _note(tx, lease, f"{by} took over the mouse and keyboard.")
+    renewals.signal(
+        tx,
+        leases.c.attempt == lease.attempt,
+        taken_over_at=tx.now,
+        taken_over_until=tx.now + _LAPSE_S,
+        holder=by,
+        holder_id=request.holder_id,
+    )
+    source = f" from {holder.name}" if holder else ""
+    _note(tx, lease, f"{by} took over the mouse and keyboard{source}.")
     approvals.show_whether_waiting(tx, lease.attempt)
 
 
-def send_inputs(tx: Transaction, task: Row[Any], actions: Sequence[Action]) -> None:
-    lease = _taken_over(tx, task)
+def send_inputs(tx: Transaction, task: Row[Any], by: str, request: Inputs) -> None:
+    lease, actions = _held(tx, task, by, request.holder_id), request.actions
     if any(action.name in ("screenshot", "zoom") for action in actions):
         raise InvalidError("Only the mouse and keyboard take input; ask for a frame to look.")
+    if lease.input_key is None:
+        raise NoInputKeyError(
+            f"The pod of task {task.id!r} takes no input: it is not answering, or it was started"
+            " before the fleet was upgraded."
+        )
+    sealed = (seal(action.model_dump_json().encode(), [lease.input_key]) for action in actions)
     tx.run_many(
         insert(inputs),
         [
-            {"attempt": lease.attempt, "ordinal": ordinal, "body": action.model_dump_json()}
-            for ordinal, action in enumerate(actions, lease.inputs)
+            {"attempt": lease.attempt, "ordinal": ordinal, "sealed": each}
+            for ordinal, each in enumerate(sealed, lease.inputs)
         ],
     )
     this = leases.c.attempt == lease.attempt
@@ -63,23 +73,28 @@ def send_inputs(tx: Transaction, task: Row[Any], actions: Sequence[Action]) -> N
     )
 
 
-def hand_back(tx: Transaction, task: Row[Any], by: str, note: str) -> None:
-    lease = _taken_over(tx, task)
-    _release(tx, lease, f"{by} handed back. {note}".strip())
-    if question := approvals.open_question(tx, lease.attempt):
-        approvals.close_question(tx, question, Decision(verdict="handed_back", note=note, by=by))
+def hand_back(tx: Transaction, task: Row[Any], by: str, request: HandBack) -> None:
+    lease = _held(tx, task, by, request.holder_id)
+    question = approvals.open_question(tx, lease.attempt)
+    # The model reads a note as its answer, and a question that came meanwhile may not have been
+    # seen. Otherwise a hand-back says nothing, and only makes the model look again.
+    is_named = request.attempt is not None or request.index is not None
+    if question and (is_named or request.note or question.asked_at > lease.taken_over_at):
+        approvals.require_named(tx, task, question, request)
+    _release(tx, lease, f"{by} handed back. {request.note}".strip())
+    if question:
+        decision = Decision(verdict="handed_back", note=request.note, by=by)
+        approvals.close_question(tx, question, decision)
 
 
 def expire(tx: Transaction) -> None:
     for lease in tx.all(select(leases).where(leases.c.taken_over_until < tx.now)):
         _release(tx, lease, "The takeover lapsed for lack of input.")
-    if renewals.signal(tx, leases.c.watched_until < tx.now, watched_until=None):
-        watched = select(leases.c.attempt).where(leases.c.watched_until.is_not(None))
-        tx.run(delete(frames).where(frames.c.attempt.not_in(watched)))
 
 
 def _release(tx: Transaction, lease: Row[Any], account: str) -> None:
-    renewals.signal(tx, leases.c.attempt == lease.attempt, taken_over_until=None)
+    cleared = dict.fromkeys(("taken_over_at", "taken_over_until", "holder", "holder_id"))
+    renewals.signal(tx, leases.c.attempt == lease.attempt, **cleared)
     _note(tx, lease, account)
     approvals.show_whether_waiting(tx, lease.attempt)
 
@@ -94,15 +109,16 @@ def _note(tx: Transaction, lease: Row[Any], text: str) -> None:
     )
 
 
-def _running(tx: Transaction, task: Row[Any]) -> Row[Any]:
-    lease = rows.lease_of(tx, task)
-    if lease is None:
-        raise ConflictError(f"Task {task.id!r} is not running.")
-    return lease
-
-
-def _taken_over(tx: Transaction, task: Row[Any]) -> Row[Any]:
-    lease = _running(tx, task)
-    if lease.taken_over_until is None:
+def _held(tx: Transaction, task: Row[Any], by: str, holder_id: str | None) -> Row[Any]:
+    lease = renewals.require_running(tx, task)
+    holder = holder_of(lease)
+    if holder is None:
         raise ConflictError(f"Task {task.id!r} is not taken over.")
+    if not _is_held_by(lease, by, holder_id):
+        who = f"Another user of the token {by}" if holder.name == by else holder.name
+        raise ConflictError(f"{who} has the desktop of task {task.id!r}.")
     return lease
+
+
+def _is_held_by(lease: Row[Any], by: str, holder_id: str | None) -> bool:
+    return (lease.holder, lease.holder_id) == (by, holder_id)

@@ -41,7 +41,8 @@ async def make_history(office):
         "events": [{"index": 0, "kind": "check", "text": "It is there."}],
     }
     ok(await done.post("ask", index=0, kind="approval", text="Pay?", action=click))
-    ok(await office.http.post("/v1/batches/b/tasks/done/approve", json={"note": "Yes."}))
+    verdict = {"attempt": 1, "index": 0, "note": "Yes."}
+    ok(await office.http.post("/v1/batches/b/tasks/done/approve", json=verdict))
     collected = [{"path": "receipt.pdf", "digest": receipt, "size": 9}]
     ok(await done.post("finish", report=report, output={"n": 1}, verified=True, files=collected))
 

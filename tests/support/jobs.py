@@ -23,6 +23,10 @@ class Job:
     def post(self, route, **body):
         return self._http.post(self._path + route, json=body).raise_for_status()
 
+    def approve(self, **body):
+        asked = self.record().attempts[-1].approvals[-1]
+        return self.post("/approve", attempt=asked.attempt, index=asked.index, **body)
+
     def now(self) -> Result:
         return Result.model_validate(self.get().json())
 

@@ -5,6 +5,7 @@ import json
 
 from controller.store import transaction
 from deskfleet import api
+from deskfleet.sealing import Key
 from deskfleet.task import Task
 from tests.support.office import ok, task
 
@@ -51,13 +52,14 @@ async def test_no_other_body_with_an_odd_field_gives_a_server_error(office):
     await office.submit(task())
     attempt = await office.claim()
     one = "/v1/batches/b/tasks/1"
+    ok(await attempt.post("renew", input_key=Key().public))
     ok(await office.http.post(f"{one}/takeover"))
     sheet = {"file_name": "a.csv", "base64": base64.b64encode(b"n\n1\n").decode()}
     for method, path, kind, valid in [
         ("POST", "/v1/batches", api.BatchRequest, {"tasks": []}),
         ("POST", "/v1/sheets/preview", api.SheetRequest, sheet | {"template": "{n}"}),
         ("POST", "/v1/batches/b/retry", api.RetryRequest, {}),
-        ("POST", f"{one}/deny", api.Verdict, {}),
+        ("POST", f"{one}/deny", api.Verdict, {"attempt": 1, "index": 0}),
         ("POST", "/v1/tokens", api.TokenRequest, {"name": "t", "roles": ["read"]}),
         ("POST", "/v1/webhooks", api.WebhookRequest, {"url": "http://127.0.0.1:9/"}),
         ("POST", "/v1/pods", api.PodRequest, {}),
@@ -68,6 +70,10 @@ async def test_no_other_body_with_an_odd_field_gives_a_server_error(office):
                 await send(office, method, path, valid | {name: value})
     for text in ODD_TEXT:
         await send(office, "POST", f"{one}/input", {"actions": [{"name": "type", "text": text}]})
+    for route, kind in (("takeover", api.TakeOver), ("handback", api.HandBack)):
+        for name in kind.model_fields:
+            for value in ODD:
+                await send(office, "POST", f"{one}/{route}", {name: value})
     ok(await attempt.post("renew"))
     for path in ("/v1/batches", "/v1/tokens", "/v1/webhooks", "/v1/fleet", "/metrics"):
         assert (await office.http.get(path)).status_code == 200

@@ -1,7 +1,11 @@
 """Approvals, watching and taking over."""
 
+import json
+from base64 import b64decode
+
 import pytest
 
+from deskfleet.sealing import Key
 from tests.support.office import ok, task
 
 TASK = "/v1/batches/b/tasks/1"
@@ -20,9 +24,7 @@ async def test_a_decision_reaches_the_pod_and_is_recorded_with_who_made_it(offic
     assert (await office.result())["status"] == "waiting"
     assert [a["text"] for a in ok(await office.http.get("/v1/approvals"))] == ["Pay 40 dollars?"]
     approver = await office.token("default", "approve")
-    assert (await approver.post(f"{TASK}/approve", json={"index": 1})).status_code == 409
-    ok(await approver.post(f"{TASK}/deny", json={"index": 0, "note": "Too much."}))
-    assert (await approver.post(f"{TASK}/approve")).status_code == 409
+    ok(await approver.post(f"{TASK}/deny", json={"attempt": 1, "index": 0, "note": "Too much."}))
 
     decision = ok(await waiting.post("renew"))["decisions"]["0"]
     assert [decision[k] for k in ("verdict", "note", "by")] == ["denied", "Too much.", "approve"]
@@ -46,10 +48,14 @@ async def test_the_question_of_a_lost_attempt_leaves_the_inbox(office, waiting):
 async def test_a_takeover_counts_as_acting_and_its_typing_is_not_kept(office, waiting):
     code = {"actions": [{"name": "type", "text": "493021"}, {"name": "key", "text": "Return"}]}
     assert (await office.http.post(f"{TASK}/input", json=code)).status_code == 409
+    key = Key()
+    ok(await waiting.post("renew", input_key=key.public))
     assert ok(await office.http.post(f"{TASK}/takeover"))["acted"]
     ok(await office.http.post(f"{TASK}/input", json=code))
     heard = ok(await waiting.post("renew"))
-    assert heard["taken_over"] and [i["text"] for i in heard["inputs"]] == ["493021", "Return"]
+    typed = [json.loads(key.open(b64decode(sealed)))["text"] for sealed in heard["inputs"]]
+    assert heard["taken_over"] and typed == ["493021", "Return"]
+    assert len(set(map(len, heard["inputs"]))) == 1
     ok(await waiting.post("renew", inputs_done=2))
     assert ok(await waiting.post("renew"))["inputs"] == []
 

@@ -69,7 +69,7 @@ def test_approvals_and_checks_outlast_a_restart_of_the_controller(controller, mo
 
         assert (checked.result().verified, checked.result().attempts) == (True, 1)
         assert waiting.now().status == "waiting"
-        waiting.post("/approve")
+        waiting.approve()
         assert (waiting.result().status, waiting.result().attempts) == ("succeeded", 1)
 
 

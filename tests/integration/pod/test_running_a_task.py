@@ -251,7 +251,7 @@ def test_waiting_for_an_approval_does_not_count_against_the_timeout(start, contr
     assert job.get(f"/files/{asked['screenshot']}").content == draw(0, (1280, 800))
     time.sleep(3.2)
     assert not (job.desktop.actions or job.now().acted)
-    job.post("/approve")
+    job.approve()
     assert job.result().status == "succeeded"
     assert len(job.desktop.actions) == 1
 

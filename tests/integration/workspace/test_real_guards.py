@@ -168,16 +168,16 @@ def test_the_manuals_task_pays_once_and_its_password_goes_nowhere_else(controlle
         return wait_until(waiting, f"question {index}", seconds=240, every=0.2)[0]
 
     asked(0)
-    job.post("/approve", note="The blue one.")
+    job.approve(note="The blue one.")
     asked(1)
     shop.change_price(90)
-    job.post("/approve")
+    job.approve()
     last = asked(2)
     controller.kill()
     controller.start()
     assert (job.now().status, shop.payments) == ("waiting", [])
     assert job.get(f"/files/{last['screenshot']}").content.startswith(b"\x89PNG")
-    job.post("/approve")
+    job.approve()
     result = finished(job)
 
     assert (result.verified, result.attempts, shop.payments) == (True, 1, [90]), result.message

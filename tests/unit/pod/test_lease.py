@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+from base64 import b64encode
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +12,7 @@ from agent_pod.link import DismissedError, Link, OutageError, pauses
 from agent_pod.racing import alongside
 from deskfleet.actions import Action
 from deskfleet.protocol import Directives
+from deskfleet.sealing import seal
 from tests.unit.pod.virtual_time import freeze, run
 
 LEASE_S = 24
@@ -50,7 +52,10 @@ class Controller:
                     raise DismissedError
                 self.until = now() + LEASE_S
                 self.renewals += 1
-                inputs = self.inputs[renewal.inputs_done :]
+                inputs = [
+                    b64encode(seal(action.model_dump_json().encode(), [renewal.input_key]))
+                    for action in self.inputs[renewal.inputs_done :]
+                ]
                 await asyncio.sleep(renewal.hold_s + back)
         except TimeoutError:
             raise OutageError from None
