@@ -10,8 +10,10 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 
+import structlog
 import uvicorn
 import uvloop
 from pydantic import ValidationError
@@ -24,27 +26,37 @@ from controller.pool import PoolSettings
 from controller.provisions import Provisions
 from controller.service import Controller
 from controller.settings import Settings
+from controller.store import modes
 from controller.store.database import Database, StoreUnavailableError
 from controller.store.files import Files
+from controller.store.looking import open_to_look
 from controller.store.migrate import migrate
 from deskfleet.logs import configure_logs
+from deskfleet.private import make_folder, write_file
+
+log = structlog.get_logger()
+
+_TOKEN_FILE = "admin-token"
+_CONSOLE = Path("/dev/console")
+_CLOSING_WAIT_S = 2
 
 
 def main() -> None:
     configure_logs()
     try:
-        uvloop.run(_serve(Settings()))
+        with ExitStack() as stores:
+            uvloop.run(_serve(Settings(), stores))
     except* ValidationError as found:
         _exit(_explain_settings(_first(found)))
     except* (SetUpError, StoreUnavailableError, QueueUnavailableError) as found:
         _exit(str(_first(found)))
 
 
-async def _serve(settings: Settings) -> None:
-    stop = _stop_requests(settings.attached)
+async def _serve(settings: Settings, stores: ExitStack) -> None:
+    drain, interrupt = _stop_requests(settings.attached)
     listener = _listen(settings.host, settings.port)
     for_metrics = _listen(settings.host, settings.metrics_port) if settings.metrics_port else None
-    controller, token = _open(settings)
+    controller, token = _open(settings, stores)
     if settings.attached:
         # A fleet that stays up waits for its broker. A single run says at once that it is away.
         await controller.queue.maintain()
@@ -59,22 +71,38 @@ async def _serve(settings: Settings) -> None:
         for server, listening in servers.items():
             group.create_task(server.serve([listening]))
         chores = group.create_task(controller.run(url))
-        made = {} if settings.token else {"token": token}
-        announce(url=url, **made, files=controller.files.location)
-        await stop.wait()
+        announce(url=url, **_token_facts(settings, token), files=controller.files.location)
+        await drain.wait()
+        controller.stop_when_drained()
+        chores.add_done_callback(lambda _: interrupt.set())
+        await interrupt.wait()
         # Pods are stopped first, while they can still report.
         chores.cancel()
         await asyncio.wait([chores])
         controller.database.news.close()
         for server in servers:
             server.should_exit = True
-    controller.database.close()
 
 
 def announce(**facts: str) -> None:
     # The reader may be gone by now. A buffered line would then fail once more, at exit.
     with suppress(BrokenPipeError):
         os.write(sys.stdout.fileno(), f"{json.dumps(facts)}\n".encode())
+
+
+def _token_facts(settings: Settings, token: str) -> dict[str, str]:
+    if settings.token:
+        return {}
+    kept = {"token_file": str(settings.data_dir.resolve() / _TOKEN_FILE)}
+    return {"token": token} | kept if _is_unlogged_terminal(sys.stdout.fileno()) else kept
+
+
+def _is_unlogged_terminal(descriptor: int) -> bool:
+    """The terminal that `--tty` gives a container is its console, and goes to its log."""
+    with suppress(OSError):
+        if os.path.samestat(os.fstat(descriptor), _CONSOLE.stat()):
+            return False
+    return os.isatty(descriptor)
 
 
 class _Server(uvicorn.Server):
@@ -98,26 +126,46 @@ class _Server(uvicorn.Server):
         yield
 
 
-def _open(settings: Settings) -> tuple[Controller, str]:
+def _open(settings: Settings, stores: ExitStack) -> tuple[Controller, str]:
     PoolSettings()  # Read again later, but a mistake must show before the controller says it is up.
     provisions = Provisions.load(settings)
+    looking = settings.purpose == "look"
     try:
-        if not (settings.token and settings.database and settings.files):
-            settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        token = settings.token or _stored_token(settings)
-        files = Files(settings.files or str(settings.data_dir.resolve() / "files"))
+        if not looking and not (settings.token and settings.database and settings.files):
+            make_folder(settings.data_dir)
+        token = settings.token or _stored_token(settings.data_dir / _TOKEN_FILE)
+        location = settings.files or str(settings.data_dir.resolve() / "files")
+        files = Files(location, read_only=looking)
     except OSError as error:
         raise SetUpError(f"The data folder cannot be used: {error}") from None
-    database = Database(settings.database_url)
-    migrate(database)
+    if looking:
+        database = stores.enter_context(open_to_look(settings.database_url))
+    else:
+        _close_to_others(settings.data_dir, files)
+        database = stores.enter_context(closing(Database(settings.database_url)))
+        migrate(database)
     return Controller(settings, database, files, provisions), token
 
 
-def _stored_token(settings: Settings) -> str:
-    file = settings.data_dir / "admin-token"
+def _close_to_others(data_dir: Path, files: Files) -> None:
+    """The first pass over a large store that was left open must not hold up the start."""
+
+    def close() -> None:
+        try:
+            modes.close_data_folder(data_dir)
+            if files.folder:
+                modes.close_file_store(files.folder)
+        except OSError as error:
+            log.warning("stored data may be readable by other users", cause=str(error))
+
+    closer = threading.Thread(target=close, daemon=True)
+    closer.start()
+    closer.join(_CLOSING_WAIT_S)
+
+
+def _stored_token(file: Path) -> str:
     if not file.exists() or not file.read_text().strip():
-        file.touch(mode=0o600)
-        file.write_text(f"dft_{secrets.token_urlsafe(32)}\n")
+        write_file(file, f"dft_{secrets.token_urlsafe(32)}\n".encode())
     return file.read_text().strip()
 
 
@@ -130,20 +178,26 @@ def _listen(host: str, port: int) -> socket.socket:
         raise SetUpError(f"Cannot listen on {host}:{port}: {cause}.") from None
 
 
-def _stop_requests(attached: bool) -> asyncio.Event:
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+def _stop_requests(attached: bool) -> tuple[asyncio.Event, asyncio.Event]:
+    """The first signal asks for a drain, the second for an interruption. End of input is both."""
+    drain, interrupt, loop = asyncio.Event(), asyncio.Event(), asyncio.get_running_loop()
+
+    def ask() -> None:
+        (interrupt if drain.is_set() else drain).set()
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, stop.set)
+        loop.add_signal_handler(number, ask)
 
     def wait_for_end_of_input() -> None:
         while os.read(0, 1024):
             pass
         with suppress(RuntimeError):
-            loop.call_soon_threadsafe(stop.set)
+            loop.call_soon_threadsafe(interrupt.set)
+            loop.call_soon_threadsafe(drain.set)
 
     if attached:
         threading.Thread(target=wait_for_end_of_input, daemon=True).start()
-    return stop
+    return drain, interrupt
 
 
 def _first(error: BaseException) -> BaseException:

@@ -47,8 +47,15 @@ class Controller:
         self.files = files
         self.id = f"{socket.gethostname()}-{secrets.token_hex(3)}"
         self.draining = False
-        with database.writing() as tx:
-            identity = _found_fleet(tx)
+        self._stopping = asyncio.Event()
+        if database.read_only:
+            # It starts no attempt and joins no queue, so it needs neither the key nor the name.
+            identity = _new_identity()
+        else:
+            with database.writing() as tx:
+                identity = _found_fleet(tx)
+                if settings.purpose == "work":
+                    retention.remember(tx, settings.retention_days)
         self.rules = Rules(
             provisions,
             identity["key"],
@@ -65,34 +72,54 @@ class Controller:
         self._versions: dict[int, int] = {}
 
     async def run(self, url: str) -> None:
-        """Work until cancelled. `url` is where pods find this controller."""
+        """Work until drained or cancelled. `url` is where pods find this controller."""
+        if self.settings.purpose != "work":
+            await self._stopping.wait()
+            return
         write, rules, courier = self.database.write, self.rules, Courier(self.database)
         try:
-            async with asyncio.TaskGroup() as chores:
-                for chore in (
-                    self.desk.run(),
-                    self._keep_pool(url),
-                    self._repeat(self._dispatch, 0.5, DEMAND),
-                    self._repeat(self.queue.maintain, 2),
-                    self._repeat(
-                        partial(write, expiry.expire, rules), expiry.tick_s(rules.lease_s)
-                    ),
-                    self._repeat(self._relay_signals, 0.25),
-                    self._repeat(courier.start_due, 1, DELIVERIES),
-                    self._repeat(self._retain, _RETENTION_EVERY_S),
-                ):
-                    chores.create_task(chore)
+            async with asyncio.TaskGroup() as group:
+                chores = [
+                    group.create_task(chore)
+                    for chore in (
+                        self.desk.run(),
+                        self._repeat(self._dispatch, 0.5, DEMAND),
+                        self._repeat(self.queue.maintain, 2),
+                        self._repeat(
+                            partial(write, expiry.expire, rules), expiry.tick_s(rules.lease_s)
+                        ),
+                        self._repeat(self._relay_signals, 0.25),
+                        self._repeat(courier.start_due, 1, DELIVERIES),
+                        self._repeat(self._retain, _RETENTION_EVERY_S),
+                    )
+                ]
+                await group.create_task(self._keep_pool(url))
+                for running in chores:
+                    running.cancel()
         finally:
             await courier.close()
             await self.queue.close()
             with suppress(StoreUnavailableError):
                 await write(give_up_duties, self.id)
 
+    def stop_when_drained(self) -> None:
+        """Start nothing new, and end `run` once no pod is left that needs this controller."""
+        self.draining = True
+        self._stopping.set()
+        self.database.news.announce(DEMAND)
+
     async def _keep_pool(self, url: str) -> None:
         with self.database.news.listening(DEMAND) as wake:
             models, settings = self.rules.models, self.settings
             await keep_pool(
-                self.database, models, settings, self.id, url, wake, lambda: self.draining
+                self.database,
+                models,
+                settings,
+                self.id,
+                url,
+                wake,
+                lambda: self.draining,
+                self._stopping,
             )
 
     def _claim_each(self, tx: Transaction, asked: Sequence[tuple[str, int]]) -> list[ClaimAnswer]:
@@ -115,8 +142,7 @@ class Controller:
 
     async def _retain(self) -> None:
         if await self.database.write(take_duty, "retention", self.id, _RETENTION_EVERY_S):
-            days = self.settings.retention_days
-            await retention.delete_old_screenshots(self.database, self.files, days)
+            await retention.delete_old_screenshots(self.database, self.files)
             await self.database.write(retention.delete_old_charts)
 
     async def _repeat(
@@ -143,10 +169,14 @@ def _found_fleet(tx: Transaction) -> dict[str, str]:
     """The fleet's name on the broker and its signing key, made by its first controller."""
     identity: dict[str, str] | None = tx.fact("identity")
     if identity is None:
-        identity = {"id": secrets.token_hex(4), "key": secrets.token_hex(32)}
+        identity = _new_identity()
         tx.set_fact("identity", identity)
         tx.upsert(projects, [{"name": DEFAULT_PROJECT}])
     return identity
+
+
+def _new_identity() -> dict[str, str]:
+    return {"id": secrets.token_hex(4), "key": secrets.token_hex(32)}
 
 
 def _open_queue(settings: Settings, fleet_id: str) -> Queue:

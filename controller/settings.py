@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -63,7 +63,8 @@ class Settings(BaseSettings):
     broker: Annotated[str, _url(urlsplit, "amqp", "amqps")] | None = None
     files: Annotated[str, AfterValidator(_bucket_or_folder)] | None = None
     """`s3://bucket/prefix`, or a folder. The default is `files` in the data folder."""
-    retention_days: float = Field(default=30, gt=0)
+    retention_days: float | None = Field(default=None, gt=0)
+    """The store remembers it, so None means as before: see `retention`."""
 
     models_file: Path | None = None
     mcp_file: Path | None = None
@@ -77,6 +78,8 @@ class Settings(BaseSettings):
     max_losses: int = Field(default=3, ge=1)
     """A task fails once this many pods were lost with it before it acted."""
 
+    purpose: Literal["work", "steer", "look"] = "work"
+    """Commands on a stopped fleet set it. Only `work` has chores, and `look` cannot write."""
     only_batch: str | None = None
     """Start tasks of this batch alone, in the default project. `deskfleet run` sets it."""
     attached: bool = False

@@ -35,8 +35,12 @@ async def keep_pool(
     url: str,
     wake: asyncio.Event,
     draining: Callable[[], bool],
+    stopping: asyncio.Event,
 ) -> None:
-    """Run until cancelled. Local pods then end; Kubernetes pods pass to another controller."""
+    """Run until `stopping`, and let local pods finish; or until cancelled, and end them at once.
+
+    Kubernetes pods pass to another controller either way.
+    """
     limits = PoolSettings()
     site: Site
     if limits.pool == "kubernetes":
@@ -48,7 +52,12 @@ async def keep_pool(
         site = KubernetesSite(limits, wake)
     else:
         site = LocalSite(settings, url, wake)
-    await Keeper(database, models, settings, limits, site, controller_id, wake, draining).run()
+    keeper = Keeper(database, models, settings, limits, site, controller_id, wake, draining)
+    async with asyncio.TaskGroup() as group:
+        keeping = group.create_task(keeper.run())
+        await stopping.wait()
+        await site.drain()
+        keeping.cancel()
 
 
 class _DutyLostError(Exception):

@@ -76,6 +76,9 @@ class KubernetesSite:
     async def protect(self, name: str) -> None:
         await self._change("PATCH", name, {"metadata": {"annotations": manifests.PROTECTED}})
 
+    async def drain(self) -> None:
+        """These pods outlive their controller."""
+
     async def _change(self, method: str, name: str, body: Json) -> None:
         try:
             await self._api.call(method, f"/pods/{name}", body)

@@ -6,6 +6,7 @@ controller live on unless it was attached; its successor finds them by their PID
 """
 
 import asyncio
+import math
 import os
 import secrets
 import shutil
@@ -20,14 +21,23 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import structlog
+
 from controller.pool.environment import pod_environment
 from controller.pool.site import STOP_GRACE_S, Sighting, SiteError
 from controller.settings import Settings
+from deskfleet.private import write_file
+
+log = structlog.get_logger()
 
 # Without -P, a file in the user's current folder could stand in for a module.
 _COMMAND = (sys.executable, "-P", "-m", "agent_pod")
 _CHECK_EVERY_S = 0.05
 _SHUTDOWN_GRACE_S = 5
+_DRAINING = (
+    "Starting nothing new, and stopping once running tasks have finished. "
+    "Press Ctrl-C or send the signal again to interrupt them."
+)
 
 
 @dataclass
@@ -115,8 +125,7 @@ class LocalSite:
             )
             process = self._processes[name] = _Process(child.pid, _birth(child.pid), child)
             if not attached:
-                self._pid_files.mkdir(parents=True, exist_ok=True)
-                (self._pid_files / name).write_text(f"{process.pid} {process.birth}")
+                write_file(self._pid_files / name, f"{process.pid} {process.birth}".encode())
         except OSError as error:
             with suppress(OSError):
                 folder.rmdir()
@@ -128,6 +137,20 @@ class LocalSite:
 
     async def protect(self, name: str) -> None:
         """Nothing evicts a process."""
+
+    async def drain(self) -> None:
+        if live := self._live():
+            log.warning(_DRAINING, pods=len(live))
+        while live := self._live():
+            for process in live:
+                # Each is told directly, so that idle ones leave even while the database is down.
+                if process.kill_at is None:
+                    process.ask_to_stop(math.inf)
+            await asyncio.sleep(_CHECK_EVERY_S)
+            self._check()
+
+    def _live(self) -> list[_Process]:
+        return [process for process in self._processes.values() if not process.ended]
 
     async def _keep_checking(self) -> None:
         while True:

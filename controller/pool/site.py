@@ -56,3 +56,6 @@ class Site(Protocol):
 
     async def protect(self, name: str) -> None:
         """Ask that a busy pod be left alone."""
+
+    async def drain(self) -> None:
+        """Let the pods that would end with this controller finish their tasks, and leave."""

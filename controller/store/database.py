@@ -7,16 +7,20 @@ and both stores behave alike. Throughput comes from doing many pods' work in one
 """
 
 import asyncio
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
+from controller.errors import ConflictError
+from controller.store import modes
 from controller.store.news import News
 from controller.store.transaction import Transaction
 
@@ -48,11 +52,14 @@ def unavailable(error: DBAPIError) -> StoreUnavailableError:
 
 
 class Database:
-    def __init__(self, url: str, clock: Callable[[], float] | None = None) -> None:
+    def __init__(
+        self, url: str, clock: Callable[[], float] | None = None, *, read_only: bool = False
+    ) -> None:
         """`clock` stands in for the database's own, in tests."""
         self.url = make_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        self.read_only = read_only
+        self.engine = (_sqlite_engine if self.is_sqlite else _postgres_engine)(self.url, read_only)
         self.news = News()
         self._clock = clock
         self._writer = ThreadPoolExecutor(1, "store-write")
@@ -85,6 +92,8 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
+        if self.read_only:
+            raise ConflictError("The records were opened only to look at them.")
         with self._connect() as connection:
             tx = self._begin(connection, "BEGIN IMMEDIATE", _TAKE_TURN)
             yield tx
@@ -124,14 +133,28 @@ class Database:
             raise
 
 
-def _sqlite_engine(url: URL) -> Engine:
+def _sqlite_engine(url: URL, read_only: bool) -> Engine:
     # With no isolation level the driver begins nothing by itself, so BEGIN IMMEDIATE is ours.
     engine = create_engine(
         url, pool_size=_READERS + 1, connect_args={"timeout": 30, "isolation_level": None}
     )
 
+    if url.database not in (None, "", ":memory:") and "uri" not in url.query:
+        file = Path(url.database or "").resolve()
+        for_reading = _uri_for_reading(file) if read_only else None
+
+        @event.listens_for(engine, "do_connect")
+        def _open(_: object, __: object, arguments: list[str], options: dict[str, object]) -> None:
+            if for_reading:
+                arguments[0], options["uri"] = for_reading, True
+            else:
+                _make_private(file)
+
     @event.listens_for(engine, "connect")
     def _prepare(connection: sqlite3.Connection, _: object) -> None:
+        if read_only:
+            connection.execute("PRAGMA query_only = ON")
+            return
         connection.execute("PRAGMA journal_mode = WAL")
         # `acted` has to survive a power cut.
         connection.execute("PRAGMA synchronous = FULL")
@@ -139,8 +162,30 @@ def _sqlite_engine(url: URL) -> Engine:
     return engine
 
 
-def _postgres_engine(url: URL) -> Engine:
+def _uri_for_reading(file: Path) -> str:
+    if Path(f"{file}-wal").exists():
+        return f"{file.as_uri()}?mode=ro"
+    # `mode=ro` would make the -wal and -shm files, and either leave them behind or fail.
+    writable = os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
+    return f"{file.as_uri()}?{'mode=rw' if writable else 'mode=ro&immutable=1'}"
+
+
+def _make_private(file: Path) -> None:
+    """SQLite gives new -wal and -shm files the mode of the database."""
+    # One that exists must not be opened: closing it would drop this process's locks on it.
+    with suppress(OSError):
+        file.touch(0o600, exist_ok=False)
+    for part in (file, Path(f"{file}-wal"), Path(f"{file}-shm")):
+        with suppress(OSError):
+            if part.is_file():
+                modes.close(part)
+
+
+def _postgres_engine(url: URL, read_only: bool) -> Engine:
     options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
     return create_engine(
-        url.set(drivername="postgresql+psycopg"), pool_size=_READERS + 1, connect_args=options
+        url.set(drivername="postgresql+psycopg"),
+        pool_size=_READERS + 1,
+        connect_args=options,
+        execution_options={"postgresql_readonly": True} if read_only else {},
     )

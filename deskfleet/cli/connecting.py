@@ -2,10 +2,11 @@
 
 import os
 import shlex
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from deskfleet.cli import address
 from deskfleet.cli.options import DEFAULT_DATA_DIR
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from deskfleet.client import Client
 
 _PATIENCE_S = 300
+_Purpose = Literal["look", "steer"]
 
 
 def data_folder(given: Path | None = None) -> Path:
@@ -29,11 +31,23 @@ def data_dir_flag(folder: Path) -> str:
 
 
 def has_records(folder: Path, database: str | None) -> bool:
+    if database and database.startswith("sqlite:///"):
+        return Path(database.removeprefix("sqlite:///").partition("?")[0]).exists()
     return bool(database) or (folder / "deskfleet.db").exists()
 
 
+def look(data_dir: Path | None, database: str | None) -> AbstractContextManager["Client"]:
+    """For a command that changes nothing. A stopped fleet's records are opened read-only."""
+    return _connect(data_dir, database, "look")
+
+
+def connect(data_dir: Path | None, database: str | None) -> AbstractContextManager["Client"]:
+    """For a command that changes something. A stopped fleet does that, and none of its chores."""
+    return _connect(data_dir, database, "steer")
+
+
 @contextmanager
-def connect(data_dir: Path | None, database: str | None) -> Iterator["Client"]:
+def _connect(data_dir: Path | None, database: str | None, purpose: _Purpose) -> Iterator["Client"]:
     """DESKFLEET_URL's fleet, unless a flag says otherwise. Else the data folder's, live or not."""
     folder = data_folder(data_dir)
     if os.environ.get("DESKFLEET_URL") and not (data_dir or database):
@@ -43,7 +57,8 @@ def connect(data_dir: Path | None, database: str | None) -> Iterator["Client"]:
         with _reach(live.url, live.token or _stored_token(folder)) as client:
             yield client
     else:
-        with _open_records(folder, database or os.environ.get("DESKFLEET_DATABASE")) as client:
+        database = database or os.environ.get("DESKFLEET_DATABASE")
+        with _open_records(folder, database, purpose) as client:
             yield client
 
 
@@ -78,7 +93,7 @@ def _reach(url: str | None, token: str | None) -> "Client":
 
 
 @contextmanager
-def _open_records(folder: Path, database: str | None) -> Iterator["Client"]:
+def _open_records(folder: Path, database: str | None, purpose: _Purpose) -> Iterator["Client"]:
     from deskfleet.cli.local_fleet import local_fleet
 
     if not has_records(folder, database):
@@ -86,13 +101,17 @@ def _open_records(folder: Path, database: str | None) -> Iterator["Client"]:
             f"There are no records in {folder}. Give a run's --data-dir (and its --database, if "
             "it had one), or set DESKFLEET_URL and DESKFLEET_TOKEN."
         )
-    settings = {
+    settings: dict[str, object] = {
         "DESKFLEET_BROKER": None,
         "DESKFLEET_DATABASE": database,
         "DESKFLEET_HOST": None,
-        "DESKFLEET_MAX_PODS": 0,
         "DESKFLEET_METRICS_PORT": None,
-        "DESKFLEET_MIN_IDLE": 0,
+        "DESKFLEET_PURPOSE": purpose,
     }
-    with local_fleet(folder, settings) as fleet:
-        yield fleet.client
+    with ExitStack() as stack:
+        log = None
+        if purpose == "look":
+            # This side removes it, so that a controller that was killed leaves no copy behind.
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="deskfleet-"))
+            settings["TMPDIR"], log = scratch, Path(scratch, "controller.log")
+        yield stack.enter_context(local_fleet(folder, settings, log=log)).client

@@ -87,7 +87,8 @@ def demo(
             data_dir=data_dir,
             concurrency=concurrency,
             as_json=as_json,
-            env=env,
+            # Its retention must not delete from a file store that a real fleet's records name.
+            env={**env, "DESKFLEET_FILES": None},
             before_stopping=audit,
         )
     raise Exit(outcome.exit_status or int(bool(problems)))

@@ -1,16 +1,18 @@
 """The commands that bring work out: `export` and `download`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from deskfleet.cli.connecting import connect
+from deskfleet.cli.connecting import look
 from deskfleet.cli.options import BatchName, FromDatabase, FromDir, choice
 from deskfleet.cli.steering import TaskIds
 from deskfleet.cli.terminal import SetupError, counted, say, show
 from deskfleet.filenames import file_name
+from deskfleet.private import make_folder, open_file, write_file
 
 if TYPE_CHECKING:
     from deskfleet.api import TaskRecord
@@ -41,11 +43,12 @@ def export(
     # It could be the very sheet that the batch came from.
     if output and output.is_file() and output.stat().st_size and not force:
         raise SetupError(f"{output} exists; name another file, or add --force to replace it.")
-    with connect(data_dir, database) as client:
+    with look(data_dir, database) as client:
         results = client.tasks(batch)
     content = export_results(results, kind)
     if output:
-        output.write_bytes(content)
+        with open_file(output) as file:
+            file.write(content)
         say(f"Wrote {counted(len(results), 'row')} to {output}.")
     elif sys.stdout.isatty():
         show(content.decode("utf-8-sig").replace("\r\n", "\n").rstrip())
@@ -66,38 +69,66 @@ def download(
             "--trajectories", metavar="", help="Get every step, with its image, in place of files."
         ),
     ] = False,
+    force: Annotated[
+        bool, Option("--force", metavar="", help="Replace files that exist with other content.")
+    ] = False,
     data_dir: FromDir = None,
     database: FromDatabase = None,
 ) -> None:
     """Save tasks' collected files, a folder a task; or their whole trajectories."""
     folder = output or Path(file_name(batch))
-    with connect(data_dir, database) as client:
+    with look(data_dir, database) as client:
         tasks = ids or [result.id for result in client.tasks(batch) if result.attempts]
         if trajectories:
-            folder.mkdir(parents=True, exist_ok=True)
-            with (folder / "trajectories.jsonl").open("w", encoding="utf-8") as lines:
-                for task in tasks:
-                    print(_trajectory(client, client.record(batch, task), folder), file=lines)
-            say(f"Saved the trajectories of {counted(len(tasks), 'task')} in {folder}.")
+            _save_trajectories(client, batch, tasks, folder, force)
             return
         count = sum(len(client.download(batch, task, folder / file_name(task))) for task in tasks)
     say(f"Saved {counted(count, 'file')} in {folder}." if count else "No files were collected.")
 
 
-def _trajectory(client: "Client", record: "TaskRecord", folder: Path) -> str:
-    """The record as a line of JSON, with `images` giving each screenshot's file by its digest."""
+def _save_trajectories(
+    client: "Client", batch: str, tasks: list[str], folder: Path, force: bool
+) -> None:
     import json
 
+    target = folder / "trajectories.jsonl"
+    if target.exists() and not force:
+        raise SetupError(f"{target} exists; name another folder, or add --force to replace it.")
+    make_folder(folder)
+    # Under its own name only once it is whole.
+    partial, missing = folder / f".trajectories-{os.getpid()}", 0
+    try:
+        with open_file(partial) as lines:
+            for task in tasks:
+                record = client.record(batch, task)
+                images = _save_images(client, record, folder)
+                saved = {digest: path for digest, path in images.items() if path}
+                missing += len(images) - len(saved)
+                line = json.dumps(record.model_dump(mode="json") | {"images": saved})
+                lines.write(f"{line}\n".encode())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+    say(f"Saved the trajectories of {counted(len(tasks), 'task')} in {folder}.")
+    if missing:
+        say(
+            f"The file store lacks {counted(missing, 'screenshot')} of them. "
+            "If the fleet had DESKFLEET_FILES, set it here too.",
+            "yellow",
+        )
+
+
+def _save_images(client: "Client", record: "TaskRecord", folder: Path) -> dict[str, str | None]:
+    """Each screenshot's file by its digest, or None if it is not stored."""
     from deskfleet.cli.screens import fetch_screen, image_type
 
     digests = [record.screenshot]
     for attempt in record.attempts:
         digests += [step.screenshot for step in attempt.steps]
         digests += [approval.screenshot for approval in attempt.approvals]
-    images = {}
-    for digest in filter(None, dict.fromkeys(digests)):
+    images: dict[str, str | None] = dict.fromkeys(filter(None, digests))
+    for digest in images:
         if image := fetch_screen(client, record.result.batch, record.result.id, digest):
-            images[digest] = f"images/{digest}.{image_type(image)}"
-            (folder / "images").mkdir(exist_ok=True)
-            (folder / images[digest]).write_bytes(image)
-    return json.dumps(record.model_dump(mode="json") | {"images": images})
+            images[digest] = path = f"images/{digest}.{image_type(image)}"
+            write_file(folder / path, image)
+    return images

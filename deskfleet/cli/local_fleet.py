@@ -15,8 +15,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from deskfleet.cli.terminal import SetupError
+from deskfleet.cli.terminal import SetupError, notes
 from deskfleet.client import Client, FleetError
+from deskfleet.private import make_folder, open_file, write_file
 
 # -P keeps a `controller.py` in the user's own folder from being run in place of ours.
 PYTHON = [sys.executable, "-P", "-m"]
@@ -41,15 +42,20 @@ def environment(changes: Mapping[str, object]) -> dict[str, str]:
 
 def make_data_dir(data_dir: Path) -> None:
     try:
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder(data_dir)
     except OSError as error:
         raise SetupError(f"Cannot use {data_dir} as the data folder: {error.strerror}.") from None
 
 
 @contextmanager
-def local_fleet(data_dir: Path, settings: Mapping[str, object]) -> Iterator[LocalFleet]:
-    make_data_dir(data_dir)
-    token, log = secrets.token_urlsafe(24), data_dir / "controller.log"
+def local_fleet(
+    data_dir: Path, settings: Mapping[str, object], *, log: Path | None = None
+) -> Iterator[LocalFleet]:
+    """With a `log` elsewhere, this side writes nothing in the data folder."""
+    if log is None:
+        make_data_dir(data_dir)
+        log = data_dir / "controller.log"
+    token = secrets.token_urlsafe(24)
     attached = {
         "DESKFLEET_ATTACHED": 1,
         "DESKFLEET_DATA_DIR": data_dir.resolve(),
@@ -57,7 +63,7 @@ def local_fleet(data_dir: Path, settings: Mapping[str, object]) -> Iterator[Loca
         "DESKFLEET_TOKEN": token,
         "DESKFLEET_URL": None,
     }
-    with log.open("ab") as errors:
+    with open_file(log, "ab") as errors:
         logged_before = errors.tell()
         process = subprocess.Popen(
             [*PYTHON, "controller"],
@@ -89,6 +95,22 @@ def local_fleet(data_dir: Path, settings: Mapping[str, object]) -> Iterator[Loca
             process.kill()
             process.wait()
         process.stdout.close()
+
+
+@contextmanager
+def sign_in_words(fleet: LocalFleet, data_dir: Path) -> Iterator[str]:
+    """How to get into the console. Only a terminal gets the token, for a log has other readers."""
+    url = fleet.client.url
+    link = f"{url}/#token={fleet.token}"
+    if notes.file.isatty():
+        yield f"Watch it at {link}"
+        return
+    file = data_dir / f"sign-in-{url.rpartition(':')[2]}"
+    write_file(file, f"{link}\n".encode())
+    try:
+        yield f"Watch it at {url}. A link that signs in is in {file}"
+    finally:
+        file.unlink(missing_ok=True)
 
 
 def _lose_patience(process: "subprocess.Popen[bytes]", client: Client) -> None:

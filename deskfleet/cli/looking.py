@@ -1,13 +1,11 @@
 """The commands that look at work: `list`, `show`, `report` and `status`."""
 
-import tempfile
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from deskfleet.cli import terminal
-from deskfleet.cli.connecting import connect, data_folder
+from deskfleet.cli.connecting import data_folder, look
 from deskfleet.cli.options import AsJson, BatchName, FromDatabase, FromDir, choice
 from deskfleet.cli.terminal import SetupError, dollars, duration, say, show_json, show_table
 
@@ -36,7 +34,7 @@ def list_(
     if batch is None:
         if status or reason or label:
             raise SetupError("--status, --reason and --label choose among tasks: name a batch.")
-        with connect(data_dir, database) as client:
+        with look(data_dir, database) as client:
             batches = client.batches(limit=limit)
         show_json(batches) if as_json else _show_batches(batches)
         return
@@ -45,7 +43,7 @@ def list_(
     with_status = choice(Status, status) if status else None
     with_reason = choice(Reason, reason) if reason else None
     labels = dict(pair.split("=", 1) for pair in label or ())
-    with connect(data_dir, database) as client:
+    with look(data_dir, database) as client:
         results = client.tasks(
             batch, status=with_status, reason=with_reason, labels=labels, limit=limit
         )
@@ -111,7 +109,7 @@ def show(
     from deskfleet.cli.screens import Screens
     from deskfleet.cli.timeline import show_record
 
-    with connect(data_dir, database) as client:
+    with look(data_dir, database) as client:
         if task is None:
             found = client.batch(batch)
             show_json([found]) if as_json else show_batch(found)
@@ -120,11 +118,7 @@ def show(
         if as_json:
             show_json([record])
             return
-        screen = None
-        if record.screenshot:
-            folder = data_folder(data_dir)
-            parent = folder if folder.is_dir() else Path(tempfile.mkdtemp(prefix="deskfleet-"))
-            screen = Screens(client, parent, batch).save(task, record.screenshot)
+        screen = Screens(client, data_folder(data_dir), batch).find(task, record.screenshot)
     show_record(record, screen)
 
 
@@ -155,7 +149,7 @@ def report(
     """Give a batch's cost, latency percentiles and failures by reason."""
     from deskfleet.result import Status
 
-    with connect(data_dir, database) as client:
+    with look(data_dir, database) as client:
         found = client.report(batch)
     if as_json:
         show_json([found])
@@ -192,7 +186,7 @@ def status(
     as_json: AsJson = False, data_dir: FromDir = None, database: FromDatabase = None
 ) -> None:
     """Show the fleet's pods, spending, rate limits and any hold."""
-    with connect(data_dir, database) as client:
+    with look(data_dir, database) as client:
         fleet = client.fleet()
     if as_json:
         show_json([fleet])

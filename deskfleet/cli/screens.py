@@ -1,10 +1,13 @@
 """Gives screenshots, which the fleet stores by content, names that a person can browse."""
 
+import os
+import tempfile
 from pathlib import Path
 
 from deskfleet.api import Approval
 from deskfleet.client import Client, FleetError
 from deskfleet.filenames import file_name
+from deskfleet.private import write_file
 from deskfleet.result import Result
 
 
@@ -34,9 +37,19 @@ class Screens:
         image = fetch_screen(self._client, self._batch, task, digest)
         if image is None:
             return None
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path = self.folder / f"{file_name(task)}.{image_type(image)}"
-        path.write_bytes(image)
+        path = self._path(task, image)
+        write_file(path, image)
+        return path
+
+    def find(self, task: str, digest: str | None) -> Path | None:
+        """Leaves the folder as it is: a screen that it lacks goes to a temporary one."""
+        image = fetch_screen(self._client, self._batch, task, digest)
+        if image is None:
+            return None
+        path = self._path(task, image)
+        if not (os.access(path, os.R_OK) and path.read_bytes() == image):
+            path = Path(tempfile.mkdtemp(prefix="deskfleet-"), path.name)
+            write_file(path, image)
         return path
 
     def save_asked(self, approval: Approval) -> Path | None:
@@ -45,6 +58,9 @@ class Screens:
     def save_last(self, result: Result) -> None:
         if result.attempts and not self._is_current(result):
             self.save(result.id, self._client.record(self._batch, result.id).screenshot)
+
+    def _path(self, task: str, image: bytes) -> Path:
+        return self.folder / f"{file_name(task)}.{image_type(image)}"
 
     def _is_current(self, result: Result) -> bool:
         """Spares a batch that carries on from fetching thousands of screens again."""

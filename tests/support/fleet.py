@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -58,7 +59,9 @@ class Controller:
         self._reap()
 
     def stop(self):
+        """Two signals, so that it interrupts its busy pods and does not wait for them."""
         self.process.terminate()
+        self.process.send_signal(signal.SIGINT)
         try:
             self.process.wait(60)
         finally:

@@ -38,7 +38,7 @@ def test_the_readme_lists_every_page():
 
 def test_every_setting_is_described():
     # deskfleet sets these itself.
-    internal = {"only_batch", "pool", "namespace", "pod_template", "pod_key"}
+    internal = {"purpose", "only_batch", "pool", "namespace", "pod_template", "pod_key"}
     kinds = (Settings, PoolSettings, LimitSettings, PodSettings)
     names = {name for kind in kinds for name in kind.model_fields} - internal
     manual = "".join(map(prose, PAGES))

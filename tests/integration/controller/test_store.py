@@ -1,17 +1,20 @@
 import asyncio
 import time
+from contextlib import closing
 
 import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import event, text
+from sqlalchemy.exc import DBAPIError
 
-from controller.errors import NotFoundError, SetUpError
+from controller.errors import ConflictError, NotFoundError, SetUpError
 from controller.retention import delete_old_charts, delete_old_screenshots
 from controller.store import coalescing
 from controller.store.coalescing import Coalescer
 from controller.store.database import Database, StoreUnavailableError
+from controller.store.files import Files
 from controller.store.migrate import migrate
 from controller.store.tables import metadata
 from controller.work import rows
@@ -107,7 +110,7 @@ async def test_retention_keeps_the_ledger_the_last_screen_and_what_newer_tasks_s
     office.now += 20 * 86400
     await run(b"shared", b"newer")
     office.now += 20 * 86400
-    await delete_old_screenshots(office.database, office.files, days=30)
+    await delete_old_screenshots(office.database, office.files)
 
     with pytest.raises(NotFoundError):
         await office.files.get(only_old)
@@ -118,7 +121,7 @@ async def test_retention_keeps_the_ledger_the_last_screen_and_what_newer_tasks_s
     assert [step["screenshot"] for step in record["attempts"][0]["steps"]] == [None] * 3
 
     office.now += 20 * 86400
-    await delete_old_screenshots(office.database, office.files, days=30)
+    await delete_old_screenshots(office.database, office.files)
     with pytest.raises(NotFoundError):
         await office.files.get(shared)
 
@@ -146,7 +149,7 @@ async def test_sqlite_finds_old_attempts_and_failures_by_an_index(tmp_path):
     async with open_office(tmp_path, f"sqlite:///{tmp_path}/store.db") as office:
         await office.submit(task())
         event.listen(office.database.engine, "before_cursor_execute", explain)
-        await delete_old_screenshots(office.database, office.files, days=30)
+        await delete_old_screenshots(office.database, office.files)
         ok(await office.http.get("/v1/batches/b/tasks?reason=timeout"))
     assert "attempts_untrimmed" in str(plans) and "tasks_by_status" in str(plans)
 
@@ -176,3 +179,15 @@ async def test_a_database_made_under_the_c_locale_stores_any_text(tmp_path, post
     async with open_office(tmp_path, postgres.url("plain")) as office:
         await office.submit(task(id="東京"))
         assert (await office.result("東京"))["id"] == "東京"
+
+
+async def test_a_store_that_is_opened_to_look_cannot_be_changed(office, database_url):
+    await office.submit(task())
+    with closing(Database(database_url, read_only=True)) as database:
+        assert await database.read(lambda tx: tx.fact("identity"))
+        with pytest.raises(ConflictError):
+            await database.write(lambda tx: None)
+        with pytest.raises((StoreUnavailableError, DBAPIError), match=r"read-?only"):
+            await database.read(lambda tx: tx.run(text("DELETE FROM tasks")))
+    with pytest.raises(ConflictError):
+        await Files(office.files.location, read_only=True).delete_if_older("ab", office.now)

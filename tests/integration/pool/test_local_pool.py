@@ -87,14 +87,13 @@ def test_a_killed_controllers_busy_pod_is_counted_by_the_next_and_the_pool_empti
         wait_until(lambda: not list((tmp_path / "pods").iterdir()), "the PID files to go")
 
 
-@pytest.mark.parametrize(("attached", "end"), [(True, Controller.kill), (False, Controller.stop)])
-def test_a_busy_pod_goes_with_its_controller(tmp_path, model, attached, end):
-    with Controller(tmp_path, env=model.env, max_pods=1, attached=attached) as controller:
+def test_a_busy_pod_goes_with_its_attached_controller(tmp_path, model):
+    with Controller(tmp_path, env=model.env, max_pods=1, attached=True) as controller:
         submit(controller, 1)
         wait_until(lambda: model.served.count, "the first request", PATIENCE_S)
         processes = family(*children(controller))
         assert len(processes) > 2
-        end(controller)
+        controller.kill()
         wait_until(lambda: not running(processes), "the pod and its desktop to end")
 
 
@@ -145,3 +144,26 @@ def test_controllers_on_one_database_each_keep_their_own_pods(tmp_path, model):
         assert children(stays) == own
         model.held = False
         await_status(stays, lambda fleet: fleet["tasks"]["succeeded"] == 2)
+
+
+@pytest.mark.parametrize("signals", [1, 2])
+def test_the_first_signal_lets_a_task_finish_and_the_second_interrupts(tmp_path, model, signals):
+    with Controller(tmp_path, env=model.env, max_pods=1) as controller:
+        submit(controller, 2)
+        wait_until(lambda: model.served.count, "the first request", PATIENCE_S)
+        process, processes = controller.process, family(*children(controller))
+        process.terminate()
+        wait_until(
+            lambda: "Starting nothing new" in controller.log.read_text() or not running(processes),
+            "the drain",
+        )
+        assert running(processes)
+        if signals == 2:
+            process.terminate()
+        else:
+            model.held = False
+        assert process.wait(PATIENCE_S) == 0
+        wait_until(lambda: not running(processes), "the pod and its desktop to end")
+    with Controller(tmp_path) as controller:
+        ended = [(result["status"], result["attempts"]) for result in results(controller)]
+    assert ended == [("succeeded" if signals == 1 else "queued", 1), ("queued", 0)]

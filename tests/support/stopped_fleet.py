@@ -1,0 +1,42 @@
+"""A data folder whose fleet has stopped, with work in it that a chore would change."""
+
+import asyncio
+import os
+import stat
+import time
+
+from tests.support.office import ok, open_office, task
+
+_OLD_S = 100 * 86400
+
+
+def leave_old_work(folder, database=None, webhook="http://127.0.0.1:9/", **settings):
+    """Gives the file of a 100-day-old screenshot. A lease has run out, and a webhook is due."""
+
+    async def work():
+        url = database or f"sqlite:///{folder}/deskfleet.db"
+        async with open_office(folder, url, **settings) as office:
+            office.now -= _OLD_S
+            ok(await office.http.post("/v1/webhooks", json={"url": webhook}))
+            await office.submit(task(labels={"team": "ap"}), task(), task())
+            done = await office.claim()
+            first, last, receipt = [await done.store(x) for x in (b"first", b"last", b"receipt")]
+            steps = [{"index": n, "screenshot": d} for n, d in enumerate((first, last))]
+            files = [{"path": "receipt.pdf", "digest": receipt, "size": 7}]
+            ok(await done.post("finish", report={"steps": steps}, files=files))
+            await office.claim()
+        return folder / "files" / first[:2] / first
+
+    folder.mkdir(parents=True, exist_ok=True)
+    screenshot = asyncio.run(work())
+    os.utime(screenshot, (time.time() - _OLD_S,) * 2)
+    return screenshot
+
+
+def modes(folder):
+    found = (folder, *folder.rglob("*"))
+    return {str(path.relative_to(folder)): stat.S_IMODE(path.stat().st_mode) for path in found}
+
+
+def open_to_others(folder):
+    return {name: oct(mode) for name, mode in modes(folder).items() if mode & 0o077}
