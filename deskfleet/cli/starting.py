@@ -43,6 +43,14 @@ AllowHost = Annotated[
     list[str] | None,
     Option(metavar="HOST", help="A host that tasks may reach; repeat it.", rich_help_panel=_BATCH),
 ]
+AllowFiles = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="DIR",
+        help="Another folder or file that tasks may attach; repeat it.",
+        rich_help_panel=_BATCH,
+    ),
+]
 Defaults = Annotated[
     Path | None,
     Option(metavar="FILE", help="Fields for every task, in YAML or JSON.", rich_help_panel=_BATCH),
@@ -85,6 +93,7 @@ def run(
     max_running: MaxRunning = None,
     start_url: StartUrl = None,
     allow_host: AllowHost = None,
+    allow_files: AllowFiles = None,
     defaults: Defaults = None,
     limit: Limit = None,
     dry_run: DryRun = False,
@@ -103,6 +112,7 @@ def run(
         defaults_path=defaults,
         start_url=start_url,
         allow_hosts=allow_host,
+        allow_files=allow_files or (),
         name=batch,
         max_cost_usd=max_cost_usd,
         max_running=max_running,
@@ -138,6 +148,7 @@ def submit(
     max_running: MaxRunning = None,
     start_url: StartUrl = None,
     allow_host: AllowHost = None,
+    allow_files: AllowFiles = None,
     defaults: Defaults = None,
     limit: Limit = None,
     dry_run: DryRun = False,
@@ -156,6 +167,7 @@ def submit(
         defaults_path=defaults,
         start_url=start_url,
         allow_hosts=allow_host,
+        allow_files=allow_files or (),
         name=batch,
         max_cost_usd=max_cost_usd,
         max_running=max_running,
