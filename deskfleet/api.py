@@ -10,7 +10,7 @@ from deskfleet import limits
 from deskfleet.actions import Action
 from deskfleet.record import CollectedFile, Decision, Event, Question, Step
 from deskfleet.result import Reason, Result, Status, Tokens
-from deskfleet.task import Digest, Dollars, Name, Strict, Task, Text
+from deskfleet.task import Digest, Dollars, Label, Name, Strict, Task, Text
 
 _TEXT = TypeAdapter(Text)
 _Ordinal = Annotated[int, Field(ge=0, lt=2**31)]
@@ -233,16 +233,46 @@ class Inputs(_FromHolder):
         return actions
 
 
-class RetryRequest(Strict):
+class _Selection(Strict):
+    """A task must pass everything that is given."""
+
     ids: list[Name] | None = Field(default=None, max_length=limits.TASKS_PER_REQUEST)
-    """Without ids, the batch's failed tasks; with them, cancelled ones too."""
+    labels: dict[Name, Label] | None = Field(default=None, max_length=20)
+    """A task must have all of them."""
+
+
+class Counted(Strict):
+    """From a `RetryPreview`."""
+
+    count: _Ordinal
+    cursor: int = Field(ge=0, le=2**62)
+
+
+class RetryRequest(_Selection):
+    """The batch's failed tasks. Cancelled ones too, if `ids` or `reasons` names them."""
+
     reasons: list[Reason] | None = None
     include_acted: bool = False
+    counted: Counted | None = None
+    """Retry exactly the tasks that a preview counted, or else none."""
+
+
+class CancelRequest(_Selection):
+    """The batch's unfinished tasks."""
+
+    status: Status | None = None
+    at_most: _Ordinal | None = None
+    """What a preview counted. If there are more now, none is cancelled."""
 
 
 class Changed(BaseModel):
     count: int
     skipped_acted: int = 0
+
+
+class RetryPreview(Changed):
+    cursor: int
+    """Tasks that end from now on lie past it."""
 
 
 class Spread(BaseModel):

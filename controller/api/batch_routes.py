@@ -93,9 +93,19 @@ async def resume_batch(service: Service, _: Submitter, place: InBatch) -> api.Ba
 
 
 @router.post("/batches/{name}/cancel")
-async def cancel_batch(service: Service, _: Submitter, place: InBatch) -> api.Changed:
-    rules = service.rules
-    return await service.database.write(lambda tx: orders.cancel(tx, rules, place.batch(tx), None))
+async def cancel_batch(
+    service: Service, _: Submitter, place: InBatch, request: api.CancelRequest | None = None
+) -> api.Changed:
+    rules, which = service.rules, request or api.CancelRequest()
+    return await service.database.write(lambda tx: orders.cancel(tx, rules, place.batch(tx), which))
+
+
+@router.post("/batches/{name}/cancel/preview")
+async def preview_cancel(
+    service: Service, _: Submitter, place: InBatch, request: api.CancelRequest | None = None
+) -> api.Changed:
+    which = request or api.CancelRequest()
+    return await service.database.read(lambda tx: orders.preview_cancel(tx, place.batch(tx), which))
 
 
 @router.post("/batches/{name}/interrupt")
@@ -109,6 +119,14 @@ async def retry(
 ) -> api.Changed:
     which = request or api.RetryRequest()
     return await service.database.write(lambda tx: orders.retry(tx, place.batch(tx), which))
+
+
+@router.post("/batches/{name}/retry/preview")
+async def preview_retry(
+    service: Service, _: Submitter, place: InBatch, request: api.RetryRequest | None = None
+) -> api.RetryPreview:
+    which = request or api.RetryRequest()
+    return await service.database.read(lambda tx: orders.preview_retry(tx, place.batch(tx), which))
 
 
 @router.get("/batches/{name}/tasks")

@@ -64,9 +64,11 @@ async def get_file(
 
 @router.post(_TASK + "/cancel")
 async def cancel_task(service: Service, _: Submitter, place: AtTask) -> api.Changed:
-    return await service.database.write(
-        lambda tx: orders.cancel(tx, service.rules, place.batch(tx), place.task(tx))
-    )
+    def write(tx: Transaction) -> api.Changed:
+        this = api.CancelRequest(ids=[place.task(tx).id])
+        return orders.cancel(tx, service.rules, place.batch(tx), this)
+
+    return await service.database.write(write)
 
 
 @router.post(_TASK + "/approve")

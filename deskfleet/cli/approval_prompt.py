@@ -30,6 +30,27 @@ def describe(approval: Approval) -> str:
     return "\n".join(lines)
 
 
+def question_name(approval: Approval) -> str:
+    return f"{approval.attempt}.{approval.index}"
+
+
+def how_to_decide(approval: Approval, where: str) -> str:
+    """The commands to paste. `where` holds the flags that reach the fleet."""
+    if approval.holder:
+        return f"{approval.holder.name} has its desktop. Handing that back ends the question."
+
+    def command(verb: str, note: str = "") -> str:
+        names = [approval.batch, approval.task]
+        flags = f"--question {question_name(approval)}{where}{note}"
+        if any(name.startswith("-") for name in names):
+            return f"  deskfleet {verb} {flags} -- {shlex.join(names)}"
+        return f"  deskfleet {verb} {shlex.join(names)} {flags}"
+
+    answer = " --note ANSWER" if approval.kind == "question" else ""
+    deadline = f"Denied at {approval.expires_at.astimezone():%H:%M:%S} unless you decide:"
+    return "\n".join([deadline, command("approve", answer), command("deny")])
+
+
 def read_decision(line: str, approval: Approval) -> tuple[bool, str] | None:
     """Whether a typed line approves, and its note. None if it does not say."""
     line = line.strip()
@@ -63,18 +84,20 @@ class ApprovalPrompt:
         self._where = where
         self._screen = screen
         self._told: set[tuple[str, int, int]] = set()
+        self._may_be_late = False
+        """The last question ended unanswered, so the next line typed may be meant for it."""
         self.asking: Approval | None = None
 
     def attend(self, waiting: list[Approval], clear_line: Callable[[], None]) -> None:
         """Take any answer that has been typed, then bring up the next question."""
         if self.asking and _key(self.asking) not in map(_key, waiting):
-            say("\nThat was decided elsewhere, or its time ran out.", "dim")
-            self.asking = None
+            say(f"\n{self._ending_of(self.asking)}", "yellow")
+            self.asking, self._may_be_late = None, True
         if self.asking:
             self._take_answer(self.asking)
             return
         for approval in waiting:
-            if _key(approval) in self._told:
+            if _key(approval) in self._told or approval.taken_over:
                 continue
             self._told.add(_key(approval))
             clear_line()
@@ -84,8 +107,12 @@ class ApprovalPrompt:
             if self._may_ask and has_terminal():
                 self._ask(approval)
                 return
-            task = shlex.join([approval.batch, approval.task])
-            say(f"Decide with `deskfleet approve {task}{self._where}`, or `deny`.")
+            say(how_to_decide(approval, self._where))
+
+    def _ending_of(self, approval: Approval) -> str:
+        attempts = self._client.record(approval.batch, approval.task).attempts
+        asked = {_key(each): each for attempt in attempts for each in attempt.approvals}
+        return asked.get(_key(approval), approval).ending or "That question has ended."
 
     def _ask(self, approval: Approval) -> None:
         import termios
@@ -93,15 +120,20 @@ class ApprovalPrompt:
         # Keys pressed before the question appeared are no answer to it.
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
         self.asking = approval
-        question = approval.kind == "question"
-        notes.print("Your answer: " if question else "Approve? [y/n, then any note] ", end="")
+        if self._may_be_late:
+            notes.print("This is another question. Press Enter to decide it. ", end="")
+        elif approval.kind == "question":
+            notes.print("Your answer: ", end="")
+        else:
+            notes.print("Approve? [y/n, then any note] ", end="")
 
     def _take_answer(self, approval: Approval) -> None:
         if not has_terminal() or not select.select([sys.stdin], [], [], 0)[0]:
             return
         line = os.read(sys.stdin.fileno(), 65536).decode(errors="replace")
         decision = read_decision(line, approval) if line else (False, "")
-        if decision is None:
+        if decision is None or (line and self._may_be_late):
+            self._may_be_late = False
             self._ask(approval)
             return
         self.asking = None

@@ -1,30 +1,51 @@
 """The commands that change work under way: cancel, retry, pause, budgets and approvals."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from deskfleet.cli.connecting import connect
+from deskfleet.cli.connecting import connect, data_dir_flag, data_folder
 from deskfleet.cli.looking import show_batch, show_hold
 from deskfleet.cli.options import AsJson, BatchName, FromDatabase, FromDir, TaskId, choice
 from deskfleet.cli.terminal import SetupError, counted, say, show, show_json
+
+if TYPE_CHECKING:
+    from deskfleet.api import Approval
 
 TaskIds = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Only these tasks.")]
 BatchOrFleet = Annotated[
     str | None, Argument(metavar="[BATCH]", help="A batch. Without one, the whole fleet.")
 ]
 Note = Annotated[str, Option(metavar="TEXT", help="For the model: an answer, or why not.")]
+Labels = Annotated[
+    list[str] | None, Option(metavar="KEY=VALUE", help="Only with this label; repeat it.")
+]
+Which = Annotated[
+    str | None,
+    Option(metavar="N.N", help="The question that you read, as `deskfleet approvals` gives it."),
+]
 
 
 def cancel(
-    batch: BatchName, ids: TaskIds = None, data_dir: FromDir = None, database: FromDatabase = None
+    batch: BatchName,
+    ids: TaskIds = None,
+    status: Annotated[
+        str | None, Option(metavar="NAME", help="Only queued, running or waiting ones.")
+    ] = None,
+    label: Labels = None,
+    data_dir: FromDir = None,
+    database: FromDatabase = None,
 ) -> None:
     """Cancel a batch's unfinished tasks, or some of them."""
+    from deskfleet.result import Status
+
+    with_status, labels = None if status is None else choice(Status, status), _labels(label)
     with connect(data_dir, database) as client:
         # A mistyped id refuses the whole command.
         for task in ids or ():
             client.result(batch, task)
-        changes = [client.cancel(batch, task) for task in ids] if ids else [client.cancel(batch)]
+        each: list[str | None] = [*ids] if ids else [None]
+        changes = [client.cancel(batch, task, status=with_status, labels=labels) for task in each]
     show(f"Cancelled {counted(sum(change.count for change in changes), 'task')}.")
 
 
@@ -34,6 +55,7 @@ def retry(
     reason: Annotated[
         list[str] | None, Option(metavar="NAME", help="Only with this reason; repeat it.")
     ] = None,
+    label: Labels = None,
     include_acted: Annotated[
         bool,
         Option(
@@ -42,6 +64,9 @@ def retry(
             help="Also tasks that acted, whose work may be done twice.",
         ),
     ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", metavar="", help="Count the tasks, and queue none.")
+    ] = False,
     data_dir: FromDir = None,
     database: FromDatabase = None,
 ) -> None:
@@ -49,17 +74,32 @@ def retry(
     from deskfleet.result import Reason
 
     reasons = [choice(Reason, name) for name in reason] if reason else None
+    labels = _labels(label)
     with connect(data_dir, database) as client:
-        changed = client.retry(batch, ids=ids or None, reasons=reasons, include_acted=include_acted)
-    show(f"Queued {counted(changed.count, 'task')} again.")
+        changed = (client.preview_retry if dry_run else client.retry)(
+            batch, ids=ids or None, reasons=reasons, labels=labels, include_acted=include_acted
+        )
+    queued, left = ("Would queue", "Would leave") if dry_run else ("Queued", "Left")
+    show(f"{queued} {counted(changed.count, 'task')} again.")
     if changed.skipped_acted:
         show(
-            f"Left {counted(changed.skipped_acted, 'task')} that had acted, since the work may be "
-            "done. Look with `deskfleet show`, then add --include-acted.",
+            f"{left} {counted(changed.skipped_acted, 'task')} that had acted, since the work may "
+            "be done. Look with `deskfleet show`, then add --include-acted.",
             "yellow",
         )
-    if changed.count:
+    if changed.count and not dry_run:
         say("A served fleet starts them by itself. After `deskfleet run`, run the same file again.")
+
+
+def _labels(pairs: list[str] | None) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise SetupError("Write a label as KEY=VALUE.")
+        if labels.setdefault(name, value) != value:
+            raise SetupError(f"A task must have every --label, and none has two values of {name}.")
+    return labels
 
 
 def pause(
@@ -111,7 +151,7 @@ def approvals(
     as_json: AsJson = False, data_dir: FromDir = None, database: FromDatabase = None
 ) -> None:
     """List what waiting tasks ask."""
-    from deskfleet.cli.approval_prompt import describe
+    from deskfleet.cli.approval_prompt import describe, how_to_decide
 
     with connect(data_dir, database) as client:
         waiting = client.approvals()
@@ -120,7 +160,7 @@ def approvals(
         return
     for approval in waiting:
         show(describe(approval))
-        show(f"    Denied at {approval.expires_at.astimezone():%H:%M:%S} unless decided.", "dim")
+        show(how_to_decide(approval, _where(data_dir, database)))
     if not waiting:
         say("No task is waiting.")
 
@@ -128,35 +168,59 @@ def approvals(
 def approve(
     batch: BatchName,
     task: TaskId,
+    question: Which = None,
     note: Note = "",
     data_dir: FromDir = None,
     database: FromDatabase = None,
 ) -> None:
     """Allow what a task waits to do, or answer its question with --note."""
-    _decide(True, batch, task, note, data_dir, database)
+    _decide(True, batch, task, question, note, data_dir, database)
 
 
 def deny(
     batch: BatchName,
     task: TaskId,
+    question: Which = None,
     note: Note = "",
     data_dir: FromDir = None,
     database: FromDatabase = None,
 ) -> None:
     """Refuse what a task waits to do."""
-    _decide(False, batch, task, note, data_dir, database)
+    _decide(False, batch, task, question, note, data_dir, database)
 
 
 def _decide(
-    approved: bool, batch: str, task: str, note: str, data_dir: FromDir, database: FromDatabase
+    approved: bool,
+    batch: str,
+    task: str,
+    question: str | None,
+    note: str,
+    data_dir: FromDir,
+    database: FromDatabase,
 ) -> None:
-    from deskfleet.cli.approval_prompt import describe
+    from deskfleet.cli.approval_prompt import describe, question_name
 
     with connect(data_dir, database) as client:
-        asked = next((a for a in client.approvals() if (a.batch, a.task) == (batch, task)), None)
-        if asked is None:
-            status = client.result(batch, task).status
-            raise SetupError(f"Task {task} asks nothing now; its status is {status}.")
-        (client.approve if approved else client.deny)(asked, note)
-    show(describe(asked))
+        record = client.record(batch, task)
+        asked = {question_name(a): a for attempt in record.attempts for a in attempt.approvals}
+        named = asked.get(question or "")
+        if named is None or named.ending:
+            why = f"Task {task} has no question {question}."
+            if question is None:
+                why = "Name the question that you have read, with --question."
+            now = _open_question(list(asked.values()), _where(data_dir, database))
+            now = now or f"Task {task} asks nothing now; its status is {record.result.status}."
+            raise SetupError(f"Nothing was decided. {named.ending if named else why}\n{now}")
+        (client.approve if approved else client.deny)(named, note)
+    show(describe(named))
     show("Approved." if approved else "Denied.", "bold")
+
+
+def _open_question(asked: list["Approval"], where: str) -> str:
+    from deskfleet.cli.approval_prompt import describe, how_to_decide
+
+    return "\n".join(f"{describe(a)}\n{how_to_decide(a, where)}" for a in asked if not a.decision)
+
+
+def _where(data_dir: FromDir, database: FromDatabase) -> str:
+    return data_dir_flag(data_folder(data_dir)) if data_dir or database else ""

@@ -17,17 +17,28 @@ T = TypeVar("T")
 
 DEFAULT_URL = "http://127.0.0.1:8420"
 _POLL_S = 20
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+def _address(url: str) -> httpx2.URL:
+    try:
+        return httpx2.URL(url)
+    except httpx2.InvalidURL:
+        return httpx2.URL()
 
 
 def _connection(url: str | None, token: str | None) -> dict[str, Any]:
-    url = (url or os.environ.get("DESKFLEET_URL") or DEFAULT_URL).strip()
-    token = (token or os.environ.get("DESKFLEET_TOKEN") or "").strip()
-    try:
-        address = httpx2.URL(url)
-    except httpx2.InvalidURL:
-        address = httpx2.URL()
+    usual = os.environ.get("DESKFLEET_URL", "").strip()
+    url = (url or usual or DEFAULT_URL).strip()
+    address = _address(url)
     if address.scheme not in ("http", "https") or not address.host:
         raise FleetError(f"{url!r} is not a fleet's URL, such as {DEFAULT_URL}.")
+    if not token and usual and address.host not in (_address(usual).host, *_LOOPBACK):
+        raise FleetError(
+            f"DESKFLEET_TOKEN belongs to DESKFLEET_URL, so it is not sent to {address.host}."
+            " Give that fleet's own token: Client(url, token)."
+        )
+    token = (token or os.environ.get("DESKFLEET_TOKEN") or "").strip()
     if not (token and token.isascii() and token.isprintable()):
         raise FleetError(f"Set DESKFLEET_TOKEN to a token of the fleet at {url}.")
     return {
@@ -35,7 +46,7 @@ def _connection(url: str | None, token: str | None) -> dict[str, Any]:
         "headers": {"authorization": f"Bearer {token}"},
         "timeout": httpx2.Timeout(120, connect=5),
         # A company's proxy cannot reach this machine's loopback, and should not see the token.
-        "trust_env": address.host not in ("127.0.0.1", "::1", "localhost"),
+        "trust_env": address.host not in _LOOPBACK,
     }
 
 
@@ -105,6 +116,7 @@ class Client:
     cancel = _blocking(operations.cancel)
     interrupt = _blocking(operations.interrupt)
     retry = _blocking(operations.retry)
+    preview_retry = _blocking(operations.preview_retry)
     pause = _blocking(operations.pause)
     resume = _blocking(operations.resume)
     set_budget = _blocking(operations.set_budget)
@@ -180,6 +192,7 @@ class AsyncClient:
     cancel = _awaitable(operations.cancel)
     interrupt = _awaitable(operations.interrupt)
     retry = _awaitable(operations.retry)
+    preview_retry = _awaitable(operations.preview_retry)
     pause = _awaitable(operations.pause)
     resume = _awaitable(operations.resume)
     set_budget = _awaitable(operations.set_budget)

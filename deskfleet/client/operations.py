@@ -15,8 +15,13 @@ _PAGE = 500
 
 
 def _path(batch: str, task: str | None = None) -> str:
-    path = f"/v1/batches/{quote(batch, safe='')}"
-    return path if task is None else f"{path}/tasks/{quote(task, safe='')}"
+    path = f"/v1/batches/{_segment(batch)}"
+    return path if task is None else f"{path}/tasks/{_segment(task)}"
+
+
+def _segment(name: str) -> str:
+    # Left as it is, the id ".." would turn a task's path into its whole batch's.
+    return name.replace(".", "%2E") if name in (".", "..") else quote(name, safe="")
 
 
 def batch(batch: str) -> Plan[api.Batch]:
@@ -99,9 +104,20 @@ def download(batch: str, task: str, folder: str | Path) -> Plan[list[Path]]:
     return saved
 
 
-def cancel(batch: str, task: str | None = None) -> Plan[api.Changed]:
-    """Cancel a task, or every unfinished task of a batch."""
-    return ask(api.Changed, Request("POST", f"{_path(batch, task)}/cancel"))
+def cancel(
+    batch: str,
+    task: str | None = None,
+    *,
+    status: Status | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> Plan[api.Changed]:
+    """Cancel a task, or every unfinished task of a batch that has the status and all the labels."""
+    if status is None and not labels:
+        return ask(api.Changed, Request("POST", f"{_path(batch, task)}/cancel"))
+    body = api.CancelRequest.model_validate(
+        {"ids": None if task is None else [task], "status": status, "labels": labels}
+    )
+    return ask(api.Changed, Request("POST", f"{_path(batch)}/cancel", body, repeatable=False))
 
 
 def interrupt(batch: str) -> Plan[api.Changed]:
@@ -114,13 +130,43 @@ def retry(
     *,
     ids: Sequence[str] | None = None,
     reasons: Sequence[Reason] | None = None,
+    labels: Mapping[str, str] | None = None,
     include_acted: bool = False,
+    counted: api.RetryPreview | None = None,
 ) -> Plan[api.Changed]:
-    """Queue failed tasks again. One that has acted is skipped without `include_acted`."""
-    body = api.RetryRequest.model_validate(
-        {"ids": ids, "reasons": reasons, "include_acted": include_acted}
-    )
+    """Queue failed tasks again. One that has acted is skipped without `include_acted`.
+
+    With `counted`, from `preview_retry`, it queues exactly those tasks or is refused.
+    """
+    body = _retry_request(ids, reasons, labels, include_acted)
+    if counted:
+        exactly = api.Counted(count=counted.count, cursor=counted.cursor)
+        body = body.model_copy(update={"counted": exactly})
     return ask(api.Changed, Request("POST", f"{_path(batch)}/retry", body, repeatable=False))
+
+
+def preview_retry(
+    batch: str,
+    *,
+    ids: Sequence[str] | None = None,
+    reasons: Sequence[Reason] | None = None,
+    labels: Mapping[str, str] | None = None,
+    include_acted: bool = False,
+) -> Plan[api.RetryPreview]:
+    """Count what `retry` would queue, and change nothing."""
+    body = _retry_request(ids, reasons, labels, include_acted)
+    return ask(api.RetryPreview, Request("POST", f"{_path(batch)}/retry/preview", body))
+
+
+def _retry_request(
+    ids: Sequence[str] | None,
+    reasons: Sequence[Reason] | None,
+    labels: Mapping[str, str] | None,
+    include_acted: bool,
+) -> api.RetryRequest:
+    return api.RetryRequest.model_validate(
+        {"ids": ids, "reasons": reasons, "labels": labels, "include_acted": include_acted}
+    )
 
 
 def pause(batch: str) -> Plan[api.Batch]:
@@ -160,7 +206,6 @@ def deny(approval: api.Approval, note: str = "") -> Plan[api.Approval]:
 
 
 def _decide(verb: str, seen: api.Approval, note: str) -> Plan[api.Approval]:
-    # Naming the question keeps a late decision from landing on the task's next one.
     verdict = api.Verdict(note=note, index=seen.index, attempt=seen.attempt)
     path = f"{_path(seen.batch, seen.task)}/{verb}"
     return ask(api.Approval, Request("POST", path, verdict, repeatable=False))

@@ -69,8 +69,8 @@ def test_waiting_tasks_are_listed_approved_and_denied(client, pods):
     deskfleet("submit", task_file("ask", asks, asks))
     wait_until(lambda: len(client.approvals()) == 2, "two approvals")
     assert deskfleet("approvals").out.count('"command": "pay"') == 2
-    deskfleet("approve", "ask", "1")
-    deskfleet("deny", "ask", "2", "--note", "Not today")
+    deskfleet("approve", "ask", "1", "--question", "1.0")
+    deskfleet("deny", "ask", "2", "--question", "1.0", "--note", "Not today")
     assert {r.id: r.reason for r in client.results("ask")} == {"1": None, "2": Reason.DENIED}
     assert "(Not today)" in deskfleet("show", "ask", "2").out
     assert "asks nothing now" in deskfleet("approve", "ask", "2", expect=2).err

@@ -21,6 +21,7 @@ NEEDS = {
         *(f"POST /v1/sheets{part}" for part in ("", "/columns", "/preview")),
         f"PATCH {B}",
         *(f"POST {B}/{verb}" for verb in ("cancel", "interrupt", "retry", "pause", "resume")),
+        *(f"POST {B}/{verb}/preview" for verb in ("cancel", "retry")),
         f"POST {T}/cancel",
     ],
     "approve": [f"POST {T}/{v}" for v in ("approve", "deny", "takeover", "input", "handback")],

@@ -59,6 +59,7 @@ async def test_no_other_body_with_an_odd_field_gives_a_server_error(office):
         ("POST", "/v1/batches", api.BatchRequest, {"tasks": []}),
         ("POST", "/v1/sheets/preview", api.SheetRequest, sheet | {"template": "{n}"}),
         ("POST", "/v1/batches/b/retry", api.RetryRequest, {}),
+        ("POST", "/v1/batches/b/cancel/preview", api.CancelRequest, {}),
         ("POST", f"{one}/deny", api.Verdict, {"attempt": 1, "index": 0}),
         ("POST", "/v1/tokens", api.TokenRequest, {"name": "t", "roles": ["read"]}),
         ("POST", "/v1/webhooks", api.WebhookRequest, {"url": "http://127.0.0.1:9/"}),
