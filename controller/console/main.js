@@ -33,6 +33,7 @@ function changeSession(event) {
   whySignedOut = event?.detail.why;
   app?.scope.close();
   page?.scope.close();
+  closeDialog();
   app = token() ? openApp() : null;
   page = null;
   navigate();

@@ -17,6 +17,9 @@ export function linkWith(changes) {
   return `#${path}${query.size ? `?${query}` : ""}`;
 }
 
+/** Changes the query without adding to the tab's history, and without drawing again. */
+export const amend = (changes) => history.replaceState(null, "", linkWith(changes));
+
 export function go(link) {
   location.hash = link;
 }

@@ -29,7 +29,9 @@ export async function download(path, name) {
   const inert = new Blob([await getBytes(path)], { type: "application/octet-stream" });
   const link = document.createElement("a");
   Object.assign(link, { href: URL.createObjectURL(inert), download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  const revoke = () => URL.revokeObjectURL(link.href);
+  setTimeout(revoke, 60_000);
+  addEventListener("session", revoke, { once: true });
 }
 
 async function request(method, path, body) {

@@ -1,6 +1,6 @@
 // Sends a person's actions to a desktop, in the order that they were made.
 
-import { post } from "./api.js";
+import { postAsHolder } from "./holding.js";
 
 const MOST_AT_ONCE = 100;
 // The desktop settles after each action, so two single clicks would not make a double one.
@@ -46,7 +46,8 @@ export class Inputs {
     return (this.#sending = this.#sending.then(async () => {
       try {
         while (this.#waiting.length) {
-          await post(`${this.path}/input`, { actions: this.#waiting.splice(0, MOST_AT_ONCE) });
+          const actions = this.#waiting.splice(0, MOST_AT_ONCE);
+          await postAsHolder(`${this.path}/input`, { actions });
         }
       } catch (error) {
         // They may have arrived, so they are not repeated; and what follows them would land wrongly.

@@ -1,12 +1,20 @@
 // The inbox of tasks that wait for a person, oldest first.
 
-import { asked, linkWith } from "../core/address.js";
+import { amend, asked, linkWith } from "../core/address.js";
 import { get, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { marksOf } from "../core/moments.js";
-import { heading, loaded, nothing } from "../parts/blocks.js";
-import { headline, question, questionKey, timeLeft } from "../parts/question.js";
+import { heading, loaded, nothing, notice } from "../parts/blocks.js";
+import { whoHolds } from "../parts/holder.js";
+import {
+  decided,
+  headline,
+  keyToShow,
+  question,
+  questionKey,
+  timeLeft,
+} from "../parts/question.js";
 import { mark, storedScreen } from "../parts/screen.js";
 
 export function approvalsPage(app, scope) {
@@ -16,12 +24,29 @@ export function approvalsPage(app, scope) {
     return isMore ? (await get("/running?limit=1000")).results : [];
   }, 2000);
 
+  const waitingAs = (key) => app.approvals.value?.find((each) => questionKey(each) === key);
+  const gone = scope.watch(async (known) => {
+    const key = asked("open");
+    if (!key || waitingAs(key) || (known?.key === key && known.approval?.decision)) return known;
+    return { key, approval: await lookUp(key) };
+  }, 500);
+
+  function inPlaceOf(key) {
+    if (gone.value?.key !== key) return h(".loading", { role: "status" }, "Loading…");
+    const { approval } = gone.value;
+    if (!approval) return notice("warning", "This link names no question of this project.");
+    return approval.decision && article(approval, decided(approval));
+  }
+
   function inbox(approvals) {
-    const chosen = approvals.find((each) => questionKey(each) === asked("open")) ?? approvals[0];
+    // The address keeps the choice, so that no other question slips into its place.
+    const key = keyToShow(asked("open"), approvals) ?? "";
+    if (key !== asked("open")) amend({ open: key });
+    const chosen = waitingAs(key);
     const asks = ({ batch, id }) =>
       approvals.some((each) => each.batch === batch && each.task === id);
-    const held = (running.value ?? []).filter((each) => each.status === "waiting" && !asks(each));
-    if (!chosen && !held.length) {
+    const held = (running.value ?? []).filter((each) => each.holder && !asks(each));
+    if (!key && !held.length) {
       return nothing(
         "approvals",
         "Nobody is waiting for you",
@@ -35,8 +60,9 @@ export function approvalsPage(app, scope) {
         { "aria-label": "Waiting tasks" },
         approvals.map((each) => entry(each, each === chosen)),
         held.map(takenOver),
+        !approvals.length && !held.length && h("p.body.muted", "Nobody is waiting for you."),
       ),
-      chosen && opened(app, chosen),
+      chosen ? opened(app, chosen) : key && inPlaceOf(key),
     );
   }
 
@@ -54,6 +80,17 @@ export function approvalsPage(app, scope) {
   return { title: "Approvals", section: "approvals", view };
 }
 
+async function lookUp(key) {
+  try {
+    const [batch, task] = JSON.parse(key);
+    const { attempts } = await get(`${taskPath(batch, task)}/record`);
+    return attempts.flatMap(({ approvals }) => approvals).find((each) => questionKey(each) === key);
+  } catch (error) {
+    if (error.isOutage) throw error;
+    return null;
+  }
+}
+
 function entry(approval, isChosen) {
   const key = questionKey(approval);
   return h(
@@ -65,33 +102,34 @@ function entry(approval, isChosen) {
   );
 }
 
-function takenOver({ batch, id }) {
-  const href = `#${taskPath(batch, id)}/desktop`;
+function takenOver({ batch, id, holder }) {
+  const path = taskPath(batch, id);
+  const href = `#${path}/desktop`;
   return h(
     "a",
     { key: href, href, "data-row": true },
     h("strong", id),
-    h("small", "Taken over"),
+    h("small", whoHolds(path, holder)),
     h("span", batch),
   );
 }
 
 function opened(app, approval) {
-  const path = taskPath(approval.batch, approval.task);
-  const marks = marksOf(approval.action ? [approval.action] : []).map(mark);
-  return h(
+  const { batch, task, action, screenshot } = approval;
+  const marks = marksOf(action ? [action] : []).map(mark);
+  const screen =
+    screenshot && storedScreen(taskPath(batch, task), screenshot, "The screen when it asked", marks);
+  return article(approval, question(app, approval, screen));
+}
+
+const article = (approval, body) =>
+  h(
     "article.card",
     { key: questionKey(approval) },
     h(
       "header",
       h("h2", approval.task, " ", h("span.muted", `of ${approval.batch}`)),
-      h("a", { href: `#${path}` }, "Timeline"),
+      h("a", { href: `#${taskPath(approval.batch, approval.task)}` }, "Timeline"),
     ),
-    question(
-      app,
-      approval,
-      approval.screenshot &&
-        storedScreen(path, approval.screenshot, "The screen when it asked", marks),
-    ),
+    body,
   );
-}

@@ -1,11 +1,11 @@
 // One batch: how far it is, what it costs, and its tasks.
 
-import { asked } from "../core/address.js";
 import { batchPath, get, post } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { retriable, shownFilter, showsUnfinished } from "../core/filter.js";
 import { count, counted, dollars, duration, percent } from "../core/format.js";
 import { button, DANGER, heading, linkButton, loaded, notice, stat } from "../parts/blocks.js";
-import { cancelBatch, changeLimits, exportResults, retryBatch } from "../parts/orders.js";
+import { cancelShown, changeLimits, exportResults, retryShown } from "../parts/orders.js";
 import { batchBadge, progress, unfinished } from "../parts/status.js";
 import { loadTasks, taskList } from "../parts/task-list.js";
 import { attempt } from "../parts/toasts.js";
@@ -29,7 +29,7 @@ export function batchPage(app, scope, name) {
     heading(name, {
       trail: [["Batches", "#/batches"]],
       beside: batch.value && batchBadge(batch.value),
-      actions: batch.value && actions(app, batch.value, failures()),
+      actions: batch.value && actions(app, batch.value),
     }),
     loaded(batch, (now) => [
       now.hold && notice("warning", now.hold.message),
@@ -41,13 +41,12 @@ export function batchPage(app, scope, name) {
   return { title: name, section: "batches", view };
 }
 
-function actions(app, batch, failures) {
+function actions(app, batch) {
   const order = (work) => () => attempt(app, () => work(batch));
   const steer = (verb) => order(({ name }) => post(`${batchPath(name)}/${verb}`));
   const { counts, hold } = batch;
   const isOwnHold =
     hold && (hold.kind === "failures" || (hold.kind === "manual" && !app.fleet.value.hold));
-  const chosen = asked("status") === "cancelled" ? "cancelled" : asked("reason");
   return [
     app.may("submit") && [
       unfinished(batch) > 0 && [
@@ -55,14 +54,9 @@ function actions(app, batch, failures) {
           ? button("Resume", "play", steer("resume"), { key: "hold" })
           : button("Pause", "pause", steer("pause"), { key: "hold" }),
         button("Limits", "limits", order(changeLimits)),
-        button("Cancel", "cross", order(cancelBatch), DANGER),
+        showsUnfinished(shownFilter()) && button("Cancel", "cross", order(cancelShown), DANGER),
       ],
-      counts.failed + counts.cancelled > 0 &&
-        button(
-          "Retry",
-          "retry",
-          order(() => retryBatch(batch, failures, chosen)),
-        ),
+      retriable(shownFilter(), counts) && button("Retry", "retry", order(retryShown)),
     ],
     button("Export", "download", order(exportResults)),
   ];

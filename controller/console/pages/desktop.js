@@ -1,12 +1,14 @@
 // One live desktop, to watch or to take over.
 
-import { post, taskPath } from "../core/api.js";
+import { taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { dollars, revealed } from "../core/format.js";
+import { isHeldHere, postAsHolder } from "../core/holding.js";
 import { Inputs } from "../core/inputs.js";
 import { actionList } from "../parts/actions.js";
-import { button, card, field, linkButton, loaded, nothing, PRIMARY } from "../parts/blocks.js";
-import { headline, question, takeOver } from "../parts/question.js";
+import { card, field, linkButton, loaded, nothing, PRIMARY } from "../parts/blocks.js";
+import { takeOverButton, whoHolds } from "../parts/holder.js";
+import { followQuestion, headline, moveOnFrom } from "../parts/question.js";
 import { LEAVE_KEY, remote } from "../parts/remote.js";
 import { liveScreen, storedScreen } from "../parts/screen.js";
 import { isFinal, isLive } from "../parts/status.js";
@@ -23,8 +25,11 @@ export function desktopPage(app, scope, batch, id) {
   );
   const controllable = remote(inputs, () => document.querySelector("[name=typed]").focus());
 
+  const questionOf = followQuestion(app);
+
   function live(record) {
-    const isMine = record.taken_over && app.may("approve");
+    const { holder } = record;
+    const isMine = isHeldHere(path, holder);
     const asked = openQuestion(record);
     return h(
       ".desk",
@@ -32,8 +37,8 @@ export function desktopPage(app, scope, batch, id) {
       h(
         ".stack",
         isMine && controls(app, path, inputs, asked),
-        !isMine && asked && h(".card.calling", question(app, asked)),
-        !isMine && !asked && app.may("approve") && offer(app, path),
+        !isMine && questionOf(record),
+        !isMine && !asked && offer(app, path, holder),
         latest(record),
         card(
           "Instruction",
@@ -51,15 +56,21 @@ export function desktopPage(app, scope, batch, id) {
   return { title: id, section: "desktops", view };
 }
 
-const offer = (app, path) =>
-  h(
+function offer(app, path, holder) {
+  const mayTake = app.may("approve");
+  if (!holder && !mayTake) return null;
+  return h(
     ".card.body.stack",
-    button("Take over", "pointer", () => attempt(app, () => takeOver(path))),
+    holder && h("p.eyebrow", { role: "status" }, whoHolds(path, holder)),
+    mayTake && takeOverButton(app, path, holder),
     h(
       "small",
-      "The model stops while you have the mouse and keyboard. It is recorded, and counts as having acted.",
+      holder
+        ? "The model waits until they hand it back."
+        : "The model stops while you have the mouse and keyboard. It is recorded, and counts as having acted.",
     ),
   );
+}
 
 function controls(app, path, inputs, asked) {
   const submitting = (act) => (event) => {
@@ -73,7 +84,9 @@ function controls(app, path, inputs, asked) {
   const handBack = ({ note }) =>
     attempt(app, async () => {
       await inputs.flush();
-      await post(`${path}/handback`, { note: note.value });
+      const shown = { attempt: asked?.attempt, index: asked?.index };
+      await postAsHolder(`${path}/handback`, { note: note.value, ...shown });
+      if (asked) moveOnFrom(asked);
       return "Handed back.";
     });
   return h(
@@ -138,7 +151,7 @@ function still(path, { result, screenshot }) {
         null,
         h(
           ".body.stack",
-          h("p.prose", result.message ?? result.answer),
+          [result.message, result.answer].map((text) => text && h("p.prose", text)),
           linkButton("See its timeline", null, `#${path}`, PRIMARY),
         ),
       ),

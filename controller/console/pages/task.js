@@ -4,17 +4,19 @@ import { download, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { asText, count, dollars, duration, revealed, size, sum, words } from "../core/format.js";
 import { card, facts, loaded, nothing, notice } from "../parts/blocks.js";
+import { whoHolds } from "../parts/holder.js";
 import { icon } from "../parts/icons.js";
-import { question } from "../parts/question.js";
+import { followQuestion } from "../parts/question.js";
 import { isFinal } from "../parts/status.js";
 import { taskFields } from "../parts/task-fields.js";
-import { openQuestion, taskHeading, watchRecord } from "../parts/task-frame.js";
+import { taskHeading, watchRecord } from "../parts/task-frame.js";
 import { stepTo, timeline } from "../parts/timeline.js";
 import { attempt } from "../parts/toasts.js";
 
 export function taskPage(app, scope, batch, id) {
   const path = taskPath(batch, id);
   const watch = watchRecord(scope, path);
+  const questionOf = followQuestion(app);
   const by = (to) => () => stepTo(watch.value, to);
   const [back, on] = [by((at) => at - 1), by((at) => at + 1)];
   const keys = {
@@ -29,8 +31,9 @@ export function taskPage(app, scope, batch, id) {
   const view = () => [
     taskHeading(app, batch, id, watch.value?.result, false),
     loaded(watch, (record) => [
-      failure(record.result),
-      openQuestion(record) && h(".card.calling", question(app, openQuestion(record))),
+      ending(record.result),
+      record.holder && notice("info", `${whoHolds(path, record.holder)}.`),
+      questionOf(record),
       h(".halves", instruction(record), outcome(app, path, record)),
       record.attempts.length
         ? timeline(path, record)
@@ -47,8 +50,8 @@ export function taskPage(app, scope, batch, id) {
   return { title: id, section: "batches", view, keys };
 }
 
-function failure({ status, reason, message, acted }) {
-  if (!reason) return null;
+function ending({ status, reason, message, acted }) {
+  if (!reason) return message && notice("warning", message);
   const caution = acted ? " It had acted, so its work may be partly or wholly done." : "";
   return notice(status === "failed" ? "danger" : "info", [
     h("strong", `${words(reason)}. `),

@@ -7,11 +7,14 @@ import { button, PRIMARY } from "./blocks.js";
 let open = null;
 let asked = 0;
 
-/** Gives the fields of `body` by name, or null if the user backs out. */
-export function ask({ title, body, confirm, tone = PRIMARY }) {
+/**
+ * Gives the fields of `body` by name, or null if the user backs out. In place of these options, it
+ * takes a function that gives them anew at each drawing.
+ */
+export function ask(options) {
   closeDialog();
   return new Promise((resolve) => {
-    open = { key: asked++, title, body, confirm, tone, resolve };
+    open = { key: asked++, now: typeof options === "function" ? options : () => options, resolve };
     redraw();
   });
 }
@@ -27,7 +30,8 @@ export function closeDialog(answer = null) {
 
 export function dialog() {
   if (!open) return null;
-  const { key, title, body, confirm, tone } = open;
+  const { key, now } = open;
+  const { title, body, confirm, tone = PRIMARY } = now();
   const onsubmit = (event) => {
     event.preventDefault();
     closeDialog(Object.fromEntries(new FormData(event.target)));

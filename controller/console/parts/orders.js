@@ -1,11 +1,12 @@
 // What a person can order for a batch or a task, each with the question that it deserves first.
 
-import { batchPath, download, patch, post, taskPath } from "../core/api.js";
+import { batchPath, download, get, patch, post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { count, counted, words } from "../core/format.js";
+import { inWords, labelsOf, retriable, shownFilter } from "../core/filter.js";
+import { count, counted } from "../core/format.js";
+import { redraw } from "../core/redraw.js";
 import { DANGER, field } from "./blocks.js";
 import { ask } from "./dialog.js";
-import { unfinished } from "./status.js";
 
 const MAY_REPEAT = "Its work may be partly or wholly done, so look in the application first.";
 const FORMATS = [
@@ -17,18 +18,45 @@ const FORMATS = [
 const choice = (props, label, hint) =>
   h("label.choice", h("input", props), h("span", label, h("small", hint)));
 
-export async function cancelBatch(batch) {
+const within = (filter) =>
+  inWords(filter) && h("p", "Only those that match ", h("strong", inWords(filter)), ".");
+
+const sayNone = (title, filter) => ask({ title, body: within(filter) }).then(() => null);
+
+/** Tasks start all the time, so those that run now are named one by one. */
+async function idsShown(path, { status, label }) {
+  const query = new URLSearchParams({ status, limit: 1000, ...(label && { label }) });
+  const ids = [];
+  for (let after = 0; after !== null; ) {
+    const { results, next } = await get(`${path}/tasks?${query}&after=${after}`);
+    ids.push(...results.map(({ id }) => id));
+    after = next;
+  }
+  return ids;
+}
+
+export async function cancelShown({ name }) {
+  const [path, filter] = [batchPath(name), shownFilter()];
+  const which = ["running", "waiting"].includes(filter.status)
+    ? { ids: await idsShown(path, filter) }
+    : { status: filter.status || null, labels: labelsOf(filter) };
+  const { count: found } = await post(`${path}/cancel/preview`, which);
+  if (!found) return sayNone("No task to cancel", filter);
   const sure = await ask({
-    title: `Cancel ${counted(unfinished(batch), "task")}?`,
-    body: h(
-      "p",
-      "Queued tasks will not start. Running ones stop where they are, and what they have done stays done.",
-    ),
+    title: `Cancel ${counted(found, "task")}?`,
+    body: [
+      within(filter),
+      h(
+        "p",
+        "Queued tasks will not start. Running ones stop where they are, and what they have done stays done.",
+      ),
+    ],
     confirm: "Cancel tasks",
     tone: DANGER,
   });
   if (!sure) return null;
-  const changed = await post(`${batchPath(batch.name)}/cancel`);
+  // With no filter it means the whole batch, even one that is still growing.
+  const changed = await post(`${path}/cancel`, { ...which, at_most: inWords(filter) ? found : null });
   return `Cancelled ${counted(changed.count, "task")}.`;
 }
 
@@ -42,40 +70,52 @@ export async function cancelTask({ batch, id }) {
   return sure && (await post(`${taskPath(batch, id)}/cancel`)) && "Cancelled.";
 }
 
-/** `failures` counts the batch's failed tasks by reason. */
-export async function retryBatch({ name, counts }, failures, chosen) {
-  const reasons = Object.entries({ ...failures, cancelled: counts.cancelled }).filter(([, n]) => n);
-  const option = (value, label) => h("option", { value, selected: value === chosen }, label);
-  const options = [
-    counts.failed > 0 && option("", `All that failed (${count(counts.failed)})`),
-    reasons.map(([reason, number]) => option(reason, `${words(reason)} (${count(number)})`)),
-  ];
-  const answer = await ask({
-    title: "Run tasks again",
-    body: [
-      field("Which tasks", h("select", { name: "reason" }, options)),
-      choice(
-        { type: "checkbox", name: "acted" },
-        "Include tasks that had acted",
-        "They had clicked or typed, so a repeat could enter something twice.",
-      ),
-    ],
-    confirm: "Queue again",
-  });
-  if (!answer) return null;
-  const which = {
-    reasons: answer.reason ? [answer.reason] : null,
-    include_acted: "acted" in answer,
+/** Counts the tasks, those that had acted apart, and gives the means to queue exactly those. */
+async function previewRetry(batch, which) {
+  const path = `${batchPath(batch)}/retry`;
+  const { count: clean, skipped_acted: acted, cursor } = await post(`${path}/preview`, which);
+  const total = (withActed) => clean + (withActed ? acted : 0);
+  const queue = (include_acted) =>
+    post(path, { ...which, include_acted, counted: { count: total(include_acted), cursor } });
+  return { acted, total, queue };
+}
+
+export async function retryShown({ name, counts }) {
+  const status = retriable(shownFilter(), counts);
+  const filter = { ...shownFilter(), status };
+  const reason = status === "cancelled" ? status : filter.reason;
+  const which = { reasons: reason ? [reason] : null, labels: labelsOf(filter) };
+  const { acted, total, queue } = await previewRetry(name, which);
+  if (!total(true)) return sayNone("No task to run again", filter);
+  let withActed = false;
+  const onchange = ({ target }) => {
+    withActed = target.checked;
+    redraw();
   };
-  const { count: queued, skipped_acted: left } = await post(`${batchPath(name)}/retry`, which);
+  const sure = await ask(() => ({
+    title: `Run ${counted(total(withActed), "task")} again?`,
+    body: [
+      within(filter),
+      acted > 0 &&
+        choice(
+          { type: "checkbox", onchange },
+          `Include tasks that had acted (${count(acted)} of ${count(total(true))})`,
+          "They had clicked or typed, so a repeat could enter something twice.",
+        ),
+    ],
+    confirm: total(withActed) > 0 && "Queue again",
+  }));
+  if (!sure) return null;
+  const { count: queued, skipped_acted: left } = await queue(withActed);
   return `Queued ${counted(queued, "task")} again.${left ? ` Left out ${count(left)} that had acted.` : ""}`;
 }
 
-export async function retryTask({ batch, id, acted }) {
+export async function retryTask({ batch, id }) {
+  const { acted, queue } = await previewRetry(batch, { ids: [id] });
   const warning = { title: "This task had acted", body: h("p", MAY_REPEAT), tone: DANGER };
   if (acted && !(await ask({ ...warning, confirm: "Run it again" }))) return null;
-  const changed = await post(`${batchPath(batch)}/retry`, { ids: [id], include_acted: acted });
-  return changed.count ? "Queued again." : `It has acted since. ${MAY_REPEAT}`;
+  await queue(acted > 0);
+  return "Queued again.";
 }
 
 export async function changeLimits(batch) {
@@ -99,11 +139,13 @@ export async function changeLimits(batch) {
   return "Saved the limits.";
 }
 
-export async function exportResults({ name }) {
+export async function exportResults({ name, total }) {
   const answer = await ask({
     title: "Export results",
     body: [
       h("p", "Your rows, each with its status, answer, time and cost."),
+      inWords(shownFilter()) &&
+        h("p", h("strong", `All ${count(total)} are exported, whatever the list's filter.`)),
       FORMATS.map(([value, ...text], at) =>
         choice({ type: "radio", name: "format", value, checked: at === 0 }, ...text),
       ),

@@ -1,17 +1,20 @@
 // What a waiting task asks, and the means to answer it.
 
-import { go } from "../core/address.js";
 import { post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { duration, revealed, secondsSince } from "../core/format.js";
+import { clock, duration, revealed, secondsSince } from "../core/format.js";
+import { isHeldHere } from "../core/holding.js";
 import { redraw } from "../core/redraw.js";
 import { actionInput, actionName } from "./actions.js";
 import { button, DANGER, field, linkButton, PRIMARY } from "./blocks.js";
+import { takeOverButton, whoHolds } from "./holder.js";
 import { attempt } from "./toasts.js";
 
 // One question takes another's place under the pointer, so a double click must not answer both.
 const UNANSWERABLE_MS = 600;
 const answerable = new Set();
+const decidedHere = new Set();
+const VERDICTS = { approved: "Approved", denied: "Denied", handed_back: "Handed back" };
 
 function allowSoon(key) {
   answerable.delete(key);
@@ -22,19 +25,57 @@ function allowSoon(key) {
 export const questionKey = ({ batch, task, attempt, index }) =>
   JSON.stringify([batch, task, attempt, index]);
 
+/** Notes a decision made in this tab, after which the next question may come up by itself. */
+export const moveOnFrom = (approval) => decidedHere.add(questionKey(approval));
+
+/** The key of the question to show. It stays `shown` when somebody else decides that one. */
+export function keyToShow(shown, waiting) {
+  if (shown && !decidedHere.has(shown)) return shown;
+  return waiting.map(questionKey).find((key) => !decidedHere.has(key));
+}
+
 /** The text of a held action starts with the call as JSON, which is shown apart. */
 export function headline({ text, action }) {
   const rest = action && text.match(/^\S+ \{(?:[^"{}]|"(?:[^"\\]|\\.)*")*\}(.*)$/s)?.[1];
   return typeof rest === "string" ? `${actionName(action)}${rest}` : text;
 }
 
-export function timeLeft({ expires_at, taken_over }) {
-  return taken_over ? "Taken over" : `${duration(Math.max(1, -secondsSince(expires_at)))} left`;
+export function timeLeft({ batch, task, expires_at, holder }) {
+  if (holder) return whoHolds(taskPath(batch, task), holder);
+  return `${duration(Math.max(1, -secondsSince(expires_at)))} left`;
 }
 
-export async function takeOver(path) {
-  await post(`${path}/takeover`);
-  go(`#${path}/desktop`);
+/** What became of a question that can no longer be answered. */
+export function decided(approval, ...actions) {
+  const { verdict, by, note, at } = approval.decision;
+  const done = verdict === "approved" && approval.kind === "question" ? "Answered" : VERDICTS[verdict];
+  return h(
+    ".question.stack",
+    { role: "status" },
+    h("p.eyebrow", done ? `${done} by ${by}` : "Expired with no answer", h("span", clock(at))),
+    h("p.prose.asked", revealed(headline(approval))),
+    note && h("p.prose.muted", note),
+    h(".actions", actions),
+  );
+}
+
+/** Gives a function that draws a task's question, for one visit to its page. */
+export function followQuestion(app) {
+  let shown;
+  return (record) => {
+    const all = record.attempts.flatMap(({ approvals }) => approvals);
+    const waiting = all.filter(({ decision }) => !decision);
+    shown = keyToShow(shown, waiting);
+    const approval = all.find((each) => questionKey(each) === shown);
+    if (!approval) return null;
+    if (!approval.decision) return h(".card.calling", question(app, approval));
+    const moveOn = () => {
+      shown = null;
+      redraw();
+    };
+    const label = waiting.length ? "Show the next question" : "Dismiss";
+    return h(".card", decided(approval, button(label, null, moveOn)));
+  };
 }
 
 /** `screen` goes between the question and its buttons. */
@@ -64,18 +105,21 @@ export function question(app, approval, screen) {
 }
 
 function controls(app, approval) {
-  const { batch, task, kind, index, attempt: number, taken_over } = approval;
-  const disabled = !answerable.has(questionKey(approval));
+  const { batch, task, kind, index, attempt: number, holder } = approval;
+  // The note stays while somebody has the desktop, so that its writer's keys stay in it too.
+  const disabled = Boolean(holder) || !answerable.has(questionKey(approval));
   const path = taskPath(batch, task);
-  if (taken_over)
-    return h(".actions", linkButton("Open the desktop", "desktops", `#${path}/desktop`));
   const isQuestion = kind === "question";
   const decide = (verb, said) => (event) => {
     const { form } = event.currentTarget;
     if (verb === "approve" && !form.reportValidity()) return;
     allowSoon(questionKey(approval));
     const verdict = { note: form.elements.note.value, index, attempt: number };
-    attempt(app, async () => (await post(`${path}/${verb}`, verdict)) && `${said} ${task}.`);
+    attempt(app, async () => {
+      await post(`${path}/${verb}`, verdict);
+      moveOnFrom(approval);
+      return `${said} ${task}.`;
+    });
   };
   return [
     field(
@@ -94,7 +138,9 @@ function controls(app, approval) {
         ...DANGER,
         disabled,
       }),
-      button("Take over", "pointer", () => attempt(app, () => takeOver(path))),
+      isHeldHere(path, holder)
+        ? linkButton("Open the desktop", "desktops", `#${path}/desktop`)
+        : takeOverButton(app, path, holder),
     ),
   ];
 }

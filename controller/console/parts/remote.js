@@ -71,7 +71,8 @@ export function remote(inputs, onLeave) {
   const listen = (element) => {
     // This event has no `on` property.
     element.addEventListener("compositionend", sendText);
-    element.focus({ preventScroll: true });
+    // Keys meant for a field of this page must not go to the desktop.
+    if (!document.activeElement?.matches("input, textarea")) element.focus({ preventScroll: true });
   };
 
   return (screen, isOn) =>

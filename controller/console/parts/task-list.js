@@ -100,13 +100,15 @@ function filters({ name, counts, total }, failures) {
 
 function outcome(result) {
   const { status, acted, verified, message, answer, output, row, labels } = result;
-  const said =
-    isFinal(result) && (message ?? answer ?? (output !== null && JSON.stringify(output)));
+  const gave = answer ?? (output !== null && JSON.stringify(output));
+  const parts = status === "succeeded" ? [message, gave] : [message ?? gave];
+  const said = isFinal(result) && parts.filter(Boolean).join(" · ");
   const label = ([name, value]) =>
     h("a.tag", { href: filtered({ label: `${name}=${value}` }), tabindex: -1 }, `${name}=${value}`);
   return h(
     ".outcome",
     verified && h("span.tag", { "data-status": "succeeded" }, "verified"),
+    status === "succeeded" && message && h("span.tag", { "data-status": "waiting" }, "note"),
     acted &&
       status !== "succeeded" &&
       isFinal(result) &&

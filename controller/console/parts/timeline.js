@@ -1,6 +1,6 @@
 // A task's moments: the chosen one's screen, beside the list of them all.
 
-import { asked, linkWith } from "../core/address.js";
+import { amend, asked } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { clock, count, dollars, duration, revealed, sum, words } from "../core/format.js";
 import { marksOf, momentsOf } from "../core/moments.js";
@@ -18,6 +18,8 @@ const PHASES = {
   overhead: "Other",
 };
 const EVENTS = { takeover: "Takeover", check: "Check", setup: "Set-up", teardown: "Teardown" };
+// Any other kind of event is marked for attention.
+const ROUTINE = new Set(["setup", "check", "teardown", "new_conversation"]);
 
 function placeIn(moments) {
   const found = moments.findIndex(({ id }) => id === asked("at"));
@@ -34,7 +36,7 @@ export function stepTo(record, to) {
   const moments = record ? momentsOf(record) : [];
   if (!moments.length) return;
   const { id } = moments[Math.min(Math.max(to(placeIn(moments)), 0), moments.length - 1)];
-  history.replaceState(null, "", linkWith({ at: id }));
+  amend({ at: id });
   redraw();
 }
 
@@ -114,8 +116,7 @@ function titleOf({ step, event, approval, attempt }) {
 
 function statusOf({ step, event, approval, attempt }) {
   if (step) return step.actions.some(({ state }) => state === "failed") ? "failed" : null;
-  if (approval || event)
-    return approval || /refused|takeover|stuck/.test(event.kind) ? "waiting" : null;
+  if (approval || event) return ROUTINE.has(event?.kind) ? null : "waiting";
   if (!attempt.ended_at) return "running";
   return attempt.reason === "cancelled" ? "cancelled" : attempt.reason ? "failed" : "succeeded";
 }

@@ -3,6 +3,7 @@
 import { taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { dollars } from "../core/format.js";
+import { whoHolds } from "./holder.js";
 import { liveScreen } from "./screen.js";
 import { badge } from "./status.js";
 
@@ -10,7 +11,7 @@ const FRAME_EVERY_MS = 800;
 
 export const wall = (results, size) => h(".wall", { "data-size": size }, results.map(tile));
 
-function tile({ batch, id, status, steps, cost_usd }) {
+function tile({ batch, id, status, steps, cost_usd, holder }) {
   const path = taskPath(batch, id);
   return h(
     "a.tile",
@@ -25,8 +26,8 @@ function tile({ batch, id, status, steps, cost_usd }) {
     h(
       ".caption",
       h("strong", id),
-      badge(status, status === "waiting" ? "Needs you" : `Step ${steps}`),
-      h("small", batch),
+      badge(status, holder ? "Taken over" : status === "waiting" ? "Needs you" : `Step ${steps}`),
+      h("small", holder ? whoHolds(path, holder) : batch),
       h("small", dollars(cost_usd)),
     ),
   );

@@ -1,0 +1,30 @@
+// The filter on a batch's tasks, as the orders for many tasks need it.
+
+import { asked } from "./address.js";
+import { words } from "./format.js";
+
+export const shownFilter = () => ({
+  status: asked("status"),
+  reason: asked("reason"),
+  label: asked("label"),
+});
+
+export const inWords = ({ status, reason, label }) =>
+  [reason ? words(reason) : status && words(status), label].filter(Boolean).join(", ");
+
+export function labelsOf({ label }) {
+  if (!label) return null;
+  const [name, value] = label.split(/=(.*)/s);
+  if (value === undefined) throw new Error("Write the label as name=value.");
+  return { [name]: value };
+}
+
+/** Of the tasks that the filter shows, those to retry: "failed", "cancelled" or null. */
+export function retriable({ status, reason }, counts) {
+  const implied = reason && (reason === "cancelled" ? "cancelled" : "failed");
+  const fits = (each) => counts[each] && [status, implied].every((set) => !set || set === each);
+  return ["failed", "cancelled"].find(fits) ?? null;
+}
+
+export const showsUnfinished = ({ status, reason }) =>
+  !reason && ["", "queued", "running", "waiting"].includes(status);
