@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from pydantic import RootModel
 
-from deskfleet import api
+from deskfleet import api, restoring
 from deskfleet.client.exchange import Plan, Request, ask
 
 
@@ -19,14 +19,55 @@ def pause_fleet() -> Plan[api.Fleet]:
     return ask(api.Fleet, Request("POST", "/v1/fleet/pause"))
 
 
-def resume_fleet() -> Plan[api.Fleet]:
-    """Lift the fleet's pause, whether a person or an account problem caused it."""
-    return ask(api.Fleet, Request("POST", "/v1/fleet/resume"))
+def resume_fleet(*, keep_pause: bool = False) -> Plan[api.Fleet]:
+    """Lift an account problem and, unless it is kept, a person's pause. Not a restore's hold."""
+    return ask(api.Fleet, Request("POST", "/v1/fleet/resume", query={"keep_pause": keep_pause}))
 
 
 def drain() -> Plan[api.Fleet]:
     """Have this controller start nothing new until it restarts."""
     return ask(api.Fleet, Request("POST", "/v1/fleet/drain"))
+
+
+def doubts(*, with_ended: bool = False) -> Plan[restoring.Doubts]:
+    """What a restored store cannot know. `with_ended` adds tasks that had already failed."""
+
+    def page(after: int | None) -> Plan[restoring.Doubts]:
+        query = {"after": after, "limit": 1000, "ended": with_ended}
+        return ask(restoring.Doubts, Request("GET", "/v1/restore", query=query))
+
+    found = yield from page(None)
+    while found.next is not None:
+        more = yield from page(found.next)
+        found.tasks += more.tasks
+        found.next = more.next
+    return found
+
+
+def mark_done(
+    batch: str, ids: Sequence[str], *, project: str = "default"
+) -> Plan[restoring.Doubts]:
+    """After a restore, say that these tasks were done since the backup. They will not run."""
+    done = restoring.DoneTasks(project=project, batch=batch, ids=list(ids))
+    return _note(restoring.Findings(done=[done]))
+
+
+def keep_restored(
+    *, tokens: Sequence[str] = (), webhooks: Sequence[int] = (), project: str = "default"
+) -> Plan[restoring.Doubts]:
+    """After a restore, keep these tokens of the project, and these webhooks."""
+    kept = [restoring.KeptToken(project=project, name=name) for name in tokens]
+    return _note(restoring.Findings(keep_tokens=kept, keep_webhooks=list(webhooks)))
+
+
+def _note(findings: restoring.Findings) -> Plan[restoring.Doubts]:
+    return ask(restoring.Doubts, Request("POST", "/v1/restore/findings", findings))
+
+
+def release_restored(*, run: int, revoke_rest: bool = False) -> Plan[restoring.Released]:
+    """Lift a restore's hold. `run` is the number of queued tasks, or 0 to cancel them."""
+    body = restoring.Release(run=run, revoke_rest=revoke_rest)
+    return ask(restoring.Released, Request("POST", "/v1/restore/release", body, repeatable=False))
 
 
 def tokens() -> Plan[list[api.Token]]:
