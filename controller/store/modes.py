@@ -15,7 +15,9 @@ import structlog
 log = structlog.get_logger()
 
 _OWN_FOLDER = ".deskfleet"
-_OWN_FILE = re.compile(r"deskfleet.*\.db.*|admin-token|address\.json|sign-in-\d+|controller.*\.log")
+_OWN_NAME = re.compile(
+    r"deskfleet\.db.*|admin-token|address\.json|sign-in-\d+|controller.*\.log|before-upgrade-\d.*"
+)
 _SHARD = re.compile(r"[0-9a-f]{2}")
 _POD = re.compile(r"pod-[0-9a-f]+")
 _GIVEN_TO_GROUP = stat.S_ISGID | stat.S_IWGRP
@@ -85,7 +87,7 @@ def _is_own(entry: Path) -> bool:
         case "screens":
             return entry.is_dir() and all(batch.is_dir() for batch in _entries(entry))
         case name:
-            return bool(_OWN_FILE.fullmatch(name))
+            return bool(_OWN_NAME.fullmatch(name))
 
 
 def _has_other_uses(folder: Path) -> bool:

@@ -47,6 +47,7 @@ def test_a_folder_that_was_left_open_is_closed_at_the_next_start(tmp_path, name)
         leave_old_work(data / "demo")
     for file in ("screens/b/1.png", "controller.log", "admin-token", "pods/pod-0a"):
         write(data / file)
+    write(data / "before-upgrade-20270101-120000/deskfleet.db")
     subprocess.run(["chmod", "-R", "go+rX", data], check=True)
     with Controller(tmp_path, data_dir=data):
         wait_until(lambda: not open_to_others(data), "every file to be closed", 10)
