@@ -1,10 +1,10 @@
 """What an owner may order for tasks: cancel, interrupt, retry."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
-from sqlalchemy import ColumnElement, Row, exists, func, select, update
+from sqlalchemy import ColumnElement, Row, exists, func, select, true, update
 
 from controller.errors import ConflictError
 from controller.metrics import record
@@ -37,10 +37,9 @@ def cancel(tx: Transaction, rules: Rules, batch: Row[Any], request: CancelReques
 
 def _to_cancel(tx: Transaction, batch: Row[Any], request: CancelRequest) -> list[Condition]:
     statuses = [status.value for status in _UNFINISHED if request.status in (None, status)]
-    chosen = _labelled(batch, request.labels) & tasks.c.status.in_(statuses)
-    if request.ids is None:
-        return [chosen]
-    return _by_page(chosen, _named(tx, batch, request.ids))
+    named = None if request.ids is None else _named(tx, batch, request.ids)
+    parts = _parts(tx, batch, named, request.labels)
+    return [part & tasks.c.status.in_(statuses) for part in parts]
 
 
 def _cancel(tx: Transaction, rules: Rules, batch_key: int, chosen: Condition) -> int:
@@ -75,16 +74,20 @@ def interrupt(tx: Transaction, batch: Row[Any]) -> Changed:
 
 def preview_retry(tx: Transaction, batch: Row[Any], request: RetryRequest) -> RetryPreview:
     preview = RetryPreview(count=0, cursor=batch.finishes)
+    by_acted = select(tasks.c.acted, func.count().label("tasks")).group_by(tasks.c.acted)
     for _, these in _to_retry(tx, batch, request):
-        skipped = 0 if request.include_acted else _count(tx, these & tasks.c.acted)
-        preview.count += _count(tx, these) - skipped
-        preview.skipped_acted += skipped
+        for group in tx.all(by_acted.where(these)):
+            if group.acted and not request.include_acted:
+                preview.skipped_acted += group.tasks
+            else:
+                preview.count += group.tasks
     return preview
 
 
 def retry(tx: Transaction, batch: Row[Any], request: RetryRequest) -> Changed:
+    found = preview_retry(tx, batch, request)
     # Up to a cursor, tasks can only leave the selection. So the same count means the same tasks.
-    if request.counted and preview_retry(tx, batch, request).count != request.counted.count:
+    if request.counted and found.count != request.counted.count:
         raise ConflictError(
             f"These are no longer the {request.counted.count:,} tasks that were counted, so none"
             " was queued. Count them again."
@@ -93,22 +96,19 @@ def retry(tx: Transaction, batch: Row[Any], request: RetryRequest) -> Changed:
     again = update(tasks).values(
         status=Status.QUEUED.value, queued_at=tx.now, losses=0, repeats=0, **cleared
     )
-    changed = Changed(count=0)
     for status, these in _to_retry(tx, batch, request):
         count = tx.run(
             again.where(these if request.include_acted else these & ~tasks.c.acted)
         ).rowcount
         rows.recount(tx, batch.key, status, Status.QUEUED, count)
-        changed.count += count
-        changed.skipped_acted += _count(tx, these)
     tx.news.add(DEMAND)
-    return changed
+    return Changed(count=found.count, skipped_acted=found.skipped_acted)
 
 
 def _to_retry(
     tx: Transaction, batch: Row[Any], request: RetryRequest
 ) -> list[tuple[Status, Condition]]:
-    chosen = _labelled(batch, request.labels)
+    chosen: Condition = true()
     if request.reasons is not None:
         chosen &= tasks.c.reason.in_({reason.value for reason in request.reasons})
     if request.counted:
@@ -116,50 +116,40 @@ def _to_retry(
     statuses = [Status.FAILED]
     if request.ids is not None or Reason.CANCELLED in (request.reasons or ()):
         statuses.append(Status.CANCELLED)
-    parts = [chosen]
-    if request.ids is not None:
-        named = _named(tx, batch, request.ids)
-        for task in named:
-            if task.status not in statuses:
-                raise ConflictError(f"Task {task.id!r} is {task.status}, so it cannot be retried.")
-        parts = _by_page(chosen, named)
+    named = None if request.ids is None else _named(tx, batch, request.ids)
+    for task_id, status in (named or {}).values():
+        if status not in statuses:
+            raise ConflictError(f"Task {task_id!r} is {status}, so it cannot be retried.")
     return [
-        (status, part & (tasks.c.status == status.value))
-        for part, status in product(parts, statuses)
+        (status, part & chosen & (tasks.c.status == status.value))
+        for part, status in product(_parts(tx, batch, named, request.labels), statuses)
     ]
 
 
-def _labelled(batch: Row[Any], labels: Mapping[str, str] | None) -> Condition:
-    chosen: Condition = tasks.c.batch == batch.key
-    for name, value in (labels or {}).items():
-        label = task_labels.alias()
-        chosen &= tasks.c.key.in_(
-            select(label.c.task).where(
-                label.c.batch == batch.key, label.c.name == name, label.c.value == value
-            )
-        )
-    return chosen
-
-
-class _Named(NamedTuple):
-    key: int
-    id: str
-    status: str
-
-
-def _named(tx: Transaction, batch: Row[Any], ids: Sequence[str]) -> list[_Named]:
-    """One unknown id refuses them all."""
-    named = []
+def _named(tx: Transaction, batch: Row[Any], ids: Sequence[str]) -> dict[int, tuple[str, str]]:
+    """Each task's id and status, by its key. One unknown id refuses them all."""
+    named = {}
     for page in pages(list(dict.fromkeys(ids))):
         found = {task.id: task for task in rows.tasks_with_ids(tx, batch, page)}
         for task_id in page:
             task = found.get(task_id) or rows.find_task(tx, batch, task_id)
-            named.append(_Named(task.key, task.id, task.status))
+            named[task.key] = task.id, task.status
     return named
 
 
-def _by_page(chosen: Condition, named: Sequence[_Named]) -> list[Condition]:
-    return [chosen & tasks.c.key.in_([task.key for task in page]) for page in pages(named)]
+def _parts(
+    tx: Transaction, batch: Row[Any], keys: Iterable[int] | None, labels: Mapping[str, str] | None
+) -> list[Condition]:
+    """The batch's tasks that are among `keys` and have all the labels, a page of keys a part."""
+    chosen: Condition = tasks.c.batch == batch.key
+    for name, value in (labels or {}).items():
+        label = select(task_labels.c.task).filter_by(batch=batch.key, name=name, value=value)
+        # One lookup a task. As a join, two labels can take PostgreSQL half a minute on a batch
+        # that it takes for small.
+        chosen &= label.where(task_labels.c.task == tasks.c.key).scalar_subquery().is_not(None)
+    if keys is None:
+        return [chosen]
+    return [chosen & tasks.c.key.in_(page) for page in pages(list(keys))]
 
 
 def _count(tx: Transaction, chosen: Condition) -> int:
