@@ -9,9 +9,10 @@ from fastapi import APIRouter, Query, Request
 from sqlalchemy import Row
 
 from controller import holds
+from controller.access import DEFAULT_PROJECT
 from controller.api.needs import Cursor, InBatch, PageSize, Place, Reader, Service, Submitter
 from controller.api.wire import refuse_past
-from controller.errors import InvalidError
+from controller.errors import ConflictError, InvalidError
 from controller.service import Controller
 from controller.store.files import digest_of
 from controller.store.news import DEMAND, heard_within
@@ -28,6 +29,12 @@ _LOOK_AGAIN_S = 0.5
 
 
 async def accept(service: Controller, project: str, request: api.BatchRequest) -> api.Submitted:
+    only = service.rules.only_batch
+    if only and (project, request.name) != (DEFAULT_PROJECT, only):
+        # It would not start now, and then would start unasked when the folder is next served.
+        raise ConflictError(
+            f"This fleet runs only the batch {only!r}. For other work, start `deskfleet serve`."
+        )
     ready = await asyncio.to_thread(submission.prepare, request, project, service.rules.provisions)
     if ready.contents:
         # Nothing would ever delete the files of a request that is then refused.

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from controller.store.files import digest_of
 from deskfleet import limits
-from tests.support.office import ok, task
+from tests.support.office import ok, open_office, task
 
 
 async def test_a_name_sent_again_adds_only_the_new_ids(office):
@@ -157,3 +157,10 @@ async def test_the_longest_label_is_stored_and_found_and_a_longer_one_is_refused
     assert (
         refused.status_code == 422 and "task 1: labels.a" in refused.text and "400" in refused.text
     )
+
+
+async def test_a_fleet_that_runs_one_batch_refuses_another(tmp_path):
+    async with open_office(tmp_path, f"sqlite:///{tmp_path}/store.db", only_batch="b") as office:
+        await office.submit(task())
+        refusal = await office.http.post("/v1/batches", json={"name": "c", "tasks": [task()]})
+        assert refusal.status_code == 409 and "deskfleet serve" in refusal.text
