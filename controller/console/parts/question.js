@@ -74,7 +74,8 @@ export function followQuestion(app) {
       redraw();
     };
     const label = waiting.length ? "Show the next question" : "Dismiss";
-    return h(".card", decided(approval, button(label, null, moveOn)));
+    const held = waiting[0]?.holder && h("span.muted", timeLeft(waiting[0]));
+    return h(".card", decided(approval, button(label, null, moveOn), held));
   };
 }
 
