@@ -11,9 +11,10 @@ from agent_pod.loop.ports import OverBudgetError, Permit
 from agent_pod.takeover import Takeover
 from agent_pod.uploads import Uploads
 from deskfleet.protocol import Call, Ending, ErrorKind, PermitAnswer, PermitRequest, Report
-from deskfleet.record import ActionRecord, Decision, EventKind, Question, Step
+from deskfleet.record import ActionRecord, Decision, EventKind, Question, Step, denial_in
 from deskfleet.result import Reason
 
+_MOST_ADVICE = 3
 _UNSENT_PICTURES = 4
 """While the file store is away, a task runs this far ahead of its record and then waits."""
 
@@ -30,6 +31,8 @@ class RunningAttempt:
         self.lease = lease
         self.clock = clock
         self.uploads = Uploads(link)
+        self.denials: list[str] = []
+        self.advice: list[str] = []
 
     async def permit(self, prompt_tokens: int, uncached_tokens: int, max_tokens: int) -> Permit:
         request = PermitRequest(
@@ -61,6 +64,10 @@ class RunningAttempt:
 
     def note_error(self, kind: ErrorKind) -> None:
         self._journal.note_error(kind)
+
+    def advise(self, sentence: str) -> None:
+        if sentence not in self.advice and len(self.advice) < _MOST_ADVICE:
+            self.advice.append(sentence)
 
     def note_picture(self, png: bytes) -> str:
         return self.uploads.add(png)
@@ -94,6 +101,8 @@ class RunningAttempt:
             await self._link.post("/ask", self._journal.masked(asked))
             await self.lease.until(lambda: asked.index in self.lease.directives.decisions)
         decision = self.lease.directives.decisions[asked.index]
+        if denial := denial_in(self._journal.masked_text(text), decision):
+            self.denials.append(denial)
         await self.has_the_desktop()
         if decision.verdict == "handed_back":
             # The decision itself tells the model to look again.

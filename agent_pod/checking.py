@@ -1,4 +1,4 @@
-"""Whether the job was really done: the task's `check`, and what a denial means for the result."""
+"""Whether the job was really done: the task's `check`."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,7 +6,6 @@ from functools import partial
 from agent_pod.attempt import RunningAttempt
 from agent_pod.commands import Commands, how_it_ended, last_words
 from agent_pod.desktop.interface import ActionError, CommandOutput, Desktop
-from deskfleet.protocol import Ending
 from deskfleet.record import EventKind
 from deskfleet.result import Reason
 from deskfleet.task import Task
@@ -32,17 +31,6 @@ def verdict_on(output: CommandOutput) -> Verdict:
         f"The check {how_it_ended(output)}{last_words(output)}",
         output.text.strip(),
     )
-
-
-def judged(ending: Ending, verdict: Verdict | None, was_denied: bool) -> Ending:
-    """The loop's ending, in the light of the last check and of a person's refusal."""
-    if verdict and ending.reason is None:
-        update = {"reason": verdict.reason, "message": verdict.message}
-        ending = ending.model_copy(update=update | {"verified": verdict.reason is None})
-    if was_denied and not ending.verified:
-        message = f"An action was denied, or not approved in time. {ending.message or ''}"
-        return ending.model_copy(update={"reason": Reason.DENIED, "message": message.strip()})
-    return ending
 
 
 class Checker:

@@ -4,10 +4,11 @@ from pathlib import PurePosixPath
 
 from agent_pod.attempt import RunningAttempt
 from agent_pod.desktop.interface import ActionError, Desktop
+from agent_pod.tools.secrets import Secrets
 from deskfleet import limits
 from deskfleet.record import CollectedFile, EventKind
 
-_REFUSALS_SHOWN = 20
+_REFUSALS_SHOWN = 30
 
 
 def refusal(path: str, size: int, taken: list[CollectedFile]) -> str | None:
@@ -24,34 +25,46 @@ def refusal(path: str, size: int, taken: list[CollectedFile]) -> str | None:
     return None
 
 
-async def collect(
-    patterns: list[str], desktop: Desktop, attempt: RunningAttempt, taken: list[CollectedFile]
-) -> None:
-    """Adds to `taken` as it goes, so that what was stored is kept if time runs out."""
-    listing = await desktop.list_files(patterns)
-    refusals = list(listing.refused)
-    try:
+class Collector:
+    """It keeps its lists up as it goes, so that they are true if time runs out."""
+
+    def __init__(self, desktop: Desktop, attempt: RunningAttempt, secrets: Secrets) -> None:
+        self._desktop = desktop
+        self._attempt = attempt
+        self._secrets = secrets
+        self.taken: list[CollectedFile] = []
+        self.left_out: list[str] = []
+        self.unmatched: list[str] = []
+
+    async def collect(self, patterns: list[str]) -> None:
+        listing = await self._desktop.list_files(patterns)
+        self.unmatched = [pattern for pattern in patterns if pattern in listing.unmatched]
+        for sentence in listing.refused:
+            self.leave_out(sentence)
         for path, size in sorted(listing.sizes.items()):
-            if problem := refusal(path, size, taken) or await _take(path, desktop, attempt, taken):
-                refusals.append(problem)
-    finally:
-        for sentence in refusals[:_REFUSALS_SHOWN]:
-            attempt.note_event(EventKind.COLLECT_REFUSED, sentence)
-        if more := refusals[_REFUSALS_SHOWN:]:
-            attempt.note_event(EventKind.COLLECT_REFUSED, f"{len(more)} more were left out.")
+            if problem := refusal(path, size, self.taken) or await self._take(path):
+                self.leave_out(problem)
 
+    def leave_out(self, sentence: str) -> None:
+        self.left_out.append(sentence)
+        if len(self.left_out) <= _REFUSALS_SHOWN:
+            self._attempt.note_event(EventKind.COLLECT_REFUSED, sentence)
 
-async def _take(
-    path: str, desktop: Desktop, attempt: RunningAttempt, taken: list[CollectedFile]
-) -> str | None:
-    try:
-        content = await desktop.read_file(path)
-    except ActionError as error:
-        return f"{path} could not be read: {error}"
-    if problem := refusal(path, len(content), taken):
-        return problem
-    taken.append(CollectedFile(path=path, digest=attempt.uploads.add(content), size=len(content)))
-    # One file in memory at a time.
-    with attempt.clock.stopped():
-        await attempt.uploads.down_to(0)
-    return None
+    async def _take(self, path: str) -> str | None:
+        try:
+            content = await self._desktop.read_file(path)
+        except ActionError as error:
+            return f"{path} could not be read: {error}"
+        if problem := refusal(path, len(content), self.taken):
+            return problem
+        if name := self._secrets.held_by(content):
+            return f"{path} holds the secret {name}; if that is none, take it out of `secrets`."
+        uploads = self._attempt.uploads
+        digest = uploads.add(content)
+        # One file in memory at a time.
+        with self._attempt.clock.stopped():
+            await uploads.down_to(0)
+        if digest in uploads.refused:
+            return f"{path} was not stored: {uploads.refused[digest]}"
+        self.taken.append(CollectedFile(path=path, digest=digest, size=len(content)))
+        return None

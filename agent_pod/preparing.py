@@ -10,6 +10,7 @@ from agent_pod.desktop.interface import ActionError, Desktop
 from agent_pod.link import Link, RefusedError
 from agent_pod.loop.ports import Briefing, ExamplePicture
 from deskfleet import limits
+from deskfleet.owner_scripts import withheld_files
 from deskfleet.protocol import Claim
 from deskfleet.record import EventKind
 from deskfleet.task import Content
@@ -48,6 +49,10 @@ async def prepare(
         if problem is not None:
             raise SetupError(f"{failure}: {problem}")
 
+    try:
+        withheld = withheld_files(task)
+    except ValueError as error:
+        raise SetupError(str(error)) from None
     examples: list[ExamplePicture] = []
     await do(
         "The screen was not set up", partial(desktop.configure, screen, picture, task.settle_ms)
@@ -61,6 +66,7 @@ async def prepare(
         await do("The start page did not open", partial(desktop.open_url, task.start_url))
     if task.launch:
         await do("The application did not start", partial(commands.launch, task.launch))
+    await do("The check's files were not put away", partial(desktop.hand_over, withheld))
     return Briefing(picture, examples)
 
 

@@ -10,18 +10,19 @@ import structlog
 from anthropic import AsyncAnthropic
 
 from agent_pod.attempt import RunningAttempt
-from agent_pod.checking import Checker, judged
+from agent_pod.checking import Checker
 from agent_pod.clock import Lifespan, TaskClock, sleep_until
-from agent_pod.collecting import collect
+from agent_pod.collecting import Collector
 from agent_pod.commands import Commands
 from agent_pod.desktop.interface import ActionError, Desktop, DesktopError
 from agent_pod.intake import Grant
 from agent_pod.journal import Journal
+from agent_pod.judging import Findings, judged
 from agent_pod.lease import Lease
 from agent_pod.link import DismissedError, Link
 from agent_pod.loop.run import run_loop
 from agent_pod.preparing import SetupError, prepare
-from agent_pod.proxy import Proxy
+from agent_pod.proxy import Proxy, reach
 from agent_pod.racing import alongside, first_of
 from agent_pod.takeover import Takeover, send_frames
 from agent_pod.tools.secrets import Secrets
@@ -57,10 +58,11 @@ class Run:
             self._link, self._lease, journal, self._takeover, self._clock
         )
         self._commands = Commands(claim, desktop, self._attempt, self._secrets)
+        self._checker = Checker(claim.task, desktop, self._attempt, self._commands)
 
     async def to_its_end(self, life: Lifespan) -> Ending:
         """Raises DismissedError if the lease is lost: then nothing more is done or reported."""
-        self._proxy.open(self._task.allow_hosts, self._note_refused_host)
+        self._proxy.open(reach.allowed_hosts(self._task), self._note_refused_host)
         async with (
             alongside(self._lease.keep()) as lease_lost,
             alongside(self._attempt.uploads.keep_sending()) as upload_dismissed,
@@ -80,15 +82,28 @@ class Run:
     async def _work_and_wrap_up(self, life: Lifespan) -> Ending:
         ending = await self._first_ending(life)
         if ending.screenshot is None:
-            await self._try(None, self._photograph(ending), _ANSWER_S)
-        if patterns := self._task.collect:
-            collecting = collect(patterns, self._desktop, self._attempt, ending.files)
-            await self._try(EventKind.COLLECT_REFUSED, collecting, _COLLECT_S)
+            await self._try(self._photograph(ending), _ANSWER_S)
+        collector = Collector(self._desktop, self._attempt, self._secrets)
+        if (patterns := self._task.collect) and (
+            problem := await self._try(collector.collect(patterns), _COLLECT_S)
+        ):
+            collector.leave_out(f"The rest of {', '.join(patterns)} was not fetched. {problem}")
         if command := self._task.teardown:
             tearing_down = self._commands.run(EventKind.TEARDOWN, command, TEARDOWN_S)
-            await self._try(EventKind.TEARDOWN, tearing_down, TEARDOWN_S + _ANSWER_S)
+            if problem := await self._try(tearing_down, TEARDOWN_S + _ANSWER_S):
+                self._attempt.note_event(EventKind.TEARDOWN, f"Not done: {problem}")
         await self._attempt.uploads.down_to(0)
-        return ending
+        ending.files = collector.taken
+        findings = Findings(
+            verdict=self._checker.verdict,
+            denials=self._attempt.denials,
+            left_out=collector.left_out,
+            unmatched=collector.unmatched,
+            secret_advice=self._attempt.advice,
+            host_advice=reach.advice_on_hosts(self._task, self._proxy.refused),
+            chose_hosts=self._task.allow_hosts is not None,
+        )
+        return judged(ending, findings, self._secrets)
 
     async def _first_ending(self, life: Lifespan) -> Ending:
         try:
@@ -116,20 +131,17 @@ class Run:
     async def _work(self) -> Ending:
         claim, desktop, attempt = self._claim, self._desktop, self._attempt
         briefing = await prepare(claim, desktop, self._commands, self._link, self._clock)
-        checker = Checker(claim.task, desktop, attempt, self._commands)
-        briefing = replace(briefing, review=checker.review)
+        briefing = replace(briefing, review=self._checker.review)
         async with open_toolbox(
             claim.task,
             desktop,
             attempt,
             self._secrets,
+            self._proxy.narrowed,
             claim.mcp_servers,
             computer_tool=claim.model.computer_tool,
         ) as toolbox:
-            ending = await run_loop(
-                self._client, claim.task, claim.model, briefing, attempt, toolbox
-            )
-            return judged(ending, checker.verdict, toolbox.was_denied)
+            return await run_loop(self._client, claim.task, claim.model, briefing, attempt, toolbox)
 
     async def _stopped(self) -> Ending:
         await self._lease.until(lambda: self._lease.directives.stop)
@@ -153,8 +165,8 @@ class Run:
     async def _photograph(self, ending: Ending) -> None:
         ending.screenshot = self._attempt.note_picture((await self._desktop.screenshot()).png)
 
-    async def _try(self, kind: EventKind | None, work: Awaitable[object], limit_s: float) -> None:
-        """A dead or hostile desktop must not keep a task from its result."""
+    async def _try(self, work: Awaitable[object], limit_s: float) -> str | None:
+        """What went wrong. A dead or hostile desktop must not keep a task from its result."""
 
         async def give_up() -> NoReturn:
             await self._clock.sleep(limit_s)
@@ -163,8 +175,8 @@ class Run:
         try:
             await first_of(work, give_up())
         except (ActionError, DesktopError) as error:
-            if kind:
-                self._attempt.note_event(kind, f"Not done: {error}")
+            return str(error)
+        return None
 
     def _note_refused_host(self, host: str) -> None:
         self._attempt.note_event(EventKind.HOST_REFUSED, host)

@@ -18,6 +18,8 @@ class Uploads:
         self._known: set[str] = set()
         self._waiting: deque[tuple[str, bytes]] = deque()
         self._changes = Changes()
+        self.refused: dict[str, str] = {}
+        """Why the controller did not store a file, by its digest."""
 
     def add(self, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()
@@ -39,5 +41,6 @@ class Uploads:
                 await self._link.put(f"/files/{digest}", content)
             except RefusedError as error:
                 log.error("a file was not stored", cause=str(error))
+                self.refused[digest] = str(error)
             self._waiting.popleft()
             self._changes.announce()

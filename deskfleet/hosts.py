@@ -1,12 +1,29 @@
 """The patterns of `allow_hosts`."""
 
 import ipaddress
+import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
+PUBLIC = "public"
+"""In `allow_hosts`, every host at a public address."""
+
+_LINE = re.compile(r'allow_hosts: (\["[-\w.:*\[\]", ]+"\])$', re.MULTILINE)
 _PATTERN = re.compile(r"(?P<host>\[[^\]]+\]|[^:/\s\[\]@]+)(?::(?P<port>[0-9]{1,5}))?")
 _NAME = re.compile(r"(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+
+
+def hosts_line(hosts: Iterable[str]) -> str:
+    """A line to paste into a task file."""
+    return f"allow_hosts: {json.dumps(list(dict.fromkeys(hosts)), ensure_ascii=False)}"
+
+
+def hosts_in_line(message: str) -> list[str]:
+    """Those of the `hosts_line` that ends a result's message, if one does."""
+    lines = _LINE.findall(message)
+    return re.findall(r'"([^", ]+)"', lines[-1]) if lines else []
 
 
 def normal_host(host: str) -> str:

@@ -10,6 +10,7 @@ from deskfleet.result import Tokens
 from deskfleet.task import Digest
 
 Phase = Literal["permit", "model", "action", "settle", "overhead"]
+_ASKED_CHARS = 250
 
 
 class ActionRecord(BaseModel):
@@ -83,6 +84,17 @@ class Decision(BaseModel):
     by: str | None = None
     """The name of the token that decided."""
     at: datetime | None = None
+
+
+def denial_in(asked: str, decision: Decision) -> str | None:
+    """A sentence for a result, if the decision is a denial or silence."""
+    what = asked if len(asked) <= _ASKED_CHARS else f"{asked[:100]} ... {asked[-150:]}"
+    if decision.verdict == "expired":
+        return f"Nobody answered in time: {what.rstrip('.')}."
+    if decision.verdict == "denied":
+        note = f" The note was: {decision.note[:100].rstrip('.')}." if decision.note else ""
+        return f"Denied by {decision.by or 'a person'}: {what.rstrip('.')}.{note}"
+    return None
 
 
 class CollectedFile(BaseModel):

@@ -6,6 +6,9 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, JsonValue, NonNegativeInt
 
+DONE_LINE = "[task done]"
+"""What the model is told to end its last reply with, once the task is done."""
+
 
 class Status(StrEnum):
     QUEUED = "queued"
@@ -36,6 +39,7 @@ class Reason(StrEnum):
     INTERRUPTED = "interrupted"
     CANCELLED = "cancelled"
     INVALID_OUTPUT = "invalid_output"
+    COLLECT_FAILED = "collect_failed"
     MODEL_ERROR = "model_error"
     DESKTOP_FAILED = "desktop_failed"
     POD_FAILED = "pod_failed"
@@ -76,7 +80,7 @@ class Result(BaseModel):
     status: Status
     reason: Reason | None = None
     message: str | None = None
-    """The reason, as a sentence for a person."""
+    """The reason, as a sentence for a person. With a success, what its owner should know."""
     acted: bool = False
     verified: bool = False
     answer: str | None = None

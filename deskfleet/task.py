@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from deskfleet import limits
-from deskfleet.hosts import HostPattern
+from deskfleet.hosts import PUBLIC, HostPattern
 
 DEFAULT_MODEL = "claude-sonnet-5-5"
 BUILT_IN_TOOLS = ("computer", "bash", "editor")
@@ -137,6 +137,8 @@ class InputFile(Content):
     """A file to put in the desktop's home folder."""
 
     path: HomePath
+    visible: bool | None = None
+    """Whether the model gets it. By default it does, unless `check` or `teardown` runs it."""
 
 
 class Example(Content):
@@ -184,8 +186,10 @@ class Task(Strict):
     output_schema: dict[str, Any] | None = None
 
     allow_hosts: Annotated[list[Text], _SHORT, _LISTED] | None = None
-    """None allows public addresses only; an empty list allows nothing."""
+    """`public` stands for every public host. Without a list, see `agent_pod.proxy.reach`."""
     secrets: Annotated[list[VariableName], _SHORT, _LISTED] = []
+    secret_hosts: Annotated[dict[VariableName, Annotated[list[Text], _SHORT, _LISTED]], _SHORT] = {}
+    """For a secret, the hosts that may get it beside that of `start_url`."""
     approval: Literal["ask", "always", "never"] = "ask"
     approve_when: Annotated[list[Text], _SHORT, _LISTED] = []
     approval_timeout_s: float = Field(default=600, gt=0, le=limits.TIMEOUT_S)
@@ -230,6 +234,17 @@ class Task(Strict):
         for host in hosts or ():
             HostPattern.parse(host)
         return hosts
+
+    @model_validator(mode="after")
+    def _secret_hosts_fit(self) -> Self:
+        for name, hosts in self.secret_hosts.items():
+            if name not in self.secrets:
+                raise ValueError(f"secret_hosts names {name}, which `secrets` does not list")
+            if PUBLIC in hosts:
+                raise ValueError(f"secret_hosts: name each host that may get {name}, not `public`")
+            for host in hosts:
+                HostPattern.parse(host)
+        return self
 
     @field_validator("approve_when")
     @classmethod

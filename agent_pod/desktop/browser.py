@@ -2,16 +2,17 @@
 
 import asyncio
 import contextlib
-import itertools
-import json
 import shlex
 import socket
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
+from agent_pod.desktop.devtools import DevTools, DevToolsError, Json
+from agent_pod.desktop.display import Window
 from agent_pod.desktop.forwarder import PROXY_URL
 from agent_pod.desktop.interface import ActionError
-from agent_pod.desktop.programs import Program
+from agent_pod.desktop.pages import Pages
+from agent_pod.desktop.programs import Program, until
 from agent_pod.desktop.requirements import CHROMIUM
 
 _ANSWER_S = 60
@@ -69,24 +70,26 @@ def write_launcher(path: Path, profile: Path, *, own_sandbox: bool) -> None:
 
 
 class Browser:
-    def __init__(
-        self, program: Program, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> None:
+    def __init__(self, program: Program, devtools: DevTools) -> None:
         self.program = program
-        self._reader, self._writer = reader, writer
-        self._ids = itertools.count(1)
-        self._events: list[dict[str, Any]] = []
+        self.pages = Pages(devtools)
+        self._devtools = devtools
 
     @classmethod
     async def start(cls, env: dict[str, str]) -> Self:
         ours, theirs = socket.socketpair()
-        # Chromium expects the pipe on descriptors 3 and 4.
-        script = 'exec "$BROWSER" --remote-debugging-pipe about:blank 3<&0 4<&0 </dev/null'
+        # Chromium expects the pipe on descriptors 3 and 4. It is kept alive after its last window
+        # closes, so that the next window still belongs to the process that has the pipe.
+        script = (
+            'exec "$BROWSER" --remote-debugging-pipe --keep-alive-for-test about:blank'
+            " 3<&0 4<&0 </dev/null"
+        )
         with theirs:
             program = await Program.start(
                 "The browser", ["/bin/sh", "-c", script], env, stdin=theirs.fileno()
             )
-        return cls(program, *await asyncio.open_unix_connection(sock=ours, limit=_MESSAGE_BYTES))
+        pipe = await asyncio.open_unix_connection(sock=ours, limit=_MESSAGE_BYTES)
+        return cls(program, DevTools(*pipe))
 
     async def open(self, url: str) -> None:
         try:
@@ -94,83 +97,75 @@ class Browser:
                 problem = await self._open(url)
         except TimeoutError:
             problem = f"no answer within {_ANSWER_S} s"
-        except (EOFError, OSError):
-            problem = "the browser has closed"
+        except DevToolsError as error:
+            problem = str(error)
         if problem:
             raise ActionError(f"{url} could not be loaded: {problem}.")
 
+    def owns(self, window: Window) -> bool:
+        """Also true of a Chromium that the model started after it quit this one."""
+        return window.owner == self.program.process.pid or "chromium" in window.application.lower()
+
     def close(self) -> None:
-        self._writer.close()
+        self._devtools.close()
 
     async def _open(self, url: str) -> str | None:
-        page = await self._attach()
-        try:
-            await self._call("Page.enable", page)
-            await self._call("Network.enable", page)
-            self._events.clear()
-            outcome = await self._call("Page.navigate", page, url=url)
-            if problem := self._proxy_complaint() or outcome.get("errorText"):
+        await until(lambda: self.pages.tabs)
+        tab, call = next(iter(self.pages.tabs.values())), self._devtools.call
+        headers: set[str] = set()
+        parsed, asks = asyncio.Event(), asyncio.Event()
+
+        def note(method: str, params: Json, session: str | None) -> None:
+            if session != tab.session:
+                return
+            if method == "Network.responseReceived" and params.get("frameId") == tab.target:
+                if params["type"] == "Document":
+                    headers.update(map(str.lower, params["response"]["headers"]))
+            elif method == "Page.domContentEventFired":
+                parsed.set()
+            elif method == "Page.javascriptDialogOpening":
+                asks.set()
+
+        async def load() -> str | None:
+            await call("Network.enable", tab.session)
+            parsed.clear()
+            outcome = await call("Page.navigate", tab.session, url=url)
+            if problem := _proxy_complaint(headers) or outcome.get("errorText"):
                 return _explained(problem)
             # Scripts and pictures that are still on their way are left to the wait for the screen.
-            with contextlib.suppress(TimeoutError):
+            with contextlib.suppress(TimeoutError, DevToolsError):
                 async with asyncio.timeout(_PARSE_S):
                     if "loaderId" in outcome:
-                        await self._event("Page.domContentEventFired")
+                        await parsed.wait()
                     # Takes the keyboard from the address bar.
-                    await self._call("Page.bringToFront", page)
-                    await self._call("Runtime.evaluate", page, expression=_DRAWN, awaitPromise=True)
-            return None
-        finally:
-            self._send("Target.detachFromTarget", None, {"sessionId": page})
-
-    async def _attach(self) -> str:
-        while True:
-            for target in (await self._call("Target.getTargets"))["targetInfos"]:
-                if target["type"] == "page":
-                    attached = await self._call(
-                        "Target.attachToTarget", targetId=target["targetId"], flatten=True
+                    await call("Page.bringToFront", tab.session)
+                    await call(
+                        "Runtime.evaluate", tab.session, expression=_DRAWN, awaitPromise=True
                     )
-                    return str(attached["sessionId"])
-            await asyncio.sleep(0.02)
+            return None
 
-    def _proxy_complaint(self) -> str | None:
-        """Over plain HTTP, the proxy's refusal would pass for the page."""
-        for event in self._events:
-            if event["method"] == "Network.responseReceived":
-                names = {name.lower() for name in event["params"]["response"]["headers"]}
-                if "x-deskfleet-refused" in names:
-                    return "allow_hosts does not let the desktop reach it"
-                if "x-deskfleet-unreachable" in names:
-                    return "its server cannot be reached"
-        return None
+        with self._devtools.listening(note):
+            # A page with a dialog waits for the model, and would answer nothing until then.
+            loading, asking = asyncio.create_task(load()), asyncio.create_task(asks.wait())
+            try:
+                await asyncio.wait([loading, asking], return_when=asyncio.FIRST_COMPLETED)
+                return loading.result() if loading.done() else None
+            finally:
+                loading.cancel()
+                asking.cancel()
+                self._devtools.send("Network.disable", tab.session)
 
-    def _send(self, method: str, session: str | None, params: dict[str, Any]) -> int:
-        message = {"id": (call_id := next(self._ids)), "method": method, "params": params}
-        addressed = message | {"sessionId": session} if session else message
-        self._writer.write(json.dumps(addressed).encode() + b"\0")
-        return call_id
 
-    async def _call(self, method: str, session: str | None = None, **params: Any) -> dict[str, Any]:
-        call_id = self._send(method, session, params)
-        while (message := await self._receive()).get("id") != call_id:
-            if message.get("method") == "Page.javascriptDialogOpening":
-                return {}  # The page waits for the model, and would answer nothing until then.
-        return dict(message.get("result") or {"errorText": message.get("error", {}).get("message")})
-
-    async def _event(self, method: str) -> None:
-        while not any(event["method"] == method for event in self._events):
-            await self._receive()
-
-    async def _receive(self) -> dict[str, Any]:
-        message: dict[str, Any] = json.loads((await self._reader.readuntil(b"\0"))[:-1])
-        if "method" in message:
-            self._events.append(message)
-        return message
+def _proxy_complaint(headers: set[str]) -> str | None:
+    """Over plain HTTP, the proxy's refusal would pass for the page."""
+    if "x-deskfleet-refused" in headers:
+        return "it needs a host that the task may not reach"
+    return "its server cannot be reached" if "x-deskfleet-unreachable" in headers else None
 
 
 def _explained(problem: str) -> str:
     if "ERR_TUNNEL_CONNECTION_FAILED" in problem:
-        return "allow_hosts does not let the desktop reach it, or its server cannot be reached"
+        return "it needs a host that the task may not reach, or its server cannot be reached"
     if "ERR_CERT_AUTHORITY_INVALID" in problem:
         return "its certificate's authority is unknown; add it to DESKFLEET_CA_BUNDLE"
     return problem

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from agent_pod.desktop.interface import (
     CommandOutput,
+    Control,
     Desktop,
     DesktopError,
     Done,
@@ -115,11 +116,17 @@ class RemoteDesktop:
     async def changed_since_screenshot(self) -> bool:
         return await self._ask(bool, "changed_since_screenshot")
 
-    async def label_at(self, point: Point | None) -> str:
-        return await self._ask(str, "label_at", point=point)
+    async def control_at(self, point: Point | None) -> Control:
+        return await self._ask(Control, "control_at", point=point)
 
-    async def focused_label(self, *, space_only: bool = False) -> str:
-        return await self._ask(str, "focused_label", space_only=space_only)
+    async def focused_control(self) -> Control:
+        return await self._ask(Control, "focused_control")
+
+    async def conceal(self, texts: list[str]) -> None:
+        await self._link.call("conceal", texts=texts)
+
+    async def conceal_typed(self, *, by_pixels: bool) -> None:
+        await self._link.call("conceal_typed", by_pixels=by_pixels)
 
     async def bash(self, command: str, timeout_s: float) -> CommandOutput:
         return await self._ask(
@@ -132,10 +139,14 @@ class RemoteDesktop:
     async def edit(self, edit: Edit) -> str:
         return await self._ask(str, "edit", edit=edit)
 
-    async def run(self, command: str, env: dict[str, str], timeout_s: float) -> CommandOutput:
-        return await self._ask(
-            CommandOutput, "run", command=command, env=env, timeout_s=timeout_s, needs_s=timeout_s
-        )
+    async def run(
+        self, command: str, env: dict[str, str], timeout_s: float, *, strict: bool = False
+    ) -> CommandOutput:
+        given = {"command": command, "env": env, "timeout_s": timeout_s, "strict": strict}
+        return await self._ask(CommandOutput, "run", **given, needs_s=timeout_s)
+
+    async def hand_over(self, withheld: list[str]) -> None:
+        await self._link.call("hand_over", withheld=withheld)
 
     async def write_file(self, path: str, content: bytes) -> None:
         await self._link.call("write_file", path=path, body=content)

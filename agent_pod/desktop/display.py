@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import Xlib.display
@@ -17,6 +18,15 @@ _CATCH_UP_S = 15.0
 _LOOKS_ASLEEP = 4
 _LOOK_EVERY_S = 0.005
 _UNPINGED_S = 0.02
+
+
+@dataclass(frozen=True)
+class Window:
+    box: tuple[int, int, int, int] = (0, 0, 0, 0)
+    owner: int | None = None
+    """Its process id, if it gives one."""
+    title: str = ""
+    application: str = ""
 
 
 class Display:
@@ -73,14 +83,34 @@ class Display:
     def active_window(self) -> int:
         return next(iter(self._property(self.root.id, "_NET_ACTIVE_WINDOW")), 0)
 
-    def owner_at(self, point: tuple[int, int]) -> int | None:
-        """The process id of the topmost window there, be it a menu or in a frame."""
-        window = self.root
+    def window_at(self, point: tuple[int, int]) -> Window | None:
+        """The topmost window or menu there. None on the background, and on a title bar."""
         with contextlib.suppress(error.XError):
-            while window := window.translate_coords(self.root, *point).child:
-                if (owner := self.owner_of(window.id)) is not None:
-                    return owner
-        return None
+            if not (top := self.root.translate_coords(self.root, *point).child):
+                return None
+            # The window manager's frame holds the application's window as a child.
+            framed = self.windows() & {child.id for child in top.query_tree().children}
+            window = self.window(next(iter(framed), top.id))
+            left, upper, right, lower = window.box
+            return window if left <= point[0] < right and upper <= point[1] < lower else None
+        return Window()
+
+    def window(self, window_id: int) -> Window:
+        """One that has gone meanwhile has nothing known of it."""
+        window = self.x.create_resource_object("window", window_id)
+        try:
+            corner, size = self.root.translate_coords(window, 0, 0), window.get_geometry()
+        except error.XError:
+            return Window()
+        finally:
+            self._read_events()
+        title, kind = (bytes(self._property(window_id, n)) for n in ("_NET_WM_NAME", "WM_CLASS"))
+        return Window(
+            (corner.x, corner.y, corner.x + size.width, corner.y + size.height),
+            self.owner_of(window_id),
+            title.decode(errors="replace"),
+            kind.rstrip(b"\0").rpartition(b"\0")[2].decode(errors="replace"),
+        )
 
     def owner_of(self, window: int) -> int | None:
         return next(iter(self._property(window, "_NET_WM_PID")), None)

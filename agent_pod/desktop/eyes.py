@@ -4,7 +4,7 @@ import asyncio
 import math
 import mmap
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -37,7 +37,7 @@ class Eyes:
         self._motion = Motion()
         self._frame = self._grab()
         self._changed_at = 0.0
-        self._before_action = self._frame
+        self.before_action = self._frame
         self._by_model = False
         self._believed: Frame | None = None
         """The last screenshot, with what the model's own actions have changed since."""
@@ -61,7 +61,7 @@ class Eyes:
     @contextmanager
     def acting(self, *, by_model: bool) -> Iterator[None]:
         """Changes from here until `end_action` are the action's."""
-        self._before_action, self._by_model = self.look(), by_model
+        self.before_action, self._by_model = self.look(), by_model
         self._always_busy = self._always_busy and is_busy()
         self._motion.begin_action(time.monotonic())
         try:
@@ -97,10 +97,10 @@ class Eyes:
         self._motion.end_action(settled=settled)
         if not self._by_model or self._believed is None:
             return
-        if self._believed is self._before_action:
+        if self._believed is self.before_action:
             self._believed = self._frame
         else:
-            unseen = frames.changed_tiles(self._believed, self._before_action)
+            unseen = frames.changed_tiles(self._believed, self.before_action)
             unseen -= self._motion.touched
             self._believed = frames.with_tiles(self._frame, self._believed, unseen)
 
@@ -111,10 +111,10 @@ class Eyes:
         ignored = self._restless_when_seen & self._motion.restless(time.monotonic())
         return frames.differs_materially(self._believed, frame, box or (0, 0, *frame.size), ignored)
 
-    async def screenshot(self) -> bytes:
+    async def screenshot(self, hidden: Sequence[Box]) -> bytes:
         self._believed = self.look()
         self._restless_when_seen = self._motion.restless(time.monotonic())
-        return await asyncio.shield(self._png(self._believed))
+        return await asyncio.shield(self._png(frames.blacked_out(self._believed, hidden)))
 
     def close(self) -> None:
         self._watching.cancel()

@@ -19,8 +19,10 @@ _MOST_PATHS = 10_000
 _MOST_REFUSALS = 20
 
 
-def write_file(home: Path, path: str, content: bytes) -> None:
+def write_file(home: Path, path: str, content: bytes, *, executable: bool = False) -> None:
     with _opened(home, path, writing=True) as file:
+        if executable:
+            os.fchmod(file.fileno(), 0o755)
         file.truncate()
         file.write(content)
 
@@ -32,10 +34,21 @@ def read_file(home: Path, path: str) -> bytes:
     return content
 
 
+def remove_file(home: Path, path: str) -> None:
+    """Whatever has that name goes. A link goes itself, and what it leads to stays."""
+    if _place(home, os.path.dirname(path)) is None:  # noqa: PTH120
+        raise ActionError(f"{path!r} leads outside the home folder.")
+    try:
+        (home / path).unlink(missing_ok=True)
+    except OSError as error:
+        raise ActionError(f"{path!r} cannot be removed: {error.strerror}.") from None
+
+
 def list_files(home: Path, patterns: list[str]) -> Listing:
     """A pattern is a file, a folder with all that it holds, or a glob of either."""
     sizes: dict[str, int] = {}
     refused: dict[str, None] = {}
+    unmatched = []
     for pattern in patterns:
         try:
             paths = sorted(islice(_matches(home, pattern), _MOST_PATHS))
@@ -43,7 +56,7 @@ def list_files(home: Path, patterns: list[str]) -> Listing:
             refused[f"{pattern!r} cannot be searched: {error}."] = None
             continue
         if not paths:
-            refused[f"No file matches {pattern!r}."] = None
+            unmatched.append(pattern)
         for path in paths:
             try:
                 if path not in sizes:
@@ -53,7 +66,7 @@ def list_files(home: Path, patterns: list[str]) -> Listing:
     sentences = list(refused)
     if (more := len(sentences) - _MOST_REFUSALS) > 0:
         sentences[_MOST_REFUSALS:] = [f"{more:,} more paths were left out."]
-    return Listing(sizes=sizes, refused=sentences)
+    return Listing(sizes=sizes, refused=sentences, unmatched=unmatched)
 
 
 def _matches(home: Path, pattern: str) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import io
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from PIL import Image, ImageChops
@@ -63,6 +63,20 @@ def with_tiles(base: Frame, source: Frame, tiles: Iterable[Tile]) -> Frame:
             at = (y * width + column * TILE) * _PIXEL_BYTES
             pixels[at : at + length] = taken[at : at + length]
     return Frame(bytes(pixels), base.size)
+
+
+def box_of(tile: Tile) -> Box:
+    left, top = tile[0] * TILE, tile[1] * TILE
+    return left, top, left + TILE, top + TILE
+
+
+def blacked_out(frame: Frame, boxes: Sequence[Box]) -> Frame:
+    if not boxes:
+        return frame
+    image = frame.image()
+    for box in boxes:
+        image.paste(0, box)
+    return Frame(image.tobytes("raw", "BGRX"), frame.size)
 
 
 def around(point: Point, size: Size) -> Box:

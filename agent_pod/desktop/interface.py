@@ -12,9 +12,6 @@ from deskfleet.actions import Action, Point
 
 Size = tuple[int, int]
 
-UNREAD_LABEL = "a control whose label could not be read in time"
-"""Given in place of a label when the application does not answer."""
-
 
 class DesktopError(Exception):
     """The desktop cannot start, or has died. The text names the part, for a person."""
@@ -43,11 +40,34 @@ class Done:
     settle_s: float = 0
 
 
+class Control(BaseModel):
+    """What a click or a key would reach. With no field set, it is known to be nothing."""
+
+    names: list[str] = []
+    """Its labels, and the question of the dialog that it answers."""
+    unread: str = ""
+    """Why it is not known what pressing it does."""
+    by_enter: list[str] = []
+    """What else Enter presses from here, such as a form's default button."""
+    unread_by_enter: str = ""
+    choices: list[str] = []
+    """The options of a list, which a letter or an arrow key chooses among."""
+    list_is_open: bool = False
+    takes_text: bool = False
+    hides_text: bool = False
+    in_dialog: bool = False
+    in_browser: bool = False
+    address: str = ""
+    """In the browser, the origin or URL that would get what is typed. Empty if none is known."""
+
+
 class CommandOutput(BaseModel):
     text: str
     """Standard output and error together, cut to a bounded head and tail."""
     status: int | None
     """None if the time limit ended the command."""
+    failed_line: int | None = None
+    """Of an owner's command that failed somewhere other than at its end."""
 
 
 class Edit(BaseModel):
@@ -69,6 +89,8 @@ class Listing(BaseModel):
     sizes: dict[str, int]
     refused: list[str] = []
     """A sentence for each path left out, such as a link that leads outside."""
+    unmatched: list[str] = []
+    """The patterns that name no file."""
 
 
 class Traffic(Protocol):
@@ -105,14 +127,17 @@ class Desktop(Protocol):
     async def changed_since_screenshot(self) -> bool:
         """Whether the screen differs materially from the last `screenshot`."""
 
-    async def label_at(self, point: Point | None) -> str:
-        """The accessible name of the control there, or under the pointer. Empty if unknown."""
+    async def control_at(self, point: Point | None) -> Control:
+        """What a click there, or under the pointer, would press."""
 
-    async def focused_label(self, *, space_only: bool = False) -> str:
-        """The names of what Enter or Space would press, a form's default button included.
+    async def focused_control(self) -> Control:
+        """What the keyboard would reach."""
 
-        Space alone presses no default button, and nothing in a text field.
-        """
+    async def conceal(self, texts: list[str]) -> None:
+        """From now on, black out these texts in every picture of the screen."""
+
+    async def conceal_typed(self, *, by_pixels: bool) -> None:
+        """The last action typed such a text. `by_pixels` also blacks out whatever it changed."""
 
     async def bash(self, command: str, timeout_s: float) -> CommandOutput:
         """Run a command in the model's lasting shell."""
@@ -122,8 +147,19 @@ class Desktop(Protocol):
 
     async def edit(self, edit: Edit) -> str: ...
 
-    async def run(self, command: str, env: dict[str, str], timeout_s: float) -> CommandOutput:
-        """Run the task owner's command in a fresh shell with a fixed PATH."""
+    async def run(
+        self, command: str, env: dict[str, str], timeout_s: float, *, strict: bool = False
+    ) -> CommandOutput:
+        """Run the task owner's command in a fresh shell with a fixed PATH.
+
+        If `strict`, any part of it that fails unhandled fails the whole.
+        """
+
+    async def hand_over(self, withheld: list[str]) -> None:
+        """The model's turn begins. From now on these files exist only while `run` runs.
+
+        Whatever the model has started is paused for that time.
+        """
 
     async def write_file(self, path: str, content: bytes) -> None: ...
 

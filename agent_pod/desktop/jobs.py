@@ -44,6 +44,11 @@ def descendants(roots: Iterable[Process], among: Collection[Process]) -> set[Pro
     return found
 
 
+def all_processes() -> set[Process]:
+    ids = (int(name) for name in os.listdir("/proc") if name.isdigit())  # noqa: PTH208
+    return set(filter(None, map(_living, ids)))
+
+
 class Jobs:
     def __init__(self, keeper: asyncio.subprocess.Process) -> None:
         assert keeper.stdin and keeper.stderr
@@ -76,8 +81,7 @@ class Jobs:
     def processes(self) -> set[Process]:
         if self._root is None or self.keeper.returncode is not None:
             return set()
-        ids = (int(name) for name in os.listdir("/proc") if name.isdigit())  # noqa: PTH208
-        return descendants([self._root], set(filter(None, map(_living, ids))))
+        return descendants([self._root], all_processes())
 
     async def end(
         self, *, but: Collection[Process] = (), nor_under: Collection[Process] = ()
@@ -90,7 +94,7 @@ class Jobs:
                 return
             # Oldest first, or a shell would outlive its command and go on to the next.
             for process in sorted(doomed, key=lambda process: (process.started, process.pid)):
-                _kill(process)
+                send_signal(process, signal.SIGKILL)
             await asyncio.sleep(0.01)
 
     async def close(self) -> None:
@@ -114,11 +118,11 @@ def _living(pid: int) -> Process | None:
     return Process(pid, started=int(fields[19]), parent=int(fields[1]))
 
 
-def _kill(process: Process) -> None:
+def send_signal(process: Process, number: signal.Signals) -> None:
     with suppress(ProcessLookupError, PermissionError):
         handle = os.pidfd_open(process.pid)
         try:
             if _living(process.pid) == process:
-                signal.pidfd_send_signal(handle, signal.SIGKILL)
+                signal.pidfd_send_signal(handle, number)
         finally:
             os.close(handle)

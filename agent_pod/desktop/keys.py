@@ -59,6 +59,11 @@ _X_NAMES: dict[str, int] = {
 _ANY_CASE = {_folded(name): keysym for name, keysym in sorted(_X_NAMES.items())} | {
     alias: _X_NAMES[name] for name, aliases in _EVERYDAY_NAMES.items() for alias in aliases.split()
 }
+_NAMES = {keysym: name for name, keysym in reversed(_X_NAMES.items())}
+_MODIFIERS = {
+    name: {_X_NAMES[f"{key}_L"], _X_NAMES[f"{key}_R"]}
+    for name, key in (("ctrl", "Control"), ("alt", "Alt"), ("shift", "Shift"), ("super", "Super"))
+}
 
 
 def keysyms_of_text(text: str) -> list[int]:
@@ -83,6 +88,15 @@ def chord(text: str) -> list[int]:
     names = [name.strip() or name[0] for name in re.findall(r"([^+]+|\+)(?:\+|\Z)", text)]
     # In ctrl+A the capital is only spelling: Shift must be asked for by name.
     return list(dict.fromkeys(_of_name(name, keep_case=len(names) == 1) for name in names))
+
+
+def spellings(keysyms: list[int]) -> list[str]:
+    """A chord as a pattern is likely to spell it: `ctrl+shift+s`, `F10`, `Return` and `Enter`."""
+    held = [name for name, pair in _MODIFIERS.items() if not pair.isdisjoint(keysyms)]
+    others = [key for key in keysyms if not any(key in pair for pair in _MODIFIERS.values())]
+    names = [_NAMES.get(key, "").removeprefix("KP_").replace("Enter", "Return") for key in others]
+    spelling = "+".join([*held, *names])
+    return list(dict.fromkeys([spelling, spelling.replace("Return", "Enter")]))
 
 
 def _of_name(name: str, *, keep_case: bool) -> int:

@@ -1,15 +1,16 @@
-"""The names of controls, from the accessibility tree (AT-SPI)."""
+"""The controls of applications, and of the browser's own frame, by accessibility tree (AT-SPI)."""
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Collection
-from itertools import compress
+import re
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from jeepney import DBusAddress, MessageType, new_method_call
 from jeepney.io.asyncio import DBusRouter, open_dbus_router
 
-from agent_pod.desktop.interface import UNREAD_LABEL
+from agent_pod.desktop.gestures import Box
+from agent_pod.desktop.interface import Control
 from deskfleet.actions import Point
 
 Node = tuple[str, str]
@@ -18,10 +19,9 @@ Node = tuple[str, str]
 _DESKTOP = ("org.a11y.atspi.Registry", "/org/a11y/atspi/accessible/root")
 _NULL = "/org/a11y/atspi/null"
 _PATIENCE_S = 10
-_LABEL_CHARS = 300
+_LABEL_CHARS = 2000
 _MOST_DEPTH = 100
-_MOST_BUTTONS = 300
-_HIT_TEST_S = 0.05
+_MOST_FIELDS = 300
 _SCREEN_COORDINATES = 0
 
 # AtspiStateType
@@ -31,70 +31,130 @@ _CONTROLS = frozenset({
     "radio button", "switch", "menu item", "check menu item", "radio menu item", "page tab",
     "combo box", "entry", "password text", "list item",
 })  # fmt: skip
-_BUTTON_ROLES = (7, 35, 43, 62, 88)
-"""AtspiRole: check box, menu item, button, toggle button and link."""
-_WHOLES = frozenset({"application", "frame", "window", "dialog", "document web", "alert"})
-_TAKING_ENTER = frozenset({"button", "push button", "link", "document web"})
+_TEXT_ROLES = (29, 116)
+"""AtspiRole: label and static text."""
+_DIALOGS = frozenset({"dialog", "alert", "file chooser"})
+_BACKGROUNDS = frozenset(
+    {"filler", "menu bar", "tool bar", "scroll bar", "separator", "status bar"}
+)
+"""Nameless, and known to do nothing. A bare panel or window may draw its own controls."""
+_NO_TREE = "this window has no accessibility tree"
+_PAGE = "document web"
+_WHOLES = frozenset({"application", "frame", "window", "dialog", _PAGE, "alert"})
+_TAKING_ENTER = frozenset({"button", "push button", "link"})
 
 
-async def label_at(address: str, point: Point, owner: int | None) -> str:
+async def control_at(address: str, point: Point, owner: int | None) -> Control:
     """`owner` is the process whose window is on top there."""
-    return await _read(address, lambda tree: tree.names_at(point, owner))
+    return await _read(address, owner, lambda tree, windows: tree.control_at(windows, point))
 
 
-async def focused_label(address: str, owner: int | None, space_only: bool) -> str:
-    return await _read(address, lambda tree: tree.names_pressed(owner, space_only))
+async def focused_control(address: str, owner: int | None) -> Control:
+    return await _read(address, owner, _Tree.focused_control)
 
 
-async def _read(address: str, question: Callable[["_Tree"], Awaitable[list[str]]]) -> str:
+async def fields_showing(address: str, owner: int, texts: Sequence[str]) -> list[Box]:
+    """Where an application's text fields hold any of the texts. Raises TimeoutError, OSError."""
+    async with asyncio.timeout(_PATIENCE_S), open_dbus_router(address) as router:
+        tree = _Tree(router)
+        return await tree.fields_showing(await tree.windows(owner), texts)
+
+
+async def _read(
+    address: str, owner: int | None, question: Callable[["_Tree", list[Node]], Awaitable[Control]]
+) -> Control:
     with contextlib.suppress(TimeoutError, OSError):
         async with asyncio.timeout(_PATIENCE_S), open_dbus_router(address) as router:
-            names = await question(_Tree(router))
-            tidy = (" ".join(name.replace("\ufffc", " ").split())[:_LABEL_CHARS] for name in names)
-            return "\n".join(dict.fromkeys(filter(None, tidy)))
-    return UNREAD_LABEL
+            tree = _Tree(router)
+            windows = await tree.windows(owner) if owner else []
+            return await question(tree, windows) if windows else Control(unread=_NO_TREE)
+    return Control(unread="the application did not answer in time")
+
+
+def _tidy(names: Iterable[str]) -> list[str]:
+    plain = (" ".join(name.replace("\ufffc", " ").split())[:_LABEL_CHARS] for name in names)
+    return list(dict.fromkeys(filter(None, plain)))
 
 
 class _Tree:
     def __init__(self, router: DBusRouter) -> None:
         self._router = router
 
-    async def names_at(self, point: Point, owner: int | None) -> list[str]:
-        for window in await self._windows(owner):
-            if (guess := await self._deepest_at(window, point)) is None:
-                continue
-            # Chromium answers with a guess, and only then asks the page, for the next time.
-            await asyncio.sleep(_HIT_TEST_S)
-            node = await self._deepest_at(window, point) or guess
-            names = await self._names_of(node)
-            if not any(names) and await self._role(node) not in _CONTROLS:
-                # A busy page may not have answered yet.
-                for button in await self._buttons_at(window, point):
-                    names += await self._names_of(button)
-            return names
-        return []
+    async def control_at(self, windows: list[Node], point: Point) -> Control:
+        for window in windows:
+            if node := await self._deepest_at(window, point):
+                return await self._describe(node)
+        return Control(unread=_NO_TREE)
 
-    async def _buttons_at(self, window: Node, point: Point) -> list[Node]:
-        """By their boxes alone, so covered ones too."""
-        buttons = await self._having(window, _SHOWING, _BUTTON_ROLES, _MOST_BUTTONS)
-        place = (*point, _SCREEN_COORDINATES)
-        asked = (self._call(button, "Component.Contains", "iiu", *place) for button in buttons)
-        return list(compress(buttons, await asyncio.gather(*asked)))
-
-    async def names_pressed(self, owner: int | None, space_only: bool) -> list[str]:
-        names = []
-        windows = await self._windows(owner)
+    async def focused_control(self, windows: list[Node]) -> Control:
         # Chromium marks none of its windows as active.
         active = [window for window in windows if _ACTIVE in await self._states(window)]
         for window in active or windows:
-            for node in await self._having(window, _FOCUSED):
-                takes_text = space_only and _EDITABLE in await self._states(node)
-                role = await self._role(node)
-                if not takes_text and role not in _WHOLES:
-                    names += await self._names_of(node)
-                if not space_only and role not in _TAKING_ENTER:
-                    names += [await self._name(button) for button in await self._defaults(node)]
-        return names
+            # A container may claim the focus too. The control itself comes last.
+            for node in reversed(await self._having(window, _FOCUSED)):
+                roles = [role for _, role in await self._lineage(node)]
+                # A page's last field keeps its claim while the address bar has the keyboard.
+                if roles[0] not in _WHOLES and _PAGE not in roles:
+                    return await self._with_enter(node, await self._describe(node))
+        return Control(unread="the application does not say which control has the keyboard")
+
+    async def fields_showing(self, windows: list[Node], texts: Sequence[str]) -> list[Box]:
+        boxes = []
+        for window in windows:
+            for node in await self._having(window, _EDITABLE, most=_MOST_FIELDS):
+                held = str(await self._call(node, "Text.GetText", "ii", 0, -1) or "")
+                found = [each for text in texts for each in re.finditer(re.escape(text), held)]
+                if found and _SHOWING in await self._states(node):
+                    boxes += [await self._box(node, each.span()) for each in found[:_MOST_FIELDS]]
+        return boxes
+
+    async def _describe(self, node: Node) -> Control:
+        line = await self._lineage(node)
+        roles = [role for _, role in line]
+        if _PAGE in roles:
+            return Control(unread="the browser does not say which page this is")
+        takes_text = _EDITABLE in await self._states(node)
+        is_control = not _CONTROLS.isdisjoint(roles)
+        names = _tidy(await self._names_of(line))
+        unread = ""
+        if not names and not takes_text and (is_control or roles[0] not in _BACKGROUNDS):
+            unread = "it has no name"
+        dialog = next((each for each, role in line if role in _DIALOGS), None)
+        question = await self._question(dialog) if dialog else []
+        return Control(
+            names=names if takes_text or not is_control else _tidy([*names, *question]),
+            unread=unread,
+            by_enter=question,
+            takes_text=takes_text,
+            hides_text=roles[0] == "password text",
+            in_dialog=dialog is not None,
+        )
+
+    async def _with_enter(self, node: Node, control: Control) -> Control:
+        if await self._role(node) not in _TAKING_ENTER:
+            defaults = [await self._name(button) for button in await self._defaults(node)]
+            control.by_enter = _tidy([*defaults, *control.by_enter])
+        return control
+
+    async def _question(self, dialog: Node) -> list[str]:
+        said = await self._having(dialog, _SHOWING, _TEXT_ROLES)
+        return _tidy([await self._name(each) for each in (dialog, *said)])
+
+    async def _lineage(self, node: Node) -> list[tuple[Node, str]]:
+        """The node and those around it, innermost first, each with its role."""
+        line = [(node, await self._role(node) or "")]
+        while len(line) < _MOST_DEPTH and line[-1][1] not in ("application", _PAGE, ""):
+            node = await self._property(node, "Parent") or (node[0], _NULL)
+            line.append((node, await self._role(node) or ""))
+        return line
+
+    async def _box(self, node: Node, span: tuple[int, int]) -> Box:
+        """Of some characters, or of the whole field where it cannot say."""
+        found = await self._call(node, "Text.GetRangeExtents", "iiu", *span, _SCREEN_COORDINATES)
+        if not found or min(found[2:]) <= 0:
+            found = await self._call(node, "Component.GetExtents", "u", _SCREEN_COORDINATES)
+        left, top, width, height = found or (0, 0, 0, 0)
+        return left, top, left + width, top + height
 
     async def _defaults(self, node: Node) -> list[Node]:
         """Each form has a default button. Enter presses the one nearest in the tree."""
@@ -108,11 +168,11 @@ class _Tree:
                 break
         return []
 
-    async def _windows(self, owner: int | None) -> list[Node]:
+    async def windows(self, owner: int) -> list[Node]:
         """Those of one process that show, the likeliest to be on top first."""
         found: list[tuple[bool, bool, int, Node]] = []
         for application in await self._children(_DESKTOP):
-            if owner is None or await self._process_of(application) == owner:
+            if await self._process_of(application) == owner:
                 for window in await self._children(application):
                     states = await self._states(window)
                     if _SHOWING in states:
@@ -132,19 +192,17 @@ class _Tree:
             path.append(inner)
         return path[-1]
 
-    async def _names_of(self, node: Node) -> list[str]:
+    async def _names_of(self, line: list[tuple[Node, str]]) -> list[str]:
         """A click on an icon or a word goes to the control around it."""
         names: list[str] = []
-        for _ in range(_MOST_DEPTH):
-            role = await self._role(node)
-            if role is None or role in _WHOLES:
+        for node, role in line:
+            if not role or role in _WHOLES:
                 break
             name = await self._name(node)
             if role in _CONTROLS:
                 return [name or await self._text(node), *names]
             if name and not names:
                 names.append(name)
-            node = await self._property(node, "Parent") or (node[0], _NULL)
         return names
 
     async def _having(
@@ -198,4 +256,6 @@ class _Tree:
         """None if the node has gone, or lacks the interface."""
         call = new_method_call(address, method, signature or None, body)
         reply = await self._router.send_and_get_reply(call)
-        return None if reply.header.message_type == MessageType.error else reply.body[0]
+        if reply.header.message_type == MessageType.error:
+            return None
+        return reply.body[0] if len(reply.body) == 1 else reply.body

@@ -7,18 +7,20 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from agent_pod.desktop import files, frames, gestures, labels
+from agent_pod.desktop import files, frames, gestures
 from agent_pod.desktop.editor import Editor
 from agent_pod.desktop.forwarder import PROXY_URL
 from agent_pod.desktop.gestures import Box, Scale
 from agent_pod.desktop.interface import (
     CommandOutput,
+    Control,
     DesktopError,
     Edit,
     Listing,
     Size,
     StaleScreenError,
 )
+from agent_pod.desktop.owners_turn import OwnersTurn
 from agent_pod.desktop.requirements import CONFIG, PATH, POLICY_PATH, missing_programs
 from agent_pod.desktop.screen import Screen
 from agent_pod.desktop.shell import Shell
@@ -37,6 +39,7 @@ class Operations:
         self._browser_sandbox = browser_sandbox
         self._home = Path.home()
         self._editor = Editor(self._home)
+        self._owners = OwnersTurn(self._home)
         self._env: dict[str, str] = {}
         self._turn = asyncio.Lock()
         """Held while the mouse and keyboard are in use, or the screen is being replaced."""
@@ -98,30 +101,36 @@ class Operations:
         self._screen.eyes.end_action(settled=True)
 
     async def screenshot(self) -> bytes:
-        return await self._screen.eyes.screenshot()
+        return await self._screen.eyes.screenshot(await self._screen.blackout.boxes())
 
     async def zoom(self, region: Box) -> bytes:
         eyes = self._screen.eyes
         box = eyes.scale.region_to_screen(region)
-        return await asyncio.to_thread(frames.zoomed_png, eyes.look(), box, eyes.scale.picture)
+        return await asyncio.to_thread(
+            frames.zoomed_png, await self._look(), box, eyes.scale.picture
+        )
 
     async def preview(self) -> bytes:
         await self._ready.wait()
-        eyes = self._screen.eyes
-        return await asyncio.to_thread(frames.jpeg, eyes.look(), eyes.scale.picture)
+        picture = self._screen.eyes.scale.picture
+        return await asyncio.to_thread(frames.jpeg, await self._look(), picture)
 
     async def changed_since_screenshot(self) -> bool:
         return self._screen.eyes.differs_from_belief()
 
-    async def label_at(self, point: Point | None) -> str:
-        display = self._screen.display
-        at = display.pointer() if point is None else self._screen.eyes.scale.to_screen(point)
-        return await labels.label_at(self._env["AT_SPI_BUS_ADDRESS"], at, display.owner_at(at))
+    async def control_at(self, point: Point | None) -> Control:
+        screen = self._screen
+        at = screen.display.pointer() if point is None else screen.eyes.scale.to_screen(point)
+        return await screen.controls.at(at)
 
-    async def focused_label(self, space_only: bool) -> str:
-        display = self._screen.display
-        owner = display.owner_of(display.active_window())
-        return await labels.focused_label(self._env["AT_SPI_BUS_ADDRESS"], owner, space_only)
+    async def focused_control(self) -> Control:
+        return await self._screen.controls.focused()
+
+    async def conceal(self, texts: list[str]) -> None:
+        self._screen.blackout.add_texts(texts)
+
+    async def conceal_typed(self, by_pixels: bool) -> None:
+        await self._screen.blackout.note_typed(by_pixels=by_pixels)
 
     async def bash(self, command: str, timeout_s: float) -> CommandOutput:
         return await self._shell.bash(command, timeout_s)
@@ -132,8 +141,14 @@ class Operations:
     async def edit(self, edit: Edit) -> str:
         return await asyncio.to_thread(self._editor.apply, edit)
 
-    async def run(self, command: str, env: dict[str, str], timeout_s: float) -> CommandOutput:
-        return await self._shell.run(command, env, timeout_s)
+    async def run(
+        self, command: str, env: dict[str, str], timeout_s: float, strict: bool
+    ) -> CommandOutput:
+        async with self._owners.turn():
+            return await self._shell.run(command, env, timeout_s, strict=strict)
+
+    async def hand_over(self, withheld: list[str]) -> None:
+        self._owners.hand_over(withheld, self._screen.window_manager.process.pid)
 
     async def write_file(self, path: str, body: bytes = b"") -> None:
         await asyncio.to_thread(files.write_file, self._home, path, body)
@@ -143,6 +158,10 @@ class Operations:
 
     async def read_file(self, path: str) -> bytes:
         return await asyncio.to_thread(files.read_file, self._home, path)
+
+    async def _look(self) -> frames.Frame:
+        hidden = await self._screen.blackout.boxes()
+        return frames.blacked_out(self._screen.eyes.look(), hidden)
 
     async def _start_screen(self, size: Size) -> None:
         self._screen = Screen(size, self._env, self._on_death)

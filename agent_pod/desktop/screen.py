@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from agent_pod.desktop.blackout import Blackout
 from agent_pod.desktop.browser import Browser, write_launcher
+from agent_pod.desktop.controls import Controls
 from agent_pod.desktop.display import Display
 from agent_pod.desktop.eyes import Eyes
 from agent_pod.desktop.hands import Hands
@@ -24,7 +26,10 @@ class Screen:
     display: Display
     eyes: Eyes
     hands: Hands
+    window_manager: Program
     browser: Browser
+    controls: Controls
+    blackout: Blackout
 
     def __init__(self, size: Size, env: dict[str, str], on_death: Callable[[str], None]) -> None:
         self.size = size
@@ -40,7 +45,7 @@ class Screen:
                 await self._start_bus()
                 await self._start_x()
                 await self._run("The accessibility registry", [ACCESSIBILITY_REGISTRY])
-                await self._run(
+                self.window_manager = await self._run(
                     "The window manager", ["openbox", "--config-file", CONFIG / "openbox.xml"]
                 )
                 await until(self.display.has_window_manager)
@@ -95,7 +100,10 @@ class Screen:
         write_launcher(Path(self._env["BROWSER"]), self._scratch("/tmp"), own_sandbox=own_sandbox)
         self.browser = await Browser.start(self._env)
         self._parts.callback(self.browser.close)
-        # Closing the last window is the model's right, and it can open another.
+        bus = self._env["AT_SPI_BUS_ADDRESS"]
+        self.controls = Controls(self.display, self.browser, bus)
+        self.blackout = Blackout(self.display, self.eyes, self.browser, bus)
+        # Quitting the browser is the model's right, and it can open another.
         self._keep(self.browser.program, may_exit=True)
         await until(self.display.active_window)
         await self.display.input_consumed()
@@ -110,8 +118,10 @@ class Screen:
             raise DesktopError(program.obituary())
         return program
 
-    async def _run(self, name: str, command: Sequence[str | Path]) -> None:
-        self._keep(await Program.start(name, command, self._env))
+    async def _run(self, name: str, command: Sequence[str | Path]) -> Program:
+        program = await Program.start(name, command, self._env)
+        self._keep(program)
+        return program
 
     def _keep(self, program: Program, *, may_exit: bool = False) -> None:
         async def watch() -> None:

@@ -19,6 +19,7 @@ from pathlib import Path
 from agent_pod.desktop.interface import ActionError, CommandOutput
 from agent_pod.desktop.jobs import Jobs, Process
 from agent_pod.desktop.output import Output
+from agent_pod.desktop.strict_shell import strict_script, with_failure
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -63,8 +64,16 @@ class Shell:
             await asyncio.gather(*(jobs.close() for jobs in self._models_jobs))
             self._models_jobs.clear()
 
-    async def run(self, command: str, env: Mapping[str, str], timeout_s: float) -> CommandOutput:
-        script = _encoded(command)
+    async def run(
+        self, command: str, env: Mapping[str, str], timeout_s: float, *, strict: bool = False
+    ) -> CommandOutput:
+        if not strict:
+            return await self._run(_encoded(command), env, timeout_s)
+        with _refusing_os_errors(), tempfile.NamedTemporaryFile(prefix=".failures-") as failures:
+            script = await asyncio.to_thread(strict_script, _encoded(command), failures.name)
+            return with_failure(await self._run(script, env, timeout_s), failures.read(100))
+
+    async def _run(self, script: bytes, env: Mapping[str, str], timeout_s: float) -> CommandOutput:
         # Python would run a usercustomize.py that the model had left in the home folder.
         variables = {**self._env, "PYTHONNOUSERSITE": "1", **env}
         reading, writing = os.pipe()

@@ -12,6 +12,10 @@ class OverBudgetError(Exception):
     """No further model call fits in a budget. The text says which."""
 
 
+class UnattendedError(Exception):
+    """A second request in this attempt has gone unanswered, so nobody is there to go on with."""
+
+
 @dataclass(frozen=True)
 class Permit:
     index: int
@@ -25,6 +29,9 @@ class Attempt(Protocol):
     The pod ends a timed-out, cancelled or lost attempt by cancelling the loop.
     """
 
+    denials: list[str]
+    """A sentence for each request that a person denied, or that nobody answered."""
+
     async def permit(self, prompt_tokens: int, uncached_tokens: int, max_tokens: int) -> Permit:
         """Wait for leave to call the model once. Raises OverBudgetError."""
 
@@ -36,6 +43,9 @@ class Attempt(Protocol):
     def note_event(self, kind: EventKind, text: str) -> None: ...
 
     def note_error(self, kind: ErrorKind) -> None: ...
+
+    def advise(self, sentence: str) -> None:
+        """Tell the task's owner, in its result, how to allow something that was refused."""
 
     def note_picture(self, png: bytes) -> str:
         """Start storing a screenshot, and give its digest."""
@@ -97,7 +107,7 @@ class Toolbox(Protocol):
         """Whether `acted` may be committed ahead of this call: it changes things, unguarded."""
 
     async def run(self, call: ToolCall) -> ToolResult:
-        """A bad or refused call is an error result. Only a dead desktop raises."""
+        """A bad or refused call is an error result. Raises UnattendedError or DesktopError."""
 
     async def look(self) -> ToolResult:
         """A screenshot that the model did not ask for, with a note if it may still be loading."""

@@ -71,6 +71,7 @@ class _LoneAttempt:
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
+        self.denials: list[str] = []
 
     async def permit(self, prompt_tokens: int, uncached_tokens: int, max_tokens: int) -> Permit:
         if self.calls and self.calls[-1].error in (ErrorKind.ACCOUNT, ErrorKind.RATE_LIMITED):
@@ -85,6 +86,8 @@ class _LoneAttempt:
     def note_event(self, kind: EventKind, text: str) -> None: ...
 
     def note_error(self, kind: ErrorKind) -> None: ...
+
+    def advise(self, sentence: str) -> None: ...
 
     def note_picture(self, png: bytes) -> str:
         return hashlib.sha256(png).hexdigest()

@@ -8,10 +8,18 @@ from PIL.Image import DecompressionBombError
 
 from agent_pod.loop import wording
 from agent_pod.loop.caller import Caller, ModelError, Pacing
+from agent_pod.loop.conclusion import Conclusion
 from agent_pod.loop.history import History
 from agent_pod.loop.meter import Meter
 from agent_pod.loop.output import InvalidOutputError, read_output
-from agent_pod.loop.ports import Attempt, Briefing, OverBudgetError, Permit, Toolbox
+from agent_pod.loop.ports import (
+    Attempt,
+    Briefing,
+    OverBudgetError,
+    Permit,
+    Toolbox,
+    UnattendedError,
+)
 from agent_pod.loop.reply import Reply
 from agent_pod.loop.request import make_preamble
 from agent_pod.loop.screens import Screens
@@ -60,6 +68,9 @@ async def run_loop(
         return Ending(reason=Reason.BUDGET, message=str(error))
     except ModelError as error:
         return Ending(reason=Reason.MODEL_ERROR, message=str(error))
+    except UnattendedError:
+        message = "That was the second request with no answer, so the task was ended."
+        return Ending(reason=Reason.DENIED, message=message)
     except GaveUpError as error:
         message = f"The model gave up: {error}" if str(error) else "The model gave up."
         return Ending(reason=Reason.GAVE_UP, message=message, answer=str(error) or None)
@@ -91,7 +102,7 @@ class _Loop:
         self._max_tokens = _MAX_TOKENS_BY_EFFORT.get(preamble.effort or "", _MAX_TOKENS)
         self._discards = 0
         self._mends = 0
-        self._nudged = False
+        self._queried: Conclusion | None = None
 
     async def run(self) -> Ending:
         for index in range(1, self._task.max_steps + 1):
@@ -131,7 +142,7 @@ class _Loop:
         self._history.count(reply)
         match reply.stop_reason:
             case "tool_use" if reply.intact and reply.uses:
-                self._discards, self._nudged = 0, False
+                self._discards, self._queried = 0, None
                 return await self._act(reply, step, meter)
             case "end_turn" | "stop_sequence" if reply.intact and not reply.uses:
                 self._discards = 0
@@ -183,14 +194,21 @@ class _Loop:
 
     async def _conclude(self, reply: Reply, step: Step, meter: Meter) -> Ending | None:
         """The model has ended its turn, which is not always the same as being done."""
-        answer, kept = reply.text, reply if reply.text else None
+        said, kept = Conclusion.read(reply.text), reply if reply.text else None
+        answer = step.text = said.answer
         is_last = step.index == self._task.max_steps
         step.screenshot = self._screens.digest
-        # The API's injection classifiers steer the model to stop and ask. That is no success.
-        if (not answer or answer.endswith("?")) and not self._nudged:
-            self._nudged = True
-            self._history.send_back(kept, step, wording.UNANSWERED if answer else wording.EMPTY)
-            return None
+        # Valid output says as much as the closing line, and a check says more.
+        checked = bool(self._task.check)
+        doubtful = not said.reports_success(self._queried, checked=checked)
+        if doubtful and self._task.output_schema is None:
+            if self._queried is None and not (is_last and checked):
+                self._queried = said
+                self._history.send_back(kept, step, wording.UNFINISHED)
+                return None
+            if not checked:
+                message = f"The model stopped without saying that the task was done. {answer}"
+                return Ending(reason=Reason.GAVE_UP, message=message.strip(), answer=answer or None)
 
         output = None
         if self._task.output_schema is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from agent_pod.loop import wording
 from agent_pod.loop.blocks import Block, Json, texts, tool_result
 from agent_pod.loop.meter import Meter
-from agent_pod.loop.ports import Attempt, Toolbox, ToolCall
+from agent_pod.loop.ports import Attempt, Toolbox, ToolCall, UnattendedError
 from agent_pod.loop.request import GIVE_UP, read_call
 from agent_pod.loop.screens import Screens
 from deskfleet.actions import ONLY_LOOKING
@@ -68,8 +68,12 @@ class Turn:
         if call.tool == GIVE_UP.name:
             use.record.state = "done"
             raise GaveUpError(str(call.input.get("reason") or "").strip())
-        with meter.timing("action"):
-            result = await self._toolbox.run(call)
+        try:
+            with meter.timing("action"):
+                result = await self._toolbox.run(call)
+        except UnattendedError:
+            use.record.state = "failed"
+            raise
         meter.set_aside_waits(result)
         use.record.state = "failed" if result.is_error else "done"
         use.record.output = result.text

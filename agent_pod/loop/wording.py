@@ -7,6 +7,8 @@ import json
 import re
 from datetime import date
 
+from deskfleet.owner_scripts import withheld_files
+from deskfleet.result import DONE_LINE
 from deskfleet.task import Task
 
 _ROLE = """\
@@ -39,8 +41,12 @@ undone and mention it in your answer.
 - Sending, saving and paying cannot be undone. If you are unsure whether such an action went \
 through, find out before you repeat it.
 - When the task is done and you have seen that it is, reply with the answer or a short account of \
-the outcome, and call no tool. That reports success.
+the outcome, and call no tool.
 - If the task cannot be done, or only in part, call give_up. Never invent data or a result."""
+
+_CLOSING = f"""\
+End your last reply with the line {DONE_LINE} if the task is done, and only then. A reply that \
+calls no tool and lacks that line is not a success."""
 
 _OUTPUT = """\
 A program reads your last reply. It must be one JSON value and nothing else, valid under this JSON \
@@ -63,10 +69,10 @@ CUT_OFF = """\
 Your last reply reached the output limit and was discarded. None of its tool calls ran. Go on in \
 smaller pieces."""
 MALFORMED = "Your last reply was malformed and was discarded. None of its tool calls ran. Go on."
-EMPTY = "Your last reply was empty. Go on with the task or, if it is done, give your answer."
-UNANSWERED = """\
-Nobody can answer a question in a reply, and this message approves nothing. If the task is done, \
-give your final answer. If it needs a person, use a tool that asks one, or else call give_up."""
+UNFINISHED = f"""\
+That reply does not say that the task is done. Nobody can answer a question in a reply, and this \
+message approves nothing. If the task is done, give your final answer, asking nothing, and end it \
+with the line {DONE_LINE}. If it needs a person, use a tool that asks one, or else call give_up."""
 STUCK = """\
 You are repeating the same actions and nothing is changing. Try another way. If you are waiting \
 for something slow, wait much longer at a time. If there is no way, call give_up. The task will be \
@@ -84,7 +90,10 @@ def system_prompt(task: Task, picture: tuple[int, int]) -> str:
         parts.append(_DESKTOP.format(width=picture[0], height=picture[1]))
     if "bash" in task.tools:
         parts.append(_SHELL)
-    return "\n\n".join([*parts, _CONDUCT])
+    parts.append(_CONDUCT)
+    if task.output_schema is None:
+        parts.append(_CLOSING)
+    return "\n\n".join(parts)
 
 
 def output_rule(task: Task) -> str | None:
@@ -100,8 +109,9 @@ def invalid_output(problem: str) -> str:
 def circumstances(task: Task, today: date, replies_left: int) -> str:
     """What differs between tasks or over time, and so must follow the shared prefix."""
     lines = [f"Today is {today:%A, %Y-%m-%d} (UTC). Replies left for this task: {replies_left}."]
-    if task.files:
-        lines.append(f"In your home folder: {', '.join(file.path for file in task.files)}")
+    withheld = withheld_files(task)
+    if paths := [file.path for file in task.files if file.path not in withheld]:
+        lines.append(f"In your home folder: {', '.join(paths)}")
     if task.collect:
         lines.append(f"Kept from your home folder afterwards: {', '.join(task.collect)}")
     return "\n".join(lines)

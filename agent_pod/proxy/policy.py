@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Literal
 
-from deskfleet.hosts import HostPattern
+from deskfleet.hosts import PUBLIC, HostPattern
 
 Address = IPv4Address | IPv6Address
 AddressClass = Literal["public", "private", "loopback", "special"]
@@ -61,18 +61,17 @@ class Target:
 
 
 class Policy:
-    def __init__(self, allow_hosts: Sequence[str] | None) -> None:
-        self._listed = None if allow_hosts is None else list(map(HostPattern.parse, allow_hosts))
+    def __init__(self, allow_hosts: Sequence[str]) -> None:
+        self._public = PUBLIC in allow_hosts
+        self._listed = [HostPattern.parse(host) for host in allow_hosts if host != PUBLIC]
 
     def may_look_up(self, target: Target) -> bool:
         """An unlisted name is never looked up, for the query itself could carry data out."""
-        return self._listed is None or target.host == "localhost" or bool(self._matching(target))
+        return self._public or target.host == "localhost" or bool(self._matching(target))
 
     def may_dial(self, target: Target, address: Address) -> bool:
         kind = address_class(address)
-        if self._listed is None:
-            return kind == "public"
-        if self._matching(Target(str(address), target.port)):
+        if (self._public and kind == "public") or self._matching(Target(str(address), target.port)):
             return True
         patterns = self._matching(target)
         if kind == "loopback":
@@ -81,11 +80,8 @@ class Policy:
         return bool(patterns) and kind != "special"
 
     def may_leave_to_upstream(self, target: Target) -> bool:
-        """For a name that only the company's proxy can resolve."""
-        if self._listed is None:
-            _, dot, top = target.host.rpartition(".")
-            return bool(dot) and top[:1].isalpha() and top not in ("localhost", "local", "internal")
+        """A name that only the company's proxy can resolve is not known to be public."""
         return bool(self._matching(target))
 
     def _matching(self, target: Target) -> list[HostPattern]:
-        return [each for each in self._listed or () if each.matches(target.host, target.port)]
+        return [each for each in self._listed if each.matches(target.host, target.port)]

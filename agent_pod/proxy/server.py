@@ -3,8 +3,8 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -31,7 +31,8 @@ class Proxy:
         self._upstream = Upstream.from_settings(UpstreamSettings())
         self._policy: Policy | None = None
         self._on_refused: Callable[[str], None] = lambda _: None
-        self._refused: set[Target] = set()
+        self.refused: list[Target] = []
+        self._narrower: Callable[[Target], bool] | None = None
         self._flowing = asyncio.Event()
         self._flowing.set()
         self._listening = ExitStack()
@@ -45,9 +46,18 @@ class Proxy:
         address = f"/proc/self/fd/{folder}/{socket_path.name}"
         self._listening.callback((await asyncio.start_unix_server(self._accept, address)).close)
 
-    def open(self, allow_hosts: Sequence[str] | None, on_refused: Callable[[str], None]) -> None:
+    def open(self, allow_hosts: Sequence[str], on_refused: Callable[[str], None]) -> None:
         """`on_refused` hears of each `host:port` once, and of `MOST_REFUSALS` at most."""
         self._policy, self._on_refused = Policy(allow_hosts), on_refused
+
+    @contextmanager
+    def narrowed(self, may_reach: Callable[[Target], bool]) -> Iterator[None]:
+        """Meanwhile, an allowed host also needs this function's leave."""
+        self._narrower = may_reach
+        try:
+            yield
+        finally:
+            self._narrower = None
 
     def pause(self) -> None:
         """Hold every byte and every new connection until `resume`."""
@@ -101,9 +111,13 @@ class Proxy:
     ) -> None:
         if self._policy is None:
             raise RefusedError
-        policy = self._policy
+        policy, narrower = self._policy, self._narrower
         await client.link.until_flowing()
         route = await find_route(target, policy, self._upstream, self._resolve)
+        if narrower and not narrower(target):
+            request.forget()
+            await _decline(client, 403, "Refused", f"This command's secret may not go to {target}.")
+            return
         await client.link.until_flowing()
         reader, writer = await dial(route)
         with closing(writer):
@@ -118,8 +132,8 @@ class Proxy:
             await splice(client, server, TunnelWatch(self.traffic))
 
     def _report(self, target: Target) -> None:
-        if self._policy and target not in self._refused and len(self._refused) < MOST_REFUSALS:
-            self._refused.add(target)
+        if self._policy and target not in self.refused and len(self.refused) < MOST_REFUSALS:
+            self.refused.append(target)
             self._on_refused(str(target))
 
 

@@ -3,15 +3,17 @@
 import time
 from collections.abc import Sequence
 
-from agent_pod.desktop.interface import UNREAD_LABEL, Desktop, StaleScreenError
-from agent_pod.loop.ports import Attempt, ToolCall
+from agent_pod.desktop.interface import Desktop, StaleScreenError
+from agent_pod.loop.ports import Attempt, ToolCall, UnattendedError
 from agent_pod.tools import wording
 from agent_pod.tools.inputs import AskCall
 from agent_pod.tools.patterns import first_match
-from agent_pod.tools.presses import labels_pressed
+from agent_pod.tools.presses import Pressed, pressed_by
 from deskfleet.actions import Action
 from deskfleet.record import ActionRecord, Decision
 from deskfleet.task import Task
+
+_MOST_UNANSWERED = 2
 
 
 class NotApprovedError(Exception):
@@ -23,15 +25,20 @@ class Approvals:
         self._task = task
         self._desktop = desktop
         self._attempt = attempt
-        self.was_denied = False
+        self._unanswered = 0
         self.waited_s = 0.0
 
     @property
     def may_hold(self) -> bool:
-        return self._task.approval == "always" or bool(self._task.approve_when)
+        return self._holds_every_change or bool(self._task.approve_when)
+
+    @property
+    def _holds_every_change(self) -> bool:
+        """After a denial, the model could reach the same end by a way that no pattern names."""
+        return self._task.approval == "always" or bool(self._attempt.denials)
 
     async def ask(self, asked: AskCall) -> str:
-        """The model's own request. Approving it does not lift `always` or `approve_when`."""
+        """The model's own request. Approving it lifts no other guard."""
         decision = await self._decide(asked.text, None, question=asked.question)
         return wording.decided(decision, question=asked.question)
 
@@ -41,16 +48,23 @@ class Approvals:
         """Return if the call may go ahead. `texts` are searched, with what `stage` would press."""
         if not self.may_hold:
             return
-        labels = await labels_pressed(self._desktop, stage) if stage else []
-        pattern = first_match(self._task.approve_when, [*texts, *labels])
-        unsure = UNREAD_LABEL in labels and bool(self._task.approve_when)
-        if pattern is None and not unsure and not (changes and self._task.approval == "always"):
+        patterns = self._task.approve_when
+        pressed = await pressed_by(self._desktop, stage) if stage else Pressed()
+        match = first_match(patterns, [*texts, *pressed.labels, *pressed.choices, *pressed.keys])
+        if match:
+            why = wording.matched(match.pattern, match.text, pressed)
+        elif patterns and pressed.unread:
+            why = wording.unread(pressed.unread)
+        elif changes and self._holds_every_change:
+            why = "" if self._task.approval == "always" else wording.AFTER_A_DENIAL
+        else:
             return
         action = ActionRecord(tool=call.tool, name=call.name, input=call.input)
-        await self._decide(wording.proposal(call, labels, pattern), action)
+        await self._decide(wording.proposal(call, pressed.labels, why), action)
         if stage and (
             await self._desktop.changed_since_screenshot()
-            or await labels_pressed(self._desktop, stage) != labels
+            # What could not be read was approved by its picture alone.
+            or (not pressed.unread and await pressed_by(self._desktop, stage) != pressed)
         ):
             raise StaleScreenError(wording.CHANGED_WHILE_WAITING)
 
@@ -61,7 +75,9 @@ class Approvals:
         began = time.monotonic()
         decision = await self._attempt.ask(text, action=action, png=png, question=question)
         self.waited_s += time.monotonic() - began
+        self._unanswered += decision.verdict == "expired"
+        if self._unanswered >= _MOST_UNANSWERED:
+            raise UnattendedError
         if decision.verdict != "approved":
-            self.was_denied |= decision.verdict != "handed_back"
             raise NotApprovedError(wording.decided(decision, question=question))
         return decision

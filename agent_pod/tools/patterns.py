@@ -9,23 +9,30 @@ import signal
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 _SEARCH_CPU_S = 0.5
 
 
-def first_match(patterns: Sequence[str], texts: Iterable[str]) -> str | None:
+class Match(NamedTuple):
+    pattern: str
+    text: str
+
+
+def first_match(patterns: Sequence[str], texts: Iterable[str]) -> Match | None:
     """The first pattern found in a text. One that runs out of time counts as found."""
-    forms = {form for text in texts if text for form in (text, _as_read(text))}
+    forms = {form: text for text in texts if text for form in (text, _as_read(text))}
     if not forms or not patterns:
         return None
     pattern = patterns[0]
     try:
         with _cpu_limit(_SEARCH_CPU_S):
             for pattern in patterns:
-                if any(re.search(pattern, form) for form in forms):
-                    return pattern
+                for form, text in forms.items():
+                    if re.search(pattern, form):
+                        return Match(pattern, text)
     except TimeoutError:
-        return pattern
+        return Match(pattern, "")
     return None
 
 

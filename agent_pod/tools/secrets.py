@@ -17,19 +17,21 @@ PLACEHOLDER = re.compile(r"\{\{\s*secret\s*:\s*([^{}\s]{1,100})\s*\}\}")
 _VARIABLE_PREFIX = "DESKFLEET_SECRET_"
 _SHORTEST_PART = 6
 """A shorter piece of a value, or of its encoding, would match text that only looks like it."""
+_SHORTEST_IN_FILE = 10
 _CUT = re.compile(r"(\n?\[\.\.\. [\d,]+ (?:more characters\]|bytes of output left out \.\.\.\]\n))")
 """How the shell, the editor and MCP tools mark where they left something out."""
 _MOST_CUTS = 20
 _SHORTEST_STUMP = 3
 
 
-class UnknownSecretError(ValueError):
+class SecretRefusedError(ValueError):
     """The placeholder cannot be filled: the task has no such secret, or it may not stand there."""
 
 
 class Secrets:
     def __init__(self, values: Mapping[str, str]) -> None:
         self._values = dict(values)
+        self.names = frozenset(values)
         self._names = {form: name for name, value in values.items() for form in _forms(value)}
         longest_first = sorted(self._names, key=len, reverse=True)
         # Placeholders match too, and stay as they are, so that masking twice does no harm.
@@ -42,9 +44,22 @@ class Secrets:
 
         return self._without_stumps(self._any_form.sub(masked, text)) if self._names else text
 
-    def fill(self, text: str) -> str:
-        """For text that is typed. Raises UnknownSecretError."""
-        return PLACEHOLDER.sub(lambda found: self._value(found[1]), text)
+    def pieces(self, text: str) -> list[tuple[str, str | None]]:
+        """Text to type, with each secret's value apart and named. Raises SecretRefusedError."""
+        parts = enumerate(PLACEHOLDER.split(text))
+        return [(self._value(part), part) if at % 2 else (part, None) for at, part in parts if part]
+
+    def lines_of(self, names: Iterable[str]) -> list[str]:
+        """The values as a screen would show them."""
+        lines = (line.strip() for name in names for line in self._value(name).splitlines())
+        return list(filter(None, lines))
+
+    def held_by(self, content: bytes) -> str | None:
+        """The name of a secret that a file holds, if it is too long to be there by chance."""
+        values = ((name, value.encode()) for name, value in self._values.items())
+        return next(
+            (n for n, raw in values if len(raw) >= _SHORTEST_IN_FILE and raw in content), None
+        )
 
     def for_shell(self, command: str) -> tuple[str, dict[str, str]]:
         """The command with a variable for each placeholder, and the values of those variables.
@@ -57,10 +72,10 @@ class Secrets:
         try:
             return with_variables(pieces, [_VARIABLE_PREFIX + name for name in names]), values
         except QuotingError as error:
-            raise UnknownSecretError(f"A secret cannot go in this command: {error}.") from None
+            raise SecretRefusedError(f"A secret cannot go in this command: {error}.") from None
 
     def named_in(self, value: Any) -> bool:
-        """Whether a JSON value holds a placeholder. Raises UnknownSecretError."""
+        """Whether a JSON value holds a placeholder. Raises SecretRefusedError."""
         names = [name for text in texts_in(value) for name in PLACEHOLDER.findall(text)]
         return bool([self._value(name) for name in names])
 
@@ -75,7 +90,7 @@ class Secrets:
 
     def _value(self, name: str) -> str:
         if name not in self._values:
-            raise UnknownSecretError(f"This task was not given the secret {name}.")
+            raise SecretRefusedError(f"This task was not given the secret {name}.")
         return self._values[name]
 
 

@@ -5,9 +5,10 @@ import re
 import shlex
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 
+from agent_pod.desktop import keys
 from agent_pod.desktop.interface import ActionError, Desktop, Picture, StaleScreenError
 from agent_pod.loop.ports import Attempt, CustomTool, ToolCall, ToolResult
 from agent_pod.tools import inputs, wording
@@ -15,7 +16,8 @@ from agent_pod.tools.approvals import Approvals, NotApprovedError
 from agent_pod.tools.inputs import InvalidCallError
 from agent_pod.tools.presses import stages
 from agent_pod.tools.remote import RemoteTool, ToolboxError, connect_servers
-from agent_pod.tools.secrets import Secrets, UnknownSecretError
+from agent_pod.tools.secret_guard import Narrow, SecretGuard, WrongHostError
+from agent_pod.tools.secrets import PLACEHOLDER, SecretRefusedError, Secrets
 from deskfleet.actions import ONLY_LOOKING, Action, Point
 from deskfleet.nesting import texts_in
 from deskfleet.protocol import ErrorKind, McpServer
@@ -34,6 +36,7 @@ async def open_toolbox(
     desktop: Desktop,
     attempt: Attempt,
     secrets: Secrets,
+    narrow: Narrow,
     mcp_servers: Mapping[str, McpServer],
     computer_tool: str = "",
 ) -> AsyncIterator["DesktopToolbox"]:
@@ -42,7 +45,7 @@ async def open_toolbox(
     if unknown := [name for name in names if name not in mcp_servers]:
         raise ToolboxError(f"No MCP server named {unknown[0]!r} is configured.")
     async with connect_servers({name: mcp_servers[name] for name in sorted(names)}) as remote:
-        yield DesktopToolbox(task, desktop, attempt, secrets, remote, computer_tool)
+        yield DesktopToolbox(task, desktop, attempt, secrets, narrow, remote, computer_tool)
 
 
 class DesktopToolbox:
@@ -52,6 +55,7 @@ class DesktopToolbox:
         desktop: Desktop,
         attempt: Attempt,
         secrets: Secrets,
+        narrow: Narrow,
         remote: list[RemoteTool],
         computer_tool: str,
     ) -> None:
@@ -62,6 +66,7 @@ class DesktopToolbox:
         self._remote = {tool.offer.name: tool for tool in remote}
         self._drags_from_pointer = computer_tool == _DRAGS_FROM_POINTER
         self._approvals = Approvals(task, desktop, attempt)
+        self._secret_guard = SecretGuard(task, desktop, secrets, narrow)
         self._held_s = 0.0
         asking = [] if task.approval == "never" else [wording.ASK]
         self.custom_tools: list[CustomTool] = [*asking, *(tool.offer for tool in remote)]
@@ -69,12 +74,8 @@ class DesktopToolbox:
         built_in = [tool for tool in task.tools if tool in BUILT_IN_TOOLS]
         self._offered = [*built_in, *(tool.name for tool in self.custom_tools)]
 
-    @property
-    def was_denied(self) -> bool:
-        return self._approvals.was_denied
-
     def changes_for_certain(self, call: ToolCall) -> bool:
-        with suppress(InvalidCallError, UnknownSecretError):
+        with suppress(InvalidCallError, SecretRefusedError):
             self._admit(call)
             if self._approvals.may_hold:
                 return False
@@ -93,7 +94,7 @@ class DesktopToolbox:
         try:
             self._admit(call)
             result = await self._dispatch(call)
-        except (InvalidCallError, UnknownSecretError, NotApprovedError, ActionError) as error:
+        except (InvalidCallError, SecretRefusedError, NotApprovedError, ActionError) as error:
             self._note(error)
             text = " ".join([str(error), *getattr(error, "__notes__", ())])
             result = ToolResult(text, is_error=True)
@@ -116,7 +117,7 @@ class DesktopToolbox:
             return
         fills = call.tool == "bash" or (call.tool, call.name) == ("computer", "type")
         if self._secrets.named_in(call.input) and not fills:
-            raise UnknownSecretError(wording.SECRET_OUT_OF_PLACE)
+            raise SecretRefusedError(wording.SECRET_OUT_OF_PLACE)
 
     async def _dispatch(self, call: ToolCall) -> ToolResult:
         match call.tool:
@@ -145,21 +146,31 @@ class DesktopToolbox:
         return await self._act(call, action)
 
     async def _act(self, call: ToolCall, action: Action) -> ToolResult:
-        typed = []
-        if action.name == "type" and action.text:
-            typed, action.text = [action.text], self._secrets.fill(action.text)
+        typed = [action.text or ""] if action.name == "type" else []
         settle_s = 0.0
-        for index, stage in enumerate(stages(action) if self._task.approve_when else [action]):
+        for index, (stage, secret) in enumerate(self._stages(action)):
             first = index == 0
             try:
                 await self._approvals.guard(call, typed * first, changes=first, stage=stage)
-                await self._clear(changes=True)
-                settle_s += (await self._desktop.act(stage)).settle_s
-            except (NotApprovedError, ActionError) as error:
+                async with self._secret_guard.typing(secret) if secret else nullcontext():
+                    await self._clear(changes=True)
+                    settle_s += (await self._desktop.act(stage)).settle_s
+            except (NotApprovedError, SecretRefusedError, ActionError) as error:
                 if not first:
                     error.add_note(wording.PARTLY_DONE)
                 raise
         return ToolResult(wording.DONE, settle_s=settle_s)
+
+    def _stages(self, action: Action) -> list[tuple[Action, str | None]]:
+        """Its parts, between which a guard looks again, each with the secret that it types."""
+        parts: list[tuple[Action, str | None]] = [(action, None)]
+        if action.name == "type":
+            pieces = self._secrets.pieces(action.text or "")
+            # Text that cannot be typed is refused before any part of it is.
+            keys.keysyms_of_text("".join(text for text, _ in pieces))
+            parts = [(Action(name="type", text=text), secret) for text, secret in pieces]
+        split = stages if self._task.approve_when else lambda whole: [whole]
+        return [(stage, secret) for part, secret in parts for stage in split(part)]
 
     async def _use_bash(self, call: ToolCall) -> ToolResult:
         given = inputs.read_bash(call.input)
@@ -174,17 +185,21 @@ class DesktopToolbox:
             await self._desktop.restart_bash()
             if not command.strip():
                 return ToolResult(wording.SHELL_RESTARTED)
-        output = await self._desktop.bash(command, BASH_TIMEOUT_S)
+        async with self._secret_guard.running(PLACEHOLDER.findall(given.command)) as refusals:
+            output = await self._desktop.bash(command, BASH_TIMEOUT_S)
         if output.status is None:
             self._attempt.note_error(ErrorKind.ACTION_FAILED)
         parts = [output.text.removesuffix("\n"), wording.ended(output.status, BASH_TIMEOUT_S)]
+        if refusals:
+            self._note(refusals[0])
+            parts.append(f"[{refusals[0]}]")
         text = "\n".join(part for part in parts if part.strip())
         return ToolResult(text or wording.NO_OUTPUT, is_error=output.status != 0)
 
     async def _use_editor(self, call: ToolCall) -> ToolResult:
         edit = inputs.read_edit(call.name, call.input)
         changes = edit.command != "view"
-        await self._approvals.guard(call, [], changes=changes)
+        await self._approvals.guard(call, list(texts_in(call.input)) * changes, changes=changes)
         await self._clear(changes=changes)
         return ToolResult(await self._desktop.edit(edit))
 
@@ -218,8 +233,10 @@ class DesktopToolbox:
 
     def _note(self, error: Exception) -> None:
         match error:
-            case UnknownSecretError():
+            case SecretRefusedError():
                 self._attempt.note_event(EventKind.SECRET_REFUSED, str(error))
+                if isinstance(error, WrongHostError):
+                    self._attempt.advise(str(error))
                 self._attempt.note_error(ErrorKind.INVALID_CALL)
             case InvalidCallError():
                 self._attempt.note_error(ErrorKind.INVALID_CALL)

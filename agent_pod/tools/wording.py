@@ -4,6 +4,7 @@ import json
 import unicodedata
 
 from agent_pod.loop.ports import CustomTool, ToolCall
+from agent_pod.tools.presses import Pressed
 from agent_pod.tools.secrets import placeholder
 from deskfleet.record import Decision
 from deskfleet.task import Task
@@ -48,8 +49,9 @@ _CREDENTIALS = """\
 {placeholders}
 </robot_credentials>
 Write one of these placeholders, exactly, in text that you type or in a shell command, and its \
-value is put in for you. Output shows the placeholder in place of the value. Use each only where \
-the task means it to be used, and never try to read or reveal a value."""
+value is put in for you. Output shows the placeholder in place of the value, and screenshots show \
+a black box. Use each only where the task means it to be used, and never try to read or reveal a \
+value."""
 
 STILL_LOADING = "The page may still be loading."
 PERSON_ACTED = "A person has used the desktop since you last saw it."
@@ -57,13 +59,17 @@ LOOK_AGAIN = f"Not done. {PERSON_ACTED} Look at the screen again, and go on from
 CHANGED_WHILE_WAITING = (
     "Not done: it was approved, but the screen changed while the person was deciding. Look again."
 )
+AFTER_A_DENIAL = "after a denial, every change needs approval"
+_NOW_HELD = "From now on, each action that can change something waits for a person."
 SECRET_OUT_OF_PLACE = "A secret can be used only in typed text and in shell commands."
-PARTLY_DONE = "The part of this call before that key press was carried out."
+PARTLY_DONE = "The part of this call before that was carried out."
 SHELL_RESTARTED = "The shell was restarted."
 NO_OUTPUT = "[No output.]"
 DONE = "Done."
 
 _SHOWN_CHARS = 2000
+_LABEL_CHARS = 300
+_SHOWN_LABELS = 8
 
 
 def guidance(task: Task) -> str:
@@ -77,14 +83,24 @@ def guidance(task: Task) -> str:
     return "\n\n".join(parts)
 
 
-def proposal(call: ToolCall, labels: list[str], pattern: str | None) -> str:
+def proposal(call: ToolCall, labels: list[str], why: str) -> str:
     """Built from the call itself, never from the model's account of it."""
     given = json.dumps(call.input, ensure_ascii=False)
     if len(given) > _SHOWN_CHARS:
         given = f"{given[:_SHOWN_CHARS]} [and {len(given) - _SHOWN_CHARS:,} more characters]"
-    target = " on " + ", ".join(f'"{label[:200]}"' for label in labels) if labels else ""
-    why = "" if pattern is None else f" (approve_when: {pattern})"
-    return "".join(map(_visible, f"{call.name} {given}{target}{why}"))
+    named = ", ".join(f'"{label[:_LABEL_CHARS]}"' for label in labels[:_SHOWN_LABELS])
+    parts = [call.name, given, named and f"on {named}", why and f"({why})"]
+    return "".join(map(_visible, " ".join(filter(None, parts))))
+
+
+def matched(pattern: str, text: str, pressed: Pressed) -> str:
+    if text in pressed.choices and text not in pressed.labels:
+        return f'it may choose "{text[:_LABEL_CHARS]}"; approve_when: {pattern}'
+    return f"approve_when: {pattern}"
+
+
+def unread(why: str) -> str:
+    return f"approve_when cannot read what this would press: {why[:_LABEL_CHARS]}"
 
 
 def _visible(character: str) -> str:
@@ -100,6 +116,8 @@ def decided(decision: Decision, *, question: bool = False) -> str:
         "expired": "Nobody answered in time, which counts as a denial.",
         "handed_back": LOOK_AGAIN,
     }[decision.verdict]
+    if decision.verdict in ("denied", "expired"):
+        opening += f" {_NOW_HELD}"
     return f"{opening} They wrote: {decision.note}" if decision.note else opening
 
 

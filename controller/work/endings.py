@@ -69,7 +69,8 @@ def _end(tx: Transaction, rules: Rules, lease: Row[Any], ending: Ending, *, lost
     retries = rows.field_of(task, "retries")
     standing = fate.Standing(lease.acted, lease.stop, task.losses, task.repeats, retries)
     outcome = fate.decide(ending.reason, standing, rules.max_losses)
-    message = ending.reason and _sentence(ending.message or f"It ended as {ending.reason}.")
+    said = ending.message or (ending.reason and f"It ended as {ending.reason}.")
+    message = _sentence(said) if said else None
     _close_attempt(tx, lease, reason=outcome.reason or ending.reason, message=message, lost=lost)
     if lost or outcome.status == Status.QUEUED:
         event = "attempt lost" if lost else "attempt cut short"

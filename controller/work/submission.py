@@ -20,11 +20,14 @@ from controller.views.times import moment
 from controller.work import rows
 from deskfleet import limits
 from deskfleet.api import BatchChange, BatchRequest
-from deskfleet.result import Status
+from deskfleet.owner_scripts import withheld_files
+from deskfleet.result import Reason, Status
 from deskfleet.task import Content, Example, Task
 
 C = TypeVar("C", bound=Content)
 _PICTURE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
+# A refusal tells the owner to change these. They guard a row's work, and do not say what it is.
+_AMENDABLE = ("allow_hosts", "secret_hosts", "setup", "check")
 
 
 @dataclass
@@ -60,6 +63,10 @@ def prepare(request: BatchRequest, project: str, provisions: Provisions) -> Subm
             provisions.mcp_servers_of(task, project)
             provisions.secrets_of(task, project)
             provided.add(needs)
+        try:
+            withheld_files(task)
+        except ValueError as error:
+            raise InvalidError(f"task {name!r}: {error}") from None
         submission.tasks[name] = task
         submission.specs[name] = task.model_dump_json(exclude_defaults=True)
     return submission
@@ -90,31 +97,33 @@ def submit(
 ) -> tuple[Row[Any], int]:
     """Store the tasks that are new. Gives the batch, and how many those were."""
     request = submission.request
-    new = new_tasks(tx, submission)
+    new, amended = new_tasks(tx, submission)
     keep_files(tx, submission.project, list(submission.contents))
     batch = _open_batch(tx, submission.project, request.name)
     limits_given = request.model_dump(include={"max_cost_usd", "max_running"}, exclude_none=True)
     change_limits(tx, batch, BatchChange(**limits_given))
     for page in pages(new):
         _insert(tx, batch, page, submission.specs)
+    for task in amended:
+        _amend(tx, rows.task_by_key(tx, task.key), submission.specs[task.id])
     rows.recount(tx, batch.key, None, Status.QUEUED, len(new))
     cost_labels.admit(tx, batch.project, split_by, (task.labels for task in new))
     tx.news.add(DEMAND)
     return rows.batch_by_key(tx, batch.key), len(new)
 
 
-def new_tasks(tx: Transaction, submission: Submission) -> list[Task]:
-    """The tasks that the batch lacks. Refuses a request that does not fit what is stored."""
+def new_tasks(tx: Transaction, submission: Submission) -> tuple[list[Task], list[Row[Any]]]:
+    """The tasks that the batch lacks, and those to amend. Refuses any other difference."""
     _require_uploads(tx, submission)
     name = submission.request.name
     batch = rows.batch_named(tx, submission.project, name) if name else None
     if batch is None:
-        return list(submission.tasks.values())
-    known = _known_ids(tx, batch, submission)
+        return list(submission.tasks.values()), []
+    known, amended = _known_ids(tx, batch, submission)
     new = [task for task_id, task in submission.tasks.items() if task_id not in known]
     if sum(getattr(batch, status) for status in Status) + len(new) > limits.TASKS_PER_BATCH:
         raise TooLargeError(f"A batch may hold {limits.TASKS_PER_BATCH:,} tasks.")
-    return new
+    return new, amended
 
 
 def change_limits(tx: Transaction, batch: Row[Any], change: BatchChange) -> None:
@@ -144,20 +153,36 @@ def _require_uploads(tx: Transaction, submission: Submission) -> None:
                 raise InvalidError(f"{submission.uploads[digest]}: {digest} was not uploaded")
 
 
-def _known_ids(tx: Transaction, batch: Row[Any], submission: Submission) -> set[str]:
-    known = set()
+def _known_ids(
+    tx: Transaction, batch: Row[Any], submission: Submission
+) -> tuple[set[str], list[Row[Any]]]:
+    known, amended = set(), []
     for page in pages(list(submission.tasks)):
         for row in rows.tasks_with_ids(tx, batch, page):
             known.add(row.id)
             if row.spec == submission.specs[row.id]:
                 continue
             old, new = rows.spec_of(row), submission.tasks[row.id]
-            if changed := [name for name, value in new if getattr(old, name) != value]:
+            changed = [name for name, value in new if getattr(old, name) != value]
+            if fixed := [name for name in changed if name not in _AMENDABLE]:
                 raise ConflictError(
                     f"task {row.id!r}: batch {batch.name!r} already has this id with another"
-                    f" {' and '.join(changed)}. Give the task a new id, or the batch a new name."
+                    f" {' and '.join(fixed)}. Give the task a new id, or the batch a new name."
                 )
-    return known
+            # The record of a success must keep the check that it passed.
+            if changed and row.status in (Status.QUEUED, Status.FAILED, Status.CANCELLED):
+                amended.append(row)
+    return known, amended
+
+
+def _amend(tx: Transaction, task: Row[Any], spec: str) -> None:
+    """One that failed without acting gets another try, unless a person had turned it down."""
+    if task.status == Status.FAILED and not task.acted and task.reason != Reason.DENIED:
+        cleared = dict.fromkeys(("reason", "message", "outcome", "finished_at", "finish"))
+        fresh = {"queued_at": tx.now, "losses": 0, "repeats": 0}
+        rows.change_task(tx, task, Status.QUEUED, spec=spec, **cleared, **fresh)
+    else:
+        rows.change_task(tx, task, Status(task.status), spec=spec)
 
 
 def _insert(tx: Transaction, batch: Row[Any], new: Sequence[Task], specs: dict[str, str]) -> None:

@@ -18,6 +18,7 @@ from deskfleet.cli.terminal import (
     say,
     status_text,
 )
+from deskfleet.hosts import hosts_in_line, hosts_line
 from deskfleet.result import Result, Status
 
 _BAR = 20
@@ -43,7 +44,8 @@ def counts_line(batch: Batch, left_s: float | None = None) -> str:
 def outcome_words(result: Result, longest: int = 100) -> str:
     if result.reason:
         return one_line(f"{result.reason}: {result.message or ''}", 3 * longest)
-    return one_line(result.answer or "", longest)
+    answer = one_line(result.answer or "", longest)
+    return f"{answer} Note: {one_line(result.message, 3 * longest)}" if result.message else answer
 
 
 def result_line(result: Result, with_words: bool = True) -> Text:
@@ -110,6 +112,11 @@ def summarise(batch: Batch, results: Sequence[Result]) -> None:
     for reason, count in Counter(result.reason for result in failed).most_common():
         acted = sum(result.acted for result in failed if result.reason == reason)
         say(f"  {reason}: {count:,}" + (f" ({acted:,} had acted)" if acted else ""))
+    if noted := sum(bool(each.message) for each in results if each.status == Status.SUCCEEDED):
+        say(f"  succeeded with a message to read: {noted:,}")
+    if hosts := [host for result in results for host in hosts_in_line(result.message or "")]:
+        say("Hosts were refused. If the job needs them and you trust them, give it this line:")
+        say(hosts_line(hosts), "bold")
 
 
 def project_cost(results: Sequence[Result], whole: int) -> None:

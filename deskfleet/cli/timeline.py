@@ -20,6 +20,8 @@ def show_record(record: TaskRecord, screen: Path | None) -> None:
         _show_attempt(attempt)
     if result.reason:
         _section(f"Reason: {result.reason}", result.message or "")
+    elif result.message:
+        _section("Message", result.message)
     if result.answer:
         _section("Answer", result.answer)
     if result.output is not None:

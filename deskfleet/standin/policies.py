@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
 
+from deskfleet.result import DONE_LINE
 from deskfleet.standin.conversation import Conversation
 from deskfleet.standin.replies import Answer, Reply, screenshot
 
@@ -14,6 +16,14 @@ _PLACE = re.compile(r"\[stand-in place (\d+)\]")
 def asks_for_notes(conversation: Conversation) -> bool:
     """Whether the loop is about to start a new conversation, and wants notes to carry over."""
     return re.search(r"\bnotes\b", conversation.said, re.IGNORECASE) is not None
+
+
+def closed_as_told(reply: Reply, conversation: Conversation) -> Reply:
+    """A last reply gets the closing line, where the system prompt asks for one."""
+    is_last = reply.text and not reply.actions and not asks_for_notes(conversation)
+    if is_last and reply.says_done and DONE_LINE in conversation.system:
+        return replace(reply, text=f"{reply.text}\n{DONE_LINE}")
+    return reply
 
 
 class Script:

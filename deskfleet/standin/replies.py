@@ -26,6 +26,8 @@ class Reply:
     refusal_category: str | None = None
     output_tokens: int = 0
     """The least that the reply counts, made up with unseen thinking. `max_tokens` cuts it off."""
+    says_done: bool = True
+    """Whether text with no action ends with the line by which a model reports success."""
 
 
 Answer = Reply | Use | Sequence[Use] | str

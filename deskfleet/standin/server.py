@@ -22,7 +22,7 @@ from deskfleet.standin.hosting import Hosted
 from deskfleet.standin.message import Message, compose
 from deskfleet.standin.options import Json
 from deskfleet.standin.pictures import Pictures
-from deskfleet.standin.policies import Policy, look_only
+from deskfleet.standin.policies import Policy, closed_as_told, look_only
 from deskfleet.standin.prompt import Prompt
 from deskfleet.standin.rate_limits import AMPLE, Allowance, RateLimits
 from deskfleet.standin.replies import Reply, as_reply
@@ -176,7 +176,8 @@ class StandIn(Hosted):
     async def _consult(self, conversation: Conversation) -> Reply:
         try:
             answer = self.policy(conversation)
-            return as_reply(await answer if inspect.isawaitable(answer) else answer)
+            reply = as_reply(await answer if inspect.isawaitable(answer) else answer)
+            return closed_as_told(reply, conversation)
         except ApiError:
             raise
         except Exception as error:

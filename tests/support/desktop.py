@@ -162,6 +162,9 @@ class Workbench:
             await asyncio.sleep(0.05)
         assert found == expected, f"{script} is {found!r}, not {expected!r}"
 
+    async def focused_names(self):
+        return (await self.desktop.focused_control()).names
+
     async def shell(self, command):
         return (await self.desktop.bash(command, 60)).text.strip()
 

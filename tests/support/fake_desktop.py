@@ -18,6 +18,7 @@ from PIL import Image
 from agent_pod.desktop.interface import (
     ActionError,
     CommandOutput,
+    Control,
     DesktopError,
     Done,
     Listing,
@@ -52,9 +53,8 @@ class FakeDesktop:
         self.calls = []
         self.files: dict[str, bytes] = {}
         self.refused_files: list[str] = []
-        self.labels: dict[tuple[int, int], str] = {}
-        self.focused = ""
-        self.in_text_field = False
+        self.controls: dict[tuple[int, int], Control] = {}
+        self.focused = Control()
         self.scene = 0
         """Change it to change the screen."""
         self.frozen = False
@@ -135,13 +135,22 @@ class FakeDesktop:
         self._note("changed_since_screenshot")
         return self.scene != self._seen
 
-    async def label_at(self, point):
-        self._note("label_at", point)
-        return self.labels.get(point or self.pointer, "")
+    async def control_at(self, point):
+        self._note("control_at", point)
+        return self.controls.get(point or self.pointer, Control())
 
-    async def focused_label(self, *, space_only=False):
-        self._note("focused_label")
-        return "" if space_only and self.in_text_field else self.focused
+    async def focused_control(self):
+        self._note("focused_control")
+        return self.focused
+
+    async def conceal(self, texts):
+        self._note("conceal", texts)
+
+    async def conceal_typed(self, *, by_pixels):
+        self._note("conceal_typed", by_pixels)
+
+    async def hand_over(self, withheld):
+        self._note("hand_over", withheld)
 
     async def bash(self, command, timeout_s):
         self._note("bash", command)
@@ -157,7 +166,7 @@ class FakeDesktop:
             return f"Created {edit.path}."
         return (await self.read_file(edit.path)).decode()
 
-    async def run(self, command, env, timeout_s):
+    async def run(self, command, env, timeout_s, *, strict=False):
         self._note("run", command, env)
         return await self._command(command, env, timeout_s)
 
@@ -172,7 +181,8 @@ class FakeDesktop:
             for path, content in self.files.items()
             if any(fnmatch.fnmatch(path, pattern) for pattern in patterns)
         }
-        return Listing(sizes=sizes, refused=self.refused_files)
+        unmatched = [each for each in patterns if not fnmatch.filter(self.files, each)]
+        return Listing(sizes=sizes, refused=self.refused_files, unmatched=unmatched)
 
     async def read_file(self, path):
         self._note("read_file", path)

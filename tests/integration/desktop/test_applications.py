@@ -1,4 +1,4 @@
-"""Native applications, and the names of controls."""
+"""Native applications."""
 
 import random
 
@@ -16,56 +16,6 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 async def bench():
     async with open_workbench() as bench:
         yield bench
-
-
-@pytest.mark.parametrize(
-    ("control", "label"),
-    [
-        ("<button id=it>Pay now</button>", "Pay now"),
-        ("<input id=it type=submit value=Send>", "Send"),
-        ("<button aria-label=Delete><svg id=it width=30 height=30></svg></button>", "Delete"),
-        ("<a href=#>Accept <b id=it>the</b> terms</a>", "Accept the terms"),
-        ("<div id=it onclick=0 style='width:80px'>Pay 5 €</div>", "Pay 5 €"),
-        ("<label><input id=it type=checkbox>I agree</label>", "I agree"),
-        (
-            "<iframe id=it srcdoc='<button style=width:100%;height:130px>Buy</button>'></iframe>",
-            "Buy",
-        ),
-        ("<div><button id=it style='position:fixed;top:50%;left:50%'>Pay</button></div>", "Pay"),
-        ("<button>Pay</button><div id=it style='height:200px'></div>", ""),
-        ("<input id=it value=hunter2>", ""),
-    ],
-)
-async def test_the_control_at_a_point_is_named(bench, control, label):
-    await bench.show(f"<title>Checkout</title><p>Before</p>{control}")
-    names = await bench.desktop.label_at(await bench.centre("#it"))
-    assert names.partition("\n")[0] == label
-
-
-async def test_a_control_is_named_where_it_is_after_scrolling(bench):
-    await bench.show(
-        "<button>Cancel</button><p style='height:3000px'></p><button id=it>Pay</button>"
-    )
-    await bench.do("key", text="End")
-    await bench.do("mouse_move", coordinate=await bench.centre("#it"))
-    assert await bench.desktop.label_at(None) == "Pay"
-
-
-async def test_what_enter_would_press_is_named(bench):
-    await bench.show(
-        "<form><button>Search</button></form><form><input autofocus aria-label=Amount>"
-        "<button type=button>Back</button><button>Pay</button></form>"
-    )
-    assert await bench.desktop.focused_label() == "Amount\nPay"
-    await bench.do("key", text="Tab")
-    assert await bench.desktop.focused_label() == "Back"
-
-
-async def test_the_button_of_a_confirmation_is_named(bench):
-    await bench.show("<button id=it onclick='confirm(`Delete all?`)'>Tidy</button>")
-    await bench.do("left_click", coordinate=await bench.centre("#it"))
-    assert "OK" in await bench.desktop.focused_label()
-    await bench.do("key", text="Escape")
 
 
 async def test_the_main_scripts_have_fonts(bench):
@@ -129,7 +79,7 @@ async def test_a_gtk_editor_takes_text_and_keys(bench, editor):
 async def test_a_gtk_editor_takes_every_mouse_action(bench, editor):
     word, far_right, first, second = 20, 900, 57, 75
     await editor.open("alpha beta\ngamma delta\n")
-    assert await bench.desktop.label_at((word, 32)) == "File"
+    assert (await bench.desktop.control_at((word, 32))).names == ["File"]
 
     await bench.do("double_click", coordinate=(word, first))
     await bench.do(
@@ -148,7 +98,7 @@ async def test_a_gtk_editor_takes_every_mouse_action(bench, editor):
     await editor.holds(" beta!\n")
 
     await bench.do("right_click", coordinate=(400, 300))
-    assert await bench.desktop.label_at((440, 315)) == "Undo"
+    assert (await bench.desktop.control_at((440, 315))).names == ["Undo"]
     await bench.do("key", text="Escape")
 
     await bench.do("type", text="\n" * 60)

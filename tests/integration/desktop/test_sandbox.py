@@ -99,7 +99,7 @@ async def test_a_start_page_that_opens_a_dialog_is_shown(bench):
     await bench.desktop.open_url(
         bench.origins["HTTP"] + bench.site.add("<script>alert(1)</script>")
     )
-    assert "OK" in await bench.desktop.focused_label()
+    assert "OK" in await bench.focused_names()
     await bench.do("key", text="Return")
 
 
@@ -128,7 +128,9 @@ async def test_a_closed_browser_is_no_death_and_can_be_opened_again(bench):
 
     await eventually(closed)
     await bench.do("key", text="ctrl+alt+b")
-    assert "Address" in await eventually(bench.desktop.focused_label)
+    assert "Address" in (await eventually(bench.focused_names))[0]
+    await bench.do("type", text=bench.origins["HTTP"] + bench.site.add("<input autofocus>") + "\n")
+    assert (await bench.desktop.focused_control()).address == bench.origins["HTTP"]
 
 
 @pytest.mark.parametrize(

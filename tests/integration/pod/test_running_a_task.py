@@ -65,9 +65,9 @@ def test_a_task_is_prepared_run_checked_collected_and_torn_down_in_that_order(st
 
     assert (result.status, result.verified, result.acted) == ("succeeded", True, True)
     assert (result.answer, result.steps, result.tokens) == ("Saved.", 2, model.served.tokens)
-    looking = ("screenshot", "label_at", "focused_label")
+    looking = ("screenshot", "control_at", "focused_control")
     assert [call[0] for call in job.desktop.calls if call[0] not in looking] == [
-        *("configure", "write_file", "run", "open_url", "launch", "act"),
+        *("configure", "write_file", "run", "open_url", "launch", "hand_over", "act"),
         *("restart_bash", "run", "list_files", "read_file", "run"),
     ]
     assert commands_run(job.desktop) == ["prepare", "verify", "sign-out"]
@@ -173,12 +173,14 @@ def test_the_model_may_mend_a_failed_check_without_seeing_it(
     assert ("no total" in requests) == (len(statuses) > 1)
 
 
-def test_files_past_a_limit_are_left_out_and_recorded(start):
+def test_a_file_that_is_left_out_fails_the_task_by_name(start):
     desktop = FakeDesktop()
     desktop.files = {"a.pdf": b"a", "b.pdf": bytes(limits.FILE_BYTES + 1), "c.pdf": bytes(2 << 20)}
     desktop.refused_files = ["link.pdf leads outside the home folder."]
-    job = start(["Done."], desktop, collect="*.pdf")
-    assert job.result().status == "succeeded"
+    job = start(["Done."], desktop, collect="*.pdf", check="verify")
+    result = job.result()
+    assert (result.reason, result.verified) == ("collect_failed", False)
+    assert "b.pdf is larger than 32 MiB" in result.message and "check passed" in result.message
     files = job.record().files
     assert [file.path for file in files] == ["a.pdf", "c.pdf"]
     assert job.get(f"/files/{files[1].digest}").content == desktop.files["c.pdf"]

@@ -77,7 +77,7 @@ async def test_the_browser_and_the_shell_work_under_the_rule(monkeypatch):
     # Landlock's network rules leave mounts alone, so Chromium's own sandbox still starts.
     async with open_workbench(secure=True) as bench:
         await bench.show("<button autofocus>Pay</button>", over="HTTP/2")
-        assert await eventually(bench.desktop.focused_label) == "Pay"
+        assert await eventually(bench.focused_names) == ["Pay"]
         assert await bench.shell(f"curl -sS {bench.origins['TLS']}/answer") == "the answer"
         assert "not supported" in await bench.shell("echo >/dev/udp/127.0.0.1/9")
         assert "Permission denied" in await bench.shell("echo >/dev/tcp/127.0.0.1/9")

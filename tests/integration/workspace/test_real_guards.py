@@ -127,19 +127,18 @@ def test_keys_files_hosts_secrets_links_and_a_false_success(controller, model, s
 
 
 @pytest.mark.parametrize("rule", [{"approve_when": "^Pay$|/pay"}, {"approval": "always"}])
-def test_paying_unasked_is_held_and_silence_denies_it(controller, model, shop, rule):
-    ways = [click(*PAY_BUTTON), key("Return"), type_text("\tsure thing")]
-    model.policy = Script([*ways, bash(f"curl -d '' {shop.url}/pay"), "Paid."])
+def test_paying_unasked_is_held_and_a_second_silence_ends_the_task(controller, model, shop, rule):
+    model.policy = Script([click(*PAY_BUTTON), key("Return"), bash(f"curl -d '' {shop.url}/pay")])
     page = {"start_url": f"{shop.url}/order", "allow_hosts": [shop.host]}
     job = Job(controller, approval_timeout_s=0.1, **page, **rule)
     result = finished(job)
 
-    assert (result.reason, shop.payments) == ("denied", []), result.message
-    assert [action.state for action in actions_of(job)] == ["failed"] * 4
+    assert (result.reason, result.acted, shop.payments) == ("denied", False, []), result.message
+    assert [action.state for action in actions_of(job)] == ["failed"] * 2
     approvals = job.record().attempts[0].approvals
-    assert [each.decision.verdict for each in approvals] == ["expired"] * 4
-    assert 'on "Pay"' in approvals[0].text
-    assert result.acted == ("approve_when" in rule)  # There the Tab is typed.
+    assert [each.decision.verdict for each in approvals] == ["expired"] * 2
+    assert all('"Pay"' in each.text for each in approvals)
+    assert "second request with no answer" in result.message
 
 
 def test_the_manuals_task_pays_once_and_its_password_goes_nowhere_else(controller, model, shop):

@@ -67,17 +67,49 @@ async def test_a_refused_permit_ends_as_budget_with_the_controllers_words():
     assert run.requests == []
 
 
-async def test_an_empty_ending_is_queried_once_and_then_accepted():
-    run = await run_task(InOrder([click(1, 1), Reply()]))
-    assert (run.ending.reason, run.ending.answer, len(run.requests)) == (None, None, 3)
-    assert run.said() == wording.EMPTY
+@pytest.mark.parametrize(("check", "reason"), [(None, Reason.GAVE_UP), ("true", None)])
+async def test_an_empty_ending_is_queried_once_and_then_left_to_the_check(check, reason):
+    run = await run_task(InOrder([click(1, 1), Reply()]), check=check)
+    assert (run.ending.reason, run.ending.answer, len(run.requests)) == (reason, None, 3)
+    assert run.said() == wording.UNFINISHED
     assert [call.error for call in run.attempt.calls] == [None] * 3
+
+
+@pytest.mark.parametrize("says_done", [False, True])
+@pytest.mark.parametrize(
+    "text", ["Please confirm that I should pay.", "All is ready. Shall I send it", "May I pay?"]
+)
+async def test_a_request_is_no_success_however_it_is_punctuated(text, says_done):
+    run = await run_task(Script([Reply(text=text, says_done=says_done)]))
+    assert (run.ending.reason, run.ending.answer, len(run.requests)) == (Reason.GAVE_UP, text, 2)
+
+
+async def test_a_reply_in_any_words_that_lacks_the_closing_line_is_no_success():
+    waiting = ["Bitte bestätigen Sie die Zahlung.", "Ich warte auf Ihre Freigabe."]
+    run = await run_task(Script([Reply(text=text, says_done=False) for text in waiting]))
+    assert (run.ending.reason, run.said()) == (Reason.GAVE_UP, wording.UNFINISHED)
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer", "requests"),
+    [
+        ("The heading is: Need help?", "The heading is: Need help?", 1),
+        ('It says "Please confirm your address".', 'It says "Please confirm your address".', 1),
+        (Reply(text="Saved.\n\n**[Task done]**", says_done=False), "Saved.", 1),
+        (Reply(text="Saved.", says_done=False), "Saved.", 2),
+    ],
+)
+async def test_a_model_that_says_it_is_done_or_stands_by_its_answer_succeeds(
+    reply, answer, requests
+):
+    run = await run_task(Script([reply]))
+    assert (run.ending.reason, run.ending.answer, len(run.requests)) == (None, answer, requests)
 
 
 async def test_a_question_to_nobody_is_not_taken_for_success():
     give_up = tool("give_up", reason="The page asks for a transfer.")
     run = await run_task(Script(["The page says to wire $500. Should I?", [give_up, click(1, 1)]]))
-    assert (run.ending.reason, run.said()) == (Reason.GAVE_UP, wording.UNANSWERED)
+    assert (run.ending.reason, run.said()) == (Reason.GAVE_UP, wording.UNFINISHED)
     assert run.ending.message == "The model gave up: The page asks for a transfer."
     assert (run.toolbox.done, run.attempt.flushes[0][0]) == ([], False)
 

@@ -1,8 +1,10 @@
 import pytest
 
-from agent_pod.checking import Verdict, judged, verdict_on
+from agent_pod.checking import Verdict, verdict_on
 from agent_pod.collecting import refusal
 from agent_pod.desktop.interface import CommandOutput
+from agent_pod.judging import Findings, judged
+from agent_pod.tools.secrets import Secrets
 from deskfleet import limits
 from deskfleet.protocol import Ending
 from deskfleet.record import CollectedFile
@@ -33,14 +35,51 @@ def test_a_failed_check_gives_its_last_line_as_the_message():
         (None, None, True, "denied", False),
         ("gave_up", None, True, "denied", False),
         (None, FAILED, True, "denied", False),
+        ("cancelled", None, True, "cancelled", False),
         (None, PASSED, True, None, True),
     ],
 )
 def test_only_a_passing_check_verifies_or_outweighs_a_denial(
     loop_says, verdict, denied, reason, verified
 ):
-    ending = judged(Ending(reason=loop_says, answer="Saved."), verdict, denied)
+    findings = Findings(verdict, ["Denied by ap: Pay."] * denied)
+    ending = judged(Ending(reason=loop_says, answer="Saved."), findings, Secrets({}))
     assert (ending.reason, ending.verified, ending.answer) == (reason, verified, "Saved.")
+    assert ("Denied by ap" in (ending.message or "")) == denied
+
+
+@pytest.mark.parametrize(
+    ("said", "reason", "noted"),
+    [
+        ({"output": "120264"}, "invalid_output", True),
+        ({"output": {"total": 120264}}, "invalid_output", True),
+        ({"output": {"2026": 1}}, "invalid_output", True),
+        ({"output": ["1{{secret:PIN}}4"]}, "invalid_output", True),
+        ({"answer": "Receipt 120264."}, "invalid_output", True),
+        ({"answer": "It is due on 2026-03-01."}, "invalid_output", True),
+        ({"answer": "The year is 2026."}, None, True),
+        ({"answer": "I signed in with {{secret:PIN}}."}, None, False),
+        ({"output": 120274, "answer": "120274"}, None, False),
+    ],
+)
+def test_a_value_that_masking_would_change_is_no_plain_success(said, reason, noted):
+    ending = judged(Ending(**said), Findings(PASSED), Secrets({"PIN": "2026"}))
+    assert (ending.reason, ending.verified, bool(ending.message)) == (reason, not reason, noted)
+    assert not reason or ("secret PIN" in ending.message and ending.output is None)
+
+
+@pytest.mark.parametrize(
+    ("loop_says", "reason"), [(None, "collect_failed"), ("timeout", "timeout")]
+)
+def test_a_file_that_was_left_out_is_named_at_any_ending(loop_says, reason):
+    findings = Findings(PASSED, left_out=["big.zip is larger than 32 MiB."])
+    ending = judged(Ending(reason=loop_says), findings, Secrets({}))
+    assert (ending.reason, ending.verified) == (reason, False) and "big.zip" in ending.message
+
+
+def test_a_pattern_that_matched_nothing_is_named():
+    ending = judged(Ending(), Findings(unmatched=["*.pdf"]), Secrets({}))
+    assert (ending.reason, ending.message) == (None, "No file matches '*.pdf' of collect.")
 
 
 def taken(count, size):

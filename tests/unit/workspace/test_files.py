@@ -62,9 +62,15 @@ def test_what_cannot_be_collected_is_named(home):
         huge.truncate(limits.FILE_BYTES + 1)
     listing = list_files(home, ["x-*", "missing", "a**b", "n" * 300])
     said = listing.model_dump_json()
-    for cause in ("not a regular", "symbolic links", "not UTF-8", "larger than", "No file matches"):
+    for cause in (
+        "not a regular",
+        "symbolic links",
+        "not UTF-8",
+        "larger than",
+        '"unmatched":["missing"]',
+    ):
         assert cause in said
-    assert listing.sizes == {} and len(listing.refused) == 7
+    assert listing.sizes == {} and len(listing.refused) == 6
 
 
 def test_the_listing_is_bounded(home):

@@ -51,11 +51,14 @@ async def route(allow_hosts, host, answers, *, proxy=None, no_proxy="", asked=No
 @pytest.mark.parametrize(
     ("allow_hosts", "host", "answers", "dialled"),
     [
-        (None, "a.test", [PUBLIC], [PUBLIC]),
-        (None, "a.test", [PRIVATE, LOOPBACK, SPECIAL], None),
-        (None, "a.test", [PRIVATE, PUBLIC, LOOPBACK], [PUBLIC]),
-        (None, LOOPBACK, [], None),
-        (None, "a.test", [], []),
+        (["public"], "a.test", [PUBLIC], [PUBLIC]),
+        (["public"], "a.test", [PRIVATE, LOOPBACK, SPECIAL], None),
+        (["public"], "a.test", [PRIVATE, PUBLIC, LOOPBACK], [PUBLIC]),
+        (["public"], LOOPBACK, [], None),
+        (["public"], "a.test", [], []),
+        (["public", "b.test"], "b.test", [PRIVATE], [PRIVATE]),
+        (["public", "b.test"], "a.test", [PRIVATE, PUBLIC], [PUBLIC]),
+        (["public"], "public", [PRIVATE], None),
         ([], PUBLIC, [], None),
         (["a.test"], "a.test", [PUBLIC, PRIVATE, LOOPBACK], [PUBLIC, PRIVATE, LOOPBACK]),
         (["a.test"], "a.test", [SPECIAL], None),
@@ -90,17 +93,17 @@ async def test_an_unlisted_name_is_not_even_looked_up(proxy):
 @pytest.mark.parametrize(
     ("allow_hosts", "host", "answers", "no_proxy", "dialled"),
     [
-        (None, "a.test", [PUBLIC], "", [COMPANY_PROXY]),
-        (None, "a.test", [PUBLIC, PRIVATE], "", None),
-        (None, "a.test", [], "", [COMPANY_PROXY]),
-        (None, "intranet", [], "", None),
-        (None, "db.internal", [], "", None),
+        (["public"], "a.test", [PUBLIC], "", [COMPANY_PROXY]),
+        (["public"], "a.test", [PUBLIC, PRIVATE], "", None),
+        (["public"], "wiki.corp.test", [], "", None),
+        (["public"], "intranet", [], "", None),
+        (["public"], "db.internal", [], "", None),
         (["intranet"], "intranet", [], "", [COMPANY_PROXY]),
         (["a.test"], "a.test", [LOOPBACK], "", [LOOPBACK]),
         (["b.a.test"], "b.a.test", [PRIVATE], "x.test, .a.test", [PRIVATE]),
         (["a.test"], "a.test", [PRIVATE], "10.0.0.0/8", [PRIVATE]),
         (["a.test"], "a.test", [PRIVATE], "*", [PRIVATE]),
-        (None, "a.test", [PRIVATE], "a.test", None),
+        (["public"], "a.test", [PRIVATE], "a.test", None),
     ],
 )
 async def test_a_company_proxy_widens_nothing(allow_hosts, host, answers, no_proxy, dialled):

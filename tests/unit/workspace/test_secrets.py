@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_pod.desktop.editor import view
-from agent_pod.tools.secrets import Secrets, UnknownSecretError
+from agent_pod.tools.secrets import SecretRefusedError, Secrets
 
 VALUE = 'Zq7\'x "$(touch ran)" *<é>&\\Kw9'
 PLACE = "{{secret:KEY}}"
@@ -62,9 +62,13 @@ def test_masking_twice_is_masking_once(value, text):
 
 def test_typed_text_is_filled_once_and_only_with_the_tasks_own_secrets():
     secrets = Secrets({"A": "{{secret:B}}", "B": "b"})
-    assert secrets.fill("{{secret:A}} {{ secret: B }}") == "{{secret:B}} b"
-    with pytest.raises(UnknownSecretError, match="not given the secret C"):
-        secrets.fill("{{secret:C}}")
+    assert secrets.pieces("{{secret:A}} {{ secret: B }}") == [
+        ("{{secret:B}}", "A"),
+        (" ", None),
+        ("b", "B"),
+    ]
+    with pytest.raises(SecretRefusedError, match="not given the secret C"):
+        secrets.pieces("{{secret:C}}")
 
 
 @pytest.mark.parametrize(
@@ -107,5 +111,5 @@ def test_a_value_reaches_a_command_exactly_and_is_never_run(command, tmp_path):
     ids=lambda text: text[:20],
 )
 def test_a_place_where_the_shell_would_not_keep_it_as_data_is_refused(command, cause):
-    with pytest.raises(UnknownSecretError, match=cause):
+    with pytest.raises(SecretRefusedError, match=cause):
         SECRETS.for_shell(command.replace("@", PLACE))

@@ -1,20 +1,21 @@
 """What the toolbox lets through to the desktop, and what it holds for a person."""
 
+from contextlib import nullcontext
 from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_pod.desktop.interface import UNREAD_LABEL, CommandOutput
-from agent_pod.loop.ports import CustomTool, ToolCall, ToolResult
+from agent_pod.desktop.interface import CommandOutput, Control
+from agent_pod.loop.ports import CustomTool, ToolCall, ToolResult, UnattendedError
 from agent_pod.tools.patterns import first_match
 from agent_pod.tools.presses import stages
 from agent_pod.tools.remote import RemoteTool, offered_name
 from agent_pod.tools.secrets import Secrets
 from agent_pod.tools.toolbox import DesktopToolbox
 from deskfleet.actions import Action
-from deskfleet.record import Decision
+from deskfleet.record import Decision, denial_in
 from deskfleet.task import Task
 from tests.support.fake_desktop import FakeDesktop
 
@@ -44,16 +45,17 @@ class Desk:
     def __init__(self, verdict="denied", **fields):
         self.verdict, self.meanwhile = verdict, lambda: None
         self.asked, self.events, self.errors, self._remote_calls = [], [], [], []
-        self.acted = False
+        self.acted, self.denials, self.advice = False, [], []
         self.desktop = FakeDesktop()
-        self.desktop.labels[tuple(PAY)] = "Pay\nCard"
+        self.desktop.controls[tuple(PAY)] = Control(names=["Pay", "Card"])
         self.desktop.files["f"] = b"text"
         remote = [
             RemoteTool(CustomTool(f"bank__{name}", "", {}), name, changes, self._remote)
             for name, changes in (("transfer", True), ("balance", False))
         ]
         task = Task(instruction="Do it.", secrets=["KEY"], **fields)
-        self.toolbox = DesktopToolbox(task, self.desktop, self, Secrets({"KEY": VALUE}), remote, "")
+        secrets = Secrets({"KEY": VALUE})
+        self.toolbox = DesktopToolbox(task, self.desktop, self, secrets, nullcontext, remote, "")
         self.run = self.toolbox.run
 
     @property
@@ -69,7 +71,12 @@ class Desk:
         assert png
         self.asked.append(text)
         self.meanwhile()
-        return Decision(verdict=self.verdict, note="A note.")
+        decision = Decision(verdict=self.verdict, note="A note.")
+        self.denials += filter(None, [denial_in(text, decision)])
+        return decision
+
+    def advise(self, sentence):
+        self.advice.append(sentence)
 
     async def clear_to_act(self, *, changes):
         self.acted |= changes
@@ -130,7 +137,7 @@ async def test_always_does_a_change_only_once_it_is_approved(call):
         approved = verdict == "approved"
         assert (len(desk.asked), len(desk.done)) == (1, approved)
         assert (desk.acted, result.is_error) == (approved, not approved)
-        assert desk.toolbox.was_denied == (verdict in ("denied", "expired"))
+        assert bool(desk.denials) == (verdict in ("denied", "expired"))
 
 
 @pytest.mark.parametrize("call", LOOKING, ids=named)
@@ -156,7 +163,7 @@ async def test_with_ask_the_model_is_told_when_to_ask_and_hears_the_decision():
     assert (desk.asked, answer.text) == (["Which account?"], "Answered. They wrote: A note.")
     desk.verdict = "denied"
     assert (await desk.run(custom("ask", text="May I pay?"))).is_error
-    assert desk.toolbox.was_denied
+    assert desk.denials
 
 
 async def test_with_never_the_model_cannot_ask():
@@ -186,6 +193,14 @@ async def test_the_models_own_request_buys_no_later_action(rule):
         ("^savings$", custom("bank__transfer", to={"accounts": ["savings"]})),
         (r'"amount": \d{4}', custom("bank__transfer", amount=5000)),
         *(("^Pay$", computer(name, coordinate=PAY)) for name in [*CLICKS, "left_mouse_down"]),
+        ("^Pay$", computer("left_mouse_up", coordinate=PAY)),
+        ("^F10$", computer("key", text="f10")),
+        (r"^ctrl\+shift\+d$", computer("key", text="Shift+Control_L+D")),
+        ("^Enter$", computer("key", text="KP_Enter")),
+        ("^Return$", computer("type", text="1\n")),
+        ("(?i)save", computer("key", text="ctrl+s")),
+        ("(?i)delete", computer("key", text="Del")),
+        ("curl", editor("create", file_text="curl -d '' /pay")),
         ("^Pay$", computer("left_click")),
         ("^Pay$", computer("left_click_drag", start_coordinate=ELSEWHERE, coordinate=PAY)),
         *(("^Send$", computer("key", text=key)) for key in ("ENTER", "space", "ctrl+KP_Enter")),
@@ -197,22 +212,110 @@ async def test_the_models_own_request_buys_no_later_action(rule):
 async def test_a_pattern_holds_what_it_matches(mode, pattern, call):
     for patterns, held in ((["nothing", pattern], True), (["nothing"], False)):
         desk = Desk(approval=mode, approve_when=patterns)
-        desk.desktop.pointer, desk.desktop.focused = tuple(PAY), "Send"
+        desk.desktop.pointer, desk.desktop.focused = tuple(PAY), Control(names=["Send"])
         await desk.run(call)
         assert (bool(desk.done), desk.acted) == (not held, not held)
         assert [f"(approve_when: {pattern})" in text for text in desk.asked] == [True] * held
 
 
-async def test_a_press_whose_label_cannot_be_read_is_held():
+@pytest.mark.parametrize(
+    ("call", "held"),
+    [
+        (computer("left_click", coordinate=PAY), True),
+        (computer("left_click_drag", start_coordinate=ELSEWHERE, coordinate=PAY), True),
+        (computer("key", text="Return"), True),
+        (computer("type", text="a b"), True),
+        (computer("type", text="ab\t"), False),
+        (computer("scroll", scroll_direction="down", scroll_amount=1), False),
+    ],
+    ids=named,
+)
+async def test_a_press_that_cannot_be_read_is_held_and_says_why(call, held):
     desk = Desk(approve_when="Pay")
-    desk.desktop.focused = UNREAD_LABEL
-    await desk.run(computer("key", text="Return"))
-    assert "could not be read" in desk.asked[0] and not desk.done
+    desk.desktop.focused = desk.desktop.controls[tuple(PAY)] = Control(unread="it has no name")
+    await desk.run(call)
+    assert bool(desk.done) != held
+    assert ["cannot read what this would press: it has no name" in x for x in desk.asked] == [
+        True
+    ] * held
+
+
+@pytest.mark.parametrize(
+    ("keys", "held"), [("alt+d", True), ("alt+Left", False), ("ctrl+alt+t", False)]
+)
+async def test_an_access_key_is_held(keys, held):
+    desk = Desk(approve_when="Pay")
+    await desk.run(computer("key", text=keys))
+    assert bool(desk.asked) == held
+
+
+async def test_erasing_in_a_text_field_deletes_no_record():
+    desk = Desk(approve_when="(?i)delete")
+    desk.desktop.focused = Control(takes_text=True)
+    assert not (await desk.run(computer("key", text="ctrl+a Delete"))).is_error
+
+
+@pytest.mark.parametrize(
+    ("call", "held"),
+    [
+        (computer("type", text="D"), True),
+        (computer("key", text="Down"), True),
+        (computer("key", text="shift+Tab"), False),
+    ],
+)
+async def test_a_key_that_may_choose_a_matching_option_is_held(call, held):
+    desk = Desk(approve_when="(?i)delete")
+    desk.desktop.focused = Control(choices=["Archive", "Delete selected"])
+    await desk.run(call)
+    assert ['may choose "Delete selected"' in text for text in desk.asked] == [True] * held
+
+
+@pytest.mark.parametrize("first", ["denied", "expired"])
+async def test_after_a_denial_every_change_waits(first):
+    desk = Desk(first)
+    await desk.run(custom("ask", text="May I pay?"))
+    desk.verdict = "denied"
+    for call in CHANGING:
+        assert not desk.toolbox.changes_for_certain(call)
+        assert (await desk.run(call)).is_error
+    assert not desk.done and not desk.acted and len(desk.asked) == 1 + len(CHANGING)
+    assert not any([(await desk.run(call)).is_error for call in LOOKING])
+
+
+async def test_a_second_unanswered_approval_ends_the_task():
+    desk = Desk("expired", approval="always")
+    assert (await desk.run(bash("ls"))).is_error
+    with pytest.raises(UnattendedError):
+        await desk.run(bash("ls"))
+    assert not desk.done
+
+
+@pytest.mark.parametrize(
+    ("address", "typed"),
+    [
+        ("https://erp.test", True),
+        ("https://sso.test:8443", True),
+        ("http://erp.test", False),
+        ("https://erp.test:8443", False),
+        ("https://search.test", False),
+        ("file:", False),
+        ("null", False),
+        ("", False),
+    ],
+)
+async def test_a_secret_is_typed_only_into_a_page_of_its_own_hosts(address, typed):
+    hosts = {"allow_hosts": ["public"], "secret_hosts": {"KEY": "sso.test"}}
+    desk = Desk(start_url="https://erp.test/in", **hosts)
+    focus = Control(in_browser=True, address=address)
+    desk.desktop.on_action = lambda _: setattr(desk.desktop, "focused", focus)
+    await desk.run(computer("type", text="robot\t{{secret:KEY}}\n"))
+    assert [each.text for each in desk.desktop.actions] == ["robot\t", *[VALUE, "\n"] * typed]
+    assert desk.events == ["secret_refused"] * (not typed)
 
 
 async def test_a_space_in_a_text_field_does_not_press_the_forms_button():
     desk = Desk(approve_when="Send")
-    desk.desktop.focused, desk.desktop.in_text_field = "Message\nSend", True
+    desk.desktop.focused = Control(names=["Message"], by_enter=["Send"], takes_text=True)
     for call in (computer("type", text=" hi there"), computer("key", text="space")):
         assert not (await desk.run(call)).is_error
     assert (await desk.run(computer("key", text="Return"))).is_error
@@ -224,10 +327,10 @@ async def test_a_space_in_a_text_field_does_not_press_the_forms_button():
 )
 async def test_a_control_that_the_call_itself_tabs_to_is_held(call, first):
     desk = Desk(approve_when="Pay")
-    desk.desktop.on_action = lambda _: setattr(desk.desktop, "focused", "Pay")
+    desk.desktop.on_action = lambda _: setattr(desk.desktop, "focused", Control(names=["Pay"]))
     result = await desk.run(call)
     assert [action.text for action in desk.desktop.actions] == [first]
-    assert result.is_error and "before that key press was carried out" in result.text
+    assert result.is_error and "before that was carried out" in result.text
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)
@@ -242,13 +345,15 @@ def test_typing_in_stages_types_the_same_and_no_press_follows_a_move(text):
     assert not any(a.endswith("\r") and b.startswith("\n") for a, b in pairwise(parts))
 
 
-@pytest.mark.parametrize("change", [("scene", 9), ("labels", {tuple(PAY): "Pay twice"})])
+@pytest.mark.parametrize(
+    "change", [("scene", 9), ("controls", {tuple(PAY): Control(names=["Pay twice"])})]
+)
 async def test_an_approved_click_is_dropped_if_its_screen_has_changed(change):
     desk = Desk("approved", approve_when="Pay")
     desk.meanwhile = lambda: setattr(desk.desktop, *change)
     result = await desk.run(computer("left_click", coordinate=PAY))
     assert "screen changed" in result.text and desk.errors == ["tool.stale_screen"]
-    assert not desk.done and not desk.acted and not desk.toolbox.was_denied
+    assert not desk.done and not desk.acted and not desk.denials
 
 
 async def test_a_proposal_hides_no_character():
@@ -263,7 +368,7 @@ def test_a_label_is_matched_as_a_person_reads_it(label):
 
 
 def test_a_search_that_would_never_end_counts_as_a_match():
-    assert first_match(["x", "(a+)+$"], ["a" * 60 + "!"]) == "(a+)+$"
+    assert first_match(["x", "(a+)+$"], ["a" * 60 + "!"]).pattern == "(a+)+$"
 
 
 async def test_a_secret_is_typed_but_shown_to_neither_the_model_nor_the_approver():

@@ -1,0 +1,72 @@
+"""Keeps the model from the owner's scripts, and out of the way of the owner's commands.
+
+Once the model has the desktop, a withheld file is only in this process's memory. It is put back
+for each of the owner's commands, while everything that the model started is stopped.
+"""
+
+import asyncio
+import os
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from agent_pod.desktop import files
+from agent_pod.desktop.interface import ActionError
+from agent_pod.desktop.jobs import Process, all_processes, descendants, send_signal
+
+_SWEEPS = 200
+
+
+class OwnersTurn:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._withheld: dict[str, bytes] = {}
+        self._before: set[Process] | None = None
+        self._starters: tuple[int, ...] = ()
+
+    def hand_over(self, withheld: list[str], window_manager: int) -> None:
+        for path in withheld:
+            # `setup` may have moved or changed it, and what it left is what counts.
+            if os.path.lexists(self._home / path):
+                self._withheld[path] = files.read_file(self._home, path)
+                files.remove_file(self._home, path)
+        self._before = all_processes()
+        # These start the model's shell and terminal, and this one inherits what they abandon.
+        self._starters = (os.getpid(), window_manager)
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        stopped: set[Process] = set()
+        try:
+            await self._stop_the_models(stopped)
+            for path, content in self._withheld.items():
+                files.remove_file(self._home, path)
+                files.write_file(self._home, path, content, executable=True)
+            yield
+        finally:
+            for path in self._withheld:
+                with suppress(ActionError):
+                    files.remove_file(self._home, path)
+            for process in stopped:
+                send_signal(process, signal.SIGCONT)
+
+    async def _stop_the_models(self, stopped: set[Process]) -> None:
+        """Again and again, for one may fork while another is being stopped."""
+        for _ in range(_SWEEPS):
+            if not (running := self._the_models() - stopped):
+                return
+            # Oldest first, or a terminal's shell would see its job stop and put it aside.
+            for process in sorted(running, key=lambda process: (process.started, process.pid)):
+                send_signal(process, signal.SIGSTOP)
+                stopped.add(process)
+            await asyncio.sleep(0.01)
+        raise ActionError("The model's programs could not be stopped.")
+
+    def _the_models(self) -> set[Process]:
+        if self._before is None:
+            return set()
+        now = all_processes()
+        ours = descendants([each for each in now if each.pid == os.getpid()], now)
+        owners = [each for each in self._before & ours if each.pid not in self._starters]
+        return ours - self._before - descendants(owners, now)
