@@ -31,6 +31,8 @@ class Gate:
         self._settings = settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"].startswith(("/v1/", "/metrics")):
+            send = _uncached(send)
         try:
             if scope["path"].startswith("/pod/"):
                 await self._pods(scope, receive, send)
@@ -81,6 +83,17 @@ class Gate:
         if _matches(token, self._operator_token):
             return access.OPERATOR
         return await self._database.read(access.find_caller, token)
+
+
+def _uncached(send: Send) -> Send:
+    """A browser or a proxy would give its copy to somebody with no token."""
+
+    async def send_uncached(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            message["headers"] = [*message.get("headers", ()), (b"cache-control", b"no-store")]
+        await send(message)
+
+    return send_uncached
 
 
 def _matches(sent: str, secret: str) -> bool:

@@ -58,8 +58,7 @@ async def get_file(
     await service.database.read(lambda tx: records.require_file_of(tx, place.task(tx), digest))
     content = await service.files.get(digest)
     kinds = (kind for start, kind in _PICTURES.items() if content.startswith(start))
-    headers = _INERT | {"cache-control": "no-store"}
-    return Response(content, media_type=next(kinds, "application/octet-stream"), headers=headers)
+    return Response(content, media_type=next(kinds, "application/octet-stream"), headers=_INERT)
 
 
 @router.post(_TASK + "/cancel")
@@ -91,8 +90,7 @@ async def get_frame(service: Service, place: AtTask) -> Response:
     jpeg, due = await database.read(lambda tx: frames.latest(tx, place.task(tx)))
     if due:
         await database.write(lambda tx: frames.watch(tx, place.task(tx)))
-    headers = _INERT | {"cache-control": "no-store"}
-    return Response(jpeg, 200 if jpeg else 204, headers, "image/jpeg")
+    return Response(jpeg, 200 if jpeg else 204, _INERT, "image/jpeg")
 
 
 @router.post(_TASK + "/takeover")

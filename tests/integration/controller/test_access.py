@@ -75,6 +75,12 @@ async def test_only_a_users_token_opens_a_public_route(office):
             assert (await send(office, client, route)).status_code == 401, route
 
 
+async def test_no_answer_to_a_token_may_be_cached(office):
+    for route in (*ROUTES, "GET /metrics"):
+        answer = await send(office, office.http, route)
+        assert answer.headers.get("cache-control") == "no-store", route
+
+
 async def test_each_role_opens_its_own_routes_and_no_others(office):
     for role in ("read", "approve", "submit"):
         client = await office.token("default", role)
