@@ -82,7 +82,18 @@ def download(
         if trajectories:
             _save_trajectories(client, batch, tasks, folder, force)
             return
-        count = sum(len(client.download(batch, task, folder / file_name(task))) for task in tasks)
+        try:
+            count = sum(
+                len(client.download(batch, task, folder / file_name(task), replace=force))
+                for task in tasks
+            )
+        except FileExistsError as error:
+            if force:
+                raise
+            raise SetupError(
+                f"{error.filename} exists with other content; name another folder, "
+                "or add --force to replace it."
+            ) from None
     say(f"Saved {counted(count, 'file')} in {folder}." if count else "No files were collected.")
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from deskfleet.cli.connecting import connect, data_dir_flag, data_folder
+from deskfleet.cli.connecting import connect, data_dir_flag, data_folder, look
 from deskfleet.cli.looking import show_batch, show_hold
 from deskfleet.cli.options import AsJson, BatchName, FromDatabase, FromDir, TaskId, choice
 from deskfleet.cli.terminal import SetupError, counted, say, show, show_json
@@ -75,7 +75,7 @@ def retry(
 
     reasons = [choice(Reason, name) for name in reason] if reason else None
     labels = _labels(label)
-    with connect(data_dir, database) as client:
+    with (look if dry_run else connect)(data_dir, database) as client:
         changed = (client.preview_retry if dry_run else client.retry)(
             batch, ids=ids or None, reasons=reasons, labels=labels, include_acted=include_acted
         )
@@ -153,7 +153,7 @@ def approvals(
     """List what waiting tasks ask."""
     from deskfleet.cli.approval_prompt import describe, how_to_decide
 
-    with connect(data_dir, database) as client:
+    with look(data_dir, database) as client:
         waiting = client.approvals()
     if as_json:
         show_json(waiting)

@@ -1,5 +1,7 @@
 """What a client can ask of a fleet. Each plan becomes a method of both clients."""
 
+import errno
+import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
@@ -9,6 +11,7 @@ from pydantic import RootModel
 from deskfleet import api
 from deskfleet.client.exchange import Plan, Request, ask
 from deskfleet.filenames import file_name
+from deskfleet.private import write_file
 from deskfleet.result import Reason, Result, Status
 
 _PAGE = 500
@@ -91,17 +94,34 @@ def file(batch: str, task: str, digest: str) -> Plan[bytes]:
     return (yield Request("GET", f"{_path(batch, task)}/files/{quote(digest, safe='')}"))
 
 
-def download(batch: str, task: str, folder: str | Path) -> Plan[list[Path]]:
-    """Save a task's collected files under `folder`, and say where they are."""
-    saved = []
-    for collected in (yield from record(batch, task)).files:
-        # The desktop chose these names.
-        target = Path(folder, *map(file_name, PurePosixPath(collected.path).parts))
-        content = yield from file(batch, task, collected.digest)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(content)
-        saved.append(target)
-    return saved
+def download(
+    batch: str, task: str, folder: str | Path, *, replace: bool = False
+) -> Plan[list[Path]]:
+    """Save a task's collected files under `folder`, and say where they are.
+
+    If one is there with other content, it raises FileExistsError and saves none, unless `replace`.
+    """
+    # The desktop chose these names.
+    digests = {
+        Path(folder, *map(file_name, PurePosixPath(collected.path).parts)): collected.digest
+        for collected in (yield from record(batch, task)).files
+    }
+    lacking = [target for target, digest in digests.items() if _digest_of(target) != digest]
+    for target in lacking:
+        if not replace and (target.exists() or target.is_symlink()):
+            raise FileExistsError(
+                errno.EEXIST, "It has other content; pass replace=True", str(target)
+            )
+    for target in lacking:
+        write_file(target, (yield from file(batch, task, digests[target])))
+    return list(digests)
+
+
+def _digest_of(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def cancel(

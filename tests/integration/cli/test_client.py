@@ -53,6 +53,8 @@ async def test_the_async_client_approves_and_downloads(client, pods):
         assert [result.status async for result in fleet.results("async")] == [Status.SUCCEEDED]
         assert await fleet.download("async", "1", "got") == [Path("got/out/a%3Ab.txt")]
     assert Path("got/out/a%3Ab.txt").read_bytes() == b"x"
+    assert Path("got").stat().st_mode & 0o077 == 0
+    assert Path("got/out/a%3Ab.txt").stat().st_mode & 0o077 == 0
 
 
 def test_the_manuals_and_the_folders_examples_run(client, pods, capsys):

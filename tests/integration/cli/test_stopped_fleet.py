@@ -86,6 +86,9 @@ def test_an_earlier_format_is_read_and_not_migrated(store, request):
     (record,) = deskfleet("show", "b", "done", "--json", "--database", url).objects
     assert record["result"]["row"] == {"zip": "00501"} and record["result"]["verified"]
     assert record["attempts"][0]["approvals"][0]["decision"]["note"] == "Yes."
+    if store == "sqlite":
+        for command in ("approvals", "retry b --dry-run"):
+            deskfleet(*command.split())
     assert contents(DATA) == before
     assert sql(url, "SELECT version_num FROM alembic_version") == "0002"
 
@@ -125,3 +128,14 @@ def test_what_is_brought_out_is_private_and_replaces_nothing_unasked(screenshot)
     screenshot.unlink()
     assert "lacks 1 screenshot" in deskfleet("download", "b", "--trajectories", "--force").err
     assert len(Path("b/trajectories.jsonl").read_text().splitlines()) == 2
+
+
+def test_a_download_keeps_a_file_that_has_other_content_unless_forced(screenshot):
+    receipt = Path("b/1/receipt.pdf")
+    receipt.parent.mkdir(parents=True)
+    receipt.write_text("mine")
+    assert "--force" in deskfleet("download", "b", expect=2).err
+    assert receipt.read_text() == "mine"
+    deskfleet("download", "b", "--force")
+    assert receipt.read_text() == "receipt"
+    assert "Saved 1 file" in deskfleet("download", "b").err
