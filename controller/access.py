@@ -6,9 +6,15 @@ import re
 import secrets
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, delete, insert, select
+from sqlalchemy import bindparam, delete, func, insert, select, update
 
-from controller.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
+from controller.errors import (
+    ConflictError,
+    ForbiddenError,
+    InvalidError,
+    NotFoundError,
+    UnauthorizedError,
+)
 from controller.pods import token_digest
 from controller.store.tables import projects, tokens
 from controller.store.transaction import Transaction
@@ -19,6 +25,9 @@ DEFAULT_PROJECT = "default"
 # A project's name is also a folder of secrets and a label of metrics.
 _PROJECT_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 _BY_DIGEST = select(tokens).where(tokens.c.digest == bindparam("digest"))
+# Put before a digest, so that no secret matches it.
+_SUSPENDED = "suspended:"
+_IS_SUSPENDED = tokens.c.digest.startswith(_SUSPENDED)
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,10 @@ def attempt_token(fleet_key: str, attempt: int) -> str:
 
 def find_caller(tx: Transaction, token: str) -> Caller | None:
     row = tx.first(_BY_DIGEST, {"digest": token_digest(token)})
+    if row is None and tx.first(_BY_DIGEST, {"digest": _SUSPENDED + token_digest(token)}):
+        raise UnauthorizedError(
+            "The fleet was restored from a backup. This token works again if the operator keeps it."
+        )
     return row and Caller(row.name, row.project, frozenset(map(Role, row.roles)))
 
 
@@ -75,6 +88,21 @@ def list_tokens(tx: Transaction, caller: Caller) -> list[Token]:
 def revoke_token(tx: Transaction, project: str, name: str) -> None:
     gone = tx.run(delete(tokens).where(tokens.c.project == project, tokens.c.name == name))
     if not gone.rowcount:
+        raise NotFoundError(f"Project {project!r} has no token named {name!r}.")
+
+
+def suspend_tokens(tx: Transaction) -> None:
+    tx.run(update(tokens).where(~_IS_SUSPENDED).values(digest=_SUSPENDED + tokens.c.digest))
+
+
+def suspended_tokens(tx: Transaction) -> list[Token]:
+    query = select(tokens).where(_IS_SUSPENDED).order_by(tokens.c.project, tokens.c.name)
+    return [Token.model_validate(row, from_attributes=True) for row in tx.all(query)]
+
+
+def keep_token(tx: Transaction, project: str, name: str) -> None:
+    this = update(tokens).where(tokens.c.project == project, tokens.c.name == name)
+    if not tx.run(this.values(digest=func.replace(tokens.c.digest, _SUSPENDED, ""))).rowcount:
         raise NotFoundError(f"Project {project!r} has no token named {name!r}.")
 
 

@@ -1,11 +1,11 @@
-"""Why queued tasks will not start: a pause, an account problem, failures, or a spent budget.
+"""Why queued tasks will not start: a pause, a restore, an account problem, failures or a budget.
 
 Pauses are stored. A budget's hold is worked out on each reading, so it ends by itself when the
 budget is raised or the day turns.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Row, bindparam, select
 
@@ -23,6 +23,11 @@ from deskfleet.result import Reason
 
 _PAUSED = "paused"
 _BY_HAND = "The {} was paused by hand. Resume it to start its queued tasks."
+_RESTORED = "restored"
+_IN_DOUBT = (
+    "The store was restored from a backup, so its tasks may have been done since. None starts "
+    "until the operator has decided, on the console's fleet page or from `deskfleet restored list`."
+)
 
 # These endings cut a task short, so its cost says nothing of what the next will cost.
 _CUT_SHORT = {
@@ -42,13 +47,37 @@ _COST = select(tasks.c.cost_usd).where(tasks.c.key == bindparam("task"))
 _DAILY_BUDGET = select(projects.c.daily_budget_usd).where(projects.c.name == bindparam("project"))
 
 
+class Restore(NamedTuple):
+    at: float
+    backup_at: float
+    held: bool
+    """Only `backup.doubts.release` ends it."""
+    webhooks: list[int]
+    """Those of the backup that nobody has kept yet."""
+
+
+def last_restore(tx: Transaction) -> Restore | None:
+    fact = tx.fact(_RESTORED)
+    return Restore(**fact) if fact else None
+
+
+def save_restore(tx: Transaction, restore: Restore) -> None:
+    tx.set_fact(_RESTORED, restore._asdict())
+
+
+def restore_hold(tx: Transaction) -> Hold | None:
+    restore = last_restore(tx)
+    return Hold(kind=HoldKind.RESTORED, message=_IN_DOUBT) if restore and restore.held else None
+
+
 def pause_fleet(tx: Transaction) -> None:
     tx.set_fact(_PAUSED, True)
 
 
-def resume_fleet(tx: Transaction) -> None:
+def resume_fleet(tx: Transaction, *, keep_pause: bool = False) -> None:
     """Lift a pause and an account problem. If the problem is still there, it soon shows again."""
-    tx.set_fact(_PAUSED, False)
+    if not keep_pause:
+        tx.set_fact(_PAUSED, False)
     save_outage(tx, None)
 
 
@@ -84,6 +113,8 @@ def note_result(tx: Transaction, task: Row[Any], reason: Reason | None) -> None:
 
 def fleet_pause(tx: Transaction) -> Hold | None:
     """What stops every project's tasks from starting."""
+    if restored := restore_hold(tx):
+        return restored
     if outage := load_outage(tx):
         return outage.hold(tx.now)
     if tx.fact(_PAUSED):

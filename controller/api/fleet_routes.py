@@ -3,19 +3,22 @@
 import secrets
 from typing import Annotated
 
+import structlog
 from fastapi import APIRouter, Path, Query
 from sqlalchemy import select
 
 from controller import access, holds, pods
-from controller.api.needs import Admin, Operator, Reader, Segment, Service
+from controller.api.needs import Admin, Cursor, Operator, PageSize, Reader, Segment, Service
+from controller.backup import doubts
 from controller.errors import ConflictError
 from controller.store import tables
 from controller.store.news import DEMAND
 from controller.store.transaction import Transaction
 from controller.views import fleet
 from controller.webhooks import outbox
-from deskfleet import api
+from deskfleet import api, restoring
 
+log = structlog.get_logger()
 router = APIRouter(prefix="/v1", tags=["fleet"])
 
 
@@ -41,8 +44,8 @@ async def pause_fleet(service: Service, caller: Operator) -> api.Fleet:
 
 
 @router.post("/fleet/resume")
-async def resume_fleet(service: Service, caller: Operator) -> api.Fleet:
-    await service.database.write(holds.resume_fleet)
+async def resume_fleet(service: Service, caller: Operator, keep_pause: bool = False) -> api.Fleet:
+    await service.database.write(holds.resume_fleet, keep_pause=keep_pause)
     return await _changed(service, caller)
 
 
@@ -57,6 +60,31 @@ async def drain(service: Service, caller: Operator) -> api.Fleet:
 async def _changed(service: Service, caller: access.Caller) -> api.Fleet:
     service.database.news.announce(DEMAND)
     return await get_fleet(service, caller)
+
+
+@router.get("/restore")
+async def get_doubts(
+    service: Service, _: Operator, after: Cursor = 0, limit: PageSize = 100, ended: bool = False
+) -> restoring.Doubts:
+    return await service.database.read(doubts.read_doubts, after, limit, ended)
+
+
+@router.post("/restore/findings")
+async def note_findings(
+    service: Service, caller: Operator, request: restoring.Findings
+) -> restoring.Doubts:
+    await service.database.write(doubts.note_findings, service.rules, request)
+    return await get_doubts(service, caller)
+
+
+@router.post("/restore/release")
+async def release_restored(
+    service: Service, caller: Operator, request: restoring.Release
+) -> restoring.Released:
+    released = await service.database.write(doubts.release, service.rules, request)
+    log.info("the restored store was released", by=caller.name, **released.model_dump())
+    service.database.news.announce(DEMAND)
+    return released
 
 
 @router.get("/tokens")

@@ -13,7 +13,7 @@ OUTCOMES = (
     (Status.CANCELLED, Reason.CANCELLED),
 )
 ERROR_NAMES = (*ErrorKind, "pod.lost", "pod.start_failed", "webhook.not_delivered")
-PAUSE_CAUSES = (HoldKind.MANUAL, *AccountProblem)
+PAUSE_CAUSES = (HoldKind.MANUAL, HoldKind.RESTORED, *AccountProblem)
 WAIT_CAUSES = ("pods", "limits", "max_running", *HoldKind)
 
 Series = dict[tuple[str, ...], float]

@@ -97,6 +97,13 @@ def write_off(tx: Transaction, lease: Row[Any], permit: Row[Any]) -> None:
     charges.store()
 
 
+def add_unconfirmed(tx: Transaction, project: str, task: Row[Any], usd: float) -> None:
+    """For spending that no permit tells of."""
+    charges = _Charges(tx)
+    charges.add_to(project, task.batch, task.key, unconfirmed_usd=usd)
+    charges.store()
+
+
 def cost_today(tx: Transaction, project: str) -> float:
     return tx.run(_COST, {"day": day_of(tx.now), "project": project}).scalar() or 0.0
 
@@ -141,10 +148,13 @@ class _Charges:
         self.add(lease, cost_usd=cost, unconfirmed_usd=max(0.0, unconfirmed))
 
     def add(self, lease: Row[Any], **dollars: float) -> None:
-        self._tx.count("unconfirmed_usd", dollars["unconfirmed_usd"], project=lease.project)
-        self._tasks[lease.task].update(dollars)
-        self._batches[lease.batch].update(dollars)
-        self._projects[lease.project].update(dollars)
+        self.add_to(lease.project, lease.batch, lease.task, **dollars)
+
+    def add_to(self, project: str, batch: int, task: int, **dollars: float) -> None:
+        self._tx.count("unconfirmed_usd", dollars["unconfirmed_usd"], project=project)
+        self._tasks[task].update(dollars)
+        self._batches[batch].update(dollars)
+        self._projects[project].update(dollars)
 
     def store(self) -> None:
         for statement, sums_by_key, names in (

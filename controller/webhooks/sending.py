@@ -4,14 +4,19 @@ import asyncio
 import base64
 import hashlib
 import hmac
+import json
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import structlog
 from sqlalchemy import Row, bindparam, delete, exists, select, update
 
+from controller import holds
 from controller.metrics import record
 from controller.store.database import Database
 from controller.store.tables import deliveries, webhooks
@@ -59,13 +64,17 @@ class Courier:
 
     async def _send_due(self, webhook: int) -> None:
         timeout = aiohttp.ClientTimeout(total=_TIMEOUT_S)
-        async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as session:
+        # With `trust_env`, the receiver would be sent a password from this user's ~/.netrc.
+        async with aiohttp.ClientSession(timeout=timeout) as session:
             while due := await self._database.write(_take_due, webhook):
                 arrived = await asyncio.gather(*(_send(session, message) for message in due))
                 await self._database.write(_note_outcomes, list(zip(due, arrived, strict=True)))
 
 
 def _webhooks_with_due(tx: Transaction) -> list[int]:
+    # The backup may name a webhook that was removed since.
+    if holds.restore_hold(tx):
+        return []
     return [row.key for row in tx.all(_WITH_DUE, {"now": tx.now})]
 
 
@@ -88,7 +97,11 @@ async def _send(session: aiohttp.ClientSession, message: Row[Any]) -> bool:
     }
     try:
         async with session.post(
-            message.url, data=message.body, headers=headers, allow_redirects=False
+            message.url,
+            data=message.body,
+            headers=headers,
+            allow_redirects=False,
+            proxy=_proxy_for(message.url),
         ) as response:
             if 200 <= response.status < 300:
                 return True
@@ -100,12 +113,35 @@ async def _send(session: aiohttp.ClientSession, message: Row[Any]) -> bool:
     return False
 
 
+def _proxy_for(url: str) -> str | None:
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    # A company's proxy cannot reach this machine's loopback, and should not see the message.
+    if host in ("127.0.0.1", "::1", "localhost") or proxy_bypass(host):
+        return None
+    return getproxies().get(parts.scheme)
+
+
 def _note_outcomes(tx: Transaction, outcomes: Sequence[tuple[Row[Any], bool]]) -> None:
     for message, arrived in outcomes:
         if not arrived:
             record.error(tx, "webhook.not_delivered")
         if arrived or message.tries >= len(_RETRY_AFTER_S):
             tx.run(_DROP, {"this": message.id})
+            if not arrived:
+                tx.on_commit.append(partial(_log_dropped, message))
         else:
             due_at = tx.now + _RETRY_AFTER_S[message.tries]
             tx.run(_CHANGE, {"this": message.id, "due_at": due_at, "tries": message.tries + 1})
+
+
+def _log_dropped(message: Row[Any]) -> None:
+    event = json.loads(message.body)
+    data = event["data"]
+    log.error(
+        "webhook message dropped",
+        webhook=message.webhook,
+        type=event["type"],
+        batch=data.get("batch", data.get("name")),
+        task=data.get("task", data.get("id")),
+    )

@@ -157,6 +157,38 @@ tests:
               summary: "The fleet was paused by hand over an hour ago."
               runbook_url: docs/runbook.md#deskfleetleftpaused
 
+  - name: a restored store waits for a person, and is no account problem
+    interval: 1m
+    input_series:
+      - series: deskfleet_paused{job="deskfleet", cause="restored"}
+        values: 1x30
+    alert_rule_test:
+      - {alertname: DeskfleetAccountProblem, eval_time: 20m}
+      - {alertname: DeskfleetRestoreUndecided, eval_time: 10m}
+      - alertname: DeskfleetRestoreUndecided
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: deskfleet, severity: critical}
+            exp_annotations:
+              summary: The fleet was restored from a backup, and starts nothing until a person decides.
+              runbook_url: docs/runbook.md#deskfleetrestoreundecided
+
+  - name: a webhook fails for a moment, and later one message fails at every try
+    interval: 1m
+    input_series:
+      - series: deskfleet_errors_total{job="deskfleet", source="webhook", kind="not_delivered"}
+        values: 0x9 3x189 7x2 8x9 9x29 10x59 11x60
+    alert_rule_test:
+      - {alertname: DeskfleetWebhookFailing, eval_time: 65m}
+      - {alertname: DeskfleetWebhookFailing, eval_time: 110m}
+      - alertname: DeskfleetWebhookFailing
+        eval_time: 295m
+        exp_alerts:
+          - exp_labels: {job: deskfleet, severity: warning}
+            exp_annotations:
+              summary: A webhook keeps failing. Its messages are dropped after 26 hours.
+              runbook_url: docs/runbook.md#deskfleetwebhookfailing
+
   - name: a run of failures holds a batch
     interval: 1m
     input_series:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from deskfleet.cli.connecting import connect
+from deskfleet.cli.connecting import connect, look
 from deskfleet.cli.options import AsJson, FromDatabase, FromDir, choice
 from deskfleet.cli.terminal import dollars, say, show, show_json, show_table
 
@@ -21,7 +21,7 @@ def list_tokens(
     as_json: AsJson = False, data_dir: FromDir = None, database: FromDatabase = None
 ) -> None:
     """List the tokens."""
-    with connect(data_dir, database) as client:
+    with look(data_dir, database) as client:
         found = client.tokens()
     rows = ([t.name, t.project, ", ".join(t.roles), f"{t.created_at:%Y-%m-%d}"] for t in found)
     show_json(found) if as_json else show_table(["Token", "Project", "Roles", "Created"], rows)
@@ -62,7 +62,7 @@ def list_projects(
     as_json: AsJson = False, data_dir: FromDir = None, database: FromDatabase = None
 ) -> None:
     """List the projects."""
-    with connect(data_dir, database) as client:
+    with look(data_dir, database) as client:
         found = client.projects()
     rows = ([project.name, _budget_words(project.daily_budget_usd)] for project in found)
     show_json(found) if as_json else show_table(["Project", "Daily budget"], rows)
@@ -94,7 +94,7 @@ def list_webhooks(
     as_json: AsJson = False, data_dir: FromDir = None, database: FromDatabase = None
 ) -> None:
     """List the webhooks."""
-    with connect(data_dir, database) as client:
+    with look(data_dir, database) as client:
         found = client.webhooks()
     rows = ([str(webhook.id), webhook.url, ", ".join(webhook.events)] for webhook in found)
     show_json(found) if as_json else show_table(["Id", "URL", "Events"], rows)

@@ -7,7 +7,17 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from deskfleet.cli import access, demo, doctor, exporting, looking, starting, steering
+from deskfleet.cli import (
+    access,
+    backing_up,
+    demo,
+    doctor,
+    exporting,
+    looking,
+    restored,
+    starting,
+    steering,
+)
 from deskfleet.cli.terminal import SetupError, say, show
 
 app = Typer(
@@ -30,10 +40,12 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     ],
     "Steer": [steering.cancel, steering.retry, steering.pause, steering.resume, steering.budget],
     "Decide": [steering.approvals, steering.approve, steering.deny],
+    "Back up": [backing_up.backup, backing_up.restore],
 }
 for _panel, _commands in _COMMANDS.items():
     for _command in _commands:
         app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
+app.add_typer(restored.restored, name="restored", rich_help_panel="Back up")
 app.add_typer(access.tokens, name="tokens", rich_help_panel="Share a fleet")
 app.add_typer(access.projects, name="projects", rich_help_panel="Share a fleet")
 app.add_typer(access.webhooks, name="webhooks", rich_help_panel="Share a fleet")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from deskfleet.cli import address
 from deskfleet.cli.approval_prompt import ApprovalPrompt
-from deskfleet.cli.connecting import connect, data_dir_flag, has_records
+from deskfleet.cli.connecting import data_dir_flag, has_records, look
 from deskfleet.cli.following import Outcome, follow, send
 from deskfleet.cli.local_fleet import environment, local_fleet
 from deskfleet.cli.readiness import desktop_problem, key_problem, system_problem
@@ -47,6 +47,7 @@ def run_locally(
     if problem := system_problem() or key_problem(variables) or desktop_problem(variables):
         raise SetupError(problem)
     where = data_dir_flag(data_dir)
+    store = where + (" --database URL" if database else "")
 
     with ExitStack() as stack:
         fleet = stack.enter_context(local_fleet(data_dir, settings))
@@ -56,13 +57,14 @@ def run_locally(
 
         send(client, file)
         # Running the command again is how a user says that what paused the work is mended.
-        client.resume_fleet()
+        # A pause of the whole fleet may be someone else's, and holds other batches too.
+        client.resume_fleet(keep_pause=True)
         batch = client.resume(file.name)
         if batch.unfinished:
             say(f"Watch it at {client.url}/#token={fleet.token}")
 
         screens = Screens(client, data_dir, file.name)
-        with Stopping(client) as stopping:
+        with Stopping(client, store) as stopping:
             outcome = follow(
                 client,
                 batch,
@@ -76,11 +78,10 @@ def run_locally(
     if screens.folder.exists():
         say(f"Each task's last screen: {screens.folder}")
         say(f"All screenshots, by content: {fleet.files}")
-    where += " --database URL" if database else ""
     failed = [result for result in outcome.results if result.status == Status.FAILED]
     if failed:
-        say(f"Look into one: deskfleet show {shlex.join([file.name, failed[0].id])}{where}")
-    say(f"Results as a sheet: deskfleet export {shlex.quote(file.name)} -o results.xlsx{where}")
+        say(f"Look into one: deskfleet show {shlex.join([file.name, failed[0].id])}{store}")
+    say(f"Results as a sheet: deskfleet export {shlex.quote(file.name)} -o results.xlsx{store}")
     return outcome
 
 
@@ -88,7 +89,7 @@ def refuse_wider_batch(file: TaskFile, data_dir: Path, database: str | None) -> 
     """A fleet runs all that its batch has queued, which must not surprise someone trying a few."""
     if not has_records(data_dir, database):
         return
-    with connect(data_dir, database) as client:
+    with look(data_dir, database) as client:
         try:
             queued = client.tasks(file.name, status=Status.QUEUED)
         except FleetError as error:

@@ -18,8 +18,14 @@ _LONGEST_ACCOUNT_WAIT_S = 120
 _LONGEST_INTERRUPT_S = 60
 
 
-def hold_stop(hold: Hold) -> Stop:
-    how = ", with a higher --max-cost-usd" if hold.kind == HoldKind.BATCH_BUDGET else ""
+def hold_stop(hold: Hold, fleet_hold: Hold | None, where: str) -> Stop:
+    how = ""
+    if hold.kind == HoldKind.BATCH_BUDGET:
+        how = ", with a higher --max-cost-usd"
+    elif hold.kind == HoldKind.RESTORED:
+        how = f", after the steps that `deskfleet restored list{where}` gives"
+    elif fleet_hold and fleet_hold.kind == HoldKind.MANUAL:
+        how = f", after `deskfleet resume{where}`"
     return Stop(
         f"Stopped ({hold.kind}): {hold.message}\nUnstarted tasks are kept. {_CARRY_ON}{how}.",
         2 if hold.kind == HoldKind.BAD_KEY else 1,
@@ -39,8 +45,10 @@ def needs_the_model(record: TaskRecord) -> bool:
 class Stopping:
     """Takes over Ctrl-C and SIGTERM. Handlers only count; the work is done between polls."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, where: str) -> None:
+        """`where` holds the flags by which another command reaches this store."""
         self._client = client
+        self._where = where
         self._presses = 0
         self._stop: Stop | None = None
         self._interrupted_at: float | None = None
@@ -85,7 +93,7 @@ class Stopping:
 
     def _obstacle(self, batch: Batch, running: int) -> Stop | None:
         if batch.hold and (not running or self._held_by_account(batch)):
-            return hold_stop(batch.hold)
+            return hold_stop(batch.hold, self._client.fleet().hold, self._where)
         if not running:
             fleet = self._client.fleet()
             if fleet.pod_problem and not (fleet.pods.get("idle") or fleet.pods.get("busy")):

@@ -16,6 +16,7 @@ import {
   stat,
   tabs,
 } from "../parts/blocks.js";
+import { doubtsCard } from "../parts/doubts.js";
 import { historyCharts, SPANS } from "../parts/history.js";
 import { meter } from "../parts/status.js";
 import { attempt } from "../parts/toasts.js";
@@ -25,8 +26,12 @@ import { noBatches } from "./batches.js";
 const chosenSpan = () =>
   Object.hasOwn(SPANS, asked("span")) ? SPANS[asked("span")] : SPANS["15m"];
 
+const isOperator = (app, { project }) => project === "default" && app.may("admin");
+const isRestored = ({ hold }) => hold?.kind === "restored";
+
 export function fleetPage(app, scope) {
   const cursor = { at: null };
+  const doubts = doubtsCard(app, scope);
   const running = scope.watch(() => get("/running?limit=4"), 2000);
   const recent = scope.watch(() => get("/batches?limit=5"), 2000);
   const history = scope.watch(async () => {
@@ -59,6 +64,7 @@ export function fleetPage(app, scope) {
     heading("Fleet", { beside: pods(fleet), actions: actions(app, fleet) }),
     fleet.hold && notice("warning", fleet.hold.message),
     fleet.pod_problem && notice("danger", fleet.pod_problem),
+    isRestored(fleet) && isOperator(app, fleet) && doubts(),
     totals(fleet),
     loaded(recent, ({ batches }) => (batches.length ? work(fleet, batches) : noBatches(app))),
   ];
@@ -71,13 +77,13 @@ function pods({ pods: { busy, idle, starting } }) {
   return h("span.muted", said ? `Pods: ${said}` : "No pods are up");
 }
 
-function actions(app, { project, hold }) {
+function actions(app, fleet) {
   const order = (verb, said) => () =>
     attempt(app, async () => (await post(`/fleet/${verb}`)) && said);
-  const canResume = hold && hold.kind !== "daily_budget";
+  const canResume = fleet.hold && fleet.hold.kind !== "daily_budget";
   return [
-    project === "default" &&
-      app.may("admin") &&
+    isOperator(app, fleet) &&
+      !isRestored(fleet) &&
       (canResume
         ? button("Resume fleet", "play", order("resume", "Resumed the fleet."), { key: "hold" })
         : button("Pause fleet", "pause", order("pause", "Paused. Running tasks will finish."), {

@@ -1,13 +1,18 @@
-"""What was stored comes back whole: from a backup, and from every earlier version."""
+"""What was stored comes back whole: from every earlier version, and through an upgrade."""
 
 import json
-import os
+import sqlite3
+import stat
 import subprocess
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from tests.support import manual
-from tests.support.history import STORED, answers, make_history
+from deskfleet.standin import Script, StandIn, bash
+from tests.support.command import deskfleet
+from tests.support.fleet import Controller
+from tests.support.history import STORED, answers
 from tests.support.office import ok, open_office
 
 
@@ -49,30 +54,48 @@ async def test_what_an_earlier_version_stored_opens_whole(name, tmp_path, reques
     await assert_whole(tmp_path, url, json.loads((tmp_path / "said.json").read_text()))
 
 
-@pytest.mark.parametrize("store", ["sqlite", "postgresql"])
-async def test_the_manuals_backup_of_a_running_fleet_restores(store, tmp_path, request):
-    examples = manual.blocks("backup.md", "sh")
-    back_up, restore = examples[:2] if store == "sqlite" else examples[2:]
-    data = tmp_path / ".deskfleet"
-    data.mkdir()
-    (data / "admin-token").write_text("made-up")
+@pytest.fixture
+def stopped_run(tmp_path, monkeypatch):
+    """A folder in which release 0.1.0 ran `jobs.json`, until Ctrl-C during the first of three rows.
 
-    def new_database():
-        if store == "sqlite":
-            return f"sqlite:///{data}/deskfleet.db"
-        return request.getfixturevalue("postgres").new_database()
+    `said.json` holds what that release's commands then printed, with --json.
+    """
+    subprocess.run(["tar", "-xf", STORED / "1-run.tar.gz", "-C", tmp_path], check=True)
+    monkeypatch.chdir(tmp_path)
 
-    def run(example, url):
-        env = os.environ | {"DESKFLEET_DATABASE": url}
-        subprocess.run(["bash", "-e", "-c", example], cwd=tmp_path, env=env, check=True)
 
-    url = new_database()
-    async with open_office(data, url) as office:
-        token, paths = await make_history(office)
-        said = {"now": office.now, "token": token, "answers": await answers(office, paths)}
-        run(back_up, url)
-    data.rename(tmp_path / "lost")
-    url = new_database()
-    run(restore, url)
-    await assert_whole(data, url, said)
-    assert (data / "admin-token").read_text() == "made-up"
+@pytest.mark.timeout(900)
+def test_a_run_that_an_earlier_version_left_unfinished_carries_on(stopped_run, monkeypatch):
+    said = json.loads(Path("said.json").read_text())
+    assert_holds({line: deskfleet(*line.split(), "--json").objects for line in said}, said)
+
+    with StandIn(Script([bash("tr a-z A-Z < in.txt > out.txt"), "Entered."])) as model:
+        for name, value in model.env.items():
+            monkeypatch.setenv(name, value)
+        results = deskfleet("run", "jobs.json", "--concurrency", 2, "--json").objects
+    assert [(result["verified"], result["attempts"]) for result in results] == [(True, 1)] * 3
+    assert_holds(deskfleet("show", "jobs", "row-1", "--json").objects, said["show jobs row-1"])
+    deskfleet("download", "jobs")
+    for row in (1, 2, 3):
+        assert Path(f"jobs/row-{row}/out.txt").read_text() == f"ZüRICH {row}"
+
+
+def dump(file):
+    with closing(sqlite3.connect(file)) as database:
+        return sorted(database.iterdump())
+
+
+def test_an_upgrade_first_copies_sqlite_once_and_the_copy_restores(stopped_run):
+    data = Path(".deskfleet").resolve()
+    before = dump(data / "deskfleet.db")
+    for folder in (data, data, "new", "new"):
+        with Controller(folder):
+            pass
+    (copy,) = Path().glob("*/before-upgrade*/deskfleet.db")
+    assert dump(copy) == before != dump(data / "deskfleet.db")
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (copy.parent, copy)] == [0o700, 0o600]
+    assert str(copy.parent.resolve()) in "".join(log.read_text() for log in data.glob("*.log"))
+
+    (data / "deskfleet.db").unlink()
+    deskfleet("restore", copy.parent)
+    assert deskfleet("restored", "list", "--json").objects[0]["queued"] == 2

@@ -62,7 +62,7 @@ groups:
           runbook_url: docs/runbook.md#deskfleetbudgetnearlygone
 
       - alert: DeskfleetAccountProblem
-        expr: max by (namespace, job, cause) (deskfleet_paused{job="deskfleet", cause!="manual"}) == 1
+        expr: max by (namespace, job, cause) (deskfleet_paused{job="deskfleet", cause!~"manual|restored"}) == 1
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -76,6 +76,14 @@ groups:
         annotations:
           summary: The fleet was paused by hand over an hour ago.
           runbook_url: docs/runbook.md#deskfleetleftpaused
+
+      - alert: DeskfleetRestoreUndecided
+        expr: max by (namespace, job) (deskfleet_paused{job="deskfleet", cause="restored"}) == 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: The fleet was restored from a backup, and starts nothing until a person decides.
+          runbook_url: docs/runbook.md#deskfleetrestoreundecided
 
       - alert: DeskfleetBatchHeld
         expr: deskfleet:queued_tasks:max{job="deskfleet", cause=~"failures|batch_budget|daily_budget"} > 0
@@ -129,6 +137,18 @@ groups:
         annotations:
           summary: The controller cannot use the broker.
           runbook_url: docs/runbook.md#deskfleetbrokerunreachable
+
+      # One failure counts for an hour, so only failures that go on outlast `for`.
+      - alert: DeskfleetWebhookFailing
+        expr: |
+          max by (namespace, job) (
+            increase(deskfleet_errors_total{job="deskfleet", source="webhook"}[1h])
+          ) > 0
+        for: 90m
+        labels: {severity: warning}
+        annotations:
+          summary: A webhook keeps failing. Its messages are dropped after 26 hours.
+          runbook_url: docs/runbook.md#deskfleetwebhookfailing
 
       # Half of the time after which, by default, silence denies it.
       - alert: DeskfleetApprovalsWaiting

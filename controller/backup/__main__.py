@@ -1,0 +1,68 @@
+"""The program behind `deskfleet backup` and `deskfleet restore`.
+
+It finds the store by a controller's own variables, so no password is among its arguments.
+"""
+
+import argparse
+import os
+import signal
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+from pydantic import ValidationError
+from sqlalchemy.exc import DBAPIError
+
+from controller.backup.restoring import restore
+from controller.backup.saving import back_up
+from controller.errors import SetUpError
+from controller.settings import Settings
+from controller.store.database import Database, StoreUnavailableError
+from deskfleet.logs import configure_logs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("order", choices=["backup", "restore"])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--database-only", action="store_true")
+    parser.add_argument("--allow-missing-files", action="store_true")
+    arguments = parser.parse_args()
+    configure_logs()
+    os.umask(0o077)
+    # As an exception, so that a half-made backup is removed. The command passes Ctrl-C on as this.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    try:
+        print(_carry_out(arguments))
+    except* (SetUpError, StoreUnavailableError, ValidationError, OSError) as found:
+        _refuse(found.exceptions[0])
+    except* (sqlite3.Error, psycopg.Error, DBAPIError) as found:
+        error = found.exceptions[0]
+        cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
+        _refuse(SetUpError(f"The database could not be copied: {cause}."))
+
+
+def _carry_out(arguments: argparse.Namespace) -> str:
+    settings = Settings()
+    folder, allow_missing = arguments.folder, arguments.allow_missing_files
+    with closing(Database(settings.database_url, read_only=arguments.order == "backup")) as store:
+        if store.read_only:
+            files = not arguments.database_only
+            return back_up(folder, settings, store, with_files=files, allow_missing=allow_missing)
+        return restore(folder, settings, store, allow_missing=allow_missing)
+
+
+def _refuse(error: BaseException) -> None:
+    if isinstance(error, ValidationError):
+        # Its own text quotes the value, which may hold a password.
+        first = error.errors()[0]
+        print(f"DESKFLEET_{first['loc'][0]}:".upper(), first["msg"].removeprefix("Value error, "))
+    else:
+        print(error)
+    sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()
