@@ -14,6 +14,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from benchmarks import backup as benchmark
 from controller import admission
 from controller.store.files import digest_of
 from controller.webhooks.sending import Courier
@@ -329,3 +330,11 @@ async def test_a_store_of_the_first_format_is_backed_up_as_it_is_and_restored(st
     async with new.open() as office:
         assert (await office.result("done"))["output"] == {"n": 1}
         assert ok(await office.http.get("/v1/restore"))["queued"] == 1
+
+
+@BOTH
+def test_a_backup_ends_and_is_one_snapshot_while_pods_write(store, kind, tmp_path):
+    urls = [store(name, kind).url if kind == "postgresql" else None for name in ("old", "new")]
+    outcome = benchmark.run(tmp_path, megabytes=10, files=20, pods=4, urls=urls)
+    assert outcome.backup.steps > 0
+    assert outcome.faults == []

@@ -5,6 +5,7 @@ import json
 
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from structlog.testing import capture_logs
 
 from controller.store import transaction
 from controller.webhooks.sending import Courier
@@ -82,3 +83,44 @@ async def test_a_webhook_that_never_answers_delays_no_other(office, monkeypatch)
         over.set()
         await courier.close()
     assert sorted(map(int, ids)) == list(range(1, 61))
+
+
+async def test_a_receiver_gets_no_password_of_the_controllers_user(office, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password made-up\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    received = []
+
+    async def receive(request):
+        received.append((request.host.partition(":")[0], request.headers.get("authorization")))
+        return web.Response(status=204)
+
+    async with RawTestServer(receive, host="127.0.0.1") as server:
+        # The same server is also the company's proxy, so no name is looked up.
+        monkeypatch.setenv("http_proxy", str(server.make_url("/")))
+        for url in (str(server.make_url("/")), "http://receiver.test/"):
+            ok(
+                await office.http.post(
+                    "/v1/webhooks", json={"url": url, "events": ["batch.finished"]}
+                )
+            )
+        await office.submit(task())
+        ok(await office.http.post("/v1/batches/b/cancel"))
+        await send_due(office.database)
+    assert sorted(received) == [("127.0.0.1", None), ("receiver.test", None)]
+
+
+async def test_a_message_that_is_given_up_is_named_in_the_log(office):
+    async def refuse(request):
+        return web.Response(status=500)
+
+    async with RawTestServer(refuse, host="127.0.0.1") as server:
+        hook = {"url": str(server.make_url("/")), "events": ["task.finished"]}
+        ok(await office.http.post("/v1/webhooks", json=hook))
+        await office.submit(task(id="row"))
+        ok(await office.http.post("/v1/batches/b/cancel"))
+        with capture_logs() as lines:
+            for _ in range(12):
+                await send_due(office.database)
+                office.now += 86400
+    (dropped,) = [line for line in lines if line["log_level"] == "error"]
+    assert (dropped["type"], dropped["batch"], dropped["task"]) == ("task.finished", "b", "row")
