@@ -36,13 +36,13 @@ export function doubtsCard(app, scope) {
     return "Saved.";
   }
 
-  const showEnded = ({ target }) => {
-    withEnded = target.checked;
+  const showEnded = () => {
+    withEnded = true;
     doubts.refresh();
   };
 
   const tasks = ({ tasks, next, ended_before }) => [
-    h("h3", "Tick the tasks whose work is already in the application"),
+    h("h2", "Tick the tasks whose work is already in the application"),
     tasks.length === 0 && h("p.muted", "None is listed."),
     tasks.map(({ project, batch, id, status, reason, acted }) =>
       tick(
@@ -54,16 +54,17 @@ export function doubtsCard(app, scope) {
     ),
     pager(tasks.length, next),
     ended_before > 0 &&
-      choice(
-        { type: "checkbox", checked: withEnded, onchange: showEnded },
-        `Also list ${counted(ended_before, "task")} that had failed or been cancelled`,
-        "They may have been retried since the backup.",
+      !withEnded &&
+      h(
+        ".actions",
+        button(`Also list ${counted(ended_before, "task")} that had ended`, null, showEnded),
+        h("span.muted", "What had failed or been cancelled may have been retried since."),
       ),
   ];
 
   const access = ({ tokens, webhooks }) =>
     tokens.length + webhooks.length > 0 && [
-      h("h3", "Tick the tokens and webhooks to keep"),
+      h("h2", "Tick the tokens and webhooks to keep"),
       tokens.map(({ project, name, roles }) =>
         tick(
           "keep_tokens",

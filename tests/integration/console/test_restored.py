@@ -23,7 +23,7 @@ def test_the_operator_marks_rows_keeps_a_token_and_runs_what_was_counted(page, t
     with Controller(tmp_path / "new") as fleet:
         deskfleet("restore", tmp_path / "saved", "--data-dir", fleet.folder)
         page.goto(f"{fleet.url}/#token={fleet.token}")
-        page.get_by_label("Also list 1 task").check()
+        press("Also list 1 task that had ended")
         expect(page.get_by_label("Task cancelled of b")).to_be_visible()
         expect(page.get_by_role("button", name="Resume fleet")).to_have_count(0)
         page.get_by_label("Task done of b").check()
