@@ -26,7 +26,7 @@ _BY_HAND = "The {} was paused by hand. Resume it to start its queued tasks."
 _RESTORED = "restored"
 _IN_DOUBT = (
     "The store was restored from a backup, so its tasks may have been done since. None starts "
-    "until the operator has decided, on the console's fleet page or from `deskfleet restored list`."
+    "until the operator has decided, on the console's fleet page or with: deskfleet restored list"
 )
 
 # These endings cut a task short, so its cost says nothing of what the next will cost.

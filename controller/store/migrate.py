@@ -82,10 +82,10 @@ def _copied_first(file: Path, found: str) -> Iterator[None]:
         raise SetUpError(
             f"The database was not upgraded, since it could not be copied to {kept} first: {error}."
         ) from None
+    log.warning("upgrading the database, after copying it", copy=str(kept), copy_format=found)
     try:
         yield
     except Exception:
         # The database is as it was, and a controller that keeps restarting must not fill the disk.
         shutil.rmtree(kept, ignore_errors=True)
         raise
-    log.warning("upgrading the database, after copying it", copy=str(kept), copy_format=found)
