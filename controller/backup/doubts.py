@@ -14,6 +14,7 @@ from controller.views.times import moment
 from controller.webhooks import outbox
 from controller.work import endings, orders, rows
 from controller.work.rules import Rules
+from deskfleet.api import CancelRequest
 from deskfleet.restoring import (
     DoneTasks,
     Doubts,
@@ -91,7 +92,7 @@ def release(tx: Transaction, rules: Rules, request: Release) -> Released:
         outbox.remove_webhook(tx, hook.project, hook.id)
     if not request.run:
         for batch in tx.all(select(batches).where(batches.c.queued > 0)):
-            orders.cancel(tx, rules, batch, None)
+            orders.cancel(tx, rules, batch, CancelRequest())
     # Any of them may have run since the backup, so a retry has to ask for those that acted.
     explained = func.coalesce(tasks.c.message, "") + _MAY_BE_DONE
     tx.run(update(tasks).where(_ENDED_UNDONE, ~tasks.c.acted).values(acted=True, message=explained))
