@@ -32,6 +32,8 @@ NEEDS = {
     ],
     "operator": [
         *(f"POST /v1/fleet/{verb}" for verb in ("pause", "resume", "drain")),
+        "GET /v1/restore",
+        *(f"POST /v1/restore/{part}" for part in ("findings", "release")),
         "GET /v1/projects",
         "PUT /v1/projects/{name}",
         "POST /v1/pods",

@@ -18,6 +18,7 @@ from benchmarks import backup as benchmark
 from controller import admission
 from controller.store.files import digest_of
 from controller.webhooks.sending import Courier
+from deskfleet.cli import address
 from tests.support.command import deskfleet
 from tests.support.history import STORED, answers, make_history
 from tests.support.office import ok, open_office, task
@@ -291,6 +292,10 @@ async def test_what_cannot_be_trusted_is_refused_by_name_and_leaves_nothing(stor
     os.truncate("saved/deskfleet.db", 20_000)
     assert "damaged" in refusal("restore", "saved")
 
+    # As `serve --database` leaves a folder in which SQLite was once used.
+    serving = address.publish(address.Address("http://127.0.0.1:9", None, True), old.folder)
+    assert "keeps its records elsewhere" in refusal("backup", "other", *old.flags)
+    os.close(serving)
     monkeypatch.setenv("DESKFLEET_URL", "http://127.0.0.1:9")
     assert "not through DESKFLEET_URL" in refusal("backup", "other")
     monkeypatch.setenv("DESKFLEET_DATABASE", "postgresql://me:hunter2@127.0.0.1:port/fleet")
