@@ -195,16 +195,8 @@ def test_a_file_is_not_served_from_the_browsers_cache_after_signing_out(page, fl
 def test_a_message_on_a_task_that_succeeded_is_shown(page, fleet, batch):
     message = "A person denied a payment."
     (pod,) = batch.start(task())
-    pod.post("finish", answer="Entered.")
-
-    def with_message(route):
-        text = route.fetch().text().replace('"message":null', f'"message":"{message}"')
-        route.fulfill(body=text)
-
-    page.route(f"**/v1{batch.path}/tasks**", with_message)
-    page.route(f"**/v1{pod.path}/record", with_message)
+    pod.post("finish", answer="Entered.", message=message)
     for address in (batch.path, pod.path):
         visit(page, fleet, address)
         expect(page.get_by_role("main")).to_contain_text(message)
         expect(page.get_by_role("main")).to_contain_text("Entered.")
-    page.unroute_all(behavior="ignoreErrors")
