@@ -21,5 +21,3 @@ files:
 networkPolicy:
   # The broker's subnet.
   privateRanges: [10.20.0.0/24]
-  # Take this out if your network plugin does not know endPort.
-  closeProxyPort: true

@@ -146,29 +146,45 @@ network:
     configMapName: ""
     key: ca.crt
 
+# `helm test` says whether your network plugin enforces these.
 networkPolicy:
   enabled: true
   # Private ranges that pods may reach: your applications, proxy, gateway or outside broker.
   privateRanges: []
-  # Close the one port that Landlock leaves open on other hosts. Your network plugin must know endPort.
-  closeProxyPort: false
-  # Further rules, as in a NetworkPolicy, for applications inside the cluster.
+  # Close the one port that Landlock leaves open on other hosts, by which a desktop could go round
+  # allow_hosts.
+  closeProxyPort: true
+  # The only TCP ports that pods may reach there and on public hosts. Empty is all but that one.
+  ports: []
+  # Further rules, as in a NetworkPolicy, for applications inside the cluster. A rule that gives no
+  # ports gets those above.
   egress: []
+  # Who may reach the API, beside the fleet's own pods, as a NetworkPolicy's `from`. Empty is anyone.
+  apiFrom: []
+  # Who may read the metrics, likewise. Empty is every pod in the cluster but task pods.
+  metricsFrom: []
 
 service:
   type: ClusterIP
   port: 8420
+  # A LoadBalancer needs this. Set it if the load balancer ends TLS or is private.
+  allowPlainHttp: false
   annotations: {}
 
 ingress:
   enabled: false
   className: ""
   host: ""
+  # An Ingress needs one of these two: a Secret with its certificate, or your word that a load
+  # balancer or the ingress controller holds one.
   tlsSecretName: ""
+  tlsEndsElsewhere: false
   annotations: {}
 
 # The labels are those that kube-prometheus-stack selects on. `release` is the name of its release.
 monitoring:
+  # For the Service of the metrics, such as prometheus.io/scrape.
+  serviceAnnotations: {}
   serviceMonitor:
     enabled: false
     labels: {release: kube-prometheus-stack}

@@ -55,5 +55,8 @@ network:
 networkPolicy:
   privateRanges: [10.20.0.0/24]
   egress: [{to: [{namespaceSelector: {matchLabels: {team: finance}}}]}]
+  apiFrom: [{namespaceSelector: {matchLabels: {team: ingress}}}]
+  metricsFrom: [{namespaceSelector: {matchLabels: {team: monitoring}}}]
+monitoring: {serviceAnnotations: {prometheus.io/scrape: "true"}}
 service: {type: NodePort, port: 80, annotations: {example.com/note: "yes"}}
 ingress: {enabled: true, className: nginx, host: fleet.example.com, tlsSecretName: tls}

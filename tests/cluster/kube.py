@@ -28,6 +28,11 @@ def tool(name, *arguments, **options) -> str:
     return run(program, *arguments, env=env, **options)
 
 
+def inside(*command, **options) -> str:
+    """Run a program in the cluster's network, whichever thread asks."""
+    return run(_SCRIPT, "run", *command, **options)
+
+
 def shell(script, **variables) -> str:
     """Run an example from the manual."""
     path = [_BASE / "tools/bin", Path(sys.executable).parent, os.environ["PATH"]]

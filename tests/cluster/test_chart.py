@@ -7,7 +7,6 @@ import re
 import pytest
 import yaml
 
-from agent_pod.desktop.forwarder import PROXY_PORT
 from agent_pod.settings import PodSettings
 from controller.permits.settings import LimitSettings
 from controller.pool import PoolSettings
@@ -28,7 +27,7 @@ def render(values=None, release="deskfleet"):
 
 def pod_specs(objects):
     for (kind, _), each in objects.items():
-        if kind in ("Deployment", "StatefulSet", "Job"):
+        if kind in ("Deployment", "ReplicaSet", "StatefulSet", "Job"):
             yield each["spec"]["template"]["spec"]
         elif kind in ("Pod", "PodTemplate"):
             yield each.get("template", each)["spec"]
@@ -116,7 +115,7 @@ def test_every_image_is_pinned_and_can_be_replaced():
 
 def test_every_pod_has_the_pull_secrets_and_every_container_a_memory_limit():
     specs = list(pod_specs(render({"images": {"pullSecrets": ["pull"]}})))
-    assert len(specs) == 6
+    assert len(specs) == 8
     for spec in specs:
         assert spec["imagePullSecrets"] == [{"name": "pull"}]
         assert all(c["resources"]["limits"]["memory"] for c in containers(spec).values())
@@ -174,8 +173,6 @@ def test_pods_may_reach_only_the_private_ranges_that_are_listed():
     policy = render(PRODUCTION)["NetworkPolicy", "deskfleet-pod"]["spec"]
     assert policy["policyTypes"] == ["Ingress", "Egress"] and "ingress" not in policy
     outward = policy["egress"][-1]
-    spans = [(each["port"], each["endPort"]) for each in outward["ports"]]
-    assert spans == [(1, PROXY_PORT - 1), (PROXY_PORT + 1, 65535)]
     ranges = [to["ipBlock"] for to in outward["to"]]
 
     def allowed(address):

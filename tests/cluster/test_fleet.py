@@ -8,12 +8,15 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import httpx2
 import pytest
 
+from agent_pod.desktop.forwarder import PROXY_PORT
 from deskfleet.demo.application import Application
 from deskfleet.demo.invoices import Invoice, discrepancies, invoices
 from deskfleet.demo.policy import enter_invoice
 from deskfleet.result import Result
 from deskfleet.standin import Script, StandIn, bash
+from tests.cluster.ingress import Traefik
 from tests.cluster.kube import CHART, NODE, cluster, shell
+from tests.cluster.plugin import enforcing
 from tests.cluster.release import API_KEY, PRODUCTION, Release, load_images, rehearsal
 from tests.cluster.test_s3 import SeaweedFS
 from tests.support.manual import blocks
@@ -69,7 +72,9 @@ def installed(model):
     """As the manual says, and then pointed at the stand-in."""
     release = Release("deskfleet")
     release.provide_volumes()
-    assert "Succeeded" in shell(example("helm install"), REGISTRY="", ANTHROPIC_API_KEY=API_KEY)
+    with enforcing():
+        said = shell(example("helm install"), REGISTRY="", ANTHROPIC_API_KEY=API_KEY)
+    assert said.count("Succeeded") >= 2
     release.upgrade(rehearsal(model.url), {"maxPods": MAX_PODS})
     release.connect()
     return release
@@ -180,6 +185,62 @@ def test_a_tasks_shell_finds_no_key_and_no_unlisted_server(fleet, model, applica
     assert not any(secret in json.dumps(attempt) for secret in secrets)
 
 
+def test_under_a_simulated_plugin_a_desktop_cannot_use_the_proxys_port_of_another_host(
+    fleet, model, application
+):
+    # The node stands for a public host: the same rule opens both. The range holds the controller.
+    fleet.upgrade({"networkPolicy": {"privateRanges": ["10.244.0.0/24"]}})
+    metrics = fleet.get("service", "deskfleet-metrics")["spec"]["clusterIP"] + ":8421"
+    commands = [
+        f"timeout 3 bash -c ': </dev/tcp/{NODE}/{PROXY_PORT}' && echo open || echo closed",
+        f"curl -s -m 3 http://{metrics}/metrics | grep -q deskfleet_ && echo open || echo closed",
+        f"curl -fs -m 20 -o /dev/null {application.url} && echo open || echo closed",
+    ]
+    hosts = [metrics, application.url.removeprefix("http://")]
+
+    def tried(batch):
+        outputs, _ = run_in_shell(fleet, model, batch, commands, allow_hosts=hosts)
+        return [output.strip() for output in outputs]
+
+    with socket.create_server((NODE, PROXY_PORT)):
+        assert tried("unenforced") == ["open", "open", "open"]
+        with enforcing():
+            assert tried("enforced") == ["closed", "closed", "open"]
+
+
+def test_helm_test_names_a_plugin_that_enforces_nothing_or_ignores_end_port(fleet):
+    network_test = ("test", "deskfleet", "--filter", "!name=deskfleet-test")
+    with pytest.raises(AssertionError, match=r"does not enforce NetworkPolicy, so(.|\n)*Calico"):
+        fleet.helm(*network_test)
+    with enforcing(knows_end_port=False):
+        with pytest.raises(AssertionError, match=r"ignores endPort(.|\n)*networkPolicy\.ports"):
+            fleet.helm(*network_test)
+        fleet.upgrade({"networkPolicy": {"ports": [80, 443]}})
+        fleet.helm(*network_test)
+    fleet.upgrade({"networkPolicy": {"ports": []}})
+    assert "test-network" not in fleet.kubectl("get", "replicasets,services,networkpolicies")
+
+
+def test_a_real_ingress_serves_people_over_tls_and_neither_metrics_nor_pods(fleet):
+    assert httpx2.get(fleet.url + "/metrics").status_code == 401
+    with Traefik(fleet) as traefik:
+        fleet.upgrade({"ingress": {"enabled": True, "host": "localhost", "tlsSecretName": "tls"}})
+        headers = {"Authorization": f"Bearer {fleet.token}"}
+
+        def is_routed(path, base=traefik.https):
+            try:
+                answer = httpx2.get(base + path, headers=headers, verify=traefik.trust)
+            except httpx2.TransportError:
+                return False
+            return answer.text != "404 page not found\n"
+
+        fleet.until(lambda: is_routed("/"), "the Ingress")
+        described = httpx2.get(fleet.url + "/openapi.json").json()["paths"]
+        paths = ["/console/index.html", "/openapi.json", "/pod/wait", *described]
+        assert [path for path in paths if not is_routed(path)] == ["/pod/wait", "/metrics"]
+        assert httpx2.get(traefik.http + "/healthz").status_code == 404
+
+
 def test_an_upgrade_a_deletion_and_a_lowered_maximum_in_mid_batch_harm_no_task(
     fleet, model, application
 ):
@@ -267,7 +328,7 @@ def rendered(node):
     """Installed as a GitOps tool would."""
     fleet = Release("rendered")
     fleet.provide_volumes()
-    fleet.kubectl("apply", "-f-", input=fleet.helm("template", "deskfleet", CHART))
+    fleet.kubectl("apply", "-f-", input=fleet.helm("template", "deskfleet", CHART, "--skip-tests"))
     fleet.kubectl("wait", "--for=condition=available", "deployments", "--all", "--timeout=6m")
     fleet.connect()
     return fleet
@@ -282,7 +343,9 @@ def test_the_chart_rendered_with_no_values_installs_and_says_that_the_key_is_mis
     rendered.call("POST", "/v1/batches/waits/cancel")
 
     rendered.kubectl("delete", "jobs", "--all")
-    rendered.kubectl("apply", "-f-", input=rendered.helm("template", "deskfleet", CHART))
+    rendered.kubectl(
+        "apply", "-f-", input=rendered.helm("template", "deskfleet", CHART, "--skip-tests")
+    )
     rendered.kubectl("wait", "--for=condition=complete", "jobs", "--all", "--timeout=3m")
     assert rendered.passwords() == passwords
 

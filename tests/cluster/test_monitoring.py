@@ -12,7 +12,7 @@ from tests.cluster.kube import CHART, tool
 from tests.support.fleet import Controller
 from tests.support.manual import blocks
 from tests.support.prometheus import Prometheus
-from tests.support.services import wait_until
+from tests.support.services import free_port, wait_until
 
 
 def render(**monitoring):
@@ -89,15 +89,16 @@ def test_the_service_monitor_makes_all_controllers_one_target(monitored, tmp_pat
     assert endpoint["port"] == port["name"]
     address = f"{service['metadata']['name']}.desks.svc:{port['port']}"
 
-    with Controller(tmp_path) as controller:
+    own_port = free_port()
+    with Controller(tmp_path, metrics_port=own_port):
         # As the Prometheus operator would write them, with a local controller as the Service.
         written = json.dumps(endpoint["relabelings"]).replace("targetLabel", "target_label")
         assert address in written
-        relabelings = json.loads(written.replace(address, controller.url.split("/")[-1]))
+        relabelings = json.loads(written.replace(address, f"127.0.0.1:{own_port}"))
         shared = {"namespace": "desks", "container": "controller"}
         pods = [
             {
-                "targets": [f"127.0.0.{n}:{controller.settings['port']}"],
+                "targets": [f"127.0.0.{n}:{own_port}"],
                 "labels": shared | {"pod": pod},
             }
             for n, pod in ((2, "one"), (3, "two"))

@@ -36,3 +36,5 @@ labels:
 {{- define "deskfleet.url" -}}
 http://{{ include "deskfleet.name" . }}:{{ .Values.service.port }}
 {{- end }}
+
+{{- define "deskfleet.metricsPort" -}}8421{{- end }}

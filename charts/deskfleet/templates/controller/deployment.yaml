@@ -54,7 +54,9 @@ spec:
           {{- include "deskfleet.image" (list . "fleet") | nindent 10 }}
           {{- include "deskfleet.restricted" . | nindent 10 }}
           resources: {{ toJson $controller.resources }}
-          ports: [{name: http, containerPort: 8420}]
+          ports:
+            - {name: http, containerPort: 8420}
+            - {name: metrics, containerPort: {{ include "deskfleet.metricsPort" . }}}
           env:
             {{- include "deskfleet.controllerVariables" . | nindent 12 }}
           {{- if or .Values.files.s3.secretName $controller.envFrom }}

@@ -1,3 +1,6 @@
+{{- if and (eq .Values.service.type "LoadBalancer") (not .Values.service.allowPlainHttp) }}
+{{- fail "A LoadBalancer would publish the controller in plain HTTP, tokens included. Use an Ingress with TLS, or set service.allowPlainHttp=true if the load balancer ends TLS or is private." }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:

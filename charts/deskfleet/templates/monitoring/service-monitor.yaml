@@ -1,7 +1,7 @@
 {{- with .Values.monitoring.serviceMonitor }}
 {{- if .enabled }}
 {{- $name := include "deskfleet.name" $ }}
-{{- $address := printf "%s.%s.svc:%v" $name $.Release.Namespace $.Values.service.port }}
+{{- $address := printf "%s-metrics.%s.svc:%s" $name $.Release.Namespace (include "deskfleet.metricsPort" $) }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -11,9 +11,9 @@ metadata:
 spec:
   selector:
     matchLabels:
-      {{- include "deskfleet.selector" (list $ "controller") | nindent 6 }}
+      {{- include "deskfleet.selector" (list $ "metrics") | nindent 6 }}
   endpoints:
-    - port: http
+    - port: metrics
       path: /metrics
       interval: {{ .interval }}
       # Every controller exports the whole fleet's figures. These make them one target, the

@@ -1,4 +1,5 @@
 {{- if .Values.networkPolicy.enabled }}
+{{- $ports := include "deskfleet.outwardPorts" . | fromJsonArray }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -42,10 +43,15 @@ spec:
         {{- range .Values.networkPolicy.privateRanges }}
         - ipBlock: {cidr: {{ quote . }}}
         {{- end }}
-      {{- if .Values.networkPolicy.closeProxyPort }}
-      ports: [{port: 1, endPort: 19282}, {port: 19284, endPort: 65535}]
+      {{- with $ports }}
+      ports: {{ toJson . }}
       {{- end }}
     {{- range .Values.networkPolicy.egress }}
+    {{- include "deskfleet.refuseProxyPort" (list $ "networkPolicy.egress" (.ports | default list)) }}
+    {{- if and $ports (not .ports) }}
+    - {{ merge (dict "ports" $ports) . | toJson }}
+    {{- else }}
     - {{ toJson . }}
+    {{- end }}
     {{- end }}
 {{- end }}
