@@ -11,6 +11,7 @@ from urllib.parse import quote
 from deskfleet.quoting import QuotingError, with_variables
 from deskfleet.taskfiles import attachments
 from deskfleet.taskfiles.placeholders import Field, Template, column_key, parse, url_part
+from deskfleet.taskfiles.scripts import InScript, in_scripts
 from deskfleet.taskfiles.validation import TaskFileError
 
 Row = Sequence[str]
@@ -34,6 +35,14 @@ def _in_local_path(value: str) -> str:
     return value
 
 
+def _chooses_site(url: Template) -> bool:
+    """Whether a field can lead the URL out of a domain that the template spells out."""
+    text = "".join(part if isinstance(part, str) else "\0" for part in url)
+    scheme, _, rest = text.partition("://")
+    host = re.split(r"[:/?#]", rest)[0]
+    return "\0" in "".join([scheme, *host.split(".")[-2:]])
+
+
 _URL_ESCAPES: dict[str | None, Escape] = {
     None: str,
     "host": partial(quote, safe=":"),
@@ -50,14 +59,32 @@ class TaskTemplate:
         """The columns that some field takes."""
         self._variables: dict[str, tuple[int, Escape]] = {}
         self._taken = set(fields["env"]) if isinstance(fields.get("env"), dict) else set()
+        self._in_scripts: list[tuple[int, Escape, InScript]] = []
         self._fields = {}
         for name, value in fields.items():
             try:
                 self._fields[name] = self._compile_field(name, value)
             except (TaskFileError, QuotingError) as error:
                 raise TaskFileError(f"{name}: {error}") from None
+        self._has_secrets = bool(fields.get("secrets"))
+        url = fields.get("start_url")
+        unbounded = self._has_secrets and fields.get("allow_hosts") is None
+        if unbounded and isinstance(url, str) and _chooses_site(parse(url.strip(), headers)):
+            raise TaskFileError(
+                "start_url: a cell chooses its host, and so who gets the task's secrets. "
+                "Add the hosts that you trust, as in: allow_hosts: [erp.example.com]"
+            )
 
     def fill(self, row: Row) -> dict[str, Any]:
+        for at, escape, place in self._in_scripts:
+            place.check(escape(row[at]))
+        for at in self.used if self._has_secrets else ():
+            if "{{secret:" in row[at]:
+                raise TaskFileError(
+                    f"{self._headers[at]!r} holds {{{{secret:...}}}}, which would be typed as the "
+                    "secret. For a secret of each row's own, put its name in a column, and add: "
+                    'secrets: ["{COLUMN}"]'
+                )
         task = {name: fill(row) for name, fill in self._fields.items()}
         for name in _MAY_BE_BLANK:
             if task.get(name) == "":
@@ -155,7 +182,11 @@ class TaskTemplate:
                 "to give each task a command of its own, use a YAML or JSON file"
             )
         variables = [self._variable(at, within) for at, within in slots]
-        return with_variables(pieces, variables)
+        command = with_variables(pieces, variables)
+        for number, place in in_scripts(pieces).items():
+            at, within = slots[number]
+            self._in_scripts.append((at, _URL_ESCAPES[within], place))
+        return command
 
     def _slots(self, parts: Template) -> tuple[list[str], list[tuple[int, str | None]]]:
         """The text around the fields; and each field's column, and its place within a URL."""
