@@ -141,7 +141,7 @@ def _sqlite_engine(url: URL, read_only: bool) -> Engine:
 
     if url.database not in (None, "", ":memory:") and "uri" not in url.query:
         file = Path(url.database or "").resolve()
-        for_reading = _uri_for_reading(file) if read_only else None
+        for_reading = uri_for_reading(file) if read_only else None
 
         @event.listens_for(engine, "do_connect")
         def _open(_: object, __: object, arguments: list[str], options: dict[str, object]) -> None:
@@ -162,7 +162,7 @@ def _sqlite_engine(url: URL, read_only: bool) -> Engine:
     return engine
 
 
-def _uri_for_reading(file: Path) -> str:
+def uri_for_reading(file: Path) -> str:
     if Path(f"{file}-wal").exists():
         return f"{file.as_uri()}?mode=ro"
     # `mode=ro` would make the -wal and -shm files, and either leave them behind or fail.

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from controller.store.database import uri_for_reading
+
 DATABASE = "deskfleet.db"
 
 
 def copy_sqlite(source: Path, copy: Path) -> None:
     """`VACUUM INTO` reads one snapshot. SQLite's backup API starts again after each write."""
-    # A reader would leave a write-ahead log behind, and a writer would fold in one that is there.
-    mode = "ro" if Path(f"{source}-wal").exists() else "rw"
     copy.touch(mode=0o600, exist_ok=False)
-    uri = f"{source.resolve().as_uri()}?mode={mode}"
+    uri = uri_for_reading(source.resolve())
     with closing(sqlite3.connect(uri, uri=True, timeout=30)) as connection:
         connection.execute("VACUUM INTO ?", [str(copy.resolve())])
     sync(copy)
