@@ -10,7 +10,7 @@ from deskfleet.cli import address
 from deskfleet.cli.approval_prompt import ApprovalPrompt
 from deskfleet.cli.connecting import data_dir_flag, has_records, look
 from deskfleet.cli.following import Outcome, follow, send
-from deskfleet.cli.local_fleet import environment, local_fleet
+from deskfleet.cli.local_fleet import environment, local_fleet, sign_in_words
 from deskfleet.cli.readiness import desktop_problem, key_problem, system_problem
 from deskfleet.cli.screens import Screens
 from deskfleet.cli.stopping import Stopping
@@ -61,7 +61,7 @@ def run_locally(
         client.resume_fleet(keep_pause=True)
         batch = client.resume(file.name)
         if batch.unfinished:
-            say(f"Watch it at {client.url}/#token={fleet.token}")
+            say(stack.enter_context(sign_in_words(fleet, data_dir)))
 
         screens = Screens(client, data_dir, file.name)
         with Stopping(client, store) as stopping:

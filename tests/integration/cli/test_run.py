@@ -126,7 +126,8 @@ def test_the_manuals_session_runs_the_example_and_reads_its_records_afterwards(m
         deskfleet(*shlex.split(line)[1:]) for line in blocks("cli.md", "sh")[0].splitlines()
     ]
     assert "2 of 2 succeeded (1 verified" in run.err
-    assert "/#token=" in run.err
+    assert "Watch it at" in run.err and "token=" not in run.err
+    assert not list(Path(".deskfleet").glob("sign-in-*"))
     assert listed.out.count("succeeded") == 2
     assert "sed -i" in shown.out
     assert Path(".deskfleet/screens/tasks/count.png").read_bytes().startswith(b"\x89PNG")
@@ -214,6 +215,7 @@ def test_a_terminal_is_asked_and_keys_typed_earlier_are_no_answer(model, start):
     wait_until(lambda: shows(b"Results as a sheet"), "the summary", PATIENCE_S)
     assert ends(process, 1) == {"1": "denied"}
     assert b"echo pay" in screen
+    assert b"/#token=" in screen
     assert "(wrong account)" in deskfleet("show", "jobs", "1").out
     os.close(ours)
     os.close(theirs)

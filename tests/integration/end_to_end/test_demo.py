@@ -30,7 +30,9 @@ def test_a_live_demo_uses_the_users_model_under_a_budget_and_can_stay_up(tmp_pat
         try:
             said = "".join(itertools.takewhile(lambda line: "stay up" not in line, demo.stderr))
             assert "The application stored 1 invoice" in said
-            url, token = re.search(r"(http\S+)/#token=(\S+)", said).groups()
+            link = tmp_path / re.search(r"signs in is in (\S+)", said)[1]
+            url, token = link.read_text().strip().split("/#token=")
+            assert token not in said
             name = re.search(r"demo-[\d-]+", said)[0]
             headers = {"Authorization": f"Bearer {token}"}
             batch = httpx2.get(f"{url}/v1/batches/{name}", headers=headers).json()
