@@ -18,6 +18,7 @@ from sqlalchemy.exc import DBAPIError
 
 from controller.errors import SetUpError
 from controller.store.database import Database, unavailable
+from controller.store.leftovers import erase_typing
 from controller.store.snapshot import DATABASE, copy_sqlite, whole_folder
 
 log = structlog.get_logger()
@@ -26,6 +27,7 @@ log = structlog.get_logger()
 def migrate(database: Database) -> None:
     """Runs as one write, so controllers that start together migrate once."""
     try:
+        erase_typing(database)
         with database.writing() as tx:
             found = format_of(tx.connection)
             if found == formats()[-1]:

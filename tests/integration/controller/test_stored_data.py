@@ -43,7 +43,7 @@ async def assert_whole(folder, database_url, said):
         assert (await office.result("queued"))["status"] == "succeeded"
 
 
-@pytest.mark.parametrize("name", ["1-sqlite", "1-postgresql"])
+@pytest.mark.parametrize("name", ["1-sqlite", "1-postgresql", "2-sqlite", "2-postgresql"])
 async def test_what_an_earlier_version_stored_opens_whole(name, tmp_path, request):
     subprocess.run(["tar", "-xf", STORED / f"{name}.tar.gz", "-C", tmp_path], check=True)
     url = f"sqlite:///{tmp_path}/deskfleet.db"
