@@ -57,6 +57,7 @@ class Run:
         self._attempt = RunningAttempt(
             self._link, self._lease, journal, self._takeover, self._clock
         )
+        self._attempt.denials += claim.denials
         self._commands = Commands(claim, desktop, self._attempt, self._secrets)
         self._checker = Checker(claim.task, desktop, self._attempt, self._commands)
 

@@ -73,6 +73,8 @@ class Claim(BaseModel):
     lease_s: float
     secrets: dict[str, str] = {}
     mcp_servers: dict[str, McpServer] = {}
+    denials: list[str] = []
+    """From attempts that were cut short: a lost pod does not undo what a person refused."""
 
 
 class ClaimAnswer(BaseModel):

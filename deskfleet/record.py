@@ -90,11 +90,15 @@ def denial_in(asked: str, decision: Decision) -> str | None:
     """A sentence for a result, if the decision is a denial or silence."""
     what = asked if len(asked) <= _ASKED_CHARS else f"{asked[:100]} ... {asked[-150:]}"
     if decision.verdict == "expired":
-        return f"Nobody answered in time: {what.rstrip('.')}."
+        return _closed(f"Nobody answered in time: {what}")
     if decision.verdict == "denied":
-        note = f" The note was: {decision.note[:100].rstrip('.')}." if decision.note else ""
-        return f"Denied by {decision.by or 'a person'}: {what.rstrip('.')}.{note}"
+        note = _closed(f" The note was: {decision.note[:100]}") if decision.note else ""
+        return _closed(f"Denied by {decision.by or 'a person'}: {what}") + note
     return None
+
+
+def _closed(sentence: str) -> str:
+    return sentence if sentence.endswith((".", "?", "!")) else f"{sentence}."
 
 
 class CollectedFile(BaseModel):

@@ -1,19 +1,20 @@
 """Questions that a task puts to a person, and their decisions. Silence is a denial."""
 
+from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import Row, select, update
 
 from controller.errors import ConflictError, InvalidError
-from controller.store.tables import approvals, leases
+from controller.store.tables import approvals, attempts, leases
 from controller.store.transaction import Transaction
-from controller.views.approvals import find_approval, read_approval
+from controller.views.approvals import approvals_of, find_approval, read_approval
 from controller.views.holders import holder_of
 from controller.views.times import moment
 from controller.webhooks import outbox
-from controller.work import renewals, rows
+from controller.work import fate, renewals, rows
 from deskfleet.api import Approval, Verdict
-from deskfleet.record import Decision, Question
+from deskfleet.record import Decision, Question, denial_in
 from deskfleet.result import Status
 
 _OPEN = select(approvals).where(approvals.c.decision.is_(None))
@@ -73,6 +74,24 @@ def _fate(tx: Transaction, task: Row[Any], seen: Verdict) -> str:
     """A sentence on what became of the named question, if it has ended."""
     named = find_approval(tx, task, seen.attempt, seen.index)
     return f"{named.ending} " if named and named.ending else ""
+
+
+def standing_denials(tx: Transaction, task: Row[Any], number: int) -> list[str]:
+    """What people denied in the attempts before this one, back to the last that ran to its end."""
+    earlier = tx.all(
+        select(attempts.c.key, attempts.c.reason)
+        .where(attempts.c.task == task.key, attempts.c.number < number)
+        .order_by(attempts.c.number.desc())
+    )
+    cut_short = list(takewhile(lambda attempt: attempt.reason in fate.CUT_SHORT, earlier))
+    return [
+        denial
+        for attempt in reversed(cut_short)
+        for asked in approvals_of(tx, attempt.key)
+        # A question that was open when its pod went has expired, and nobody refused it.
+        if asked.decision and asked.decision.verdict == "denied"
+        if (denial := denial_in(asked.text, asked.decision))
+    ]
 
 
 def expire(tx: Transaction) -> None:

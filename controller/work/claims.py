@@ -12,7 +12,7 @@ from controller.pods import PodState
 from controller.store.news import DEMAND
 from controller.store.tables import attempts, leases, offers, pods, tasks
 from controller.store.transaction import Transaction
-from controller.work import endings, rows
+from controller.work import approvals, endings, rows
 from controller.work.rules import Rules
 from deskfleet.protocol import Claim, ClaimAnswer
 from deskfleet.result import Reason, Status
@@ -39,7 +39,7 @@ def claim(
             update(leases).where(leases.c.attempt == lease.attempt),
             {"until": tx.now + rules.lease_s},
         )
-        return ClaimAnswer(claim=_terms(rules, batch, task, lease.attempt, task.attempts))
+        return ClaimAnswer(claim=_terms(tx, rules, batch, task, lease.attempt, task.attempts))
 
     found = tx.first(_TASK, {"this": task_key}) if 0 < task_key <= _LARGEST_KEY else None
     if found:
@@ -64,7 +64,7 @@ def _start(
     attempt = max((tx.run(_LAST_ATTEMPT).scalar() or 0) + 1, int(tx.now * 1000))
     number = task.attempts + 1
     try:
-        terms = _terms(rules, batch, task, attempt, number)
+        terms = _terms(tx, rules, batch, task, attempt, number)
     except InvalidError as missing:
         # Since it was accepted, a secret, a model or a server went, or the rules grew stricter.
         endings.conclude(tx, rules, task, Status.FAILED, Reason.SETUP_FAILED, str(missing))
@@ -90,7 +90,9 @@ def _start(
     return ClaimAnswer(claim=terms)
 
 
-def _terms(rules: Rules, batch: Row[Any], task: Row[Any], attempt: int, number: int) -> Claim:
+def _terms(
+    tx: Transaction, rules: Rules, batch: Row[Any], task: Row[Any], attempt: int, number: int
+) -> Claim:
     spec = rows.spec_of(task)
     return Claim(
         attempt=attempt,
@@ -102,4 +104,5 @@ def _terms(rules: Rules, batch: Row[Any], task: Row[Any], attempt: int, number: 
         lease_s=rules.lease_s,
         secrets=rules.provisions.secrets_of(spec, batch.project),
         mcp_servers=rules.provisions.mcp_servers_of(spec, batch.project),
+        denials=approvals.standing_denials(tx, task, number) if number > 1 else [],
     )

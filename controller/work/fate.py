@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from deskfleet.result import Reason, Status
 
 # Endings that say nothing about the job itself: the pod or its desktop went away.
-_CUT_SHORT = (Reason.INTERRUPTED, Reason.DESKTOP_FAILED, Reason.POD_FAILED)
+CUT_SHORT = (Reason.INTERRUPTED, Reason.DESKTOP_FAILED, Reason.POD_FAILED)
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ def decide(reason: Reason | None, standing: Standing, max_losses: int) -> Fate:
     losses, repeats = standing.losses, standing.repeats
     if reason is None:
         return Fate(Status.SUCCEEDED, None, losses, repeats)
-    if reason == Reason.CANCELLED or (standing.stop == "cancel" and reason in _CUT_SHORT):
+    if reason == Reason.CANCELLED or (standing.stop == "cancel" and reason in CUT_SHORT):
         return Fate(Status.CANCELLED, Reason.CANCELLED, losses, repeats)
-    if reason not in _CUT_SHORT:
+    if reason not in CUT_SHORT:
         return Fate(Status.FAILED, reason, losses, repeats)
 
     if standing.acted:

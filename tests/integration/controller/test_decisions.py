@@ -120,3 +120,18 @@ async def test_two_users_of_one_token_are_told_apart(office, attempt, first):
     assert "Another user" in await refusal(http, "input", 409, **KEYS, **first)
     ok(await http.post(f"{TASK}/input", json=KEYS | second))
     assert len(ok(await attempt.post("renew"))["inputs"]) == 1
+
+
+async def test_a_denial_outlives_a_lost_pod_but_not_a_persons_retry(office, attempt):
+    await ask(attempt, 0, "Pay 10 to Alice?")
+    ok(await office.http.post(f"{TASK}/deny", json={"attempt": 1, "index": 0, "note": "Paid."}))
+    await ask(attempt, 1, "Open when the pod went?")
+    for _ in range(2):
+        ok(await attempt.pod.post("/pod/exit", json={}))
+        attempt = await office.claim()
+        assert attempt.claim["denials"] == [
+            "Denied by operator: Pay 10 to Alice? The note was: Paid."
+        ]
+    ok(await attempt.post("finish", reason="denied"))
+    assert ok(await office.http.post("/v1/batches/b/retry", json={}))["count"] == 1
+    assert (await office.claim()).claim["denials"] == []

@@ -25,6 +25,38 @@ async def test_a_known_id_with_other_content_refuses_the_whole_request(office):
     assert (batch["total"], batch["max_cost_usd"]) == (1, None)
 
 
+async def test_amended_guards_run_again_only_what_failed_without_acting(office):
+    endings = {
+        "untouched": ("gave_up", False),
+        "acted": ("gave_up", True),
+        "denied": ("denied", False),
+        "done": (None, True),
+    }
+    ids = [*endings, "queued"]
+    await office.submit(*(task(id=name) for name in ids))
+    for reason, acted in endings.values():
+        attempt = await office.claim()
+        ok(await attempt.post("finish", reason=reason, report={"acted": acted}))
+
+    hosts = ["127.0.0.1:1"]
+    again = await office.submit(*(task(id=name, allow_hosts=hosts) for name in ids))
+    assert again["added"] == 0
+    statuses = [(await office.result(name))["status"] for name in ids]
+    assert statuses == ["queued", "failed", "failed", "succeeded", "queued"]
+    stored = [(await office.result(name, part="/record"))["task"]["allow_hosts"] for name in ids]
+    assert stored == [hosts, hosts, hosts, [], hosts]
+
+
+async def test_a_script_that_may_be_the_judge_or_the_work_is_refused_until_it_says_which(office):
+    def fixing(**visible):
+        files = [{"path": "sum.py", "text": "print(1)", **visible}]
+        return task(instruction="Mend sum.py.", check="python3 sum.py", files=files)
+
+    refusal = await office.http.post("/v1/batches", json={"tasks": [fixing()]})
+    assert refusal.status_code == 422 and "Add `visible: true`" in refusal.text
+    assert (await office.submit(fixing(visible=True)))["added"] == 1
+
+
 async def test_a_bad_task_is_refused_by_name_and_nothing_is_stored(office):
     deep = {}
     for _ in range(limits.NESTING_DEPTH):

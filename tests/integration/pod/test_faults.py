@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from agent_pod.desktop.interface import CommandOutput
-from deskfleet.standin import Script, click
+from deskfleet.standin import Script, click, tool
 from tests.support.fake_desktop import FakeDesktop
 from tests.support.fleet import Controller
 from tests.support.form_desktop import FormDesktop
@@ -50,6 +50,23 @@ def test_an_outage_longer_than_a_lease_pauses_a_task_and_does_not_interrupt_it(
     assert (result.status, result.attempts) == ("succeeded", 1)
     assert forms.submitted == {"a": 2, "by-script": 1}
     assert result.tokens == model.served.tokens
+
+
+def test_a_denial_binds_the_attempt_after_a_lost_desktop(controller, model):
+    model.policy = Script([tool("ask", text="Pay 10?"), after_denial := Held("Not paid.")])
+    with PodsInProcess(controller, model, total=2) as pods:
+        job = Job(controller)
+        job.reaches("waiting")
+        job.post("/deny", attempt=1, index=0)
+        after_denial.wait()
+        model.policy = Script([click(1, 1), "Paid."])
+        pods.call(pods.desktops[0].kill)
+        job.reaches("waiting")
+        after_denial.let_go = True
+        job.post("/deny", attempt=2, index=0)
+        result = job.result()
+    assert (result.reason, result.attempts, result.acted) == ("denied", 2, False)
+    assert "Pay 10?" in result.message
 
 
 def test_approvals_and_checks_outlast_a_restart_of_the_controller(controller, model):
