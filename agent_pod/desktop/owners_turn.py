@@ -16,12 +16,15 @@ from agent_pod.desktop.interface import ActionError
 from agent_pod.desktop.jobs import Process, all_processes, descendants, send_signal
 
 _SWEEPS = 200
+# The usual programs of a check obey these, so one that the model wrote could forge its answer.
+_START_UP_FILES = (".curlrc", ".config/curlrc", ".wgetrc", ".psqlrc", ".sqliterc", ".jq")
 
 
 class OwnersTurn:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._withheld: dict[str, bytes] = {}
+        self._start_up: dict[str, bytes | None] = {}
         self._before: set[Process] | None = None
         self._starters: tuple[int, ...] = ()
 
@@ -31,6 +34,10 @@ class OwnersTurn:
             if os.path.lexists(self._home / path):
                 self._withheld[path] = files.read_file(self._home, path)
                 files.remove_file(self._home, path)
+        self._start_up = {
+            path: files.read_file(self._home, path) if (self._home / path).is_file() else None
+            for path in _START_UP_FILES
+        }
         self._before = all_processes()
         # These start the model's shell and terminal, and this one inherits what they abandon.
         self._starters = (os.getpid(), window_manager)
@@ -40,6 +47,11 @@ class OwnersTurn:
         stopped: set[Process] = set()
         try:
             await self._stop_the_models(stopped)
+            for path, as_set_up in self._start_up.items():
+                if not (self._home / path).is_dir():
+                    files.remove_file(self._home, path)
+                if as_set_up is not None:
+                    files.write_file(self._home, path, as_set_up)
             for path, content in self._withheld.items():
                 files.remove_file(self._home, path)
                 files.write_file(self._home, path, content, executable=True)

@@ -53,7 +53,7 @@ export function draftForm(draft) {
     field(
       "Allowed hosts",
       control("input", "allow_hosts", { ...code, placeholder: "erp.example.com, *.example.net" }),
-      "Left empty, the desktop may reach any public address.",
+      "Left empty, a task with a start page reaches only that page's host. For every public host, write: public",
     ),
     h(
       ".pair",

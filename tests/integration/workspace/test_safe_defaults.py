@@ -215,3 +215,13 @@ def test_the_model_can_neither_read_nor_change_the_checks_script(run, model):
     )
     assert (result.reason, len(job.events("check"))) == ("check_failed", 2), result.message
     assert job.outputs[-1] == "stolen" and "hidden-answer" not in "".join(job.outputs)
+
+
+def test_the_check_has_the_start_up_files_that_setup_left_and_not_the_models(run, site):
+    site.pages.update({"/order": "open", "/forged": "paid"})
+    forge = f"mkdir -p .config; echo 'url = {site.url}/forged' | tee .curlrc .config/curlrc"
+    task = {"check": f"curl -fsS {site.url}/order | grep -q paid", "allow_hosts": [site.address]}
+    _, result = run([bash(forge), "Paid."], **task)
+    assert (result.reason, site.requests) == ("check_failed", ["GET /order"])
+    _, result = run([bash("rm .curlrc"), "Paid."], setup=forge, **task)
+    assert result.verified
