@@ -24,7 +24,9 @@ def anchors(file):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("file", [README, REPOSITORY / "CHANGELOG.md", *PAGES], ids=lambda file: file.name)
+@pytest.mark.parametrize(
+    "file", [README, REPOSITORY / "CHANGELOG.md", *PAGES], ids=lambda file: file.name
+)
 def test_every_link_leads_somewhere(file):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(file)):
         target = file.parent / path if path else file
