@@ -88,7 +88,8 @@ class Run:
         if (patterns := self._task.collect) and (
             problem := await self._try(collector.collect(patterns), _COLLECT_S)
         ):
-            collector.leave_out(f"The rest of {', '.join(patterns)} was not fetched. {problem}")
+            cause = "" if problem == ending.message else f" {problem}"
+            collector.leave_out(f"Some of {', '.join(patterns)} may be missing.{cause}")
         if command := self._task.teardown:
             tearing_down = self._commands.run(EventKind.TEARDOWN, command, TEARDOWN_S)
             if problem := await self._try(tearing_down, TEARDOWN_S + _ANSWER_S):

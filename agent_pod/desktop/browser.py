@@ -78,18 +78,17 @@ class Browser:
     @classmethod
     async def start(cls, env: dict[str, str]) -> Self:
         ours, theirs = socket.socketpair()
-        # Chromium expects the pipe on descriptors 3 and 4. It is kept alive after its last window
-        # closes, so that the next window still belongs to the process that has the pipe.
-        script = (
-            'exec "$BROWSER" --remote-debugging-pipe --keep-alive-for-test about:blank'
-            " 3<&0 4<&0 </dev/null"
-        )
+        # Chromium expects the pipe on descriptors 3 and 4. Started with no window, it outlives its
+        # last one, so the next window still belongs to the process that has the pipe.
+        script = 'exec "$BROWSER" --remote-debugging-pipe --no-startup-window 3<&0 4<&0 </dev/null'
         with theirs:
             program = await Program.start(
                 "The browser", ["/bin/sh", "-c", script], env, stdin=theirs.fileno()
             )
         pipe = await asyncio.open_unix_connection(sock=ours, limit=_MESSAGE_BYTES)
-        return cls(program, DevTools(*pipe))
+        browser = cls(program, DevTools(*pipe))
+        browser._devtools.send("Target.createTarget", url="about:blank", newWindow=True)
+        return browser
 
     async def open(self, url: str) -> None:
         try:

@@ -97,7 +97,7 @@ async def test_a_receiver_gets_no_password_of_the_controllers_user(office, tmp_p
     async with RawTestServer(receive, host="127.0.0.1") as server:
         # The same server is also the company's proxy, so no name is looked up.
         monkeypatch.setenv("http_proxy", str(server.make_url("/")))
-        for url in (str(server.make_url("/")), "http://receiver.test/"):
+        for url in (str(server.make_url("/")), "http://receiver.test/", "http://a:b@own.test/"):
             ok(
                 await office.http.post(
                     "/v1/webhooks", json={"url": url, "events": ["batch.finished"]}
@@ -106,7 +106,7 @@ async def test_a_receiver_gets_no_password_of_the_controllers_user(office, tmp_p
         await office.submit(task())
         ok(await office.http.post("/v1/batches/b/cancel"))
         await send_due(office.database)
-    assert sorted(received) == [("127.0.0.1", None), ("receiver.test", None)]
+    assert dict(received) == {"127.0.0.1": None, "receiver.test": None, "own.test": "Basic YTpi"}
 
 
 async def test_a_message_that_is_given_up_is_named_in_the_log(office):

@@ -231,7 +231,8 @@ def test_a_desktop_that_dies_is_named(start, model):
     wait_until(lambda: model.served.count == 2, "the second request")
     job.pods.call(job.desktop.kill, "The X server died.")
     result = job.result()
-    assert (result.reason, result.message) == ("desktop_failed", "The X server died.")
+    assert result.reason == "desktop_failed"
+    assert result.message == "The X server died. Not collected: Some of * may be missing."
     assert job.events("teardown") == ["Not done: The X server died."]
 
 

@@ -126,7 +126,7 @@ def test_a_task_gets_its_own_projects_secret(controller, model, pods, project):
     model.policy = Script([type_text(project + " {{secret:PIN}}"), "Done."])
     member = Member(controller, project)
     assert Job(member, secrets=["PIN"]).result().status == "succeeded"
-    typed = [action.text for desktop in pods.desktops for action in desktop.actions]
+    typed = "".join(action.text for desktop in pods.desktops for action in desktop.actions)
     assert f"{project} of-{project}" in typed
     if project != "default":
         with pytest.raises(AssertionError, match="has no secret 'ROOT'"):

@@ -100,7 +100,7 @@ async def test_a_listed_name_is_looked_up_once_and_reached_at_its_inner_address(
     )
 
 
-@pytest.mark.parametrize("allow_hosts", [None, [], ["*.erp.test"], ["127.0.0.1:1"]])
+@pytest.mark.parametrize("allow_hosts", [["public"], [], ["*.erp.test"], ["127.0.0.1:1"]])
 @pytest.mark.parametrize("line", ["GET http://{}/", "CONNECT {}"])
 async def test_no_spelling_reaches_an_unlisted_server(network, allow_hosts, line):
     server = await network.server()
