@@ -27,6 +27,12 @@ def problem(controller) -> str:
 @pytest.mark.parametrize("values", [EVERY_OPTION, PRODUCTION], ids=["every option", "production"])
 def test_the_api_server_accepts_the_chart_without_a_warning(values):
     namespace = Namespace("strict")
+    # The pods of `helm test` are admitted only if the classes that they name exist.
+    namespace.apply(
+        "RuntimeClass", {"name": "gvisor"}, apiVersion="node.k8s.io/v1", handler="runsc"
+    )
+    for name in ("high", "low"):
+        namespace.apply("PriorityClass", {"name": name}, apiVersion="scheduling.k8s.io/v1", value=1)
     rendered = namespace.helm("template", "deskfleet", CHART, "-f-", input=json.dumps(values))
     strictly = ("--dry-run=server", "--validate=strict", "--warnings-as-errors")
     namespace.kubectl("apply", "-f-", *strictly, input=rendered)
