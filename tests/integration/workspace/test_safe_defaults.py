@@ -68,11 +68,19 @@ def at(site):
 
 
 def test_save_above_a_huge_table_waits(run, site):
-    rows = "".join(f"<tr><td>{n}<td><a href=#>Row {n}</a><td><input>" for n in range(8000))
-    site.pages["/"] = (
-        f"<form method=post action=/in><button {BIG}>Save</button></form><table>{rows}"
+    rows = "".join(f"<tr><td>{n}<td><a href=#>Row {n}</a><td>Open" for n in range(20_000))
+    shown = "<script>requestAnimationFrame(() => fetch('/shown'))</script>"
+    site.pages["/"] = f"<a href=/list {BIG}>List</a>"
+    site.pages["/list"] = (
+        f"<form method=post><button {BIG}>Save</button></form>{shown}<table>{rows}"
     )
-    job, result = run([click(*ON_IT), "Saved."], approve_when=["(?i)save"], **at(site))
+
+    def save_as_soon_as_it_shows(_):
+        wait_until(lambda: "GET /shown" in site.requests, "the page")
+        return click(*ON_IT)
+
+    script = [click(*ON_IT), save_as_soon_as_it_shows, "Saved."]
+    job, result = run(script, approve_when=["(?i)save"], **at(site))
     assert (len(job.asked), site.posts, result.reason) == (1, [], "denied")
 
 
