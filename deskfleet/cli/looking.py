@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from deskfleet.cli import terminal
-from deskfleet.cli.connecting import data_folder, look
+from deskfleet.cli.connecting import data_dir_flag, data_folder, look
 from deskfleet.cli.options import AsJson, BatchName, FromDatabase, FromDir, choice
 from deskfleet.cli.terminal import SetupError, dollars, duration, say, show_json, show_table
 
@@ -119,7 +119,7 @@ def show(
             show_json([record])
             return
         screen = Screens(client, data_folder(data_dir), batch).find(task, record.screenshot)
-    show_record(record, screen)
+    show_record(record, screen, data_dir_flag(data_dir) if data_dir else "")
 
 
 def show_batch(batch: "Batch") -> None:

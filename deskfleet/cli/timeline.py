@@ -12,7 +12,7 @@ from deskfleet.record import Step
 from deskfleet.result import Reason, Status
 
 
-def show_record(record: TaskRecord, screen: Path | None) -> None:
+def show_record(record: TaskRecord, screen: Path | None, data_dir_flag: str) -> None:
     result = record.result
     show(result_line(result, with_words=False))
     _section("Instruction", record.task.instruction)
@@ -34,7 +34,8 @@ def show_record(record: TaskRecord, screen: Path | None) -> None:
     if screen:
         _section("Last screen", str(screen))
     if result.status == Status.FAILED and result.acted:
-        command = f"deskfleet retry {shlex.join([result.batch, result.id])} --include-acted"
+        task = shlex.join([result.batch, result.id])
+        command = f"deskfleet retry {task} --include-acted{data_dir_flag}"
         show()
         show("It had acted, so its work may be partly or wholly done.", "yellow")
         show(f"Look in the application before you run it again with `{command}`.", "yellow")
