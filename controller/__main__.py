@@ -134,8 +134,7 @@ def _open(settings: Settings, stores: ExitStack) -> tuple[Controller, str]:
         if not looking and not (settings.token and settings.database and settings.files):
             make_folder(settings.data_dir)
         token = settings.token or _stored_token(settings.data_dir / _TOKEN_FILE)
-        location = settings.files or str(settings.data_dir.resolve() / "files")
-        files = Files(location, read_only=looking)
+        files = Files(settings.files_location, read_only=looking)
     except OSError as error:
         raise SetUpError(f"The data folder cannot be used: {error}") from None
     if looking:

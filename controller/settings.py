@@ -86,5 +86,9 @@ class Settings(BaseSettings):
     """Stop, with all local pods, when standard input closes. `deskfleet run` sets it."""
 
     @property
+    def files_location(self) -> str:
+        return self.files or str(self.data_dir.resolve() / "files")
+
+    @property
     def database_url(self) -> str:
         return self.database or f"sqlite:///{self.data_dir.resolve() / 'deskfleet.db'}"

@@ -14,6 +14,7 @@ from agent_pod.desktop.interface import ActionError
 from agent_pod.desktop.pages import Pages
 from agent_pod.desktop.programs import Program, until
 from agent_pod.desktop.requirements import CHROMIUM
+from agent_pod.racing import first_of
 
 _ANSWER_S = 60
 _PARSE_S = 10
@@ -143,15 +144,14 @@ class Browser:
                     )
             return None
 
+        async def opens_dialog() -> None:
+            """The page then waits for the model, and would answer nothing until then."""
+            await asks.wait()
+
         with self._devtools.listening(note):
-            # A page with a dialog waits for the model, and would answer nothing until then.
-            loading, asking = asyncio.create_task(load()), asyncio.create_task(asks.wait())
             try:
-                await asyncio.wait([loading, asking], return_when=asyncio.FIRST_COMPLETED)
-                return loading.result() if loading.done() else None
+                return await first_of(load(), opens_dialog())
             finally:
-                loading.cancel()
-                asking.cancel()
                 self._devtools.send("Network.disable", tab.session)
 
 

@@ -44,6 +44,10 @@ def descendants(roots: Iterable[Process], among: Collection[Process]) -> set[Pro
     return found
 
 
+def oldest_first(processes: Iterable[Process]) -> list[Process]:
+    return sorted(processes, key=lambda process: (process.started, process.pid))
+
+
 def all_processes() -> set[Process]:
     ids = (int(name) for name in os.listdir("/proc") if name.isdigit())  # noqa: PTH208
     return set(filter(None, map(_living, ids)))
@@ -93,7 +97,7 @@ class Jobs:
             if not doomed:
                 return
             # Oldest first, or a shell would outlive its command and go on to the next.
-            for process in sorted(doomed, key=lambda process: (process.started, process.pid)):
+            for process in oldest_first(doomed):
                 send_signal(process, signal.SIGKILL)
             await asyncio.sleep(0.01)
 

@@ -83,7 +83,7 @@ class _Tree:
     async def control_at(self, windows: list[Node], point: Point) -> Control:
         for window in windows:
             if node := await self._deepest_at(window, point):
-                return await self._describe(node)
+                return await self._describe(await self._lineage(node))
         return Control(unread=_NO_TREE)
 
     async def focused_control(self, windows: list[Node]) -> Control:
@@ -92,10 +92,11 @@ class _Tree:
         for window in active or windows:
             # A container may claim the focus too. The control itself comes last.
             for node in reversed(await self._having(window, _FOCUSED)):
-                roles = [role for _, role in await self._lineage(node)]
+                line = await self._lineage(node)
+                roles = [role for _, role in line]
                 # A page's last field keeps its claim while the address bar has the keyboard.
                 if roles[0] not in _WHOLES and _PAGE not in roles:
-                    return await self._with_enter(node, await self._describe(node))
+                    return await self._with_enter(node, await self._describe(line))
         return Control(unread="the application does not say which control has the keyboard")
 
     async def fields_showing(self, windows: list[Node], texts: Sequence[str]) -> list[Box]:
@@ -108,9 +109,8 @@ class _Tree:
                     boxes += [await self._box(node, each.span()) for each in found[:_MOST_FIELDS]]
         return boxes
 
-    async def _describe(self, node: Node) -> Control:
-        line = await self._lineage(node)
-        roles = [role for _, role in line]
+    async def _describe(self, line: list[tuple[Node, str]]) -> Control:
+        node, roles = line[0][0], [role for _, role in line]
         if _PAGE in roles:
             return Control(unread="the browser does not say which page this is")
         takes_text = _EDITABLE in await self._states(node)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from agent_pod.desktop import files
 from agent_pod.desktop.interface import ActionError
-from agent_pod.desktop.jobs import Process, all_processes, descendants, send_signal
+from agent_pod.desktop.jobs import Process, all_processes, descendants, oldest_first, send_signal
 
 _SWEEPS = 200
 # The usual programs of a check obey these, so one that the model wrote could forge its answer.
@@ -69,7 +69,7 @@ class OwnersTurn:
             if not (running := self._the_models() - stopped):
                 return
             # Oldest first, or a terminal's shell would see its job stop and put it aside.
-            for process in sorted(running, key=lambda process: (process.started, process.pid)):
+            for process in oldest_first(running):
                 send_signal(process, signal.SIGSTOP)
                 stopped.add(process)
             await asyncio.sleep(0.01)

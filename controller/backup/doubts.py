@@ -1,15 +1,14 @@
 """What a restored store cannot know, and a person's decisions about it."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, func, select, update
+from sqlalchemy import Row, func, select, update
 
 from controller import access, holds
 from controller.errors import ConflictError, NotFoundError
 from controller.permits import backlog, ledger
 from controller.store.tables import batches, deliveries, tasks, webhooks
-from controller.store.transaction import Transaction, pages
+from controller.store.transaction import Transaction
 from controller.views.times import moment
 from controller.webhooks import outbox
 from controller.work import endings, orders, rows
@@ -50,8 +49,8 @@ def read_doubts(tx: Transaction, after: int, limit: int, with_ended: bool) -> Do
     return Doubts(
         backup_at=moment(restore.backup_at),
         restored_at=moment(restore.at),
-        queued=_count(tx, _IS_QUEUED),
-        ended_before=_count(tx, ended_before),
+        queued=rows.count_tasks(tx, _IS_QUEUED),
+        ended_before=rows.count_tasks(tx, ended_before),
         tasks=[TaskInDoubt.model_validate(row, from_attributes=True) for row in found[:limit]],
         next=found[limit - 1].key if len(found) > limit else None,
         tokens=access.suspended_tokens(tx),
@@ -74,7 +73,7 @@ def note_findings(tx: Transaction, rules: Rules, findings: Findings) -> None:
 
 def release(tx: Transaction, rules: Rules, request: Release) -> Released:
     restore = _require_hold(tx)
-    queued = _count(tx, _IS_QUEUED)
+    queued = rows.count_tasks(tx, _IS_QUEUED)
     if request.run not in (0, queued):
         raise ConflictError(
             f"The queue holds {queued:,}, not {request.run:,}. Look at what is in doubt again, "
@@ -112,10 +111,6 @@ def _require_hold(tx: Transaction) -> holds.Restore:
     return restore
 
 
-def _count(tx: Transaction, these: ColumnElement[bool]) -> int:
-    return int(tx.run(select(func.count()).select_from(tasks).where(these)).scalar_one())
-
-
 def _webhooks(tx: Transaction, restore: holds.Restore) -> list[WebhookInDoubt]:
     unsent = select(func.count()).where(deliveries.c.webhook == webhooks.c.key).scalar_subquery()
     query = select(webhooks, unsent.label("unsent")).where(webhooks.c.key.in_(restore.webhooks))
@@ -131,26 +126,20 @@ def _note_done(tx: Transaction, rules: Rules, done: DoneTasks) -> None:
     batch = rows.find_batch(tx, done.project, done.batch)
     # Read once, so that what these tasks add to it does not move the estimate.
     history = backlog.one_batch(tx, batch.key)
-    for page in pages(list(dict.fromkeys(done.ids))):
-        for key in _keys(tx, batch, page):
-            task = rows.task_by_key(tx, key)
-            if task.status == Status.SUCCEEDED or task.message == _DONE_WITHOUT_OUTPUT:
-                continue
-            # A success would promise an output that nobody has any more.
-            if rows.field_of(task, "output_schema") is not None or rows.field_of(task, "collect"):
-                ending = Status.FAILED, Reason.INTERRUPTED, _DONE_WITHOUT_OUTPUT
-                endings.conclude(tx, rules, _requeued(tx, task), *ending, acted=True)
-            else:
-                columns = {"acted": True, "verified": False, "outcome": None}
-                endings.conclude(tx, rules, task, Status.SUCCEEDED, None, _DONE, **columns)
-            # Its calls were paid for, and the budgets have not heard of them.
-            likely_usd = backlog.task_forecast(rules.models, history, task).mean_usd
-            ledger.add_unconfirmed(tx, done.project, task, likely_usd)
-
-
-def _keys(tx: Transaction, batch: Row[Any], ids: Sequence[str]) -> list[int]:
-    found = {task.id: task.key for task in rows.tasks_with_ids(tx, batch, ids)}
-    return [found.get(task_id) or rows.find_task(tx, batch, task_id).key for task_id in ids]
+    for named in rows.find_tasks(tx, batch, done.ids):
+        task = rows.task_by_key(tx, named.key)
+        if task.status == Status.SUCCEEDED or task.message == _DONE_WITHOUT_OUTPUT:
+            continue
+        # A success would promise an output that nobody has any more.
+        if rows.field_of(task, "output_schema") is not None or rows.field_of(task, "collect"):
+            ending = Status.FAILED, Reason.INTERRUPTED, _DONE_WITHOUT_OUTPUT
+            endings.conclude(tx, rules, _requeued(tx, task), *ending, acted=True)
+        else:
+            columns = {"acted": True, "verified": False, "outcome": None}
+            endings.conclude(tx, rules, task, Status.SUCCEEDED, None, _DONE, **columns)
+        # Its calls were paid for, and the budgets have not heard of them.
+        likely_usd = backlog.task_forecast(rules.models, history, task).mean_usd
+        ledger.add_unconfirmed(tx, done.project, task, likely_usd)
 
 
 def _requeued(tx: Transaction, task: Row[Any]) -> Row[Any]:

@@ -2,13 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
-from pathlib import Path
 
 from sqlalchemy import Connection, text
 
-from controller.backup.manifest import FILES
 from controller.errors import NotFoundError, SetUpError
-from controller.settings import Settings
 from controller.store.files import Files, digest_of
 
 _AT_ONCE = 8
@@ -59,14 +56,6 @@ def forget(copy: Connection, missing: Collection[str]) -> None:
     for table in _SHOWING:
         copy.execute(text(f"UPDATE {table} SET screenshot = NULL WHERE screenshot IN missing"))
     copy.execute(text("DELETE FROM kept_files WHERE digest IN missing"))
-
-
-def location_of(settings: Settings) -> str:
-    return settings.files or str(settings.data_dir.resolve() / FILES)
-
-
-def path_in(backup: Path, digest: str) -> Path:
-    return backup / FILES / digest[:2] / digest
 
 
 async def fetch(files: Files, digest: str) -> bytes | None:

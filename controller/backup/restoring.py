@@ -39,7 +39,7 @@ _REPLACED_TABLES = ("projects", "totals")
 
 def restore(backup: Path, settings: Settings, database: Database, *, allow_missing: bool) -> str:
     """Gives what to tell the user."""
-    location = named_files.location_of(settings)
+    location = settings.files_location
     # A restore signs no attempt's token, so it needs no key.
     rules = Rules(Provisions.load(settings), fleet_key="", cost_labels=settings.cost_labels)
     manifest = _read_manifest(backup)

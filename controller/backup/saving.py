@@ -9,12 +9,12 @@ from pathlib import Path
 from sqlalchemy import text
 
 from controller.backup import named_files
-from controller.backup.manifest import MANIFEST, Manifest, sha256_of
+from controller.backup.manifest import FILES, MANIFEST, Manifest, sha256_of
 from controller.errors import SetUpError
 from controller.settings import Settings
 from controller.store import copying
 from controller.store.database import Database
-from controller.store.files import Files
+from controller.store.files import Files, path_of
 from controller.store.migrate import format_of
 from controller.store.snapshot import DATABASE, whole_folder
 from controller.views.fleet import VERSION
@@ -24,7 +24,7 @@ def back_up(
     backup: Path, settings: Settings, database: Database, *, with_files: bool, allow_missing: bool
 ) -> str:
     """Gives what to tell the user."""
-    location = named_files.location_of(settings)
+    location = settings.files_location
     if os.path.lexists(backup):
         raise SetUpError(f"{backup} exists, and a backup replaces nothing. Name a new folder.")
     if not backup.parent.is_dir():
@@ -70,7 +70,7 @@ def _no_records(database: Database) -> SetUpError:
 async def _save_file(files: Files, backup: Path, digest: str) -> bool:
     content = await named_files.fetch(files, digest)
     if content is not None:
-        await asyncio.to_thread(_write, named_files.path_in(backup, digest), content)
+        await asyncio.to_thread(_write, backup / FILES / path_of(digest), content)
     return content is not None
 
 

@@ -43,14 +43,14 @@ class Files:
         self._require_writable()
         with _reaching_store():
             if self.folder is None:
-                await self._store.put_async(_path(digest), content, use_multipart=False)
+                await self._store.put_async(path_of(digest), content, use_multipart=False)
             else:
                 await asyncio.to_thread(self._put_in_folder, self.folder, digest, content)
 
     async def get(self, digest: str) -> bytes:
         with _reaching_store():
             try:
-                found = await self._store.get_async(_path(digest))
+                found = await self._store.get_async(path_of(digest))
             except FileNotFoundError:
                 raise NotFoundError("That file is no longer stored.") from None
             return bytes(await found.bytes_async())
@@ -58,17 +58,17 @@ class Files:
     async def delete_if_older(self, digest: str, moment: float) -> None:
         self._require_writable()
         with _reaching_store(), suppress(FileNotFoundError):
-            found = await self._store.head_async(_path(digest))
+            found = await self._store.head_async(path_of(digest))
             if found["last_modified"].timestamp() < moment:
-                await self._store.delete_async(_path(digest))
+                await self._store.delete_async(path_of(digest))
 
     def _put_in_folder(self, folder: Path, digest: str, content: bytes) -> None:
-        file, shared = folder / _path(digest), modes.is_shared(folder)
+        file, shared = folder / path_of(digest), modes.is_shared(folder)
         with suppress(FileExistsError):
             file.parent.mkdir(0o700)
             if shared:
                 file.parent.chmod(0o2770)
-        self._store.put(_path(digest), content, use_multipart=False)
+        self._store.put(path_of(digest), content, use_multipart=False)
         # Some file systems have no modes, and another user's controller may just have replaced it.
         with suppress(PermissionError):
             file.chmod(0o660 if shared else 0o600)
@@ -78,7 +78,7 @@ class Files:
             raise ConflictError("The files were opened only to look at them.")
 
 
-def _path(digest: str) -> str:
+def path_of(digest: str) -> str:
     return f"{digest[:2]}/{digest}"
 
 

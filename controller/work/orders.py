@@ -22,12 +22,15 @@ _UNFINISHED = (Status.QUEUED, Status.RUNNING, Status.WAITING)
 
 
 def preview_cancel(tx: Transaction, batch: Row[Any], request: CancelRequest) -> Changed:
-    return Changed(count=sum(_count(tx, part) for part in _to_cancel(tx, batch, request)))
+    return Changed(count=sum(rows.count_tasks(tx, part) for part in _to_cancel(tx, batch, request)))
 
 
 def cancel(tx: Transaction, rules: Rules, batch: Row[Any], request: CancelRequest) -> Changed:
     parts = _to_cancel(tx, batch, request)
-    if request.at_most is not None and sum(_count(tx, part) for part in parts) > request.at_most:
+    if (
+        request.at_most is not None
+        and sum(rows.count_tasks(tx, part) for part in parts) > request.at_most
+    ):
         raise ConflictError(
             f"More tasks match now than the {request.at_most:,} that were counted, so none was"
             " cancelled. Count them again."
@@ -92,10 +95,7 @@ def retry(tx: Transaction, batch: Row[Any], request: RetryRequest) -> Changed:
             f"These are no longer the {request.counted.count:,} tasks that were counted, so none"
             " was queued. Count them again."
         )
-    cleared = dict.fromkeys(("reason", "message", "outcome", "finished_at", "finish"))
-    again = update(tasks).values(
-        status=Status.QUEUED.value, queued_at=tx.now, losses=0, repeats=0, **cleared
-    )
+    again = update(tasks).values(status=Status.QUEUED.value, **rows.fresh_start(tx))
     for status, these in _to_retry(tx, batch, request):
         count = tx.run(
             again.where(these if request.include_acted else these & ~tasks.c.acted)
@@ -128,13 +128,7 @@ def _to_retry(
 
 def _named(tx: Transaction, batch: Row[Any], ids: Sequence[str]) -> dict[int, tuple[str, str]]:
     """Each task's id and status, by its key. One unknown id refuses them all."""
-    named = {}
-    for page in pages(list(dict.fromkeys(ids))):
-        found = {task.id: task for task in rows.tasks_with_ids(tx, batch, page)}
-        for task_id in page:
-            task = found.get(task_id) or rows.find_task(tx, batch, task_id)
-            named[task.key] = task.id, task.status
-    return named
+    return {task.key: (task.id, task.status) for task in rows.find_tasks(tx, batch, ids)}
 
 
 def _parts(
@@ -150,7 +144,3 @@ def _parts(
     if keys is None:
         return [chosen]
     return [chosen & tasks.c.key.in_(page) for page in pages(list(keys))]
-
-
-def _count(tx: Transaction, chosen: Condition) -> int:
-    return int(tx.run(select(func.count()).select_from(tasks).where(chosen)).scalar_one())

@@ -1,16 +1,27 @@
 """Finds the rows of batches, tasks and leases, and keeps a batch's counts true."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
-from sqlalchemy import ARRAY, Executable, Row, Text, bindparam, func, select, true, update
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Executable,
+    Row,
+    Text,
+    bindparam,
+    func,
+    select,
+    true,
+    update,
+)
 
 from controller.errors import InvalidError, NotFoundError
 from controller.store.tables import batches, leases, tasks
-from controller.store.transaction import Transaction
+from controller.store.transaction import Transaction, pages
 from deskfleet.explain import explain
 from deskfleet.result import Status
 from deskfleet.task import Task
@@ -44,6 +55,17 @@ def find_task(tx: Transaction, batch: Row[Any], task_id: str) -> Row[Any]:
     if task is None:
         raise NotFoundError(f"Batch {batch.name!r} has no task {task_id!r}.")
     return task
+
+
+def find_tasks(tx: Transaction, batch: Row[Any], ids: Sequence[str]) -> Iterator[Row[Any]]:
+    """Each once, in the order named, as `tasks_with_ids` gives it. Refuses an unknown id."""
+    for page in pages(list(dict.fromkeys(ids))):
+        found = {task.id: task for task in tasks_with_ids(tx, batch, page)}
+        yield from (found.get(task_id) or find_task(tx, batch, task_id) for task_id in page)
+
+
+def count_tasks(tx: Transaction, chosen: ColumnElement[bool]) -> int:
+    return int(tx.run(select(func.count()).select_from(tasks).where(chosen)).scalar_one())
 
 
 def tasks_with_ids(tx: Transaction, batch: Row[Any], ids: Sequence[str]) -> Sequence[Row[Any]]:
@@ -92,6 +114,12 @@ def spec_of(task: Row[Any]) -> Task:
 def field_of(task: Row[Any], name: str) -> Any:
     """A plain field of the spec, unchecked: a running task must be able to end in any release."""
     return json.loads(task.spec).get(name, Task.model_fields[name].default)
+
+
+def fresh_start(tx: Transaction) -> dict[str, Any]:
+    """The columns of an ended task that is queued again."""
+    cleared = dict.fromkeys(("reason", "message", "outcome", "finished_at", "finish"))
+    return cleared | {"queued_at": tx.now, "losses": 0, "repeats": 0}
 
 
 def change_task(tx: Transaction, task: Row[Any], status: Status, **columns: Any) -> None:

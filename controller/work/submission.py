@@ -178,9 +178,7 @@ def _known_ids(
 def _amend(tx: Transaction, task: Row[Any], spec: str) -> None:
     """One that failed without acting gets another try, unless a person had turned it down."""
     if task.status == Status.FAILED and not task.acted and task.reason != Reason.DENIED:
-        cleared = dict.fromkeys(("reason", "message", "outcome", "finished_at", "finish"))
-        fresh = {"queued_at": tx.now, "losses": 0, "repeats": 0}
-        rows.change_task(tx, task, Status.QUEUED, spec=spec, **cleared, **fresh)
+        rows.change_task(tx, task, Status.QUEUED, spec=spec, **rows.fresh_start(tx))
     else:
         rows.change_task(tx, task, Status(task.status), spec=spec)
 

@@ -73,6 +73,9 @@ export const facts = (pairs) =>
 export const field = (label, control, hint) =>
   h(".field", { key: label }, h("label", h("span", label), control), hint && h("small", hint));
 
+export const choice = (props, label, hint) =>
+  h("label.choice", { key: props.key }, h("input", props), h("span", label, h("small", hint)));
+
 /** `body(value)` once a watch has a value, and until then its refusal or a placeholder. */
 export function loaded(watch, body) {
   if (watch.value !== undefined) return body(watch.value);

@@ -4,13 +4,10 @@ import { get, post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { clock, count, counted, day, words } from "../core/format.js";
 import { redraw } from "../core/redraw.js";
-import { button, card, DANGER, loaded, PRIMARY } from "./blocks.js";
+import { button, card, choice, DANGER, loaded, PRIMARY } from "./blocks.js";
 import { ask } from "./dialog.js";
 import { pageQuery, pager } from "./pager.js";
 import { attempt } from "./toasts.js";
-
-const choice = (props, label, hint) =>
-  h("label.choice", { key: props.key }, h("input", props), h("span", label, h("small", hint)));
 
 /** Gives the view, which asks for nothing until it is first drawn. */
 export function doubtsCard(app, scope) {

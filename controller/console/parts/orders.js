@@ -5,7 +5,7 @@ import { h } from "../core/dom.js";
 import { inWords, labelsOf, retriable, shownFilter } from "../core/filter.js";
 import { count, counted } from "../core/format.js";
 import { redraw } from "../core/redraw.js";
-import { DANGER, field } from "./blocks.js";
+import { choice, DANGER, field } from "./blocks.js";
 import { ask } from "./dialog.js";
 
 const MAY_REPEAT = "Its work may be partly or wholly done, so look in the application first.";
@@ -14,9 +14,6 @@ const FORMATS = [
   ["csv", "CSV", "For other programs to import"],
   ["jsonl", "JSON Lines", "Every value exactly"],
 ];
-
-const choice = (props, label, hint) =>
-  h("label.choice", h("input", props), h("span", label, h("small", hint)));
 
 const within = (filter) =>
   inWords(filter) && h("p", "Only those that match ", h("strong", inWords(filter)), ".");

@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from deskfleet.standin import Script, StandIn, click, tool, type_text
+from deskfleet.standin import Script, click, tool, type_text
 from tests.support import manual
 from tests.support.command import deskfleet
 from tests.support.fleet import Controller
@@ -43,12 +43,6 @@ def controller(tmp_path_factory, crm_port):
     env = {"DESKFLEET_SECRET_PIN": "of-default", "DESKFLEET_SECRET_ROOT": "only-default"}
     settings = {"mcp_file": folder / "mcp.yaml", "secrets_dir": folder}
     with Controller(folder / "data", env, **settings) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def model():
-    with StandIn() as running:
         yield running
 
 

@@ -8,7 +8,7 @@ import json
 import pytest
 import yaml
 
-from deskfleet.standin import Script, StandIn, bash, click, editor, key, tool, type_text
+from deskfleet.standin import Script, bash, click, editor, key, tool, type_text
 from tests.support import manual
 from tests.support.fleet import Controller
 from tests.support.jobs import Job
@@ -18,12 +18,6 @@ from tests.support.shop import PAY_BUTTON, Shop
 PASSWORD = "canary-pass 'word' $(id) &é"
 OTHER_SECRET = "canary-of-another-task"
 CANARY = "canary-in-the-users-file"
-
-
-@pytest.fixture(scope="module")
-def model():
-    with StandIn() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

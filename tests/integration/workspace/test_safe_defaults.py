@@ -6,7 +6,7 @@ import json
 import pytest
 from PIL import Image
 
-from deskfleet.standin import Script, StandIn, bash, click, key, tool, type_text
+from deskfleet.standin import Script, bash, click, key, tool, type_text
 from tests.support.fleet import Controller
 from tests.support.jobs import Job
 from tests.support.pages import Pages
@@ -15,12 +15,6 @@ from tests.support.services import wait_until
 PASSWORD = "made-up-password"
 BIG = "style='position:fixed;left:0;top:0;width:600px;height:200px;font-size:40px'"
 ON_IT = (300, 180)
-
-
-@pytest.fixture(scope="module")
-def model():
-    with StandIn() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
