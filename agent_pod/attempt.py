@@ -10,9 +10,16 @@ from agent_pod.link import Link, RefusedError
 from agent_pod.loop.ports import OverBudgetError, Permit
 from agent_pod.takeover import Takeover
 from agent_pod.uploads import Uploads
-from deskfleet.protocol import Call, Ending, ErrorKind, PermitAnswer, PermitRequest, Report
-from deskfleet.record import ActionRecord, Decision, EventKind, Question, Step, denial_in
-from deskfleet.result import Reason
+from deskfleet.schema.pod_protocol import (
+    Call,
+    Ending,
+    ErrorKind,
+    PermitAnswer,
+    PermitRequest,
+    Report,
+)
+from deskfleet.schema.record import ActionRecord, Decision, EventKind, Question, Step, denial_in
+from deskfleet.schema.result import Reason
 
 _MOST_ADVICE = 3
 _UNSENT_PICTURES = 4

@@ -20,7 +20,7 @@ from agent_pod.clock import now
 from agent_pod.intake import Claimed, IntakeError
 from agent_pod.link import RefusedError, pauses
 from agent_pod.racing import first_of
-from deskfleet.protocol import Address
+from deskfleet.schema.pod_protocol import TaskRef
 
 log = structlog.get_logger()
 
@@ -36,7 +36,7 @@ class Consumer:
         self,
         url: str,
         queue: str,
-        claim: Callable[[Address], Awaitable[Claimed]],
+        claim: Callable[[TaskRef], Awaitable[Claimed]],
         on_consuming: Callable[[bool], None],
     ) -> None:
         given = URL(url)
@@ -98,7 +98,7 @@ class Consumer:
 
     async def _handle(self, message: AbstractIncomingMessage) -> None:
         try:
-            claimed = await self._claim(Address.model_validate_json(message.body))
+            claimed = await self._claim(TaskRef.model_validate_json(message.body))
         except (ValidationError, RefusedError):
             log.warning("parked a malformed message", size=len(message.body))
             await message.reject(requeue=False)

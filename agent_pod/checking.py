@@ -6,9 +6,9 @@ from functools import partial
 from agent_pod.attempt import RunningAttempt
 from agent_pod.commands import Commands, how_it_ended, last_words
 from agent_pod.desktop.interface import ActionError, CommandOutput, Desktop
-from deskfleet.record import EventKind
-from deskfleet.result import Reason
-from deskfleet.task import Task
+from deskfleet.schema.record import EventKind
+from deskfleet.schema.result import Reason
+from deskfleet.schema.task import Task
 
 CHECK_S = 120
 _CANNOT_EXECUTE = 126

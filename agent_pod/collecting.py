@@ -6,7 +6,7 @@ from agent_pod.attempt import RunningAttempt
 from agent_pod.desktop.interface import ActionError, Desktop
 from agent_pod.tools.secrets import Secrets
 from deskfleet import limits
-from deskfleet.record import CollectedFile, EventKind
+from deskfleet.schema.record import CollectedFile, EventKind
 
 _REFUSALS_SHOWN = 30
 

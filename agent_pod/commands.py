@@ -6,8 +6,8 @@ from typing import TypeVar
 from agent_pod.attempt import RunningAttempt
 from agent_pod.desktop.interface import ActionError, CommandOutput, Desktop
 from agent_pod.tools.secrets import PLACEHOLDER, SecretRefusedError, Secrets
-from deskfleet.protocol import Claim
-from deskfleet.record import EventKind
+from deskfleet.schema.pod_protocol import Claim
+from deskfleet.schema.record import EventKind
 
 T = TypeVar("T")
 

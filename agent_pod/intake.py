@@ -11,7 +11,7 @@ import structlog
 from agent_pod.clock import now
 from agent_pod.link import DismissedError, Link
 from agent_pod.racing import Changes, first_of
-from deskfleet.protocol import Address, Claim, ClaimAnswer, Offer, Presence
+from deskfleet.schema.pod_protocol import Claim, ClaimAnswer, Offer, Presence, TaskRef
 
 log = structlog.get_logger()
 
@@ -90,7 +90,7 @@ class Intake:
             if offer.retire:
                 await self.close()
                 break
-            if offer.address and await self._claim(offer.address) is Claimed.RETIRED:
+            if offer.task_ref and await self._claim(offer.task_ref) is Claimed.RETIRED:
                 break
         if self.grant and self._queue:
             # The consumer still has its message to acknowledge.
@@ -117,13 +117,13 @@ class Intake:
         await self._changes.until(lambda: self._warm)
         await Consumer(self._broker, self._queue, self._claim, self._set_ready).run()
 
-    async def _claim(self, address: Address) -> Claimed:
+    async def _claim(self, task_ref: TaskRef) -> Claimed:
         if self._leaving:
             return Claimed.RETIRED
         self._claiming = True
         asked_at = now()
         try:
-            answer = ClaimAnswer.model_validate_json(await self._link.post("/claim", address))
+            answer = ClaimAnswer.model_validate_json(await self._link.post("/claim", task_ref))
         except DismissedError:
             answer = ClaimAnswer(retire=True)
         finally:

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, JsonValue
 
-from deskfleet.protocol import Call, Ending, ErrorKind, Report
-from deskfleet.record import ActionRecord, CollectedFile, Event, EventKind, Question, Step
+from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind, Report
+from deskfleet.schema.record import ActionRecord, CollectedFile, Event, EventKind, Question, Step
 
 Record = TypeVar("Record", bound=BaseModel)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from agent_pod.checking import Verdict
 from agent_pod.tools.secrets import PLACEHOLDER, Secrets
-from deskfleet.protocol import Ending
-from deskfleet.result import Reason
+from deskfleet.schema.pod_protocol import Ending
+from deskfleet.schema.result import Reason
 
 # The controller keeps 4,000 characters, and a line to paste comes last.
 _MESSAGE_CHARS = 1000

@@ -16,9 +16,9 @@ import structlog
 from agent_pod.clock import now
 from agent_pod.link import Link
 from agent_pod.racing import Changes
-from deskfleet.actions import Action
-from deskfleet.protocol import Directives, Renewal
-from deskfleet.sealing import Key
+from deskfleet.encryption import Key
+from deskfleet.schema.actions import Action
+from deskfleet.schema.pod_protocol import Directives, Renewal
 
 log = structlog.get_logger()
 

@@ -12,7 +12,7 @@ from agent_pod.link import DismissedError, Link, OutageError, RefusedError, open
 from agent_pod.racing import alongside, first_of
 from agent_pod.settings import PodSettings
 from agent_pod.workplace import MakeClient, StartDesktop, StartError, Workplace
-from deskfleet.protocol import Exit
+from deskfleet.schema.pod_protocol import Exit
 
 log = structlog.get_logger()
 

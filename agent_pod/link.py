@@ -1,4 +1,4 @@
-"""The pod's side of `deskfleet.protocol`: requests that last through a controller outage."""
+"""The pod's requests to its controller, which last through a controller outage."""
 
 import asyncio
 import io
@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from agent_pod.settings import PodSettings
 from deskfleet.limits import MIB
-from deskfleet.protocol import Claim
+from deskfleet.schema.pod_protocol import Claim
 
 T = TypeVar("T")
 log = structlog.get_logger()

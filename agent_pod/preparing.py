@@ -10,10 +10,10 @@ from agent_pod.desktop.interface import ActionError, Desktop
 from agent_pod.link import Link, RefusedError
 from agent_pod.loop.ports import Briefing, ExamplePicture
 from deskfleet import limits
-from deskfleet.owner_scripts import withheld_files
-from deskfleet.protocol import Claim
-from deskfleet.record import EventKind
-from deskfleet.task import Content
+from deskfleet.schema.owner_scripts import withheld_files
+from deskfleet.schema.pod_protocol import Claim
+from deskfleet.schema.record import EventKind
+from deskfleet.schema.task import Content
 
 
 class SetupError(Exception):

@@ -27,9 +27,9 @@ from agent_pod.racing import alongside, first_of
 from agent_pod.takeover import Takeover, send_frames
 from agent_pod.tools.secrets import Secrets
 from agent_pod.tools.toolbox import ToolboxError, open_toolbox
-from deskfleet.protocol import Ending, ErrorKind
-from deskfleet.record import EventKind
-from deskfleet.result import Reason
+from deskfleet.schema.pod_protocol import Ending, ErrorKind
+from deskfleet.schema.record import EventKind
+from deskfleet.schema.result import Reason
 
 log = structlog.get_logger()
 

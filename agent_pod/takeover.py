@@ -8,7 +8,7 @@ from agent_pod.desktop.interface import ActionError, Desktop
 from agent_pod.journal import Journal
 from agent_pod.lease import Lease
 from agent_pod.link import Link, OutageError, RefusedError
-from deskfleet.record import EventKind
+from deskfleet.schema.record import EventKind
 
 _FRAME_EVERY_S = 0.25
 

@@ -15,7 +15,7 @@ from agent_pod.link import Link
 from agent_pod.proxy import Proxy
 from agent_pod.racing import alongside, first_of
 from agent_pod.settings import PodSettings
-from deskfleet.protocol import Ending
+from deskfleet.schema.pod_protocol import Ending
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic

@@ -27,7 +27,7 @@ from controller.store.files import digest_of
 from controller.store.migrate import migrate
 from deskfleet.standin import Script, StandIn, click
 from tests.support.fleet import Controller
-from tests.support.office import ok, task
+from tests.support.in_process_controller import ok, task
 from tests.support.pods import PodsInProcess
 from tests.support.services import Postgres, wait_until
 from tests.support.stored_work import STEPS_A_TASK, store_work

@@ -32,9 +32,9 @@ from pathlib import Path
 
 import httpx2
 
-from deskfleet.api import Finished, ResultPage
-from deskfleet.result import Result, Status
-from tests.support.mayhem import BATCH, Mayhem
+from deskfleet.schema.api import Finished, ResultPage
+from deskfleet.schema.result import Result, Status
+from tests.support.chaos_fleet import BATCH, Mayhem
 from tests.support.pods import operator_client
 from tests.support.services import wait_until
 

@@ -13,7 +13,7 @@ import time
 
 from benchmarks.usage import resident_mb
 from deskfleet.client import Client
-from deskfleet.task import Task
+from deskfleet.schema.task import Task
 from tests.support.fleet import Controller
 from tests.support.services import Postgres
 
@@ -33,10 +33,10 @@ def claim_ms(controller):
     times = []
     for _ in range(REPEATS):
         with controller.client(controller.http.post("/v1/pods").json()["token"]) as pod:
-            began, address = time.perf_counter(), None
-            while address is None:
-                address = pod.post("/pod/wait", json={"ready": True}).json()["address"]
-            claim = pod.post("/pod/claim", json=address).json()["claim"]
+            began, task_ref = time.perf_counter(), None
+            while task_ref is None:
+                task_ref = pod.post("/pod/wait", json={"ready": True}).json()["task_ref"]
+            claim = pod.post("/pod/claim", json=task_ref).json()["claim"]
             times.append(time.perf_counter() - began)
         with controller.client(claim["token"]) as attempt:
             attempt.post(f"/pod/attempts/{claim['attempt']}/finish", json={}).raise_for_status()

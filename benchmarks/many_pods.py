@@ -31,9 +31,9 @@ from agent_pod.link import DismissedError, Link
 from agent_pod.takeover import Takeover
 from benchmarks.usage import cpu_s, family_cpu_s, resident_mb
 from controller.views.batches import spread
-from deskfleet.protocol import Call, ClaimAnswer, Ending, Offer, Presence
-from deskfleet.record import ActionRecord, Step
-from deskfleet.result import Tokens
+from deskfleet.schema.pod_protocol import Call, ClaimAnswer, Ending, Offer, Presence
+from deskfleet.schema.record import ActionRecord, Step
+from deskfleet.schema.result import Tokens
 from tests.support.fleet import Controller
 from tests.support.services import Postgres
 
@@ -78,9 +78,9 @@ class Fleet:
             offer = Offer.model_validate_json(await link.post("/wait", Presence(ready=True)))
             if offer.retire:
                 return await self._claim()
-            if offer.address:
+            if offer.task_ref:
                 asked_at = now()
-                answer = ClaimAnswer.model_validate_json(await link.post("/claim", offer.address))
+                answer = ClaimAnswer.model_validate_json(await link.post("/claim", offer.task_ref))
                 if claim := answer.claim:
                     link = link.for_attempt(claim)
                     return link, Lease(link, claim.lease_s, asked_at, NoDesktop())

@@ -10,7 +10,7 @@ import json
 from agent_pod.loop.client import make_client
 from agent_pod.loop.ports import Briefing
 from agent_pod.loop.request import make_preamble, read_call
-from deskfleet.task import Task
+from deskfleet.schema.task import Task
 from tests.support.loop import models
 
 INSTRUCTION = "Enter the invoice."

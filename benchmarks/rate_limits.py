@@ -35,9 +35,9 @@ from typing import Any, Literal
 
 import anthropic
 
+from deskfleet.schema.task import DEFAULT_MODEL
 from deskfleet.standin import Conversation, Exchange, RateLimits, Reply, StandIn, click
 from deskfleet.standin.rate_limits import AMPLE
-from deskfleet.task import DEFAULT_MODEL
 from tests.support.fake_desktop import draw
 from tests.support.fleet import Controller
 from tests.support.pods import PodsInProcess

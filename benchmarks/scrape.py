@@ -19,7 +19,7 @@ from pathlib import Path
 import structlog
 
 from controller.metrics.export import scrape
-from tests.support.office import Office
+from tests.support.in_process_controller import Office
 from tests.support.services import Postgres
 from tests.support.stored_work import STEPS_A_TASK, store_work
 from tests.support.varied_tasks import run_varied, scraped, total

@@ -32,7 +32,7 @@ from controller.store.files import Files
 from controller.store.looking import open_to_look
 from controller.store.migrate import migrate
 from deskfleet.logs import configure_logs
-from deskfleet.private import make_folder, write_file
+from deskfleet.private_files import make_folder, write_file
 
 log = structlog.get_logger()
 

@@ -19,7 +19,7 @@ from controller.pods import token_digest
 from controller.store.tables import projects, tokens
 from controller.store.transaction import Transaction
 from controller.views.times import moment
-from deskfleet.api import Project, Role, Token, TokenRequest
+from deskfleet.schema.api import Project, Role, Token, TokenRequest
 
 DEFAULT_PROJECT = "default"
 # A project's name is also a folder of secrets and a label of metrics.

@@ -17,9 +17,9 @@ from controller.permits.settings import limit_settings
 from controller.permits.tables import histories
 from controller.store.tables import projects, tasks
 from controller.store.transaction import Transaction
-from deskfleet.api import Hold, HoldKind
 from deskfleet.models import ModelSpec
-from deskfleet.result import Reason
+from deskfleet.schema.api import Hold, HoldKind
+from deskfleet.schema.result import Reason
 
 _PAUSED = "paused"
 _BY_HAND = "The {} was paused by hand. Resume it to start its queued tasks."

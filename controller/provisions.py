@@ -13,10 +13,10 @@ from pydantic import TypeAdapter, ValidationError
 from controller.access import DEFAULT_PROJECT
 from controller.errors import InvalidError, SetUpError
 from controller.settings import Settings
-from deskfleet.explain import explain
 from deskfleet.models import ModelSpec, load_models
-from deskfleet.protocol import McpServer
-from deskfleet.task import MCP_PREFIX, Task
+from deskfleet.schema.pod_protocol import McpServer
+from deskfleet.schema.task import MCP_PREFIX, Task
+from deskfleet.schema.validation_messages import explain
 
 _SECRET_PREFIX = "DESKFLEET_SECRET_"
 

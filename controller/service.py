@@ -30,7 +30,7 @@ from controller.webhooks.outbox import DELIVERIES
 from controller.webhooks.sending import Courier
 from controller.work import claims, expiry, renewals
 from controller.work.rules import Rules
-from deskfleet.protocol import ClaimAnswer
+from deskfleet.schema.pod_protocol import ClaimAnswer
 
 log = structlog.get_logger()
 
@@ -131,8 +131,8 @@ class Controller:
         await self.claim.caught_up()
         if self.draining or self.queue.problem:
             return
-        if addresses := await self.database.write(choose_offers, self.rules, self.queue):
-            await self.queue.publish(addresses)
+        if task_refs := await self.database.write(choose_offers, self.rules, self.queue):
+            await self.queue.publish(task_refs)
 
     async def _relay_signals(self) -> None:
         """Wake the pods held here whose news was written through another controller."""

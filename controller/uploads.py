@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from controller.errors import InvalidError, TooLargeError
 from deskfleet import limits
-from deskfleet.api import BatchRequest, SheetRequest
+from deskfleet.schema.api import BatchRequest, SheetRequest
 from deskfleet.taskfiles import ReadOptions, TaskFileError, read_defaults, read_tasks
 from deskfleet.taskfiles.sheets import DELIMITED, WORKBOOKS, read_table
 from deskfleet.taskfiles.validation import describe

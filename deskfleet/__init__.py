@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from deskfleet.client import AsyncClient, Client, FleetError, verify_webhook
-    from deskfleet.result import Reason, Result, Status
-    from deskfleet.task import Task
+    from deskfleet.schema.result import Reason, Result, Status
+    from deskfleet.schema.task import Task
 
 __all__ = [
     "AsyncClient",
@@ -20,7 +20,7 @@ __all__ = [
 ]
 
 # Loaded on first use: every pod and command imports this package, and few need the client.
-_HOMES = {"Task": "task", "Reason": "result", "Result": "result", "Status": "result"}
+_HOMES = dict.fromkeys(["Reason", "Result", "Status"], "schema.result") | {"Task": "schema.task"}
 
 
 def __getattr__(name: str) -> object:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
-from deskfleet.result import Result
+from deskfleet.schema.result import Result
 
 _RESULT_COLUMNS = (
     "id",

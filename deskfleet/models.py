@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
-from deskfleet.explain import explain
-from deskfleet.result import Tokens
-from deskfleet.task import Effort, Strict
+from deskfleet.schema.result import Tokens
+from deskfleet.schema.task import Effort, Strict
+from deskfleet.schema.validation_messages import explain
 
 _BUILT_IN = Path(__file__).with_name("models.yaml")
 _PATCH_PX = 28

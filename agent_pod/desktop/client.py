@@ -27,7 +27,7 @@ from agent_pod.desktop.link import Link
 from agent_pod.desktop.settling import settle
 from agent_pod.desktop.wire import SOCKET_NAME
 from deskfleet import limits
-from deskfleet.actions import Action, Point
+from deskfleet.schema.actions import Action, Point
 
 Value = TypeVar("Value")
 

@@ -12,7 +12,7 @@ from agent_pod.desktop.devtools import DevToolsError
 from agent_pod.desktop.display import Display, Window
 from agent_pod.desktop.interface import Control
 from agent_pod.desktop.pages import Tab
-from deskfleet.actions import Point
+from deskfleet.schema.actions import Point
 
 _PATIENCE_S = 10
 _AGAIN_S = 0.2

@@ -10,7 +10,7 @@ from PIL import Image, ImageChops
 
 from agent_pod.desktop.gestures import Box
 from agent_pod.desktop.interface import Size
-from deskfleet.actions import Point
+from deskfleet.schema.actions import Point
 
 TILE = 16
 Tile = tuple[int, int]

@@ -6,7 +6,7 @@ from typing import TypeVar
 from agent_pod.desktop import keys
 from agent_pod.desktop.interface import ActionError, Size
 from deskfleet import limits
-from deskfleet.actions import Action, Point
+from deskfleet.schema.actions import Action, Point
 
 Box = tuple[int, int, int, int]
 Given = TypeVar("Given")

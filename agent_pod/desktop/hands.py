@@ -10,7 +10,7 @@ from agent_pod.desktop.display import Display
 from agent_pod.desktop.gestures import LEFT, Button, Click, Drag, Gesture, Move, Press, Type
 from agent_pod.desktop.keyboard import Keyboard
 from agent_pod.desktop.processes import until_idle
-from deskfleet.actions import Point
+from deskfleet.schema.actions import Point
 
 _DOUBLE_CLICK_S = 0.51
 _DOUBLE_CLICK_PIXELS = 8

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from pydantic import BaseModel
 
-from deskfleet.actions import Action, Point
+from deskfleet.schema.actions import Action, Point
 
 Size = tuple[int, int]
 

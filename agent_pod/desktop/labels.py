@@ -11,7 +11,7 @@ from jeepney.io.asyncio import DBusRouter, open_dbus_router
 
 from agent_pod.desktop.gestures import Box
 from agent_pod.desktop.interface import Control
-from deskfleet.actions import Point
+from deskfleet.schema.actions import Point
 
 Node = tuple[str, str]
 """An application's bus name and a path within it."""

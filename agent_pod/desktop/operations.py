@@ -25,7 +25,7 @@ from agent_pod.desktop.requirements import CONFIG, PATH, POLICY_PATH, missing_pr
 from agent_pod.desktop.screen import Screen
 from agent_pod.desktop.shell import Shell
 from agent_pod.desktop.trust import trust
-from deskfleet.actions import Action, Point
+from deskfleet.schema.actions import Action, Point
 
 _WARM_SIZE = (1280, 800)
 

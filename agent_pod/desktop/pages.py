@@ -18,7 +18,7 @@ from agent_pod.desktop.display import Window
 from agent_pod.desktop.gestures import Box
 from agent_pod.desktop.interface import Control
 from agent_pod.desktop.requirements import CONFIG
-from deskfleet.actions import Point
+from deskfleet.schema.actions import Point
 
 _ASK = "function (name, ...given) { return (%s)[name](this, ...given) }"
 _MOST_DEPTH = 30

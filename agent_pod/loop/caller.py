@@ -19,7 +19,7 @@ from agent_pod.loop.faults import Fault, diagnose
 from agent_pod.loop.meter import Meter
 from agent_pod.loop.ports import Attempt, Permit
 from agent_pod.loop.reply import BrokenStreamError, Reply, ReplyStream
-from deskfleet.protocol import Call, ErrorKind
+from deskfleet.schema.pod_protocol import Call, ErrorKind
 
 
 @dataclass(frozen=True)

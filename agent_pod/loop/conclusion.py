@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from deskfleet.result import DONE_LINE
+from deskfleet.schema.result import DONE_LINE
 
 _DONE = re.compile(rf"[\s*_`]*{re.escape(DONE_LINE)}[\s*_`.]*\Z", re.IGNORECASE)
 _TAIL_CHARS = 300

@@ -6,7 +6,7 @@ screenshots it holds, and nothing can edit what the cache and the thinking signa
 
 from agent_pod.loop.blocks import Block, Json, Weight, encode, texts, weigh
 from agent_pod.loop.request import Preamble
-from deskfleet.result import Tokens
+from deskfleet.schema.result import Tokens
 
 _CACHE_LIFE_S = 300
 

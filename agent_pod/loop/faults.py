@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import anthropic
 import httpx2
 
-from deskfleet.protocol import AccountProblem, ErrorKind
+from deskfleet.schema.pod_protocol import AccountProblem, ErrorKind
 
 _MESSAGE_CHARS = 1000
 # An error inside a stream arrives under status 200, so its type has to stand for the status.

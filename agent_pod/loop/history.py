@@ -12,8 +12,8 @@ from agent_pod.loop.reply import Reply
 from agent_pod.loop.request import Preamble
 from agent_pod.loop.restarts import RestartPolicy, passed_limit
 from agent_pod.loop.screens import CARRIED_OVER, Screens
-from deskfleet.record import EventKind, Step
-from deskfleet.task import Task
+from deskfleet.schema.record import EventKind, Step
+from deskfleet.schema.task import Task
 
 
 class History:

@@ -4,7 +4,7 @@ import json
 from collections import deque
 
 from agent_pod.loop import wording
-from deskfleet.record import ActionRecord, Step
+from deskfleet.schema.record import ActionRecord, Step
 
 _LOG_CHARS = 24_000
 _STEPS_BESIDE_NOTES = 3

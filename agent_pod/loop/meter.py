@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from agent_pod.loop.ports import ToolResult
-from deskfleet.record import Phase
-from deskfleet.result import Tokens
+from deskfleet.schema.record import Phase
+from deskfleet.schema.result import Tokens
 
 
 class Meter:

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from deskfleet.protocol import Call, ErrorKind
-from deskfleet.record import ActionRecord, Decision, EventKind, Step
+from deskfleet.schema.pod_protocol import Call, ErrorKind
+from deskfleet.schema.record import ActionRecord, Decision, EventKind, Step
 
 
 class OverBudgetError(Exception):

@@ -28,9 +28,9 @@ from agent_pod.loop.ports import (
 )
 from agent_pod.loop.run import run_loop
 from deskfleet.models import ModelSpec, load_models
-from deskfleet.protocol import Call, Ending, ErrorKind
-from deskfleet.record import ActionRecord, Decision, EventKind, Step
-from deskfleet.task import DEFAULT_MODEL, Task
+from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind
+from deskfleet.schema.record import ActionRecord, Decision, EventKind, Step
+from deskfleet.schema.task import DEFAULT_MODEL, Task
 
 _INSTRUCTION = (
     "Click the red square once. It turns green when you hit it. Then say that it is done."

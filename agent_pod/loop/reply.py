@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from agent_pod.loop.blocks import Json
 from deskfleet import limits
-from deskfleet.result import Tokens
+from deskfleet.schema.result import Tokens
 
 _TEXT_DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
 # What the model writes travels inside a report, and the whole must stay within the limit.

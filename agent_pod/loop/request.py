@@ -12,7 +12,7 @@ from agent_pod.loop import wording
 from agent_pod.loop.blocks import Block, Json, Weight, encode, picture, texts, weigh
 from agent_pod.loop.ports import Briefing, CustomTool, Toolbox, ToolCall
 from deskfleet.models import ModelSpec
-from deskfleet.task import Task
+from deskfleet.schema.task import Task
 
 GIVE_UP = CustomTool(
     name="give_up",

@@ -8,7 +8,7 @@ has cost several times its price, and until that price is small beside what the 
 
 from agent_pod.loop.conversation import Conversation
 from deskfleet.models import ModelSpec
-from deskfleet.result import Tokens
+from deskfleet.schema.result import Tokens
 
 _RENT_BEFORE_RESTART = 3
 _MOST_WASTED_SHARE = 0.04

@@ -26,10 +26,10 @@ from agent_pod.loop.screens import Screens
 from agent_pod.loop.stuck import STOP_AT, WARN_AT, StuckWatch
 from agent_pod.loop.turn import GaveUpError, Turn
 from deskfleet.models import ModelSpec
-from deskfleet.protocol import Ending
-from deskfleet.record import EventKind, Step
-from deskfleet.result import Reason
-from deskfleet.task import Task
+from deskfleet.schema.pod_protocol import Ending
+from deskfleet.schema.record import EventKind, Step
+from deskfleet.schema.result import Reason
+from deskfleet.schema.task import Task
 
 # Budgets reserve all of `max_tokens`, so it starts low and doubles when a reply needs more.
 _MAX_TOKENS = 8192

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Literal
 
-from deskfleet.record import ActionRecord, Step
+from deskfleet.schema.record import ActionRecord, Step
 
 WARN_AT = 4
 STOP_AT = 10

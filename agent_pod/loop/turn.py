@@ -8,8 +8,8 @@ from agent_pod.loop.meter import Meter
 from agent_pod.loop.ports import Attempt, Toolbox, ToolCall, UnattendedError
 from agent_pod.loop.request import GIVE_UP, read_call
 from agent_pod.loop.screens import Screens
-from deskfleet.actions import ONLY_LOOKING
-from deskfleet.record import ActionRecord, Step
+from deskfleet.schema.actions import ONLY_LOOKING
+from deskfleet.schema.record import ActionRecord, Step
 
 _SCREENSHOT = ("computer", "screenshot")
 _ONLY_LOOKING = {("computer", name) for name in ONLY_LOOKING} | {("editor", "view")}

@@ -7,9 +7,9 @@ import json
 import re
 from datetime import date
 
-from deskfleet.owner_scripts import withheld_files
-from deskfleet.result import DONE_LINE
-from deskfleet.task import Task
+from deskfleet.schema.owner_scripts import withheld_files
+from deskfleet.schema.result import DONE_LINE
+from deskfleet.schema.task import Task
 
 _ROLE = """\
 You carry out one task on a fresh Linux machine that is yours alone. You work unattended: nobody \

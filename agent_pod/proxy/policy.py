@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Literal
 
-from deskfleet.hosts import PUBLIC, HostPattern
+from deskfleet.schema.hosts import PUBLIC, HostPattern
 
 Address = IPv4Address | IPv6Address
 AddressClass = Literal["public", "private", "loopback", "special"]

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from agent_pod.proxy.policy import Target, address_class
-from deskfleet.hosts import PUBLIC, HostPattern, hosts_line, normal_host
-from deskfleet.task import Task
+from deskfleet.schema.hosts import PUBLIC, HostPattern, hosts_line, normal_host
+from deskfleet.schema.task import Task
 
 _PORTS = {"http": 80, "https": 443}
 

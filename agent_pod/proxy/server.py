@@ -17,7 +17,7 @@ from agent_pod.proxy.policy import Policy, Target
 from agent_pod.proxy.traffic import Request, Requests
 from agent_pod.proxy.tunnel import TunnelWatch
 from agent_pod.proxy.upstream import Upstream, UpstreamSettings
-from deskfleet.hosts import normal_host
+from deskfleet.schema.hosts import normal_host
 
 MOST_REFUSALS = 100
 _MOST_CONNECTIONS = 256

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from agent_pod.proxy.policy import Address, Target, address_class
-from deskfleet.hosts import HostPattern
+from deskfleet.schema.hosts import HostPattern
 
 
 class UpstreamSettings(BaseSettings):

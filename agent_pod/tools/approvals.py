@@ -9,9 +9,9 @@ from agent_pod.tools import wording
 from agent_pod.tools.inputs import AskCall
 from agent_pod.tools.patterns import first_match
 from agent_pod.tools.presses import Pressed, pressed_by
-from deskfleet.actions import Action
-from deskfleet.record import ActionRecord, Decision
-from deskfleet.task import Task
+from deskfleet.schema.actions import Action
+from deskfleet.schema.record import ActionRecord, Decision
+from deskfleet.schema.task import Task
 
 _MOST_UNANSWERED = 2
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from agent_pod.desktop.interface import Edit
 from deskfleet import limits
-from deskfleet.actions import Action
+from deskfleet.schema.actions import Action
 
 CLICKS = ("left_click", "right_click", "middle_click", "double_click", "triple_click")
 

@@ -19,7 +19,7 @@ from mcp.client.streamable_http import streamable_http_client
 from PIL import Image
 
 from agent_pod.loop.ports import ToolResult
-from deskfleet.protocol import McpServer
+from deskfleet.schema.pod_protocol import McpServer
 
 RESULT_CHARS = 50_000
 _CONNECT_S = 60

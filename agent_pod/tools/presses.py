@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from agent_pod.desktop import keys
 from agent_pod.desktop.interface import Control, Desktop
 from agent_pod.tools.inputs import CLICKS
-from deskfleet.actions import Action
+from deskfleet.schema.actions import Action
 
 _LINE_BREAKS = "\r\n\v\f\x85\u2028\u2029"
 _UP_TO_A_FOCUS_CHANGE = re.compile(f"[^\t{_LINE_BREAKS}]*(?:\r\n|[\t{_LINE_BREAKS}]|\\Z)")

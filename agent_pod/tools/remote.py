@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from agent_pod.loop.ports import CustomTool, ToolResult
-from deskfleet.protocol import McpServer
+from deskfleet.schema.pod_protocol import McpServer
 
 _NAME_CHARS = 64
 

@@ -7,7 +7,7 @@ from agent_pod.desktop.interface import Control, Desktop
 from agent_pod.proxy import reach
 from agent_pod.proxy.policy import Target
 from agent_pod.tools.secrets import SecretRefusedError, Secrets
-from deskfleet.task import Task
+from deskfleet.schema.task import Task
 
 Narrow = Callable[[Callable[[Target], bool]], AbstractContextManager[None]]
 """Within its block, the proxy opens a connection only where the function says yes."""

@@ -10,8 +10,8 @@ from itertools import product
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from deskfleet.nesting import texts_in
-from deskfleet.quoting import QuotingError, with_variables
+from deskfleet.schema.json_values import texts_in
+from deskfleet.shell_quoting import QuotingError, with_variables
 
 PLACEHOLDER = re.compile(r"\{\{\s*secret\s*:\s*([^{}\s]{1,100})\s*\}\}")
 _VARIABLE_PREFIX = "DESKFLEET_SECRET_"

@@ -18,11 +18,11 @@ from agent_pod.tools.presses import stages
 from agent_pod.tools.remote import RemoteTool, ToolboxError, connect_servers
 from agent_pod.tools.secret_guard import Narrow, SecretGuard, WrongHostError
 from agent_pod.tools.secrets import PLACEHOLDER, SecretRefusedError, Secrets
-from deskfleet.actions import ONLY_LOOKING, Action, Point
-from deskfleet.nesting import texts_in
-from deskfleet.protocol import ErrorKind, McpServer
-from deskfleet.record import EventKind
-from deskfleet.task import BUILT_IN_TOOLS, MCP_PREFIX, Task
+from deskfleet.schema.actions import ONLY_LOOKING, Action, Point
+from deskfleet.schema.json_values import texts_in
+from deskfleet.schema.pod_protocol import ErrorKind, McpServer
+from deskfleet.schema.record import EventKind
+from deskfleet.schema.task import BUILT_IN_TOOLS, MCP_PREFIX, Task
 
 __all__ = ["DesktopToolbox", "ToolboxError", "open_toolbox"]
 

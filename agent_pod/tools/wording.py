@@ -6,8 +6,8 @@ import unicodedata
 from agent_pod.loop.ports import CustomTool, ToolCall
 from agent_pod.tools.presses import Pressed
 from agent_pod.tools.secrets import placeholder
-from deskfleet.record import Decision
-from deskfleet.task import Task
+from deskfleet.schema.record import Decision
+from deskfleet.schema.task import Task
 
 ASK = CustomTool(
     name="ask",

@@ -18,8 +18,8 @@ from controller.metrics.export import scrape
 from controller.service import Controller
 from controller.store.database import StoreUnavailableError
 from controller.views.fleet import VERSION
-from deskfleet.api import Problem
-from deskfleet.explain import explain
+from deskfleet.schema.api import Problem
+from deskfleet.schema.validation_messages import explain
 
 _open = APIRouter(tags=["health"])
 _metrics = APIRouter(tags=["health"])

@@ -19,8 +19,9 @@ from controller.store.news import DEMAND, heard_within
 from controller.store.transaction import Transaction
 from controller.views import batches, results
 from controller.work import orders, submission
-from deskfleet import api, limits
-from deskfleet.result import Reason, Status
+from deskfleet import limits
+from deskfleet.schema import api
+from deskfleet.schema.result import Reason, Status
 
 router = APIRouter(prefix="/v1", tags=["batches"])
 

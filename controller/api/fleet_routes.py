@@ -16,7 +16,7 @@ from controller.store.news import DEMAND
 from controller.store.transaction import Transaction
 from controller.views import fleet
 from controller.webhooks import outbox
-from deskfleet import api, restoring
+from deskfleet.schema import api, restore_api
 
 log = structlog.get_logger()
 router = APIRouter(prefix="/v1", tags=["fleet"])
@@ -65,22 +65,22 @@ async def _changed(service: Service, caller: access.Caller) -> api.Fleet:
 @router.get("/restore")
 async def get_doubts(
     service: Service, _: Operator, after: Cursor = 0, limit: PageSize = 100, ended: bool = False
-) -> restoring.Doubts:
+) -> restore_api.Doubts:
     return await service.database.read(doubts.read_doubts, after, limit, ended)
 
 
 @router.post("/restore/findings")
 async def note_findings(
-    service: Service, caller: Operator, request: restoring.Findings
-) -> restoring.Doubts:
+    service: Service, caller: Operator, request: restore_api.Findings
+) -> restore_api.Doubts:
     await service.database.write(doubts.note_findings, service.rules, request)
     return await get_doubts(service, caller)
 
 
 @router.post("/restore/release")
 async def release_restored(
-    service: Service, caller: Operator, request: restoring.Release
-) -> restoring.Released:
+    service: Service, caller: Operator, request: restore_api.Release
+) -> restore_api.Released:
     released = await service.database.write(doubts.release, service.rules, request)
     log.info("the restored store was released", by=caller.name, **released.model_dump())
     service.database.news.announce(DEMAND)

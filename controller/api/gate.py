@@ -12,7 +12,7 @@ from controller.errors import ForbiddenError, InvalidError, RefusalError, Unauth
 from controller.settings import Settings
 from controller.store.database import Database, StoreUnavailableError
 from deskfleet import limits
-from deskfleet.api import Problem
+from deskfleet.schema.api import Problem
 
 _HOW_TO_SCRAPE = (
     "/metrics shows every project. Set DESKFLEET_METRICS_TOKEN on the controller and send it as "

@@ -14,7 +14,7 @@ from controller.errors import ForbiddenError
 from controller.service import Controller
 from controller.store.transaction import Transaction
 from controller.work import rows
-from deskfleet.api import Role
+from deskfleet.schema.api import Role
 
 Segment = Annotated[str, Path(), AfterValidator(unquote)]
 """A name in the path, which the gate has left encoded."""

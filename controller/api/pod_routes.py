@@ -1,4 +1,4 @@
-"""The routes under /pod (see `deskfleet.protocol`).
+"""The routes under /pod (see `deskfleet.schema.pod_protocol`).
 
 Nearly all of a fleet's requests come here, so they skip the web framework.
 """
@@ -26,9 +26,11 @@ from controller.store.news import DEMAND, heard_within
 from controller.store.transaction import Transaction
 from controller.views.records import require_file_of
 from controller.work import approvals, endings, frames, presence, renewals, reports, rows
-from deskfleet import limits, protocol
-from deskfleet.explain import explain
-from deskfleet.record import Question
+from deskfleet import limits
+from deskfleet.schema import pod_protocol
+from deskfleet.schema.pod_protocol import Directives, Renewal
+from deskfleet.schema.record import Question
+from deskfleet.schema.validation_messages import explain
 
 log = structlog.get_logger()
 
@@ -46,13 +48,15 @@ class PodRoutes:
         self._database = database = controller.database
         self._rules = rules = controller.rules
         self._note_presence = Coalescer(database, presence.note_presence)
-        self._store_report: Coalescer[tuple[int, protocol.Report], None] = Coalescer(
+        self._store_report: Coalescer[tuple[int, pod_protocol.Report], None] = Coalescer(
             database, lambda tx, items: reports.store(tx, rules, items)
         )
-        self._renew_lease: Coalescer[tuple[int, protocol.Renewal], protocol.Directives] = Coalescer(
-            database, lambda tx, items: renewals.renew(tx, rules.lease_s, items), rules.lease_s / 48
+        self._renew_lease: Coalescer[tuple[int, Renewal], Directives] = Coalescer(
+            database,
+            lambda tx, items: renewals.renew(tx, rules.lease_s, items),
+            rules.lease_s / 48,
         )
-        self._end: Coalescer[tuple[int, protocol.Ending], None] = Coalescer(
+        self._end: Coalescer[tuple[int, pod_protocol.Ending], None] = Coalescer(
             database, lambda tx, items: endings.finish(tx, rules, items), at_once=_ENDINGS_AT_ONCE
         )
         self._pods_by_token: dict[str, str] = {}
@@ -114,21 +118,21 @@ class PodRoutes:
         return pod
 
     async def _wait(self, pod: str, body: bytes) -> Answer:
-        said = protocol.Presence.model_validate_json(body)
+        said = pod_protocol.Presence.model_validate_json(body)
         queue, news = self._controller.queue, self._database.news
         with news.listening(("pod", pod)) as wake, ExitStack() as stack:
             state = await self._note_presence((pod, said.ready))
             if state == PodState.RETIRED:
-                return protocol.Offer(queue=queue.name, retire=True)
+                return pod_protocol.Offer(queue=queue.name, retire=True)
             seat = None
             if state == PodState.IDLE and isinstance(queue, OwnQueue):
                 seat = stack.enter_context(queue.seated(pod, wake))
                 news.announce(DEMAND)
             await heard_within(wake, self._hold(said.hold_s))
-            return protocol.Offer(queue=queue.name, address=seat.address if seat else None)
+            return pod_protocol.Offer(queue=queue.name, task_ref=seat.task_ref if seat else None)
 
     async def _claim(self, pod: str, body: bytes) -> Answer:
-        task = protocol.Address.model_validate_json(body).task
+        task = pod_protocol.TaskRef.model_validate_json(body).task
         answer = await self._controller.claim((pod, task))
         if claim := answer.claim:
             log.info(
@@ -137,11 +141,11 @@ class PodRoutes:
         return answer
 
     async def _exit(self, pod: str, body: bytes) -> None:
-        failure = protocol.Exit.model_validate_json(body).failure
+        failure = pod_protocol.Exit.model_validate_json(body).failure
         await self._database.write(presence.note_exit, self._rules, pod, failure)
 
     async def _renew(self, attempt: int, body: bytes) -> Answer:
-        renewal = protocol.Renewal.model_validate_json(body)
+        renewal = pod_protocol.Renewal.model_validate_json(body)
         deadline = time.monotonic() + self._hold(renewal.hold_s)
         with self._database.news.listening(("attempt", attempt)) as wake:
             directives = await self._renew_lease((attempt, renewal))
@@ -159,7 +163,7 @@ class PodRoutes:
         return directives
 
     async def _permit(self, attempt: int, body: bytes) -> Answer:
-        request = protocol.PermitRequest.model_validate_json(body)
+        request = pod_protocol.PermitRequest.model_validate_json(body)
         desk, report = self._controller.desk, request.report
         if report is None:
             return await desk.request(attempt, request)
@@ -171,13 +175,13 @@ class PodRoutes:
         return (await asyncio.gather(storing, desk.request(attempt, request)))[1]
 
     async def _report(self, attempt: int, body: bytes) -> None:
-        await self._store_report((attempt, protocol.Report.model_validate_json(body)))
+        await self._store_report((attempt, pod_protocol.Report.model_validate_json(body)))
 
     async def _ask(self, attempt: int, body: bytes) -> None:
         await self._database.write(approvals.ask, attempt, Question.model_validate_json(body))
 
     async def _finish(self, attempt: int, body: bytes) -> None:
-        await self._end((attempt, protocol.Ending.model_validate_json(body)))
+        await self._end((attempt, pod_protocol.Ending.model_validate_json(body)))
 
     async def _put_frame(self, attempt: int, body: bytes) -> None:
         await self._database.write(frames.store, attempt, body)

@@ -14,10 +14,10 @@ from controller.api.batch_routes import accept
 from controller.api.needs import InBatch, Service, Submitter
 from controller.views import results
 from controller.work import rows, submission
-from deskfleet import api
 from deskfleet.export import Format, export_results
 from deskfleet.filenames import file_name
-from deskfleet.result import Result
+from deskfleet.schema import api
+from deskfleet.schema.result import Result
 
 router = APIRouter(prefix="/v1", tags=["sheets"])
 

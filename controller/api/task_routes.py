@@ -14,9 +14,9 @@ from controller.store.transaction import Transaction
 from controller.views import holders, records, results
 from controller.views.approvals import open_approvals
 from controller.work import approvals, frames, orders, takeover
-from deskfleet import api
-from deskfleet.record import Decision
-from deskfleet.result import Result
+from deskfleet.schema import api
+from deskfleet.schema.record import Decision
+from deskfleet.schema.result import Result
 
 router = APIRouter(prefix="/v1", tags=["tasks"])
 

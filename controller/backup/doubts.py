@@ -13,8 +13,8 @@ from controller.views.times import moment
 from controller.webhooks import outbox
 from controller.work import endings, orders, rows
 from controller.work.rules import Rules
-from deskfleet.api import CancelRequest
-from deskfleet.restoring import (
+from deskfleet.schema.api import CancelRequest
+from deskfleet.schema.restore_api import (
     DoneTasks,
     Doubts,
     Findings,
@@ -23,7 +23,7 @@ from deskfleet.restoring import (
     TaskInDoubt,
     WebhookInDoubt,
 )
-from deskfleet.result import Reason, Status
+from deskfleet.schema.result import Reason, Status
 
 _DONE = "A person found that it was done after the backup that this store was restored from."
 _DONE_WITHOUT_OUTPUT = f"{_DONE} Its output and files were lost."

@@ -11,7 +11,7 @@ from controller.pods import PodState
 from controller.store.tables import offers, pods
 from controller.store.transaction import Transaction
 from controller.work.rules import Rules
-from deskfleet.protocol import Address
+from deskfleet.schema.pod_protocol import TaskRef
 
 _UNCLAIMED_S = 3.0
 _AT_ONCE = 100
@@ -20,7 +20,7 @@ _FORGET_OLD = delete(offers).where(offers.c.at < bindparam("before"))
 _OFFERED = select(offers.c.task)
 
 
-def choose_offers(tx: Transaction, rules: Rules, queue: Queue) -> list[Address]:
+def choose_offers(tx: Transaction, rules: Rules, queue: Queue) -> list[TaskRef]:
     idle = tx.run(_IDLE_PODS).scalar_one()
     if not idle:
         return []
@@ -32,4 +32,4 @@ def choose_offers(tx: Transaction, rules: Rules, queue: Queue) -> list[Address]:
     best = admission.startable(tx, rules.models, len(offered) + room, rules.only_batch)
     chosen = [key for key in best if key not in offered][:room]
     tx.run_many(insert(offers), [{"task": key, "at": tx.now} for key in chosen])
-    return [Address(task=key) for key in chosen]
+    return [TaskRef(task=key) for key in chosen]

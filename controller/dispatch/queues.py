@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
-from deskfleet.protocol import Address
+from deskfleet.schema.pod_protocol import TaskRef
 
 
 class QueueUnavailableError(Exception):
@@ -13,16 +13,16 @@ class QueueUnavailableError(Exception):
 
 
 class Queue(Protocol):
-    """Carries addresses to pods. It may lose or repeat one: the claim decides."""
+    """Carries task ids to pods. It may lose or repeat one: the claim decides."""
 
     name: str | None
     """What pods consume from, if they do."""
     problem: str | None
 
     def room(self, idle_pods: int, offered: int) -> int:
-        """How many more addresses would be taken at once."""
+        """How many more task ids would be taken at once."""
 
-    async def publish(self, addresses: Sequence[Address]) -> None: ...
+    async def publish(self, task_refs: Sequence[TaskRef]) -> None: ...
 
     async def maintain(self) -> None:
         """Called every few seconds."""
@@ -35,11 +35,11 @@ class Seat:
 
     def __init__(self, wake: asyncio.Event) -> None:
         self.wake = wake
-        self.address: Address | None = None
+        self.task_ref: TaskRef | None = None
 
 
 class OwnQueue:
-    """Hands each address to a pod that is waiting on this controller right now."""
+    """Hands each task id to a pod that is waiting on this controller right now."""
 
     name: str | None = None
     problem: str | None = None
@@ -59,10 +59,10 @@ class OwnQueue:
     def room(self, idle_pods: int, offered: int) -> int:
         return len(self._seats)
 
-    async def publish(self, addresses: Sequence[Address]) -> None:
-        for address, pod in zip(addresses, list(self._seats), strict=False):
+    async def publish(self, task_refs: Sequence[TaskRef]) -> None:
+        for task_ref, pod in zip(task_refs, list(self._seats), strict=False):
             seat = self._seats.pop(pod)
-            seat.address = address
+            seat.task_ref = task_ref
             seat.wake.set()
 
     async def maintain(self) -> None:

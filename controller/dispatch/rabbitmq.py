@@ -14,7 +14,7 @@ from aio_pika.abc import AbstractChannel, AbstractConnection
 from aio_pika.exceptions import CONNECTION_EXCEPTIONS, ChannelInvalidStateError
 
 from controller.dispatch.queues import QueueUnavailableError
-from deskfleet.protocol import Address
+from deskfleet.schema.pod_protocol import TaskRef
 
 _TIMEOUT_S = 10
 _PARKED_AT_MOST = 10_000
@@ -35,10 +35,10 @@ class RabbitQueue:
     def room(self, idle_pods: int, offered: int) -> int:
         return idle_pods - offered
 
-    async def publish(self, addresses: Sequence[Address]) -> None:
+    async def publish(self, task_refs: Sequence[TaskRef]) -> None:
         async with self._open_channel() as channel:
             publish = channel.default_exchange.publish
-            await asyncio.gather(*(publish(_message(each), self._queue) for each in addresses))
+            await asyncio.gather(*(publish(_message(each), self._queue) for each in task_refs))
 
     async def maintain(self) -> None:
         """Pods cannot consume from a queue that was deleted, so nobody would publish and notice."""
@@ -85,9 +85,9 @@ class RabbitQueue:
                 raise QueueUnavailableError(self.problem) from None
 
 
-def _message(address: Address) -> aio_pika.Message:
+def _message(task_ref: TaskRef) -> aio_pika.Message:
     return aio_pika.Message(
-        address.model_dump_json().encode(),
+        task_ref.model_dump_json().encode(),
         content_type="application/json",
         delivery_mode=aio_pika.DeliveryMode.PERSISTENT,
     )

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from deskfleet.api import HoldKind
-from deskfleet.protocol import AccountProblem, ErrorKind
-from deskfleet.result import Reason, Status
+from deskfleet.schema.api import HoldKind
+from deskfleet.schema.pod_protocol import AccountProblem, ErrorKind
+from deskfleet.schema.result import Reason, Status
 
 OUTCOMES = (
     (Status.SUCCEEDED, ""),

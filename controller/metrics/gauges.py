@@ -17,8 +17,8 @@ from controller.permits.tables import permits, spending
 from controller.store.tables import approvals, batches, tasks
 from controller.store.transaction import Transaction
 from controller.work.rules import Rules
-from deskfleet.api import Hold, HoldKind
-from deskfleet.result import Status
+from deskfleet.schema.api import Hold, HoldKind
+from deskfleet.schema.result import Status
 
 _OPEN = [status for status in Status if not status.is_final]
 # The conditions are spelled out, not bound, so that the partial indexes apply.

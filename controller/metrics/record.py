@@ -12,8 +12,8 @@ from sqlalchemy import Row
 from controller.metrics import catalogue
 from controller.metrics.catalogue import Metric
 from controller.store.transaction import Transaction
-from deskfleet.record import Step
-from deskfleet.result import Reason, Status
+from deskfleet.schema.record import Step
+from deskfleet.schema.result import Reason, Status
 
 _LARGEST = 1e9
 

@@ -13,8 +13,8 @@ from controller.metrics.catalogue import Metric, Series
 from controller.store import tables
 from controller.store.transaction import Transaction
 from controller.work.rules import Rules
-from deskfleet.record import Phase
-from deskfleet.result import TOKEN_KINDS, Status
+from deskfleet.schema.record import Phase
+from deskfleet.schema.result import TOKEN_KINDS, Status
 
 # In order, so that every controller adds the same fractions up to the same sum.
 _TOTALS = select(tables.totals).order_by(tables.totals.c.name, tables.totals.c.labels)

@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 from controller.store.transaction import Transaction
-from deskfleet.api import Hold, HoldKind
-from deskfleet.protocol import AccountProblem
+from deskfleet.schema.api import Hold, HoldKind
+from deskfleet.schema.pod_protocol import AccountProblem
 
 PROBE_EVERY_S = 30.0
 _UNTRIED_S = 3 * PROBE_EVERY_S

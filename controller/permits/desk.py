@@ -12,7 +12,7 @@ from controller.permits.settings import limit_settings
 from controller.store.coalescing import Linger
 from controller.store.database import Database, StoreUnavailableError
 from deskfleet.models import ModelSpec
-from deskfleet.protocol import PermitAnswer, PermitRequest
+from deskfleet.schema.pod_protocol import PermitAnswer, PermitRequest
 
 _LONGEST_LINGER_S = 0.15
 _SHORTEST_PAUSE_S = 0.02

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from controller.permits.line import LEAST_MAX_TOKENS
 from deskfleet.models import ModelSpec
-from deskfleet.result import Tokens
+from deskfleet.schema.result import Tokens
 
 # Until a task of the batch has finished: thirty steps with a screenshot each, and the first call.
 _ASSUMED_TASK = Tokens(cache_write=55_000, cache_read=900_000, output=7_500)

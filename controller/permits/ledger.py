@@ -15,8 +15,8 @@ from controller.permits.tables import PermitState, histories, permits, spending
 from controller.store.tables import batches, tasks
 from controller.store.transaction import Transaction
 from deskfleet.models import ModelSpec
-from deskfleet.protocol import Call
-from deskfleet.result import TOKEN_KINDS
+from deskfleet.schema.pod_protocol import Call
+from deskfleet.schema.result import TOKEN_KINDS
 
 _DOLLARS = ("cost_usd", "unconfirmed_usd")
 _TASK_SUMS = (*_DOLLARS, *(f"{kind}_tokens" for kind in TOKEN_KINDS))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from controller.permits.buckets import KINDS, USE_MEMORY_S, Bucket, Kind
 from controller.permits.settings import LimitSettings
-from deskfleet.protocol import Call, ErrorKind
+from deskfleet.schema.pod_protocol import Call, ErrorKind
 
 _AIM = 0.99
 _COLD = 0.25

@@ -17,7 +17,7 @@ from controller.permits.tables import PermitState, permits
 from controller.store.tables import batches, leases, tasks
 from controller.store.transaction import Transaction
 from deskfleet.models import ModelSpec
-from deskfleet.protocol import PermitAnswer, PermitRequest
+from deskfleet.schema.pod_protocol import PermitAnswer, PermitRequest
 
 # A waiting pod's row is touched this often. If that stops, others no longer leave room for it.
 _TOUCH_EVERY_S = 2.0

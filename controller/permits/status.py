@@ -4,7 +4,7 @@ from controller.permits.buckets import KINDS
 from controller.permits.paces import load_paces
 from controller.permits.settings import limit_settings
 from controller.store.transaction import Transaction
-from deskfleet.api import RateLimit
+from deskfleet.schema.api import RateLimit
 
 
 def rate_limits(tx: Transaction) -> list[RateLimit]:

@@ -26,7 +26,7 @@ import structlog
 from controller.pool.environment import pod_environment
 from controller.pool.site import STOP_GRACE_S, Sighting, SiteError
 from controller.settings import Settings
-from deskfleet.private import write_file
+from deskfleet.private_files import write_file
 
 log = structlog.get_logger()
 

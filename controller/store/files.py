@@ -13,7 +13,7 @@ from obstore.store import LocalStore, MemoryStore, S3Store
 from controller.errors import ConflictError, NotFoundError
 from controller.store import modes
 from controller.store.database import StoreUnavailableError
-from deskfleet.private import make_folder
+from deskfleet.private_files import make_folder
 
 
 def digest_of(content: bytes) -> str:

@@ -17,7 +17,7 @@ from sqlalchemy import (
     text,
 )
 
-from deskfleet.result import TOKEN_KINDS, Status
+from deskfleet.schema.result import TOKEN_KINDS, Status
 
 metadata = MetaData()
 

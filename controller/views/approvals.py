@@ -8,7 +8,7 @@ from sqlalchemy import Row, select
 from controller.store.tables import approvals, attempts, batches, leases, tasks
 from controller.store.transaction import Transaction
 from controller.views import holders
-from deskfleet.api import Approval
+from deskfleet.schema.api import Approval
 
 _APPROVALS = (
     select(approvals, attempts.c.number, tasks.c.id, batches.c.name, *holders.COLUMNS)

@@ -11,9 +11,9 @@ from sqlalchemy import Row, func, select
 from controller import holds
 from controller.store.tables import attempts, batches, steps, tasks
 from controller.store.transaction import Transaction
-from deskfleet.api import Batch, BatchPage, BatchReport, Spread
 from deskfleet.models import ModelSpec
-from deskfleet.result import TOKEN_KINDS, Status, Tokens
+from deskfleet.schema.api import Batch, BatchPage, BatchReport, Spread
+from deskfleet.schema.result import TOKEN_KINDS, Status, Tokens
 
 _STEPS_IN_REPORT = 100_000
 

@@ -12,8 +12,8 @@ from controller.permits.status import rate_limits
 from controller.store.tables import batches, minutes, projects
 from controller.store.transaction import Transaction
 from controller.views.times import moment
-from deskfleet.api import Fleet, Interval
-from deskfleet.result import Status
+from deskfleet.schema.api import Fleet, Interval
+from deskfleet.schema.result import Status
 
 VERSION = version("deskfleet")
 HISTORY_MINUTES = 31 * 24 * 60

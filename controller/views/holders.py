@@ -9,7 +9,7 @@ from controller.store.transaction import Transaction
 from controller.views import results
 from controller.views.times import moment
 from controller.work import rows
-from deskfleet.api import Holder, LivePage, LiveResult
+from deskfleet.schema.api import Holder, LivePage, LiveResult
 
 COLUMNS = (leases.c.taken_over_until, leases.c.taken_over_at, leases.c.holder)
 _HELD = (

@@ -12,7 +12,7 @@ from controller.views.approvals import approvals_of
 from controller.views.holders import holder_of
 from controller.views.results import result_of
 from controller.work import rows
-from deskfleet.api import AttemptRecord, TaskRecord
+from deskfleet.schema.api import AttemptRecord, TaskRecord
 
 
 def read_record(tx: Transaction, task: Row[Any]) -> TaskRecord:

@@ -8,8 +8,8 @@ from sqlalchemy import Row, select
 
 from controller.store.tables import batches, leases, task_labels, tasks
 from controller.store.transaction import Transaction
-from deskfleet.api import ResultPage
-from deskfleet.result import TOKEN_KINDS, Reason, Result, Status
+from deskfleet.schema.api import ResultPage
+from deskfleet.schema.result import TOKEN_KINDS, Reason, Result, Status
 
 # A running attempt's steps are on its lease until it ends.
 RESULTS = (

@@ -17,7 +17,7 @@ from controller.views.results import RESULTS, read_result
 from controller.views.times import moment
 from controller.work import rows
 from controller.work.rules import Rules
-from deskfleet.api import Approval, Webhook, WebhookEvent, WebhookRequest
+from deskfleet.schema.api import Approval, Webhook, WebhookEvent, WebhookRequest
 
 DELIVERIES = "deliveries"
 SECRET_PREFIX = "whsec_"

@@ -13,9 +13,9 @@ from controller.views.holders import holder_of
 from controller.views.times import moment
 from controller.webhooks import outbox
 from controller.work import fate, renewals, rows
-from deskfleet.api import Approval, Verdict
-from deskfleet.record import Decision, Question, denial_in
-from deskfleet.result import Status
+from deskfleet.schema.api import Approval, Verdict
+from deskfleet.schema.record import Decision, Question, denial_in
+from deskfleet.schema.result import Status
 
 _OPEN = select(approvals).where(approvals.c.decision.is_(None))
 

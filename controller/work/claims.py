@@ -14,8 +14,8 @@ from controller.store.tables import attempts, leases, offers, pods, tasks
 from controller.store.transaction import Transaction
 from controller.work import approvals, endings, rows
 from controller.work.rules import Rules
-from deskfleet.protocol import Claim, ClaimAnswer
-from deskfleet.result import Reason, Status
+from deskfleet.schema.pod_protocol import Claim, ClaimAnswer
+from deskfleet.schema.result import Reason, Status
 
 _THIS: BindParameter[Any] = bindparam("this")
 _POD = select(pods).where(pods.c.name == _THIS)

@@ -20,9 +20,9 @@ from controller.webhooks import outbox
 from controller.work import fate, reports, rows
 from controller.work.rules import Rules
 from controller.work.submission import keep_files
-from deskfleet.protocol import Ending
-from deskfleet.record import Decision
-from deskfleet.result import Reason, Status
+from deskfleet.schema.pod_protocol import Ending
+from deskfleet.schema.record import Decision
+from deskfleet.schema.result import Reason, Status
 
 log = structlog.get_logger()
 

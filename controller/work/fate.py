@@ -5,7 +5,7 @@ This is the promise: a task that has acted never runs again unless its owner all
 
 from dataclasses import dataclass
 
-from deskfleet.result import Reason, Status
+from deskfleet.schema.result import Reason, Status
 
 # Endings that say nothing about the job itself: the pod or its desktop went away.
 CUT_SHORT = (Reason.INTERRUPTED, Reason.DESKTOP_FAILED, Reason.POD_FAILED)

@@ -12,7 +12,7 @@ from sqlalchemy import Row, delete, select, update
 from controller.store.tables import frames, leases
 from controller.store.transaction import Transaction
 from controller.work import renewals
-from deskfleet.sealing import Key, seal
+from deskfleet.encryption import Key, seal
 
 _WATCH_S = 5.0
 _KEY = Key()

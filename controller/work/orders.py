@@ -14,8 +14,8 @@ from controller.store.transaction import Transaction, pages
 from controller.webhooks import outbox
 from controller.work import renewals, rows
 from controller.work.rules import Rules
-from deskfleet.api import CancelRequest, Changed, RetryPreview, RetryRequest
-from deskfleet.result import Reason, Status
+from deskfleet.schema.api import CancelRequest, Changed, RetryPreview, RetryRequest
+from deskfleet.schema.result import Reason, Status
 
 Condition = ColumnElement[bool]
 _UNFINISHED = (Status.QUEUED, Status.RUNNING, Status.WAITING)

@@ -10,8 +10,8 @@ from controller.errors import ConflictError, LeaseLostError
 from controller.store.tables import approvals, inputs, leases
 from controller.store.transaction import Transaction
 from controller.work import rows
-from deskfleet.protocol import Directives, Renewal
-from deskfleet.record import Decision
+from deskfleet.schema.pod_protocol import Directives, Renewal
+from deskfleet.schema.record import Decision
 
 _NEWS = ("attempt", "version", "stop", "watched_until", "taken_over_until", "questions", "inputs")
 _RENEW = (

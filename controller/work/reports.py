@@ -14,8 +14,8 @@ from controller.store.tables import attempts, events, leases, steps, tasks
 from controller.store.transaction import Transaction
 from controller.work import rows
 from controller.work.rules import Rules
-from deskfleet.protocol import Report
-from deskfleet.record import Step
+from deskfleet.schema.pod_protocol import Report
+from deskfleet.schema.record import Step
 
 _SAVE_PROGRESS = update(leases).where(leases.c.attempt == bindparam("this"))
 _ACTED = [

@@ -22,9 +22,9 @@ from sqlalchemy import (
 from controller.errors import InvalidError, NotFoundError
 from controller.store.tables import batches, leases, tasks
 from controller.store.transaction import Transaction, pages
-from deskfleet.explain import explain
-from deskfleet.result import Status
-from deskfleet.task import Task
+from deskfleet.schema.result import Status
+from deskfleet.schema.task import Task
+from deskfleet.schema.validation_messages import explain
 
 _BATCH_BY_NAME = select(batches).where(
     batches.c.project == bindparam("project"), batches.c.name == bindparam("name")

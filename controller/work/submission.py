@@ -19,10 +19,10 @@ from controller.store.transaction import Transaction, pages
 from controller.views.times import moment
 from controller.work import rows
 from deskfleet import limits
-from deskfleet.api import BatchChange, BatchRequest
-from deskfleet.owner_scripts import withheld_files
-from deskfleet.result import Reason, Status
-from deskfleet.task import Content, Example, Task
+from deskfleet.schema.api import BatchChange, BatchRequest
+from deskfleet.schema.owner_scripts import withheld_files
+from deskfleet.schema.result import Reason, Status
+from deskfleet.schema.task import Content, Example, Task
 
 C = TypeVar("C", bound=Content)
 _PICTURE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")

@@ -13,9 +13,9 @@ from controller.store.tables import events, inputs, leases
 from controller.store.transaction import Transaction
 from controller.views.holders import holder_of
 from controller.work import approvals, renewals, reports
-from deskfleet.api import HandBack, Inputs, TakeOver
-from deskfleet.record import Decision, Event, EventKind
-from deskfleet.sealing import seal
+from deskfleet.encryption import seal
+from deskfleet.schema.api import HandBack, Inputs, TakeOver
+from deskfleet.schema.record import Decision, Event, EventKind
 
 _LAPSE_S = 600.0
 

@@ -38,7 +38,7 @@ def create_token(
     database: FromDatabase = None,
 ) -> None:
     """Make a token, and print it this once."""
-    from deskfleet.api import Role
+    from deskfleet.schema.api import Role
 
     roles = [choice(Role, text) for text in role]
     with connect(data_dir, database) as client:
@@ -76,7 +76,7 @@ def set_project(
     database: FromDatabase = None,
 ) -> None:
     """Make a project, or change its daily budget."""
-    from deskfleet.api import ProjectRequest
+    from deskfleet.schema.api import ProjectRequest
 
     text = None if daily_budget_usd == "none" else daily_budget_usd
     budget = ProjectRequest.model_validate({"daily_budget_usd": text}).daily_budget_usd

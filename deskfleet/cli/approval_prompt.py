@@ -7,10 +7,10 @@ import shlex
 import sys
 from collections.abc import Callable
 
-from deskfleet.api import Approval
 from deskfleet.cli.terminal import indented, notes, say
 from deskfleet.client import Client, FleetError
-from deskfleet.record import ActionRecord
+from deskfleet.schema.api import Approval
+from deskfleet.schema.record import ActionRecord
 
 
 def action_words(action: ActionRecord) -> str:

@@ -12,11 +12,11 @@ from deskfleet.cli.options import BatchName, FromDatabase, FromDir, choice
 from deskfleet.cli.steering import TaskIds
 from deskfleet.cli.terminal import SetupError, counted, say, show
 from deskfleet.filenames import file_name
-from deskfleet.private import make_folder, open_file, write_file
+from deskfleet.private_files import make_folder, open_file, write_file
 
 if TYPE_CHECKING:
-    from deskfleet.api import TaskRecord
     from deskfleet.client import Client
+    from deskfleet.schema.api import TaskRecord
 
 
 def export(

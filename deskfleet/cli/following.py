@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from deskfleet.api import Batch, Submitted
 from deskfleet.cli.approval_prompt import ApprovalPrompt
 from deskfleet.cli.progress import Progress, result_line, summarise
 from deskfleet.cli.terminal import counted, hold_words, say, show, show_json
 from deskfleet.client import Client, FleetError
-from deskfleet.result import Result, Status
+from deskfleet.schema.api import Batch, Submitted
+from deskfleet.schema.result import Result, Status
 from deskfleet.taskfiles import TaskFile
 
 _POLL_S = 0.5

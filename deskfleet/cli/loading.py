@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from deskfleet.api import BatchRequest
 from deskfleet.cli.local_files import LocalFiles
 from deskfleet.cli.terminal import SetupError, counted, say, show
-from deskfleet.task import Task
+from deskfleet.schema.api import BatchRequest
+from deskfleet.schema.task import Task
 from deskfleet.taskfiles import ReadOptions, TaskFile, read_defaults, read_tasks
 from deskfleet.taskfiles.attachments import with_reader
 from deskfleet.taskfiles.reading import LARGEST_FILE_BYTES

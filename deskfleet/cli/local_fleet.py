@@ -17,7 +17,7 @@ from pathlib import Path
 
 from deskfleet.cli.terminal import SetupError, notes
 from deskfleet.client import Client, FleetError
-from deskfleet.private import make_folder, open_file, write_file
+from deskfleet.private_files import make_folder, open_file, write_file
 
 # -P keeps a `controller.py` in the user's own folder from being run in place of ours.
 PYTHON = [sys.executable, "-P", "-m"]

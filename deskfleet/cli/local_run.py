@@ -16,7 +16,7 @@ from deskfleet.cli.screens import Screens
 from deskfleet.cli.stopping import Stopping
 from deskfleet.cli.terminal import SetupError, counted, say
 from deskfleet.client import FleetError
-from deskfleet.result import Status
+from deskfleet.schema.result import Status
 from deskfleet.taskfiles import TaskFile
 
 

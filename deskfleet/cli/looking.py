@@ -10,8 +10,8 @@ from deskfleet.cli.options import AsJson, BatchName, FromDatabase, FromDir, choi
 from deskfleet.cli.terminal import SetupError, dollars, duration, say, show_json, show_table
 
 if TYPE_CHECKING:
-    from deskfleet.api import Batch, Hold, Spread
-    from deskfleet.result import Result
+    from deskfleet.schema.api import Batch, Hold, Spread
+    from deskfleet.schema.result import Result
 
 
 def list_(
@@ -29,7 +29,7 @@ def list_(
     database: FromDatabase = None,
 ) -> None:
     """List the batches, or one batch's tasks."""
-    from deskfleet.result import Reason, Status
+    from deskfleet.schema.result import Reason, Status
 
     if batch is None:
         if status or reason or label:
@@ -51,7 +51,7 @@ def list_(
 
 
 def _show_batches(batches: list["Batch"]) -> None:
-    from deskfleet.result import Status
+    from deskfleet.schema.result import Status
 
     if not batches:
         say("There are no batches yet.")
@@ -147,7 +147,7 @@ def report(
     database: FromDatabase = None,
 ) -> None:
     """Give a batch's cost, latency percentiles and failures by reason."""
-    from deskfleet.result import Status
+    from deskfleet.schema.result import Status
 
     with look(data_dir, database) as client:
         found = client.report(batch)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from rich.live import Live
 from rich.text import Text
 
-from deskfleet.api import Batch
 from deskfleet.cli.terminal import (
     counted,
     dollars,
@@ -18,8 +17,9 @@ from deskfleet.cli.terminal import (
     say,
     status_text,
 )
-from deskfleet.hosts import hosts_in_line, hosts_line
-from deskfleet.result import Result, Status
+from deskfleet.schema.api import Batch
+from deskfleet.schema.hosts import hosts_in_line, hosts_line
+from deskfleet.schema.result import Result, Status
 
 _BAR = 20
 _LOG_EVERY_S = 30

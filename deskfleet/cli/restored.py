@@ -11,7 +11,7 @@ from deskfleet.cli.options import AsJson, BatchName, FromDatabase, FromDir
 from deskfleet.cli.terminal import SetupError, counted, say, show, show_json, show_table
 
 if TYPE_CHECKING:
-    from deskfleet.restoring import Doubts
+    from deskfleet.schema.restore_api import Doubts
 
 restored = Typer(no_args_is_help=True, help="Decide what is in doubt after a restore.")
 

@@ -4,11 +4,11 @@ import os
 import tempfile
 from pathlib import Path
 
-from deskfleet.api import Approval
 from deskfleet.client import Client, FleetError
 from deskfleet.filenames import file_name
-from deskfleet.private import write_file
-from deskfleet.result import Result
+from deskfleet.private_files import write_file
+from deskfleet.schema.api import Approval
+from deskfleet.schema.result import Result
 
 
 def image_type(image: bytes) -> str:

@@ -12,8 +12,8 @@ from deskfleet.cli.options import DEFAULT_DATA_DIR, AsJson, Broker, Concurrency,
 from deskfleet.cli.terminal import SetupError, hold_words, say, show_json
 
 if TYPE_CHECKING:
-    from deskfleet.api import Batch
     from deskfleet.cli.following import Outcome, Stop
+    from deskfleet.schema.api import Batch
 
 _BATCH, _SHEET = "The batch", "A sheet"
 
@@ -202,9 +202,9 @@ def submit(
 
 def _own_hold(batch: "Batch") -> "Stop | None":
     """The fleet's holds are its operator's to lift, and are waited out. The batch's are not."""
-    from deskfleet.api import HoldKind
     from deskfleet.cli.following import Stop
     from deskfleet.cli.stopping import under_way
+    from deskfleet.schema.api import HoldKind
 
     own = (HoldKind.BATCH_BUDGET, HoldKind.FAILURES)
     if batch.hold and batch.hold.kind in own and not under_way(batch):

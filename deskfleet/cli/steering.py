@@ -10,7 +10,7 @@ from deskfleet.cli.options import AsJson, BatchName, FromDatabase, FromDir, Task
 from deskfleet.cli.terminal import SetupError, counted, say, show, show_json
 
 if TYPE_CHECKING:
-    from deskfleet.api import Approval
+    from deskfleet.schema.api import Approval
 
 TaskIds = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Only these tasks.")]
 BatchOrFleet = Annotated[
@@ -37,7 +37,7 @@ def cancel(
     database: FromDatabase = None,
 ) -> None:
     """Cancel a batch's unfinished tasks, or some of them."""
-    from deskfleet.result import Status
+    from deskfleet.schema.result import Status
 
     with_status, labels = None if status is None else choice(Status, status), _labels(label)
     with connect(data_dir, database) as client:
@@ -71,7 +71,7 @@ def retry(
     database: FromDatabase = None,
 ) -> None:
     """Queue a batch's failed tasks again."""
-    from deskfleet.result import Reason
+    from deskfleet.schema.result import Reason
 
     reasons = [choice(Reason, name) for name in reason] if reason else None
     labels = _labels(label)
@@ -133,7 +133,7 @@ def budget(
     database: FromDatabase = None,
 ) -> None:
     """Change what a batch may spend, or how many of its tasks run at once."""
-    from deskfleet.api import BatchChange
+    from deskfleet.schema.api import BatchChange
 
     given = {"max_cost_usd": max_cost_usd, "max_running": max_running}
     change = BatchChange.model_validate(

@@ -4,11 +4,11 @@ import signal
 import time
 from typing import Any, Self
 
-from deskfleet.api import Batch, Hold, HoldKind, TaskRecord
 from deskfleet.cli.following import Stop
 from deskfleet.cli.terminal import counted, say
 from deskfleet.client import Client
-from deskfleet.result import Status
+from deskfleet.schema.api import Batch, Hold, HoldKind, TaskRecord
+from deskfleet.schema.result import Status
 
 _ACCOUNT_PROBLEMS = (HoldKind.BAD_KEY, HoldKind.NO_CREDIT, HoldKind.SPEND_CAP, HoldKind.FORBIDDEN)
 _CARRY_ON = "Run the same command to carry on"

@@ -4,12 +4,12 @@ import json
 import shlex
 from pathlib import Path
 
-from deskfleet.api import AttemptRecord, TaskRecord
 from deskfleet.cli.approval_prompt import action_words, describe
 from deskfleet.cli.progress import result_line
 from deskfleet.cli.terminal import dollars, duration, indented, one_line, show
-from deskfleet.record import Step
-from deskfleet.result import Reason, Status
+from deskfleet.schema.api import AttemptRecord, TaskRecord
+from deskfleet.schema.record import Step
+from deskfleet.schema.result import Reason, Status
 
 
 def show_record(record: TaskRecord, screen: Path | None, data_dir_flag: str) -> None:

@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from pydantic import RootModel
 
-from deskfleet import api, restoring
 from deskfleet.client.exchange import Plan, Request, ask
+from deskfleet.schema import api, restore_api
 
 
 def fleet() -> Plan[api.Fleet]:
@@ -29,12 +29,12 @@ def drain() -> Plan[api.Fleet]:
     return ask(api.Fleet, Request("POST", "/v1/fleet/drain"))
 
 
-def doubts(*, with_ended: bool = False) -> Plan[restoring.Doubts]:
+def doubts(*, with_ended: bool = False) -> Plan[restore_api.Doubts]:
     """What a restored store cannot know. `with_ended` adds tasks that had already failed."""
 
-    def page(after: int | None) -> Plan[restoring.Doubts]:
+    def page(after: int | None) -> Plan[restore_api.Doubts]:
         query = {"after": after, "limit": 1000, "ended": with_ended}
-        return ask(restoring.Doubts, Request("GET", "/v1/restore", query=query))
+        return ask(restore_api.Doubts, Request("GET", "/v1/restore", query=query))
 
     found = yield from page(None)
     while found.next is not None:
@@ -46,28 +46,28 @@ def doubts(*, with_ended: bool = False) -> Plan[restoring.Doubts]:
 
 def mark_done(
     batch: str, ids: Sequence[str], *, project: str = "default"
-) -> Plan[restoring.Doubts]:
+) -> Plan[restore_api.Doubts]:
     """After a restore, say that these tasks were done since the backup. They will not run."""
-    done = restoring.DoneTasks(project=project, batch=batch, ids=list(ids))
-    return _note(restoring.Findings(done=[done]))
+    done = restore_api.DoneTasks(project=project, batch=batch, ids=list(ids))
+    return _note(restore_api.Findings(done=[done]))
 
 
 def keep_restored(
     *, tokens: Sequence[str] = (), webhooks: Sequence[int] = (), project: str = "default"
-) -> Plan[restoring.Doubts]:
+) -> Plan[restore_api.Doubts]:
     """After a restore, keep these tokens of the project, and these webhooks."""
-    kept = [restoring.KeptToken(project=project, name=name) for name in tokens]
-    return _note(restoring.Findings(keep_tokens=kept, keep_webhooks=list(webhooks)))
+    kept = [restore_api.KeptToken(project=project, name=name) for name in tokens]
+    return _note(restore_api.Findings(keep_tokens=kept, keep_webhooks=list(webhooks)))
 
 
-def _note(findings: restoring.Findings) -> Plan[restoring.Doubts]:
-    return ask(restoring.Doubts, Request("POST", "/v1/restore/findings", findings))
+def _note(findings: restore_api.Findings) -> Plan[restore_api.Doubts]:
+    return ask(restore_api.Doubts, Request("POST", "/v1/restore/findings", findings))
 
 
-def release_restored(*, run: int, revoke_rest: bool = False) -> Plan[restoring.Released]:
+def release_restored(*, run: int, revoke_rest: bool = False) -> Plan[restore_api.Released]:
     """Lift a restore's hold. `run` is the number of queued tasks, or 0 to cancel them."""
-    body = restoring.Release(run=run, revoke_rest=revoke_rest)
-    return ask(restoring.Released, Request("POST", "/v1/restore/release", body, repeatable=False))
+    body = restore_api.Release(run=run, revoke_rest=revoke_rest)
+    return ask(restore_api.Released, Request("POST", "/v1/restore/release", body, repeatable=False))
 
 
 def tokens() -> Plan[list[api.Token]]:

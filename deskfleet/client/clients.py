@@ -10,7 +10,7 @@ import httpx2
 
 from deskfleet.client import administration, operations, submission
 from deskfleet.client.exchange import FleetError, Plan, Reply, Request, body_of, retry_delay
-from deskfleet.result import Result
+from deskfleet.schema.result import Result
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import httpx2
 from pydantic import BaseModel, ValidationError
 
-from deskfleet.api import Problem
+from deskfleet.schema.api import Problem
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)

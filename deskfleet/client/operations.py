@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 from pydantic import RootModel
 
-from deskfleet import api
 from deskfleet.client.exchange import Plan, Request, ask
 from deskfleet.filenames import file_name
-from deskfleet.private import write_file
-from deskfleet.result import Reason, Result, Status
+from deskfleet.private_files import write_file
+from deskfleet.schema import api
+from deskfleet.schema.result import Reason, Result, Status
 
 _PAGE = 500
 

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from deskfleet import limits
-from deskfleet.api import BatchRequest, Submitted
 from deskfleet.client.exchange import FleetError, Plan, Request, ask
-from deskfleet.task import Content, Task
+from deskfleet.schema.api import BatchRequest, Submitted
+from deskfleet.schema.task import Content, Task
 from deskfleet.taskfiles.validation import TaskFileError, validate_tasks
 
 C = TypeVar("C", bound=Content)

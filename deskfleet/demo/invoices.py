@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlsplit
 
-from deskfleet.result import Result, Status
-from deskfleet.task import Task
+from deskfleet.schema.result import Result, Status
+from deskfleet.schema.task import Task
 
 _SUPPLIERS = (
     "Quillmoor Paper Co.",

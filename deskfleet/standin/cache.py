@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from deskfleet.result import Tokens
+from deskfleet.schema.result import Tokens
 from deskfleet.standin.prompt import Prefix, Prompt
 
 _LOOKBACK = 20

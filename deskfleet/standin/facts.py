@@ -6,7 +6,7 @@ Kept apart from `deskfleet.models` on purpose: a mistake in either table then fa
 import re
 from dataclasses import dataclass, replace
 
-from deskfleet.result import Tokens
+from deskfleet.schema.result import Tokens
 from deskfleet.standin.errors import ApiError
 
 TOOLSET = "computer_toolset_20260801"

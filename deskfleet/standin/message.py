@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from deskfleet.result import Tokens
+from deskfleet.schema.result import Tokens
 from deskfleet.standin.facts import TOOLSET
 from deskfleet.standin.options import Json, thinking_type
 from deskfleet.standin.prompt import Prompt, call_tokens, text_tokens

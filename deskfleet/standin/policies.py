@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 
-from deskfleet.result import DONE_LINE
+from deskfleet.schema.result import DONE_LINE
 from deskfleet.standin.conversation import Conversation
 from deskfleet.standin.replies import Answer, Reply, screenshot
 

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from deskfleet.result import Tokens
+from deskfleet.schema.result import Tokens
 
 
 @dataclass

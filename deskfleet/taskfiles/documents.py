@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from deskfleet import limits
-from deskfleet.nesting import is_deeper
+from deskfleet.schema.json_values import is_deeper
 from deskfleet.taskfiles.slips import json_slip, lost_to_comment, yaml_lines, yaml_slip
 from deskfleet.taskfiles.validation import TaskFileError
 

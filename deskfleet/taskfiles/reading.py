@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from deskfleet import limits
-from deskfleet.task import Dollars, Name, Strict, Task
+from deskfleet.schema.task import Dollars, Name, Strict, Task
 from deskfleet.taskfiles.attachments import Attachments, ReadLocal
 from deskfleet.taskfiles.documents import decode, parse_json, parse_json_lines, parse_yaml
 from deskfleet.taskfiles.sheets import DELIMITED, WORKBOOKS, read_table, tasks_of_rows

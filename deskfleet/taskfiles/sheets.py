@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from deskfleet.nesting import texts_in
+from deskfleet.schema.json_values import texts_in
 from deskfleet.taskfiles.documents import decode
 from deskfleet.taskfiles.placeholders import column_key, mentioned_keys
 from deskfleet.taskfiles.tables import Table, data_rows, read_delimited

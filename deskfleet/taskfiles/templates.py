@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote
 
-from deskfleet.quoting import QuotingError, with_variables
+from deskfleet.shell_quoting import QuotingError, with_variables
 from deskfleet.taskfiles import attachments
 from deskfleet.taskfiles.placeholders import Field, Template, column_key, parse, url_part
 from deskfleet.taskfiles.scripts import InScript, in_scripts

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from deskfleet import limits
-from deskfleet.task import Task
+from deskfleet.schema.task import Task
 
 _PROBLEMS_SHOWN = 10
 

@@ -4,7 +4,7 @@ from controller.store.files import digest_of
 from tests.cluster.test_s3 import SeaweedFS
 from tests.support.command import deskfleet
 from tests.support.fleet import Controller
-from tests.support.office import ok, task
+from tests.support.in_process_controller import ok, task
 
 
 def test_files_go_from_s3_into_a_backup_and_back(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from agent_pod.desktop.forwarder import PROXY_PORT
 from deskfleet.demo.application import Application
 from deskfleet.demo.invoices import Invoice, discrepancies, invoices
 from deskfleet.demo.policy import enter_invoice
-from deskfleet.result import Result
+from deskfleet.schema.result import Result
 from deskfleet.standin import Script, StandIn, bash
 from tests.cluster.ingress import Traefik
 from tests.cluster.kube import CHART, NODE, cluster, shell

@@ -12,7 +12,7 @@ from controller.store.database import StoreUnavailableError
 from controller.store.files import Files, digest_of
 from tests.support.files_contract import check_file_store
 from tests.support.fleet import Controller
-from tests.support.office import ok, task
+from tests.support.in_process_controller import ok, task
 from tests.support.services import Server, free_port, listens, wait_until
 
 WEED = Path("/opt/seaweedfs/bin/weed")
@@ -88,7 +88,7 @@ def test_a_screenshot_sent_to_one_controller_is_served_by_another(s3, postgres, 
         ok(one.http.post("/v1/batches", json={"name": "b", "tasks": [task()]}))
         pod = one.client(ok(one.http.post("/v1/pods"))["token"])
         offer = wait_until(
-            lambda: ok(pod.post("/pod/wait", json={"ready": True}))["address"], "work"
+            lambda: ok(pod.post("/pod/wait", json={"ready": True}))["task_ref"], "work"
         )
         claim = ok(pod.post("/pod/claim", json=offer))["claim"]
         attempt, path = one.client(claim["token"]), f"/pod/attempts/{claim['attempt']}"

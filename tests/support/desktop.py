@@ -14,7 +14,7 @@ from PIL import Image
 
 from agent_pod.desktop.sandbox import start_sandboxed
 from agent_pod.proxy import Proxy
-from deskfleet.actions import Action
+from deskfleet.schema.actions import Action
 from tests.support.services import Server, free_port, listens
 
 # The page speaks only when asked, so that it adds no request to an action's wait.

@@ -14,7 +14,7 @@ from aiohttp import web
 from agent_pod import link
 from agent_pod.desktop.interface import ActionError
 from agent_pod.lease import Lease
-from deskfleet.protocol import Directives, PermitAnswer
+from deskfleet.schema.pod_protocol import Directives, PermitAnswer
 from deskfleet.standin.hosting import Hosted
 from tests.support.fake_desktop import FakeDesktop
 

@@ -3,8 +3,8 @@
 import asyncio
 import uuid
 
-from deskfleet.api import TaskRecord
-from deskfleet.result import Result
+from deskfleet.schema.api import TaskRecord
+from deskfleet.schema.result import Result
 from tests.support.services import wait_until
 
 

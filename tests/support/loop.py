@@ -23,9 +23,9 @@ from agent_pod.loop.client import make_client
 from agent_pod.loop.ports import Briefing, Permit, ToolResult
 from agent_pod.loop.run import run_loop
 from deskfleet.models import load_models
-from deskfleet.protocol import Ending
+from deskfleet.schema.pod_protocol import Ending
+from deskfleet.schema.task import Task
 from deskfleet.standin import Reply, StandIn, click
-from deskfleet.task import Task
 from tests.support.fake_desktop import draw
 
 HURRIED = Pacing(requests_per_s=10_000, first_backoff_s=0.001, longest_backoff_s=0.002)

@@ -31,8 +31,8 @@ from agent_pod import process
 from agent_pod.life import live
 from agent_pod.loop.client import make_client
 from agent_pod.settings import PodSettings
+from deskfleet.schema.task import DEFAULT_MODEL
 from deskfleet.standin import Script, StandIn
-from deskfleet.task import DEFAULT_MODEL
 from tests.support.fake_desktop import FakeDesktop, draw
 
 REPOSITORY = Path(__file__).parents[2]

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from controller.permits.line import Ask, decide
 from controller.permits.pace import Pace
 from controller.permits.settings import LimitSettings
-from deskfleet.protocol import Call, ErrorKind
-from deskfleet.result import Tokens
+from deskfleet.schema.pod_protocol import Call, ErrorKind
+from deskfleet.schema.result import Tokens
 from deskfleet.standin.errors import ApiError
 from deskfleet.standin.rate_limits import Allowance
 

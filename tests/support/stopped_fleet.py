@@ -5,7 +5,7 @@ import os
 import stat
 import time
 
-from tests.support.office import ok, open_office, task
+from tests.support.in_process_controller import ok, open_office, task
 
 _OLD_S = 100 * 86400
 

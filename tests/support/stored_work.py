@@ -2,7 +2,7 @@
 
 from sqlalchemy import text
 
-from deskfleet.task import DEFAULT_MODEL
+from deskfleet.schema.task import DEFAULT_MODEL
 
 STEPS_A_TASK = 20
 _TASKS_A_BATCH = 500

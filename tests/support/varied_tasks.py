@@ -11,10 +11,10 @@ from controller.metrics.export import scrape
 from controller.permits.rounds import grant_round
 from controller.store import tables
 from controller.work import claims, endings, submission
-from deskfleet.api import BatchRequest
-from deskfleet.protocol import Call, Ending, ErrorKind, PermitRequest, Report
-from deskfleet.record import ActionRecord, Step
-from deskfleet.result import Reason, Tokens
+from deskfleet.schema.api import BatchRequest
+from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind, PermitRequest, Report
+from deskfleet.schema.record import ActionRecord, Step
+from deskfleet.schema.result import Reason, Tokens
 
 _AT_ONCE = 10
 _FINAL = [None, *(r for r in Reason if r not in ("interrupted", "desktop_failed", "pod_failed"))]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.office import open_office
+from tests.support.in_process_controller import open_office
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from controller.api.pod_routes import PodRoutes
-from tests.support.office import ok, open_office, task
+from tests.support.in_process_controller import ok, open_office, task
 
 B = "/v1/batches/{name}"
 T = B + "/tasks/{id}"

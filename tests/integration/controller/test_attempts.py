@@ -4,7 +4,7 @@ from sqlalchemy import update
 
 from controller import pods
 from controller.store.tables import tasks
-from tests.support.office import ok, task
+from tests.support.in_process_controller import ok, task
 
 CLICK = {"tool": "computer", "name": "left_click", "input": {"coordinate": [5, 5]}}
 

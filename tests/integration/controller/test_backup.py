@@ -20,8 +20,8 @@ from controller.store.files import digest_of
 from controller.webhooks.sending import Courier
 from deskfleet.cli import address
 from tests.support.command import deskfleet
-from tests.support.history import STORED, answers, make_history
-from tests.support.office import ok, open_office, task
+from tests.support.in_process_controller import ok, open_office, task
+from tests.support.kept_stores import STORED, answers, make_history
 from tests.support.services import wait_until
 
 BOTH = pytest.mark.parametrize("kind", ["sqlite", "postgresql"])

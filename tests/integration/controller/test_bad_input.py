@@ -4,10 +4,10 @@ import base64
 import json
 
 from controller.store import transaction
-from deskfleet import api
-from deskfleet.sealing import Key
-from deskfleet.task import Task
-from tests.support.office import ok, task
+from deskfleet.encryption import Key
+from deskfleet.schema import api
+from deskfleet.schema.task import Task
+from tests.support.in_process_controller import ok, task
 
 ODD_TEXT = ["", "\0", "\ud800", "\U0001f9fe\u202e", "9" * 5000]
 ODD = [*ODD_TEXT, None, -1, 10**30, 1e308, 5e-324, float("nan")]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.office import ok, task
+from tests.support.in_process_controller import ok, task
 
 TASK = "/v1/batches/b/tasks/1"
 KEYS = {"actions": [{"name": "key", "text": "Return"}]}

@@ -10,12 +10,12 @@ import aio_pika
 import pytest
 
 from tests.support.fleet import Controller
-from tests.support.office import ok, task
+from tests.support.in_process_controller import ok, task
 from tests.support.services import free_port, wait_until
 
 
 class BarePod:
-    """Speaks the protocol, and takes addresses from whichever queue the controller names."""
+    """Speaks the protocol, and takes task ids from whichever queue the controller names."""
 
     def __init__(self, controller):
         self.controller = controller
@@ -24,10 +24,10 @@ class BarePod:
     async def next_address(self):
         for _ in range(200):
             offer = ok(self.http.post("/pod/wait", json={"ready": True, "hold_s": 0.2}))
-            if offer["address"]:
-                return offer["address"]
-            if offer["queue"] and (address := await self._from_broker(offer["queue"])):
-                return address
+            if offer["task_ref"]:
+                return offer["task_ref"]
+            if offer["queue"] and (task_ref := await self._from_broker(offer["queue"])):
+                return task_ref
         raise AssertionError("no task was offered")
 
     async def _from_broker(self, name):
@@ -47,8 +47,8 @@ class BarePod:
             pass
         return claim
 
-    def _try(self, address):
-        return ok(self.http.post("/pod/claim", json=address))["claim"]
+    def _try(self, task_ref):
+        return ok(self.http.post("/pod/claim", json=task_ref))["claim"]
 
 
 @pytest.fixture(params=["own queue", "rabbitmq"])

@@ -2,8 +2,8 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
-from tests.support.history import STORED
-from tests.support.office import open_office
+from tests.support.in_process_controller import open_office
+from tests.support.kept_stores import STORED
 
 TYPED = "hunter2-493021"
 

@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from tests.support.office import ok, open_office, task
+from tests.support.in_process_controller import ok, open_office, task
 
 LEDGER = {"command": ["ledger"], "env": {"KEY": "made-up-ledger-key"}}
 BATCH = {"name": "b", "tasks": [task(tools=["mcp:ledger"])] * 2}

@@ -5,8 +5,8 @@ from base64 import b64decode
 
 import pytest
 
-from deskfleet.sealing import Key
-from tests.support.office import ok, task
+from deskfleet.encryption import Key
+from tests.support.in_process_controller import ok, task
 
 TASK = "/v1/batches/b/tasks/1"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.fleet import Controller
-from tests.support.office import ok
+from tests.support.in_process_controller import ok
 from tests.support.services import wait_until
 from tests.support.stopped_fleet import leave_old_work, modes, open_to_others
 

@@ -3,7 +3,7 @@
 import pytest
 
 from controller.store import transaction
-from tests.support.office import ok, task
+from tests.support.in_process_controller import ok, task
 
 B = "/v1/batches/b"
 NORTH = {"region": "north"}

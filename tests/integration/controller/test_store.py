@@ -19,7 +19,7 @@ from controller.store.migrate import migrate
 from controller.store.tables import metadata
 from controller.work import rows
 from tests.support.files_contract import check_file_store
-from tests.support.office import ok, open_office, task
+from tests.support.in_process_controller import ok, open_office, task
 
 
 @pytest.mark.filterwarnings("ignore:.*expression-based index")

@@ -12,8 +12,8 @@ import pytest
 from deskfleet.standin import Script, StandIn, bash
 from tests.support.command import deskfleet
 from tests.support.fleet import Controller
-from tests.support.history import STORED, answers
-from tests.support.office import ok, open_office
+from tests.support.in_process_controller import ok, open_office
+from tests.support.kept_stores import STORED, answers
 
 
 def assert_holds(now, before, place="answers"):

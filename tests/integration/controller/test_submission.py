@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from controller.store.files import digest_of
 from deskfleet import limits
-from tests.support.office import ok, open_office, task
+from tests.support.in_process_controller import ok, open_office, task
 
 
 async def test_a_name_sent_again_adds_only_the_new_ids(office):

@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 
 from controller.store import transaction
 from controller.webhooks.sending import Courier
-from tests.support.office import ok, task
+from tests.support.in_process_controller import ok, task
 
 
 async def send_due(database):

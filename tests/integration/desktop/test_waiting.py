@@ -6,7 +6,7 @@ import pytest
 import pytest_asyncio
 
 from agent_pod.desktop.interface import StaleScreenError
-from deskfleet.actions import Action
+from deskfleet.schema.actions import Action
 from tests.support.desktop import colour_at, eventually, open_workbench
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from deskfleet.result import Result
+from deskfleet.schema.result import Result
 
 
 @pytest.fixture

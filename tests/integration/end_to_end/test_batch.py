@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from deskfleet.demo.application import Application
 from deskfleet.demo.invoices import discrepancies, invoices
 from deskfleet.demo.policy import enter_invoice
-from deskfleet.result import Tokens
+from deskfleet.schema.result import Tokens
 from deskfleet.standin import StandIn
 from tests.support.fleet import Controller
 

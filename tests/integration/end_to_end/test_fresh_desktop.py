@@ -3,9 +3,9 @@ import re
 
 from aiohttp import web
 
+from deskfleet.schema.task import Task
 from deskfleet.standin import Script, StandIn, bash
 from deskfleet.standin.hosting import Hosted
-from deskfleet.task import Task
 
 # Shows what the browser already holds, leaves a cookie and a stored item, and shows it again.
 PAGE = """<script>

@@ -9,8 +9,8 @@ import pytest
 from agent_pod.loop.caller import Pacing
 from agent_pod.loop.ports import OverBudgetError
 from agent_pod.loop.reply import ReplyStream
-from deskfleet.protocol import AccountProblem, ErrorKind
-from deskfleet.result import Reason, Tokens
+from deskfleet.schema.pod_protocol import AccountProblem, ErrorKind
+from deskfleet.schema.result import Reason, Tokens
 from deskfleet.standin import ApiError, Faults, RateLimits, Script, StandIn, click
 from tests.support.loop import HURRIED, RecordingAttempt, run_on
 

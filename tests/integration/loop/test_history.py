@@ -10,10 +10,10 @@ from agent_pod.loop.conversation import Conversation
 from agent_pod.loop.journal import Journal
 from agent_pod.loop.ports import Briefing, ToolResult
 from agent_pod.loop.request import make_preamble
-from deskfleet.record import ActionRecord, EventKind, Step
-from deskfleet.result import Reason, Tokens
+from deskfleet.schema.record import ActionRecord, EventKind, Step
+from deskfleet.schema.result import Reason, Tokens
+from deskfleet.schema.task import Task
 from deskfleet.standin import ApiError, InOrder, Reply, Script, StandIn, bash, click, screenshot
-from deskfleet.task import Task
 from tests.support.loop import RecordingToolbox, Work, models, run_on, run_task
 
 SONNET = models()["claude-sonnet-5-5"]

@@ -4,7 +4,7 @@ import pytest
 
 from agent_pod.loop.ports import ToolResult
 from deskfleet import limits
-from deskfleet.result import Tokens
+from deskfleet.schema.result import Tokens
 from deskfleet.standin import Faults, Script, StandIn, click, key, type_text
 from deskfleet.standin.faults import FAULTS
 from tests.support.loop import RecordingToolbox, Work, models, run_on

@@ -5,8 +5,8 @@ import pytest
 from deskfleet.standin import Script
 from tests.support.fake_desktop import FakeDesktop
 from tests.support.fleet import Controller
+from tests.support.in_process_controller import ok
 from tests.support.jobs import Held, Job
-from tests.support.office import ok
 from tests.support.pods import PodsInProcess
 from tests.support.services import wait_until
 

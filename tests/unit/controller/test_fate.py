@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from controller.views.batches import spread
 from controller.work.fate import Standing, decide
-from deskfleet.result import Reason, Status
+from deskfleet.schema.result import Reason, Status
 
 endings = st.tuples(
     st.sampled_from([None, *Reason, *[Reason.POD_FAILED] * 20]),

@@ -7,7 +7,7 @@ import pytest
 from agent_pod.desktop.gestures import Click, Drag, Scale, plan, targets
 from agent_pod.desktop.interface import ActionError
 from deskfleet import limits
-from deskfleet.actions import Action
+from deskfleet.schema.actions import Action
 
 HALF = Scale(screen=(2560, 1440), picture=(1280, 720))
 POINTER = (7, 9)

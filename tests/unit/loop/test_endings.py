@@ -2,8 +2,8 @@ import pytest
 
 from agent_pod.loop import wording
 from agent_pod.loop.ports import OverBudgetError
-from deskfleet.record import EventKind
-from deskfleet.result import Reason
+from deskfleet.schema.record import EventKind
+from deskfleet.schema.result import Reason
 from deskfleet.standin import InOrder, Reply, Script, click, computer, editor, tool
 from tests.support.loop import RecordingAttempt, RecordingToolbox, run_task
 

@@ -3,7 +3,7 @@ import copy
 import pytest
 
 from agent_pod.loop.reply import BrokenStreamError, ReplyStream
-from deskfleet.result import Tokens
+from deskfleet.schema.result import Tokens
 
 USAGE = {
     "input_tokens": 1000,

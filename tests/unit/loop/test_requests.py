@@ -7,9 +7,9 @@ from PIL import Image
 
 from agent_pod.loop import wording
 from agent_pod.loop.ports import CustomTool, ExamplePicture, ToolCall
-from deskfleet.result import Reason
+from deskfleet.schema.result import Reason
+from deskfleet.schema.task import Task
 from deskfleet.standin import Script, StandIn, bash, click, editor, tool
-from deskfleet.task import Task
 from tests.support.loop import RecordingAttempt, RecordingToolbox, models, run_on, run_task, screen
 
 CACHED = {"cache_control": {"type": "ephemeral"}}

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from agent_pod.loop.stuck import StuckWatch
-from deskfleet.record import ActionRecord, Step
+from deskfleet.schema.record import ActionRecord, Step
 
 
 def step(screen, tool="computer", name="key", output="", **arguments):

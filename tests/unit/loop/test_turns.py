@@ -4,7 +4,7 @@ import hashlib
 import pytest
 
 from agent_pod.loop.ports import ToolResult
-from deskfleet.result import Tokens
+from deskfleet.schema.result import Tokens
 from deskfleet.standin import Reply, Script, StandIn, bash, click, computer, screenshot, type_text
 from tests.support.loop import RecordingAttempt, RecordingToolbox, run_on, run_task, screen
 

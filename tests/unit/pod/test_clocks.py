@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from agent_pod.clock import Lifespan, TaskClock, now
 from agent_pod.racing import alongside, first_of
-from tests.unit.pod.virtual_time import run
+from tests.support.virtual_time import run
 
 
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)

@@ -1,7 +1,7 @@
 from agent_pod.journal import Journal
 from agent_pod.tools.secrets import Secrets
-from deskfleet.protocol import Call, Ending, ErrorKind
-from deskfleet.record import ActionRecord, CollectedFile, EventKind, Question, Step
+from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind
+from deskfleet.schema.record import ActionRecord, CollectedFile, EventKind, Question, Step
 
 
 def journal_with(**secrets):

@@ -10,10 +10,10 @@ from agent_pod.clock import now
 from agent_pod.lease import Lease
 from agent_pod.link import DismissedError, Link, OutageError, pauses
 from agent_pod.racing import alongside
-from deskfleet.actions import Action
-from deskfleet.protocol import Directives
-from deskfleet.sealing import seal
-from tests.unit.pod.virtual_time import freeze, run
+from deskfleet.encryption import seal
+from deskfleet.schema.actions import Action
+from deskfleet.schema.pod_protocol import Directives
+from tests.support.virtual_time import freeze, run
 
 LEASE_S = 24
 

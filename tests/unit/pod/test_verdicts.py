@@ -6,8 +6,8 @@ from agent_pod.desktop.interface import CommandOutput
 from agent_pod.judging import Findings, judged
 from agent_pod.tools.secrets import Secrets
 from deskfleet import limits
-from deskfleet.protocol import Ending
-from deskfleet.record import CollectedFile
+from deskfleet.schema.pod_protocol import Ending
+from deskfleet.schema.record import CollectedFile
 
 PASSED, FAILED = Verdict(), verdict_on(CommandOutput(text="looking\nno such invoice\n", status=1))
 

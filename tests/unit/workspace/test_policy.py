@@ -9,7 +9,7 @@ from agent_pod.desktop.forwarder import PROXY_PORT
 from agent_pod.proxy.dialling import RefusedError, find_route
 from agent_pod.proxy.policy import Policy, Target, address_class
 from agent_pod.proxy.upstream import Upstream, UpstreamSettings
-from deskfleet.task import Task
+from deskfleet.schema.task import Task
 from tests.support import manual
 
 PUBLIC, PRIVATE, LOOPBACK, SPECIAL = "93.184.216.34", "10.1.2.3", "127.0.0.1", "169.254.1.1"

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from agent_pod.proxy.policy import Policy, Target
 from agent_pod.proxy.reach import advice_on_hosts, allowed_hosts
-from deskfleet.hosts import hosts_in_line
-from deskfleet.task import Task
+from deskfleet.schema.hosts import hosts_in_line
+from deskfleet.schema.task import Task
 
 FILE = {"path": "a.csv", "text": ""}
 

@@ -14,9 +14,9 @@ from agent_pod.tools.presses import stages
 from agent_pod.tools.remote import RemoteTool, offered_name
 from agent_pod.tools.secrets import Secrets
 from agent_pod.tools.toolbox import DesktopToolbox
-from deskfleet.actions import Action
-from deskfleet.record import Decision, denial_in
-from deskfleet.task import Task
+from deskfleet.schema.actions import Action
+from deskfleet.schema.record import Decision, denial_in
+from deskfleet.schema.task import Task
 from tests.support.fake_desktop import FakeDesktop
 
 PAY, ELSEWHERE = [10, 10], [50, 50]

@@ -1,0 +1,1 @@
+"""The types that the client, the controller and the pod share, with their validation."""

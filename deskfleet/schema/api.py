@@ -1,0 +1,391 @@
+"""The bodies of the public HTTP API. The routes are listed in docs/http-api.md."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError, field_validator
+
+from deskfleet import limits
+from deskfleet.schema.actions import Action
+from deskfleet.schema.record import CollectedFile, Decision, Event, Question, Step
+from deskfleet.schema.result import Reason, Result, Status, Tokens
+from deskfleet.schema.task import Digest, Dollars, Label, Name, Strict, Task, Text
+
+_TEXT = TypeAdapter(Text)
+_Ordinal = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Problem(BaseModel):
+    """The body of every refusal."""
+
+    detail: str
+
+
+class BatchRequest(Strict):
+    name: Name | None = None
+    max_cost_usd: Dollars | None = None
+    max_running: int | None = Field(default=None, ge=1, le=1_000_000)
+    # One mistake is often in every task, and describing each would hold the controller up.
+    tasks: list[Task] = Field(max_length=limits.TASKS_PER_REQUEST, fail_fast=True)
+
+
+class BatchChange(Strict):
+    """Only the fields that are sent change; null lifts a limit."""
+
+    max_cost_usd: Dollars | None = None
+    max_running: int | None = Field(default=None, ge=1, le=1_000_000)
+
+
+class SheetRequest(Strict):
+    """A sheet or a task file, with what `deskfleet submit` takes as flags."""
+
+    file_name: Text
+    """Its ending tells the format, and its stem names the batch."""
+    base64: str
+    template: Text | None = None
+    defaults: Text | None = None
+    """A task's fields, as YAML or JSON."""
+    start_url: Text | None = None
+    allow_hosts: list[Text] | None = None
+    id_column: Text | None = None
+    sheet: Text | None = None
+    encoding: Name = "utf-8"
+    name: Name | None = None
+    max_cost_usd: Dollars | None = None
+    max_running: int | None = Field(default=None, ge=1, le=1_000_000)
+    limit: int | None = Field(default=None, ge=1)
+    """Take only the first tasks."""
+
+
+class SheetPreview(BaseModel):
+    name: str
+    total: int
+    tasks: list[dict[str, JsonValue]]
+    """The first 20, with only the fields that were given."""
+    notes: list[str]
+
+
+class HoldKind(StrEnum):
+    MANUAL = "manual"
+    BAD_KEY = "bad_key"
+    NO_CREDIT = "no_credit"
+    SPEND_CAP = "spend_cap"
+    FORBIDDEN = "forbidden"
+    FAILURES = "failures"
+    BATCH_BUDGET = "batch_budget"
+    DAILY_BUDGET = "daily_budget"
+    RESTORED = "restored"
+
+
+class Hold(BaseModel):
+    """Why queued tasks will not start until somebody acts, or the day ends."""
+
+    kind: HoldKind
+    message: str
+
+
+class Batch(BaseModel):
+    name: str
+    project: str
+    created_at: datetime
+    total: int
+    counts: dict[Status, int]
+    cost_usd: float
+    unconfirmed_usd: float = 0
+    max_cost_usd: float | None = None
+    max_running: int | None = None
+    hold: Hold | None = None
+    """The batch's own hold, or else its project's or the fleet's."""
+
+    @property
+    def unfinished(self) -> int:
+        return sum(count for status, count in self.counts.items() if not status.is_final)
+
+
+class Submitted(Batch):
+    added: int
+
+
+class BatchPage(BaseModel):
+    """Newest first. Pass `next` as `after` for the page that follows."""
+
+    batches: list[Batch]
+    next: int | None = None
+
+
+class ResultPage(BaseModel):
+    results: list[Result]
+    next: int | None = None
+
+
+class Holder(BaseModel):
+    """Who has a desktop's mouse and keyboard."""
+
+    name: str
+    """Of their token."""
+    since: datetime | None = None
+
+
+class LiveResult(Result):
+    holder: Holder | None = None
+
+
+class LivePage(BaseModel):
+    results: list[LiveResult]
+    next: None = None
+
+
+class Finished(BaseModel):
+    """Final results in the order they came. Pass `cursor` as `after` for later ones."""
+
+    results: list[Result]
+    cursor: int
+    batch: Batch
+    more: bool
+    """Further results are ready now."""
+
+
+class Approval(Question):
+    batch: str
+    task: str
+    attempt: int
+    asked_at: datetime
+    expires_at: datetime
+    taken_over: bool = False
+    holder: Holder | None = None
+    decision: Decision | None = None
+
+    @property
+    def ending(self) -> str | None:
+        """What became of it, as a sentence."""
+        if self.decision is None:
+            return None
+        if self.decision.verdict == "expired":
+            return "That question expired."
+        return f"{self.decision.by} has already {self.decision.verdict.replace('_', ' ')}."
+
+
+class AttemptRecord(BaseModel):
+    number: int
+    pod: str
+    started_at: datetime
+    ended_at: datetime | None = None
+    reason: Reason | None = None
+    message: str | None = None
+    acted: bool = False
+    steps: list[Step] = []
+    events: list[Event] = []
+    approvals: list[Approval] = []
+
+
+class TaskRecord(BaseModel):
+    """Everything known about a task."""
+
+    task: Task
+    result: Result
+    attempts: list[AttemptRecord]
+    screenshot: Digest | None = None
+    """The last screen, which retention keeps."""
+    files: list[CollectedFile] = []
+    taken_over: bool = False
+    holder: Holder | None = None
+
+
+class Upload(BaseModel):
+    digest: Digest
+    size: int
+
+
+class Verdict(Strict):
+    note: Text = ""
+    """For the model: the answer to its question, or why not."""
+    attempt: _Ordinal | None = None
+    index: _Ordinal | None = None
+    """With `attempt`, the question that was read. A decision without both is refused."""
+
+
+class _FromHolder(Strict):
+    holder_id: Name | None = None
+    """Any text that tells you from other users of your token. Keep to it until you hand back."""
+
+
+class TakeOver(_FromHolder):
+    take_from: Name | None = None
+    """The name of the present holder, to take the desktop from them."""
+
+
+class HandBack(Verdict, _FromHolder):
+    """It ends the open question, which it must name if it has a note or the question is new."""
+
+
+class Inputs(_FromHolder):
+    actions: list[Action] = Field(min_length=1, max_length=100)
+
+    @field_validator("actions")
+    @classmethod
+    def _hold_only_text(cls, actions: list[Action]) -> list[Action]:
+        for action in actions:
+            try:
+                _TEXT.validate_python(action.text or "")
+            except ValidationError as error:
+                raise ValueError(f"text: {error.errors()[0]['msg']}") from None
+        return actions
+
+
+class _Selection(Strict):
+    """A task must pass everything that is given."""
+
+    ids: list[Name] | None = Field(default=None, max_length=limits.TASKS_PER_REQUEST)
+    labels: dict[Name, Label] | None = Field(default=None, max_length=20)
+    """A task must have all of them."""
+
+
+class Counted(Strict):
+    """From a `RetryPreview`."""
+
+    count: _Ordinal
+    cursor: int = Field(ge=0, le=2**62)
+
+
+class RetryRequest(_Selection):
+    """The batch's failed tasks. Cancelled ones too, if `ids` or `reasons` names them."""
+
+    reasons: list[Reason] | None = None
+    include_acted: bool = False
+    counted: Counted | None = None
+    """Retry exactly the tasks that a preview counted, or else none."""
+
+
+class CancelRequest(_Selection):
+    """The batch's unfinished tasks."""
+
+    status: Status | None = None
+    at_most: _Ordinal | None = None
+    """What a preview counted. If there are more now, none is cancelled."""
+
+
+class Changed(BaseModel):
+    count: int
+    skipped_acted: int = 0
+
+
+class RetryPreview(Changed):
+    cursor: int
+    """Tasks that end from now on lie past it."""
+
+
+class Spread(BaseModel):
+    p50: float
+    p90: float
+    p99: float
+    max: float
+
+
+class BatchReport(BaseModel):
+    batch: Batch
+    tokens: Tokens
+    steps: int
+    verified: int
+    failures: dict[Reason, int]
+    task_cost_usd: Spread | None
+    task_seconds: Spread | None
+    step_seconds: dict[str, Spread]
+    """By phase, and `total`."""
+
+
+class RateLimit(BaseModel):
+    group: str
+    kind: Literal["requests", "input_tokens", "output_tokens"]
+    per_minute: float
+    used_share: float
+
+
+class Fleet(BaseModel):
+    """Tasks and money are the token's project's; pods and limits are the whole fleet's."""
+
+    version: str
+    project: str
+    roles: list[str]
+    hold: Hold | None = None
+    tasks: dict[Status, int]
+    pods: dict[str, int]
+    """By state: starting, idle, busy."""
+    pods_wanted: int = 0
+    pod_problem: str | None = None
+    """Why pods do not start."""
+    cost_today_usd: float
+    daily_budget_usd: float | None = None
+    rate_limits: list[RateLimit] = []
+
+
+class Interval(BaseModel):
+    """The project's work in one slice of time."""
+
+    start: datetime
+    succeeded: int = 0
+    failed: int = 0
+    steps: int = 0
+    cost_usd: float = 0
+    step_seconds: float = 0
+    """The sum over `steps`."""
+
+
+class Role(StrEnum):
+    """Every role may read. `admin` may do everything within its project."""
+
+    READ = "read"
+    SUBMIT = "submit"
+    APPROVE = "approve"
+    ADMIN = "admin"
+
+
+class TokenRequest(Strict):
+    name: Name
+    roles: list[Role] = Field(min_length=1)
+    project: Name | None = None
+
+
+class Token(BaseModel):
+    name: str
+    project: str
+    roles: list[Role]
+    created_at: datetime
+    secret: str | None = None
+    """Shown once, when the token is made."""
+
+
+class ProjectRequest(Strict):
+    daily_budget_usd: Dollars | None = None
+
+
+class Project(BaseModel):
+    name: str
+    daily_budget_usd: float | None = None
+
+
+WebhookEvent = Literal["task.finished", "batch.finished", "approval.waiting"]
+
+
+class WebhookRequest(Strict):
+    url: Text = Field(pattern=r"^https?://[^\s/]+")
+    events: list[WebhookEvent] = ["task.finished", "batch.finished", "approval.waiting"]
+
+
+class Webhook(BaseModel):
+    id: int
+    url: str
+    events: list[WebhookEvent]
+    secret: str | None = None
+    """The signing key. Shown once, when the webhook is made."""
+
+
+class PodRequest(Strict):
+    name: Name | None = None
+
+
+class PodToken(BaseModel):
+    """For a pod that the pool did not start."""
+
+    name: str
+    token: str

@@ -1,0 +1,199 @@
+"""What a pod and its controller say to each other.
+
+Every request is a POST of JSON unless it says otherwise, and is safe to repeat: a pod repeats it
+after a network error or a 5xx. A pod's token opens these routes under `/pod`:
+
+    /pod/wait     Presence -> Offer         held open until there is news, for `hold_s` at most
+    /pod/claim    TaskRef -> ClaimAnswer
+    /pod/exit     Exit -> {}
+
+An attempt's token opens these under `/pod/attempts/{attempt}`. Once the attempt has ended or lost
+its lease they answer 410, and the pod must do nothing more.
+
+    /renew            Renewal -> Directives     held open until `version` moves on
+    /permit           PermitRequest -> PermitAnswer     held open for a few seconds
+    /report           Report -> {}
+    /ask              Question -> {}            the decision arrives in Directives
+    /finish           Ending -> {}              a repeat gets 200, not 410
+    PUT /files/{digest}     a screenshot or a collected file, as bytes
+    GET /files/{digest}     one of the task's `files` or `examples`
+    PUT /frame              a JPEG of the screen now, while `watched`; again for each `version`
+"""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, Field, JsonValue
+
+from deskfleet.models import ModelSpec
+from deskfleet.schema.record import CollectedFile, Decision, Event, Step
+from deskfleet.schema.result import Reason, Tokens
+from deskfleet.schema.task import Digest, Task
+
+
+class TaskRef(BaseModel):
+    """The whole of a queue message."""
+
+    task: int
+
+
+class Presence(BaseModel):
+    """A pod without a task says this from its start, again and again."""
+
+    ready: bool
+    """The desktop is warm and, where there is a broker, the pod is consuming from it."""
+    hold_s: float = 5
+
+
+class Offer(BaseModel):
+    queue: str | None = None
+    """The broker's queue to consume from. None where the controller hands out work itself."""
+    task_ref: TaskRef | None = None
+    retire: bool = False
+
+
+class McpServer(BaseModel):
+    """An operator's MCP server: a URL, or a program that the agent starts."""
+
+    url: str | None = None
+    headers: dict[str, str] = {}
+    command: list[str] | None = None
+    env: dict[str, str] = {}
+
+
+class Claim(BaseModel):
+    attempt: int
+    """The attempt's key in the fleet."""
+    token: str
+    number: int
+    """1 for a task's first attempt."""
+    batch: str
+    task: Task
+    model: ModelSpec
+    lease_s: float
+    secrets: dict[str, str] = {}
+    mcp_servers: dict[str, McpServer] = {}
+    denials: list[str] = []
+    """From attempts that were cut short: a lost pod does not undo what a person refused."""
+
+
+class ClaimAnswer(BaseModel):
+    claim: Claim | None = None
+    refusal: str | None = None
+    retire: bool = False
+
+
+class Exit(BaseModel):
+    """A pod is leaving without a task. If it does hold one, that attempt counts as lost."""
+
+    failure: str | None = None
+    """Why it cannot work, and how to mend that."""
+
+
+class Renewal(BaseModel):
+    version: int = 0
+    """Of the last directives seen."""
+    inputs_done: int = 0
+    """How many of a person's inputs the pod has carried out."""
+    input_key: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
+    """The public key to seal those inputs to (see `deskfleet.encryption`)."""
+    hold_s: float = 0
+
+
+class Directives(BaseModel):
+    """The lease runs for the claim's `lease_s`, counted from when the renewal was sent."""
+
+    version: int
+    stop: Literal["cancel", "interrupt"] | None = None
+    watched: bool = False
+    """Someone is looking: send frames."""
+    taken_over: bool = False
+    """A person has the mouse and keyboard: the model must not act."""
+    inputs: list[str] = []
+    """The person's inputs after the first `inputs_done`: each an `Action`, sealed, in Base64."""
+    decisions: dict[int, Decision] = {}
+    """By the question's index."""
+
+
+class ErrorKind(StrEnum):
+    """Errors that a pod counts, as `source.kind`."""
+
+    RATE_LIMITED = "model.rate_limited"
+    OVERLOADED = "model.overloaded"
+    SERVER_ERROR = "model.server_error"
+    CONNECTION = "model.connection"
+    CUT_STREAM = "model.cut_stream"
+    BAD_REQUEST = "model.bad_request"
+    ACCOUNT = "model.account"
+    ACTION_FAILED = "tool.failed"
+    INVALID_CALL = "tool.invalid_call"
+    STALE_SCREEN = "tool.stale_screen"
+    HOST_REFUSED = "proxy.host_refused"
+    DESKTOP_DIED = "desktop.died"
+
+
+class AccountProblem(StrEnum):
+    BAD_KEY = "bad_key"
+    NO_CREDIT = "no_credit"
+    SPEND_CAP = "spend_cap"
+    FORBIDDEN = "forbidden"
+
+
+class Call(BaseModel):
+    """How one permitted request to the model ended."""
+
+    permit: int
+    """The `index` of the request for the permit."""
+    tokens: Tokens = Tokens()
+    confirmed: bool = True
+    """False if the API may have billed more than `tokens`, as after a cut stream."""
+    error: ErrorKind | None = None
+    ramp_limited: bool = False
+    retry_after_s: float | None = None
+    account_problem: AccountProblem | None = None
+    message: str = ""
+    headers: dict[str, str] = {}
+    """The response's `anthropic-ratelimit-*` headers."""
+    headers_age_s: float = 0
+    """How long ago those headers arrived."""
+
+
+class Report(BaseModel):
+    acted: bool = False
+    """An action that could change something is next. Wait for the answer before doing it."""
+    calls: list[Call] = []
+    steps: list[Step] = []
+    events: list[Event] = []
+    errors: dict[ErrorKind, int] = {}
+    """Running totals for the attempt, without those in `calls`."""
+
+
+class PermitRequest(BaseModel):
+    index: int
+    """Counts from 0 within the attempt. Asking again with the same one gives the same permit."""
+    prompt_tokens: int
+    """An upper bound for the whole prompt: the budget reserves a full cache miss."""
+    uncached_tokens: int
+    """The likely part of the prompt that is not read from the cache."""
+    max_tokens: int
+    report: Report | None = None
+    """Stored before the answer. It saves a request of its own."""
+
+
+class PermitAnswer(BaseModel):
+    verdict: Literal["granted", "wait", "over_budget"]
+    """On `wait`, ask again at once."""
+    max_tokens: int = 0
+    message: str = ""
+
+
+class Ending(BaseModel):
+    reason: Reason | None = None
+    """None for success."""
+    message: str | None = None
+    answer: str | None = None
+    output: JsonValue = None
+    verified: bool = False
+    screenshot: Digest | None = None
+    files: list[CollectedFile] = []
+    report: Report | None = None

@@ -1,0 +1,107 @@
+"""The record of an attempt: its steps, its events, and what it asked of a person."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, JsonValue
+
+from deskfleet.schema.result import Tokens
+from deskfleet.schema.task import Digest
+
+Phase = Literal["permit", "model", "action", "settle", "overhead"]
+_ASKED_CHARS = 250
+
+
+class ActionRecord(BaseModel):
+    """One tool call, as the model wrote it: secrets are still placeholders."""
+
+    tool: str
+    """`computer`, `bash`, `editor`, or another tool's own name."""
+    name: str
+    """The action within the tool, such as `left_click`."""
+    input: dict[str, JsonValue] = {}
+    state: Literal["planned", "done", "failed", "skipped"] = "planned"
+    """An action left `planned` by an interrupted attempt may or may not have happened."""
+    output: str = ""
+
+
+class Step(BaseModel):
+    """One model reply with its actions. Step 0 holds only the opening screen."""
+
+    index: int
+    text: str = ""
+    thinking: str = ""
+    stop_reason: str | None = None
+    actions: list[ActionRecord] = []
+    screenshot: Digest | None = None
+    """The screen after the actions. Their coordinates refer to the screenshot before it."""
+    tokens: Tokens = Tokens()
+    cost_usd: float = 0
+    seconds: dict[Phase, float] = {}
+    complete: bool = False
+    """False while the actions are under way; the step is then sent again."""
+    at: datetime | None = None
+
+
+class EventKind(StrEnum):
+    SETUP = "setup"
+    CHECK = "check"
+    TEARDOWN = "teardown"
+    HOST_REFUSED = "host_refused"
+    SECRET_REFUSED = "secret_refused"
+    COLLECT_REFUSED = "collect_refused"
+    NEW_CONVERSATION = "new_conversation"
+    STUCK_WARNING = "stuck_warning"
+    TAKEOVER = "takeover"
+
+
+class Event(BaseModel):
+    """Something worth keeping that is not a step."""
+
+    index: int
+    """Counts from 0 within the attempt, so that sending an event twice stores it once."""
+    kind: EventKind
+    text: str
+    at: datetime | None = None
+
+
+class Question(BaseModel):
+    """What a waiting task wants from a person."""
+
+    index: int
+    """Counts from 0 within the attempt."""
+    kind: Literal["approval", "question"]
+    text: str
+    action: ActionRecord | None = None
+    screenshot: Digest | None = None
+
+
+class Decision(BaseModel):
+    verdict: Literal["approved", "denied", "expired", "handed_back"]
+    """`expired` is a denial by silence. `handed_back` ends a takeover: the model looks again."""
+    note: str = ""
+    by: str | None = None
+    """The name of the token that decided."""
+    at: datetime | None = None
+
+
+def denial_in(asked: str, decision: Decision) -> str | None:
+    """A sentence for a result, if the decision is a denial or silence."""
+    what = asked if len(asked) <= _ASKED_CHARS else f"{asked[:100]} ... {asked[-150:]}"
+    if decision.verdict == "expired":
+        return _closed(f"Nobody answered in time: {what}")
+    if decision.verdict == "denied":
+        note = _closed(f" The note was: {decision.note[:100]}") if decision.note else ""
+        return _closed(f"Denied by {decision.by or 'a person'}: {what}") + note
+    return None
+
+
+def _closed(sentence: str) -> str:
+    return sentence if sentence.endswith((".", "?", "!")) else f"{sentence}."
+
+
+class CollectedFile(BaseModel):
+    path: str
+    digest: Digest
+    size: int

@@ -1,0 +1,264 @@
+"""A task, as a user writes it."""
+
+import difflib
+import re
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from deskfleet import limits
+from deskfleet.schema.hosts import PUBLIC, HostPattern
+
+DEFAULT_MODEL = "claude-sonnet-5-5"
+BUILT_IN_TOOLS = ("computer", "bash", "editor")
+MCP_PREFIX = "mcp:"
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("holds a NUL character")
+    return text
+
+
+def _usable_as_name(text: str) -> str:
+    if text != text.strip() or text in (".", "..") or re.search(r"[\x00-\x1f\x7f]", text):
+        raise ValueError("cannot be '.' or '..', hold a control character, or have outer spaces")
+    return text
+
+
+def _whole_number_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+def _one_or_many(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _inside_home(path: str) -> str:
+    parsed = PurePosixPath(path.removeprefix("~/"))
+    if parsed.is_absolute() or ".." in parsed.parts or not parsed.parts:
+        raise ValueError(f"{path!r} must be a path inside the desktop's home folder")
+    return str(parsed)
+
+
+def _check_pattern(pattern: str) -> None:
+    try:
+        flags = re.compile(pattern).flags
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    # These slips in YAML and JSON give a valid pattern that stops nothing.
+    if "\b" in pattern:
+        raise ValueError(rf"{pattern!r} holds a backspace; within double quotes, write \b as \\b")
+    if pattern.endswith("\n") and not flags & re.VERBOSE:
+        raise ValueError(f"{pattern!r} ends in a line break; list the patterns, each in quotes")
+
+
+Text = Annotated[str, Field(max_length=limits.TEXT_CHARS), AfterValidator(_storable)]
+Value = Annotated[Text, BeforeValidator(_whole_number_as_text)]
+# With its name, a label has to fit one entry of a PostgreSQL index.
+Label = Annotated[Value, Field(max_length=limits.LABEL_CHARS)]
+Name = Annotated[
+    str,
+    Field(min_length=1, max_length=limits.NAME_CHARS),
+    AfterValidator(_usable_as_name),
+    BeforeValidator(_whole_number_as_text),
+]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=100)]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+"""The SHA-256 of a stored file's content."""
+HomePath = Annotated[Text, AfterValidator(_inside_home)]
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+
+_SHORT = Field(max_length=limits.LIST_ITEMS)
+_LISTED = BeforeValidator(_one_or_many)
+
+
+class Strict(BaseModel):
+    """Refuses an unknown field, and names the nearest known one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, data: Any) -> Any:
+        known = cls.model_fields
+        for name in data if isinstance(data, dict) else ():
+            if name not in known:
+                start = str(name)[: limits.NAME_CHARS]
+                nearest = difflib.get_close_matches(start.lower(), known, n=1, cutoff=0)[0]
+                raise ValueError(f"unknown field {start!r}; the nearest known one is {nearest!r}")
+        return data
+
+
+class Screen(Strict):
+    """A size in pixels. `"1280x800"` and `[1280, 800]` are read too."""
+
+    width: int = Field(ge=320, le=3840)
+    height: int = Field(ge=240, le=2160)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_short_forms(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            data = re.split(r"\s*[xX×]\s*", data.strip())
+        if isinstance(data, list | tuple):
+            if len(data) != 2:
+                raise ValueError("write a screen size as 1280x800")
+            return {"width": data[0], "height": data[1]}
+        return data
+
+
+class Content(Strict):
+    """Bytes given in place, or by the digest of an upload. A stored task has only digests."""
+
+    text: str | None = None
+    base64: str | None = None
+    digest: Digest | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if [self.text, self.base64, self.digest].count(None) != 2:
+            raise ValueError("give exactly one of text, base64 and digest")
+        return self
+
+
+class InputFile(Content):
+    """A file to put in the desktop's home folder."""
+
+    path: HomePath
+    visible: bool | None = None
+    """Whether the model gets it. By default it does, unless `check` or `teardown` runs it."""
+
+
+class Example(Content):
+    """A PNG or JPEG screenshot, with a note that says what to learn from it."""
+
+    note: Text = ""
+
+
+class Task(Strict):
+    """One job for one fresh desktop. Only `instruction` is required."""
+
+    id: Name | None = None
+    instruction: Text
+    system: Text | None = None
+    examples: list[Example] = Field(default=[], max_length=limits.EXAMPLES)
+
+    model: Name = DEFAULT_MODEL
+    effort: Effort | None = None
+    screen: Screen = Screen(width=1280, height=800)
+    tools: Annotated[list[Name], _SHORT, _LISTED] = list(BUILT_IN_TOOLS)
+
+    start_url: Text | None = None
+    launch: Text | None = None
+    setup: Text | None = None
+    files: Annotated[list[InputFile], _SHORT] = []
+    collect: Annotated[list[HomePath], _SHORT, _LISTED] = []
+    teardown: Text | None = None
+    env: dict[VariableName, Value] = Field(default={}, max_length=1000)
+    """Variables for `setup`, `launch`, `check` and `teardown`: how data reaches a command."""
+    settle_ms: int = Field(default=0, ge=0, le=60_000)
+
+    max_steps: int = Field(default=30, ge=1, le=limits.STEPS)
+    timeout_s: float = Field(default=1800, gt=0, le=limits.TIMEOUT_S)
+    max_cost_usd: Dollars | None = None
+    retries: int = Field(default=0, ge=0, le=20)
+    priority: int = Field(default=0, ge=-1_000_000, le=1_000_000)
+    """Higher runs first."""
+    labels: Annotated[dict[Name, Label], _SHORT] = {}
+    row: dict[Text, Value] = Field(default={}, max_length=1000)
+    """The sheet row that this task came from, given back by `export`."""
+
+    check: Text | None = None
+    check_retries: int = Field(default=0, ge=0, le=10)
+    """How often the model may mend its work after a failed `check`."""
+    output_schema: dict[str, Any] | None = None
+
+    allow_hosts: Annotated[list[Text], _SHORT, _LISTED] | None = None
+    """`public` stands for every public host. Without a list, see `agent_pod.proxy.reach`."""
+    secrets: Annotated[list[VariableName], _SHORT, _LISTED] = []
+    secret_hosts: Annotated[dict[VariableName, Annotated[list[Text], _SHORT, _LISTED]], _SHORT] = {}
+    """For a secret, the hosts that may get it beside that of `start_url`."""
+    approval: Literal["ask", "always", "never"] = "ask"
+    approve_when: Annotated[list[Text], _SHORT, _LISTED] = []
+    approval_timeout_s: float = Field(default=600, gt=0, le=limits.TIMEOUT_S)
+
+    @field_validator("instruction")
+    @classmethod
+    def _says_something(cls, text: str) -> str:
+        if not text.strip():
+            raise ValueError("is empty")
+        return text
+
+    @field_validator("tools")
+    @classmethod
+    def _names_known_tools(cls, tools: list[str]) -> list[str]:
+        for tool in tools:
+            if tool not in BUILT_IN_TOOLS and not tool.startswith(MCP_PREFIX):
+                raise ValueError(f"unknown tool {tool!r}; use computer, bash, editor or mcp:NAME")
+        return list(dict.fromkeys(tools))
+
+    @field_validator("start_url")
+    @classmethod
+    def _is_a_page(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https", "file"):
+            raise ValueError(f"{url!r} must start with http://, https:// or file://")
+        if parts.scheme != "file" and not parts.hostname:
+            raise ValueError(f"{url!r} names no host; write {parts.scheme}://example.com/")
+        return url
+
+    @field_validator("check")
+    @classmethod
+    def _can_fail(cls, check: str | None) -> str | None:
+        if check and all(line.lstrip()[:1] in ("", "#") for line in check.split("\n")):
+            raise ValueError("has no command, so it would pass every task")
+        return check
+
+    @field_validator("allow_hosts")
+    @classmethod
+    def _are_hosts(cls, hosts: list[str] | None) -> list[str] | None:
+        for host in hosts or ():
+            HostPattern.parse(host)
+        return hosts
+
+    @model_validator(mode="after")
+    def _secret_hosts_fit(self) -> Self:
+        for name, hosts in self.secret_hosts.items():
+            if name not in self.secrets:
+                raise ValueError(f"secret_hosts names {name}, which `secrets` does not list")
+            if PUBLIC in hosts:
+                raise ValueError(f"secret_hosts: name each host that may get {name}, not `public`")
+            for host in hosts:
+                HostPattern.parse(host)
+        return self
+
+    @field_validator("approve_when")
+    @classmethod
+    def _are_regular_expressions(cls, patterns: list[str]) -> list[str]:
+        for pattern in patterns:
+            _check_pattern(pattern)
+        return patterns
+
+    @field_validator("output_schema")
+    @classmethod
+    def _is_a_json_schema(cls, schema: dict[str, Any] | None) -> dict[str, Any] | None:
+        if schema is not None:
+            # Imported late: every pod and command loads this module, and few need these.
+            from deskfleet.schema.output_schema import check_schema
+
+            check_schema(schema)
+        return schema
