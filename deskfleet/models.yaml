@@ -1,5 +1,5 @@
 # The built-in table of models. Prices are dollars for a million tokens on the first-party API.
-# DESKFLEET_MODELS_FILE names a file of the same form; docs/models.md lists the fields.
+# DESKFLEET_MODELS_FILE names a file of the same form; docs/reference/models.md lists the fields.
 
 claude-sonnet-5-5:
   prices: {input: 2, output: 10, cache_read: 0.10, cache_write: 2.50, cache_write_1h: 4}

@@ -46,6 +46,7 @@ def sandbox_remedy(complaint: str) -> str:
         remedy = (
             "allow user namespaces (sysctl kernel.unprivileged_userns_clone=1, "
             "user.max_user_namespaces above 0, an AppArmor profile for bwrap where those are "
-            "restricted), or, inside a container, give it the options in docs/container.md"
+            "restricted), or, inside a container, give it the options in "
+            "docs/how-to/run-in-a-container.md"
         )
     return f"The desktop's sandbox cannot start ({complaint}): {remedy}."

@@ -195,7 +195,7 @@ monitoring:
     # Spending above this is an alert.
     spendUsdPerHour: 100
     # Where your people can read the runbook. Each alert links to its own heading there.
-    runbookUrl: docs/runbook.md
+    runbookUrl: docs/how-to/runbook.md
     # Names of alerts to leave out.
     disabled: []
   dashboards:

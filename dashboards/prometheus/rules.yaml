@@ -38,7 +38,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of tasks failed in the last 15 minutes."
-          runbook_url: docs/runbook.md#deskfleettasksfailing
+          runbook_url: docs/how-to/runbook.md#deskfleettasksfailing
 
       - alert: DeskfleetSpendingFast
         expr: deskfleet:cost_usd:per_hour15m{job="deskfleet"} > 100
@@ -46,7 +46,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'The fleet is spending ${{ $value | printf "%.0f" }} an hour.'
-          runbook_url: docs/runbook.md#deskfleetspendingfast
+          runbook_url: docs/how-to/runbook.md#deskfleetspendingfast
 
       - alert: DeskfleetBudgetNearlyGone
         expr: |
@@ -59,7 +59,7 @@ groups:
           summary: >-
             {{ $value | humanizePercentage }} of the daily budget of
             {{ or $labels.project "the fleet" }} is left.
-          runbook_url: docs/runbook.md#deskfleetbudgetnearlygone
+          runbook_url: docs/how-to/runbook.md#deskfleetbudgetnearlygone
 
       - alert: DeskfleetAccountProblem
         expr: max by (namespace, job, cause) (deskfleet_paused{job="deskfleet", cause!~"manual|restored"}) == 1
@@ -67,7 +67,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The fleet is paused by a problem with the model's account: {{ $labels.cause }}."
-          runbook_url: docs/runbook.md#deskfleetaccountproblem
+          runbook_url: docs/how-to/runbook.md#deskfleetaccountproblem
 
       - alert: DeskfleetLeftPaused
         expr: max by (namespace, job) (deskfleet_paused{job="deskfleet", cause="manual"}) == 1
@@ -75,7 +75,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The fleet was paused by hand over an hour ago.
-          runbook_url: docs/runbook.md#deskfleetleftpaused
+          runbook_url: docs/how-to/runbook.md#deskfleetleftpaused
 
       - alert: DeskfleetRestoreUndecided
         expr: max by (namespace, job) (deskfleet_paused{job="deskfleet", cause="restored"}) == 1
@@ -83,7 +83,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The fleet was restored from a backup, and starts nothing until a person decides.
-          runbook_url: docs/runbook.md#deskfleetrestoreundecided
+          runbook_url: docs/how-to/runbook.md#deskfleetrestoreundecided
 
       - alert: DeskfleetBatchHeld
         expr: deskfleet:queued_tasks:max{job="deskfleet", cause=~"failures|batch_budget|daily_budget"} > 0
@@ -91,7 +91,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} queued tasks are held back: {{ $labels.cause }}."
-          runbook_url: docs/runbook.md#deskfleetbatchheld
+          runbook_url: docs/how-to/runbook.md#deskfleetbatchheld
 
       # A long queue is normal. One behind a fleet that takes no steps is not.
       - alert: DeskfleetQueueStalled
@@ -102,7 +102,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value }} tasks are queued, and the fleet takes no steps."
-          runbook_url: docs/runbook.md#deskfleetqueuestalled
+          runbook_url: docs/how-to/runbook.md#deskfleetqueuestalled
 
       # Tasks of a step or two have nothing to read from the cache.
       - alert: DeskfleetCacheHitsCollapsed
@@ -115,7 +115,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Only {{ $value | humanizePercentage }} of prompt tokens come from the cache."
-          runbook_url: docs/runbook.md#deskfleetcachehitscollapsed
+          runbook_url: docs/how-to/runbook.md#deskfleetcachehitscollapsed
 
       - alert: DeskfleetPodsNotStarting
         expr: |
@@ -128,7 +128,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Pods are wanted, and do not start.
-          runbook_url: docs/runbook.md#deskfleetpodsnotstarting
+          runbook_url: docs/how-to/runbook.md#deskfleetpodsnotstarting
 
       - alert: DeskfleetBrokerUnreachable
         expr: max by (namespace, job) (deskfleet_broker_problem{job="deskfleet"}) == 1
@@ -136,7 +136,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The controller cannot use the broker.
-          runbook_url: docs/runbook.md#deskfleetbrokerunreachable
+          runbook_url: docs/how-to/runbook.md#deskfleetbrokerunreachable
 
       # One failure counts for an hour, so only failures that go on outlast `for`.
       - alert: DeskfleetWebhookFailing
@@ -148,7 +148,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A webhook keeps failing. Its messages are dropped after 26 hours.
-          runbook_url: docs/runbook.md#deskfleetwebhookfailing
+          runbook_url: docs/how-to/runbook.md#deskfleetwebhookfailing
 
       # Half of the time after which, by default, silence denies it.
       - alert: DeskfleetApprovalsWaiting
@@ -156,7 +156,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "An approval has waited for {{ $value | humanizeDuration }}."
-          runbook_url: docs/runbook.md#deskfleetapprovalswaiting
+          runbook_url: docs/how-to/runbook.md#deskfleetapprovalswaiting
 
       - alert: DeskfleetMetricsAbsent
         expr: absent(deskfleet_steps_total{job="deskfleet"})
@@ -164,4 +164,4 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No controller gives metrics, so no other alert can fire.
-          runbook_url: docs/runbook.md#deskfleetmetricsabsent
+          runbook_url: docs/how-to/runbook.md#deskfleetmetricsabsent

@@ -18,7 +18,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: warning}
             exp_annotations:
               summary: "100% of tasks failed in the last 15 minutes."
-              runbook_url: docs/runbook.md#deskfleettasksfailing
+              runbook_url: docs/how-to/runbook.md#deskfleettasksfailing
 
   - name: a few failures, and many cancelled tasks
     interval: 1m
@@ -48,7 +48,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: warning}
             exp_annotations:
               summary: "50% of tasks failed in the last 15 minutes."
-              runbook_url: docs/runbook.md#deskfleettasksfailing
+              runbook_url: docs/how-to/runbook.md#deskfleettasksfailing
 
   - name: spending adds up over models and projects
     interval: 1m
@@ -65,7 +65,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: warning}
             exp_annotations:
               summary: "The fleet is spending $120 an hour."
-              runbook_url: docs/runbook.md#deskfleetspendingfast
+              runbook_url: docs/how-to/runbook.md#deskfleetspendingfast
 
   - name: spending does not add up over controllers
     interval: 1m
@@ -104,7 +104,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: warning, scope: project, project: sales}
             exp_annotations:
               summary: "5% of the daily budget of sales is left."
-              runbook_url: docs/runbook.md#deskfleetbudgetnearlygone
+              runbook_url: docs/how-to/runbook.md#deskfleetbudgetnearlygone
 
   - name: the fleet's budget is gone
     interval: 1m
@@ -120,7 +120,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: warning, scope: fleet}
             exp_annotations:
               summary: "0% of the daily budget of the fleet is left."
-              runbook_url: docs/runbook.md#deskfleetbudgetnearlygone
+              runbook_url: docs/how-to/runbook.md#deskfleetbudgetnearlygone
 
   - name: an account problem is named, once for two controllers
     interval: 1m
@@ -140,7 +140,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: critical, cause: no_credit}
             exp_annotations:
               summary: "The fleet is paused by a problem with the model's account: no_credit."
-              runbook_url: docs/runbook.md#deskfleetaccountproblem
+              runbook_url: docs/how-to/runbook.md#deskfleetaccountproblem
 
   - name: a pause by hand is left for an hour
     interval: 1m
@@ -155,7 +155,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: warning}
             exp_annotations:
               summary: "The fleet was paused by hand over an hour ago."
-              runbook_url: docs/runbook.md#deskfleetleftpaused
+              runbook_url: docs/how-to/runbook.md#deskfleetleftpaused
 
   - name: a restored store waits for a person, and is no account problem
     interval: 1m
@@ -171,7 +171,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: critical}
             exp_annotations:
               summary: The fleet was restored from a backup, and starts nothing until a person decides.
-              runbook_url: docs/runbook.md#deskfleetrestoreundecided
+              runbook_url: docs/how-to/runbook.md#deskfleetrestoreundecided
 
   - name: a webhook fails for a moment, and later one message fails at every try
     interval: 1m
@@ -187,7 +187,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: warning}
             exp_annotations:
               summary: A webhook keeps failing. Its messages are dropped after 26 hours.
-              runbook_url: docs/runbook.md#deskfleetwebhookfailing
+              runbook_url: docs/how-to/runbook.md#deskfleetwebhookfailing
 
   - name: a run of failures holds a batch
     interval: 1m
@@ -206,7 +206,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: warning, cause: failures}
             exp_annotations:
               summary: "40 queued tasks are held back: failures."
-              runbook_url: docs/runbook.md#deskfleetbatchheld
+              runbook_url: docs/how-to/runbook.md#deskfleetbatchheld
 
   - name: a long queue moves, then stalls
     interval: 1m
@@ -223,7 +223,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: critical}
             exp_annotations:
               summary: "500 tasks are queued, and the fleet takes no steps."
-              runbook_url: docs/runbook.md#deskfleetqueuestalled
+              runbook_url: docs/how-to/runbook.md#deskfleetqueuestalled
 
   - name: an idle fleet gets work, and starts on it
     interval: 1m
@@ -270,7 +270,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: warning}
             exp_annotations:
               summary: "Only 10% of prompt tokens come from the cache."
-              runbook_url: docs/runbook.md#deskfleetcachehitscollapsed
+              runbook_url: docs/how-to/runbook.md#deskfleetcachehitscollapsed
 
   - name: short tasks have nothing to read from the cache
     interval: 1m
@@ -317,7 +317,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: critical}
             exp_annotations:
               summary: "Pods are wanted, and do not start."
-              runbook_url: docs/runbook.md#deskfleetpodsnotstarting
+              runbook_url: docs/how-to/runbook.md#deskfleetpodsnotstarting
 
   - name: pods start, then stay pending
     interval: 1m
@@ -336,7 +336,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: critical}
             exp_annotations:
               summary: "Pods are wanted, and do not start."
-              runbook_url: docs/runbook.md#deskfleetpodsnotstarting
+              runbook_url: docs/how-to/runbook.md#deskfleetpodsnotstarting
 
   - name: the broker restarts, then stays away
     interval: 1m
@@ -352,7 +352,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: critical}
             exp_annotations:
               summary: "The controller cannot use the broker."
-              runbook_url: docs/runbook.md#deskfleetbrokerunreachable
+              runbook_url: docs/how-to/runbook.md#deskfleetbrokerunreachable
 
   - name: an approval waits, and is answered
     interval: 1m
@@ -368,7 +368,7 @@ tests:
           - exp_labels: {job: deskfleet, severity: warning}
             exp_annotations:
               summary: "An approval has waited for 6m 0s."
-              runbook_url: docs/runbook.md#deskfleetapprovalswaiting
+              runbook_url: docs/how-to/runbook.md#deskfleetapprovalswaiting
 
   - name: one controller goes, then the other
     interval: 1m
@@ -386,4 +386,4 @@ tests:
           - exp_labels: {job: deskfleet, severity: critical}
             exp_annotations:
               summary: "No controller gives metrics, so no other alert can fire."
-              runbook_url: docs/runbook.md#deskfleetmetricsabsent
+              runbook_url: docs/how-to/runbook.md#deskfleetmetricsabsent

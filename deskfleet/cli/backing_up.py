@@ -69,7 +69,9 @@ def _on_store(
     from deskfleet.cli.local_fleet import PYTHON, environment
 
     if sys.platform != "linux":
-        raise SetupError(f"Run `{order}` where the controller runs: see docs/backup.md.")
+        raise SetupError(
+            f"Run `{order}` where the controller runs: see docs/how-to/back-up-and-restore.md."
+        )
     if not database:
         _refuse_other_store(order, data_dir)
     settings = {

@@ -11,7 +11,8 @@ def system_problem() -> str | None:
     if sys.platform == "linux":
         return None
     return (
-        "Desktops need Linux: run deskfleet in its container (see docs/container.md), "
+        "Desktops need Linux: run deskfleet in its container "
+        "(see docs/how-to/run-in-a-container.md), "
         "or set DESKFLEET_URL and use `deskfleet submit`."
     )
 

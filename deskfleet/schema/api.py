@@ -1,4 +1,4 @@
-"""The bodies of the public HTTP API. The routes are listed in docs/http-api.md."""
+"""The bodies of the public HTTP API. The routes are listed in docs/reference/http-api.md."""
 
 from datetime import datetime
 from enum import StrEnum

@@ -193,12 +193,13 @@ def test_long_release_names_stay_apart_and_fit_a_pods_name():
 
 
 def test_the_manuals_values_render():
-    for example in blocks("kubernetes.md", "yaml"):
+    for example in blocks("how-to/deploy-on-kubernetes.md", "yaml"):
         assert text(yaml.safe_load(example)) != text()
 
 
 def test_the_manual_names_only_values_that_exist():
-    named = re.findall(rf"`((?:{'|'.join(DEFAULTS)})(?:\.\w+)+)`", page("kubernetes.md"))
+    manual = page("reference/chart.md") + page("how-to/deploy-on-kubernetes.md")
+    named = re.findall(rf"`((?:{'|'.join(DEFAULTS)})(?:\.\w+)+)`", manual)
     assert len(named) > 20
     for name in named:
         values = DEFAULTS

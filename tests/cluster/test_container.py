@@ -17,7 +17,7 @@ from tests.support.services import wait_until
 
 pytestmark = pytest.mark.timeout(900)
 
-BUILD, START, SUBMIT = blocks("container.md", "sh")
+BUILD, START, SUBMIT = blocks("how-to/run-in-a-container.md", "sh")
 HOST = "192.0.2.1"
 KEY, TOKEN = "made-up-key-77d1c0", "made-up-token-3be914"
 # Where tests run, crun may not know the cgroups, and root may not be allowed to raise limits.
@@ -81,16 +81,16 @@ def test_without_an_option_it_stops_and_points_to_the_manual(podman, option):
     assert option in START
     podman(START.replace(option, ""))
     assert podman("podman wait deskfleet") == "2"
-    assert "docs/container.md" in podman("podman logs deskfleet 2>&1")
+    assert "docs/how-to/run-in-a-container.md" in podman("podman logs deskfleet 2>&1")
 
 
 def test_the_manuals_build_the_images_that_are_tested():
-    lines = [*blocks("kubernetes.md", "sh")[0].splitlines(), BUILD]
+    lines = [*blocks("how-to/deploy-on-kubernetes.md", "sh")[0].splitlines(), BUILD]
     targets = [
         re.search(r"-f images/Dockerfile --target (\w+) ", x)[1] for x in lines if "build" in x
     ]
     assert targets == ["fleet", "desktop", "desktop"]
-    [extended] = blocks("kubernetes.md", "dockerfile")
+    [extended] = blocks("how-to/deploy-on-kubernetes.md", "dockerfile")
     assert extended in (EXAMPLES / "desktop-image/Dockerfile").read_text()
 
 

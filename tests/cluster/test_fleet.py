@@ -28,7 +28,7 @@ OWN_DESKTOP = {"images": {"desktop": {"repository": "example-desktop"}}}
 
 
 def example(words):
-    [found] = [block for block in blocks("kubernetes.md", "sh") if words in block]
+    [found] = [block for block in blocks("how-to/deploy-on-kubernetes.md", "sh") if words in block]
     return found
 
 

@@ -31,7 +31,7 @@ def dashboards(objects):
 
 @pytest.fixture(scope="module")
 def monitored():
-    return render(**yaml.safe_load(blocks("metrics.md", "yaml")[1])["monitoring"])
+    return render(**yaml.safe_load(blocks("how-to/monitor-a-fleet.md", "yaml")[1])["monitoring"])
 
 
 def test_nothing_needs_the_prometheus_operator_by_default():

@@ -15,3 +15,10 @@ def blocks(name, language):
     found = re.findall(rf"^```{language}\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
     assert found, f"{name} has no {language} example"
     return found
+
+
+def section(name, heading):
+    """The text under a second-level heading."""
+    _, found, rest = page(name).partition(f"\n## {heading}\n")
+    assert found, f"{name} has no section {heading!r}"
+    return rest.partition("\n## ")[0]

@@ -168,7 +168,7 @@ def as_an_ordinary_user():
 
 
 def check(*wrapper, **env):
-    command = [*wrapper, sys.executable, *blocks("desktop.md", "sh")[0].split()[1:]]
+    command = [*wrapper, sys.executable, *blocks("reference/desktop.md", "sh")[0].split()[1:]]
     return subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
 
 

@@ -61,7 +61,7 @@ def test_the_demo_runs_outside_the_checkout(source, tools, tmp_path):
 
     # The demo must not use a key or an address that the user has set.
     env |= {"ANTHROPIC_BASE_URL": "not a URL", "ANTHROPIC_AUTH_TOKEN": "made-up"}
-    program, *arguments = blocks("stand-in.md", "sh")[0].split()
+    program, *arguments = blocks("reference/stand-in.md", "sh")[0].split()
     said = call(tmp_path / "bin" / program, *arguments, "--tasks=1", cwd=tmp_path, env=env)
     assert "The model is a stand-in, not Claude" in said
     assert "The application stored 1 invoice, each once" in said

@@ -20,7 +20,7 @@ def click_the_red_square(conversation):
 
 
 def run_probe(model, *arguments):
-    (manuals,) = blocks("models.md", "sh")
+    (manuals,) = blocks("how-to/add-a-model.md", "sh")
     command = [sys.executable, "-m", *manuals.split(), *arguments]
     return subprocess.run(command, env=os.environ | model.env, capture_output=True, text=True)
 

@@ -16,7 +16,7 @@ from tests.support.pods import PodsInProcess
 from tests.support.services import free_port, listens, wait_until
 
 LEDGER = [sys.executable, str(manual.REPOSITORY / "tests/support/ledger_server.py")]
-_, MCP_FILE, MCP_TASK = map(yaml.safe_load, manual.blocks("approvals.md", "yaml"))
+MCP_FILE, MCP_TASK = map(yaml.safe_load, manual.blocks("how-to/add-mcp-tools.md", "yaml"))
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +136,7 @@ def test_the_manuals_commands_decide(controller, model, pods, monkeypatch):
     controller.http.post("/v1/batches", json={"name": "orders", "tasks": tasks}).raise_for_status()
     wait_until(lambda: len(controller.http.get("/v1/approvals").json()) == 2, "both to wait")
 
-    lines = manual.blocks("approvals.md", "sh")[0].splitlines()
+    lines = manual.blocks("how-to/require-approval.md", "sh")[0].splitlines()
     listed, *_ = [deskfleet(*shlex.split(line)[1:]) for line in lines]
     assert "order-8" in listed.out and "left_click" in listed.out
 

@@ -136,7 +136,7 @@ def test_paying_unasked_is_held_and_a_second_silence_ends_the_task(controller, m
 
 
 def test_the_manuals_task_pays_once_and_its_password_goes_nowhere_else(controller, model, shop):
-    example = manual.blocks("approvals.md", "yaml")[0]
+    example = manual.blocks("how-to/require-approval.md", "yaml")[0]
     example = example.replace("https://shop.example.com", shop.url)
     task = yaml.safe_load(example.replace("shop.example.com", f'"{shop.host}"'))
     careless = "set -x; echo {{secret:SHOP_PASSWORD}} | tee note; set +x; base64 <note"

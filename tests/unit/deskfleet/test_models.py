@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 
@@ -7,8 +6,8 @@ from deskfleet.models import ModelSpec, Prices, load_models, picture_tokens
 from deskfleet.schema.result import Tokens
 from deskfleet.standin.facts import facts_of
 from tests.support.loop import models
+from tests.support.manual import blocks, page
 
-DOCS = (Path(__file__).parents[3] / "docs/models.md").read_text()
 PRICES = "prices: {input: 1, output: 5, cache_read: 0.1, cache_write: 1.25, cache_write_1h: 2}"
 
 
@@ -58,7 +57,7 @@ def test_screenshots_keep_their_shape_within_the_models_limits(name, screen, pic
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_file_in_the_docs_adds_one_model_and_changes_another(tmp_path, encoding):
-    table = load(tmp_path, re.search(r"```yaml\n(.*?)```", DOCS, re.DOTALL)[1], encoding)
+    table = load(tmp_path, blocks("how-to/add-a-model.md", "yaml")[0], encoding)
     added, changed = table["our-gateway-sonnet"], table["claude-opus-5-5"]
     assert (added.has_toolset, added.rate_limit_group) == (True, "our-gateway-sonnet")
     assert added.prices.input == 2.2
@@ -67,7 +66,7 @@ def test_the_file_in_the_docs_adds_one_model_and_changes_another(tmp_path, encod
 
 def test_the_docs_list_every_model_and_field():
     for name in [*models(), *ModelSpec.model_fields.keys() - {"name"}]:
-        assert f"`{name}`" in DOCS
+        assert f"`{name}`" in page("reference/models.md")
 
 
 @pytest.mark.parametrize(

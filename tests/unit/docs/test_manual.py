@@ -12,7 +12,8 @@ from deskfleet import limits
 from tests.support.manual import REPOSITORY, page
 
 README = REPOSITORY / "README.md"
-PAGES = sorted((REPOSITORY / "docs").glob("*.md"))
+INDEX = REPOSITORY / "docs/README.md"
+PAGES = sorted((REPOSITORY / "docs").rglob("*.md"))
 
 
 def prose(file):
@@ -34,8 +35,9 @@ def test_every_link_leads_somewhere(file):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    assert [file.name for file in PAGES if f"(docs/{file.name})" not in prose(README)] == []
+def test_the_index_lists_every_page():
+    names = [file.relative_to(INDEX.parent) for file in PAGES if file != INDEX]
+    assert [name for name in names if f"({name})" not in prose(INDEX)] == []
 
 
 def test_every_setting_is_described():
@@ -48,7 +50,7 @@ def test_every_setting_is_described():
 
 
 def test_the_table_of_limits_has_every_limit():
-    stated = page("reliability.md").partition("## Limits")[2].partition("## Sizing")[0]
+    stated = page("reference/limits.md")
     for name, value in vars(limits).items():
         if name.endswith("_BYTES"):
             assert f" {value // limits.MIB} MiB" in stated, name

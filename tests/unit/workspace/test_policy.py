@@ -119,11 +119,13 @@ def test_a_bad_company_proxy_is_named_without_its_password(proxy):
 
 
 async def test_the_manuals_example():
-    allow_hosts = Task(**yaml.safe_load(manual.blocks("network.md", "yaml")[0])).allow_hosts
+    allow_hosts = Task(
+        **yaml.safe_load(manual.blocks("reference/network.md", "yaml")[0])
+    ).allow_hosts
     assert await route(allow_hosts, "erp.example.com", [PRIVATE]) == [PRIVATE]
     assert await route(allow_hosts, "eu.shop.example.com", [PUBLIC]) == [PUBLIC]
     assert await route(allow_hosts, "shop.example.com", [PUBLIC]) is None
 
 
 def test_the_manual_names_the_proxys_port():
-    assert f"port {PROXY_PORT} of any host" in manual.page("network.md")
+    assert f"port {PROXY_PORT} of any host" in manual.page("explanation/security.md")

@@ -10,7 +10,7 @@
 {{- range (first (fromYaml $text).groups).rules }}
 {{- if .alert }}
 {{- $unknown = without $unknown .alert }}
-{{- $_ := set .annotations "runbook_url" (replace "docs/runbook.md" $settings.runbookUrl .annotations.runbook_url) }}
+{{- $_ := set .annotations "runbook_url" (replace "docs/how-to/runbook.md" $settings.runbookUrl .annotations.runbook_url) }}
 {{- end }}
 {{- if not (has .alert $settings.disabled) }}
 {{- $rules = append $rules . }}

@@ -108,7 +108,8 @@ def upload_sheet(page, application):
     page.get_by_label("Allowed hosts").fill(urlsplit(application.url).netloc)
     page.get_by_text("More options").click()
     files = json.dumps([{"path": f"Downloads/{MARKUP}.html", "text": SCRIPTED_PAGE}])
-    page.get_by_label("Other fields").fill(f"{blocks('console.md', 'yaml')[0]}files: {files}")
+    fields = blocks("how-to/use-the-console.md", "yaml")[0]
+    page.get_by_label("Other fields").fill(f"{fields}files: {files}")
     shows_as_text(page.get_by_role("list", name="Tasks that would run"))
     button(page, "Start 2 tasks").click()
     expect(page.get_by_role("heading", name="may", exact=True)).to_be_visible()

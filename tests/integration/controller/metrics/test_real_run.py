@@ -60,7 +60,7 @@ def run(postgres, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     shared = {"database": postgres.new_database(), "cost_labels": "team", "daily_budget_usd": 50}
     script = Script([click(5, 5), computer("invented_action"), click(9, 9), "Done."])
-    (job,) = yaml.safe_load(blocks("metrics.md", "yaml")[0])["scrape_configs"]
+    (job,) = yaml.safe_load(blocks("how-to/monitor-a-fleet.md", "yaml")[0])["scrape_configs"]
     with (
         StandIn(script, limits=RateLimits(requests=6000)) as model,
         Controller(folder, env=model.env, max_pods=2, **shared) as first,
@@ -180,7 +180,8 @@ def test_every_rule_runs_and_every_recording_has_data(run):
 
 
 def test_the_queries_in_the_manual_return_data(run):
-    for query in blocks("metrics.md", "promql"):
+    pages = ("how-to/monitor-a-fleet.md", "reference/metrics.md")
+    for query in (query for name in pages for query in blocks(name, "promql")):
         assert run.prometheus.instant(query), query
 
 

@@ -31,12 +31,11 @@ def test_each_alert_is_tested_firing_and_silent():
 
 
 def test_each_alert_links_to_its_entry_in_the_runbook():
-    assert re.findall(r"^## (\w+)$", page("runbook.md"), re.MULTILINE) == list(ALERTS)
+    assert re.findall(r"^## (\w+)$", page("how-to/runbook.md"), re.MULTILINE) == list(ALERTS)
     for name, rule in ALERTS.items():
-        assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{name.lower()}"
-        assert f"| [{name}](runbook.md#{name.lower()}) | {rule['labels']['severity']} |" in page(
-            "metrics.md"
-        )
+        assert rule["annotations"]["runbook_url"] == f"docs/how-to/runbook.md#{name.lower()}"
+        link = f"[{name}](../how-to/runbook.md#{name.lower()})"
+        assert f"| {link} | {rule['labels']['severity']} |" in page("reference/metrics.md")
 
 
 def test_rules_read_only_what_exists_and_only_of_their_own_fleet():
@@ -49,13 +48,14 @@ def test_rules_read_only_what_exists_and_only_of_their_own_fleet():
 
 
 def test_the_manual_lists_every_recording_rule():
-    listed = re.findall(r"^\| `(deskfleet:[\w:]+)` \|", page("metrics.md"), re.MULTILINE)
+    listed = re.findall(r"^\| `(deskfleet:[\w:]+)` \|", page("reference/metrics.md"), re.MULTILINE)
     assert listed == [rule["record"] for rule in GROUP["rules"] if "record" in rule]
 
 
 def test_every_command_in_the_runbook_exists():
     commands = {
-        tuple(found.split()) for found in re.findall(r"`deskfleet ([^`]+)`", page("runbook.md"))
+        tuple(found.split())
+        for found in re.findall(r"`deskfleet ([^`]+)`", page("how-to/runbook.md"))
     }
     assert commands
     known = get_command(app).commands

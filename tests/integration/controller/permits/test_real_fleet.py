@@ -14,7 +14,6 @@ from tests.support.fleet import Controller
 from tests.support.pods import PodsInProcess
 from tests.support.services import wait_until
 
-PAGE = "limits-and-budgets.md"
 FILL_AND_SAVE = Script([Reply([click(300, 200)], output_tokens=1500), "Saved."])
 
 
@@ -94,7 +93,7 @@ def test_the_manuals_commands_do_what_it_says(controller, monkeypatch, tmp_path)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "invoices.yaml").write_text(json.dumps(tasks(2)))
     holds = []
-    for line in "".join(manual.blocks(PAGE, "sh")).splitlines():
+    for line in "".join(manual.blocks("how-to/control-spending.md", "sh")).splitlines():
         deskfleet(*shlex.split(line)[1:])
         batch = controller.http.get("/v1/batches/invoices").json()
         holds.append(batch["hold"] and batch["hold"]["kind"])
@@ -104,6 +103,7 @@ def test_the_manuals_commands_do_what_it_says(controller, monkeypatch, tmp_path)
 
 
 def test_the_manual_lists_every_setting_with_its_default():
-    listed = re.findall(r"^\| `DESKFLEET_(\w+)` \| (\w+) \|", manual.page(PAGE), re.MULTILINE)
+    table = manual.section("reference/settings.md", "Rate limits and budgets")
+    listed = re.findall(r"^\| `DESKFLEET_(\w+)` \| (\w+) \|", table, re.MULTILINE)
     fields = LimitSettings.model_fields
     assert dict(listed) == {name.upper(): str(f.default).lower() for name, f in fields.items()}

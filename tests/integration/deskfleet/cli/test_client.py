@@ -58,7 +58,7 @@ async def test_the_async_client_approves_and_downloads(client, pods):
 
 
 def test_the_manuals_and_the_folders_examples_run(client, pods, capsys):
-    for code in blocks("python-client.md", "python")[:2]:
+    for code in blocks("how-to/use-the-python-client.md", "python")[:2]:
         exec(code, {})
     runpy.run_path(EXAMPLES / "submit.py")
     printed = capsys.readouterr().out
@@ -68,7 +68,7 @@ def test_the_manuals_and_the_folders_examples_run(client, pods, capsys):
 
 
 def test_the_manuals_receiver_accepts_what_the_controller_signs(client):
-    exec(blocks("python-client.md", "python")[2], example := {})
+    exec(blocks("how-to/use-the-python-client.md", "python")[2], example := {})
     received = []
 
     class Receiver(BaseHTTPRequestHandler):

@@ -95,7 +95,8 @@ def test_pauses_limits_and_cancelling(client):
 
 def test_the_manuals_commands_for_sharing_a_fleet(client):
     printed = [
-        deskfleet(*shlex.split(line)[1:]).out for line in blocks("cli.md", "sh")[1].splitlines()
+        deskfleet(*shlex.split(line)[1:]).out
+        for line in blocks("how-to/share-a-fleet.md", "sh")[0].splitlines()
     ]
     _, token, tokens, _, key, webhooks, _ = printed
     assert len(token.split()) == 1

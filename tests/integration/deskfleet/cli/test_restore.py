@@ -31,7 +31,7 @@ def use(model, monkeypatch):
 
 
 def test_after_a_restore_no_row_is_entered_twice_and_no_revoked_token_works(monkeypatch):
-    examples, entered = blocks("backup.md", "sh"), Counter()
+    examples, entered = blocks("how-to/back-up-and-restore.md", "sh"), Counter()
 
     def row_of(conversation):
         return int(re.search(r"invoice (\d)", conversation.task)[1])

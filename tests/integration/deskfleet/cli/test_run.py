@@ -123,7 +123,8 @@ def test_the_manuals_session_runs_the_example_and_reads_its_records_afterwards(m
     Path("examples").symlink_to(EXAMPLES)
     Path("controller.py").write_text("raise SystemExit('the working folder was imported')")
     run, listed, shown, *_ = [
-        deskfleet(*shlex.split(line)[1:]) for line in blocks("cli.md", "sh")[0].splitlines()
+        deskfleet(*shlex.split(line)[1:])
+        for line in blocks("reference/command-line.md", "sh")[0].splitlines()
     ]
     assert "2 of 2 succeeded (1 verified" in run.err
     assert "Watch it at" in run.err and "token=" not in run.err

@@ -9,7 +9,7 @@ from deskfleet.demo.application import Application
 from tests.support.manual import blocks
 from tests.support.messages import request
 
-REHEARSE = blocks("stand-in.md", "sh")[1].strip()
+REHEARSE = blocks("how-to/rehearse.md", "sh")[0].strip()
 
 
 @contextmanager
@@ -60,5 +60,5 @@ def test_a_port_in_use_gets_one_sentence():
 
 
 def test_the_manuals_script_runs():
-    (example,) = blocks("stand-in.md", "python")
+    (example,) = blocks("how-to/rehearse.md", "python")
     exec(example, {})

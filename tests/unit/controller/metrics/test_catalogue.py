@@ -9,19 +9,23 @@ from tests.support.manual import REPOSITORY, page
 
 
 def test_the_manual_lists_every_metric_once_with_its_type_and_labels():
-    rows = re.findall(r"^\| `(deskfleet_\w+)` \| (\w+) \|(.*?)\|", page("metrics.md"), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `(deskfleet_\w+)` \| (\w+) \|(.*?)\|", page("reference/metrics.md"), re.MULTILINE
+    )
     listed = [(name, kind, tuple(re.findall(r"`(\w+)`", labels))) for name, kind, labels in rows]
     assert listed == [(metric.name, metric.kind, metric.labels) for metric in catalogue.ALL]
 
 
-@pytest.mark.parametrize("name", ["metrics.md", "runbook.md"])
+@pytest.mark.parametrize("name", ["reference/metrics.md", "how-to/runbook.md"])
 def test_the_manual_names_no_other_metric(name):
     assert set(re.findall(r"deskfleet_\w+", page(name))) <= {m.name for m in catalogue.ALL}
 
 
 def test_the_manual_lists_every_cause_and_error():
     words = {part for name in catalogue.ERROR_NAMES for part in name.split(".")}
-    assert words | set(catalogue.WAIT_CAUSES) <= set(re.findall(r"`(\w+)`", page("metrics.md")))
+    assert words | set(catalogue.WAIT_CAUSES) <= set(
+        re.findall(r"`(\w+)`", page("reference/metrics.md"))
+    )
 
 
 def test_whatever_the_controller_counts_is_in_the_catalogue():

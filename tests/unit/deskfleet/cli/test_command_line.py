@@ -21,7 +21,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 def test_the_manuals_dry_runs_show_the_tasks(monkeypatch):
     monkeypatch.chdir(REPOSITORY)
-    for line in blocks("sheets.md", "sh"):
+    for line in blocks("how-to/run-a-sheet.md", "sh"):
         ran = deskfleet(*shlex.split(line)[1:])
         assert "postcode 00501" in ran.out
         assert "would have 3 tasks" in ran.err
@@ -71,7 +71,7 @@ def test_bad_input_or_set_up_gets_one_line_and_leaves_nothing(arguments, message
 @pytest.mark.parametrize("arguments", [["run", EXAMPLES / "tasks.yaml"], ["serve"]])
 def test_another_system_is_pointed_to_the_container(arguments, monkeypatch):
     monkeypatch.setattr("deskfleet.cli.readiness.sys", type("Mac", (), {"platform": "darwin"}))
-    assert "docs/container.md" in deskfleet(*arguments, expect=2).err
+    assert "docs/how-to/run-in-a-container.md" in deskfleet(*arguments, expect=2).err
 
 
 def test_foreign_text_is_neither_markup_nor_an_escape(capsys):
@@ -98,7 +98,7 @@ def test_starting_loads_nothing_heavy():
 
 def test_the_manual_lists_every_command():
     names = [each.name for each in (*app.registered_commands, *app.registered_groups)]
-    assert [name for name in names if f"`{name}" not in page("cli.md")] == []
+    assert [name for name in names if f"`{name}" not in page("reference/command-line.md")] == []
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,9 @@ def test_a_request_is_sent_again_only_if_that_is_harmless(repeatable, reply, wai
 def test_both_clients_have_the_methods_that_the_manual_lists():
     sync, awaited = ({n for n in vars(kind) if n[0] != "_"} for kind in (Client, AsyncClient))
     assert sync == awaited
-    assert {name for name in sync if f"`{name}(" not in page("python-client.md")} == {"close"}
+    assert {name for name in sync if f"`{name}(" not in page("reference/python-client.md")} == {
+        "close"
+    }
 
 
 @pytest.mark.parametrize(("url", "token"), [("localhost:8420", "t"), ("http://127.0.0.1:1", None)])

@@ -175,7 +175,7 @@ def test_a_damaged_workbook_is_refused():
 
 
 def test_the_manuals_defaults_fit_the_example_sheet():
-    (text,) = blocks("sheets.md", "yaml")
+    (text,) = blocks("how-to/run-a-sheet.md", "yaml")
     defaults = read_defaults(text.encode(), "form.yaml")
     task = read((EXAMPLES / "suppliers.csv").read_bytes(), template=None, defaults=defaults)[0]
     assert task.instruction == 'Add the supplier "Holtsville Paper", with postcode 00501.'

@@ -153,7 +153,7 @@ def test_a_server_reads_no_local_path(field, tmp_path):
 def test_the_manuals_examples_are_valid():
     batch, with_files = (
         read(text, read_local=lambda path: (EXAMPLES / path).read_bytes())
-        for text in blocks("tasks.md", "yaml")
+        for text in blocks("reference/tasks.md", "yaml")
     )
     assert [task.id for task in batch.tasks] == ["007", "overdue"]
     paths = [file.path for file in with_files.tasks[0].files]
@@ -161,7 +161,7 @@ def test_the_manuals_examples_are_valid():
 
 
 def test_the_manual_lists_every_field_and_reason():
-    text = page("tasks.md")
+    text = page("reference/tasks.md")
     assert [
         n for n in [*Task.model_fields, *Result.model_fields, *Reason] if f"`{n}`" not in text
     ] == []
