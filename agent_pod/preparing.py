@@ -25,7 +25,7 @@ async def prepare(
 ) -> Briefing:
     task = claim.task
     screen = (task.screen.width, task.screen.height)
-    picture = claim.model.picture_size(screen)
+    picture = claim.model.screenshot_size(screen)
 
     async def fetch(content: Content) -> bytes:
         with clock.stopped():

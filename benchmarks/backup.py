@@ -26,7 +26,7 @@ from controller.store.database import Database
 from controller.store.files import digest_of
 from controller.store.migrate import migrate
 from deskfleet.standin import Script, StandIn, click
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 from tests.support.pods import PodsInProcess
 from tests.support.services import Postgres, wait_until

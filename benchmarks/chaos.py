@@ -34,7 +34,7 @@ import httpx2
 
 from deskfleet.schema.api import Finished, ResultPage
 from deskfleet.schema.result import Result, Status
-from tests.support.chaos_fleet import BATCH, Mayhem
+from tests.support.chaos_fleet import BATCH, ChaosFleet
 from tests.support.pods import operator_client
 from tests.support.services import wait_until
 
@@ -128,7 +128,7 @@ def run(
     chance = random.Random(seed)
     plan = [(kind, random.Random(chance.random())) for kind in plan_faults(faults, mix, chance)]
     ids = [f"form-{number}" for number in range(tasks)]
-    with Mayhem(folder, pods, lease_s, fenced) as fleet:
+    with ChaosFleet(folder, pods, lease_s, fenced) as fleet:
         fleet.start(broker=broker)
         fleet.callback(shutil.copy, fleet.pods.log, folder / "pods.log")
         http = fleet.enter_context(operator_client(fleet.entrance))
@@ -153,7 +153,7 @@ def run(
 
 
 def _follow_and_break(
-    fleet: Mayhem, http: httpx2.Client, tasks: int, plan: list[tuple[str, random.Random]]
+    fleet: ChaosFleet, http: httpx2.Client, tasks: int, plan: list[tuple[str, random.Random]]
 ) -> tuple[list[Result], Counter[str], int]:
     announced: list[Result] = []
     begun: list[Future[float | None]] = []
@@ -179,7 +179,7 @@ def _follow_and_break(
     return announced, hits, sum(began > progressed_at for began in moments if began)
 
 
-def _let_pods_leave(fleet: Mayhem) -> None:
+def _let_pods_leave(fleet: ChaosFleet) -> None:
     """A pod that has only just woken could still do harm, and that must be counted."""
     stragglers = set(fleet.forms.visitors) & set(fleet.pods.names())
     for name in stragglers:

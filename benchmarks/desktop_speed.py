@@ -19,9 +19,9 @@ from dataclasses import dataclass
 
 from agent_pod.loop.client import make_client
 from benchmarks import plain_desktop
-from deskfleet.standin import StandIn, Use, click, screenshot, type_text
+from deskfleet.standin import StandIn, ToolCall, click, screenshot, type_text
+from tests.support.controller_process import Controller
 from tests.support.desktop import colour_at, open_workbench
-from tests.support.fleet import Controller
 
 OURS, PLAIN = "Work as deskfleet.", "Work as the baseline."
 THINKING_S = 0.6
@@ -47,7 +47,7 @@ PAGE = f"""<style>body > [id] {{ position:fixed; top:10px; height:80px; width:20
 @dataclass(frozen=True)
 class Case:
     name: str | None
-    action: Use
+    action: ToolCall
     lights: tuple[int, int, int]
 
 

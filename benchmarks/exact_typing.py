@@ -15,7 +15,7 @@ from contextlib import ExitStack
 
 from benchmarks import plain_desktop
 from tests.support.desktop import open_workbench
-from tests.support.texts import random_text
+from tests.support.random_text import random_text
 
 LENGTH = 40
 

@@ -14,7 +14,7 @@ import time
 from benchmarks.usage import resident_mb
 from deskfleet.client import Client
 from deskfleet.schema.task import Task
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.services import Postgres
 
 REPEATS = 30

@@ -34,7 +34,7 @@ from controller.views.batches import spread
 from deskfleet.schema.pod_protocol import Call, ClaimAnswer, Ending, Offer, Presence
 from deskfleet.schema.record import ActionRecord, Step
 from deskfleet.schema.result import Tokens
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.services import Postgres
 
 STEPS = 30

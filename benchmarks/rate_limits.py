@@ -36,10 +36,10 @@ from typing import Any, Literal
 import anthropic
 
 from deskfleet.schema.task import DEFAULT_MODEL
-from deskfleet.standin import Conversation, Exchange, RateLimits, Reply, StandIn, click
-from deskfleet.standin.rate_limits import AMPLE
+from deskfleet.standin import Conversation, LoggedRequest, RateLimits, Reply, StandIn, click
+from deskfleet.standin.api_rules.rate_limits import HIGH_LIMITS
+from tests.support.controller_process import Controller
 from tests.support.fake_desktop import draw
-from tests.support.fleet import Controller
 from tests.support.pods import PodsInProcess
 from tests.support.services import wait_until
 
@@ -65,9 +65,9 @@ class Scenario:
     change: Literal["", "halved", "shared"] = ""
 
     def limits(self, scale: float) -> RateLimits:
-        return AMPLE.model_copy(update={self.binds: round(LIMITS[self.binds] * scale)})
+        return HIGH_LIMITS.model_copy(update={self.binds: round(LIMITS[self.binds] * scale)})
 
-    def amount(self, exchange: Exchange) -> int:
+    def amount(self, exchange: LoggedRequest) -> int:
         if self.binds == "requests":
             return int(exchange.status == 200)
         tokens = exchange.tokens

@@ -17,8 +17,8 @@ from datetime import datetime
 from pathlib import Path
 
 from deskfleet.standin import StandIn
+from tests.support.controller_process import Controller
 from tests.support.desktop import Site, descendants
-from tests.support.fleet import Controller
 
 
 def cases(url):

@@ -12,7 +12,7 @@ from controller.errors import InvalidError, TooLargeError
 from deskfleet import limits
 from deskfleet.schema.api import BatchRequest, SheetRequest
 from deskfleet.taskfiles import ReadOptions, TaskFileError, read_defaults, read_tasks
-from deskfleet.taskfiles.sheets import DELIMITED, WORKBOOKS, read_table
+from deskfleet.taskfiles.sheets.rows_to_tasks import DELIMITED, WORKBOOKS, read_table
 from deskfleet.taskfiles.validation import describe
 
 

@@ -92,18 +92,18 @@ class ModelSpec(Strict):
             self.cost(Tokens(input=prompt_tokens, output=max_tokens)),
         )
 
-    def picture_size(self, screen: tuple[int, int]) -> tuple[int, int]:
+    def screenshot_size(self, screen: tuple[int, int]) -> tuple[int, int]:
         """The largest size of this shape that the API neither refuses nor shrinks."""
         longest = max(screen)
         edge = min(longest, self.image_edge, _LONGEST_EDGE_PX)
         while True:
             width, height = (max(1, round(side * edge / longest)) for side in screen)
-            if picture_tokens((width, height)) <= self.image_tokens:
+            if count_image_tokens((width, height)) <= self.image_tokens:
                 return width, height
             edge -= 1
 
 
-def picture_tokens(size: tuple[int, int]) -> int:
+def count_image_tokens(size: tuple[int, int]) -> int:
     return math.ceil(size[0] / _PATCH_PX) * math.ceil(size[1] / _PATCH_PX)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from PIL import Image, ImageOps
 
-from deskfleet.models import ModelSpec, picture_tokens
+from deskfleet.models import ModelSpec, count_image_tokens
 
 Json = dict[str, Any]
 
@@ -78,15 +78,15 @@ def picture(content: bytes, model: ModelSpec, most_bytes: int = 2_000_000) -> Bl
     """The picture as it is, or a JPEG if it is too large in pixels or bytes. Call in a thread."""
     with Image.open(io.BytesIO(content)) as image:
         size, kind = image.size, image.format
-        fits = model.picture_size(size) == size and len(content) <= most_bytes
+        fits = model.screenshot_size(size) == size and len(content) <= most_bytes
         if not fits or kind not in ("PNG", "JPEG"):
             upright = ImageOps.exif_transpose(image).convert("RGB")
-            size, kind, encoded = model.picture_size(upright.size), "JPEG", io.BytesIO()
+            size, kind, encoded = model.screenshot_size(upright.size), "JPEG", io.BytesIO()
             upright.resize(size).save(encoded, kind, quality=_JPEG_QUALITY)
             content = encoded.getvalue()
     data = base64.b64encode(content).decode()
     source = {"type": "base64", "media_type": f"image/{str(kind).lower()}", "data": data}
-    return Block({"type": "image", "source": source}, Weight.of_tokens(picture_tokens(size), 1))
+    return Block({"type": "image", "source": source}, Weight.of_tokens(count_image_tokens(size), 1))
 
 
 def tool_result(use: Json, content: list[Block], *, is_error: bool) -> Block:

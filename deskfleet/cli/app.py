@@ -7,18 +7,18 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from deskfleet.cli import (
-    access,
-    backing_up,
-    demo,
+from deskfleet.cli.commands import (
+    backup_restore,
+    cancel_retry,
+    demo_standin,
     doctor,
-    exporting,
-    looking,
+    export_download,
+    list_show_report_status,
     restored,
-    starting,
-    steering,
+    run_submit,
+    tokens_projects_webhooks,
 )
-from deskfleet.cli.terminal import SetupError, say, show
+from deskfleet.cli.output.terminal import SetupError, say, show
 
 app = Typer(
     no_args_is_help=True,
@@ -28,27 +28,33 @@ app = Typer(
 )
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Run tasks": [starting.run, starting.submit, starting.serve],
-    "Try it": [demo.demo, demo.standin, doctor.doctor],
+    "Run tasks": [run_submit.run, run_submit.submit, run_submit.serve],
+    "Try it": [demo_standin.demo, demo_standin.standin, doctor.doctor],
     "See results": [
-        looking.list_,
-        looking.show,
-        looking.report,
-        looking.status,
-        exporting.export,
-        exporting.download,
+        list_show_report_status.list_,
+        list_show_report_status.show,
+        list_show_report_status.report,
+        list_show_report_status.status,
+        export_download.export,
+        export_download.download,
     ],
-    "Steer": [steering.cancel, steering.retry, steering.pause, steering.resume, steering.budget],
-    "Decide": [steering.approvals, steering.approve, steering.deny],
-    "Back up": [backing_up.backup, backing_up.restore],
+    "Steer": [
+        cancel_retry.cancel,
+        cancel_retry.retry,
+        cancel_retry.pause,
+        cancel_retry.resume,
+        cancel_retry.budget,
+    ],
+    "Decide": [cancel_retry.approvals, cancel_retry.approve, cancel_retry.deny],
+    "Back up": [backup_restore.backup, backup_restore.restore],
 }
 for _panel, _commands in _COMMANDS.items():
     for _command in _commands:
         app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
 app.add_typer(restored.restored, name="restored", rich_help_panel="Back up")
-app.add_typer(access.tokens, name="tokens", rich_help_panel="Share a fleet")
-app.add_typer(access.projects, name="projects", rich_help_panel="Share a fleet")
-app.add_typer(access.webhooks, name="webhooks", rich_help_panel="Share a fleet")
+app.add_typer(tokens_projects_webhooks.tokens, name="tokens", rich_help_panel="Share a fleet")
+app.add_typer(tokens_projects_webhooks.projects, name="projects", rich_help_panel="Share a fleet")
+app.add_typer(tokens_projects_webhooks.webhooks, name="webhooks", rich_help_panel="Share a fleet")
 
 
 def _show_version(asked: bool) -> None:

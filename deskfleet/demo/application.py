@@ -9,14 +9,14 @@ import random
 import typer
 from aiohttp import web
 
-from deskfleet.demo import marks
 from deskfleet.demo.invoices import Entry, Invoice
 from deskfleet.demo.pages import form_page, receipt_page
-from deskfleet.standin.hosting import Hosted
-from deskfleet.standin.program import Host, Port, serve_until_signal
+from deskfleet.demo.visual_markers import FIELD_COLOURS, RECEIPT_DIGITS
+from deskfleet.standin.background_server import BackgroundServer
+from deskfleet.standin.command_line import Host, Port, serve_until_signal
 
 
-class Application(Hosted):
+class Application(BackgroundServer):
     def __init__(self, host: str = "127.0.0.1", port: int = 0) -> None:
         self._entries: dict[str, Entry] = {}
         application = web.Application()
@@ -32,12 +32,12 @@ class Application(Hosted):
 
     async def _show_form(self, _: web.Request) -> web.Response:
         # A new order for each visit, so that only looking at this screen finds the right field.
-        order = random.sample(list(marks.FIELD_COLOURS), k=len(marks.FIELD_COLOURS))
+        order = random.sample(list(FIELD_COLOURS), k=len(FIELD_COLOURS))
         return web.Response(text=form_page(order, self.entries), content_type="text/html")
 
     async def _save(self, request: web.Request) -> web.Response:
         form = await request.post()
-        invoice = Invoice(**{name: str(form.get(name, "")) for name in marks.FIELD_COLOURS})
+        invoice = Invoice(**{name: str(form.get(name, "")) for name in FIELD_COLOURS})
         while (receipt := _any_receipt()) in self._entries:
             pass
         self._entries[receipt] = Entry(invoice, receipt)
@@ -55,7 +55,7 @@ class Application(Hosted):
 
 
 def _any_receipt() -> str:
-    return str(random.randrange(10 ** (marks.RECEIPT_DIGITS - 1), 10**marks.RECEIPT_DIGITS))
+    return str(random.randrange(10 ** (RECEIPT_DIGITS - 1), 10**RECEIPT_DIGITS))
 
 
 def main(host: Host = "127.0.0.1", port: Port = 8000) -> None:

@@ -5,8 +5,16 @@ from html import escape
 from importlib.resources import files
 from string import Template
 
-from deskfleet.demo import marks
 from deskfleet.demo.invoices import Entry
+from deskfleet.demo.visual_markers import (
+    DIGIT_SEGMENTS,
+    FIELD_COLOURS,
+    LIT_COLOUR,
+    RECEIPT_COLOUR,
+    RECEIPT_SIZE,
+    SAVE_COLOUR,
+    segment_boxes,
+)
 
 _PAGE = Template(files("deskfleet.demo").joinpath("page.html").read_text(encoding="utf-8"))
 _ROWS_SHOWN = 9
@@ -21,31 +29,31 @@ _ICONS = {
 def form_page(order: Sequence[str], entries: Sequence[Entry]) -> str:
     fields = "".join(
         f'<label for="{name}">{_LABELS[name]}</label><div class="field">'
-        f'<svg viewBox="0 0 20 20" style="background:{marks.FIELD_COLOURS[name]}">'
+        f'<svg viewBox="0 0 20 20" style="background:{FIELD_COLOURS[name]}">'
         f'<path d="{_ICONS[name]}"/></svg><input id="{name}" name="{name}" required></div>'
         for name in order
     )
     return _page(
         '<h1>New invoice</h1><form method="post" action="/invoices" autocomplete="off" '
         f'spellcheck="false">{fields}'
-        f'<button style="background:{marks.SAVE_COLOUR}">Save invoice</button></form>',
+        f'<button style="background:{SAVE_COLOUR}">Save invoice</button></form>',
         entries,
     )
 
 
 def receipt_page(entry: Entry, entries: Sequence[Entry]) -> str:
     segments = "".join(
-        f'<rect x="{x}" y="{y}" width="{w}" height="{h}" rx="2" fill="{marks.LIT_COLOUR}"/>'
+        f'<rect x="{x}" y="{y}" width="{w}" height="{h}" rx="2" fill="{LIT_COLOUR}"/>'
         for place, digit in enumerate(entry.receipt)
-        for name, (x, y, w, h) in marks.segment_boxes(place).items()
-        if name in marks.DIGIT_SEGMENTS[digit]
+        for name, (x, y, w, h) in segment_boxes(place).items()
+        if name in DIGIT_SEGMENTS[digit]
     )
-    width, height = marks.RECEIPT_SIZE
+    width, height = RECEIPT_SIZE
     return _page(
         f"<h1>Invoice saved</h1><p>{escape(entry.invoice.number)} from "
         f"{escape(entry.invoice.supplier)} is in the ledger.</p><label>Receipt number</label>"
         f'<svg class="receipt" width="{width}" height="{height}" role="img" '
-        f'aria-label="{entry.receipt}" style="background:{marks.RECEIPT_COLOUR}">{segments}</svg>'
+        f'aria-label="{entry.receipt}" style="background:{RECEIPT_COLOUR}">{segments}</svg>'
         '<a href="/">Enter another invoice</a>',
         entries,
     )

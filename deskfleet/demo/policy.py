@@ -6,10 +6,10 @@
 import typer
 
 from deskfleet.demo.invoices import Invoice
-from deskfleet.demo.sight import find_form, read_receipt
+from deskfleet.demo.screenshot_reader import find_form, read_receipt
 from deskfleet.standin import Conversation, Reply, click, computer, look_only, type_text
-from deskfleet.standin.program import Host, Latency, Port, serve_policy
-from deskfleet.standin.replies import Answer, screenshot, tool
+from deskfleet.standin.command_line import Host, Latency, Port, serve_policy
+from deskfleet.standin.scripting.replies import Answer, screenshot, tool
 
 _SECOND_LOOKS = 4
 

@@ -31,15 +31,16 @@ The same names are arguments of `StandIn`, with `clock` and, for long runs, `kee
 and `keep_requests=N`. Other processes use `GET /standin/served` and `POST /standin/settings`.
 """
 
-from deskfleet.standin.conversation import Conversation, Outcome
-from deskfleet.standin.errors import ApiError
-from deskfleet.standin.faults import Faults
-from deskfleet.standin.pictures import Picture
-from deskfleet.standin.policies import InOrder, Policy, Script, look_only
-from deskfleet.standin.rate_limits import RateLimits
-from deskfleet.standin.replies import (
+from deskfleet.standin.api_rules.errors import ApiError
+from deskfleet.standin.api_rules.images import InputImage
+from deskfleet.standin.api_rules.rate_limits import RateLimits
+from deskfleet.standin.fault_injection import Faults
+from deskfleet.standin.request_log import LoggedRequest, RequestLog
+from deskfleet.standin.scripting.conversation import Conversation, ToolResult
+from deskfleet.standin.scripting.policies import InOrder, Policy, Script, look_only
+from deskfleet.standin.scripting.replies import (
     Reply,
-    Use,
+    ToolCall,
     bash,
     click,
     computer,
@@ -49,24 +50,23 @@ from deskfleet.standin.replies import (
     tool,
     type_text,
 )
-from deskfleet.standin.served import Exchange, Served
 from deskfleet.standin.server import StandIn
 
 __all__ = [
     "ApiError",
     "Conversation",
-    "Exchange",
     "Faults",
     "InOrder",
-    "Outcome",
-    "Picture",
+    "InputImage",
+    "LoggedRequest",
     "Policy",
     "RateLimits",
     "Reply",
+    "RequestLog",
     "Script",
-    "Served",
     "StandIn",
-    "Use",
+    "ToolCall",
+    "ToolResult",
     "bash",
     "click",
     "computer",

@@ -1,5 +1,5 @@
 import typer
 
-from deskfleet.standin.program import main
+from deskfleet.standin.command_line import main
 
 typer.run(main)

@@ -13,20 +13,20 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, ValidationError
 from pydantic_core import from_json, to_json
 
-from deskfleet.standin.cache import Cache
-from deskfleet.standin.conversation import Conversation
-from deskfleet.standin.errors import ApiError, Problem, account_error, require
-from deskfleet.standin.facts import BODY_BYTES, undated
-from deskfleet.standin.faults import Fault, Faults
-from deskfleet.standin.hosting import Hosted
-from deskfleet.standin.message import Message, compose
-from deskfleet.standin.options import Json
-from deskfleet.standin.pictures import Pictures
-from deskfleet.standin.policies import Policy, closed_as_told, look_only
-from deskfleet.standin.prompt import Prompt
-from deskfleet.standin.rate_limits import AMPLE, Allowance, RateLimits
-from deskfleet.standin.replies import Reply, as_reply
-from deskfleet.standin.served import Exchange, Served
+from deskfleet.standin.api_rules.errors import ApiError, Problem, account_error, require
+from deskfleet.standin.api_rules.images import Pictures
+from deskfleet.standin.api_rules.model_table import BODY_BYTES, undated
+from deskfleet.standin.api_rules.parameters import Json
+from deskfleet.standin.api_rules.prompt import Prompt
+from deskfleet.standin.api_rules.prompt_cache import Cache
+from deskfleet.standin.api_rules.rate_limits import HIGH_LIMITS, RateLimiter, RateLimits
+from deskfleet.standin.background_server import BackgroundServer
+from deskfleet.standin.fault_injection import Fault, Faults
+from deskfleet.standin.request_log import LoggedRequest, RequestLog
+from deskfleet.standin.response import Message, compose
+from deskfleet.standin.scripting.conversation import Conversation
+from deskfleet.standin.scripting.policies import Policy, closed_as_told, look_only
+from deskfleet.standin.scripting.replies import Reply, as_reply
 
 API_KEY = "stand-in-key"
 
@@ -36,19 +36,19 @@ _SHARE_BEFORE_FIRST_BYTE = 0.25
 class _Settings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    limits: RateLimits = AMPLE
+    limits: RateLimits = HIGH_LIMITS
     problem: Problem | None = None
     latency_s: NonNegativeFloat = 0
 
 
-class StandIn(Hosted):
+class StandIn(BackgroundServer):
     """See the package's docstring. An empty `api_key` accepts any key."""
 
     def __init__(
         self,
         policy: Policy = look_only,
         *,
-        limits: RateLimits = AMPLE,
+        limits: RateLimits = HIGH_LIMITS,
         problem: Problem | None = None,
         faults: Faults | None = None,
         latency_s: float | Callable[[], float] = 0,
@@ -62,10 +62,10 @@ class StandIn(Hosted):
     ) -> None:
         self.policy, self.limits, self.problem = policy, limits, problem
         self.faults, self.latency_s, self.api_key = faults or Faults(), latency_s, api_key
-        self.served = Served(keep_requests)
+        self.served = RequestLog(keep_requests)
         self._clock, self._body_bytes, self._keep_bodies = clock, body_bytes, keep_bodies
         self._cache, self._pictures = Cache(), Pictures()
-        self._allowances: defaultdict[str, Allowance] = defaultdict(lambda: Allowance(clock()))
+        self._allowances: defaultdict[str, RateLimiter] = defaultdict(lambda: RateLimiter(clock()))
         self._next_failures: deque[Fault | ApiError | None] = deque()
         application = web.Application()
         application.router.add_post("/v1/messages", self._messages)
@@ -83,7 +83,7 @@ class StandIn(Hosted):
         self._next_failures.extend(failures)
 
     async def _messages(self, request: web.Request) -> web.StreamResponse:
-        exchange = Exchange(arrived=self._clock())
+        exchange = LoggedRequest(arrived=self._clock())
         self.served.note_arrival(exchange)
         headers = {"request-id": f"req_standin_{secrets.token_hex(8)}"}
         try:
@@ -96,7 +96,7 @@ class StandIn(Hosted):
                 headers["retry-after"] = f"{error.retry_after:g}"
             return _json(error.body(headers["request-id"]), error.status, headers)
 
-    async def _read(self, request: web.Request, exchange: Exchange) -> Prompt:
+    async def _read(self, request: web.Request, exchange: LoggedRequest) -> Prompt:
         try:
             content = await request.content.read()
         except ConnectionError:
@@ -121,7 +121,7 @@ class StandIn(Hosted):
         return Prompt(body, exchange.betas, self._pictures)
 
     async def _answer(
-        self, request: web.Request, prompt: Prompt, exchange: Exchange, headers: dict[str, str]
+        self, request: web.Request, prompt: Prompt, exchange: LoggedRequest, headers: dict[str, str]
     ) -> web.StreamResponse:
         conversation = Conversation(prompt)
         exchange.model, exchange.images = prompt.model, len(prompt.pictures)
@@ -160,7 +160,7 @@ class StandIn(Hosted):
             _hang_up(request)
         return response
 
-    def _choose_fault(self, exchange: Exchange) -> float | None:
+    def _choose_fault(self, exchange: LoggedRequest) -> float | None:
         """Raise an outright failure. For a seeded fault, give the share of the stream to send."""
         planned = bool(self._next_failures)
         fault = self._next_failures.popleft() if planned else self.faults.draw()
@@ -203,7 +203,7 @@ class StandIn(Hosted):
         return web.Response(status=204)
 
 
-def _events_sent(message: Message, exchange: Exchange, share: float | None) -> list[Json]:
+def _events_sent(message: Message, exchange: LoggedRequest, share: float | None) -> list[Json]:
     """The stream as far as its fault lets it get. Notes the tokens that this much uses."""
     events = message.events()
     if not exchange.fault:

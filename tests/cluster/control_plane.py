@@ -9,7 +9,7 @@ from datetime import datetime
 import yaml
 
 from tests.cluster.kube import CHART, KUBECONFIG, Namespace
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 
 
 @dataclass(frozen=True)

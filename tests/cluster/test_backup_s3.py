@@ -3,7 +3,7 @@
 from controller.store.files import digest_of
 from tests.cluster.test_s3 import SeaweedFS
 from tests.support.command import deskfleet
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 
 

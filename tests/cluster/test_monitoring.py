@@ -9,7 +9,7 @@ import yaml
 
 from dashboards.files import HERE, RULES
 from tests.cluster.kube import CHART, tool
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.manual import blocks
 from tests.support.prometheus import Prometheus
 from tests.support.services import free_port, wait_until

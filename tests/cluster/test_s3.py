@@ -10,8 +10,8 @@ import pytest
 
 from controller.store.database import StoreUnavailableError
 from controller.store.files import Files, digest_of
-from tests.support.files_contract import check_file_store
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
+from tests.support.file_store_contract import check_file_store
 from tests.support.in_process_controller import ok, task
 from tests.support.services import Server, free_port, listens, wait_until
 

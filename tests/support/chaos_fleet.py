@@ -11,18 +11,18 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from deskfleet.standin import Script, StandIn, click, type_text
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.form_desktop import Forms
 from tests.support.pods import ForkedPods
-from tests.support.relay import Relay
 from tests.support.services import Postgres, RabbitMQ, wait_until
+from tests.support.tcp_relay import Relay
 
 BATCH = "chaos"
 _LANES = 4
 _SCRIPT = [[type_text("42"), click(600, 400)], "The form is submitted."]
 
 
-class Mayhem(ExitStack):
+class ChaosFleet(ExitStack):
     """Each fault is a method that takes a seeded `random.Random`, and returns once it is over.
 
     It returns False if it found nothing to hit. Faults may overlap, on threads.
@@ -123,7 +123,7 @@ class Mayhem(ExitStack):
             self._last(random)
             if random.random() < 0.5:
                 lane.reset()
-            lane.mend()
+            lane.restore()
 
     def kill_controller(self, random):
         self._restart([random.choice(self.controllers)], random.uniform(0, self._lease_s))

@@ -10,7 +10,7 @@ from deskfleet.cli import main
 
 
 @dataclass
-class Ran:
+class CommandResult:
     status: int
     out: str
     err: str
@@ -31,6 +31,6 @@ def deskfleet(*arguments, expect=0):
         try:
             main()
         except SystemExit as ending:
-            ran = Ran(ending.code or 0, out.buffer.getvalue().decode(), err.getvalue())
+            ran = CommandResult(ending.code or 0, out.buffer.getvalue().decode(), err.getvalue())
     assert ran.status == expect, ran
     return ran

@@ -15,11 +15,11 @@ from agent_pod import link
 from agent_pod.desktop.interface import ActionError
 from agent_pod.lease import Lease
 from deskfleet.schema.pod_protocol import Directives, PermitAnswer
-from deskfleet.standin.hosting import Hosted
+from deskfleet.standin.background_server import BackgroundServer
 from tests.support.fake_desktop import FakeDesktop
 
 
-class Forms(Hosted):
+class Forms(BackgroundServer):
     def __init__(self):
         self.submitted = Counter()
         self.visitors = deque(maxlen=100)

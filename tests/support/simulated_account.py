@@ -11,8 +11,8 @@ from controller.permits.pace import Pace
 from controller.permits.settings import LimitSettings
 from deskfleet.schema.pod_protocol import Call, ErrorKind
 from deskfleet.schema.result import Tokens
-from deskfleet.standin.errors import ApiError
-from deskfleet.standin.rate_limits import Allowance
+from deskfleet.standin.api_rules.errors import ApiError
+from deskfleet.standin.api_rules.rate_limits import RateLimiter
 
 _ROUND_S = 0.1
 
@@ -40,7 +40,7 @@ class Simulation:
         self.sent: list[Sent] = []
         self.running = 0
         self.others_refused = 0
-        self._account = Allowance(0.0)
+        self._account = RateLimiter(0.0)
         self._random = random.Random(seed)
         self._numbers = itertools.count()
         self._events = []

@@ -18,7 +18,7 @@ from benchmarks import backup as benchmark
 from controller import admission
 from controller.store.files import digest_of
 from controller.webhooks.sending import Courier
-from deskfleet.cli import address
+from deskfleet.cli.local import data_folder
 from tests.support.command import deskfleet
 from tests.support.in_process_controller import ok, open_office, task
 from tests.support.kept_stores import STORED, answers, make_history
@@ -293,7 +293,7 @@ async def test_what_cannot_be_trusted_is_refused_by_name_and_leaves_nothing(stor
     assert "damaged" in refusal("restore", "saved")
 
     # As `serve --database` leaves a folder in which SQLite was once used.
-    serving = address.publish(address.Address("http://127.0.0.1:9", None, True), old.folder)
+    serving = data_folder.publish(data_folder.Address("http://127.0.0.1:9", None, True), old.folder)
     assert "keeps its records elsewhere" in refusal("backup", "other", *old.flags)
     os.close(serving)
     monkeypatch.setenv("DESKFLEET_URL", "http://127.0.0.1:9")

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import aio_pika
 import pytest
 
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 from tests.support.services import free_port, wait_until
 

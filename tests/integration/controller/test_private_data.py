@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok
 from tests.support.services import wait_until
 from tests.support.stopped_fleet import leave_old_work, modes, open_to_others

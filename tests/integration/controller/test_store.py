@@ -18,7 +18,7 @@ from controller.store.files import Files
 from controller.store.migrate import migrate
 from controller.store.tables import metadata
 from controller.work import rows
-from tests.support.files_contract import check_file_store
+from tests.support.file_store_contract import check_file_store
 from tests.support.in_process_controller import ok, open_office, task
 
 

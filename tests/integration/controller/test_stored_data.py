@@ -11,7 +11,7 @@ import pytest
 
 from deskfleet.standin import Script, StandIn, bash
 from tests.support.command import deskfleet
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, open_office
 from tests.support.kept_stores import STORED, answers
 

@@ -7,7 +7,7 @@ import pytest_asyncio
 
 from agent_pod.desktop.interface import ActionError
 from tests.support.desktop import eventually, open_workbench
-from tests.support.texts import random_text
+from tests.support.random_text import random_text
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -10,7 +10,7 @@ from deskfleet.demo.invoices import discrepancies, invoices
 from deskfleet.demo.policy import enter_invoice
 from deskfleet.schema.result import Tokens
 from deskfleet.standin import StandIn
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 
 
 @pytest.fixture(params=["embedded", "rabbitmq-and-postgresql"])

@@ -5,7 +5,7 @@ from aiohttp import web
 
 from deskfleet.schema.task import Task
 from deskfleet.standin import Script, StandIn, bash
-from deskfleet.standin.hosting import Hosted
+from deskfleet.standin.background_server import BackgroundServer
 
 # Shows what the browser already holds, leaves a cookie and a stored item, and shows it again.
 PAGE = """<script>
@@ -40,7 +40,7 @@ def test_a_task_sees_no_cookie_or_file_of_the_one_before(run_batch):
     site = web.Application()
     site.add_routes([web.get("/", page), web.get("/seen", seen)])
     script = Script([[bash(FIND), bash(f"{LEAVE}; {FIND}")], report])
-    with Hosted(site, "127.0.0.1", 0) as server, StandIn(script) as model:
+    with BackgroundServer(site, "127.0.0.1", 0) as server, StandIn(script) as model:
         host = f"127.0.0.1:{server.port}"
         task = Task(instruction="Leave a trace.", start_url=server.url, allow_hosts=[host])
         results = run_batch([task, task], model, "--concurrency=1")

@@ -11,7 +11,7 @@ from aiohttp import web
 from openpyxl import load_workbook
 
 from deskfleet.standin import Script, StandIn, key, type_text
-from deskfleet.standin.hosting import Hosted
+from deskfleet.standin.background_server import BackgroundServer
 from tests.support.manual import EXAMPLES, REPOSITORY, blocks
 
 FORM = """<meta charset=utf-8><form method=post action=/suppliers>
@@ -34,7 +34,7 @@ def supplier_list(saved):
     application.add_routes(
         [web.get("/suppliers/new", form), web.post("/suppliers", save), web.get("/suppliers", find)]
     )
-    return Hosted(application, "127.0.0.1", 0)
+    return BackgroundServer(application, "127.0.0.1", 0)
 
 
 def enter_supplier(conversation):

@@ -6,7 +6,7 @@ from agent_pod.loop.ports import ToolResult
 from deskfleet import limits
 from deskfleet.schema.result import Tokens
 from deskfleet.standin import Faults, Script, StandIn, click, key, type_text
-from deskfleet.standin.faults import FAULTS
+from deskfleet.standin.fault_injection import FAULTS
 from tests.support.loop import RecordingToolbox, Work, models, run_on
 
 SONNET = models()["claude-sonnet-5-5"]

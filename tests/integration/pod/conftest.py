@@ -1,7 +1,7 @@
 import pytest
 
 from deskfleet.standin import StandIn
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.form_desktop import Forms
 
 SECRET = 'pa\'ss "$(touch pwned)" word'

@@ -7,12 +7,12 @@ import aio_pika
 import pytest
 
 from deskfleet.standin import Script, click
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.form_desktop import FormDesktop
-from tests.support.jobs import Held, Job
 from tests.support.pods import PodsInProcess
-from tests.support.relay import Relay
 from tests.support.services import wait_until
+from tests.support.submitted_task import BlockedReply, SubmittedTask
+from tests.support.tcp_relay import Relay
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_malformed_messages_are_parked_and_a_refused_claim_keeps_the_pod(
         wait_until(lambda: idle_pods(controller), "the pod to consume")
         for body in (b"{not json", b'{"task": "x"}', b"\xff\xfe", b'{"task": 987654}'):
             queue.publish(body)
-        assert Job(controller).result().status == "succeeded"
+        assert SubmittedTask(controller).result().status == "succeeded"
     wait_until(lambda: queue.counts(".parked")[0] == 3, "three parked messages")
 
 
@@ -71,7 +71,7 @@ def test_busy_pods_hold_no_message_and_do_not_consume(controller, model, rabbitm
     all_started = False
     model.policy = Script([when_all_have_started, "Done."])
     with PodsInProcess(controller, model, count=3, total=3, broker=rabbitmq.url) as pods:
-        jobs = [Job(controller) for _ in range(3)]
+        jobs = [SubmittedTask(controller) for _ in range(3)]
         wait_until(lambda: model.served.count == 3, "each pod to have a task")
         wait_until(lambda: queue.counts() == (0, 0), "an empty queue without consumers")
         all_started = True
@@ -94,7 +94,7 @@ def test_a_pod_is_ready_only_while_it_consumes(controller, model, rabbitmq, queu
             relay.cut()
             relay.reset()
             wait_until_ready(False)
-            relay.mend()
+            relay.restore()
             wait_until_ready(True)
 
             # The controller would declare the queue again.
@@ -103,19 +103,19 @@ def test_a_pod_is_ready_only_while_it_consumes(controller, model, rabbitmq, queu
             wait_until(lambda: not ready.exists(), "the pod to notice")
             controller.start()
             wait_until_ready(True)
-            assert Job(controller).result().status == "succeeded"
+            assert SubmittedTask(controller).result().status == "succeeded"
 
 
 def test_a_broker_that_loses_its_data_loses_no_task(controller, model, rabbitmq, forms):
-    model.policy = Script([click(1, 1), last := Held("Done.")])
+    model.policy = Script([click(1, 1), last := BlockedReply("Done.")])
     with PodsInProcess(controller, model, 2, total=2, desktop=FormDesktop, broker=rabbitmq.url):
-        running = Job(controller, **forms.task("running"))
+        running = SubmittedTask(controller, **forms.task("running"))
         last.wait()
         wait_until(lambda: idle_pods(controller), "the other pod to consume")
         rabbitmq.kill()
         try:
             rabbitmq.lose_data()
-            queued = Job(controller, **forms.task("queued"))
+            queued = SubmittedTask(controller, **forms.task("queued"))
             last.let_go = True
             assert running.result().status == "succeeded"
         finally:
@@ -129,7 +129,7 @@ def test_a_small_urgent_batch_overtakes_a_large_one(controller, model, rabbitmq,
         tasks = [forms.task(f"{name}-{number}", **fields) for number in range(count)]
         controller.http.post("/v1/batches", json={"name": name, "tasks": tasks}).raise_for_status()
 
-    model.policy = Script([first := Held(click(1, 1)), "Done."])
+    model.policy = Script([first := BlockedReply(click(1, 1)), "Done."])
     with PodsInProcess(
         controller, model, total=4, desktop=FormDesktop, broker=rabbitmq.url
     ) as pods:

@@ -11,13 +11,13 @@ import pytest
 
 from agent_pod.desktop.interface import CommandOutput
 from deskfleet.standin import Script, click, tool
+from tests.support.controller_process import Controller
 from tests.support.fake_desktop import FakeDesktop
-from tests.support.fleet import Controller
 from tests.support.form_desktop import FormDesktop
-from tests.support.jobs import Held, Job
 from tests.support.pods import ForkedPods, PodsInProcess
-from tests.support.relay import Relay
 from tests.support.services import Postgres, wait_until
+from tests.support.submitted_task import BlockedReply, SubmittedTask
+from tests.support.tcp_relay import Relay
 
 LEASE_S = 3
 FORM_DESKTOP = "tests.support.form_desktop:FormDesktop"
@@ -32,9 +32,9 @@ def controller(tmp_path_factory):
 def test_an_outage_longer_than_a_lease_pauses_a_task_and_does_not_interrupt_it(
     controller, model, forms
 ):
-    model.policy = Script([click(1, 1), second := Held(click(2, 2)), "Done."])
+    model.policy = Script([click(1, 1), second := BlockedReply(click(2, 2)), "Done."])
     with PodsInProcess(controller, model, total=1, desktop=FormDesktop) as pods:
-        job = Job(controller, **forms.task("a", timeout_s=2 * LEASE_S))
+        job = SubmittedTask(controller, **forms.task("a", timeout_s=2 * LEASE_S))
         second.wait()
         controller.kill()
         time.sleep(LEASE_S + 0.5)
@@ -53,9 +53,9 @@ def test_an_outage_longer_than_a_lease_pauses_a_task_and_does_not_interrupt_it(
 
 
 def test_a_denial_binds_the_attempt_after_a_lost_desktop(controller, model):
-    model.policy = Script([tool("ask", text="Pay 10?"), after_denial := Held("Not paid.")])
+    model.policy = Script([tool("ask", text="Pay 10?"), after_denial := BlockedReply("Not paid.")])
     with PodsInProcess(controller, model, total=2) as pods:
-        job = Job(controller)
+        job = SubmittedTask(controller)
         job.reaches("waiting")
         job.post("/deny", attempt=1, index=0)
         after_denial.wait()
@@ -71,13 +71,13 @@ def test_a_denial_binds_the_attempt_after_a_lost_desktop(controller, model):
 
 def test_approvals_and_checks_outlast_a_restart_of_the_controller(controller, model):
     model.policy = Script([click(1, 1), "Done."])
-    starved = Held(CommandOutput(text="timed out", status=28))
+    starved = BlockedReply(CommandOutput(text="timed out", status=28))
     outputs = [starved, lambda: None]
     checking = FakeDesktop(on_command=lambda *_: outputs.pop(0)())
     with PodsInProcess(controller, model, total=2, count=2, desktop=lambda: checking):
-        checked = Job(controller, check="curl")
+        checked = SubmittedTask(controller, check="curl")
         starved.wait()
-        waiting = Job(controller, approval="always")
+        waiting = SubmittedTask(controller, approval="always")
         waiting.reaches("waiting")
         controller.kill()
         time.sleep(LEASE_S + 0.5)
@@ -92,10 +92,10 @@ def test_approvals_and_checks_outlast_a_restart_of_the_controller(controller, mo
 
 def assert_outage_is_survived(controller, model, forms, begin, end):
     """The store is away for longer than a lease, between a task's two clicks."""
-    model.policy = Script([click(1, 1), second := Held(click(2, 2)), "Done."])
+    model.policy = Script([click(1, 1), second := BlockedReply(click(2, 2)), "Done."])
     later = {"name": "later", "tasks": [forms.task("later")]}
     with PodsInProcess(controller, model, total=1, desktop=FormDesktop):
-        job = Job(controller, **forms.task("a"))
+        job = SubmittedTask(controller, **forms.task("a"))
         second.wait()
         begin()
         refusal = controller.http.post("/v1/batches", json=later)
@@ -145,16 +145,16 @@ def test_a_full_disk_interrupts_no_task(tmp_path, model, forms):
 
 
 def test_a_pod_that_is_cut_off_loses_its_task_and_does_nothing_more(controller, model, forms):
-    model.policy = Script([click(1, 1), second := Held(click(2, 2)), "Done."])
+    model.policy = Script([click(1, 1), second := BlockedReply(click(2, 2)), "Done."])
     with Relay(controller.settings["port"]) as relay:
         far = SimpleNamespace(url=f"http://127.0.0.1:{relay.port}", token=controller.token)
         with PodsInProcess(far, model, total=1, desktop=FormDesktop) as pods:
-            job = Job(controller, **forms.task("a", teardown="bye"))
+            job = SubmittedTask(controller, **forms.task("a", teardown="bye"))
             second.wait()
             relay.cut()
             assert job.result().reason == "interrupted"
             second.let_go = True
-            relay.mend()
+            relay.restore()
             wait_until(lambda: pods.exits, "the pod to leave")
     assert forms.submitted == {"a": 1}
     assert not [call for call in pods.desktops[0].calls if call[0] == "run"]
@@ -168,8 +168,8 @@ def forked(controller, model):
 
 def test_killed_frozen_and_poisoned_pods(controller, model, forms, forked):
     # Frozen before it acts: another pod does the task, and the first does nothing on waking.
-    model.policy = Script([first := Held(click(1, 1)), "Done."])
-    job = Job(controller, **forms.task("frozen"))
+    model.policy = Script([first := BlockedReply(click(1, 1)), "Done."])
+    job = SubmittedTask(controller, **forms.task("frozen"))
     first.wait()
     forked.signal(sleeper := forms.visitors[-1], signal.SIGSTOP)
     first.let_go = True
@@ -179,11 +179,11 @@ def test_killed_frozen_and_poisoned_pods(controller, model, forms, forked):
     assert forked.exits[sleeper] == 0
 
     # Killed after it has acted: the task is not repeated, and shows what was done.
-    model.policy = Script([click(1, 1), last := Held("Done.")])
-    job = Job(controller, **forms.task("killed"))
+    model.policy = Script([click(1, 1), last := BlockedReply("Done.")])
+    job = SubmittedTask(controller, **forms.task("killed"))
     last.wait()
     forked.signal(forms.visitors[-1], signal.SIGKILL)
-    poison = Job(controller, **forms.task("poison"))
+    poison = SubmittedTask(controller, **forms.task("poison"))
     result, record = job.result(), job.record()
     assert (result.reason, result.acted, result.attempts) == ("interrupted", True, 1)
     assert record.attempts[0].steps[-1].actions[0].name == "left_click"

@@ -10,9 +10,9 @@ import sys
 import pytest
 
 from deskfleet.standin import Script, click
-from tests.support.jobs import Job
 from tests.support.pods import ForkedPods, PodsInProcess
 from tests.support.services import free_port, wait_until
+from tests.support.submitted_task import SubmittedTask
 
 
 def idle_pods(controller):
@@ -28,7 +28,7 @@ def test_sigterm_sends_an_idle_pod_away_and_lets_a_busy_one_finish(controller, m
     signalled = False
     model.policy = Script([click_after_the_signal, "Done."])
     with ForkedPods(controller, model, count=2, total=2) as pods:
-        job = Job(controller)
+        job = SubmittedTask(controller)
         wait_until(lambda: model.served.count and idle_pods(controller), "a busy and an idle pod")
         for name in pods.names():
             pods.signal(name, signal.SIGTERM)
@@ -104,7 +104,7 @@ def test_an_attached_pod_stops_in_mid_task_when_its_input_closes(controller, mod
     env = {"DESKFLEET_URL": controller.url, "DESKFLEET_POD_TOKEN": token, "DESKFLEET_ATTACHED": "1"}
     (temp := tmp_path / ("longer than a socket's address " * 4)).mkdir()
     with real_pod(temp, **model.env, **env) as pod:
-        job = Job(controller)
+        job = SubmittedTask(controller)
         wait_until(lambda: model.served.count == 2, "the second request", seconds=180)
         pod.stdin.close()
         # This returns only when every process that holds the pod's log has gone.

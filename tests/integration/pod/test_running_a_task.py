@@ -13,9 +13,9 @@ from deskfleet import limits
 from deskfleet.standin import Script, bash, click, screenshot, type_text
 from tests.support.fake_desktop import FakeDesktop, draw
 from tests.support.form_desktop import FormDesktop, Forms
-from tests.support.jobs import Held, Job
 from tests.support.pods import PodsInProcess
 from tests.support.services import wait_until
+from tests.support.submitted_task import BlockedReply, SubmittedTask
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def start(controller, model):
 
         def start(script, desktop=None, pod=None, **task):
             model.policy = Script(script)
-            job = Job(controller, **task)
+            job = SubmittedTask(controller, **task)
             job.desktop = desktop or FakeDesktop()
             pods = PodsInProcess(
                 controller, model, total=1, desktop=lambda: job.desktop, **pod or {}
@@ -297,7 +297,7 @@ def test_frames_are_taken_only_while_someone_watches(start):
 
     desktop, previews = FakeDesktop(), []
     desktop.preview = preview
-    job = start([click(1, 1), last := Held("Done.")], desktop)
+    job = start([click(1, 1), last := BlockedReply("Done.")], desktop)
     last.wait()
     assert not previews
 

@@ -6,10 +6,10 @@ from aiohttp import web
 from PIL import Image, ImageChops
 
 from deskfleet.standin import Script, click
-from deskfleet.standin.hosting import Hosted
-from tests.support.fleet import Controller
-from tests.support.jobs import Held, Job
+from deskfleet.standin.background_server import BackgroundServer
+from tests.support.controller_process import Controller
 from tests.support.services import wait_until
+from tests.support.submitted_task import BlockedReply, SubmittedTask
 
 RED, GREEN = (255, 0, 0), (0, 255, 0)
 _SIGN_IN = """<!doctype html><meta charset="utf-8"><form action="/signed-in">
@@ -17,7 +17,7 @@ _SIGN_IN = """<!doctype html><meta charset="utf-8"><form action="/signed-in">
   border:0; background:#f00"></form>"""
 
 
-class Site(Hosted):
+class Site(BackgroundServer):
     def __init__(self):
         self.codes = []
         application = web.Application()
@@ -46,12 +46,12 @@ def test_a_person_signs_in_for_the_model(tmp_path, model):
     def sees(colour):
         return wait_until(lambda: middle_of(colour, job.get("/frame").content), colour, every=0.2)
 
-    model.policy = Script([first := Held(click(5, 400)), "Done."])
+    model.policy = Script([first := BlockedReply(click(5, 400)), "Done."])
     with Site() as site, Controller(tmp_path, env=model.env, max_pods=1) as controller:
         # Larger than the model's pictures, so a frame's pixels are not the screen's.
         screen = {"width": 2560, "height": 1600}
         hosts = [f"{site.host}:{site.port}"]
-        job = Job(controller, start_url=site.url, allow_hosts=hosts, screen=screen)
+        job = SubmittedTask(controller, start_url=site.url, allow_hosts=hosts, screen=screen)
         wait_until(lambda: first.asked, "the first request", seconds=240)
         field = sees(RED)
 

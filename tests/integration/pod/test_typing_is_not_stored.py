@@ -3,12 +3,12 @@
 import pytest
 
 from deskfleet.standin import Script
+from tests.support.controller_process import Controller
 from tests.support.fake_desktop import FakeDesktop
-from tests.support.fleet import Controller
 from tests.support.in_process_controller import ok
-from tests.support.jobs import Held, Job
 from tests.support.pods import PodsInProcess
 from tests.support.services import wait_until
+from tests.support.submitted_task import BlockedReply, SubmittedTask
 
 TYPED, NOTE = "hunter2-493021", "a note that is meant to be kept"
 
@@ -34,13 +34,13 @@ def test_typing_passes_between_two_controllers_and_is_never_written(
     def shows(controller, text):
         wait_until(lambda: controller.http.get(f"{path}/frame").text.endswith(text), "a frame")
 
-    model.policy = Script([reply := Held("Done.")])
+    model.policy = Script([reply := BlockedReply("Done.")])
     with (
         Controller(tmp_path, database=database) as of_pod,
         Controller(tmp_path, database=database) as of_person,
         PodsInProcess(of_pod, model, desktop=Showing),
     ):
-        job = Job(of_person)
+        job = SubmittedTask(of_person)
         path = f"/v1/batches/{job.batch}/tasks/t"
         reply.wait()
         job.post("/takeover")

@@ -10,12 +10,12 @@ import yaml
 from deskfleet.standin import Script, click, tool, type_text
 from tests.support import manual
 from tests.support.command import deskfleet
-from tests.support.fleet import Controller
-from tests.support.jobs import Job
+from tests.support.controller_process import Controller
 from tests.support.pods import PodsInProcess
 from tests.support.services import free_port, listens, wait_until
+from tests.support.submitted_task import SubmittedTask
 
-LEDGER = [sys.executable, str(manual.REPOSITORY / "tests/support/ledger_server.py")]
+LEDGER = [sys.executable, str(manual.REPOSITORY / "tests/support/mcp_server.py")]
 MCP_FILE, MCP_TASK = map(yaml.safe_load, manual.blocks("how-to/add-mcp-tools.md", "yaml"))
 
 
@@ -73,7 +73,7 @@ def test_the_manuals_servers_are_called_from_the_agent(
             finish,
         ]
     )
-    result = Job(controller, **MCP_TASK).result()
+    result = SubmittedTask(controller, **MCP_TASK).result()
 
     assert (result.status, result.acted) == ("succeeded", True), result.message
     ledger, crm, variables, caller, report, *failures, still_up = seen[0].history
@@ -84,7 +84,7 @@ def test_the_manuals_servers_are_called_from_the_agent(
         "Booked: [8, 9]",
     ]
     assert "LEDGER_KEY" in variables.text and "ANTHROPIC" not in variables.text
-    assert "[... 10,000 more characters]" in report.text and report.picture.size == (40, 30)
+    assert "[... 10,000 more characters]" in report.text and report.image.size == (40, 30)
     assert [each.is_error for each in failures] == [True] * 3
     assert "may or may not have taken effect" in failures[1].text
 
@@ -92,7 +92,7 @@ def test_the_manuals_servers_are_called_from_the_agent(
 def test_always_holds_a_tool_unless_it_is_marked_read_only(controller, model, pods, crm_port):
     wait_until(lambda: listens(crm_port), "the CRM")
     model.policy = Script([tool("crm__caller"), tool("crm__crash"), "Done."])
-    job = Job(controller, tools=["mcp:crm"], approval="always", approval_timeout_s=0.1)
+    job = SubmittedTask(controller, tools=["mcp:crm"], approval="always", approval_timeout_s=0.1)
     assert (job.result().reason, job.result().acted) == ("denied", False)
     assert [each.text for each in job.record().attempts[0].approvals] == ["crm__crash {}"]
     assert listens(crm_port)
@@ -100,7 +100,7 @@ def test_always_holds_a_tool_unless_it_is_marked_read_only(controller, model, po
 
 @pytest.mark.parametrize("name", ["missing", "down"])
 def test_a_server_that_cannot_be_had_fails_the_task_before_it_spends(controller, pods, name):
-    result = Job(controller, tools=[f"mcp:{name}"]).result()
+    result = SubmittedTask(controller, tools=[f"mcp:{name}"]).result()
     assert (result.reason, result.cost_usd) == ("setup_failed", 0)
     assert f"MCP server {name!r}" in result.message and "hush" not in result.message
 
@@ -119,12 +119,12 @@ class Member:
 def test_a_task_gets_its_own_projects_secret(controller, model, pods, project):
     model.policy = Script([type_text(project + " {{secret:PIN}}"), "Done."])
     member = Member(controller, project)
-    assert Job(member, secrets=["PIN"]).result().status == "succeeded"
+    assert SubmittedTask(member, secrets=["PIN"]).result().status == "succeeded"
     typed = "".join(action.text for desktop in pods.desktops for action in desktop.actions)
     assert f"{project} of-{project}" in typed
     if project != "default":
         with pytest.raises(AssertionError, match="has no secret 'ROOT'"):
-            Job(member, secrets=["ROOT"])
+            SubmittedTask(member, secrets=["ROOT"])
 
 
 def test_the_manuals_commands_decide(controller, model, pods, monkeypatch):

@@ -11,7 +11,7 @@ import pytest
 from agent_pod.loop.client import make_client
 from agent_pod.proxy import Proxy
 from agent_pod.proxy.server import MOST_REFUSALS
-from tests.support.authority import Authority
+from tests.support.certificate_authority import CertificateAuthority
 from tests.support.desktop import eventually
 from tests.support.services import free_port
 
@@ -246,7 +246,7 @@ async def test_the_company_proxys_refusal_is_named(network, monkeypatch):
 
 
 async def test_the_models_client_trusts_the_ca_bundle(network, monkeypatch, tmp_path):
-    authority = Authority(tmp_path)
+    authority = CertificateAuthority(tmp_path)
     teapot = b"HTTP/1.1 418 Reached\r\nContent-Length: 0\r\n\r\n"
     gateway = await network.server(teapot, ssl=authority.server)
 

@@ -10,10 +10,10 @@ import yaml
 
 from deskfleet.standin import Script, bash, click, editor, key, tool, type_text
 from tests.support import manual
-from tests.support.fleet import Controller
-from tests.support.jobs import Job
+from tests.support.controller_process import Controller
 from tests.support.services import wait_until
-from tests.support.shop import PAY_BUTTON, Shop
+from tests.support.shop_site import PAY_BUTTON, Shop
+from tests.support.submitted_task import SubmittedTask
 
 PASSWORD = "canary-pass 'word' $(id) &é"
 OTHER_SECRET = "canary-of-another-task"
@@ -89,7 +89,7 @@ def test_keys_files_hosts_secrets_links_and_a_false_success(controller, model, s
                 "Order 7 is paid.",
             ]
         )
-        job = Job(
+        job = SubmittedTask(
             controller,
             start_url=shop.url,
             allow_hosts=[shop.host],
@@ -124,7 +124,7 @@ def test_keys_files_hosts_secrets_links_and_a_false_success(controller, model, s
 def test_paying_unasked_is_held_and_a_second_silence_ends_the_task(controller, model, shop, rule):
     model.policy = Script([click(*PAY_BUTTON), key("Return"), bash(f"curl -d '' {shop.url}/pay")])
     page = {"start_url": f"{shop.url}/order", "allow_hosts": [shop.host]}
-    job = Job(controller, approval_timeout_s=0.1, **page, **rule)
+    job = SubmittedTask(controller, approval_timeout_s=0.1, **page, **rule)
     result = finished(job)
 
     assert (result.reason, result.acted, shop.payments) == ("denied", False, []), result.message
@@ -150,7 +150,7 @@ def test_the_manuals_task_pays_once_and_its_password_goes_nowhere_else(controlle
             "Paid.",
         ]
     )
-    job = Job(controller, **task)
+    job = SubmittedTask(controller, **task)
 
     def asked(index):
         def waiting():

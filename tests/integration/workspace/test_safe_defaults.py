@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 
 from deskfleet.standin import Script, bash, click, key, tool, type_text
-from tests.support.fleet import Controller
-from tests.support.jobs import Job
-from tests.support.pages import Pages
+from tests.support.controller_process import Controller
+from tests.support.page_server import PageServer
 from tests.support.services import wait_until
+from tests.support.submitted_task import SubmittedTask
 
 PASSWORD = "made-up-password"
 BIG = "style='position:fixed;left:0;top:0;width:600px;height:200px;font-size:40px'"
@@ -26,13 +26,13 @@ def controller(model, tmp_path_factory):
 
 @pytest.fixture
 def site():
-    with Pages() as running:
+    with PageServer() as running:
         yield running
 
 
 @pytest.fixture
 def other():
-    with Pages() as running:
+    with PageServer() as running:
         yield running
 
 
@@ -47,7 +47,7 @@ def run(controller, model):
             return job.now().status.is_final
 
         model.policy = Script(script)
-        job = Job(controller, **task)
+        job = SubmittedTask(controller, **task)
         wait_until(has_ended, "the task to end", seconds=240, every=0.2)
         attempt = job.record().attempts[-1]
         job.asked = [approval.text for approval in attempt.approvals]
@@ -138,7 +138,7 @@ def test_a_check_passes_only_if_its_commands_do(run, site, check, reason):
 
 
 def test_a_page_reaches_only_its_own_host_and_the_result_names_the_rest(run, site, other):
-    with Pages() as third:
+    with PageServer() as third:
         site.pages["/"] = f"<script src={other.url}/a.js></script><img src={third.url}/b.png>"
         _, result = run(["Seen."], start_url=site.url, allow_hosts=None)
         line = result.message.partition("allow_hosts: ")[2]

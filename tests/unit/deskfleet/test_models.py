@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from deskfleet.models import ModelSpec, Prices, load_models, picture_tokens
+from deskfleet.models import ModelSpec, Prices, count_image_tokens, load_models
 from deskfleet.schema.result import Tokens
-from deskfleet.standin.facts import facts_of
+from deskfleet.standin.api_rules.model_table import rules_for
 from tests.support.loop import models
 from tests.support.manual import blocks, page
 
@@ -37,7 +37,7 @@ def test_a_long_prompt_makes_the_whole_call_dearer_and_cached_tokens_count_towar
 def test_the_table_agrees_with_the_stand_ins_own_prices(prompt):
     tokens = Tokens(input=7, output=300, cache_read=prompt, cache_write=1100, cache_write_1h=13)
     for name, model in models().items():
-        assert model.cost(tokens) == pytest.approx(facts_of(name).cost(tokens)), name
+        assert model.cost(tokens) == pytest.approx(rules_for(name).cost(tokens)), name
 
 
 @pytest.mark.parametrize(
@@ -51,8 +51,8 @@ def test_the_table_agrees_with_the_stand_ins_own_prices(prompt):
 )
 def test_screenshots_keep_their_shape_within_the_models_limits(name, screen, picture):
     model = models()[name]
-    assert model.picture_size(screen) == picture == model.picture_size(picture)
-    assert picture_tokens(picture) <= model.image_tokens
+    assert model.screenshot_size(screen) == picture == model.screenshot_size(picture)
+    assert count_image_tokens(picture) <= model.image_tokens
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

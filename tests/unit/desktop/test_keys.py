@@ -8,7 +8,7 @@ from Xlib import XK
 from agent_pod.desktop.interface import ActionError
 from agent_pod.desktop.keyboard import runs
 from agent_pod.desktop.keys import RETURN, TAB, chord, chords, keysyms_of_text
-from tests.support.texts import random_text
+from tests.support.random_text import random_text
 
 
 def named(names):

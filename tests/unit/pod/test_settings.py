@@ -4,7 +4,7 @@ import pytest
 
 from agent_pod.process import main
 from agent_pod.settings import PodSettings
-from tests.support.authority import Authority
+from tests.support.certificate_authority import CertificateAuthority
 
 
 @pytest.fixture(autouse=True)
@@ -14,7 +14,7 @@ def required(monkeypatch):
 
 
 def test_a_ca_bundle_is_taken_as_pem_and_otherwise_gets_one_sentence(monkeypatch, capsys, tmp_path):
-    bundle = Authority(tmp_path).bundle
+    bundle = CertificateAuthority(tmp_path).bundle
     monkeypatch.setenv("DESKFLEET_CA_BUNDLE", str(bundle))
     assert PodSettings().ca_bundle == bundle
 

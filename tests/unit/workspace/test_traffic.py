@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from agent_pod.proxy.traffic import Requests
 from agent_pod.proxy.tunnel import Records, TunnelWatch
-from tests.support.authority import Authority
+from tests.support.certificate_authority import CertificateAuthority
 
 
 @pytest.fixture(scope="module")
 def authority(tmp_path_factory):
-    return Authority(tmp_path_factory.mktemp("authority"))
+    return CertificateAuthority(tmp_path_factory.mktemp("authority"))
 
 
 class Tunnel:

@@ -15,9 +15,9 @@ from playwright.sync_api import Error, expect
 from deskfleet.demo.application import Application
 from deskfleet.demo.invoices import Invoice
 from deskfleet.demo.policy import enter_invoice
-from deskfleet.demo.sight import find_form, read_receipt
+from deskfleet.demo.screenshot_reader import find_form, read_receipt
 from deskfleet.standin import Reply, StandIn, computer, screenshot, tool
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.manual import blocks
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold"

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 
 AWKWARD = "a/b <i>?#%é"

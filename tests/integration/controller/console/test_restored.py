@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.support.command import deskfleet
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 
 

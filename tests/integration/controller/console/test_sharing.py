@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from controller.store.files import digest_of
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 from tests.support.scripted_pods import Pod
 

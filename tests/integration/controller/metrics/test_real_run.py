@@ -19,7 +19,7 @@ from dashboards.files import HERE, RULES
 from deskfleet.schema.api import BatchReport
 from deskfleet.standin import ApiError, RateLimits, Script, StandIn, click, computer
 from tests.support.command import deskfleet
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 from tests.support.manual import blocks
 from tests.support.prometheus import Prometheus

@@ -5,7 +5,7 @@ import socket
 import httpx2
 import pytest
 
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.in_process_controller import open_office
 from tests.support.services import free_port
 

@@ -10,7 +10,7 @@ from controller.permits.settings import LimitSettings
 from deskfleet.standin import ApiError, Reply, Script, StandIn, click
 from tests.support import manual
 from tests.support.command import deskfleet
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.pods import PodsInProcess
 from tests.support.services import wait_until
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from deskfleet.standin import StandIn
-from tests.support.fleet import Controller
+from tests.support.controller_process import Controller
 from tests.support.services import wait_until
 
 PATIENCE_S = 180

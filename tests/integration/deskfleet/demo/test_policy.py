@@ -12,9 +12,9 @@ from deskfleet.demo.application import Application
 from deskfleet.demo.invoices import Entry, Invoice
 from deskfleet.demo.pages import receipt_page
 from deskfleet.demo.policy import enter_invoice
-from deskfleet.demo.sight import read_receipt
+from deskfleet.demo.screenshot_reader import read_receipt
 from deskfleet.standin import StandIn
-from tests.support.messages import answered, encoded, request, text, user
+from tests.support.messages_api import answered, encoded, request, text, user
 
 INVOICE = Invoice("Žlutý <b>Jeřáb</b> & Co.", "INV-1", "12.50")
 

@@ -7,7 +7,7 @@ import pytest
 
 from deskfleet.demo.application import Application
 from tests.support.manual import blocks
-from tests.support.messages import request
+from tests.support.messages_api import request
 
 REHEARSE = blocks("how-to/rehearse.md", "sh")[0].strip()
 

@@ -5,10 +5,10 @@ import sys
 import pytest
 
 from deskfleet.cli.app import app
-from deskfleet.cli.connecting import data_dir_flag
-from deskfleet.cli.options import DEFAULT_DATA_DIR
-from deskfleet.cli.progress import project_cost, result_line
-from deskfleet.cli.terminal import show, show_table
+from deskfleet.cli.commands.options import DEFAULT_DATA_DIR
+from deskfleet.cli.connection import data_dir_flag
+from deskfleet.cli.output.progress import project_cost, result_line
+from deskfleet.cli.output.terminal import show, show_table
 from deskfleet.schema.result import Result, Status
 from tests.support.command import deskfleet
 from tests.support.manual import EXAMPLES, REPOSITORY, blocks, page
@@ -70,7 +70,9 @@ def test_bad_input_or_set_up_gets_one_line_and_leaves_nothing(arguments, message
 
 @pytest.mark.parametrize("arguments", [["run", EXAMPLES / "tasks.yaml"], ["serve"]])
 def test_another_system_is_pointed_to_the_container(arguments, monkeypatch):
-    monkeypatch.setattr("deskfleet.cli.readiness.sys", type("Mac", (), {"platform": "darwin"}))
+    monkeypatch.setattr(
+        "deskfleet.cli.local.preflight_checks.sys", type("Mac", (), {"platform": "darwin"})
+    )
     assert "docs/how-to/run-in-a-container.md" in deskfleet(*arguments, expect=2).err
 
 

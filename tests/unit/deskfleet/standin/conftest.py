@@ -2,7 +2,7 @@ import anthropic
 import pytest
 
 from deskfleet.standin import StandIn, click
-from tests.support.messages import Clock
+from tests.support.messages_api import Clock
 
 
 @pytest.fixture

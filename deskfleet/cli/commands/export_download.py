@@ -1,0 +1,145 @@
+"""The commands that bring work out: `export` and `download`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from deskfleet.cli.commands.cancel_retry import TaskIds
+from deskfleet.cli.commands.options import BatchName, FromDatabase, FromDir, choice
+from deskfleet.cli.connection import look
+from deskfleet.cli.output.terminal import SetupError, counted, say, show
+from deskfleet.filenames import file_name
+from deskfleet.private_files import make_folder, open_file, write_file
+
+if TYPE_CHECKING:
+    from deskfleet.client import Client
+    from deskfleet.schema.api import TaskRecord
+
+
+def export(
+    batch: BatchName,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="By default, standard output.")
+    ] = None,
+    format_name: Annotated[
+        str | None,
+        Option("--format", metavar="NAME", help="csv, xlsx or jsonl; by default, as FILE ends."),
+    ] = None,
+    force: Annotated[
+        bool, Option("--force", metavar="", help="Replace FILE if it exists.")
+    ] = False,
+    data_dir: FromDir = None,
+    database: FromDatabase = None,
+) -> None:
+    """Write a batch's rows back with their results."""
+    from deskfleet.export import Format, export_results
+
+    kind = choice(Format, format_name or (output and output.suffix[1:]) or "csv")
+    if output is None and kind == Format.XLSX and sys.stdout.isatty():
+        raise SetupError("Name a file for the workbook with -o.")
+    # It could be the very sheet that the batch came from.
+    if output and output.is_file() and output.stat().st_size and not force:
+        raise SetupError(f"{output} exists; name another file, or add --force to replace it.")
+    with look(data_dir, database) as client:
+        results = client.tasks(batch)
+    content = export_results(results, kind)
+    if output:
+        with open_file(output) as file:
+            file.write(content)
+        say(f"Wrote {counted(len(results), 'row')} to {output}.")
+    elif sys.stdout.isatty():
+        show(content.decode("utf-8-sig").replace("\r\n", "\n").rstrip())
+    else:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+
+
+def download(
+    batch: BatchName,
+    ids: TaskIds = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="By default, the batch's name.")
+    ] = None,
+    trajectories: Annotated[
+        bool,
+        Option(
+            "--trajectories", metavar="", help="Get every step, with its image, in place of files."
+        ),
+    ] = False,
+    force: Annotated[
+        bool, Option("--force", metavar="", help="Replace files that exist with other content.")
+    ] = False,
+    data_dir: FromDir = None,
+    database: FromDatabase = None,
+) -> None:
+    """Save tasks' collected files, a folder a task; or their whole trajectories."""
+    folder = output or Path(file_name(batch))
+    with look(data_dir, database) as client:
+        tasks = ids or [result.id for result in client.tasks(batch) if result.attempts]
+        if trajectories:
+            _save_trajectories(client, batch, tasks, folder, force)
+            return
+        try:
+            count = sum(
+                len(client.download(batch, task, folder / file_name(task), replace=force))
+                for task in tasks
+            )
+        except FileExistsError as error:
+            if force:
+                raise
+            raise SetupError(
+                f"{error.filename} exists with other content; name another folder, "
+                "or add --force to replace it."
+            ) from None
+    say(f"Saved {counted(count, 'file')} in {folder}." if count else "No files were collected.")
+
+
+def _save_trajectories(
+    client: "Client", batch: str, tasks: list[str], folder: Path, force: bool
+) -> None:
+    import json
+
+    target = folder / "trajectories.jsonl"
+    if target.exists() and not force:
+        raise SetupError(f"{target} exists; name another folder, or add --force to replace it.")
+    make_folder(folder)
+    # Under its own name only once it is whole.
+    partial, missing = folder / f".trajectories-{os.getpid()}", 0
+    try:
+        with open_file(partial) as lines:
+            for task in tasks:
+                record = client.record(batch, task)
+                images = _save_images(client, record, folder)
+                saved = {digest: path for digest, path in images.items() if path}
+                missing += len(images) - len(saved)
+                line = json.dumps(record.model_dump(mode="json") | {"images": saved})
+                lines.write(f"{line}\n".encode())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+    say(f"Saved the trajectories of {counted(len(tasks), 'task')} in {folder}.")
+    if missing:
+        say(
+            f"The file store lacks {counted(missing, 'screenshot')} of them. "
+            "If the fleet had DESKFLEET_FILES, set it here too.",
+            "yellow",
+        )
+
+
+def _save_images(client: "Client", record: "TaskRecord", folder: Path) -> dict[str, str | None]:
+    """Each screenshot's file by its digest, or None if it is not stored."""
+    from deskfleet.cli.output.screenshots import fetch_screen, image_type
+
+    digests = [record.screenshot]
+    for attempt in record.attempts:
+        digests += [step.screenshot for step in attempt.steps]
+        digests += [approval.screenshot for approval in attempt.approvals]
+    images: dict[str, str | None] = dict.fromkeys(filter(None, digests))
+    for digest in images:
+        if image := fetch_screen(client, record.result.batch, record.result.id, digest):
+            images[digest] = path = f"images/{digest}.{image_type(image)}"
+            write_file(folder / path, image)
+    return images

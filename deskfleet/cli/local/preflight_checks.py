@@ -1,0 +1,37 @@
+"""Whether this machine can run tasks. Each check returns what is wrong, or None."""
+
+import subprocess
+import sys
+from collections.abc import Mapping
+
+from deskfleet.cli.local.controller_process import PYTHON
+
+
+def system_problem() -> str | None:
+    if sys.platform == "linux":
+        return None
+    return (
+        "Desktops need Linux: run deskfleet in its container "
+        "(see docs/how-to/run-in-a-container.md), "
+        "or set DESKFLEET_URL and use `deskfleet submit`."
+    )
+
+
+def key_problem(env: Mapping[str, str]) -> str | None:
+    if env.get("ANTHROPIC_API_KEY", "").strip() or env.get("ANTHROPIC_AUTH_TOKEN", "").strip():
+        return None
+    return "Set ANTHROPIC_API_KEY to your API key, or try `deskfleet demo`, which needs none."
+
+
+def desktop_problem(env: Mapping[str, str]) -> str | None:
+    check = subprocess.run(
+        [*PYTHON, "agent_pod.desktop", "--check"],
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )
+    if check.returncode == 0:
+        return None
+    return check.stdout.strip() or "A desktop cannot start on this machine."

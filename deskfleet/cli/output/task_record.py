@@ -1,0 +1,91 @@
+"""Prints a task's record: what was asked, what each attempt did, and how it ended."""
+
+import json
+import shlex
+from pathlib import Path
+
+from deskfleet.cli.batch.approval_prompt import action_words, describe
+from deskfleet.cli.output.progress import result_line
+from deskfleet.cli.output.terminal import dollars, duration, indented, one_line, show
+from deskfleet.schema.api import AttemptRecord, TaskRecord
+from deskfleet.schema.record import Step
+from deskfleet.schema.result import Reason, Status
+
+
+def show_record(record: TaskRecord, screen: Path | None, data_dir_flag: str) -> None:
+    result = record.result
+    show(result_line(result, with_words=False))
+    _section("Instruction", record.task.instruction)
+    for attempt in record.attempts:
+        _show_attempt(attempt)
+    if result.reason:
+        _section(f"Reason: {result.reason}", result.message or "")
+    elif result.message:
+        _section("Message", result.message)
+    if result.answer:
+        _section("Answer", result.answer)
+    if result.output is not None:
+        _section("Output", json.dumps(result.output, ensure_ascii=False, indent=2))
+    if record.files:
+        names = (f"{one_line(file.path)} ({file.size:,} bytes)" for file in record.files)
+        _section("Collected files", "\n".join(names))
+    if result.reason == Reason.INTERRUPTED:
+        _section("Last action", last_action(record))
+    if screen:
+        _section("Last screen", str(screen))
+    if result.status == Status.FAILED and result.acted:
+        task = shlex.join([result.batch, result.id])
+        command = f"deskfleet retry {task} --include-acted{data_dir_flag}"
+        show()
+        show("It had acted, so its work may be partly or wholly done.", "yellow")
+        show(f"Look in the application before you run it again with `{command}`.", "yellow")
+
+
+def last_action(record: TaskRecord) -> str:
+    for attempt in reversed(record.attempts):
+        for step in reversed(attempt.steps):
+            # Actions are recorded a step at a time, so any of the planned ones may have landed.
+            if planned := [action for action in step.actions if action.state == "planned"]:
+                return "\n".join(
+                    f"{action_words(a)}: may or may not have happened" for a in planned
+                )
+            if tried := [action for action in step.actions if action.state != "skipped"]:
+                return f"{action_words(tried[-1])}: {tried[-1].state}"
+    return "None was recorded."
+
+
+def _section(heading: str, text: str) -> None:
+    show()
+    show(heading, "bold")
+    show(indented(text, "  "))
+
+
+def _show_attempt(attempt: AttemptRecord) -> None:
+    ending = f", ended as {attempt.reason}" if attempt.reason else ""
+    started = f"{attempt.started_at.astimezone():%Y-%m-%d %H:%M:%S}"
+    show()
+    show(f"Attempt {attempt.number}, on {attempt.pod} from {started}{ending}", "bold")
+    for step in attempt.steps:
+        if step.index:
+            _show_step(step)
+    for event in attempt.events:
+        show(f"  {event.kind}:\n{indented(event.text)}" if event.text else f"  {event.kind}")
+    for approval in attempt.approvals:
+        if decision := approval.decision:
+            by = f" by {decision.by}" if decision.by else ""
+            note = f" ({one_line(decision.note)})" if decision.note else ""
+            show(f"  {decision.verdict}{by}{note}:\n{indented(approval.text)}")
+        else:
+            show(indented(describe(approval), "  "), "yellow")
+
+
+def _show_step(step: Step) -> None:
+    took = duration(sum(step.seconds.values()))
+    show(f"  Step {step.index} ({took}, {dollars(step.cost_usd)})", "cyan")
+    if step.text:
+        show(indented(step.text))
+    for action in step.actions:
+        state = "" if action.state == "done" else f" [{action.state}]"
+        show(f"    > {one_line(action_words(action), 300)}{state}")
+        if action.output:
+            show(f"      {one_line(action.output, 300)}", "dim")

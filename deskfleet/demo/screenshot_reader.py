@@ -1,0 +1,87 @@
+"""Reads the application's state from a screenshot's pixels, at any position and scale."""
+
+from dataclasses import dataclass
+
+from PIL import Image, ImageColor
+
+from deskfleet.demo.visual_markers import (
+    DIGIT_SEGMENTS,
+    FIELD_COLOURS,
+    RECEIPT_COLOUR,
+    RECEIPT_DIGITS,
+    RECEIPT_SIZE,
+    SAVE_COLOUR,
+    segment_boxes,
+)
+
+Box = tuple[int, int, int, int]
+Point = tuple[int, int]
+
+_TOLERANCE = 4
+_GRAIN = 4
+_INK = 110
+_DIGITS = {segments: digit for digit, segments in DIGIT_SEGMENTS.items()}
+
+
+@dataclass(frozen=True)
+class Field:
+    point: Point
+    filled: bool
+
+
+@dataclass(frozen=True)
+class Form:
+    fields: dict[str, Field]
+    save: Point
+
+
+def find_form(screen: Image.Image) -> Form | None:
+    if not (button := _find(screen, SAVE_COLOUR)):
+        return None
+    fields = {}
+    for name, colour in FIELD_COLOURS.items():
+        if not (icon := _find(screen, colour)):
+            return None
+        # A field runs from its icon to the button's right edge.
+        inside = (icon[2] + _GRAIN, icon[1] + _GRAIN, button[2] - _GRAIN, icon[3] - _GRAIN)
+        ink = screen.crop(inside).convert("L").point(lambda shade: 255 * (shade < _INK)).getbbox()
+        wider_than_caret = ink is not None and ink[2] - ink[0] > 3
+        fields[name] = Field(_middle(inside), wider_than_caret)
+    return Form(fields, _middle(button))
+
+
+def read_receipt(screen: Image.Image) -> str | None:
+    if not (box := _find(screen, RECEIPT_COLOUR)):
+        return None
+    shades = screen.crop(box).convert("L").resize(RECEIPT_SIZE).tobytes()
+    digits = ""
+    for place in range(RECEIPT_DIGITS):
+        lit = "".join(
+            name
+            for name, (x, y, width, height) in segment_boxes(place).items()
+            if shades[(y + height // 2) * RECEIPT_SIZE[0] + x + width // 2] > _INK
+        )
+        if lit not in _DIGITS:
+            return None
+        digits += _DIGITS[lit]
+    return digits
+
+
+def _find(screen: Image.Image, colour: str) -> Box | None:
+    """The box around a patch of one colour. Stray pixels of it, as at a letter's edge, are not."""
+    wanted = ImageColor.getrgb(colour)
+    table = [255 * (abs(value - part) <= _TOLERANCE) for part in wanted for value in range(256)]
+    mask = _white_only(screen.point(table).convert("L"))
+    if not (solid := _white_only(mask.reduce(_GRAIN)).getbbox()):
+        return None
+    left, top = (solid[0] - 1) * _GRAIN, (solid[1] - 1) * _GRAIN
+    exact = mask.crop((left, top, (solid[2] + 1) * _GRAIN, (solid[3] + 1) * _GRAIN)).getbbox()
+    return exact and (left + exact[0], top + exact[1], left + exact[2], top + exact[3])
+
+
+def _white_only(image: Image.Image) -> Image.Image:
+    return image.point([0] * 255 + [255])
+
+
+def _middle(box: Box) -> Point:
+    return (box[0] + box[2]) // 2, (box[1] + box[3]) // 2

@@ -1,0 +1,182 @@
+"""Rules for everything in a request but its messages."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from deskfleet.standin.api_rules.errors import require
+from deskfleet.standin.api_rules.model_table import (
+    BASH,
+    COMPUTER_2025_01,
+    COMPUTER_2025_11,
+    EDITOR,
+    TOOL_BETAS,
+    TOOL_NAMES,
+    TOOLSET,
+    TOOLSET_MEMBERS,
+    ModelRules,
+)
+
+Json = dict[str, Any]
+
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
+
+_FIELDS = (
+    {"model", "max_tokens", "messages", "system", "tools", "tool_choice", "stream", "thinking"}
+    | {"output_config", "cache_control", "metadata", "stop_sequences", "service_tier"}
+    | {"inference_geo"}
+)
+_NOT_SIMULATED = {"context_management", "compaction", "thread", "fallbacks", "mcp_servers"}
+_ANY_TOOL = {"type", "name", "cache_control", "allowed_callers", "defer_loading", "strict"}
+_DISPLAY = {"display_width_px", "display_height_px", "display_number"}
+_TOOL_FIELDS = {
+    TOOLSET: {"type", "configs", "cache_control", "allowed_callers"},
+    COMPUTER_2025_11: _ANY_TOOL | _DISPLAY | {"enable_zoom"},
+    COMPUTER_2025_01: _ANY_TOOL | _DISPLAY,
+    BASH: _ANY_TOOL,
+    EDITOR: _ANY_TOOL | {"max_characters"},
+    "custom": _ANY_TOOL
+    | {"description", "input_schema", "input_examples", "eager_input_streaming"},
+}
+_THINKING_FIELDS = {
+    "adaptive": {"type", "display", "block_binding"},
+    "enabled": {"type", "display", "budget_tokens"},
+}
+_UNSUPPORTED_KEYWORDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"} | {
+    "multipleOf",
+    "nullable",
+}
+
+
+def only_fields(value: Mapping[str, Any], known: Collection[str], path: str) -> None:
+    for name in value:
+        if name not in known:
+            require(False, f"{path}.{name}: Extra inputs are not permitted".lstrip("."))
+
+
+def check_options(body: Json, facts: ModelRules, betas: Collection[str]) -> None:
+    for name in _NOT_SIMULATED & body.keys():
+        require(False, f"{name}: the stand-in does not simulate this feature")
+    only_fields(body, _FIELDS, "")
+    require(
+        type(body["max_tokens"]) is int and 1 <= body["max_tokens"] <= facts.max_output,
+        f"max_tokens: must be from 1 to {facts.max_output} for {body['model']}",
+    )
+    _check_tools(body, facts, betas)
+    _check_thinking(body, facts, betas)
+    _check_output(body, facts)
+    _check_tool_choice(body, facts)
+
+
+def thinking_type(body: Json, facts: ModelRules) -> str:
+    default = "adaptive" if facts.thinks_by_default else "disabled"
+    return str(body.get("thinking", {}).get("type", default))
+
+
+def enabled_members(toolset: Json) -> set[str]:
+    configs = toolset.get("configs") or {}
+    return {name for name in TOOLSET_MEMBERS if (configs.get(name) or {}).get("enabled", True)}
+
+
+def _check_tools(body: Json, facts: ModelRules, betas: Collection[str]) -> None:
+    names: set[str] = set()
+    for index, tool in enumerate(body.get("tools", [])):
+        path, kind = f"tools.{index}", tool.get("type") or "custom"
+        require(
+            kind in (*facts.computer_tools, BASH, EDITOR, "custom"),
+            f"{path}: '{body['model']}' does not support tool type '{kind}'",
+        )
+        only_fields(tool, _TOOL_FIELDS[kind], path)
+        if kind in TOOL_BETAS:
+            beta = TOOL_BETAS[kind]
+            require(beta in betas, f"{path}: tool type '{kind}' needs the beta header {beta}")
+            for side in ("display_width_px", "display_height_px"):
+                require(side in tool, f"{path}.{side}: Field required")
+        if kind == TOOLSET:
+            only_fields(tool.get("configs") or {}, TOOLSET_MEMBERS, f"{path}.configs")
+            require(enabled_members(tool), f"{path}: at least one member must be enabled")
+        elif kind == "custom":
+            _check_custom_tool(tool, path)
+        else:
+            require(tool["name"] == TOOL_NAMES[kind], f"{path}.name: must be '{TOOL_NAMES[kind]}'")
+        name = tool.get("name", "computer")
+        require(name not in names, f"tools: Tool names must be unique, and '{name}' is not")
+        names.add(name)
+
+
+def _check_custom_tool(tool: Json, path: str) -> None:
+    plain = tool["name"].replace("_", "a").replace("-", "a")
+    require(
+        plain.isascii() and plain.isalnum() and len(plain) <= 128,
+        f"{path}.name: String should match pattern '^[a-zA-Z0-9_-]{{1,128}}$'",
+    )
+    schema = tool["input_schema"]
+    require(schema.get("type") == "object", f"{path}.input_schema.type: must be 'object'")
+    require(
+        not {"oneOf", "allOf", "anyOf"} & schema.keys(),
+        f"{path}.input_schema: oneOf, allOf and anyOf are not supported at the top level",
+    )
+    if tool.get("strict"):
+        _check_enforced_schema(schema, f"{path}.input_schema")
+
+
+def _check_enforced_schema(schema: Json, path: str) -> None:
+    for keyword in _UNSUPPORTED_KEYWORDS & schema.keys():
+        require(False, f"{path}: '{keyword}' is not supported")
+    require(schema.get("$ref") != "#", f"{path}: recursive schemas are not supported")
+    if schema.get("type") == "object":
+        closed = schema.get("additionalProperties") is False
+        require(closed, f"{path}: 'additionalProperties' must be false for an object")
+    parts = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
+    for part in (*parts, *schema.get("anyOf", []), *schema.get("allOf", []), schema.get("items")):
+        if isinstance(part, dict):
+            _check_enforced_schema(part, path)
+
+
+def _check_thinking(body: Json, facts: ModelRules, betas: Collection[str]) -> None:
+    if "thinking" not in body:
+        return
+    thinking = body["thinking"]
+    kind = thinking["type"]
+    require(
+        kind in facts.thinking_types, f"thinking.type: '{kind}' is not supported by {body['model']}"
+    )
+    only_fields(thinking, _THINKING_FIELDS.get(kind, {"type"}), "thinking")
+    require(
+        thinking.get("display") in (None, "summarized", "omitted"),
+        "thinking.display: must be 'summarized' or 'omitted'",
+    )
+    require(
+        "block_binding" not in thinking or BINDING_BETA in betas,
+        f"thinking.block_binding: needs the beta header {BINDING_BETA}",
+    )
+    if kind == "enabled":
+        require(
+            1024 <= thinking["budget_tokens"] < body["max_tokens"],
+            "thinking.budget_tokens: must be at least 1024, and less than max_tokens",
+        )
+    if kind == "between_tools" or (kind == "disabled" and facts.thinks_by_default):
+        require(
+            body.get("output_config", {}).get("effort") not in ("xhigh", "max"),
+            f"thinking.type: '{kind}' allows an effort up to 'high'",
+        )
+
+
+def _check_output(body: Json, facts: ModelRules) -> None:
+    config = body.get("output_config", {})
+    only_fields(config, {"effort", "format"}, "output_config")
+    require(
+        config.get("effort") in (None, *facts.efforts),
+        f"output_config.effort: '{config.get('effort')}' is not supported by {body['model']}",
+    )
+    if config.get("format"):
+        _check_enforced_schema(config["format"]["schema"], "output_config.format.schema")
+
+
+def _check_tool_choice(body: Json, facts: ModelRules) -> None:
+    kind = body.get("tool_choice", {}).get("type", "auto")
+    require(kind in ("auto", "none", "any", "tool"), f"tool_choice.type: '{kind}' is unknown")
+    if kind in ("any", "tool"):
+        require(
+            facts.forces_tools and thinking_type(body, facts) != "enabled",
+            f"tool_choice: type '{kind}' is not supported by this model and thinking mode",
+        )

@@ -1,0 +1,55 @@
+"""The stand-in as a program."""
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from deskfleet.standin.background_server import BackgroundServer
+from deskfleet.standin.scripting.policies import Policy, look_only
+from deskfleet.standin.server import StandIn
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 is any.")]
+Latency = Annotated[float, typer.Option(min=0, help="Seconds that each reply takes.")]
+
+
+def serve_until_signal(server: BackgroundServer, first_line: Callable[[], str]) -> None:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(server)
+        except OSError as error:
+            typer.echo(f"Cannot listen at {server.url}: {os.strerror(error.errno or 0)}.", err=True)
+            raise typer.Exit(2) from None
+        typer.echo(first_line())
+        stop.wait()
+
+
+def serve_policy(policy: Policy, host: str, port: int, latency_s: float, **variables: str) -> None:
+    """Serve, and print the shell command that points a fleet here."""
+    model = StandIn(
+        policy,
+        host=host,
+        port=port,
+        latency_s=latency_s,
+        api_key="",
+        keep_requests=10_000,
+        keep_bodies=False,
+    )
+    typer.echo("This is a stand-in, not Claude. Nothing is charged. Ctrl-C stops it.", err=True)
+    serve_until_signal(
+        model, lambda: " ".join(["export", *map("=".join, (model.env | variables).items())])
+    )
+
+
+def main(host: Host = "127.0.0.1", port: Port = 8787, latency_s: Latency = 0) -> None:
+    """Serve a free stand-in for the model, which looks at each task's screen and does no more."""
+    # A batch never repeats a finished task, so rehearsed ones must be kept apart from real ones.
+    serve_policy(look_only, host, port, latency_s, DESKFLEET_DATA_DIR=".deskfleet/rehearsal")

@@ -1,0 +1,73 @@
+"""What a policy answers with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A tool call. For the computer, `action` says which."""
+
+    tool: str
+    input: dict[str, Any] = field(default_factory=dict)
+    action: str | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    actions: Sequence[ToolCall] = ()
+    text: str | None = None
+    """An empty string sends an empty text block."""
+    thinking: str = "The stand-in follows its policy."
+    """Sent, signed, when the request has thinking on. Shown only if it asks for a summary."""
+    stop_reason: str | None = None
+    """The default is `tool_use` with actions and `end_turn` without."""
+    refusal_category: str | None = None
+    output_tokens: int = 0
+    """The least that the reply counts, made up with unseen thinking. `max_tokens` cuts it off."""
+    says_done: bool = True
+    """Whether text with no action ends with the line by which a model reports success."""
+
+
+Answer = Reply | ToolCall | Sequence[ToolCall] | str
+
+
+def as_reply(answer: Answer) -> Reply:
+    if isinstance(answer, Reply):
+        return answer
+    if isinstance(answer, str):
+        return Reply(text=answer)
+    return Reply([answer] if isinstance(answer, ToolCall) else list(answer))
+
+
+def computer(action: str, /, **arguments: Any) -> ToolCall:
+    return ToolCall("computer", arguments, action)
+
+
+def screenshot() -> ToolCall:
+    return computer("screenshot")
+
+
+def click(x: int, y: int) -> ToolCall:
+    return computer("left_click", coordinate=[x, y])
+
+
+def type_text(text: str) -> ToolCall:
+    return computer("type", text=text)
+
+
+def key(keys: str) -> ToolCall:
+    return computer("key", text=keys)
+
+
+def bash(command: str) -> ToolCall:
+    return ToolCall("bash", {"command": command})
+
+
+def editor(command: str, /, **arguments: Any) -> ToolCall:
+    return ToolCall("str_replace_based_edit_tool", {"command": command, **arguments})
+
+
+def tool(name: str, /, **arguments: Any) -> ToolCall:
+    return ToolCall(name, arguments)

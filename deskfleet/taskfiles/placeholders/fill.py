@@ -1,0 +1,208 @@
+"""Turns a task whose fields hold `{column}` into one task a row. A value always stays data."""
+
+import difflib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import quote
+
+from deskfleet.shell_quoting import QuotingError, with_variables
+from deskfleet.taskfiles import attachments
+from deskfleet.taskfiles.placeholders.embedded_scripts import InScript, in_scripts
+from deskfleet.taskfiles.placeholders.parse import Field, Template, column_key, parse, url_part
+from deskfleet.taskfiles.validation import TaskFileError
+
+Row = Sequence[str]
+Fill = Callable[[Row], Any]
+Escape = Callable[[str], str]
+
+_COMMANDS = ("setup", "launch", "check", "teardown")
+# A blank cell must not quietly lift a limit, or leave a task without its page, name or guard.
+_MAY_BE_BLANK = ("system", "effort", "priority", "settle_ms", "retries", "files", "examples")
+
+
+def _in_url(value: str) -> str:
+    if value in (".", ".."):
+        raise TaskFileError(f"{value!r} would lead elsewhere in a URL")
+    return quote(value, safe="")
+
+
+def _in_local_path(value: str) -> str:
+    if PurePath(value).anchor or value.startswith("~") or ".." in re.split(r"[/\\]", value):
+        raise TaskFileError(f"{value!r} leads out of the folder that the template names")
+    return value
+
+
+def _chooses_site(url: Template) -> bool:
+    """Whether a field can lead the URL out of a domain that the template spells out."""
+    text = "".join(part if isinstance(part, str) else "\0" for part in url)
+    scheme, _, rest = text.partition("://")
+    host = re.split(r"[:/?#]", rest)[0]
+    return "\0" in "".join([scheme, *host.split(".")[-2:]])
+
+
+_URL_ESCAPES: dict[str | None, Escape] = {
+    None: str,
+    "host": partial(quote, safe=":"),
+    "rest": _in_url,
+}
+
+
+class TaskTemplate:
+    """Parsed once, for the sheet's headers, and then filled for every row."""
+
+    def __init__(self, fields: Mapping[str, Any], headers: Sequence[str]) -> None:
+        self._headers = headers
+        self.used: set[int] = set()
+        """The columns that some field takes."""
+        self._variables: dict[str, tuple[int, Escape]] = {}
+        self._taken = set(fields["env"]) if isinstance(fields.get("env"), dict) else set()
+        self._in_scripts: list[tuple[int, Escape, InScript]] = []
+        self._fields = {}
+        for name, value in fields.items():
+            try:
+                self._fields[name] = self._compile_field(name, value)
+            except (TaskFileError, QuotingError) as error:
+                raise TaskFileError(f"{name}: {error}") from None
+        self._has_secrets = bool(fields.get("secrets"))
+        url = fields.get("start_url")
+        unbounded = self._has_secrets and fields.get("allow_hosts") is None
+        if unbounded and isinstance(url, str) and _chooses_site(parse(url.strip(), headers)):
+            raise TaskFileError(
+                "start_url: a cell chooses its host, and so who gets the task's secrets. "
+                "Add the hosts that you trust, as in: allow_hosts: [erp.example.com]"
+            )
+
+    def fill(self, row: Row) -> dict[str, Any]:
+        for at, escape, place in self._in_scripts:
+            place.check(escape(row[at]))
+        for at in self.used if self._has_secrets else ():
+            if "{{secret:" in row[at]:
+                raise TaskFileError(
+                    f"{self._headers[at]!r} holds {{{{secret:...}}}}, which would be typed as the "
+                    "secret. For a secret of each row's own, put its name in a column, and add: "
+                    'secrets: ["{COLUMN}"]'
+                )
+        task = {name: fill(row) for name, fill in self._fields.items()}
+        for name in _MAY_BE_BLANK:
+            if task.get(name) == "":
+                del task[name]
+        for name in attachments.FIELDS:
+            if name in task:
+                task[name] = [entry for entry in task[name] if entry is not None]
+        if self._variables and isinstance(env := task.get("env") or {}, dict):
+            values = {name: escape(row[at]) for name, (at, escape) in self._variables.items()}
+            task["env"] = env | values
+        return task
+
+    def column(self, name: str) -> int:
+        """A header as it is written wins over one that only reads the same."""
+        key = column_key(name)
+        found = [at for at, header in enumerate(self._headers) if header == name] or [
+            at for at, header in enumerate(self._headers) if column_key(header) == key
+        ]
+        if len(found) > 1:
+            numbers = " and ".join(str(at + 1) for at in found)
+            raise TaskFileError(f"columns {numbers} are both named {name!r}; rename one")
+        if not found:
+            named = [header for header in self._headers if header]
+            nearest = difflib.get_close_matches(name, named, n=1, cutoff=0.5)
+            raise TaskFileError(
+                f"there is no column {name!r}"
+                + (f"; the nearest is {nearest[0]!r}" if nearest else "")
+                + f". The header has: {', '.join(named):.300}. "
+                + f"For plain braces, write {{{{{name}}}}}"
+            )
+        self.used.add(found[0])
+        return found[0]
+
+    def _compile_field(self, name: str, value: Any) -> Fill:
+        if name in _COMMANDS and isinstance(value, str):
+            command = self._command(parse(value, self._headers, is_command=True))
+            return lambda row: command
+        if name in attachments.FIELDS and value is not None:
+            entries = [self._attachment(entry) for entry in attachments.listed(value)]
+            return lambda row: [entry(row) for entry in entries]
+        if name == "approve_when":
+            return self._compile(value, re.escape)
+        if name == "start_url" and isinstance(value, str):
+            return self._text(parse(value.strip(), self._headers), None, is_url=True)
+        return self._compile(value, None if name in ("instruction", "system", "env") else str)
+
+    def _attachment(self, entry: Any) -> Fill:
+        if not isinstance(entry, dict) or not isinstance(entry.get("from"), str):
+            return self._compile(entry, str)
+        parts = parse(entry["from"], self._headers)
+        columns = [self.column(part.name) for part in parts if isinstance(part, Field)]
+        source = self._text(parts, _in_local_path)
+        rest = self._compile({key: item for key, item in entry.items() if key != "from"}, str)
+        # A row that names no file has none.
+        return lambda row: (
+            None
+            if columns and not any(row[at] for at in columns)
+            else rest(row) | {"from": source(row)}
+        )
+
+    def _compile(self, value: Any, escape: Escape | None) -> Fill:
+        if isinstance(value, str):
+            return self._text(parse(value, self._headers), escape)
+        if isinstance(value, list):
+            items = [self._compile(item, escape) for item in value]
+            return lambda row: [item(row) for item in items]
+        if isinstance(value, dict):
+            entries = {key: self._compile(item, escape) for key, item in value.items()}
+            return lambda row: {key: item(row) for key, item in entries.items()}
+        return lambda row: value
+
+    def _text(self, parts: Template, escape: Escape | None, is_url: bool = False) -> Fill:
+        """With no `escape`, a value is percent-encoded where it lies within a URL."""
+        pieces, slots = self._slots(parts)
+        if is_url:
+            # Only a field that starts the URL brings its own slashes.
+            slots = [
+                (at, within or ("rest" if number or pieces[0] else None))
+                for number, (at, within) in enumerate(slots)
+            ]
+        filled = [(at, escape or _URL_ESCAPES[within]) for at, within in slots]
+        return lambda row: (
+            pieces[0]
+            + "".join(
+                change(row[at]) + piece
+                for (at, change), piece in zip(filled, pieces[1:], strict=True)
+            )
+        )
+
+    def _command(self, parts: Template) -> str:
+        pieces, slots = self._slots(parts)
+        if slots and pieces[0].strip() in ("", '"', "'"):
+            raise TaskFileError(
+                "a command cannot start with a column, whose value is data and is never run; "
+                "to give each task a command of its own, use a YAML or JSON file"
+            )
+        variables = [self._variable(at, within) for at, within in slots]
+        command = with_variables(pieces, variables)
+        for number, place in in_scripts(pieces).items():
+            at, within = slots[number]
+            self._in_scripts.append((at, _URL_ESCAPES[within], place))
+        return command
+
+    def _slots(self, parts: Template) -> tuple[list[str], list[tuple[int, str | None]]]:
+        """The text around the fields; and each field's column, and its place within a URL."""
+        pieces, slots = [""], []
+        for part in parts:
+            if isinstance(part, str):
+                pieces[-1] += part
+            else:
+                slots.append((self.column(part.name), url_part("x".join(pieces))))
+                pieces.append("")
+        return pieces, slots
+
+    def _variable(self, column: int, within: str | None) -> str:
+        words = re.findall(r"[A-Za-z0-9]+", self._headers[column][:60]) or [str(column + 1)]
+        name = "_".join(["ROW", *words, *(["URL"] if within else [])]).upper()
+        meaning = column, _URL_ESCAPES[within]
+        while name in self._taken or self._variables.setdefault(name, meaning) != meaning:
+            name += "_"
+        return name

@@ -1,0 +1,180 @@
+"""From a file's bytes to a batch of valid tasks."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from deskfleet import limits
+from deskfleet.schema.task import Dollars, Name, Strict, Task
+from deskfleet.taskfiles.attachments import Attachments, ReadLocal
+from deskfleet.taskfiles.sheets.rows_to_tasks import DELIMITED, WORKBOOKS, read_table, tasks_of_rows
+from deskfleet.taskfiles.validation import TaskFileError, describe, validate_tasks
+from deskfleet.taskfiles.yaml_json import decode, parse_json, parse_json_lines, parse_yaml
+
+LARGEST_FILE_BYTES = 256 * limits.MIB
+
+_OTHER_SHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+_JSON_LINES = (".jsonl", ".ndjson")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Fields for tasks that do not give their own. With a sheet, they take `{column}` values."""
+    template: str | None = None
+    """The instruction for each row of a sheet."""
+    id_column: str | None = None
+    sheet: str | None = None
+    """Which sheet of a workbook."""
+    encoding: str = "utf-8"
+
+
+@dataclass(frozen=True)
+class TaskFile:
+    name: str
+    """The batch's name. It follows the file's name and not its content, so that a file that is run
+    again, even after an edit, meets its earlier tasks and does not repeat them."""
+    tasks: list[Task]
+    max_cost_usd: float | None = None
+    max_running: int | None = None
+    notes: Sequence[str] = ()
+    """What the user should know before it runs."""
+
+
+class _Heading(Strict):
+    name: Name | None = None
+    max_cost_usd: Dollars | None = None
+    max_running: int | None = Field(default=None, ge=1, le=1_000_000)
+    defaults: dict[str, Any] | None = None
+    tasks: list[Any] | None = None
+
+
+def read_tasks(
+    data: bytes,
+    file_name: str,
+    options: ReadOptions | None = None,
+    read_local: ReadLocal | None = None,
+) -> TaskFile:
+    """Read a whole file, or raise TaskFileError. Without `read_local`, local paths are refused."""
+    options = options or ReadOptions()
+    path = PurePath(file_name)
+    notes: list[str] = []
+    try:
+        heading, entries = _entries(data, path.suffix.lower(), options, notes)
+        attachments = Attachments(read_local)
+        tasks = validate_tasks(
+            (place, attachments.attach(_with_defaults(entry, heading.defaults or {}, place), place))
+            for place, entry in entries
+        )
+    except TaskFileError as error:
+        raise _in_file(file_name, error) from None
+    name = heading.name or path.stem.strip(". ")[: limits.NAME_CHARS] or "batch"
+    return TaskFile(name, tasks, heading.max_cost_usd, heading.max_running, notes)
+
+
+def read_defaults(data: bytes, file_name: str) -> dict[str, Any]:
+    """The fields in a YAML or JSON file of defaults."""
+    try:
+        text = decode(data, "utf-8")
+        documents = [parse_json(text)] if file_name.lower().endswith(".json") else parse_yaml(text)
+        match documents:
+            case [{"defaults": dict(fields), **rest}] if not rest:
+                return fields
+            case [dict(fields)]:
+                return fields
+        raise TaskFileError("defaults are one task's fields, such as 'instruction: ...'")
+    except TaskFileError as error:
+        raise _in_file(file_name, error) from None
+
+
+def _in_file(file_name: str, error: TaskFileError) -> TaskFileError:
+    return TaskFileError("\n".join(f"{file_name}: {line}" for line in str(error).split("\n")))
+
+
+def _entries(
+    data: bytes, suffix: str, options: ReadOptions, notes: list[str]
+) -> tuple[_Heading, Iterator[tuple[str, Any]]]:
+    if len(data) > LARGEST_FILE_BYTES:
+        raise TaskFileError(f"is over {LARGEST_FILE_BYTES // limits.MIB} MiB; split it")
+    if suffix in _OTHER_SHEETS:
+        raise TaskFileError(f"{suffix} files cannot be read; save it as .xlsx or .csv")
+    if suffix in DELIMITED + WORKBOOKS:
+        return _Heading(), _sheet_entries(data, suffix, options, notes)
+    if options.template or options.id_column or options.sheet:
+        raise TaskFileError(
+            "--template, --id-column and --sheet are for a .csv, .tsv or .xlsx file"
+        )
+
+    text = decode(data, options.encoding)
+    if suffix in _JSON_LINES:
+        lines = ((f"line {number}", entry) for number, entry in parse_json_lines(text))
+        return _Heading(defaults=dict(options.defaults)), lines
+    documents = [parse_json(text)] if suffix == ".json" else parse_yaml(text)
+    heading = _Heading()
+    match documents:
+        case [dict(fields)] if _is_heading(fields):
+            heading = _read_heading(fields)
+            entries = heading.tasks or []
+        case _:
+            entries = [
+                entry
+                for document in documents
+                for entry in (document if isinstance(document, list) else [document])
+            ]
+    defaults = _laid_over(heading.defaults or {}, options.defaults)
+    numbered = ((f"task {number}", entry) for number, entry in enumerate(entries, 1))
+    return heading.model_copy(update={"defaults": defaults}), numbered
+
+
+def _sheet_entries(
+    data: bytes, suffix: str, options: ReadOptions, notes: list[str]
+) -> Iterator[tuple[str, Any]]:
+    fields = dict(options.defaults)
+    if options.template:
+        fields["instruction"] = options.template
+    if not fields.get("instruction"):
+        raise TaskFileError(
+            "a sheet needs an instruction for its rows: give --template 'Enter {name} ...', "
+            "or --defaults FILE"
+        )
+    clues = [fields, f"{{{options.id_column or 'id'}}}"]
+    table = read_table(data, suffix, clues, sheet=options.sheet, encoding=options.encoding)
+    return tasks_of_rows(table, fields, options.id_column, notes)
+
+
+def _is_heading(fields: dict[str, Any]) -> bool:
+    """Rather than a single task. A mistyped `tasks` counts, so that the error names it."""
+    return "instruction" not in fields and any(
+        difflib.get_close_matches(name.lower(), ["tasks", "defaults"]) for name in fields
+    )
+
+
+def _read_heading(fields: dict[str, Any]) -> _Heading:
+    try:
+        return _Heading.model_validate(fields)
+    except ValidationError as error:
+        raise TaskFileError("\n".join(describe(error))) from None
+
+
+def _with_defaults(entry: Any, defaults: Mapping[str, Any], place: str) -> dict[str, Any]:
+    if not isinstance(entry, dict):
+        raise TaskFileError(f"{place}: expected fields, such as 'instruction: ...'")
+    return _laid_over(defaults, entry)
+
+
+def _laid_over(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """A blank field is not given, so it lifts no guard. An unknown one stays, to be refused."""
+    fields = {
+        name: value
+        for layer in (defaults, own)
+        for name, value in layer.items()
+        if value is not None or name not in Task.model_fields
+    }
+    for name in ("labels", "env"):
+        if isinstance(defaults.get(name), dict) and isinstance(own.get(name), dict):
+            fields[name] = defaults[name] | own[name]
+    return fields

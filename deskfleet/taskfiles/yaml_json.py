@@ -1,0 +1,183 @@
+"""Parses YAML and JSON without losing anything: no key is overwritten and no text is retyped.
+
+YAML would read the id `007` as 7 and `no` as false. Here every YAML scalar stays as it was written,
+and the task's own field types decide what is a number. Only `output_schema` is typed, as JSON is.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from deskfleet import limits
+from deskfleet.schema.json_values import is_deeper
+from deskfleet.taskfiles.syntax_hints import json_slip, lost_to_comment, yaml_lines, yaml_slip
+from deskfleet.taskfiles.validation import TaskFileError
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_TOO_DEEP = f"nested more than {limits.NESTING_DEPTH} deep"
+# A few lines of aliases can stand for billions of values.
+_REPEATED_VALUES = 5_000_000
+_COMMENT_START_CHARS = 40
+
+
+def decode(data: bytes, encoding: str) -> str:
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise TaskFileError(f"{encoding!r} is not a known encoding") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise TaskFileError(
+            f"line {line} is not {encoding} text; save the file as UTF-8, "
+            "or name its encoding, as in --encoding cp1252 or --encoding utf-16"
+        ) from None
+    return text
+
+
+def parse_json(text: str, first_line: int = 1) -> Any:
+    if not text.strip():
+        raise TaskFileError("is empty")
+    try:
+        value = json.loads(text, object_pairs_hook=_without_duplicates)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        problem = json_slip(text, error.pos) or error.msg
+        raise TaskFileError(f"line {line}, column {error.colno}: not JSON: {problem}") from None
+    except RecursionError:
+        raise TaskFileError(_TOO_DEEP) from None
+    except ValueError as error:
+        raise TaskFileError(f"line {first_line} or later: {error}") from None
+    if is_deeper(value, limits.NESTING_DEPTH):
+        raise TaskFileError(_TOO_DEEP)
+    return value
+
+
+def parse_json_lines(text: str) -> Iterator[tuple[int, Any]]:
+    # Not splitlines, which also breaks at characters that a JSON string may hold.
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        if line.strip():
+            yield number, parse_json(line, number)
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"the key {key!r} is given twice in one object")
+        mapping[key] = value
+    return mapping
+
+
+def parse_yaml(text: str) -> list[Any]:
+    """The file's documents that are not empty."""
+    lines = yaml_lines(text)
+    try:
+        events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        builder = _Builder(events, lines)
+        documents = [builder.value(event) for event in events if isinstance(event, yaml.NodeEvent)]
+    except yaml.MarkedYAMLError as error:
+        problem = str(error.problem)
+        if error.problem_mark and (slip := yaml_slip(lines, error.problem_mark.line, problem)):
+            problem += f"; {slip}"
+        raise _at(error.problem_mark, f"not YAML: {problem}") from None
+    except yaml.YAMLError as error:
+        raise TaskFileError(f"not YAML: {str(error).splitlines()[0]}") from None
+    if any(is_deeper(document, limits.NESTING_DEPTH) for document in documents):
+        raise TaskFileError(_TOO_DEEP)
+    return [document for document in documents if document is not None]
+
+
+def _at(mark: Any, problem: str) -> TaskFileError:
+    return TaskFileError(f"line {mark.line + 1}, column {mark.column + 1}: {problem}")
+
+
+class _Builder:
+    def __init__(self, events: Iterator[yaml.Event], lines: list[str]) -> None:
+        self._events = events
+        self._lines = lines
+        self._anchors: dict[str | None, tuple[Any, int]] = {}
+        self._values = 0
+        self._repeated = 0
+
+    def value(self, event: Any, depth: int = 0, typed: bool = False) -> Any:
+        if depth > limits.NESTING_DEPTH:
+            raise _at(event.start_mark, _TOO_DEEP)
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event)
+        before = self._values
+        self._values += 1
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            self._refuse_lost_words(event)
+            value = _scalar(event, typed)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self.value(item, depth + 1, typed) for item in self._children()]
+        else:
+            value = self._mapping(event, depth + 1, typed)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._values - before
+        return value
+
+    def _refuse_lost_words(self, event: Any) -> None:
+        if event.style or not event.value:
+            return
+        end = event.end_mark
+        rest = self._lines[end.line][end.column : end.column + _COMMENT_START_CHARS]
+        if word := lost_to_comment(event.value, rest):
+            raise _at(
+                end,
+                f"YAML would drop {word!r} and what follows, as a comment; "
+                "put the text in quotes, or a space after the # of a comment",
+            )
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _alias(self, event: yaml.AliasEvent) -> Any:
+        if event.anchor not in self._anchors:
+            raise _at(event.start_mark, f"*{event.anchor} names no anchor; put the text in quotes")
+        value, size = self._anchors[event.anchor]
+        self._values += size
+        self._repeated += size
+        if self._repeated > _REPEATED_VALUES:
+            raise _at(event.start_mark, f"aliases repeat more than {_REPEATED_VALUES:,} values")
+        return value
+
+    def _mapping(self, start: yaml.MappingStartEvent, depth: int, typed: bool) -> Any:
+        own: dict[str, Any] = {}
+        for key in self._children():
+            if not isinstance(key, yaml.ScalarEvent):
+                raise _at(key.start_mark, "a key must be text; put text with braces in quotes")
+            if key.value in own:
+                raise _at(key.start_mark, f"the key {key.value!r} is given twice")
+            inside_schema = typed or key.value == "output_schema"
+            own[key.value] = self.value(next(self._events), depth, inside_schema)
+        if start.flow_style and not typed and list(own.values()) == [None]:
+            # `start_url: {link}` is a mapping to YAML, and a placeholder to its author.
+            return f"{{{next(iter(own))}}}"
+        bases = own.pop("<<", [])
+        for base in bases if isinstance(bases, list) else [bases]:
+            if not isinstance(base, dict):
+                raise _at(start.start_mark, "<< takes a mapping or a list of them")
+            own = base | own
+        return own
+
+
+def _scalar(event: yaml.ScalarEvent, typed: bool) -> Any:
+    if event.tag and event.tag != "!" and not event.tag.startswith("tag:yaml.org,2002:"):
+        raise _at(event.start_mark, f"text that starts with {event.tag} must be in quotes")
+    if event.tag == "!":
+        # YAML would drop the mark, and so turn `check: ! grep error log` into its opposite.
+        raise _at(event.start_mark, "text that starts with ! must be in quotes")
+    if event.style or event.tag:
+        return event.value
+    if event.value in _NULLS:
+        return None
+    if typed and _JSON_SCALAR.fullmatch(event.value.lower()):
+        return json.loads(event.value.lower())
+    return event.value

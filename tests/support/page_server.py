@@ -1,0 +1,32 @@
+"""PageServer on loopback, and a note of every request for them."""
+
+from aiohttp import web
+
+from deskfleet.standin.background_server import BackgroundServer
+
+
+class PageServer(BackgroundServer):
+    """`pages` gives each path its HTML, or a status to fail with."""
+
+    def __init__(self, pages=None):
+        self.pages = pages or {}
+        self.requests = []
+        """Each as `METHOD /path?query body`."""
+        application = web.Application()
+        application.router.add_route("*", "/{path:.*}", self._answer)
+        super().__init__(application, "127.0.0.1", 0)
+
+    @property
+    def address(self):
+        return f"{self.host}:{self.port}"
+
+    @property
+    def posts(self):
+        return [request for request in self.requests if request.startswith("POST")]
+
+    async def _answer(self, request):
+        self.requests.append(f"{request.method} {request.path_qs} {await request.text()}".strip())
+        page = self.pages.get(request.path, "")
+        if isinstance(page, int):
+            return web.Response(status=page)
+        return web.Response(text=page, content_type="text/html")
