@@ -23,7 +23,7 @@ from pathlib import Path
 from sqlalchemy import text
 
 from controller.store.database import Database
-from controller.store.files import digest_of
+from controller.store.file_store import digest_of
 from controller.store.migrate import migrate
 from deskfleet.standin import Script, StandIn, click
 from tests.support.controller_process import Controller

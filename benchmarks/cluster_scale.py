@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from controller.pool import PoolSettings
+from controller.config.settings import PoolSettings
 from tests.cluster.control_plane import ControlPlane, most_within, submit
 from tests.cluster.kube import cluster
 from tests.support.services import wait_until

@@ -18,8 +18,8 @@ from pathlib import Path
 
 import structlog
 
-from controller.metrics.export import scrape
-from tests.support.in_process_controller import Office
+from controller.metrics_export.scrape import scrape
+from tests.support.in_process_controller import InProcessFleet
 from tests.support.services import Postgres
 from tests.support.stored_work import STEPS_A_TASK, store_work
 from tests.support.varied_tasks import run_varied, scraped, total
@@ -30,30 +30,30 @@ TASKS = 10_000
 
 
 async def time_scrapes(folder: Path, name: str, urls: list[str]) -> None:
-    offices = [Office(folder, url) for url in urls]
-    for office, steps in zip(offices, STORED_STEPS, strict=True):
-        store_work(office.database, range(steps // STEPS_A_TASK))
+    offices = [InProcessFleet(folder, url) for url in urls]
+    for fleet, steps in zip(offices, STORED_STEPS, strict=True):
+        store_work(fleet.database, range(steps // STEPS_A_TASK))
     seconds: list[list[float]] = [[], []]
     for _ in range(SCRAPES):
-        for office, taken in zip(offices, seconds, strict=True):
+        for fleet, taken in zip(offices, seconds, strict=True):
             began = time.perf_counter()
-            await office.database.read(scrape, office.controller.rules)
+            await fleet.database.read(scrape, fleet.controller.rules)
             taken.append(time.perf_counter() - began)
     for word, choose in (("fastest", min), ("median", statistics.median)):
         few, many = (1000 * choose(taken) for taken in seconds)
         print(f"| {name}, {word} | {few:.1f} ms | {many:.1f} ms | {many / few:.2f} |", flush=True)
-    for office in offices:
-        office.database.close()
+    for fleet in offices:
+        fleet.database.close()
 
 
 def count_series(folder: Path) -> None:
-    office = Office(folder, f"sqlite:///{folder}/varied.db", cost_labels=["ticket"])
+    fleet = InProcessFleet(folder, f"sqlite:///{folder}/varied.db", cost_labels=["ticket"])
     print("\n| Finished tasks | Series |\n|---|---|")
     for numbers in (range(0), range(100), range(100, TASKS)):
-        run_varied(office, numbers)
-        series = scraped(office)
+        run_varied(fleet, numbers)
+        series = scraped(fleet)
         print(f"| {total(series, 'deskfleet_tasks_total'):,.0f} | {len(series):,} |", flush=True)
-    office.database.close()
+    fleet.database.close()
 
 
 async def main() -> None:

@@ -20,16 +20,15 @@ from pydantic import ValidationError
 from starlette.types import ASGIApp
 
 from controller.api.app import build_app, build_metrics_app
+from controller.config.settings import PoolSettings, Settings
+from controller.config.task_resources import TaskResources
 from controller.dispatch.queues import QueueUnavailableError
-from controller.errors import SetUpError
-from controller.pool import PoolSettings
-from controller.provisions import Provisions
+from controller.errors import FatalError
 from controller.service import Controller
-from controller.settings import Settings
-from controller.store import modes
+from controller.store import file_permissions
+from controller.store.copies import open_read_only
 from controller.store.database import Database, StoreUnavailableError
-from controller.store.files import Files
-from controller.store.looking import open_to_look
+from controller.store.file_store import FileStore
 from controller.store.migrate import migrate
 from deskfleet.logs import configure_logs
 from deskfleet.private_files import make_folder, write_file
@@ -48,7 +47,7 @@ def main() -> None:
             uvloop.run(_serve(Settings(), stores))
     except* ValidationError as found:
         _exit(_explain_settings(_first(found)))
-    except* (SetUpError, StoreUnavailableError, QueueUnavailableError) as found:
+    except* (FatalError, StoreUnavailableError, QueueUnavailableError) as found:
         _exit(str(_first(found)))
 
 
@@ -70,16 +69,16 @@ async def _serve(settings: Settings, stores: ExitStack) -> None:
     async with asyncio.TaskGroup() as group:
         for server, listening in servers.items():
             group.create_task(server.serve([listening]))
-        chores = group.create_task(controller.run(url))
+        jobs = group.create_task(controller.run(url))
         announce(url=url, **_token_facts(settings, token), files=controller.files.location)
         await drain.wait()
         controller.stop_when_drained()
-        chores.add_done_callback(lambda _: interrupt.set())
+        jobs.add_done_callback(lambda _: interrupt.set())
         await interrupt.wait()
         # Pods are stopped first, while they can still report.
-        chores.cancel()
-        await asyncio.wait([chores])
-        controller.database.news.close()
+        jobs.cancel()
+        await asyncio.wait([jobs])
+        controller.database.notifier.close()
         for server in servers:
             server.should_exit = True
 
@@ -128,32 +127,32 @@ class _Server(uvicorn.Server):
 
 def _open(settings: Settings, stores: ExitStack) -> tuple[Controller, str]:
     PoolSettings()  # Read again later, but a mistake must show before the controller says it is up.
-    provisions = Provisions.load(settings)
+    resources = TaskResources.load(settings)
     looking = settings.purpose == "look"
     try:
         if not looking and not (settings.token and settings.database and settings.files):
             make_folder(settings.data_dir)
         token = settings.token or _stored_token(settings.data_dir / _TOKEN_FILE)
-        files = Files(settings.files_location, read_only=looking)
+        files = FileStore(settings.files_location, read_only=looking)
     except OSError as error:
-        raise SetUpError(f"The data folder cannot be used: {error}") from None
+        raise FatalError(f"The data folder cannot be used: {error}") from None
     if looking:
-        database = stores.enter_context(open_to_look(settings.database_url))
+        database = stores.enter_context(open_read_only(settings.database_url))
     else:
         _close_to_others(settings.data_dir, files)
         database = stores.enter_context(closing(Database(settings.database_url)))
         migrate(database)
-    return Controller(settings, database, files, provisions), token
+    return Controller(settings, database, files, resources), token
 
 
-def _close_to_others(data_dir: Path, files: Files) -> None:
+def _close_to_others(data_dir: Path, files: FileStore) -> None:
     """The first pass over a large store that was left open must not hold up the start."""
 
     def close() -> None:
         try:
-            modes.close_data_folder(data_dir)
+            file_permissions.close_data_folder(data_dir)
             if files.folder:
-                modes.close_file_store(files.folder)
+                file_permissions.close_file_store(files.folder)
         except OSError as error:
             log.warning("stored data may be readable by other users", cause=str(error))
 
@@ -174,7 +173,7 @@ def _listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family, backlog=4096)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
-        raise SetUpError(f"Cannot listen on {host}:{port}: {cause}.") from None
+        raise FatalError(f"Cannot listen on {host}:{port}: {cause}.") from None
 
 
 def _stop_requests(attached: bool) -> tuple[asyncio.Event, asyncio.Event]:

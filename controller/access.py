@@ -15,10 +15,9 @@ from controller.errors import (
     NotFoundError,
     UnauthorizedError,
 )
-from controller.pods import token_digest
-from controller.store.tables import projects, tokens
+from controller.store.queries.pods import token_digest
+from controller.store.schema import moment, projects, tokens
 from controller.store.transaction import Transaction
-from controller.views.times import moment
 from deskfleet.schema.api import Project, Role, Token, TokenRequest
 
 DEFAULT_PROJECT = "default"

@@ -1,40 +1,40 @@
 """Refusals. Each has its HTTP status, and a text that is a sentence for a person."""
 
 
-class RefusalError(Exception):
+class RequestError(Exception):
     status = 400
 
 
-class UnauthorizedError(RefusalError):
+class UnauthorizedError(RequestError):
     status = 401
 
 
-class ForbiddenError(RefusalError):
+class ForbiddenError(RequestError):
     status = 403
 
 
-class NotFoundError(RefusalError):
+class NotFoundError(RequestError):
     status = 404
 
 
-class ConflictError(RefusalError):
+class ConflictError(RequestError):
     status = 409
 
 
-class LeaseLostError(RefusalError):
+class LeaseLostError(RequestError):
     status = 410
 
     def __init__(self, message: str = "This attempt has ended.") -> None:
         super().__init__(message)
 
 
-class TooLargeError(RefusalError):
+class TooLargeError(RequestError):
     status = 413
 
 
-class InvalidError(RefusalError):
+class InvalidError(RequestError):
     status = 422
 
 
-class SetUpError(Exception):
+class FatalError(Exception):
     """The controller cannot start with these settings."""

@@ -11,25 +11,24 @@ from functools import partial
 
 import structlog
 
-from controller import retention
 from controller.access import DEFAULT_PROJECT
-from controller.dispatch.offering import choose_offers
-from controller.dispatch.queues import OwnQueue, Queue, QueueUnavailableError
-from controller.duties import give_up_duties, take_duty
-from controller.permits.desk import PermitDesk
-from controller.pool import keep_pool
-from controller.provisions import Provisions
-from controller.settings import Settings
-from controller.store.coalescing import Coalescer
+from controller.config.rules import Rules
+from controller.config.settings import Settings
+from controller.config.task_resources import TaskResources
+from controller.dispatch.offers import choose_offers
+from controller.dispatch.queues import InProcessQueue, Queue, QueueUnavailableError
+from controller.lifecycle import claims, lease_expiry, lease_renewal, retention
+from controller.permits.service import PermitService
+from controller.pool.reconciler import run_pool
 from controller.store.database import Database, StoreUnavailableError
-from controller.store.files import Files
-from controller.store.news import DEMAND, rest_after
-from controller.store.tables import projects
+from controller.store.file_store import FileStore
+from controller.store.group_commit import GroupCommit
+from controller.store.leader_election import step_down, try_to_lead
+from controller.store.notifications import DEMAND, rest_after
+from controller.store.schema import projects
 from controller.store.transaction import Transaction
+from controller.webhooks.delivery import WebhookSender
 from controller.webhooks.outbox import DELIVERIES
-from controller.webhooks.sending import Courier
-from controller.work import claims, expiry, renewals
-from controller.work.rules import Rules
 from deskfleet.schema.pod_protocol import ClaimAnswer
 
 log = structlog.get_logger()
@@ -40,7 +39,7 @@ _CLAIMS_AT_ONCE = 10
 
 class Controller:
     def __init__(
-        self, settings: Settings, database: Database, files: Files, provisions: Provisions
+        self, settings: Settings, database: Database, files: FileStore, resources: TaskResources
     ) -> None:
         self.settings = settings
         self.database = database
@@ -57,7 +56,7 @@ class Controller:
                 if settings.purpose == "work":
                     retention.remember(tx, settings.retention_days)
         self.rules = Rules(
-            provisions,
+            resources,
             identity["key"],
             settings.lease_s,
             settings.max_losses,
@@ -65,8 +64,8 @@ class Controller:
             settings.cost_labels,
         )
         self.queue = _open_queue(settings, identity["id"])
-        self.desk = PermitDesk(database, provisions.models)
-        self.claim: Coalescer[tuple[str, int], ClaimAnswer] = Coalescer(
+        self.permits = PermitService(database, resources.models)
+        self.claim: GroupCommit[tuple[str, int], ClaimAnswer] = GroupCommit(
             database, self._claim_each, at_once=_CLAIMS_AT_ONCE
         )
         self._versions: dict[int, int] = {}
@@ -76,42 +75,43 @@ class Controller:
         if self.settings.purpose != "work":
             await self._stopping.wait()
             return
-        write, rules, courier = self.database.write, self.rules, Courier(self.database)
+        write, rules, sender = self.database.write, self.rules, WebhookSender(self.database)
         try:
             async with asyncio.TaskGroup() as group:
-                chores = [
-                    group.create_task(chore)
-                    for chore in (
-                        self.desk.run(),
+                jobs = [
+                    group.create_task(job)
+                    for job in (
+                        self.permits.run(),
                         self._repeat(self._dispatch, 0.5, DEMAND),
                         self._repeat(self.queue.maintain, 2),
                         self._repeat(
-                            partial(write, expiry.expire, rules), expiry.tick_s(rules.lease_s)
+                            partial(write, lease_expiry.expire, rules),
+                            lease_expiry.tick_s(rules.lease_s),
                         ),
                         self._repeat(self._relay_signals, 0.25),
-                        self._repeat(courier.start_due, 1, DELIVERIES),
+                        self._repeat(sender.start_due, 1, DELIVERIES),
                         self._repeat(self._retain, _RETENTION_EVERY_S),
                     )
                 ]
-                await group.create_task(self._keep_pool(url))
-                for running in chores:
+                await group.create_task(self._run_pool(url))
+                for running in jobs:
                     running.cancel()
         finally:
-            await courier.close()
+            await sender.close()
             await self.queue.close()
             with suppress(StoreUnavailableError):
-                await write(give_up_duties, self.id)
+                await write(step_down, self.id)
 
     def stop_when_drained(self) -> None:
         """Start nothing new, and end `run` once no pod is left that needs this controller."""
         self.draining = True
         self._stopping.set()
-        self.database.news.announce(DEMAND)
+        self.database.notifier.announce(DEMAND)
 
-    async def _keep_pool(self, url: str) -> None:
-        with self.database.news.listening(DEMAND) as wake:
+    async def _run_pool(self, url: str) -> None:
+        with self.database.notifier.listening(DEMAND) as wake:
             models, settings = self.rules.models, self.settings
-            await keep_pool(
+            await run_pool(
                 self.database,
                 models,
                 settings,
@@ -136,25 +136,25 @@ class Controller:
 
     async def _relay_signals(self) -> None:
         """Wake the pods held here whose news was written through another controller."""
-        before, self._versions = self._versions, await self.database.read(renewals.versions)
+        before, self._versions = self._versions, await self.database.read(lease_renewal.versions)
         changed = self._versions.items() - before.items()
-        self.database.news.announce(*(("attempt", attempt) for attempt, _ in changed))
+        self.database.notifier.announce(*(("attempt", attempt) for attempt, _ in changed))
 
     async def _retain(self) -> None:
-        if await self.database.write(take_duty, "retention", self.id, _RETENTION_EVERY_S):
+        if await self.database.write(try_to_lead, "retention", self.id, _RETENTION_EVERY_S):
             await retention.delete_old_screenshots(self.database, self.files)
             await self.database.write(retention.delete_old_charts)
 
     async def _repeat(
-        self, chore: Callable[[], Awaitable[object]], every_s: float, topic: Hashable = None
+        self, job: Callable[[], Awaitable[object]], every_s: float, topic: Hashable = None
     ) -> None:
         """Do a chore on a timer and on news. It outlives every fault, and logs each one once."""
         last_problem = None
-        with self.database.news.listening(topic) as wake:
+        with self.database.notifier.listening(topic) as wake:
             while True:
                 began = time.monotonic()
                 try:
-                    await chore()
+                    await job()
                     last_problem = None
                 except (StoreUnavailableError, QueueUnavailableError) as error:
                     if str(error) != last_problem:
@@ -181,7 +181,7 @@ def _new_identity() -> dict[str, str]:
 
 def _open_queue(settings: Settings, fleet_id: str) -> Queue:
     if settings.broker is None:
-        return OwnQueue()
+        return InProcessQueue()
     from controller.dispatch.rabbitmq import RabbitQueue
 
     # Fleets that share a broker, and runs that share a store, must not take each other's work.

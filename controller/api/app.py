@@ -9,12 +9,12 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from controller.api import batch_routes, console_routes, fleet_routes, sheet_routes, task_routes
-from controller.api.gate import Gate, refusal
-from controller.api.needs import Service
-from controller.api.pod_routes import PodRoutes
-from controller.errors import InvalidError, RefusalError
-from controller.metrics.export import scrape
+from controller.api.auth import AuthMiddleware, refusal
+from controller.api.dependencies import Service
+from controller.api.routes import batches, console, fleet, sheets, tasks
+from controller.api.routes.pods import PodRoutes
+from controller.errors import InvalidError, RequestError
+from controller.metrics_export.scrape import scrape
 from controller.service import Controller
 from controller.store.database import StoreUnavailableError
 from controller.views.fleet import VERSION
@@ -47,19 +47,19 @@ def build_app(controller: Controller, operator_token: str) -> ASGIApp:
     app = FastAPI(title="deskfleet", version=VERSION, docs_url=None, redoc_url=None)
     app.state.controller = controller
     app.include_router(_open)
-    app.include_router(console_routes.router)
+    app.include_router(console.router)
     # The gate checks tokens. This only tells /openapi.json so.
     described = [Depends(HTTPBearer(auto_error=False))]
     app.include_router(_metrics, dependencies=described)
-    for module in (batch_routes, sheet_routes, task_routes, fleet_routes):
+    for module in (batches, sheets, tasks, fleet):
         app.include_router(
             module.router, dependencies=described, responses={"4XX": {"model": Problem}}
         )
-    for kind in (RefusalError, StoreUnavailableError, RequestValidationError):
+    for kind in (RequestError, StoreUnavailableError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     # The framework's status for a body that its parser gave up on.
     app.add_exception_handler(400, _refuse)
-    return Gate(
+    return AuthMiddleware(
         app, PodRoutes(controller), controller.database, operator_token, controller.settings
     )
 

@@ -15,10 +15,10 @@ import psycopg
 from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
-from controller.backup.restoring import restore
-from controller.backup.saving import back_up
-from controller.errors import SetUpError
-from controller.settings import Settings
+from controller.backup.restore import restore
+from controller.backup.save import back_up
+from controller.config.settings import Settings
+from controller.errors import FatalError
 from controller.store.database import Database, StoreUnavailableError
 from deskfleet.logs import configure_logs
 
@@ -36,12 +36,12 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     try:
         print(_carry_out(arguments))
-    except* (SetUpError, StoreUnavailableError, ValidationError, OSError) as found:
+    except* (FatalError, StoreUnavailableError, ValidationError, OSError) as found:
         _refuse(found.exceptions[0])
     except* (sqlite3.Error, psycopg.Error, DBAPIError) as found:
         error = found.exceptions[0]
         cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
-        _refuse(SetUpError(f"The database could not be copied: {cause}."))
+        _refuse(FatalError(f"The database could not be copied: {cause}."))
 
 
 def _carry_out(arguments: argparse.Namespace) -> str:

@@ -30,7 +30,7 @@ class Queue(Protocol):
     async def close(self) -> None: ...
 
 
-class Seat:
+class WaitingPod:
     """An idle pod's open request."""
 
     def __init__(self, wake: asyncio.Event) -> None:
@@ -38,32 +38,32 @@ class Seat:
         self.task_ref: TaskRef | None = None
 
 
-class OwnQueue:
+class InProcessQueue:
     """Hands each task id to a pod that is waiting on this controller right now."""
 
     name: str | None = None
     problem: str | None = None
 
     def __init__(self) -> None:
-        self._seats: dict[str, Seat] = {}
+        self._waiting: dict[str, WaitingPod] = {}
 
     @contextmanager
-    def seated(self, pod: str, wake: asyncio.Event) -> Iterator[Seat]:
-        seat = self._seats[pod] = Seat(wake)
+    def waiting(self, pod: str, wake: asyncio.Event) -> Iterator[WaitingPod]:
+        waiting_pod = self._waiting[pod] = WaitingPod(wake)
         try:
-            yield seat
+            yield waiting_pod
         finally:
-            if self._seats.get(pod) is seat:
-                del self._seats[pod]
+            if self._waiting.get(pod) is waiting_pod:
+                del self._waiting[pod]
 
     def room(self, idle_pods: int, offered: int) -> int:
-        return len(self._seats)
+        return len(self._waiting)
 
     async def publish(self, task_refs: Sequence[TaskRef]) -> None:
-        for task_ref, pod in zip(task_refs, list(self._seats), strict=False):
-            seat = self._seats.pop(pod)
-            seat.task_ref = task_ref
-            seat.wake.set()
+        for task_ref, pod in zip(task_refs, list(self._waiting), strict=False):
+            waiting_pod = self._waiting.pop(pod)
+            waiting_pod.task_ref = task_ref
+            waiting_pod.wake.set()
 
     async def maintain(self) -> None:
         pass

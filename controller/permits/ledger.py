@@ -6,13 +6,12 @@ from typing import Any
 
 from sqlalchemy import Row, Table, Update, bindparam, delete, select, update
 
-from controller.permits.account import Outage, load_outage, save_outage
-from controller.permits.line import LEAST_MAX_TOKENS
-from controller.permits.pace import Load
-from controller.permits.paces import load_paces, save_paces
-from controller.permits.purses import day_of
-from controller.permits.tables import PermitState, histories, permits, spending
-from controller.store.tables import batches, tasks
+from controller.budgets.enforcement import day_of
+from controller.permits.account_outage import AccountOutage, load_outage, save_outage
+from controller.permits.queueing import LEAST_MAX_TOKENS
+from controller.rate_limits.limiter import Load
+from controller.rate_limits.shared_state import load_limiters, save_limiters
+from controller.store.schema import PermitState, batches, histories, permits, spending, tasks
 from controller.store.transaction import Transaction
 from deskfleet.models import ModelSpec
 from deskfleet.schema.pod_protocol import Call
@@ -55,21 +54,25 @@ def settle_calls(
     ]
     if not settled:
         return
-    paces = load_paces(tx, (permit.rate_group for _, _, permit in settled))
+    limiters = load_limiters(tx, (permit.rate_group for _, _, permit in settled))
     outage = known_outage = load_outage(tx)
     charges = _Charges(tx)
     for lease, call, permit in settled:
         charges.add_call(lease, call, permit, models.get(lease.model))
         estimate = Load(1, permit.input_estimate, permit.output_estimate)
-        paces[permit.rate_group].settle(call, estimate, permit.uncached_tokens, permit.granted_at)
+        limiters[permit.rate_group].settle(
+            call, estimate, permit.uncached_tokens, permit.granted_at
+        )
         if call.account_problem is not None:
             detail = call.message[:_DETAIL_CHARS]
-            outage = Outage(call.account_problem.value, detail, since=tx.now, tried_at=tx.now)
+            outage = AccountOutage(
+                call.account_problem.value, detail, since=tx.now, tried_at=tx.now
+            )
         elif outage and call.error is None and call.confirmed and permit.granted_at > outage.since:
             outage = None
     charges.store()
     tx.run(_SETTLE, {"attempts": [lease.attempt for lease, _, _ in settled]})
-    save_paces(tx, paces)
+    save_limiters(tx, limiters)
     if outage != known_outage:
         save_outage(tx, outage)
 
@@ -82,9 +85,9 @@ def abandon_permits(tx: Transaction, lease: Row[Any]) -> None:
     if permit.state == PermitState.OPEN:
         write_off(tx, lease, permit)
     if permit.granted_at is not None:
-        paces = load_paces(tx, [permit.rate_group])
-        paces[permit.rate_group].note_last_step(tx.now - permit.granted_at)
-        save_paces(tx, paces)
+        limiters = load_limiters(tx, [permit.rate_group])
+        limiters[permit.rate_group].note_last_step(tx.now - permit.granted_at)
+        save_limiters(tx, limiters)
     call_usd = permit.prompt_usd + permit.token_usd * min(permit.max_tokens, LEAST_MAX_TOKENS)
     if call_usd > (tx.run(_CALL_USD, {"batch": lease.batch}).scalar() or 0):
         tx.upsert(histories, [{"batch": lease.batch, "call_usd": call_usd}], replace=("call_usd",))

@@ -7,8 +7,8 @@ import asyncio
 import secrets
 import sys
 
-from controller.pool.cluster_api import RefusedError, connect
-from controller.pool.site import SiteError
+from controller.pool.backend import BackendError
+from controller.pool.kubernetes.client import KubernetesError, connect
 
 _KEYS = ("token", "pod-key", "database-password", "broker-password")
 
@@ -22,7 +22,7 @@ async def make_secret(namespace: str, name: str) -> str:
     async with connect(namespace, calls_per_s=1) as api:
         try:
             await api.call("POST", "/secrets", secret)
-        except RefusedError as error:
+        except KubernetesError as error:
             if error.code != 409:
                 raise
             return f"The Secret {name} exists, and was left as it is."
@@ -32,5 +32,5 @@ async def make_secret(namespace: str, name: str) -> str:
 if __name__ == "__main__":
     try:
         print(asyncio.run(make_secret(*sys.argv[1:])))
-    except SiteError as error:
+    except BackendError as error:
         sys.exit(str(error))

@@ -20,8 +20,8 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from controller.errors import ConflictError
-from controller.store import modes
-from controller.store.news import News
+from controller.store import file_permissions
+from controller.store.notifications import Notifier
 from controller.store.transaction import Transaction
 
 P = ParamSpec("P")
@@ -60,7 +60,7 @@ class Database:
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.read_only = read_only
         self.engine = (_sqlite_engine if self.is_sqlite else _postgres_engine)(self.url, read_only)
-        self.news = News()
+        self.notifier = Notifier()
         self._clock = clock
         self._writer = ThreadPoolExecutor(1, "store-write")
         self._readers = ThreadPoolExecutor(_READERS, "store-read")
@@ -75,8 +75,8 @@ class Database:
                 value = work(tx, *args, **kwargs)
             for callback in tx.on_commit:
                 loop.call_soon_threadsafe(callback)
-            if tx.news:
-                loop.call_soon_threadsafe(self.news.announce, *tx.news)
+            if tx.topics:
+                loop.call_soon_threadsafe(self.notifier.announce, *tx.topics)
             return value
 
         return await loop.run_in_executor(self._writer, run)
@@ -178,7 +178,7 @@ def _make_private(file: Path) -> None:
     for part in (file, Path(f"{file}-wal"), Path(f"{file}-shm")):
         with suppress(OSError):
             if part.is_file():
-                modes.close(part)
+                file_permissions.close(part)
 
 
 def _postgres_engine(url: URL, read_only: bool) -> Engine:

@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -16,10 +16,9 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
-from controller.errors import SetUpError
+from controller.errors import FatalError
 from controller.store.database import Database, unavailable
-from controller.store.leftovers import erase_typing
-from controller.store.snapshot import DATABASE, copy_sqlite, whole_folder
+from controller.store.sqlite_snapshot import DATABASE, copy_sqlite, whole_folder
 
 log = structlog.get_logger()
 
@@ -46,7 +45,7 @@ def format_of(connection: Connection, what: str = "The database") -> str | None:
     """None if deskfleet has no tables there. Refuses a format that this release does not know."""
     found = MigrationContext.configure(connection).get_current_revision()
     if found is not None and found not in formats():
-        raise SetUpError(
+        raise FatalError(
             f"{what} was written by a newer deskfleet (format {found}); upgrade this one."
         )
     return found
@@ -81,7 +80,7 @@ def _copied_first(file: Path, found: str) -> Iterator[None]:
         with whole_folder(kept) as folder:
             copy_sqlite(file, folder / DATABASE)
     except (OSError, sqlite3.Error) as error:
-        raise SetUpError(
+        raise FatalError(
             f"The database was not upgraded, since it could not be copied to {kept} first: {error}."
         ) from None
     log.warning("upgrading the database, after copying it", copy=str(kept), copy_format=found)
@@ -91,3 +90,26 @@ def _copied_first(file: Path, found: str) -> Iterator[None]:
         # The database is as it was, and a controller that keeps restarting must not fill the disk.
         shutil.rmtree(kept, ignore_errors=True)
         raise
+
+
+_READABLE_IN = ("0001", "0002")
+
+
+def erase_typing(database: Database) -> None:
+    """Call it before the upgrade, so that the copy that is taken then has none either.
+
+    On PostgreSQL the migration drops the tables' files, and the server reuses its log by itself.
+    """
+    if not database.is_sqlite:
+        return
+    with closing(database.engine.connect()) as connection:
+        if MigrationContext.configure(connection).get_current_revision() not in _READABLE_IN:
+            return
+        # Deleted rows stay in free pages and in the write-ahead log until both are written anew.
+        for statement in (
+            "DELETE FROM inputs",
+            "DELETE FROM frames",
+            "VACUUM",
+            "PRAGMA wal_checkpoint(TRUNCATE)",
+        ):
+            connection.exec_driver_sql(statement).close()

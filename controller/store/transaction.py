@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, CursorResult, Executable, Row, Table, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from controller.store import tables
+from controller.store import schema
 
 T = TypeVar("T")
 Values = Mapping[str, Any]
@@ -27,7 +27,7 @@ class Transaction:
         self.now = now
         self.on_commit: list[Callable[[], object]] = []
         """Called on the event loop once the transaction is safe."""
-        self.news: set[Hashable] = set()
+        self.topics: set[Hashable] = set()
         """Topics that listeners on this controller hear of, once the transaction is safe."""
         self._totals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._minutes: defaultdict[str, Counter[str]] = defaultdict(lambda: Counter(_NO_SUMS))
@@ -59,10 +59,10 @@ class Transaction:
         self.run_many(_upsert(self.connection.dialect.name, table, replace, add), rows)
 
     def fact(self, name: str) -> Any:
-        return self.run(select(tables.facts.c.value).where(tables.facts.c.name == name)).scalar()
+        return self.run(select(schema.facts.c.value).where(schema.facts.c.name == name)).scalar()
 
     def set_fact(self, name: str, value: Any) -> None:
-        self.upsert(tables.facts, [{"name": name, "value": value}], replace=("value",))
+        self.upsert(schema.facts, [{"name": name, "value": value}], replace=("value",))
 
     def count(self, name: str, amount: float = 1, /, **labels: str) -> None:
         """Add to a total behind the metrics."""
@@ -78,13 +78,13 @@ class Transaction:
             {"name": name, "labels": labels, "value": value}
             for (name, labels), value in self._totals.items()
         ]
-        self.upsert(tables.totals, totals, add=("value",))
+        self.upsert(schema.totals, totals, add=("value",))
         minutes = [
             {"project": project, "minute": int(self.now // 60)}
             | {name: sums[name] for name in _MINUTE_SUMS}
             for project, sums in self._minutes.items()
         ]
-        self.upsert(tables.minutes, minutes, add=_MINUTE_SUMS)
+        self.upsert(schema.minutes, minutes, add=_MINUTE_SUMS)
 
 
 def pages(items: Sequence[T]) -> Iterator[Sequence[T]]:

@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import Row, func, select
 
-from controller import holds
-from controller.store.tables import attempts, batches, steps, tasks
+from controller.scheduling import holds
+from controller.store.schema import attempts, batches, steps, tasks
 from controller.store.transaction import Transaction
 from deskfleet.models import ModelSpec
 from deskfleet.schema.api import Batch, BatchPage, BatchReport, Spread

@@ -5,13 +5,13 @@ from importlib.metadata import version
 
 from sqlalchemy import func, select
 
-from controller import holds, pods
 from controller.access import Caller
 from controller.permits import ledger
-from controller.permits.status import rate_limits
-from controller.store.tables import batches, minutes, projects
+from controller.rate_limits.shared_state import rate_limits
+from controller.scheduling import holds
+from controller.store.queries import pods
+from controller.store.schema import batches, minutes, moment, projects
 from controller.store.transaction import Transaction
-from controller.views.times import moment
 from deskfleet.schema.api import Fleet, Interval
 from deskfleet.schema.result import Status
 

@@ -9,14 +9,13 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import Row, bindparam, delete, insert, select
 
+from controller.config.rules import Rules
 from controller.errors import NotFoundError
-from controller.store.tables import deliveries, tasks, webhooks
+from controller.store.queries import tasks as rows
+from controller.store.schema import deliveries, moment, tasks, webhooks
 from controller.store.transaction import Transaction, pages
 from controller.views.batches import read_batch
 from controller.views.results import RESULTS, read_result
-from controller.views.times import moment
-from controller.work import rows
-from controller.work.rules import Rules
 from deskfleet.schema.api import Approval, Webhook, WebhookEvent, WebhookRequest
 
 DELIVERIES = "deliveries"
@@ -81,4 +80,4 @@ def _post(
         for item in items
     ]
     tx.run_many(insert(deliveries), messages)
-    tx.news.add(DELIVERIES)
+    tx.topics.add(DELIVERIES)

@@ -1,6 +1,6 @@
 """A backup of files in a real S3 server, restored into another place there."""
 
-from controller.store.files import digest_of
+from controller.store.file_store import digest_of
 from tests.cluster.test_s3 import SeaweedFS
 from tests.support.command import deskfleet
 from tests.support.controller_process import Controller

@@ -8,9 +8,7 @@ import pytest
 import yaml
 
 from agent_pod.settings import PodSettings
-from controller.permits.settings import LimitSettings
-from controller.pool import PoolSettings
-from controller.settings import Settings
+from controller.config.settings import LimitSettings, PoolSettings, Settings
 from tests.cluster.kube import CHART, tool
 from tests.cluster.release import DEFAULTS, EVERY_OPTION, PRODUCTION
 from tests.support.manual import blocks, page

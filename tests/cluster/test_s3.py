@@ -9,7 +9,7 @@ import httpx2
 import pytest
 
 from controller.store.database import StoreUnavailableError
-from controller.store.files import Files, digest_of
+from controller.store.file_store import FileStore, digest_of
 from tests.support.controller_process import Controller
 from tests.support.file_store_contract import check_file_store
 from tests.support.in_process_controller import ok, task
@@ -72,13 +72,13 @@ def environment(s3, monkeypatch):
 
 
 async def test_s3_stores_files_as_a_folder_does(environment):
-    await check_file_store(Files("s3://fleet/a/prefix"))
+    await check_file_store(FileStore("s3://fleet/a/prefix"))
 
 
 async def test_a_wrong_key_is_an_outage_and_not_a_missing_file(environment):
     environment.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(StoreUnavailableError, match="file store"):
-        await Files("s3://fleet").get(digest_of(b""))
+        await FileStore("s3://fleet").get(digest_of(b""))
 
 
 def test_a_screenshot_sent_to_one_controller_is_served_by_another(s3, postgres, tmp_path):

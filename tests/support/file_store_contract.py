@@ -6,7 +6,7 @@ import time
 import pytest
 
 from controller.errors import NotFoundError
-from controller.store.files import digest_of
+from controller.store.file_store import digest_of
 
 
 async def check_file_store(files):

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 
 import httpx2
 
-from controller import admission
 from controller.api.app import build_app
-from controller.provisions import Provisions
+from controller.config.settings import Settings
+from controller.config.task_resources import TaskResources
+from controller.lifecycle import lease_expiry
+from controller.scheduling import admission
 from controller.service import Controller
-from controller.settings import Settings
 from controller.store.database import Database
-from controller.store.files import Files, digest_of
+from controller.store.file_store import FileStore, digest_of
 from controller.store.migrate import migrate
-from controller.work import expiry
 
 OPERATOR_TOKEN = "made-up-operator-token"
 
@@ -51,15 +51,15 @@ class Attempt:
         return digest
 
 
-class Office:
+class InProcessFleet:
     def __init__(self, folder, database_url, **settings):
         self.now = time.time()
         self.settings = Settings(data_dir=folder, **settings)
         self.database = Database(database_url, clock=lambda: self.now)
         migrate(self.database)
-        self.files = Files(str(folder / "files"))
-        provisions = Provisions.load(self.settings)
-        self.controller = Controller(self.settings, self.database, self.files, provisions)
+        self.files = FileStore(str(folder / "files"))
+        resources = TaskResources.load(self.settings)
+        self.controller = Controller(self.settings, self.database, self.files, resources)
         self.app = build_app(self.controller, OPERATOR_TOKEN)
         self.http = self.client(OPERATOR_TOKEN)
 
@@ -97,22 +97,22 @@ class Office:
 
     async def pass_time(self, seconds, renewing=()):
         """Time passes with the controller up, and with the `renewing` attempts alive."""
-        tick = expiry.tick_s(self.settings.lease_s)
-        await self.database.write(expiry.expire, self.controller.rules)
+        tick = lease_expiry.tick_s(self.settings.lease_s)
+        await self.database.write(lease_expiry.expire, self.controller.rules)
         for _ in range(round(seconds / tick)):
             self.now += tick
             for attempt in renewing:
                 ok(await attempt.post("renew"))
-            await self.database.write(expiry.expire, self.controller.rules)
+            await self.database.write(lease_expiry.expire, self.controller.rules)
 
 
 @asynccontextmanager
-async def open_office(folder, database_url, **settings):
-    office = Office(folder, database_url, **settings)
-    desk = asyncio.create_task(office.controller.desk.run())
+async def open_fleet(folder, database_url, **settings):
+    fleet = InProcessFleet(folder, database_url, **settings)
+    permits = asyncio.create_task(fleet.controller.permits.run())
     try:
-        yield office
+        yield fleet
     finally:
-        desk.cancel()
-        await asyncio.wait([desk])
-        office.database.close()
+        permits.cancel()
+        await asyncio.wait([permits])
+        fleet.database.close()

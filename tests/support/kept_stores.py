@@ -13,23 +13,23 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from tests.support.in_process_controller import ok, open_office, task
+from tests.support.in_process_controller import ok, open_fleet, task
 from tests.support.services import Postgres
 
 STORED = Path(__file__).parents[1] / "integration/controller/stored"
 
 
-async def make_history(office):
+async def make_history(fleet):
     """Gives the secret of a token, and the paths whose answers must never be lost."""
     attached = [{"path": "note.txt", "text": "Zürich"}]
-    await office.submit(
+    await fleet.submit(
         task(id="done", labels={"team": "ap"}, row={"zip": "00501"}, files=attached),
         task(id="cut short"),
         task(id="cancelled"),
         task(id="queued", files=attached),
         max_cost_usd=50,
     )
-    done = await office.claim()
+    done = await fleet.claim()
     screen, receipt = await done.store(b"a screen"), await done.store(b"a receipt")
     ok(await done.post("permit", index=0, prompt_tokens=9, uncached_tokens=9, max_tokens=2000))
     click = {"tool": "computer", "name": "left_click", "input": {"coordinate": [3, 4]}}
@@ -42,37 +42,37 @@ async def make_history(office):
     }
     ok(await done.post("ask", index=0, kind="approval", text="Pay?", action=click))
     verdict = {"attempt": 1, "index": 0, "note": "Yes."}
-    ok(await office.http.post("/v1/batches/b/tasks/done/approve", json=verdict))
+    ok(await fleet.http.post("/v1/batches/b/tasks/done/approve", json=verdict))
     collected = [{"path": "receipt.pdf", "digest": receipt, "size": 9}]
     ok(await done.post("finish", report=report, output={"n": 1}, verified=True, files=collected))
 
-    cut_short = await office.claim()
+    cut_short = await fleet.claim()
     ok(await cut_short.post("report", acted=True, steps=[step]))
     ok(await cut_short.pod.post("/pod/exit", json={}))
-    ok(await office.http.post("/v1/batches/b/tasks/cancelled/cancel"))
+    ok(await fleet.http.post("/v1/batches/b/tasks/cancelled/cancel"))
 
-    ok(await office.http.put("/v1/projects/finance", json={"daily_budget_usd": 20}))
-    ok(await office.http.post("/v1/webhooks", json={"url": "http://127.0.0.1:9/hook"}))
-    token = ok(await office.http.post("/v1/tokens", json={"name": "reader", "roles": ["read"]}))
+    ok(await fleet.http.put("/v1/projects/finance", json={"daily_budget_usd": 20}))
+    ok(await fleet.http.post("/v1/webhooks", json={"url": "http://127.0.0.1:9/hook"}))
+    token = ok(await fleet.http.post("/v1/tokens", json={"name": "reader", "roles": ["read"]}))
     of_tasks = ["done/record", "cut%20short/record", "cancelled", "queued"]
     of_tasks += [f"done/files/{digest}" for digest in (screen, receipt)]
     paths = ["/v1/projects", "/v1/tokens", "/v1/webhooks", "/v1/batches/b/report"]
     return token["secret"], paths + [f"/v1/batches/b/tasks/{path}" for path in of_tasks]
 
 
-async def answers(office, paths):
+async def answers(fleet, paths):
     found = {}
     for path in paths:
-        response = await office.http.get(path)
+        response = await fleet.http.get(path)
         assert response.status_code == 200, (path, response.text)
         found[path] = response.text if "/files/" in path else response.json()
     return found
 
 
 async def _keep(name, folder, database_url, pg_dump=None):
-    async with open_office(folder, database_url) as office:
-        token, paths = await make_history(office)
-        said = {"now": office.now, "token": token, "answers": await answers(office, paths)}
+    async with open_fleet(folder, database_url) as fleet:
+        token, paths = await make_history(fleet)
+        said = {"now": fleet.now, "token": token, "answers": await answers(fleet, paths)}
     (folder / "said.json").write_text(json.dumps(said))
     if pg_dump:
         subprocess.run([pg_dump, "-Fc", "-O", "-f", folder / "dump", database_url], check=True)

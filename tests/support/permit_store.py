@@ -4,10 +4,10 @@ import itertools
 
 from sqlalchemy import delete, insert, select, update
 
-from controller import admission, holds
 from controller.permits import ledger
-from controller.permits.rounds import grant_round
-from controller.store import tables
+from controller.permits.grant import grant_round
+from controller.scheduling import admission, holds
+from controller.store import schema
 from controller.store.database import Database
 from deskfleet.models import load_models
 from deskfleet.schema.pod_protocol import Call, PermitRequest
@@ -26,7 +26,7 @@ def limit_headers(**per_minute):
     }
 
 
-class Books:
+class PermitStore:
     """The default model costs $2.50 a million tokens written to the cache, and $10 for output."""
 
     def __init__(self, url):
@@ -35,7 +35,7 @@ class Books:
         self._numbers = itertools.count(1)
         self._indexes = {}
         with self.database.writing() as tx:
-            tables.metadata.create_all(tx.connection)
+            schema.metadata.create_all(tx.connection)
 
     def do(self, work, *args):
         with self.database.writing() as tx:
@@ -58,17 +58,17 @@ class Books:
 
     def empty(self):
         with self.database.writing() as tx:
-            for table in tables.metadata.sorted_tables:
+            for table in schema.metadata.sorted_tables:
                 tx.run(delete(table))
 
     def daily_budget(self, project, usd):
         row = {"name": project, "daily_budget_usd": usd}
-        self.do(lambda tx: tx.upsert(tables.projects, [row], replace=("daily_budget_usd",)))
+        self.do(lambda tx: tx.upsert(schema.projects, [row], replace=("daily_budget_usd",)))
 
     def batch(self, count=0, *, project="default", name=None, task=None, **limits):
         key = next(self._numbers)
         row = {"key": key, "project": project, "name": name or str(key), "created_at": self.now}
-        self.do(lambda tx: tx.run(insert(tables.batches), row | limits))
+        self.do(lambda tx: tx.run(insert(schema.batches), row | limits))
         self.queue(key, count, **(task or {}))
         return key
 
@@ -77,19 +77,19 @@ class Books:
         row = {"batch": batch, "spec": "{}", "model": DEFAULT_MODEL, "priority": 0}
         row |= {"status": "queued", "created_at": self.now, "queued_at": self.now, **fields}
         with self.database.writing() as tx:
-            tx.run_many(insert(tables.tasks), [row | {"key": key, "id": str(key)} for key in keys])
+            tx.run_many(insert(schema.tasks), [row | {"key": key, "id": str(key)} for key in keys])
             _count(tx, batch, queued=count)
         return keys
 
     def start(self, key, labels=None):
         """Gives the attempt's key."""
-        task, attempt = self.row(tables.tasks, key), next(self._numbers)
+        task, attempt = self.row(schema.tasks, key), next(self._numbers)
         lease = {"attempt": attempt, "task": key, "batch": task.batch, "model": task.model}
-        lease |= {"project": self.row(tables.batches, task.batch).project, "labels": labels or {}}
+        lease |= {"project": self.row(schema.batches, task.batch).project, "labels": labels or {}}
         lease |= {"priority": task.priority, "started_at": self.now, "until": self.now + 24}
         with self.database.writing() as tx:
-            tx.run(insert(tables.leases), lease)
-            tx.run(update(tables.tasks).where(tables.tasks.c.key == key).values(status="running"))
+            tx.run(insert(schema.leases), lease)
+            tx.run(update(schema.tasks).where(schema.tasks.c.key == key).values(status="running"))
             _count(tx, task.batch, queued=-1, running=1)
         self._indexes[attempt] = 0
         return attempt
@@ -98,13 +98,13 @@ class Books:
         return [self.start(key) for key in self.queue(batch, count, **fields)]
 
     def end(self, attempt, reason=None):
-        lease = self.row(tables.leases, attempt)
-        task, status = self.row(tables.tasks, lease.task), "failed" if reason else "succeeded"
+        lease = self.row(schema.leases, attempt)
+        task, status = self.row(schema.tasks, lease.task), "failed" if reason else "succeeded"
         with self.database.writing() as tx:
             ledger.abandon_permits(tx, lease)
             holds.note_result(tx, task, reason)
-            tx.run(delete(tables.leases).where(tables.leases.c.attempt == attempt))
-            tx.run(update(tables.tasks).where(tables.tasks.c.key == task.key).values(status=status))
+            tx.run(delete(schema.leases).where(schema.leases.c.attempt == attempt))
+            tx.run(update(schema.tasks).where(schema.tasks.c.key == task.key).values(status=status))
             _count(tx, task.batch, running=-1, **{status: 1})
 
     def request(self, attempt, prompt_tokens=4000, max_tokens=4000):
@@ -129,7 +129,7 @@ class Books:
 
     def settle(self, attempt, **fields):
         call = Call(permit=self._indexes[attempt], **fields)
-        self.do(ledger.settle_calls, MODELS, [(self.row(tables.leases, attempt), call)])
+        self.do(ledger.settle_calls, MODELS, [(self.row(schema.leases, attempt), call)])
         self._indexes[attempt] += 1
         return call
 
@@ -153,13 +153,13 @@ class Books:
         return self.read(admission.startable, MODELS, limit, only_batch)
 
     def refusal(self, key):
-        return self.read(admission.refusal, MODELS, self.row(tables.tasks, key))
+        return self.read(admission.refusal, MODELS, self.row(schema.tasks, key))
 
     def hold(self, batch):
-        return self.read(holds.batch_hold, MODELS, self.row(tables.batches, batch))
+        return self.read(holds.batch_hold, MODELS, self.row(schema.batches, batch))
 
 
 def _count(tx, batch, **changes):
-    batches = tables.batches
+    batches = schema.batches
     values = {name: batches.c[name] + change for name, change in changes.items()}
     tx.run(update(batches).where(batches.c.key == batch).values(values))

@@ -6,9 +6,9 @@ import math
 import random
 from dataclasses import dataclass
 
-from controller.permits.line import Ask, decide
-from controller.permits.pace import Pace
-from controller.permits.settings import LimitSettings
+from controller.config.settings import LimitSettings
+from controller.permits.queueing import Waiter, decide
+from controller.rate_limits.limiter import AdaptiveLimiter
 from deskfleet.schema.pod_protocol import Call, ErrorKind
 from deskfleet.schema.result import Tokens
 from deskfleet.standin.api_rules.errors import ApiError
@@ -36,7 +36,7 @@ class Simulation:
         self.stalled_until = 0.0
         self.settings = LimitSettings(**settings)
         self.now = 0.0
-        self.pace = Pace(0.0)
+        self.limiter = AdaptiveLimiter(0.0)
         self.sent: list[Sent] = []
         self.running = 0
         self.others_refused = 0
@@ -52,7 +52,7 @@ class Simulation:
         while self._events[0][0] <= end:
             self.now, _, process, value = heapq.heappop(self._events)
             wanted = next(process, None) if value is None else process.send(value)
-            if isinstance(wanted, Ask):
+            if isinstance(wanted, Waiter):
                 self._line[wanted.attempt] = wanted, process
             elif wanted is not None:
                 self._start(process, wanted)
@@ -88,12 +88,12 @@ class Simulation:
 
     def _controller(self):
         while True:
-            self.pace.advance(self.now, self.settings)
-            while self.running + 1 <= min(self.pods, self.pace.tasks_fed(self.settings)):
+            self.limiter.advance(self.now, self.settings)
+            while self.running + 1 <= min(self.pods, self.limiter.tasks_fed(self.settings)):
                 self.running += 1
                 self._start(self._task())
-            asks = [ask for ask, _ in self._line.values()]
-            for attempt, grant in decide(asks, {"": self.pace}, self.settings).grants.items():
+            waiters = [waiter for waiter, _ in self._line.values()]
+            for attempt, grant in decide(waiters, {"": self.limiter}, self.settings).grants.items():
                 self._start(self._line.pop(attempt)[1], value=grant)
             yield max(_ROUND_S, self.stalled_until - self.now)
 
@@ -109,16 +109,16 @@ class Simulation:
             guess = int(tokens.cache_write * 1.2) + (0 if step else 5500)
             refused = True
             while refused:
-                self.pace.note_step(self.now - busy_since)
+                self.limiter.note_step(self.now - busy_since)
                 asked_at = self.now
-                grant = yield Ask(attempt, "", 0, asked_at, guess, 4096, 0, 0)
+                grant = yield Waiter(attempt, "", 0, asked_at, guess, 4096, 0, 0)
                 busy_since = self.now
                 call = yield from self._call(tokens, waited_s=self.now - asked_at)
                 refused = call.error is not None
-                self.pace.advance(self.now, self.settings)
-                self.pace.settle(call, grant.load, guess, busy_since)
+                self.limiter.advance(self.now, self.settings)
+                self.limiter.settle(call, grant.load, guess, busy_since)
             yield vary(0.2, 1)
-        self.pace.note_last_step(self.now - busy_since)
+        self.limiter.note_last_step(self.now - busy_since)
         self.running -= 1
 
     def _call(self, tokens, waited_s):

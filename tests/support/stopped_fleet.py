@@ -5,7 +5,7 @@ import os
 import stat
 import time
 
-from tests.support.in_process_controller import ok, open_office, task
+from tests.support.in_process_controller import ok, open_fleet, task
 
 _OLD_S = 100 * 86400
 
@@ -15,16 +15,16 @@ def leave_old_work(folder, database=None, webhook="http://127.0.0.1:9/", **setti
 
     async def work():
         url = database or f"sqlite:///{folder}/deskfleet.db"
-        async with open_office(folder, url, **settings) as office:
-            office.now -= _OLD_S
-            ok(await office.http.post("/v1/webhooks", json={"url": webhook}))
-            await office.submit(task(labels={"team": "ap"}), task(), task())
-            done = await office.claim()
+        async with open_fleet(folder, url, **settings) as fleet:
+            fleet.now -= _OLD_S
+            ok(await fleet.http.post("/v1/webhooks", json={"url": webhook}))
+            await fleet.submit(task(labels={"team": "ap"}), task(), task())
+            done = await fleet.claim()
             first, last, receipt = [await done.store(x) for x in (b"first", b"last", b"receipt")]
             steps = [{"index": n, "screenshot": d} for n, d in enumerate((first, last))]
             files = [{"path": "receipt.pdf", "digest": receipt, "size": 7}]
             ok(await done.post("finish", report={"steps": steps}, files=files))
-            await office.claim()
+            await fleet.claim()
         return folder / "files" / first[:2] / first
 
     folder.mkdir(parents=True, exist_ok=True)

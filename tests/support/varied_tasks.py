@@ -5,12 +5,12 @@ They pass through the controller's own submission, claim, permit, report and end
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from controller import pods
 from controller.access import DEFAULT_PROJECT
-from controller.metrics.export import scrape
-from controller.permits.rounds import grant_round
-from controller.store import tables
-from controller.work import claims, endings, submission
+from controller.lifecycle import claims, endings, submission
+from controller.metrics_export.scrape import scrape
+from controller.permits.grant import grant_round
+from controller.store import schema
+from controller.store.queries import pods
 from deskfleet.schema.api import BatchRequest
 from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind, PermitRequest, Report
 from deskfleet.schema.record import ActionRecord, Step
@@ -35,20 +35,20 @@ def total(series, name, **labels):
     return sum(values)
 
 
-def scraped(office):
-    with office.database.reading() as tx:
-        return samples(scrape(tx, office.controller.rules).decode())
+def scraped(fleet):
+    with fleet.database.reading() as tx:
+        return samples(scrape(tx, fleet.controller.rules).decode())
 
 
-def run_varied(office, numbers):
+def run_varied(fleet, numbers):
     """Each has a `ticket` label of its own."""
     for start in range(0, len(numbers), _AT_ONCE):
-        with office.database.writing() as tx:
-            running = _start(tx, office.controller.rules, numbers[start : start + _AT_ONCE])
+        with fleet.database.writing() as tx:
+            running = _start(tx, fleet.controller.rules, numbers[start : start + _AT_ONCE])
         while running:
-            office.now += 1
-            with office.database.writing() as tx:
-                _call_and_finish(tx, office.controller.rules, running)
+            fleet.now += 1
+            with fleet.database.writing() as tx:
+                _call_and_finish(tx, fleet.controller.rules, running)
 
 
 def _start(tx, rules, numbers):
@@ -57,9 +57,9 @@ def _start(tx, rules, numbers):
         for n in numbers
     ]
     request = BatchRequest(name=f"batch-{numbers[0]}", tasks=listed)
-    ready = submission.prepare(request, DEFAULT_PROJECT, rules.provisions)
+    ready = submission.prepare(request, DEFAULT_PROJECT, rules.resources)
     batch, _ = submission.submit(tx, ready, rules.cost_labels)
-    rows = tx.all(tables.tasks.select().where(tables.tasks.c.batch == batch.key))
+    rows = tx.all(schema.tasks.select().where(schema.tasks.c.batch == batch.key))
     pods.enrol(tx, [f"pod-{row.id}" for row in rows])
     running = {}
     for row in rows:

@@ -12,7 +12,7 @@ import pytest
 from deskfleet.standin import Script, StandIn, bash
 from tests.support.command import deskfleet
 from tests.support.controller_process import Controller
-from tests.support.in_process_controller import ok, open_office
+from tests.support.in_process_controller import ok, open_fleet
 from tests.support.kept_stores import STORED, answers
 
 
@@ -29,18 +29,18 @@ def assert_holds(now, before, place="answers"):
 
 
 async def assert_whole(folder, database_url, said):
-    async with open_office(folder, database_url) as office:
-        office.now = said["now"]
-        assert_holds(await answers(office, said["answers"]), said["answers"])
-        ok(await office.client(said["token"]).get("/v1/batches/b"))
+    async with open_fleet(folder, database_url) as fleet:
+        fleet.now = said["now"]
+        assert_holds(await answers(fleet, said["answers"]), said["answers"])
+        ok(await fleet.client(said["token"]).get("/v1/batches/b"))
 
-        attempt = await office.claim()
+        attempt = await fleet.claim()
         (attached,) = attempt.claim["task"]["files"]
         assert (
             await attempt.http.get(f"{attempt.path}/files/{attached['digest']}")
         ).text == "Zürich"
         ok(await attempt.post("finish"))
-        assert (await office.result("queued"))["status"] == "succeeded"
+        assert (await fleet.result("queued"))["status"] == "succeeded"
 
 
 @pytest.mark.parametrize("name", ["1-sqlite", "1-postgresql", "2-sqlite", "2-postgresql"])

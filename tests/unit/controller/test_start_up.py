@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from controller.__main__ import announce
-from controller.settings import Settings
+from controller.config.settings import Settings
 from controller.store.database import Database, StoreUnavailableError
 from controller.store.migrate import migrate
 

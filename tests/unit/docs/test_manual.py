@@ -5,9 +5,7 @@ import re
 import pytest
 
 from agent_pod.settings import PodSettings
-from controller.permits.settings import LimitSettings
-from controller.pool import PoolSettings
-from controller.settings import Settings
+from controller.config.settings import LimitSettings, PoolSettings, Settings
 from deskfleet import limits
 from tests.support.manual import REPOSITORY, page
 

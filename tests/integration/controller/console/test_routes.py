@@ -9,18 +9,18 @@ import threading
 import pytest
 from openpyxl import Workbook, load_workbook
 
-from controller import uploads
+from controller.api import sheet_uploads
 from deskfleet import limits
-from tests.support.in_process_controller import ok, open_office, task
+from tests.support.in_process_controller import ok, open_fleet, task
 from tests.support.manual import REPOSITORY
 
 SHEET = "Suppliers\n\nID;Name\n00501;=Quillmoor\n00502;Tarnwick\n00503;\n"
 
 
 @pytest.fixture
-async def office(tmp_path):
-    async with open_office(tmp_path, f"sqlite:///{tmp_path}/store.db") as office:
-        yield office
+async def fleet(tmp_path):
+    async with open_fleet(tmp_path, f"sqlite:///{tmp_path}/store.db") as fleet:
+        yield fleet
 
 
 def upload(content=SHEET, file_name="suppliers.csv", **fields):
@@ -30,8 +30,8 @@ def upload(content=SHEET, file_name="suppliers.csv", **fields):
     return given | template | fields
 
 
-async def test_every_file_that_the_console_names_is_served_with_its_policy(office):
-    anyone, folder = office.client(None), REPOSITORY / "controller" / "console"
+async def test_every_file_that_the_console_names_is_served_with_its_policy(fleet):
+    anyone, folder = fleet.client(None), REPOSITORY / "controller" / "console"
     index = await anyone.get("/")
     assert "default-src 'none'" in index.headers["content-security-policy"]
     reached, named = set(), re.findall(r'"console/(.+?)"', index.text)
@@ -48,10 +48,10 @@ async def test_every_file_that_the_console_names_is_served_with_its_policy(offic
     assert (await anyone.get("/console/..%2Fsettings.py")).status_code == 404
 
 
-async def test_a_preview_shows_the_tasks_and_stores_nothing(office):
+async def test_a_preview_shows_the_tasks_and_stores_nothing(fleet):
     request = upload(start_url="http://127.0.0.1/?q={name}", defaults="max_steps: 7")
-    assert ok(await office.http.post("/v1/sheets/columns", json=request)) == ["ID", "Name"]
-    preview = ok(await office.http.post("/v1/sheets/preview", json=request))
+    assert ok(await fleet.http.post("/v1/sheets/columns", json=request)) == ["ID", "Name"]
+    preview = ok(await fleet.http.post("/v1/sheets/preview", json=request))
     assert (preview["name"], preview["total"]) == ("suppliers", 3)
     assert preview["notes"] == ["The column 'Name' is empty in row 6."]
     assert preview["tasks"][0] == {
@@ -62,24 +62,24 @@ async def test_a_preview_shows_the_tasks_and_stores_nothing(office):
         "max_steps": 7,
         "row": {"ID": "00501", "Name": "=Quillmoor"},
     }
-    assert ok(await office.http.get("/v1/batches"))["batches"] == []
+    assert ok(await fleet.http.get("/v1/batches"))["batches"] == []
 
 
-async def test_the_rest_of_a_workbook_follows_a_trial_without_repeating_it(office):
+async def test_the_rest_of_a_workbook_follows_a_trial_without_repeating_it(fleet):
     book, file = Workbook(), io.BytesIO()
     for row in (["id", "name"], *([f"n{number}", "Tarnwick"] for number in range(30))):
         book.active.append(row)
     book.save(file)
     request = upload(file.getvalue(), "suppliers.xlsx", max_cost_usd=5)
-    assert ok(await office.http.post("/v1/sheets", json=request | {"limit": 3}))["added"] == 3
-    preview = ok(await office.http.post("/v1/sheets/preview", json=request))
+    assert ok(await fleet.http.post("/v1/sheets", json=request | {"limit": 3}))["added"] == 3
+    preview = ok(await fleet.http.post("/v1/sheets/preview", json=request))
     assert (preview["total"], len(preview["tasks"])) == (30, 20)
     assert "will not run again" in preview["notes"][0]
-    batch = ok(await office.http.post("/v1/sheets", json=request))
+    batch = ok(await fleet.http.post("/v1/sheets", json=request))
     assert (batch["added"], batch["total"], batch["max_cost_usd"]) == (27, 30, 5)
 
 
-async def test_a_bad_upload_is_refused_with_its_cause(office, tmp_path):
+async def test_a_bad_upload_is_refused_with_its_cause(fleet, tmp_path):
     (private := tmp_path / "private.txt").write_text("Confidential")
     local = json.dumps(task(files=[str(private)]))
     for request, cause in [
@@ -94,34 +94,34 @@ async def test_a_bad_upload_is_refused_with_its_cause(office, tmp_path):
         (upload() | {"base64": "é"}, "base64"),
     ]:
         for route in ("/v1/sheets", "/v1/sheets/preview"):
-            answer = await office.http.post(route, json=request)
+            answer = await fleet.http.post(route, json=request)
             assert answer.status_code == 422 and cause in answer.json()["detail"], answer.text
-    assert ok(await office.http.get("/v1/batches"))["batches"] == []
+    assert ok(await fleet.http.get("/v1/batches"))["batches"] == []
 
 
 @pytest.mark.parametrize("limit", ["FILE_BYTES", "TASKS_PER_REQUEST"])
-async def test_an_upload_past_a_limit_is_refused(office, monkeypatch, limit):
+async def test_an_upload_past_a_limit_is_refused(fleet, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 2)
-    assert (await office.http.post("/v1/sheets", json=upload())).status_code == 413
+    assert (await fleet.http.post("/v1/sheets", json=upload())).status_code == 413
 
 
-async def test_a_sheet_is_read_away_from_the_event_loop(office, monkeypatch):
-    threads, read = [], uploads.read_tasks
+async def test_a_sheet_is_read_away_from_the_event_loop(fleet, monkeypatch):
+    threads, read = [], sheet_uploads.read_tasks
 
     def noting(*arguments):
         threads.append(threading.current_thread())
         return read(*arguments)
 
-    monkeypatch.setattr(uploads, "read_tasks", noting)
+    monkeypatch.setattr(sheet_uploads, "read_tasks", noting)
     for route in ("/v1/sheets", "/v1/sheets/preview"):
-        ok(await office.http.post(route, json=upload()))
+        ok(await fleet.http.post(route, json=upload()))
     assert len(threads) == 2 and threading.current_thread() not in threads
 
 
-async def test_an_export_holds_every_row_in_order_and_no_formula(office):
+async def test_an_export_holds_every_row_in_order_and_no_formula(fleet):
     rows = "".join(f"{number:05},=A{number}\n" for number in range(1001))
-    ok(await office.http.post("/v1/sheets", json=upload(f"id,name\n{rows}", name='é/"b"')))
-    answer = await office.http.get("/v1/batches/%C3%A9%2F%22b%22/export?format=xlsx")
+    ok(await fleet.http.post("/v1/sheets", json=upload(f"id,name\n{rows}", name='é/"b"')))
+    answer = await fleet.http.get("/v1/batches/%C3%A9%2F%22b%22/export?format=xlsx")
     assert re.fullmatch(
         r"attachment; filename\*=UTF-8''[\w%-]+\.xlsx", answer.headers["content-disposition"]
     )

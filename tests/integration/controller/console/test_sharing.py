@@ -5,7 +5,7 @@ import uuid
 import pytest
 from playwright.sync_api import expect
 
-from controller.store.files import digest_of
+from controller.store.file_store import digest_of
 from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 from tests.support.scripted_pods import Pod

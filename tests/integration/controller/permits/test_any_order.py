@@ -5,8 +5,8 @@ from collections import Counter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from controller.permits.tables import permits
-from controller.store import tables
+from controller.store import schema
+from controller.store.schema import permits
 from deskfleet.schema.pod_protocol import ErrorKind
 from deskfleet.schema.result import Reason, Tokens
 from tests.support.permit_store import MODELS, NOON, limit_headers
@@ -20,25 +20,25 @@ moves = st.tuples(st.sampled_from(MOVES), st.integers(0, 9), st.sampled_from([1,
 class World:
     """Keeps the API's side: a call is billed when it is made, whether or not it is reported."""
 
-    def __init__(self, books):
-        books.empty()
-        books.now = NOON
-        books.learn(requests=600)
-        books.daily_budget("default", BUDGETS["project"])
-        self.books = books
+    def __init__(self, store):
+        store.empty()
+        store.now = NOON
+        store.learn(requests=600)
+        store.daily_budget("default", BUDGETS["project"])
+        self.store = store
         self.batches = {
-            name: books.batch(max_cost_usd=BUDGETS[name]) for name in ("first", "second")
+            name: store.batch(max_cost_usd=BUDGETS[name]) for name in ("first", "second")
         }
         self.pods = {}
         for priority, (name, batch) in enumerate(self.batches.items()):
-            for attempt in books.running(batch, 4, priority=priority, max_cost_usd=BUDGETS["task"]):
+            for attempt in store.running(batch, 4, priority=priority, max_cost_usd=BUDGETS["task"]):
                 self.pods[attempt] = name
-            books.queue(batch, 1)
+            store.queue(batch, 1)
         self.waiting, self.calling, self.billed = {}, {}, Counter()
 
     def move(self, what, which, share):
-        books = self.books
-        books.now += {"sleep": 20 * share, "midnight": 86_400}.get(what, 0.3)
+        store = self.store
+        store.now += {"sleep": 20 * share, "midnight": 86_400}.get(what, 0.3)
         if what == "midnight":
             # Calls under way are charged to the day on which they end.
             self.billed["project"] = sum(cost for _, cost in self.calling.values())
@@ -49,26 +49,26 @@ class World:
         if what == "ask":
             self.ask(among[which % len(among) :][:4], share)
         elif what == "report":
-            books.settle(
+            store.settle(
                 attempt, tokens=self.calling.pop(attempt)[0], headers=limit_headers(requests=600)
             )
         elif what == "cut":
             seen = self.calling.pop(attempt)[0].model_copy(update={"output": 1})
-            books.settle(attempt, tokens=seen if share < 1 else Tokens(), confirmed=False)
+            store.settle(attempt, tokens=seen if share < 1 else Tokens(), confirmed=False)
         elif what == "refused":
             self.bill(attempt, -self.calling.pop(attempt)[1])
-            books.settle(attempt, error=ErrorKind.RATE_LIMITED, retry_after_s=5 * share)
+            store.settle(attempt, error=ErrorKind.RATE_LIMITED, retry_after_s=5 * share)
         elif what in ("die", "finish"):
             self.end(attempt, Reason.INTERRUPTED if what == "die" else None)
 
     def ask(self, attempts, share):
         """One controller's round. The other waiting requests are at another."""
         for attempt in set(attempts) - self.calling.keys() - self.waiting.keys():
-            self.waiting[attempt] = self.books.request(attempt, int(16_000 * share), 6000)
+            self.waiting[attempt] = self.store.request(attempt, int(16_000 * share), 6000)
         requests = {
             attempt: self.waiting[attempt] for attempt in attempts if attempt in self.waiting
         }
-        for attempt, answer in self.books.round(requests).answers.items():
+        for attempt, answer in self.store.round(requests).answers.items():
             request = self.waiting.pop(attempt)
             if answer.verdict == "over_budget":
                 self.end(attempt, Reason.BUDGET)
@@ -84,7 +84,7 @@ class World:
             assert self.billed[payer] <= BUDGETS[budget] + ROUNDING
 
     def end(self, attempt, reason):
-        self.books.end(attempt, reason)
+        self.store.end(attempt, reason)
         for by_attempt in (self.pods, self.waiting, self.calling):
             by_attempt.pop(attempt, None)
 
@@ -97,7 +97,8 @@ class World:
     suppress_health_check=list(HealthCheck),
 )
 @given(st.lists(moves, min_size=25, max_size=60))
-def test_no_order_passes_a_budget_leaks_a_reservation_or_leaves_a_task_waiting(store, order):
+def test_no_order_passes_a_budget_leaks_a_reservation_or_leaves_a_task_waiting(shared_store, order):
+    store = shared_store
     world = World(store)
     for move in order:
         world.move(*move)
@@ -116,9 +117,9 @@ def test_no_order_passes_a_budget_leaks_a_reservation_or_leaves_a_task_waiting(s
     for attempt in list(world.pods):
         world.end(attempt, Reason.INTERRUPTED)
     assert store.rows(permits) == []
-    starting = {store.row(tables.tasks, key).batch for key in store.startable()}
+    starting = {store.row(schema.tasks, key).batch for key in store.startable()}
     for name, key in world.batches.items():
-        batch = store.row(tables.batches, key)
+        batch = store.row(schema.batches, key)
         assert batch.cost_usd - ROUNDING <= world.billed[name]
         assert world.billed[name] <= batch.cost_usd + batch.unconfirmed_usd + ROUNDING
         assert batch.cost_usd + batch.unconfirmed_usd <= BUDGETS[name] + ROUNDING

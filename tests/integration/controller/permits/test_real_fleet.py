@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from controller.permits.settings import LimitSettings
+from controller.config.settings import LimitSettings
 from deskfleet.standin import ApiError, Reply, Script, StandIn, click
 from tests.support import manual
 from tests.support.command import deskfleet

@@ -3,8 +3,8 @@ import re
 import pytest
 from pydantic import ValidationError
 
+from controller.config.settings import Settings
 from controller.metrics import catalogue
-from controller.settings import Settings
 from tests.support.manual import REPOSITORY, page
 
 
@@ -31,7 +31,7 @@ def test_the_manual_lists_every_cause_and_error():
 def test_whatever_the_controller_counts_is_in_the_catalogue():
     source = "".join(path.read_text() for path in (REPOSITORY / "controller").rglob("*.py"))
     keys = set(re.findall(r'tx\.count\(\s*"(\w+)"', source))
-    errors = set(re.findall(r'record\.error\(tx, "([\w.]+)"', source))
+    errors = set(re.findall(r'recording\.error\(tx, "([\w.]+)"', source))
     assert keys and keys <= {metric.key for metric in catalogue.ALL}
     assert errors and errors <= set(catalogue.ERROR_NAMES)
 

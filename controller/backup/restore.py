@@ -1,0 +1,191 @@
+"""Puts a backup into a store that has no records, and holds it.
+
+The backup is checked whole before anything is written. Files go first, and then the rows and the
+hold in one transaction. So a controller may already be up on the empty store, as the chart's is.
+"""
+
+import asyncio
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from pydantic import ValidationError
+from sqlalchemy import Connection, delete, literal, or_, select, text, update
+from sqlalchemy.exc import DBAPIError
+
+from controller import access
+from controller.backup import contents
+from controller.backup.contents import FILES, MANIFEST, Manifest, sha256_of
+from controller.config.rules import Rules
+from controller.config.settings import Settings
+from controller.config.task_resources import TaskResources
+from controller.errors import FatalError
+from controller.lifecycle import endings, retention
+from controller.scheduling import holds
+from controller.store import copies, schema
+from controller.store.database import Database
+from controller.store.file_store import FileStore
+from controller.store.migrate import format_of, migrate, upgrade
+from controller.store.schema import moment
+from controller.store.sqlite_snapshot import DATABASE, copy_sqlite
+from controller.store.transaction import Transaction
+
+# These describe running processes. The new fleet keeps its own, so no pod of the old one gets in.
+_OWN_TABLES = ("duties", "offers", "pods")
+_OWN_FACTS = ("identity", "pool", "pulse")
+# A controller writes to these as well before it has been given any work.
+_REPLACED_TABLES = ("projects", "totals")
+
+
+def restore(backup: Path, settings: Settings, database: Database, *, allow_missing: bool) -> str:
+    """Gives what to tell the user."""
+    location = settings.files_location
+    # A restore signs no attempt's token, so it needs no key.
+    rules = Rules(TaskResources.load(settings), fleet_key="", cost_labels=settings.cost_labels)
+    manifest = _read_manifest(backup)
+    if not database.is_sqlite or Path(database.url.database or "").exists():
+        with (
+            closing(Database(settings.database_url, read_only=True)) as found,
+            found.reading() as tx,
+        ):
+            _refuse_used(tx.connection, database)
+    with tempfile.TemporaryDirectory(prefix="deskfleet-restore-") as scratch:
+        file = Path(scratch, DATABASE)
+        _take_database(backup, manifest, file)
+        with copies.open_copy(file) as copy:
+            to_put = _check_files(backup, manifest, copy, location, allow_missing)
+            if database.is_sqlite:
+                Path(database.url.database or "").parent.mkdir(parents=True, exist_ok=True)
+            migrate(database)
+            _put_files(backup, to_put, FileStore(location))
+            backup_at = manifest.made_at.timestamp() if manifest else _last_write(copy, backup)
+            with database.writing() as tx:
+                copies.allow_pauses(tx.connection)
+                _refuse_used(tx.connection, database)
+                _load(tx, copy)
+                retention.remember(tx, settings.retention_days)
+                _hold(tx, rules, backup_at)
+    return (
+        f"Restored the backup of {moment(backup_at):%Y-%m-%d %H:%M:%S} UTC "
+        f"into {copies.describe(database)}."
+    )
+
+
+def _read_manifest(backup: Path) -> Manifest | None:
+    """A plain copy of a data folder has none, and nor has the copy made before an upgrade."""
+    if not (backup / DATABASE).is_file():
+        raise FatalError(f"{backup} is not a backup: it holds no {DATABASE}.")
+    try:
+        return Manifest.model_validate_json((backup / MANIFEST).read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError:
+        raise _damaged(backup, f"{MANIFEST} cannot be read") from None
+
+
+def _take_database(backup: Path, manifest: Manifest | None, file: Path) -> None:
+    """Leaves `file` in this release's format."""
+    if manifest and sha256_of(backup / DATABASE) != manifest.database_sha256:
+        raise _damaged(backup, f"{DATABASE} does not match its checksum")
+    try:
+        copy_sqlite(backup / DATABASE, file)
+        with copies.open_copy(file) as copy:
+            if format_of(copy, f"The backup {backup}") is None:
+                raise _damaged(backup, f"{DATABASE} holds none of deskfleet's tables")
+            upgrade(copy)
+    except (sqlite3.OperationalError, DBAPIError) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        raise FatalError(f"{backup / DATABASE} cannot be copied to {file}: {cause}.") from None
+    except sqlite3.DatabaseError as error:
+        raise _damaged(backup, f"{DATABASE}: {error}") from None
+
+
+def _check_files(
+    backup: Path, manifest: Manifest | None, copy: Connection, location: str, allow_missing: bool
+) -> set[str]:
+    """Gives those to take from the backup. The file store may have outlived the database."""
+    named = contents.named_in(copy)
+    elsewhere = _lacking(str(backup / FILES), named)
+    missing = _lacking(location, elsewhere)
+    if not allow_missing:
+        if manifest and manifest.with_files:
+            contents.refuse_lost(missing, str(backup / FILES), "The backup is damaged.")
+        advice = "Check that DESKFLEET_FILES names the fleet's files."
+        where = f"both {backup} and {location}"
+        contents.refuse_lost(contents.lost_among(copy, missing), where, advice)
+    contents.forget(copy, missing)
+    return named - elsewhere
+
+
+def _lacking(location: str, digests: set[str]) -> set[str]:
+    files = FileStore(location, read_only=True)
+
+    async def is_there(digest: str) -> bool:
+        return await contents.fetch(files, digest) is not None
+
+    return asyncio.run(contents.failing(digests, is_there))
+
+
+def _put_files(backup: Path, digests: set[str], target: FileStore) -> None:
+    source = FileStore(str(backup / FILES), read_only=True)
+
+    async def put(digest: str) -> bool:
+        content = await contents.fetch(source, digest)
+        if content is not None:
+            await target.put(digest, content)
+        return content is not None
+
+    if gone := asyncio.run(contents.failing(digests, put)):
+        raise _damaged(backup, f"{min(gone)} changed while it was being read")
+
+
+def _last_write(copy: Connection, backup: Path) -> float:
+    pulse = Transaction(copy, 0).fact("pulse")
+    return float(pulse or (backup / DATABASE).stat().st_mtime)
+
+
+def _refuse_used(store: Connection, database: Database) -> None:
+    if format_of(store) is None:
+        return
+    projects = schema.projects
+    is_set_up = or_(
+        projects.c.name != access.DEFAULT_PROJECT, projects.c.daily_budget_usd.is_not(None)
+    )
+    signs = {
+        name: select(literal(1)).select_from(text(name))
+        for name in ("batches", "tokens", "webhooks", "kept_files")
+    }
+    for name, query in (signs | {"projects": select(projects.c.name).where(is_set_up)}).items():
+        if store.execute(query.limit(1)).first():
+            raise FatalError(
+                f"There are already {name.replace('_', ' ')} in {copies.describe(database)}, "
+                "and a restore replaces nothing. Move that store away, or name a new one with "
+                "--data-dir or DESKFLEET_DATABASE."
+            )
+
+
+def _load(tx: Transaction, copy: Connection) -> None:
+    for name, table in copies.tables_of(copy).items():
+        if name in _REPLACED_TABLES:
+            tx.run(delete(table))
+        if name not in (*_OWN_TABLES, schema.facts.name):
+            copies.copy_rows(table, copy, tx.connection)
+    is_stored = schema.facts.c.name.not_in(_OWN_FACTS)
+    tx.run(delete(schema.facts).where(is_stored))
+    for fact in copy.execute(select(schema.facts).where(is_stored)):
+        tx.set_fact(fact.name, fact.value)
+
+
+def _hold(tx: Transaction, rules: Rules, backup_at: float) -> None:
+    webhooks = list(tx.run(select(schema.webhooks.c.key)).scalars())
+    holds.save_restore(tx, holds.Restore(tx.now, backup_at, held=True, webhooks=webhooks))
+    access.suspend_tokens(tx)
+    # A pod that is gone because of the restore is not the task's fault.
+    tx.run(update(schema.leases).where(schema.leases.c.stop.is_(None)).values(stop="interrupt"))
+    for lease in tx.all(select(schema.leases)):
+        endings.lose(tx, rules, lease, "It was running when the backup was made.")
+
+
+def _damaged(backup: Path, cause: str) -> FatalError:
+    return FatalError(f"The backup {backup} is damaged: {cause}. Nothing was restored.")

@@ -1,0 +1,82 @@
+"""Makes a backup. It only reads the store, and takes no lock that a pod would wait for."""
+
+import asyncio
+import os
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy import text
+
+from controller.backup import contents
+from controller.backup.contents import FILES, MANIFEST, Manifest, sha256_of
+from controller.config.settings import Settings
+from controller.errors import FatalError
+from controller.store import copies
+from controller.store.database import Database
+from controller.store.file_store import FileStore, path_of
+from controller.store.migrate import format_of
+from controller.store.sqlite_snapshot import DATABASE, whole_folder
+from controller.views.fleet import VERSION
+
+
+def back_up(
+    backup: Path, settings: Settings, database: Database, *, with_files: bool, allow_missing: bool
+) -> str:
+    """Gives what to tell the user."""
+    location = settings.files_location
+    if os.path.lexists(backup):
+        raise FatalError(f"{backup} exists, and a backup replaces nothing. Name a new folder.")
+    if not backup.parent.is_dir():
+        raise FatalError(f"There is no folder {backup.parent} to put the backup in.")
+    if database.is_sqlite and not Path(database.url.database or "").is_file():
+        raise _no_records(database)
+    made_at = datetime.now(UTC)
+    with whole_folder(backup) as folder:
+        copies.copy_database(database, folder / DATABASE)
+        with copies.open_copy(folder / DATABASE) as copy:
+            if format_of(copy) is None:
+                raise _no_records(database)
+            tasks = copy.execute(text("SELECT count(*) FROM tasks")).scalar_one()
+            named = contents.named_in(copy) if with_files else set()
+            save = partial(_save_file, FileStore(location, read_only=True), folder)
+            missing = asyncio.run(contents.failing(named, save))
+            if not allow_missing:
+                advice = "Check that DESKFLEET_FILES is as the fleet has it."
+                contents.refuse_lost(contents.lost_among(copy, missing), location, advice)
+            contents.forget(copy, missing)
+        manifest = Manifest(
+            deskfleet=VERSION,
+            made_at=made_at,
+            database_sha256=sha256_of(folder / DATABASE),
+            with_files=with_files,
+        )
+        _write(folder / MANIFEST, f"{manifest.model_dump_json(indent=2)}\n".encode())
+
+    said = f"Backed up {copies.describe(database)} to {backup}. Tasks: {tasks:,}."
+    if not with_files:
+        return f"{said} It holds no files: a restore needs those of {location}."
+    said += f" Files: {len(named) - len(missing):,}."
+    return said + (f" Left out, since the store lacks them: {len(missing):,}." if missing else "")
+
+
+def _no_records(database: Database) -> FatalError:
+    return FatalError(
+        f"There are no records in {copies.describe(database)}. "
+        "Give the fleet's --data-dir, or set its DESKFLEET_DATABASE."
+    )
+
+
+async def _save_file(files: FileStore, backup: Path, digest: str) -> bool:
+    content = await contents.fetch(files, digest)
+    if content is not None:
+        await asyncio.to_thread(_write, backup / FILES / path_of(digest), content)
+    return content is not None
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

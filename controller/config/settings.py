@@ -1,0 +1,135 @@
+"""The controller's settings. Each comes from the variable `DESKFLEET_` plus its name."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import SplitResult, urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from sqlalchemy import URL, make_url
+
+from controller.metrics.cost_labels import check_names
+
+
+def _split_on_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+def _url(parse: Callable[[str], URL | SplitResult], *schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        if url.partition("://")[0] not in schemes or "://" not in url:
+            raise ValueError(f"must be a URL that starts with {schemes[0]}://")
+        try:
+            _ = parse(url).port
+        except ValueError:
+            # The cause is not quoted: it is often part of a password.
+            raise ValueError("has a bad port, or a password that is not percent-encoded") from None
+        return url
+
+    return AfterValidator(check)
+
+
+def _bucket_or_folder(place: str) -> str:
+    if "://" in place and not re.match(r"s3://[^/]", place):
+        raise ValueError("must be a folder, or s3://bucket/prefix")
+    return place
+
+
+# One read from a file often ends in a newline, which no request could send.
+_Token = Annotated[str, AfterValidator(str.strip)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="DESKFLEET_", env_ignore_empty=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=8420, ge=0, le=65535)
+    token: _Token | None = None
+    """The operator's token. Without one, it is made and kept in the data folder's `admin-token`."""
+    metrics_token: _Token | None = None
+    """Opens /metrics and nothing else. With one, even a local request needs a token."""
+    metrics_port: int | None = Field(default=None, ge=1, le=65535)
+    """A second port on `host`, which serves only /metrics, and asks for no token."""
+
+    data_dir: Path = Path(".deskfleet")
+    database: (
+        Annotated[str, _url(make_url, "postgresql", "postgres", "postgresql+psycopg", "sqlite")]
+        | None
+    ) = None
+    broker: Annotated[str, _url(urlsplit, "amqp", "amqps")] | None = None
+    files: Annotated[str, AfterValidator(_bucket_or_folder)] | None = None
+    """`s3://bucket/prefix`, or a folder. The default is `files` in the data folder."""
+    retention_days: float | None = Field(default=None, gt=0)
+    """The store remembers it, so None means as before: see `retention`."""
+
+    models_file: Path | None = None
+    mcp_file: Path | None = None
+    secrets_dir: Path | None = None
+    cost_labels: Annotated[
+        list[str], NoDecode, BeforeValidator(_split_on_commas), AfterValidator(check_names)
+    ] = []
+    """Task labels that cost and results are split by in the metrics."""
+
+    lease_s: float = Field(default=24, ge=1)
+    max_losses: int = Field(default=3, ge=1)
+    """A task fails once this many pods were lost with it before it acted."""
+
+    purpose: Literal["work", "steer", "look"] = "work"
+    """Commands on a stopped fleet set it. Only `work` has chores, and `look` cannot write."""
+    only_batch: str | None = None
+    """Start tasks of this batch alone, in the default project. `deskfleet run` sets it."""
+    attached: bool = False
+    """Stop, with all local pods, when standard input closes. `deskfleet run` sets it."""
+
+    @property
+    def files_location(self) -> str:
+        return self.files or str(self.data_dir.resolve() / "files")
+
+    @property
+    def database_url(self) -> str:
+        return self.database or f"sqlite:///{self.data_dir.resolve() / 'deskfleet.db'}"
+
+
+class LimitSettings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="DESKFLEET_", env_ignore_empty=True, allow_inf_nan=False
+    )
+
+    rate_share: float = Field(default=1, gt=0, le=1)
+    """The part of the account's limits that the fleet may use."""
+    requests_per_minute: float | None = Field(default=None, gt=0)
+    input_tokens_per_minute: float | None = Field(default=None, gt=0)
+    output_tokens_per_minute: float | None = Field(default=None, gt=0)
+
+    daily_budget_usd: float | None = Field(default=None, gt=0)
+    """For all projects together."""
+    max_consecutive_failures: int = Field(default=10, ge=0)
+    """This many failed tasks in a row pause their batch. With 0, none do."""
+
+
+@cache
+def limit_settings() -> LimitSettings:
+    return LimitSettings()
+
+
+class PoolSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="DESKFLEET_", env_ignore_empty=True)
+
+    pool: Literal["local", "kubernetes"] = "local"
+    max_pods: int = Field(default=4, ge=0)
+    min_idle: int = Field(default=0, ge=0)
+    idle_s: float = Field(default=30, ge=0)
+    """How long a pod that nothing needs is kept, in case demand comes back."""
+    start_timeout_s: float = Field(default=600, gt=0)
+
+    namespace: str = "default"
+    pod_template: str = "deskfleet"
+    """The PodTemplate that Kubernetes pods are made from, and that owns them."""
+    pod_key: str = ""
+    """The end of every Kubernetes pod's token. It comes from a Secret, so a pod's spec lacks it."""
+    kubernetes_calls_per_s: int = Field(default=20, ge=1)

@@ -1,0 +1,122 @@
+"""What the operator provides for tasks: models, secrets and MCP servers."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from controller.access import DEFAULT_PROJECT
+from controller.config.settings import Settings
+from controller.errors import FatalError, InvalidError
+from deskfleet.models import ModelSpec, load_models
+from deskfleet.schema.pod_protocol import McpServer
+from deskfleet.schema.task import MCP_PREFIX, Task
+from deskfleet.schema.validation_messages import explain
+
+_SECRET_PREFIX = "DESKFLEET_SECRET_"
+
+
+class ListedServer(McpServer):
+    projects: list[str] = [DEFAULT_PROJECT]
+    """Those whose tasks may use it, and so its credentials."""
+
+
+@dataclass(frozen=True)
+class TaskResources:
+    """Each look-up raises InvalidError, naming the task and the field, for what is missing."""
+
+    models: dict[str, ModelSpec]
+    mcp_servers: Mapping[str, ListedServer] = field(default_factory=dict)
+    secrets_dir: Path | None = None
+
+    @classmethod
+    def load(cls, settings: Settings) -> Self:
+        try:
+            models = load_models(settings.models_file)
+        except (OSError, ValueError) as error:
+            raise FatalError(f"The table of models cannot be read: {error}") from None
+        return cls(models, _read_mcp_servers(settings.mcp_file), settings.secrets_dir)
+
+    def model_of(self, task: Task) -> ModelSpec:
+        model = self.models.get(task.model)
+        if model is None:
+            raise InvalidError(
+                f"task {task.id!r}: model: {task.model!r} is not in the table of models, so it has"
+                f" no price. Add it through DESKFLEET_MODELS_FILE, or use one of:"
+                f" {', '.join(self.models)}"
+            )
+        if task.effort is not None and task.effort not in model.efforts:
+            takes = ", ".join(model.efforts) or "none"
+            raise InvalidError(f"task {task.id!r}: effort: {task.model} takes {takes}")
+        return model
+
+    def mcp_servers_of(self, task: Task, project: str) -> dict[str, McpServer]:
+        names = [t.removeprefix(MCP_PREFIX) for t in task.tools if t.startswith(MCP_PREFIX)]
+        for name in names:
+            if name not in self.mcp_servers:
+                raise InvalidError(
+                    f"task {task.id!r}: tools: DESKFLEET_MCP_FILE has no server named {name!r}"
+                )
+            if project not in (listed := self.mcp_servers[name].projects):
+                line = f"projects: {json.dumps([*listed, project])}"
+                raise InvalidError(
+                    f"task {task.id!r}: tools: the server {name!r} does not belong to project"
+                    f" {project!r}. To share it, give it this line in DESKFLEET_MCP_FILE, and"
+                    f" restart the controller: {line}"
+                )
+        return {name: self.mcp_servers[name] for name in names}
+
+    def secrets_of(self, task: Task, project: str) -> dict[str, str]:
+        """Read anew each time, so that a changed password needs no restart."""
+        values = {}
+        for name in task.secrets:
+            try:
+                values[name] = self._secret(project, name)
+            except (OSError, UnicodeError) as error:
+                # The text of a decoding error quotes part of the value.
+                cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+                raise InvalidError(
+                    f"task {task.id!r}: secrets: {name!r} cannot be read: {cause}"
+                ) from None
+            if not values[name]:
+                source = _SECRET_PREFIX + name
+                if project != DEFAULT_PROJECT:
+                    source = f"the file {project}/{name} in DESKFLEET_SECRETS_DIR"
+                raise InvalidError(
+                    f"task {task.id!r}: secrets: project {project!r} has no secret {name!r};"
+                    f" give the controller {source}"
+                )
+        return values
+
+    def _secret(self, project: str, name: str) -> str:
+        # A Kubernetes Secret mounts as one flat folder, hence PROJECT.NAME.
+        places = [f"{project}/{name}", f"{project}.{name}"]
+        if project == DEFAULT_PROJECT:
+            if value := os.environb.get((_SECRET_PREFIX + name).encode()):
+                return value.decode()
+            places.append(name)
+        for place in places:
+            if self.secrets_dir and (file := self.secrets_dir / place).is_file():
+                return file.read_text(encoding="utf-8-sig").rstrip("\n")
+        return ""
+
+
+def _read_mcp_servers(file: Path | None) -> dict[str, ListedServer]:
+    if file is None:
+        return {}
+    try:
+        listed = yaml.safe_load(file.read_bytes()) or {}
+        servers = TypeAdapter(dict[str, ListedServer]).validate_python(listed, extra="forbid")
+    except ValidationError as error:
+        raise FatalError(f"{file}: {explain(error.errors())}") from None
+    except (OSError, yaml.YAMLError) as error:
+        raise FatalError(f"The MCP servers in {file} cannot be read: {error}") from None
+    for name, server in servers.items():
+        if bool(server.url) == bool(server.command):
+            raise FatalError(f"{file}: server {name!r} needs either a url or a command.")
+    return servers

@@ -1,0 +1,124 @@
+"""A person takes a desktop's mouse and keyboard. It has one holder at a time.
+
+Inputs pass through the store, so the person and the pod may reach different controllers. They may
+hold a password, so they are sealed to the pod.
+"""
+
+from typing import Any
+
+from sqlalchemy import Row, func, insert, select
+
+from controller.errors import ConflictError, InvalidError
+from controller.lifecycle import approvals, lease_renewal, reports
+from controller.store.schema import events, inputs, leases
+from controller.store.transaction import Transaction
+from controller.views.results import holder_of
+from deskfleet.encryption import seal
+from deskfleet.schema.api import HandBack, Inputs, TakeOver
+from deskfleet.schema.record import Decision, Event, EventKind
+
+_LAPSE_S = 600.0
+
+
+class NoInputKeyError(ConflictError):
+    """The pod gives its key with its first renewal, just after the claim."""
+
+
+def take_over(tx: Transaction, task: Row[Any], by: str, request: TakeOver) -> None:
+    lease = lease_renewal.require_running(tx, task)
+    holder, is_same = holder_of(lease), _is_held_by(lease, by, request.holder_id)
+    if holder and is_same and request.holder_id:
+        return
+    if holder and (is_same or request.take_from != holder.name):
+        # With no id on either side, a second user of the token would pass for the first.
+        own_id = ' and a "holder_id" of your own' if is_same else ""
+        raise ConflictError(
+            f"{holder.name} has the desktop of task {task.id!r}."
+            f' To take it from them, send "take_from": "{holder.name}"{own_id}.'
+        )
+    reports.commit_acted(tx, [lease])
+    lease_renewal.signal(
+        tx,
+        leases.c.attempt == lease.attempt,
+        taken_over_at=tx.now,
+        taken_over_until=tx.now + _LAPSE_S,
+        holder=by,
+        holder_id=request.holder_id,
+    )
+    source = f" from {holder.name}" if holder else ""
+    _note(tx, lease, f"{by} took over the mouse and keyboard{source}.")
+    approvals.show_whether_waiting(tx, lease.attempt)
+
+
+def send_inputs(tx: Transaction, task: Row[Any], by: str, request: Inputs) -> None:
+    lease, actions = _held(tx, task, by, request.holder_id), request.actions
+    if any(action.name in ("screenshot", "zoom") for action in actions):
+        raise InvalidError("Only the mouse and keyboard take input; ask for a frame to look.")
+    if lease.input_key is None:
+        raise NoInputKeyError(
+            f"The pod of task {task.id!r} takes no input: it is not answering, or it was started"
+            " before the fleet was upgraded."
+        )
+    sealed = (seal(action.model_dump_json().encode(), [lease.input_key]) for action in actions)
+    tx.run_many(
+        insert(inputs),
+        [
+            {"attempt": lease.attempt, "ordinal": ordinal, "sealed": each}
+            for ordinal, each in enumerate(sealed, lease.inputs)
+        ],
+    )
+    this = leases.c.attempt == lease.attempt
+    lease_renewal.signal(
+        tx, this, inputs=lease.inputs + len(actions), taken_over_until=tx.now + _LAPSE_S
+    )
+
+
+def hand_back(tx: Transaction, task: Row[Any], by: str, request: HandBack) -> None:
+    lease = _held(tx, task, by, request.holder_id)
+    question = approvals.open_question(tx, lease.attempt)
+    # The model reads a note as its answer, and a question that came meanwhile may not have been
+    # seen. Otherwise a hand-back says nothing, and only makes the model look again.
+    is_named = request.attempt is not None or request.index is not None
+    if question and (is_named or request.note or question.asked_at > lease.taken_over_at):
+        approvals.require_named(tx, task, question, request)
+    _release(tx, lease, f"{by} handed back. {request.note}".strip())
+    if question:
+        decision = Decision(verdict="handed_back", note=request.note, by=by)
+        approvals.close_question(tx, question, decision)
+
+
+def expire(tx: Transaction) -> None:
+    for lease in tx.all(select(leases).where(leases.c.taken_over_until < tx.now)):
+        _release(tx, lease, "The takeover lapsed for lack of input.")
+
+
+def _release(tx: Transaction, lease: Row[Any], account: str) -> None:
+    cleared = dict.fromkeys(("taken_over_at", "taken_over_until", "holder", "holder_id"))
+    lease_renewal.signal(tx, leases.c.attempt == lease.attempt, **cleared)
+    _note(tx, lease, account)
+    approvals.show_whether_waiting(tx, lease.attempt)
+
+
+def _note(tx: Transaction, lease: Row[Any], text: str) -> None:
+    # The pod numbers its events from 0 up, so the controller's go from -1 down.
+    lowest = select(func.min(events.c.ordinal)).where(events.c.attempt == lease.attempt)
+    ordinal = min(tx.run(lowest).scalar() or 0, 0) - 1
+    body = Event(index=ordinal, kind=EventKind.TAKEOVER, text=text).model_dump_json()
+    tx.run(
+        insert(events), {"attempt": lease.attempt, "ordinal": ordinal, "at": tx.now, "body": body}
+    )
+
+
+def _held(tx: Transaction, task: Row[Any], by: str, holder_id: str | None) -> Row[Any]:
+    lease = lease_renewal.require_running(tx, task)
+    holder = holder_of(lease)
+    if holder is None:
+        raise ConflictError(f"Task {task.id!r} is not taken over.")
+    if not _is_held_by(lease, by, holder_id):
+        who = f"Another user of the token {by}" if holder.name == by else holder.name
+        raise ConflictError(f"{who} has the desktop of task {task.id!r}.")
+    return lease
+
+
+def _is_held_by(lease: Row[Any], by: str, holder_id: str | None) -> bool:
+    return (lease.holder, lease.holder_id) == (by, holder_id)

@@ -1,0 +1,147 @@
+"""Sends waiting messages, signed as the Standard Webhooks specification says."""
+
+import asyncio
+import base64
+import hashlib
+import hmac
+import json
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import structlog
+from sqlalchemy import Row, bindparam, delete, exists, select, update
+
+from controller.metrics import recording
+from controller.scheduling import holds
+from controller.store.database import Database
+from controller.store.schema import deliveries, webhooks
+from controller.store.transaction import Transaction
+from controller.webhooks.outbox import SECRET_PREFIX
+
+log = structlog.get_logger()
+
+_RETRY_AFTER_S = (1, 5, 30, 120, 600, 1800, 3600, 4 * 3600, 8 * 3600, 12 * 3600)
+_TIMEOUT_S = 10
+_AT_ONCE = 50
+_IS_DUE = (deliveries.c.webhook == webhooks.c.key) & (deliveries.c.due_at <= bindparam("now"))
+_WITH_DUE = select(webhooks.c.key).where(exists().where(_IS_DUE))
+_DUE = (
+    select(deliveries, webhooks.c.url, webhooks.c.secret)
+    .where(_IS_DUE, webhooks.c.key == bindparam("webhook"))
+    .order_by(deliveries.c.due_at)
+    .limit(_AT_ONCE)
+)
+_CHANGE = update(deliveries).where(deliveries.c.id == bindparam("this"))
+_DROP = delete(deliveries).where(deliveries.c.id == bindparam("this"))
+
+
+class WebhookSender:
+    """Serves each webhook apart, so that one that never answers delays no other."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.under_way: dict[int, asyncio.Task[None]] = {}
+
+    async def start_due(self) -> None:
+        """Starts sending, and raises what ended an earlier sending."""
+        for webhook, sending in list(self.under_way.items()):
+            if sending.done():
+                del self.under_way[webhook]
+                sending.result()
+        for webhook in await self._database.read(_webhooks_with_due):
+            if webhook not in self.under_way:
+                self.under_way[webhook] = asyncio.create_task(self._send_due(webhook))
+
+    async def close(self) -> None:
+        for sending in self.under_way.values():
+            sending.cancel()
+        await asyncio.gather(*self.under_way.values(), return_exceptions=True)
+
+    async def _send_due(self, webhook: int) -> None:
+        timeout = aiohttp.ClientTimeout(total=_TIMEOUT_S)
+        # With `trust_env`, the receiver would be sent a password from this user's ~/.netrc.
+        async with aiohttp.ClientSession(timeout=timeout) as session:
+            while due := await self._database.write(_take_due, webhook):
+                arrived = await asyncio.gather(*(_send(session, message) for message in due))
+                await self._database.write(_note_outcomes, list(zip(due, arrived, strict=True)))
+
+
+def _webhooks_with_due(tx: Transaction) -> list[int]:
+    # The backup may name a webhook that was removed since.
+    if holds.restore_hold(tx):
+        return []
+    return [row.key for row in tx.all(_WITH_DUE, {"now": tx.now})]
+
+
+def _take_due(tx: Transaction, webhook: int) -> Sequence[Row[Any]]:
+    """Put off meanwhile, so that another controller sends them only if this one dies."""
+    due = tx.all(_DUE, {"now": tx.now, "webhook": webhook})
+    tx.run_many(_CHANGE, [{"this": m.id, "due_at": tx.now + 3 * _TIMEOUT_S} for m in due])
+    return due
+
+
+async def _send(session: aiohttp.ClientSession, message: Row[Any]) -> bool:
+    timestamp = str(int(time.time()))
+    key = base64.b64decode(message.secret.removeprefix(SECRET_PREFIX))
+    signed = hmac.digest(key, f"{message.id}.{timestamp}.{message.body}".encode(), hashlib.sha256)
+    headers = {
+        "content-type": "application/json",
+        "webhook-id": message.id,
+        "webhook-timestamp": timestamp,
+        "webhook-signature": "v1," + base64.b64encode(signed).decode(),
+    }
+    try:
+        async with session.post(
+            message.url,
+            data=message.body,
+            headers=headers,
+            allow_redirects=False,
+            proxy=_proxy_for(message.url),
+        ) as response:
+            if 200 <= response.status < 300:
+                return True
+            cause = f"status {response.status}"
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        # The URL may hold a key, so only the kind of error is logged.
+        cause = type(error).__name__
+    log.warning("webhook not delivered", webhook=message.webhook, cause=cause, tries=message.tries)
+    return False
+
+
+def _proxy_for(url: str) -> str | None:
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    # A company's proxy cannot reach this machine's loopback, and should not see the message.
+    if host in ("127.0.0.1", "::1", "localhost") or proxy_bypass(host):
+        return None
+    return getproxies().get(parts.scheme)
+
+
+def _note_outcomes(tx: Transaction, outcomes: Sequence[tuple[Row[Any], bool]]) -> None:
+    for message, arrived in outcomes:
+        if not arrived:
+            recording.error(tx, "webhook.not_delivered")
+        if arrived or message.tries >= len(_RETRY_AFTER_S):
+            tx.run(_DROP, {"this": message.id})
+            if not arrived:
+                tx.on_commit.append(partial(_log_dropped, message))
+        else:
+            due_at = tx.now + _RETRY_AFTER_S[message.tries]
+            tx.run(_CHANGE, {"this": message.id, "due_at": due_at, "tries": message.tries + 1})
+
+
+def _log_dropped(message: Row[Any]) -> None:
+    event = json.loads(message.body)
+    data = event["data"]
+    log.error(
+        "webhook message dropped",
+        webhook=message.webhook,
+        type=event["type"],
+        batch=data.get("batch", data.get("name")),
+        task=data.get("task", data.get("id")),
+    )

@@ -1,0 +1,285 @@
+import pytest
+
+from controller.permits.account_outage import PROBE_EVERY_S
+from controller.scheduling import holds
+from controller.store import schema
+from deskfleet.schema.pod_protocol import AccountProblem, ErrorKind
+from deskfleet.schema.result import Reason
+
+
+def finish_one(store, batch, usd=0.0, reason=None):
+    (attempt,) = store.running(batch)
+    if usd:
+        store.spend(attempt, usd)
+    store.end(attempt, reason)
+
+
+def report_problem(store, attempt, problem=AccountProblem.NO_CREDIT):
+    store.settle(attempt, error=ErrorKind.ACCOUNT, account_problem=problem, message="No funds.")
+
+
+def test_priority_comes_first_and_then_batches_take_turns(store):
+    large, small = store.batch(), store.batch()
+    store.running(large, 2)
+    a, b = store.queue(large, 5), store.queue(small, 3)
+    (urgent,) = store.queue(large, 1, priority=1)
+    assert store.startable(6) == [urgent, b[0], b[1], b[2], a[0], a[1]]
+
+
+def test_only_batch_means_that_batch_of_the_default_project(store):
+    store.batch(2, name="mine", project="other")
+    store.batch(2)
+    mine = store.queue(store.batch(name="mine"), 2)
+    assert store.startable(only_batch="mine") == mine
+
+
+def test_max_running_counts_tasks_that_wait_for_a_person(store):
+    batch = store.batch(max_running=5)
+    attempts = store.running(batch, 3)
+    store.change(schema.batches, batch, running=2, waiting=1)
+    queued = store.queue(batch, 10)
+    assert store.startable() == queued[:2]
+    for key in queued[:2]:
+        assert store.refusal(key) is None
+        store.start(key)
+    assert (store.startable(), store.hold(batch)) == ([], None)
+    assert "5 tasks" in store.refusal(queued[2])
+    store.end(attempts[0])
+    assert store.startable() == [queued[2]]
+
+
+def test_tasks_that_the_rate_limit_cannot_feed_stay_queued(store):
+    store.learn(requests=120)
+    batch = store.batch(200)
+    fed = store.startable()
+    assert 2 < len(fed) < 12
+    attempts = [store.start(key) for key in fed]
+    assert (store.startable(), store.hold(batch)) == ([], None)
+    assert "rate limits" in store.refusal(fed[-1] + 1)
+
+    other_model = store.queue(batch, 2, model="claude-opus-5-5")
+    assert store.startable() == other_model
+    store.end(attempts[0])
+    assert store.startable() == [fed[-1] + 1, *other_model]
+
+
+def test_the_time_after_a_tasks_last_call_counts_toward_how_many_may_run(store):
+    store.learn(requests=600)
+    batch = store.batch(500)
+    before = len(store.startable())
+    (attempt,) = store.running(batch)
+    assert store.granted([attempt])
+    store.settle(attempt)
+    store.now += 40
+    store.end(attempt)
+    assert len(store.startable()) > 3 * before
+
+
+def test_until_the_limits_are_known_pods_may_start_but_few_tasks_do(store):
+    queued = store.queue(store.batch(), 200)
+    assert store.startable() == queued
+    attempts = [store.start(key) for key in queued[:16]]
+    assert store.startable() == [] and "rate limits" in store.refusal(queued[16])
+    assert store.granted(attempts[:1])
+    assert store.startable() == []
+    store.settle(attempts[0])
+    assert store.startable() == queued[16:]
+
+
+def test_tasks_that_have_long_made_no_call_leave_their_place_to_others(store):
+    store.learn(requests=120)
+    store.batch(200)
+    for key in store.startable():
+        store.start(key)
+    store.now += 61
+    assert store.startable()
+
+
+def test_no_task_starts_during_a_long_429(store):
+    batch = store.batch(5)
+    (attempt,) = store.running(batch)
+    assert store.granted([attempt])
+    store.settle(attempt, error=ErrorKind.RATE_LIMITED, retry_after_s=150)
+    assert store.startable() == []
+    store.now += 150
+    assert store.startable()
+
+
+@pytest.mark.parametrize(("budget", "starting"), [(0.01, 0), (0.1, 1), (2, 4), (100, 50)])
+def test_with_no_finished_task_to_judge_by_a_small_budget_starts_few(store, budget, starting):
+    batch = store.batch(50, max_cost_usd=budget)
+    assert len(store.startable()) == starting
+    assert (store.hold(batch) is not None) == (starting == 0)
+
+
+def test_tasks_own_budgets_bound_what_they_are_expected_to_cost(store):
+    store.batch(50, max_cost_usd=1.001, task={"max_cost_usd": 0.05})
+    assert len(store.startable()) == 20
+
+
+def test_a_task_starts_only_if_the_budget_covers_it_and_those_running(store):
+    store.learn()
+    batch = store.batch(max_cost_usd=1)
+    for _ in range(5):
+        finish_one(store, batch, 0.1)
+    queued = store.queue(batch, 20)
+    assert store.startable() == queued[:4]
+    for key in queued[:4]:
+        store.start(key)
+    assert "too little" in store.refusal(queued[4])
+    assert (store.startable(), store.hold(batch)) == ([], None)
+
+
+def test_a_daily_budget_counts_the_running_tasks_of_every_batch_and_model(store):
+    store.learn()
+    store.daily_budget("default", 1)
+    first, second = store.batch(), store.batch(10, task={"max_cost_usd": 0.11})
+    store.running(first, 2, max_cost_usd=0.1)
+    store.running(first, 1, max_cost_usd=0.2, model="claude-opus-5-5")
+    store.running(second, 1, max_cost_usd=0.2)
+    store.running(store.batch(project="another", max_cost_usd=9), 3)
+    assert len(store.startable()) == 3
+
+
+def test_a_task_cut_short_does_not_make_the_rest_look_cheap(store):
+    batch = store.batch(50, max_cost_usd=2)
+    finish_one(store, batch, 0.001, Reason.CANCELLED)
+    assert len(store.startable()) == 4
+
+
+def test_a_spent_budget_keeps_the_queue_until_it_is_raised(store):
+    batch = store.batch(3, max_cost_usd=0.25)
+    finish_one(store, batch, 0.2)
+    assert store.startable() == []
+    assert store.hold(batch).model_dump() == {
+        "kind": "batch_budget",
+        "message": "The batch's budget of $0.25 has $0.05 left, and the next task needs about "
+        "$0.31. Queued tasks are kept until it is raised.",
+    }
+    store.change(schema.batches, batch, max_cost_usd=5)
+    assert (len(store.startable()), store.hold(batch)) == (3, None)
+
+
+def test_a_first_task_that_runs_out_of_budget_is_not_followed_by_another(store):
+    batch = store.batch(3, max_cost_usd=0.2)
+    (attempt,) = store.running(batch)
+    store.spend(attempt, 0.1)
+    assert store.ask(attempt, prompt_tokens=40_000).verdict == "over_budget"
+    store.end(attempt, Reason.BUDGET)
+    assert (store.startable(), store.hold(batch).kind) == ([], "batch_budget")
+
+
+@pytest.mark.parametrize("scope", ["project", "fleet"])
+def test_a_daily_budget_holds_tasks_until_the_next_day(store, configure, scope):
+    if scope == "project":
+        store.daily_budget("default", 1)
+    else:
+        configure(daily_budget_usd=1)
+    batch = store.batch(1)
+    assert store.read(holds.fleet_hold, "default") is None
+    finish_one(store, batch, 0.6)
+    assert store.startable() == []
+    assert store.hold(batch) == store.read(holds.fleet_hold, "default")
+    assert store.hold(batch).kind == "daily_budget"
+    assert f"The {scope}'s daily budget of $1.00" in store.hold(batch).message
+    store.now += 12 * 3600
+    assert (len(store.startable()), store.hold(batch)) == (1, None)
+
+
+@pytest.mark.parametrize("problem", list(AccountProblem))
+def test_an_account_problem_pauses_the_fleet_by_name_and_fails_nothing(store, problem):
+    batch = store.batch()
+    queued, attempts = store.queue(batch, 50), store.running(batch, 3)
+    assert store.granted(attempts[:1])
+    report_problem(store, attempts[0], problem)
+
+    hold = store.hold(batch)
+    assert hold.kind == problem.value and hold.message.endswith("The API said: No funds.")
+    assert hold == store.read(holds.fleet_hold, "another project")
+    assert store.refusal(queued[0]) == hold.message
+    assert store.startable() == []
+    assert store.round({a: store.request(a) for a in attempts}).answers == {}
+
+    store.do(holds.resume_fleet)
+    assert store.granted(attempts) == attempts
+    store.settle(attempts[0])
+    assert store.startable() == queued
+
+
+def test_one_call_at_a_time_tries_the_account_again_until_it_is_mended(store):
+    batch = store.batch(1)
+    first, earlier, *others = store.running(batch, 4)
+    assert store.granted([first, earlier]) == [first, earlier]
+    report_problem(store, first)
+    store.settle(earlier)
+    assert store.hold(batch).kind == "no_credit"
+
+    waiting = [first, earlier, *others]
+    for is_mended in (False, True):
+        store.now += PROBE_EVERY_S
+        (probe,) = store.granted(waiting)
+        assert store.granted([attempt for attempt in waiting if attempt != probe]) == []
+        store.settle(probe) if is_mended else report_problem(store, probe)
+    assert store.hold(batch) is None
+    assert sorted(store.granted(waiting)) == waiting
+
+
+def test_an_account_problem_that_no_task_is_left_to_try_again_asks_for_a_resume(store):
+    batch = store.batch(1)
+    (attempt,) = store.running(batch)
+    assert store.granted([attempt])
+    report_problem(store, attempt)
+    assert "resume" not in store.hold(batch).message
+    store.end(attempt, Reason.INTERRUPTED)
+    store.now += 100
+    assert "Add credit. Then resume the fleet" in store.hold(batch).message
+
+
+def test_a_batchs_own_hold_does_not_hide_why_its_running_tasks_wait(store):
+    batch = store.batch(1)
+    (attempt,) = store.running(batch)
+    store.do(holds.pause_batch, batch)
+    assert store.granted([attempt])
+    report_problem(store, attempt)
+    assert store.hold(batch).kind == "no_credit"
+
+
+def test_a_pause_by_hand_starts_nothing_and_lets_running_tasks_finish(store):
+    paused, other = store.batch(1), store.batch()
+    (attempt,), others = store.running(paused), store.queue(other, 1)
+    store.do(holds.pause_batch, paused)
+    assert (store.startable(), store.hold(paused).kind) == (others, "manual")
+    store.do(holds.pause_fleet)
+    store.spend(attempt, 0.01)
+    assert (store.startable(), store.hold(other).kind) == ([], "manual")
+    store.do(holds.resume_fleet)
+    assert store.startable() == others
+    store.do(holds.resume_batch, paused)
+    assert len(store.startable()) == 2
+
+
+def test_a_run_of_failures_pauses_the_batch_and_keeps_its_queue(store, configure):
+    configure(max_consecutive_failures=3)
+    batch, failed = store.batch(), Reason.CHECK_FAILED
+    queued = store.queue(batch, 2)
+    for reason in (failed, failed, None, failed, Reason.CANCELLED, Reason.DENIED, failed):
+        finish_one(store, batch, reason=reason)
+        assert store.hold(batch) is None
+    finish_one(store, batch, reason=Reason.GAVE_UP)
+    hold = store.hold(batch)
+    assert (
+        hold.kind == "failures" and "3 tasks failed in a row, the last as gave_up" in hold.message
+    )
+    assert (store.startable(), store.refusal(queued[0])) == ([], hold.message)
+
+    store.do(holds.resume_batch, batch)
+    finish_one(store, batch, reason=failed)
+    assert store.startable() == queued
+
+
+def test_the_pause_on_failures_can_be_switched_off(store, configure):
+    configure(max_consecutive_failures=0)
+    batch = store.batch(1)
+    for _ in range(11):
+        finish_one(store, batch, reason=Reason.GAVE_UP)
+    assert store.hold(batch) is None
