@@ -1,4 +1,17 @@
-"""Run many Claude computer-use tasks at once."""
+"""Run many Claude computer-use tasks at once.
+
+This package is what a user runs or imports, and what the controller and the pod share. It imports
+neither of them. From the top layer down:
+
+- `cli/`: the `deskfleet` command.
+- `demo/`: an application and tasks to try a fleet on. `standin/`: a stand-in for the model.
+- `client/`: the Python client. `export`: results as CSV, xlsx or JSON Lines.
+- `taskfiles/`: reads tasks from files and sheets.
+- `schema/`: the types of tasks, results, the HTTP API and the pod protocol. `models`: the table of
+  models and their prices.
+- Small modules that any package may use: `errors`, `limits`, `logs`, `encryption`, `filenames`,
+  `private_files` and `shell_quoting`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -20,10 +33,10 @@ __all__ = [
 ]
 
 # Loaded on first use: every pod and command imports this package, and few need the client.
-_HOMES = dict.fromkeys(["Reason", "Result", "Status"], "schema.result") | {"Task": "schema.task"}
+_MODULES = dict.fromkeys(["Reason", "Result", "Status"], "schema.result") | {"Task": "schema.task"}
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'client')}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'client')}"), name)

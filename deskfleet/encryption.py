@@ -1,7 +1,7 @@
-"""Seals what has to pass through the store but must never be readable in it.
+"""Encrypts (seals) what has to pass through the store but must never be readable in it.
 
 A `Key` exists only in the memory of the process that made it. So the database, its write-ahead log
-and its backups hold nothing that opens a sealed value.
+and its backups hold nothing that decrypts a sealed value.
 """
 
 import struct

@@ -2,4 +2,4 @@
 
 
 class DeskfleetError(Exception):
-    """Its text is a sentence for a person. Each package defines its own kinds beneath it."""
+    """Its message is a sentence for a person. Each package defines its own kinds beneath it."""

@@ -1,4 +1,4 @@
-"""Writes results beside the rows they came from. No cell is one that a spreadsheet would run."""
+"""Exports results beside the rows they came from. No cell can run as a spreadsheet formula."""
 
 import csv
 import io
@@ -32,7 +32,7 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)*")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _XLSX_CELL_CHARS = 32_767
-_CUT = "… [cut: export as CSV or JSON Lines for all of it]"
+_TRUNCATED = "… [cut: export as CSV or JSON Lines for all of it]"
 
 
 class Format(StrEnum):
@@ -55,11 +55,11 @@ def export_results(results: Sequence[Result], kind: Format) -> bytes:
         names, rows = _table([result.model_dump(mode="json") for result in results])
         lines = (json.dumps(dict(zip(names, row, strict=True))) + "\n" for row in rows)
         return "".join(lines).encode()
-    names, rows = _table([_for_reading(result) for result in results], spread_output=True)
+    names, rows = _table([_rounded(result) for result in results], spread_output=True)
     return (_csv if kind == Format.CSV else _xlsx)([list(names), *rows])
 
 
-def _for_reading(result: Result) -> dict[str, Any]:
+def _rounded(result: Result) -> dict[str, Any]:
     """Without a float's noise. Ten places keep every fraction of a cent that a token can cost."""
     tidy = {"duration_s": round(result.duration_s, 2), "cost_usd": round(result.cost_usd, 10)}
     return result.model_dump() | tidy
@@ -68,26 +68,26 @@ def _for_reading(result: Result) -> dict[str, Any]:
 def _table(
     results: Sequence[dict[str, Any]], spread_output: bool = False
 ) -> tuple[list[str], list[list[Any]]]:
-    theirs = list(dict.fromkeys(name for result in results for name in result["row"]))
-    ours = list(_RESULT_COLUMNS)
-    same_ids = [name for name in theirs if name.casefold() == "id"]
+    user_columns = list(dict.fromkeys(name for result in results for name in result["row"]))
+    result_columns = list(_RESULT_COLUMNS)
+    same_ids = [name for name in user_columns if name.casefold() == "id"]
     if same_ids and all(result["row"].get(same_ids[0]) == result["id"] for result in results):
-        ours.remove("id")
+        result_columns.remove("id")
     outputs = [
         r["output"] if spread_output and isinstance(r["output"], dict) else {} for r in results
     ]
     keys = list(dict.fromkeys(key for output in outputs for key in output))[:_OUTPUT_COLUMNS]
 
     # The user's own `status` column keeps its name and its values.
-    names, taken = list(theirs), {name.casefold() for name in theirs}
-    for name in [*ours, *(f"output.{key}" for key in keys)]:
+    names, taken = list(user_columns), {name.casefold() for name in user_columns}
+    for name in [*result_columns, *(f"output.{key}" for key in keys)]:
         while name.casefold() in taken:
             name = f"result_{name}"
         names.append(name)
         taken.add(name.casefold())
     rows = [
-        [result["row"].get(name, "") for name in theirs]
-        + [result[name] for name in ours]
+        [result["row"].get(name, "") for name in user_columns]
+        + [result[name] for name in result_columns]
         + [output.get(key) for key in keys]
         for result, output in zip(results, outputs, strict=True)
     ]
@@ -109,12 +109,12 @@ def _csv(rows: Sequence[Sequence[Any]]) -> bytes:
     file = io.StringIO()
     # Unquoted, `a;=1+1` would be two cells to a spreadsheet that splits at semicolons.
     writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-    writer.writerows([_defused(value) for value in row] for row in rows)
+    writer.writerows([_escape_formula(value) for value in row] for row in rows)
     # Without the byte-order mark, Excel reads the file in a local encoding.
     return file.getvalue().encode("utf-8-sig", errors="replace")
 
 
-def _defused(value: Any) -> str:
+def _escape_formula(value: Any) -> str:
     text = _text(value)
     is_number = isinstance(value, int | float) or _NUMBER.fullmatch(text)
     return f"'{text}" if _FORMULA.match(text) and not is_number else text
@@ -142,7 +142,7 @@ def _xlsx(rows: Sequence[Sequence[Any]]) -> bytes:
             return value
         text = _NOT_IN_XML.sub("\ufffd", _text(value))
         if len(text) > _XLSX_CELL_CHARS:
-            text = text[: _XLSX_CELL_CHARS - len(_CUT)] + _CUT
+            text = text[: _XLSX_CELL_CHARS - len(_TRUNCATED)] + _TRUNCATED
         written = WriteOnlyCell(sheet, text)
         # openpyxl takes text that starts with = for a formula.
         written.data_type = "s"

@@ -1,4 +1,4 @@
-"""The table of models: how to ask each one, and what it costs."""
+"""The table of models: how to call each one, and what it costs."""
 
 import math
 from pathlib import Path
@@ -14,7 +14,7 @@ _BUILT_IN = Path(__file__).with_name("models.yaml")
 _PATCH_PX = 28
 # Past 20 images in a request no side may exceed 2,000 px, and clicks are best up to 1920x1080.
 _LONGEST_EDGE_PX = 1920
-# A model that is `like` another is asked in the same way, but is billed and limited by itself.
+# A model that is `like` another is called in the same way, but has its own prices and limits.
 _NOT_INHERITED = {"name", "rate_limit_group", "prices", "long_prompt"}
 
 Price = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -108,7 +108,7 @@ def count_image_tokens(size: tuple[int, int]) -> int:
 
 
 def load_models(extra: Path | None = None) -> dict[str, ModelSpec]:
-    """The built-in table, with the operator's file laid over it.
+    """The built-in table, overridden by the operator's file.
 
     Raises ValueError, with one sentence that names the file, the model and the field.
     """
@@ -116,7 +116,7 @@ def load_models(extra: Path | None = None) -> dict[str, ModelSpec]:
     for path in (_BUILT_IN, extra) if extra else (_BUILT_IN,):
         for name, entry in _read_entries(path).items():
             try:
-                table[name] = _lay_over(table, name, entry)
+                table[name] = _merge_entry(table, name, entry)
             except ValueError as error:
                 cause = explain(error.errors()[:1]) if isinstance(error, ValidationError) else error
                 raise ValueError(f"{path}: model {name!r}: {cause}") from None
@@ -136,7 +136,7 @@ def _read_entries(path: Path) -> dict[str, Any]:
     return entries
 
 
-def _lay_over(table: dict[str, ModelSpec], name: str, entry: object) -> ModelSpec:
+def _merge_entry(table: dict[str, ModelSpec], name: str, entry: object) -> ModelSpec:
     if not isinstance(entry, dict):
         raise ValueError("its settings must be a mapping")
     fields: dict[str, Any] = {"name": name, "rate_limit_group": name}

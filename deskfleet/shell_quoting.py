@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 
 from deskfleet import limits
+from deskfleet.errors import DeskfleetError
 
 _HEREDOC = re.compile(r"""<<-?[ \t]*(\\?)(['"]?)([^\s'";|&<>()]+)\2""")
 _CLOSERS = {"'": "'", "$'": "'", '"': '"', "(": ")", "((": "))", "`": "`", "#": "\n", "[[": "]]"}
@@ -20,8 +21,8 @@ _RUNS_ITS_ARGUMENTS = re.compile(
 _EVALUATED = "the shell would evaluate its value there"
 
 
-class QuotingError(ValueError):
-    """A placeholder stands where the shell would not keep its value as data."""
+class QuotingError(DeskfleetError, ValueError):
+    """A placeholder is used where the shell would not keep its value as data."""
 
 
 def with_variables(pieces: Sequence[str], variables: Sequence[str]) -> str:
@@ -46,7 +47,7 @@ class _Scanner:
         self._open: list[tuple[str, int]] = []
         """What is open at this point, innermost last, with where each began."""
         self._heredocs: list[tuple[str, bool]] = []
-        """For each here-document that is announced or under way, its end and whether it expands."""
+        """For each here-document that is announced or open, its end and whether it expands."""
         self._code = [found.span("arguments") for found in _RUNS_ITS_ARGUMENTS.finditer(command)]
         """Where text starts that a shell will read again, as a command."""
 

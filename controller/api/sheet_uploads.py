@@ -12,8 +12,8 @@ from controller.errors import InvalidError, TooLargeError
 from deskfleet import limits
 from deskfleet.schema.api import BatchRequest, SheetRequest
 from deskfleet.taskfiles import ReadOptions, TaskFileError, read_defaults, read_tasks
-from deskfleet.taskfiles.sheets.rows_to_tasks import DELIMITED, WORKBOOKS, read_table
-from deskfleet.taskfiles.validation import describe
+from deskfleet.taskfiles.reader import CSV_SUFFIXES, XLSX_SUFFIXES, read_table
+from deskfleet.taskfiles.validation import describe_errors
 
 
 def read_batch(upload: SheetRequest) -> tuple[BatchRequest, list[str]]:
@@ -46,7 +46,7 @@ def read_batch(upload: SheetRequest) -> tuple[BatchRequest, list[str]]:
 def read_columns(upload: SheetRequest) -> list[str]:
     """A task file has none."""
     suffix = PurePath(upload.file_name).suffix.lower()
-    if suffix not in DELIMITED + WORKBOOKS:
+    if suffix not in CSV_SUFFIXES + XLSX_SUFFIXES:
         return []
     with _refusing():
         clues = [upload.template, _defaults(upload)]
@@ -81,4 +81,4 @@ def _refusing() -> Iterator[None]:
     except TaskFileError as error:
         raise InvalidError(str(error)) from None
     except ValidationError as error:
-        raise InvalidError("\n".join(describe(error))) from None
+        raise InvalidError("\n".join(describe_errors(error))) from None

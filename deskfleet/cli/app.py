@@ -1,4 +1,4 @@
-"""The table of commands, and how their failures reach the user."""
+"""The table of commands, and the entry point that reports their errors."""
 
 import io
 import sys
@@ -7,18 +7,19 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from deskfleet.cli.commands import (
-    backup_restore,
-    cancel_retry,
-    demo_standin,
-    doctor,
-    export_download,
-    list_show_report_status,
-    restored,
-    run_submit,
-    tokens_projects_webhooks,
-)
-from deskfleet.cli.output.terminal import SetupError, say, show
+from deskfleet.cli.commands.approve_deny import approvals, approve, deny
+from deskfleet.cli.commands.backup_restore import backup, restore
+from deskfleet.cli.commands.cancel_retry import cancel, retry
+from deskfleet.cli.commands.demo_standin_doctor import demo, doctor, standin
+from deskfleet.cli.commands.export_download import download, export
+from deskfleet.cli.commands.list_show_report_status import list_, report, show, status
+from deskfleet.cli.commands.options import expand_option_groups
+from deskfleet.cli.commands.pause_resume_budget import budget, pause, resume
+from deskfleet.cli.commands.restored import RESTORED
+from deskfleet.cli.commands.run_submit_serve import run, serve, submit
+from deskfleet.cli.commands.tokens_projects_webhooks import PROJECTS, TOKENS, WEBHOOKS
+from deskfleet.cli.errors import user_message
+from deskfleet.cli.output import terminal
 
 app = Typer(
     no_args_is_help=True,
@@ -27,41 +28,36 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Run tasks": [run_submit.run, run_submit.submit, run_submit.serve],
-    "Try it": [demo_standin.demo, demo_standin.standin, doctor.doctor],
-    "See results": [
-        list_show_report_status.list_,
-        list_show_report_status.show,
-        list_show_report_status.report,
-        list_show_report_status.status,
-        export_download.export,
-        export_download.download,
-    ],
-    "Steer": [
-        cancel_retry.cancel,
-        cancel_retry.retry,
-        cancel_retry.pause,
-        cancel_retry.resume,
-        cancel_retry.budget,
-    ],
-    "Decide": [cancel_retry.approvals, cancel_retry.approve, cancel_retry.deny],
-    "Back up": [backup_restore.backup, backup_restore.restore],
-}
-for _panel, _commands in _COMMANDS.items():
-    for _command in _commands:
-        app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
-app.add_typer(restored.restored, name="restored", rich_help_panel="Back up")
-app.add_typer(tokens_projects_webhooks.tokens, name="tokens", rich_help_panel="Share a fleet")
-app.add_typer(tokens_projects_webhooks.projects, name="projects", rich_help_panel="Share a fleet")
-app.add_typer(tokens_projects_webhooks.webhooks, name="webhooks", rich_help_panel="Share a fleet")
+
+def _register(parent: Typer, panel: str | None, *commands: Callable[..., None]) -> None:
+    """A command is named for its function's first word: `create_token` is `tokens create`."""
+    for command in commands:
+        name = command.__name__.partition("_")[0]
+        parent.command(name, rich_help_panel=panel)(expand_option_groups(command))
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+_register(app, "Run tasks", run, submit, serve)
+_register(app, "Try it", demo, standin, doctor)
+_register(app, "See results", list_, show, report, status, export, download)
+_register(app, "Control work", cancel, retry, pause, resume, budget)
+_register(app, "Approvals", approvals, approve, deny)
+_register(app, "Back up", backup, restore)
+for _panel, _name, _summary, _commands in (
+    ("Back up", "restored", "Settle what is in doubt after a restore.", RESTORED),
+    ("Share a fleet", "tokens", "Create, list and revoke tokens.", TOKENS),
+    ("Share a fleet", "projects", "Create projects, and set their daily budgets.", PROJECTS),
+    ("Share a fleet", "webhooks", "Have the fleet send events to your server.", WEBHOOKS),
+):
+    _group = Typer(no_args_is_help=True, help=_summary)
+    _register(_group, None, *_commands)
+    app.add_typer(_group, name=_name, rich_help_panel=_panel)
+
+
+def _show_version(requested: bool) -> None:
+    if requested:
         from importlib.metadata import version
 
-        show(f"deskfleet {version('deskfleet')}")
+        terminal.show(f"deskfleet {version('deskfleet')}")
         raise Exit
 
 
@@ -84,24 +80,8 @@ def run_app() -> None:
     try:
         app(prog_name="deskfleet")
     except Exception as error:
-        message = _for_the_user(error)
+        message = user_message(error)
         if message is None:
             raise
-        say(message, "red")
+        terminal.say(message, "red")
         sys.exit(2)
-
-
-def _for_the_user(error: Exception) -> str | None:
-    """What to print for a fault in the input or the set-up. None for a bug."""
-    from pydantic import ValidationError
-
-    from deskfleet.client import FleetError
-    from deskfleet.taskfiles.validation import TaskFileError, describe
-
-    if isinstance(error, SetupError | TaskFileError | FleetError):
-        return str(error)
-    if isinstance(error, ValidationError):
-        return "\n".join(describe(error))
-    if isinstance(error, OSError):
-        return f"{error.filename}: {error.strerror}." if error.filename else str(error)
-    return None

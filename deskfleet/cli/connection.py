@@ -1,103 +1,99 @@
-"""Finds the fleet that a command is meant for."""
+"""Finds the fleet that a command is meant for, and connects a client to it."""
 
 import os
 import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated
 
-from deskfleet.cli.commands.options import DEFAULT_DATA_DIR
+from typer import Option
+
+from deskfleet.cli.errors import CommandError
 from deskfleet.cli.local import data_folder
-from deskfleet.cli.output.terminal import SetupError
 
 if TYPE_CHECKING:
     from deskfleet.client import Client
 
-_PATIENCE_S = 300
-_Purpose = Literal["look", "steer"]
+_RESTART_WAIT_S = 300
+_PANEL = "Instead of the fleet at DESKFLEET_URL"
 
 
-def resolve_data_dir(given: Path | None = None) -> Path:
-    return given or Path(os.environ.get("DESKFLEET_DATA_DIR") or DEFAULT_DATA_DIR)
+@dataclass(frozen=True)
+class FleetLocation:
+    """The option group that says which fleet to use."""
+
+    data_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="A run's data folder.", rich_help_panel=_PANEL)
+    ] = None
+    database: Annotated[
+        str | None, Option(metavar="URL", help="That run's database.", rich_help_panel=_PANEL)
+    ] = None
+
+    @property
+    def folder(self) -> Path:
+        return data_folder.resolve_data_dir(self.data_dir)
+
+    def connect(self, *, read_only: bool = False) -> AbstractContextManager["Client"]:
+        """The fleet at DESKFLEET_URL if no option is given, else the one in the data folder."""
+        if os.environ.get("DESKFLEET_URL") and not (self.data_dir or self.database):
+            return _checked_client(None, None)
+        if running := data_folder.running_fleet(self.folder):
+            return _checked_client(running.url, running.admin_token(self.folder))
+        database = self.database or os.environ.get("DESKFLEET_DATABASE")
+        return _open_stopped_fleet(self.folder, database, read_only)
+
+    def flags(self, *, is_running: bool = False) -> str:
+        """What a suggested command needs to reach this fleet, from this terminal or a new one.
+
+        The database's URL may hold a password, so it is not spelled out. A running fleet is found
+        through its data folder alone.
+        """
+        if not (self.data_dir or self.database):
+            return ""
+        is_default = self.folder == data_folder.DEFAULT_DATA_DIR == data_folder.resolve_data_dir()
+        flags = ""
+        if os.environ.get("DESKFLEET_URL") or not is_default:
+            flags += f" --data-dir {shlex.quote(str(self.folder))}"
+        if self.database and not is_running:
+            flags += " --database URL"
+        return flags
 
 
-def data_dir_flag(folder: Path) -> str:
-    """What a suggested command needs to reach this folder, in this terminal or in a new one."""
-    if folder == DEFAULT_DATA_DIR == resolve_data_dir() and not os.environ.get("DESKFLEET_URL"):
-        return ""
-    return f" --data-dir {shlex.quote(str(folder))}"
-
-
-def has_records(folder: Path, database: str | None) -> bool:
-    if database and database.startswith("sqlite:///"):
-        return Path(database.removeprefix("sqlite:///").partition("?")[0]).exists()
-    return bool(database) or (folder / "deskfleet.db").exists()
-
-
-def look(data_dir: Path | None, database: str | None) -> AbstractContextManager["Client"]:
-    """For a command that changes nothing. A stopped fleet's records are opened read-only."""
-    return _connect(data_dir, database, "look")
-
-
-def connect(data_dir: Path | None, database: str | None) -> AbstractContextManager["Client"]:
-    """For a command that changes something. A stopped fleet does that, and none of its chores."""
-    return _connect(data_dir, database, "steer")
-
-
-@contextmanager
-def _connect(data_dir: Path | None, database: str | None, purpose: _Purpose) -> Iterator["Client"]:
-    """DESKFLEET_URL's fleet, unless a flag says otherwise. Else the data folder's, live or not."""
-    folder = resolve_data_dir(data_dir)
-    if os.environ.get("DESKFLEET_URL") and not (data_dir or database):
-        with _reach(None, None) as client:
-            yield client
-    elif live := data_folder.look_up(folder):
-        with _reach(live.url, live.token or _stored_token(folder)) as client:
-            yield client
-    else:
-        database = database or os.environ.get("DESKFLEET_DATABASE")
-        with _open_records(folder, database, purpose) as client:
-            yield client
-
-
-def connect_to_served() -> "Client":
-    """A fleet that will run what it is sent."""
-    folder = resolve_data_dir()
+def connect_for_submit() -> "Client":
+    """A fleet that will run what it is sent, which a stopped one or another `run` would not."""
+    folder = data_folder.resolve_data_dir()
     if not os.environ.get("DESKFLEET_URL"):
-        if (live := data_folder.look_up(folder)) and live.serves_all:
-            token = os.environ.get("DESKFLEET_TOKEN") or live.token or _stored_token(folder)
-            return _reach(live.url, token)
+        if (running := data_folder.running_fleet(folder)) and running.runs_every_batch:
+            token = os.environ.get("DESKFLEET_TOKEN") or running.admin_token(folder)
+            return _checked_client(running.url, token)
         if not os.environ.get("DESKFLEET_TOKEN"):
-            raise SetupError(
-                "Set DESKFLEET_URL and DESKFLEET_TOKEN to a fleet's, "
+            raise CommandError(
+                "Set DESKFLEET_URL and DESKFLEET_TOKEN to use a running fleet, "
                 "start one with `deskfleet serve`, or use `deskfleet run`."
             )
-    return _reach(None, None)
+    return _checked_client(None, None)
 
 
-def _stored_token(folder: Path) -> str | None:
-    path = folder / "admin-token"
-    return path.read_text().strip() if path.exists() else None
-
-
-def _reach(url: str | None, token: str | None) -> "Client":
+def _checked_client(url: str | None, token: str | None) -> "Client":
     from deskfleet.client import Client
 
-    # A wrong URL should be told at once, and a restart in the middle of a long wait sat out.
+    # Report a wrong URL at once, but wait for a controller that restarts later on.
     client = Client(url, token, patience_s=2)
     client.fleet()
-    client.patience_s = _PATIENCE_S
+    client.patience_s = _RESTART_WAIT_S
     return client
 
 
 @contextmanager
-def _open_records(folder: Path, database: str | None, purpose: _Purpose) -> Iterator["Client"]:
-    from deskfleet.cli.local.controller_process import local_fleet
+def _open_stopped_fleet(folder: Path, database: str | None, read_only: bool) -> Iterator["Client"]:
+    """Start a controller for this command alone. It starts no pods and no background jobs."""
+    from deskfleet.cli.local.controller_process import start_controller
 
-    if not has_records(folder, database):
-        raise SetupError(
+    if not data_folder.has_records(folder, database):
+        raise CommandError(
             f"There are no records in {folder}. Give a run's --data-dir (and its --database, if "
             "it had one), or set DESKFLEET_URL and DESKFLEET_TOKEN."
         )
@@ -106,12 +102,12 @@ def _open_records(folder: Path, database: str | None, purpose: _Purpose) -> Iter
         "DESKFLEET_DATABASE": database,
         "DESKFLEET_HOST": None,
         "DESKFLEET_METRICS_PORT": None,
-        "DESKFLEET_PURPOSE": purpose,
+        "DESKFLEET_PURPOSE": "look" if read_only else "steer",
     }
     with ExitStack() as stack:
         log = None
-        if purpose == "look":
-            # This side removes it, so that a controller that was killed leaves no copy behind.
+        if read_only:
+            # Removed by this process, so that a killed controller leaves no copy of the store.
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="deskfleet-"))
             settings["TMPDIR"], log = scratch, Path(scratch, "controller.log")
-        yield stack.enter_context(local_fleet(folder, settings, log=log)).client
+        yield stack.enter_context(start_controller(folder, settings, log=log)).client

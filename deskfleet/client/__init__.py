@@ -1,4 +1,14 @@
-"""The Python client of a fleet's HTTP API."""
+"""The Python client of a fleet's HTTP API.
+
+Each operation is written once, without network I/O, as a generator of requests (a `Plan`):
+
+- `transport`: `Request`, `Plan`, and the retry policy. Only an idempotent request is retried once
+  it may have reached the controller.
+- `submit`, `batch_operations` and `fleet_operations`: the plans.
+- `clients`: `Client` and `AsyncClient`, which run plans. To add a method to both, write its plan
+  and add one line there.
+- `webhook_signatures`: for a server that receives webhooks.
+"""
 
 from deskfleet.client.clients import AsyncClient, Client
 from deskfleet.client.transport import FleetError

@@ -1,4 +1,4 @@
-"""What a client can ask of a fleet. Each plan becomes a method of both clients."""
+"""Operations on batches, tasks and approvals. Each becomes a method of both clients."""
 
 import errno
 import hashlib
@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from pydantic import RootModel
 
-from deskfleet.client.transport import Plan, Request, ask
+from deskfleet.client.transport import Plan, Request, fetch
 from deskfleet.filenames import file_name
 from deskfleet.private_files import write_file
 from deskfleet.schema import api
@@ -23,13 +23,13 @@ def _path(batch: str, task: str | None = None) -> str:
 
 
 def _segment(name: str) -> str:
-    # Left as it is, the id ".." would turn a task's path into its whole batch's.
+    # Unescaped, the id ".." would turn a task's path into its whole batch's.
     return name.replace(".", "%2E") if name in (".", "..") else quote(name, safe="")
 
 
 def batch(batch: str) -> Plan[api.Batch]:
     """A batch's counts, cost and hold."""
-    return ask(api.Batch, Request("GET", _path(batch)))
+    return fetch(api.Batch, Request("GET", _path(batch)))
 
 
 def batches(*, limit: int | None = None) -> Plan[list[api.Batch]]:
@@ -37,7 +37,7 @@ def batches(*, limit: int | None = None) -> Plan[list[api.Batch]]:
     found: list[api.Batch] = []
     query: dict[str, object] = {"limit": min(limit or 100, 100)}
     while True:
-        page = yield from ask(api.BatchPage, Request("GET", "/v1/batches", query=query))
+        page = yield from fetch(api.BatchPage, Request("GET", "/v1/batches", query=query))
         found += page.batches
         if page.next is None or (limit and len(found) >= limit):
             return found[:limit]
@@ -52,7 +52,7 @@ def tasks(
     labels: Mapping[str, str] | None = None,
     limit: int | None = None,
 ) -> Plan[list[Result]]:
-    """The state of a batch's tasks now, in the order they were submitted."""
+    """The current state of a batch's tasks, in the order they were submitted."""
     found: list[Result] = []
     query: dict[str, object] = {
         "status": status,
@@ -61,7 +61,9 @@ def tasks(
         "limit": min(limit or _PAGE, _PAGE),
     }
     while True:
-        page = yield from ask(api.ResultPage, Request("GET", f"{_path(batch)}/tasks", query=query))
+        page = yield from fetch(
+            api.ResultPage, Request("GET", f"{_path(batch)}/tasks", query=query)
+        )
         found += page.results
         if page.next is None or (limit and len(found) >= limit):
             return found[:limit]
@@ -71,22 +73,22 @@ def tasks(
 def finished(batch: str, *, after: int = 0, wait_s: float = 0) -> Plan[api.Finished]:
     """One page of the final results past a cursor, waiting up to `wait_s` for the first."""
     query = {"after": after, "wait_s": wait_s, "limit": _PAGE}
-    return ask(api.Finished, Request("GET", f"{_path(batch)}/results", query=query))
+    return fetch(api.Finished, Request("GET", f"{_path(batch)}/results", query=query))
 
 
 def result(batch: str, task: str) -> Plan[Result]:
-    """A task's state now."""
-    return ask(Result, Request("GET", _path(batch, task)))
+    """A task's current state."""
+    return fetch(Result, Request("GET", _path(batch, task)))
 
 
 def record(batch: str, task: str) -> Plan[api.TaskRecord]:
     """Every attempt, step, event and approval of a task."""
-    return ask(api.TaskRecord, Request("GET", f"{_path(batch, task)}/record"))
+    return fetch(api.TaskRecord, Request("GET", f"{_path(batch, task)}/record"))
 
 
 def report(batch: str) -> Plan[api.BatchReport]:
     """A batch's cost, latency percentiles and failures by reason."""
-    return ask(api.BatchReport, Request("GET", f"{_path(batch)}/report"))
+    return fetch(api.BatchReport, Request("GET", f"{_path(batch)}/report"))
 
 
 def file(batch: str, task: str, digest: str) -> Plan[bytes]:
@@ -97,22 +99,22 @@ def file(batch: str, task: str, digest: str) -> Plan[bytes]:
 def download(
     batch: str, task: str, folder: str | Path, *, replace: bool = False
 ) -> Plan[list[Path]]:
-    """Save a task's collected files under `folder`, and say where they are.
+    """Save a task's collected files under `folder`, and return their paths.
 
-    If one is there with other content, it raises FileExistsError and saves none, unless `replace`.
+    If one exists with other content, raises FileExistsError and saves none, unless `replace`.
     """
-    # The desktop chose these names.
+    # These names come from the desktop, so they are not trusted.
     digests = {
         Path(folder, *map(file_name, PurePosixPath(collected.path).parts)): collected.digest
         for collected in (yield from record(batch, task)).files
     }
-    lacking = [target for target, digest in digests.items() if _digest_of(target) != digest]
-    for target in lacking:
+    missing = [target for target, digest in digests.items() if _digest_of(target) != digest]
+    for target in missing:
         if not replace and (target.exists() or target.is_symlink()):
             raise FileExistsError(
                 errno.EEXIST, "It has other content; pass replace=True", str(target)
             )
-    for target in lacking:
+    for target in missing:
         write_file(target, (yield from file(batch, task, digests[target])))
     return list(digests)
 
@@ -133,16 +135,16 @@ def cancel(
 ) -> Plan[api.Changed]:
     """Cancel a task, or every unfinished task of a batch that has the status and all the labels."""
     if status is None and not labels:
-        return ask(api.Changed, Request("POST", f"{_path(batch, task)}/cancel"))
+        return fetch(api.Changed, Request("POST", f"{_path(batch, task)}/cancel"))
     body = api.CancelRequest.model_validate(
         {"ids": None if task is None else [task], "status": status, "labels": labels}
     )
-    return ask(api.Changed, Request("POST", f"{_path(batch)}/cancel", body, repeatable=False))
+    return fetch(api.Changed, Request("POST", f"{_path(batch)}/cancel", body, idempotent=False))
 
 
 def interrupt(batch: str) -> Plan[api.Changed]:
     """Stop a batch's running tasks. Those that have not acted are queued again."""
-    return ask(api.Changed, Request("POST", f"{_path(batch)}/interrupt", repeatable=False))
+    return fetch(api.Changed, Request("POST", f"{_path(batch)}/interrupt", idempotent=False))
 
 
 def retry(
@@ -158,11 +160,10 @@ def retry(
 
     With `counted`, from `preview_retry`, it queues exactly those tasks or is refused.
     """
-    body = _retry_request(ids, reasons, labels, include_acted)
-    if counted:
-        exactly = api.Counted(count=counted.count, cursor=counted.cursor)
-        body = body.model_copy(update={"counted": exactly})
-    return ask(api.Changed, Request("POST", f"{_path(batch)}/retry", body, repeatable=False))
+    filters = {"ids": ids, "reasons": reasons, "labels": labels, "include_acted": include_acted}
+    exactly = {"counted": counted.model_dump(include={"count", "cursor"})} if counted else {}
+    body = api.RetryRequest.model_validate(filters | exactly)
+    return fetch(api.Changed, Request("POST", f"{_path(batch)}/retry", body, idempotent=False))
 
 
 def preview_retry(
@@ -174,45 +175,37 @@ def preview_retry(
     include_acted: bool = False,
 ) -> Plan[api.RetryPreview]:
     """Count what `retry` would queue, and change nothing."""
-    body = _retry_request(ids, reasons, labels, include_acted)
-    return ask(api.RetryPreview, Request("POST", f"{_path(batch)}/retry/preview", body))
-
-
-def _retry_request(
-    ids: Sequence[str] | None,
-    reasons: Sequence[Reason] | None,
-    labels: Mapping[str, str] | None,
-    include_acted: bool,
-) -> api.RetryRequest:
-    return api.RetryRequest.model_validate(
-        {"ids": ids, "reasons": reasons, "labels": labels, "include_acted": include_acted}
-    )
+    filters = {"ids": ids, "reasons": reasons, "labels": labels, "include_acted": include_acted}
+    body = api.RetryRequest.model_validate(filters)
+    return fetch(api.RetryPreview, Request("POST", f"{_path(batch)}/retry/preview", body))
 
 
 def pause(batch: str) -> Plan[api.Batch]:
     """Start no more of a batch's tasks."""
-    return ask(api.Batch, Request("POST", f"{_path(batch)}/pause"))
+    return fetch(api.Batch, Request("POST", f"{_path(batch)}/pause"))
 
 
 def resume(batch: str) -> Plan[api.Batch]:
     """Lift a batch's pause, whether a person or a run of failures caused it."""
-    return ask(api.Batch, Request("POST", f"{_path(batch)}/resume"))
+    return fetch(api.Batch, Request("POST", f"{_path(batch)}/resume"))
 
 
 def set_budget(batch: str, max_cost_usd: float | None) -> Plan[api.Batch]:
     """Set a batch's budget, or lift it with None."""
     change = api.BatchChange(max_cost_usd=max_cost_usd)
-    return ask(api.Batch, Request("PATCH", _path(batch), change))
+    return fetch(api.Batch, Request("PATCH", _path(batch), change))
 
 
 def set_max_running(batch: str, max_running: int | None) -> Plan[api.Batch]:
     """Set how many of a batch's tasks may run at once, or lift the limit with None."""
-    return ask(api.Batch, Request("PATCH", _path(batch), api.BatchChange(max_running=max_running)))
+    return fetch(
+        api.Batch, Request("PATCH", _path(batch), api.BatchChange(max_running=max_running))
+    )
 
 
 def approvals() -> Plan[list[api.Approval]]:
-    """What the project's waiting tasks ask."""
-    return (yield from ask(RootModel[list[api.Approval]], Request("GET", "/v1/approvals"))).root
+    """The approvals and questions that the project's tasks are waiting on."""
+    return (yield from fetch(RootModel[list[api.Approval]], Request("GET", "/v1/approvals"))).root
 
 
 def approve(approval: api.Approval, note: str = "") -> Plan[api.Approval]:
@@ -228,4 +221,4 @@ def deny(approval: api.Approval, note: str = "") -> Plan[api.Approval]:
 def _decide(verb: str, seen: api.Approval, note: str) -> Plan[api.Approval]:
     verdict = api.Verdict(note=note, index=seen.index, attempt=seen.attempt)
     path = f"{_path(seen.batch, seen.task)}/{verb}"
-    return ask(api.Approval, Request("POST", path, verdict, repeatable=False))
+    return fetch(api.Approval, Request("POST", path, verdict, idempotent=False))

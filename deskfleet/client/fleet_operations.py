@@ -1,40 +1,40 @@
-"""Plans for the fleet itself: its state, tokens, projects and webhooks."""
+"""Operations on the whole fleet: its state, a restore, tokens, projects and webhooks."""
 
 from collections.abc import Sequence
 from urllib.parse import quote
 
 from pydantic import RootModel
 
-from deskfleet.client.transport import Plan, Request, ask
+from deskfleet.client.transport import Plan, Request, fetch
 from deskfleet.schema import api, restore_api
 
 
 def fleet() -> Plan[api.Fleet]:
     """The fleet's pods, holds and rate limits, and the project's tasks and spending."""
-    return ask(api.Fleet, Request("GET", "/v1/fleet"))
+    return fetch(api.Fleet, Request("GET", "/v1/fleet"))
 
 
 def pause_fleet() -> Plan[api.Fleet]:
     """Start no more tasks, in any project."""
-    return ask(api.Fleet, Request("POST", "/v1/fleet/pause"))
+    return fetch(api.Fleet, Request("POST", "/v1/fleet/pause"))
 
 
 def resume_fleet(*, keep_pause: bool = False) -> Plan[api.Fleet]:
-    """Lift an account problem and, unless it is kept, a person's pause. Not a restore's hold."""
-    return ask(api.Fleet, Request("POST", "/v1/fleet/resume", query={"keep_pause": keep_pause}))
+    """Lift an account hold and, unless `keep_pause`, a manual pause. A restore's hold stays."""
+    return fetch(api.Fleet, Request("POST", "/v1/fleet/resume", query={"keep_pause": keep_pause}))
 
 
 def drain() -> Plan[api.Fleet]:
     """Have this controller start nothing new until it restarts."""
-    return ask(api.Fleet, Request("POST", "/v1/fleet/drain"))
+    return fetch(api.Fleet, Request("POST", "/v1/fleet/drain"))
 
 
 def doubts(*, with_ended: bool = False) -> Plan[restore_api.Doubts]:
-    """What a restored store cannot know. `with_ended` adds tasks that had already failed."""
+    """What may have changed since the backup. `with_ended` adds failed and cancelled tasks."""
 
     def page(after: int | None) -> Plan[restore_api.Doubts]:
         query = {"after": after, "limit": 1000, "ended": with_ended}
-        return ask(restore_api.Doubts, Request("GET", "/v1/restore", query=query))
+        return fetch(restore_api.Doubts, Request("GET", "/v1/restore", query=query))
 
     found = yield from page(None)
     while found.next is not None:
@@ -49,7 +49,7 @@ def mark_done(
 ) -> Plan[restore_api.Doubts]:
     """After a restore, say that these tasks were done since the backup. They will not run."""
     done = restore_api.DoneTasks(project=project, batch=batch, ids=list(ids))
-    return _note(restore_api.Findings(done=[done]))
+    return _post_findings(restore_api.Findings(done=[done]))
 
 
 def keep_restored(
@@ -57,60 +57,62 @@ def keep_restored(
 ) -> Plan[restore_api.Doubts]:
     """After a restore, keep these tokens of the project, and these webhooks."""
     kept = [restore_api.KeptToken(project=project, name=name) for name in tokens]
-    return _note(restore_api.Findings(keep_tokens=kept, keep_webhooks=list(webhooks)))
+    return _post_findings(restore_api.Findings(keep_tokens=kept, keep_webhooks=list(webhooks)))
 
 
-def _note(findings: restore_api.Findings) -> Plan[restore_api.Doubts]:
-    return ask(restore_api.Doubts, Request("POST", "/v1/restore/findings", findings))
+def _post_findings(findings: restore_api.Findings) -> Plan[restore_api.Doubts]:
+    return fetch(restore_api.Doubts, Request("POST", "/v1/restore/findings", findings))
 
 
 def release_restored(*, run: int, revoke_rest: bool = False) -> Plan[restore_api.Released]:
     """Lift a restore's hold. `run` is the number of queued tasks, or 0 to cancel them."""
     body = restore_api.Release(run=run, revoke_rest=revoke_rest)
-    return ask(restore_api.Released, Request("POST", "/v1/restore/release", body, repeatable=False))
+    return fetch(
+        restore_api.Released, Request("POST", "/v1/restore/release", body, idempotent=False)
+    )
 
 
 def tokens() -> Plan[list[api.Token]]:
     """The tokens, without their secrets."""
-    return (yield from ask(RootModel[list[api.Token]], Request("GET", "/v1/tokens"))).root
+    return (yield from fetch(RootModel[list[api.Token]], Request("GET", "/v1/tokens"))).root
 
 
 def create_token(
     name: str, roles: Sequence[api.Role], *, project: str | None = None
 ) -> Plan[api.Token]:
-    """Make a token. Its secret is given only this once."""
+    """Create a token. Its secret cannot be retrieved again."""
     body = api.TokenRequest(name=name, roles=list(roles), project=project)
-    return ask(api.Token, Request("POST", "/v1/tokens", body, repeatable=False))
+    return fetch(api.Token, Request("POST", "/v1/tokens", body, idempotent=False))
 
 
 def revoke_token(name: str, *, project: str | None = None) -> Plan[None]:
-    """Make a token useless."""
+    """Revoke a token."""
     path = f"/v1/tokens/{quote(name, safe='')}"
-    yield Request("DELETE", path, query={"project": project}, repeatable=False)
+    yield Request("DELETE", path, query={"project": project}, idempotent=False)
 
 
 def projects() -> Plan[list[api.Project]]:
     """The projects and their daily budgets."""
-    return (yield from ask(RootModel[list[api.Project]], Request("GET", "/v1/projects"))).root
+    return (yield from fetch(RootModel[list[api.Project]], Request("GET", "/v1/projects"))).root
 
 
 def set_project(name: str, *, daily_budget_usd: float | None) -> Plan[api.Project]:
-    """Make a project, or change its daily budget."""
+    """Create a project, or change its daily budget."""
     body = api.ProjectRequest(daily_budget_usd=daily_budget_usd)
-    return ask(api.Project, Request("PUT", f"/v1/projects/{quote(name, safe='')}", body))
+    return fetch(api.Project, Request("PUT", f"/v1/projects/{quote(name, safe='')}", body))
 
 
 def webhooks() -> Plan[list[api.Webhook]]:
     """The project's webhooks, without their keys."""
-    return (yield from ask(RootModel[list[api.Webhook]], Request("GET", "/v1/webhooks"))).root
+    return (yield from fetch(RootModel[list[api.Webhook]], Request("GET", "/v1/webhooks"))).root
 
 
 def add_webhook(url: str, events: Sequence[str] = ()) -> Plan[api.Webhook]:
-    """Have events, by default all, sent to `url`. The signing key is given only this once."""
+    """Have events, by default all, sent to `url`. The signing key is returned only once."""
     body = api.WebhookRequest.model_validate({"url": url} | ({"events": events} if events else {}))
-    return ask(api.Webhook, Request("POST", "/v1/webhooks", body, repeatable=False))
+    return fetch(api.Webhook, Request("POST", "/v1/webhooks", body, idempotent=False))
 
 
 def remove_webhook(webhook_id: int) -> Plan[None]:
-    """Send nothing more to a webhook."""
-    yield Request("DELETE", f"/v1/webhooks/{webhook_id}", repeatable=False)
+    """Remove a webhook."""
+    yield Request("DELETE", f"/v1/webhooks/{webhook_id}", idempotent=False)

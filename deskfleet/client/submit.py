@@ -1,4 +1,4 @@
-"""Sends a batch of any size: checked whole, then split into requests that the fleet accepts."""
+"""Submits a batch of any size: validates all of it, then splits it into requests."""
 
 import base64
 import hashlib
@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from deskfleet import limits
-from deskfleet.client.transport import FleetError, Plan, Request, ask
+from deskfleet.client.transport import FleetError, Plan, Request, fetch
 from deskfleet.schema.api import BatchRequest, Submitted
 from deskfleet.schema.task import Content, Task
 from deskfleet.taskfiles.validation import TaskFileError, validate_tasks
@@ -31,7 +31,7 @@ def submit(
     Raises ValueError, before anything is sent, if any task is invalid.
     """
     given = {"max_cost_usd": max_cost_usd, "max_running": max_running}
-    # Named here, not by the controller, so that a repeated request cannot make a second batch.
+    # Named here, not by the controller, so that the request is idempotent.
     batch = BatchRequest(
         name=_new_name() if name is None else name,
         tasks=[],
@@ -39,7 +39,7 @@ def submit(
     )
     uploads = _Uploads()
     numbered = ((f"task {position}", task) for position, task in enumerate(tasks, 1))
-    parts = list(_split([uploads.take_from(task) for task in validate_tasks(numbered)]))
+    parts = list(_split([uploads.extract(task) for task in validate_tasks(numbered)]))
 
     for content in uploads.contents.values():
         yield Request("POST", "/v1/files", content)
@@ -47,7 +47,7 @@ def submit(
     for part in parts:
         request = Request("POST", "/v1/batches", batch.model_copy(update={"tasks": part}))
         try:
-            answer = yield from ask(Submitted, request)
+            answer = yield from fetch(Submitted, request)
         except FleetError as error:
             if not added:
                 raise
@@ -70,15 +70,15 @@ class _Uploads:
         self.contents: dict[str, bytes] = {}
         self._digests: dict[str, str] = {}
 
-    def take_from(self, task: Task) -> Task:
-        """The task, with digests in place of its encoded files."""
+    def extract(self, task: Task) -> Task:
+        """The task, with digests instead of its encoded files."""
         if not task.files and not task.examples:
             return task
-        files = [self._take(file, task) for file in task.files]
-        examples = [self._take(example, task) for example in task.examples]
+        files = [self._extract_one(file, task) for file in task.files]
+        examples = [self._extract_one(example, task) for example in task.examples]
         return task.model_copy(update={"files": files, "examples": examples})
 
-    def _take(self, file: C, task: Task) -> C:
+    def _extract_one(self, file: C, task: Task) -> C:
         if file.base64 is None:
             return file
         if file.base64 not in self._digests:

@@ -1,7 +1,7 @@
-"""One request to the controller: how to describe it, read its answer, and when to send it again.
+"""One HTTP request to the controller: its description, its response, and when to retry it.
 
-An operation is written once, as a `Plan`: a generator that yields requests, is sent each answer's
-body, and returns a value. The sync and async clients differ only in how they carry a plan out.
+An operation is written once, as a `Plan`: a generator that yields requests, is sent the body of
+each response, and returns a value. It does no network I/O, so both clients can run it.
 """
 
 import random
@@ -12,16 +12,17 @@ from typing import Any, TypeVar
 import httpx2
 from pydantic import BaseModel, ValidationError
 
+from deskfleet.errors import DeskfleetError
 from deskfleet.schema.api import Problem
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
-_AWAY = (502, 503, 504)
+_UNAVAILABLE = (502, 503, 504)
 
 
-class FleetError(Exception):
+class FleetError(DeskfleetError):
     """The fleet refused a request, with the HTTP `status`, or was not reached (`status` None)."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
@@ -35,8 +36,8 @@ class Request:
     path: str
     body: BaseModel | bytes | None = None
     query: Mapping[str, Any] = field(default_factory=dict)
-    repeatable: bool = True
-    """Sending it twice has the effect of sending it once."""
+    idempotent: bool = True
+    """If not, it is retried only when it cannot have reached the controller."""
 
     def arguments(self) -> dict[str, Any]:
         """For httpx2's `request`."""
@@ -53,42 +54,42 @@ class Request:
 
 
 Plan = Generator[Request, bytes, T]
-Reply = httpx2.Response | httpx2.TransportError
+HttpResult = httpx2.Response | httpx2.TransportError
 
 
-def ask(answer: type[M], request: Request) -> Plan[M]:
-    return read(answer, (yield request))
-
-
-def read(answer: type[M], body: bytes) -> M:
+def fetch(model: type[M], request: Request) -> Plan[M]:
+    """The plan of one request whose response is a `model`."""
+    body = yield request
     try:
-        return answer.model_validate_json(body)
+        return model.model_validate_json(body)
     except ValidationError as error:
         raise FleetError(
-            "The answer is not one that this version of deskfleet understands. "
+            "The response is not one that this version of deskfleet understands. "
             "Check that the URL is a fleet's."
         ) from error
 
 
-def retry_delay(request: Request, reply: Reply, waited_s: float, patience_s: float) -> float | None:
-    """Seconds to wait before sending the request again, or None if this reply is the last."""
-    if isinstance(reply, httpx2.Response):
-        worth_it = request.repeatable and reply.status_code in _AWAY
+def retry_delay(
+    request: Request, result: HttpResult, waited_s: float, patience_s: float
+) -> float | None:
+    """Seconds to wait before retrying, or None if this result is final."""
+    if isinstance(result, httpx2.Response):
+        can_retry = request.idempotent and result.status_code in _UNAVAILABLE
     else:
-        worth_it = request.repeatable or isinstance(reply, _NEVER_SENT)
-    if not worth_it or waited_s >= patience_s:
+        can_retry = request.idempotent or isinstance(result, _NEVER_SENT)
+    if not can_retry or waited_s >= patience_s:
         return None
     return min(0.1 + waited_s / 2, 3) * random.uniform(0.5, 1)
 
 
-def body_of(reply: Reply, url: str) -> bytes:
-    if not isinstance(reply, httpx2.Response):
-        cause = str(reply).rstrip(".") or type(reply).__name__
-        raise FleetError(f"No answer from the fleet at {url}: {cause}.") from reply
-    if reply.is_success:
-        return reply.content
+def response_body(result: HttpResult, url: str) -> bytes:
+    if not isinstance(result, httpx2.Response):
+        cause = str(result).rstrip(".") or type(result).__name__
+        raise FleetError(f"No answer from the fleet at {url}: {cause}.") from result
+    if result.is_success:
+        return result.content
     try:
-        detail = Problem.model_validate_json(reply.content).detail
+        detail = Problem.model_validate_json(result.content).detail
     except ValidationError:
-        detail = f"{url} answered {reply.status_code} {reply.reason_phrase}."
-    raise FleetError(detail, reply.status_code)
+        detail = f"{url} answered {result.status_code} {result.reason_phrase}."
+    raise FleetError(detail, result.status_code)

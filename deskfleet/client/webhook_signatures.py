@@ -1,4 +1,4 @@
-"""Checks that a webhook came from the fleet, by the Standard Webhooks specification."""
+"""Verifies a webhook's signature, as the Standard Webhooks specification defines it."""
 
 import base64
 import hmac

@@ -1,1 +1,10 @@
-"""The demo: an invoice application, tasks for it, and a stand-in policy that does them."""
+"""What `deskfleet demo` runs: an invoice application, tasks for it, and a policy that does them.
+
+- `invoices`: the tasks, and the audit of what was stored.
+- `application`: the web application.
+- `policy` and `screenshot_reader`: the stand-in's side.
+- `markers`: the colours and digits that the pages draw and the reader recognises.
+
+The policy never talks to the application. It sees only screenshots, and the form's fields are
+shuffled on each visit, so the demo passes only if real screenshots and clicks work.
+"""

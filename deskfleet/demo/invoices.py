@@ -29,7 +29,7 @@ _INSTRUCTION = (
     "Supplier: {supplier}\nInvoice number: {number}\nAmount: {amount}\n"
     "Answer with the receipt number that the application shows."
 )
-_STORED_ONCE = (
+_CHECK_STORED_ONCE = (
     'curl -fsSG "$APPLICATION/entries" --data-urlencode "supplier=$SUPPLIER" '
     '-d "number=$NUMBER" -d "amount=$AMOUNT" | grep -o \'"receipt"\' | wc -l | grep -x 1'
 )
@@ -56,7 +56,7 @@ class Invoice:
             tools=["computer"],
             max_steps=15,
             env={"APPLICATION": application_url, **{k.upper(): v for k, v in vars(self).items()}},
-            check=_STORED_ONCE,
+            check=_CHECK_STORED_ONCE,
         )
 
 
@@ -84,7 +84,7 @@ def invoices(count: int) -> list[Invoice]:
 def discrepancies(
     wanted: Sequence[Invoice], entries: Sequence[Entry], results: Sequence[Result]
 ) -> Iterator[str]:
-    """A sentence for each way in which the stored entries and the answers miss the mark."""
+    """A sentence for each way in which the entries and the answers differ from the invoices."""
     answers = {r.id: r.answer or "" for r in results if r.status is Status.SUCCEEDED}
     for invoice in wanted:
         receipts = [entry.receipt for entry in entries if entry.invoice == invoice]

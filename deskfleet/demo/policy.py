@@ -1,4 +1,4 @@
-"""Does the demo's tasks by sight. All that it knows of the application is in the screenshots.
+"""A stand-in policy that does the demo's tasks from the screenshots alone.
 
 `python -m deskfleet.demo.policy --port 8787` serves a stand-in with this policy.
 """
@@ -11,7 +11,7 @@ from deskfleet.standin import Conversation, Reply, click, computer, look_only, t
 from deskfleet.standin.command_line import Host, Latency, Port, serve_policy
 from deskfleet.standin.scripting.replies import Answer, screenshot, tool
 
-_SECOND_LOOKS = 4
+_MAX_WAITS = 4
 
 
 def enter_invoice(conversation: Conversation) -> Answer:
@@ -33,7 +33,7 @@ def enter_invoice(conversation: Conversation) -> Answer:
         top_down = sorted(form.fields.items(), key=lambda item: item[1].point[1])
         if empty := [(values[n], f) for n, f in top_down if n in values and not f.filled]:
             return Reply(
-                [use for text, field in empty for use in (click(*field.point), type_text(text))],
+                [call for text, field in empty for call in (click(*field.point), type_text(text))],
                 thinking=f"The form is open, with {len(empty)} empty fields to fill in.",
             )
         saved = any(outcome.input.get("coordinate") == list(form.save) for outcome in done)
@@ -41,7 +41,7 @@ def enter_invoice(conversation: Conversation) -> Answer:
             return Reply([click(*form.save)], thinking="Every field is filled in. Time to save.")
 
     # Typing or saving again could enter the invoice twice.
-    if sum(outcome.name == "wait" for outcome in done) < _SECOND_LOOKS:
+    if sum(outcome.name == "wait" for outcome in done) < _MAX_WAITS:
         return Reply(
             [computer("wait", duration=1), screenshot()],
             thinking="The screen does not show what it should. It may still be loading.",

@@ -26,7 +26,7 @@ class BatchRequest(Strict):
     name: Name | None = None
     max_cost_usd: Dollars | None = None
     max_running: int | None = Field(default=None, ge=1, le=1_000_000)
-    # One mistake is often in every task, and describing each would hold the controller up.
+    # One mistake is often in every task, and describing each would stall the controller.
     tasks: list[Task] = Field(max_length=limits.TASKS_PER_REQUEST, fail_fast=True)
 
 
@@ -41,7 +41,7 @@ class SheetRequest(Strict):
     """A sheet or a task file, with what `deskfleet submit` takes as flags."""
 
     file_name: Text
-    """Its ending tells the format, and its stem names the batch."""
+    """Its extension gives the format, and its stem names the batch."""
     base64: str
     template: Text | None = None
     defaults: Text | None = None
@@ -123,7 +123,7 @@ class Holder(BaseModel):
     """Who has a desktop's mouse and keyboard."""
 
     name: str
-    """Of their token."""
+    """The name of their token."""
     since: datetime | None = None
 
 
@@ -158,7 +158,7 @@ class Approval(Question):
 
     @property
     def ending(self) -> str | None:
-        """What became of it, as a sentence."""
+        """How it ended, as a sentence."""
         if self.decision is None:
             return None
         if self.decision.verdict == "expired":
@@ -199,7 +199,7 @@ class Upload(BaseModel):
 
 class Verdict(Strict):
     note: Text = ""
-    """For the model: the answer to its question, or why not."""
+    """For the model: the answer to its question, or the reason for a denial."""
     attempt: _Ordinal | None = None
     index: _Ordinal | None = None
     """With `attempt`, the question that was read. A decision without both is refused."""
@@ -207,7 +207,7 @@ class Verdict(Strict):
 
 class _FromHolder(Strict):
     holder_id: Name | None = None
-    """Any text that tells you from other users of your token. Keep to it until you hand back."""
+    """Any text that distinguishes you from other users of your token. Keep it until hand-back."""
 
 
 class TakeOver(_FromHolder):
@@ -234,7 +234,7 @@ class Inputs(_FromHolder):
 
 
 class _Selection(Strict):
-    """A task must pass everything that is given."""
+    """A task must match every filter that is given."""
 
     ids: list[Name] | None = Field(default=None, max_length=limits.TASKS_PER_REQUEST)
     labels: dict[Name, Label] | None = Field(default=None, max_length=20)
@@ -272,7 +272,7 @@ class Changed(BaseModel):
 
 class RetryPreview(Changed):
     cursor: int
-    """Tasks that end from now on lie past it."""
+    """Tasks that end after the preview lie past it."""
 
 
 class Spread(BaseModel):

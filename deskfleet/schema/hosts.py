@@ -1,4 +1,4 @@
-"""The patterns of `allow_hosts`."""
+"""Host names and addresses, and the patterns of `allow_hosts`."""
 
 import ipaddress
 import json
@@ -33,6 +33,14 @@ def normal_host(host: str) -> str:
         return str(ipaddress.ip_address(host))
     except ValueError:
         return host.encode("idna").decode().lower()
+
+
+def is_loopback(host: str) -> bool:
+    """Whether it is `localhost` or a loopback address without brackets. No name is looked up."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 @dataclass(frozen=True)

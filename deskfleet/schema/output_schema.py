@@ -1,4 +1,4 @@
-"""Judges a task's `output_schema`."""
+"""Validates a task's `output_schema`."""
 
 import json
 from functools import lru_cache

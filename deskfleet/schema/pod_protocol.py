@@ -1,16 +1,16 @@
-"""What a pod and its controller say to each other.
+"""The protocol between a pod and its controller.
 
-Every request is a POST of JSON unless it says otherwise, and is safe to repeat: a pod repeats it
+Every request is a POST of JSON unless it says otherwise, and is idempotent: a pod retries it
 after a network error or a 5xx. A pod's token opens these routes under `/pod`:
 
-    /pod/wait     Presence -> Offer         held open until there is news, for `hold_s` at most
+    /pod/wait     Presence -> Offer         held open until something changes, for `hold_s` at most
     /pod/claim    TaskRef -> ClaimAnswer
     /pod/exit     Exit -> {}
 
 An attempt's token opens these under `/pod/attempts/{attempt}`. Once the attempt has ended or lost
-its lease they answer 410, and the pod must do nothing more.
+its lease they answer 410, and the pod must do nothing more (fencing).
 
-    /renew            Renewal -> Directives     held open until `version` moves on
+    /renew            Renewal -> Directives     held open until `version` changes
     /permit           PermitRequest -> PermitAnswer     held open for a few seconds
     /report           Report -> {}
     /ask              Question -> {}            the decision arrives in Directives
@@ -38,7 +38,7 @@ class TaskRef(BaseModel):
 
 
 class Presence(BaseModel):
-    """A pod without a task says this from its start, again and again."""
+    """The heartbeat of a pod that has no task."""
 
     ready: bool
     """The desktop is warm and, where there is a broker, the pod is consuming from it."""
@@ -87,12 +87,12 @@ class Exit(BaseModel):
     """A pod is leaving without a task. If it does hold one, that attempt counts as lost."""
 
     failure: str | None = None
-    """Why it cannot work, and how to mend that."""
+    """Why it cannot work, and how to fix that."""
 
 
 class Renewal(BaseModel):
     version: int = 0
-    """Of the last directives seen."""
+    """The version of the last directives seen."""
     inputs_done: int = 0
     """How many of a person's inputs the pod has carried out."""
     input_key: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")
@@ -106,7 +106,7 @@ class Directives(BaseModel):
     version: int
     stop: Literal["cancel", "interrupt"] | None = None
     watched: bool = False
-    """Someone is looking: send frames."""
+    """Someone has the live view open: send frames."""
     taken_over: bool = False
     """A person has the mouse and keyboard: the model must not act."""
     inputs: list[str] = []

@@ -10,7 +10,7 @@ from deskfleet.schema.result import Tokens
 from deskfleet.schema.task import Digest
 
 Phase = Literal["permit", "model", "action", "settle", "overhead"]
-_ASKED_CHARS = 250
+_QUOTED_CHARS = 250
 
 
 class ActionRecord(BaseModel):
@@ -88,16 +88,16 @@ class Decision(BaseModel):
 
 def denial_in(asked: str, decision: Decision) -> str | None:
     """A sentence for a result, if the decision is a denial or silence."""
-    what = asked if len(asked) <= _ASKED_CHARS else f"{asked[:100]} ... {asked[-150:]}"
+    what = asked if len(asked) <= _QUOTED_CHARS else f"{asked[:100]} ... {asked[-150:]}"
     if decision.verdict == "expired":
-        return _closed(f"Nobody answered in time: {what}")
+        return _with_full_stop(f"Nobody answered in time: {what}")
     if decision.verdict == "denied":
-        note = _closed(f" The note was: {decision.note[:100]}") if decision.note else ""
-        return _closed(f"Denied by {decision.by or 'a person'}: {what}") + note
+        note = _with_full_stop(f" The note was: {decision.note[:100]}") if decision.note else ""
+        return _with_full_stop(f"Denied by {decision.by or 'a person'}: {what}") + note
     return None
 
 
-def _closed(sentence: str) -> str:
+def _with_full_stop(sentence: str) -> str:
     return sentence if sentence.endswith((".", "?", "!")) else f"{sentence}."
 
 

@@ -54,7 +54,7 @@ class KeptToken(Strict):
 
 
 class Findings(Strict):
-    """What a person has found out. If any part is refused, nothing changes."""
+    """What a person has confirmed since the restore. If any part is refused, nothing changes."""
 
     done: list[DoneTasks] = []
     keep_tokens: list[KeptToken] = []

@@ -1,4 +1,4 @@
-"""What became of a task."""
+"""A task's status and result."""
 
 from datetime import datetime
 from enum import StrEnum

@@ -56,7 +56,7 @@ def _check_pattern(pattern: str) -> None:
         flags = re.compile(pattern).flags
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
-    # These slips in YAML and JSON give a valid pattern that stops nothing.
+    # These mistakes in YAML and JSON give a valid pattern that stops nothing.
     if "\b" in pattern:
         raise ValueError(rf"{pattern!r} holds a backspace; within double quotes, write \b as \\b")
     if pattern.endswith("\n") and not flags & re.VERBOSE:
@@ -148,7 +148,7 @@ class Example(Content):
 
 
 class Task(Strict):
-    """One job for one fresh desktop. Only `instruction` is required."""
+    """One piece of work for one fresh desktop. Only `instruction` is required."""
 
     id: Name | None = None
     instruction: Text
@@ -182,21 +182,21 @@ class Task(Strict):
 
     check: Text | None = None
     check_retries: int = Field(default=0, ge=0, le=10)
-    """How often the model may mend its work after a failed `check`."""
+    """How often the model may fix its work after a failed `check`."""
     output_schema: dict[str, Any] | None = None
 
     allow_hosts: Annotated[list[Text], _SHORT, _LISTED] | None = None
     """`public` stands for every public host. Without a list, see `agent_pod.proxy.reach`."""
     secrets: Annotated[list[VariableName], _SHORT, _LISTED] = []
     secret_hosts: Annotated[dict[VariableName, Annotated[list[Text], _SHORT, _LISTED]], _SHORT] = {}
-    """For a secret, the hosts that may get it beside that of `start_url`."""
+    """For a secret, the hosts that may get it besides that of `start_url`."""
     approval: Literal["ask", "always", "never"] = "ask"
     approve_when: Annotated[list[Text], _SHORT, _LISTED] = []
     approval_timeout_s: float = Field(default=600, gt=0, le=limits.TIMEOUT_S)
 
     @field_validator("instruction")
     @classmethod
-    def _says_something(cls, text: str) -> str:
+    def _is_not_blank(cls, text: str) -> str:
         if not text.strip():
             raise ValueError("is empty")
         return text

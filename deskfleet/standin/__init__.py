@@ -6,7 +6,7 @@
         click(300, 200),                                 # one action
         [type_text("42"), key("Return")],                # several in one reply
         Reply([bash("ls")], text="Looking.", output_tokens=250),
-        "The form is saved.",                            # text alone ends the turn
+        "The form is saved.",                            # text alone ends the task
     ])
     with StandIn(script) as model:
         client = anthropic.Anthropic(base_url=model.url, api_key=model.api_key)
@@ -22,20 +22,23 @@ version that the request declares; `computer("scroll", ...)`, `editor("view", pa
 While it runs, from any thread:
 
     model.limits = RateLimits(requests=600, input_tokens=100_000)    # a minute
-    model.problem = "no_credit"                                      # None mends it
+    model.problem = "no_credit"                                      # None clears it
     model.faults = Faults(rate=0.2, seed=1)
     model.fail_next("error_event", "overloaded", ApiError(429, "Slow down.", retry_after=150))
     model.latency_s = 0.5
 
 The same names are arguments of `StandIn`, with `clock` and, for long runs, `keep_bodies=False`
 and `keep_requests=N`. Other processes use `GET /standin/served` and `POST /standin/settings`.
+
+To read the code, start at `server`. It validates a request by `api_rules/`, asks a policy from
+`scripting/` for a reply, renders that in `response`, applies any `fault_injection`, and records the
+outcome in `request_log`.
 """
 
 from deskfleet.standin.api_rules.errors import ApiError
-from deskfleet.standin.api_rules.images import InputImage
 from deskfleet.standin.api_rules.rate_limits import RateLimits
 from deskfleet.standin.fault_injection import Faults
-from deskfleet.standin.request_log import LoggedRequest, RequestLog
+from deskfleet.standin.request_log import LoggedRequest
 from deskfleet.standin.scripting.conversation import Conversation, ToolResult
 from deskfleet.standin.scripting.policies import InOrder, Policy, Script, look_only
 from deskfleet.standin.scripting.replies import (
@@ -57,12 +60,10 @@ __all__ = [
     "Conversation",
     "Faults",
     "InOrder",
-    "InputImage",
     "LoggedRequest",
     "Policy",
     "RateLimits",
     "Reply",
-    "RequestLog",
     "Script",
     "StandIn",
     "ToolCall",

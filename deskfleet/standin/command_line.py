@@ -1,4 +1,4 @@
-"""The stand-in as a program."""
+"""Runs the stand-in, or the demo's application, as a program until Ctrl-C."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from deskfleet.standin.scripting.policies import Policy, look_only
 from deskfleet.standin.server import StandIn
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
-Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 is any.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 picks one.")]
 Latency = Annotated[float, typer.Option(min=0, help="Seconds that each reply takes.")]
 
 
@@ -50,6 +50,6 @@ def serve_policy(policy: Policy, host: str, port: int, latency_s: float, **varia
 
 
 def main(host: Host = "127.0.0.1", port: Port = 8787, latency_s: Latency = 0) -> None:
-    """Serve a free stand-in for the model, which looks at each task's screen and does no more."""
-    # A batch never repeats a finished task, so rehearsed ones must be kept apart from real ones.
+    """Serve a free stand-in for the model, which only takes a screenshot for each task."""
+    # A batch never repeats a finished task, so rehearsed ones must be kept separate from real ones.
     serve_policy(look_only, host, port, latency_s, DESKFLEET_DATA_DIR=".deskfleet/rehearsal")

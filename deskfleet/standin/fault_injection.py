@@ -1,4 +1,4 @@
-"""Ways in which a sound request still goes wrong."""
+"""Faults that the stand-in injects into valid requests."""
 
 import random
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ FAULTS: tuple[Fault, ...] = get_args(Fault)
 
 
 class Faults:
-    """Spoils a share of the replies. A stall lasts until the client leaves, or for `stall_s`."""
+    """Fails a share of the replies. A stall lasts until the client leaves, or for `stall_s`."""
 
     def __init__(
         self, rate: float = 0, kinds: Sequence[Fault] = FAULTS, seed: int = 0, stall_s: float = 600
@@ -23,5 +23,5 @@ class Faults:
         return self._random.choice(self.kinds) if self._random.random() < self.rate else None
 
     def share_sent(self) -> float:
-        """How far a spoiled stream gets."""
+        """The share of a stream that is sent before its fault."""
         return self._random.random()

@@ -1,4 +1,4 @@
-"""The stand-in's own account of what it served, to check a ledger against."""
+"""The stand-in's log of what it served and billed, to check a fleet's ledger against."""
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from deskfleet.schema.result import Tokens
 
 @dataclass
 class LoggedRequest:
-    """One request and what came of it."""
+    """One request and its outcome."""
 
     arrived: float
     """By the stand-in's clock: `time.monotonic`, unless it was given another."""
@@ -52,23 +52,23 @@ class RequestLog:
         """Requests answered with a 4xx: a broken rule, a rate limit or an account problem."""
         return list(self._refusals)
 
-    def note_arrival(self, exchange: LoggedRequest) -> None:
+    def log_arrival(self, entry: LoggedRequest) -> None:
         self.count += 1
-        self._requests.append(exchange)
+        self._requests.append(entry)
 
-    def note_answer(self, exchange: LoggedRequest, status: int, now: float) -> None:
-        self.tokens += exchange.tokens
-        self.cost_usd += exchange.cost_usd
+    def log_response(self, entry: LoggedRequest, status: int, now: float) -> None:
+        self.tokens += entry.tokens
+        self.cost_usd += entry.cost_usd
         self.statuses[status] += 1
-        if exchange.fault:
-            self.faults[exchange.fault] += 1
+        if entry.fault:
+            self.faults[entry.fault] += 1
         if 400 <= status < 500:
-            self._refusals.append(exchange)
-        exchange.status, exchange.answered = status, now
+            self._refusals.append(entry)
+        entry.status, entry.answered = status, now
 
     def summary(self, with_requests: bool) -> dict[str, Any]:
-        def without_bodies(exchanges: list[LoggedRequest]) -> list[dict[str, Any]]:
-            return [{k: v for k, v in vars(each).items() if k != "body"} for each in exchanges]
+        def without_bodies(entries: list[LoggedRequest]) -> list[dict[str, Any]]:
+            return [{k: v for k, v in vars(each).items() if k != "body"} for each in entries]
 
         return {
             "count": self.count,

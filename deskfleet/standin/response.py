@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from deskfleet.schema.result import Tokens
 from deskfleet.standin.api_rules.model_table import TOOLSET
 from deskfleet.standin.api_rules.parameters import Json, thinking_type
-from deskfleet.standin.api_rules.prompt import Prompt, call_tokens, text_tokens
-from deskfleet.standin.api_rules.thinking_signatures import Signature
+from deskfleet.standin.api_rules.prompt import Prompt, ThinkingSignature, call_tokens, text_tokens
 from deskfleet.standin.scripting.replies import Reply, ToolCall
 
 _BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
 
 
 @dataclass(frozen=True)
-class Message:
+class ResponseMessage:
     id: str
     model: str
     content: list[Json]
@@ -26,15 +25,15 @@ class Message:
     billed: bool
     cut_off: bool
 
-    def whole(self) -> Json:
-        return {**self._shell(self.tokens), **self._ending(), "content": self.content}
+    def as_json(self) -> Json:
+        return {**self._envelope(self.tokens), **self._ending(), "content": self.content}
 
     def events(self) -> list[Json]:
-        opening = self._shell(self.tokens.model_copy(update={"output": 1}))
+        opening = self._envelope(self.tokens.model_copy(update={"output": 1}))
         events: list[Json] = [{"type": "message_start", "message": opening}, {"type": "ping"}]
         for index, block in enumerate(self.content):
             unfinished = self.cut_off and index == len(self.content) - 1
-            start, *deltas = _pieces(block, unfinished)
+            start, *deltas = _start_and_deltas(block, unfinished)
             events.append({"type": "content_block_start", "index": index, "content_block": start})
             events += ({"type": "content_block_delta", "index": index, "delta": d} for d in deltas)
             events.append({"type": "content_block_stop", "index": index})
@@ -43,7 +42,7 @@ class Message:
         events.append({"type": "message_delta", "delta": self._ending(), "usage": usage})
         return [*events, {"type": "message_stop"}]
 
-    def _shell(self, tokens: Tokens) -> Json:
+    def _envelope(self, tokens: Tokens) -> Json:
         return {
             "id": self.id,
             "type": "message",
@@ -63,23 +62,23 @@ class Message:
         }
 
 
-def compose(reply: Reply, prompt: Prompt, prompt_tokens: Tokens) -> Message:
+def compose_response(reply: Reply, prompt: Prompt, prompt_tokens: Tokens) -> ResponseMessage:
     body, choice = prompt.body, prompt.body.get("tool_choice", {})
     actions = [] if choice.get("type") == "none" else list(reply.actions)
     if choice.get("disable_parallel_tool_use"):
         del actions[1:]
-    blocks = [(call, call_tokens(call)) for call in (_call(use, body) for use in actions)]
+    blocks = [(block, call_tokens(block)) for block in (_tool_use(call, body) for call in actions)]
     if reply.text is not None:
         blocks.insert(0, ({"type": "text", "text": reply.text}, text_tokens(reply.text)))
     output = sum(count for _, count in blocks)
     unseen = max(0, reply.output_tokens - output)
-    if output and thinking_type(body, prompt.facts) != "disabled":
+    if output and thinking_type(body, prompt.rules) != "disabled":
         unseen = max(unseen, text_tokens(reply.thinking))
         blocks.insert(0, (_thinking(reply.thinking, unseen, prompt), unseen))
     output += unseen
 
     stop_reason = reply.stop_reason or ("tool_use" if actions else "end_turn")
-    room = min(body["max_tokens"], prompt.facts.context - prompt.tokens)
+    room = min(body["max_tokens"], prompt.rules.context - prompt.tokens)
     if output > room:
         at_limit = room == body["max_tokens"]
         output, stop_reason = room, "max_tokens" if at_limit else "model_context_window_exceeded"
@@ -91,7 +90,7 @@ def compose(reply: Reply, prompt: Prompt, prompt_tokens: Tokens) -> Message:
         content[-1] = _unfinished(content[-1])
 
     refused = stop_reason == "refusal"
-    return Message(
+    return ResponseMessage(
         id=f"msg_standin_{secrets.token_hex(8)}",
         model=prompt.model,
         content=content,
@@ -103,18 +102,18 @@ def compose(reply: Reply, prompt: Prompt, prompt_tokens: Tokens) -> Message:
     )
 
 
-def _call(use: ToolCall, body: Json) -> Json:
-    call = {"type": "tool_use", "id": f"toolu_standin_{secrets.token_hex(8)}"}
-    if use.action is None:
-        return {**call, "name": use.tool, "input": use.input}
+def _tool_use(call: ToolCall, body: Json) -> Json:
+    block = {"type": "tool_use", "id": f"toolu_standin_{secrets.token_hex(8)}"}
+    if call.action is None:
+        return {**block, "name": call.tool, "input": call.input}
     if any(tool.get("type") == TOOLSET for tool in body.get("tools", [])):
-        return {**call, "name": use.action, "toolset_name": "computer", "input": use.input}
-    return {**call, "name": "computer", "input": {"action": use.action, **use.input}}
+        return {**block, "name": call.action, "toolset_name": "computer", "input": call.input}
+    return {**block, "name": "computer", "input": {"action": call.action, **call.input}}
 
 
 def _thinking(summary: str, tokens: int, prompt: Prompt) -> Json:
     shown = summary if prompt.body.get("thinking", {}).get("display") == "summarized" else ""
-    signature = Signature.sign(shown, prompt.history, prompt.last_seal, tokens)
+    signature = ThinkingSignature.sign(shown, prompt.history, prompt.last_seal, tokens)
     return {"type": "thinking", "thinking": shown, "signature": str(signature)}
 
 
@@ -132,7 +131,7 @@ def _halves(text: str) -> tuple[str, str]:
     return text[:middle], text[middle:]
 
 
-def _pieces(block: Json, unfinished: bool) -> Iterator[Json]:
+def _start_and_deltas(block: Json, unfinished: bool) -> Iterator[Json]:
     """A block's opening form, then its deltas."""
     if block["type"] == "text":
         yield {**block, "text": ""}

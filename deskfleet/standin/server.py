@@ -1,4 +1,4 @@
-"""The stand-in's HTTP side. A request is checked, admitted, answered and billed, in that order."""
+"""The stand-in's HTTP server. A request is validated, rate limited, answered and billed."""
 
 import asyncio
 import contextlib
@@ -13,19 +13,19 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, ValidationError
 from pydantic_core import from_json, to_json
 
-from deskfleet.standin.api_rules.errors import ApiError, Problem, account_error, require
-from deskfleet.standin.api_rules.images import Pictures
+from deskfleet.standin.api_rules.errors import AccountProblemName, ApiError, account_error, require
+from deskfleet.standin.api_rules.images import ImageReader
 from deskfleet.standin.api_rules.model_table import BODY_BYTES, undated
 from deskfleet.standin.api_rules.parameters import Json
 from deskfleet.standin.api_rules.prompt import Prompt
-from deskfleet.standin.api_rules.prompt_cache import Cache
+from deskfleet.standin.api_rules.prompt_cache import PromptCache
 from deskfleet.standin.api_rules.rate_limits import HIGH_LIMITS, RateLimiter, RateLimits
 from deskfleet.standin.background_server import BackgroundServer
 from deskfleet.standin.fault_injection import Fault, Faults
 from deskfleet.standin.request_log import LoggedRequest, RequestLog
-from deskfleet.standin.response import Message, compose
+from deskfleet.standin.response import ResponseMessage, compose_response
 from deskfleet.standin.scripting.conversation import Conversation
-from deskfleet.standin.scripting.policies import Policy, closed_as_told, look_only
+from deskfleet.standin.scripting.policies import Policy, look_only, with_done_line
 from deskfleet.standin.scripting.replies import Reply, as_reply
 
 API_KEY = "stand-in-key"
@@ -37,7 +37,7 @@ class _Settings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     limits: RateLimits = HIGH_LIMITS
-    problem: Problem | None = None
+    problem: AccountProblemName | None = None
     latency_s: NonNegativeFloat = 0
 
 
@@ -49,7 +49,7 @@ class StandIn(BackgroundServer):
         policy: Policy = look_only,
         *,
         limits: RateLimits = HIGH_LIMITS,
-        problem: Problem | None = None,
+        problem: AccountProblemName | None = None,
         faults: Faults | None = None,
         latency_s: float | Callable[[], float] = 0,
         clock: Callable[[], float] = time.monotonic,
@@ -64,8 +64,8 @@ class StandIn(BackgroundServer):
         self.faults, self.latency_s, self.api_key = faults or Faults(), latency_s, api_key
         self.served = RequestLog(keep_requests)
         self._clock, self._body_bytes, self._keep_bodies = clock, body_bytes, keep_bodies
-        self._cache, self._pictures = Cache(), Pictures()
-        self._allowances: defaultdict[str, RateLimiter] = defaultdict(lambda: RateLimiter(clock()))
+        self._cache, self._images = PromptCache(), ImageReader()
+        self._limiters: defaultdict[str, RateLimiter] = defaultdict(lambda: RateLimiter(clock()))
         self._next_failures: deque[Fault | ApiError | None] = deque()
         application = web.Application()
         application.router.add_post("/v1/messages", self._messages)
@@ -79,29 +79,29 @@ class StandIn(BackgroundServer):
         return {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": self.api_key or API_KEY}
 
     def fail_next(self, *failures: Fault | ApiError | None) -> None:
-        """Spoil the next sound requests, one each; None spares one. Streams break in a call."""
+        """Fail the next valid requests, one each; None spares one. A stream breaks mid-call."""
         self._next_failures.extend(failures)
 
     async def _messages(self, request: web.Request) -> web.StreamResponse:
-        exchange = LoggedRequest(arrived=self._clock())
-        self.served.note_arrival(exchange)
+        entry = LoggedRequest(arrived=self._clock())
+        self.served.log_arrival(entry)
         headers = {"request-id": f"req_standin_{secrets.token_hex(8)}"}
         try:
-            prompt = await self._read(request, exchange)
-            return await self._answer(request, prompt, exchange, headers)
+            prompt = await self._read(request, entry)
+            return await self._answer(request, prompt, entry, headers)
         except ApiError as error:
-            exchange.error = error.message
-            self.served.note_answer(exchange, error.status, self._clock())
+            entry.error = error.message
+            self.served.log_response(entry, error.status, self._clock())
             if error.retry_after is not None:
                 headers["retry-after"] = f"{error.retry_after:g}"
             return _json(error.body(headers["request-id"]), error.status, headers)
 
-    async def _read(self, request: web.Request, exchange: LoggedRequest) -> Prompt:
+    async def _read(self, request: web.Request, entry: LoggedRequest) -> Prompt:
         try:
             content = await request.content.read()
         except ConnectionError:
             raise ApiError(499, "The client left before it had sent its request.") from None
-        exchange.body_bytes = len(content)
+        entry.body_bytes = len(content)
         if len(content) > self._body_bytes:
             raise ApiError(413, "Request exceeds the maximum allowed number of bytes.")
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
@@ -111,35 +111,35 @@ class StandIn(BackgroundServer):
         if self.problem:
             raise account_error(self.problem)
         require("anthropic-version" in request.headers, "anthropic-version: header is required")
-        exchange.betas = request.headers.get("anthropic-beta", "").replace(",", " ").split()
+        entry.betas = request.headers.get("anthropic-beta", "").replace(",", " ").split()
         try:
             body = from_json(content, allow_inf_nan=False)
         except ValueError as error:
             raise ApiError(400, f"The request body is not valid JSON: {error}") from None
         if self._keep_bodies:
-            exchange.body = body
-        return Prompt(body, exchange.betas, self._pictures)
+            entry.body = body
+        return Prompt(body, entry.betas, self._images)
 
     async def _answer(
-        self, request: web.Request, prompt: Prompt, exchange: LoggedRequest, headers: dict[str, str]
+        self, request: web.Request, prompt: Prompt, entry: LoggedRequest, headers: dict[str, str]
     ) -> web.StreamResponse:
         conversation = Conversation(prompt)
-        exchange.model, exchange.images = prompt.model, len(prompt.pictures)
-        exchange.task, exchange.turn = conversation.task, conversation.turn
-        lookup = self._cache.look_up(prompt, exchange.arrived)
-        allowance = self._allowances[prompt.facts.shared_limits or undated(prompt.model)]
+        entry.model, entry.images = prompt.model, len(prompt.images)
+        entry.task, entry.turn = conversation.task, conversation.turn
+        lookup = self._cache.look_up(prompt, entry.arrived)
+        limiter = self._limiters[prompt.rules.shared_limits or undated(prompt.model)]
         try:
-            allowance.admit(self.limits, self._clock(), lookup.tokens.uncached_input)
+            limiter.admit(self.limits, self._clock(), lookup.tokens.uncached_input)
         finally:
-            headers.update(allowance.headers(self.limits, self._clock()))
-        share_sent = self._choose_fault(exchange)
-        message = compose(await self._consult(conversation), prompt, lookup.tokens)
+            headers.update(limiter.headers(self.limits, self._clock()))
+        share_sent = self._choose_fault(entry)
+        message = compose_response(await self._run_policy(conversation), prompt, lookup.tokens)
         latency_s = self.latency_s() if callable(self.latency_s) else self.latency_s
         await asyncio.sleep(latency_s * _SHARE_BEFORE_FIRST_BYTE)
-        self._cache.keep(lookup, exchange.arrived)
+        self._cache.store(lookup, entry.arrived)
 
         streams = bool(prompt.body.get("stream"))
-        events = _events_sent(message, exchange, share_sent)
+        events = _events_sent(message, entry, share_sent)
         response = web.StreamResponse(headers=headers)
         response.content_type = "text/event-stream" if streams else "application/json"
         if streams:
@@ -147,37 +147,37 @@ class StandIn(BackgroundServer):
         await asyncio.sleep(latency_s * (1 - _SHARE_BEFORE_FIRST_BYTE))
 
         # Billed before the last bytes leave, so a client that has its reply finds it in `served`.
-        allowance.take_output(self.limits, self._clock(), exchange.tokens.output)
-        exchange.cost_usd = prompt.facts.cost(exchange.tokens) if message.billed else 0
-        self.served.note_answer(exchange, 200, self._clock())
+        limiter.take_output(self.limits, self._clock(), entry.tokens.output)
+        entry.cost_usd = prompt.rules.cost(entry.tokens) if message.billed else 0
+        self.served.log_response(entry, 200, self._clock())
         if streams:
             await _send(request, response, _encode(events[1:]))
-        elif not exchange.fault:
-            await _send(request, response, to_json(message.whole()))
-        if exchange.fault == "stall":
+        elif not entry.fault:
+            await _send(request, response, to_json(message.as_json()))
+        if entry.fault == "stall":
             await self._stall(request)
-        if exchange.fault in ("cut", "stall") or (exchange.fault and not streams):
+        if entry.fault in ("cut", "stall") or (entry.fault and not streams):
             _hang_up(request)
         return response
 
-    def _choose_fault(self, exchange: LoggedRequest) -> float | None:
+    def _choose_fault(self, entry: LoggedRequest) -> float | None:
         """Raise an outright failure. For a seeded fault, give the share of the stream to send."""
         planned = bool(self._next_failures)
         fault = self._next_failures.popleft() if planned else self.faults.draw()
         if isinstance(fault, ApiError):
             raise fault
-        exchange.fault = fault
+        entry.fault = fault
         if fault == "overloaded":
             raise ApiError(529, "Overloaded")
         if fault == "server_error":
             raise ApiError(500, "Internal server error")
         return self.faults.share_sent() if fault and not planned else None
 
-    async def _consult(self, conversation: Conversation) -> Reply:
+    async def _run_policy(self, conversation: Conversation) -> Reply:
         try:
             answer = self.policy(conversation)
             reply = as_reply(await answer if inspect.isawaitable(answer) else answer)
-            return closed_as_told(reply, conversation)
+            return with_done_line(reply, conversation)
         except ApiError:
             raise
         except Exception as error:
@@ -203,17 +203,17 @@ class StandIn(BackgroundServer):
         return web.Response(status=204)
 
 
-def _events_sent(message: Message, exchange: LoggedRequest, share: float | None) -> list[Json]:
-    """The stream as far as its fault lets it get. Notes the tokens that this much uses."""
+def _events_sent(message: ResponseMessage, entry: LoggedRequest, share: float | None) -> list[Json]:
+    """The stream as far as its fault lets it get. Logs the tokens that this much uses."""
     events = message.events()
-    if not exchange.fault:
-        exchange.tokens, exchange.stop_reason = message.tokens, message.stop_reason
+    if not entry.fault:
+        entry.tokens, entry.stop_reason = message.tokens, message.stop_reason
         return events
     # The last four are the final block's last delta and its stop, and the message's own two.
     count = max(1, len(events) - 4) if share is None else 1 + int(share * (len(events) - 2))
     output = max(1, message.tokens.output * count // len(events))
-    exchange.tokens = message.tokens.model_copy(update={"output": output})
-    if exchange.fault == "error_event":
+    entry.tokens = message.tokens.model_copy(update={"output": output})
+    if entry.fault == "error_event":
         return [*events[:count], ApiError(529, "Overloaded").body(message.id)]
     return events[:count]
 

@@ -1,10 +1,26 @@
 """Reads tasks from YAML, JSON, JSON Lines and sheets.
 
-Everything here is a function of bytes, a file name and options. The disk is read only through the
-`read_local` that a caller passes, so a server can read an uploaded file safely.
+Start at `reader`, which picks the format and applies defaults. Below it:
+
+- `yaml_json`: parsing that loses nothing, and advice when it fails.
+- `sheets/`: reads CSV and xlsx, chooses the header row, and makes a task of each row.
+- `placeholders/`: finds and fills `{column}`, so that a cell is always data and never code.
+- `attachments`: embeds the local files that tasks name.
+- `validation`: checks every task, and words the errors.
+
+A file is read completely or refused with a `TaskFileError` that says where and why. Everything here
+is a function of bytes, a file name and options. The disk is read only through the `read_local` that
+a caller passes, so a server can read an uploaded file safely.
 """
 
 from deskfleet.taskfiles.reader import ReadOptions, TaskFile, read_defaults, read_tasks
-from deskfleet.taskfiles.validation import TaskFileError
+from deskfleet.taskfiles.validation import TaskFileError, describe_errors
 
-__all__ = ["ReadOptions", "TaskFile", "TaskFileError", "read_defaults", "read_tasks"]
+__all__ = [
+    "ReadOptions",
+    "TaskFile",
+    "TaskFileError",
+    "describe_errors",
+    "read_defaults",
+    "read_tasks",
+]

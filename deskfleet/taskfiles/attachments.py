@@ -1,4 +1,4 @@
-"""Puts the content of local files into tasks that give `files` or `examples` by path."""
+"""Reads the local files that a task names in `files` or `examples`, and embeds them."""
 
 import base64
 from collections.abc import Callable
@@ -10,22 +10,22 @@ from deskfleet.taskfiles.validation import TaskFileError
 
 ReadLocal = Callable[[str], bytes]
 FIELDS = ("files", "examples")
-# The key of an entry's own reader. It is not text, so no file can give it.
+# The key of an entry's own reader. It is not a string, so no task file can set it.
 _READER = object()
 
 
-def listed(entries: Any) -> list[Any]:
+def as_entries(entries: Any) -> list[Any]:
     """A field's entries, with a bare path written out as `{from: path}`."""
     entries = entries if isinstance(entries, list) else [entries]
     return [{"from": entry} if isinstance(entry, str) else entry for entry in entries]
 
 
 def with_reader(fields: dict[str, Any], read_local: ReadLocal) -> dict[str, Any]:
-    """For fields from another file than the tasks': their paths are that file's to resolve."""
+    """For fields from a file of defaults, whose paths are relative to that file."""
     return fields | {
         field: [
             entry | {_READER: read_local} if isinstance(entry, dict) and "from" in entry else entry
-            for entry in listed(fields[field])
+            for entry in as_entries(fields[field])
         ]
         for field in FIELDS
         if fields.get(field) is not None
@@ -41,7 +41,9 @@ class Attachments:
 
     def attach(self, task: dict[str, Any], place: str) -> dict[str, Any]:
         return task | {
-            field: [self._entry(field, entry, f"{place}: {field}") for entry in listed(task[field])]
+            field: [
+                self._entry(field, entry, f"{place}: {field}") for entry in as_entries(task[field])
+            ]
             for field in FIELDS
             if task.get(field) is not None
         }
@@ -53,7 +55,7 @@ class Attachments:
         source = rest.pop("from")
         read_local = rest.pop(_READER, self._read_local)
         if not isinstance(source, str) or "\0" in source or "base64" in rest:
-            raise TaskFileError(f"{place}: 'from' takes a path, in place of other content")
+            raise TaskFileError(f"{place}: 'from' takes a path, instead of other content")
         named = {"path": PurePath(source).name} if field == "files" else {}
         return named | rest | {"base64": self._encode(read_local, source, place)}
 

@@ -1,4 +1,4 @@
-"""From a file's bytes to a batch of valid tasks."""
+"""Reads a file's bytes as a batch of valid tasks: picks the format, and applies the defaults."""
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,22 +9,28 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from deskfleet import limits
+from deskfleet.schema.json_values import texts_in
 from deskfleet.schema.task import Dollars, Name, Strict, Task
 from deskfleet.taskfiles.attachments import Attachments, ReadLocal
-from deskfleet.taskfiles.sheets.rows_to_tasks import DELIMITED, WORKBOOKS, read_table, tasks_of_rows
-from deskfleet.taskfiles.validation import TaskFileError, describe, validate_tasks
+from deskfleet.taskfiles.placeholders.parse import mentioned_keys
+from deskfleet.taskfiles.sheets.header_row import Table
+from deskfleet.taskfiles.sheets.read_csv import read_csv
+from deskfleet.taskfiles.sheets.rows_to_tasks import rows_to_tasks
+from deskfleet.taskfiles.validation import TaskFileError, describe_errors, validate_tasks
 from deskfleet.taskfiles.yaml_json import decode, parse_json, parse_json_lines, parse_yaml
 
-LARGEST_FILE_BYTES = 256 * limits.MIB
+MAX_FILE_BYTES = 256 * limits.MIB
 
-_OTHER_SHEETS = (".xls", ".xlsb", ".ods", ".numbers")
-_JSON_LINES = (".jsonl", ".ndjson")
+XLSX_SUFFIXES = (".xlsx", ".xlsm")
+CSV_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+_UNSUPPORTED_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers")
+_JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    """Fields for tasks that do not give their own. With a sheet, they take `{column}` values."""
+    """Fields for tasks that do not give their own. With a sheet, they may hold placeholders."""
     template: str | None = None
     """The instruction for each row of a sheet."""
     id_column: str | None = None
@@ -36,8 +42,8 @@ class ReadOptions:
 @dataclass(frozen=True)
 class TaskFile:
     name: str
-    """The batch's name. It follows the file's name and not its content, so that a file that is run
-    again, even after an edit, meets its earlier tasks and does not repeat them."""
+    """The batch's name. It depends on the file's name and not its content, so that running the
+    file again, even after an edit, continues the same batch and repeats no task."""
     tasks: list[Task]
     max_cost_usd: float | None = None
     max_running: int | None = None
@@ -45,7 +51,7 @@ class TaskFile:
     """What the user should know before it runs."""
 
 
-class _Heading(Strict):
+class _BatchFields(Strict):
     name: Name | None = None
     max_cost_usd: Dollars | None = None
     max_running: int | None = Field(default=None, ge=1, le=1_000_000)
@@ -64,16 +70,16 @@ def read_tasks(
     path = PurePath(file_name)
     notes: list[str] = []
     try:
-        heading, entries = _entries(data, path.suffix.lower(), options, notes)
+        batch, entries = _entries(data, path.suffix.lower(), options, notes)
         attachments = Attachments(read_local)
         tasks = validate_tasks(
-            (place, attachments.attach(_with_defaults(entry, heading.defaults or {}, place), place))
+            (place, attachments.attach(_with_defaults(entry, batch.defaults or {}, place), place))
             for place, entry in entries
         )
     except TaskFileError as error:
         raise _in_file(file_name, error) from None
-    name = heading.name or path.stem.strip(". ")[: limits.NAME_CHARS] or "batch"
-    return TaskFile(name, tasks, heading.max_cost_usd, heading.max_running, notes)
+    name = batch.name or path.stem.strip(". ")[: limits.NAME_CHARS] or "batch"
+    return TaskFile(name, tasks, batch.max_cost_usd, batch.max_running, notes)
 
 
 def read_defaults(data: bytes, file_name: str) -> dict[str, Any]:
@@ -97,37 +103,37 @@ def _in_file(file_name: str, error: TaskFileError) -> TaskFileError:
 
 def _entries(
     data: bytes, suffix: str, options: ReadOptions, notes: list[str]
-) -> tuple[_Heading, Iterator[tuple[str, Any]]]:
-    if len(data) > LARGEST_FILE_BYTES:
-        raise TaskFileError(f"is over {LARGEST_FILE_BYTES // limits.MIB} MiB; split it")
-    if suffix in _OTHER_SHEETS:
+) -> tuple[_BatchFields, Iterator[tuple[str, Any]]]:
+    if len(data) > MAX_FILE_BYTES:
+        raise TaskFileError(f"is over {MAX_FILE_BYTES // limits.MIB} MiB; split it")
+    if suffix in _UNSUPPORTED_SUFFIXES:
         raise TaskFileError(f"{suffix} files cannot be read; save it as .xlsx or .csv")
-    if suffix in DELIMITED + WORKBOOKS:
-        return _Heading(), _sheet_entries(data, suffix, options, notes)
+    if suffix in CSV_SUFFIXES + XLSX_SUFFIXES:
+        return _BatchFields(), _sheet_entries(data, suffix, options, notes)
     if options.template or options.id_column or options.sheet:
         raise TaskFileError(
             "--template, --id-column and --sheet are for a .csv, .tsv or .xlsx file"
         )
 
     text = decode(data, options.encoding)
-    if suffix in _JSON_LINES:
+    if suffix in _JSON_LINES_SUFFIXES:
         lines = ((f"line {number}", entry) for number, entry in parse_json_lines(text))
-        return _Heading(defaults=dict(options.defaults)), lines
+        return _BatchFields(defaults=dict(options.defaults)), lines
     documents = [parse_json(text)] if suffix == ".json" else parse_yaml(text)
-    heading = _Heading()
+    batch = _BatchFields()
     match documents:
-        case [dict(fields)] if _is_heading(fields):
-            heading = _read_heading(fields)
-            entries = heading.tasks or []
+        case [dict(fields)] if _is_batch(fields):
+            batch = _read_batch_fields(fields)
+            entries = batch.tasks or []
         case _:
             entries = [
                 entry
                 for document in documents
                 for entry in (document if isinstance(document, list) else [document])
             ]
-    defaults = _laid_over(heading.defaults or {}, options.defaults)
+    defaults = _merge(batch.defaults or {}, options.defaults)
     numbered = ((f"task {number}", entry) for number, entry in enumerate(entries, 1))
-    return heading.model_copy(update={"defaults": defaults}), numbered
+    return batch.model_copy(update={"defaults": defaults}), numbered
 
 
 def _sheet_entries(
@@ -141,33 +147,48 @@ def _sheet_entries(
             "a sheet needs an instruction for its rows: give --template 'Enter {name} ...', "
             "or --defaults FILE"
         )
-    clues = [fields, f"{{{options.id_column or 'id'}}}"]
-    table = read_table(data, suffix, clues, sheet=options.sheet, encoding=options.encoding)
-    return tasks_of_rows(table, fields, options.id_column, notes)
+    templates = [fields, f"{{{options.id_column or 'id'}}}"]
+    table = read_table(data, suffix, templates, sheet=options.sheet, encoding=options.encoding)
+    return rows_to_tasks(table, fields, options.id_column, notes)
 
 
-def _is_heading(fields: dict[str, Any]) -> bool:
-    """Rather than a single task. A mistyped `tasks` counts, so that the error names it."""
+def read_table(
+    data: bytes, suffix: str, templates: Any, *, sheet: str | None, encoding: str
+) -> Table:
+    """The placeholders anywhere in `templates` show which row is the header."""
+    wanted = mentioned_keys(texts_in(templates))
+    if suffix in XLSX_SUFFIXES:
+        # Imported late: openpyxl is slow to load, and most files are not workbooks.
+        from deskfleet.taskfiles.sheets.read_xlsx import read_xlsx
+
+        return read_xlsx(data, sheet, wanted)
+    if sheet is not None:
+        raise TaskFileError("--sheet is for an .xlsx workbook")
+    return read_csv(decode(data, encoding), suffix, wanted)
+
+
+def _is_batch(fields: dict[str, Any]) -> bool:
+    """Whether a mapping is a batch and not one task. A mistyped `tasks` counts, to be reported."""
     return "instruction" not in fields and any(
         difflib.get_close_matches(name.lower(), ["tasks", "defaults"]) for name in fields
     )
 
 
-def _read_heading(fields: dict[str, Any]) -> _Heading:
+def _read_batch_fields(fields: dict[str, Any]) -> _BatchFields:
     try:
-        return _Heading.model_validate(fields)
+        return _BatchFields.model_validate(fields)
     except ValidationError as error:
-        raise TaskFileError("\n".join(describe(error))) from None
+        raise TaskFileError("\n".join(describe_errors(error))) from None
 
 
 def _with_defaults(entry: Any, defaults: Mapping[str, Any], place: str) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise TaskFileError(f"{place}: expected fields, such as 'instruction: ...'")
-    return _laid_over(defaults, entry)
+    return _merge(defaults, entry)
 
 
-def _laid_over(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """A blank field is not given, so it lifts no guard. An unknown one stays, to be refused."""
+def _merge(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """A blank field keeps its default, so it lifts no guard. An unknown one is kept, to fail."""
     fields = {
         name: value
         for layer in (defaults, own)

@@ -1,4 +1,4 @@
-"""Judges a whole batch, and says what is wrong in the user's terms."""
+"""Validates a batch's tasks, and describes each error in the user's terms."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,33 +6,38 @@ from typing import Any
 from pydantic import ValidationError
 
 from deskfleet import limits
+from deskfleet.errors import DeskfleetError
 from deskfleet.schema.task import Task
 
 _PROBLEMS_SHOWN = 10
 
 
-class TaskFileError(ValueError):
-    """Tasks cannot be read as given. Each line of the message names a place and a cause."""
+class TaskFileError(DeskfleetError, ValueError):
+    """Tasks cannot be read as given. Each line of the message names a location and a cause."""
 
 
-def describe(error: ValidationError) -> list[str]:
-    """One `field: cause` for each fault."""
-    faults = []
-    for fault in error.errors(include_url=False):
-        field = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
-        cause = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "missing":
+def describe_errors(error: ValidationError) -> list[str]:
+    """One `field: cause` for each error."""
+    lines = []
+    for problem in error.errors(include_url=False):
+        field = ".".join(
+            str(part + 1 if isinstance(part, int) else part) for part in problem["loc"]
+        )
+        cause = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "missing":
             cause = "is required"
-        elif fault["input"] is None:
+        elif problem["input"] is None:
             cause = "has no value"
-        elif fault["type"].endswith("_parsing"):
-            cause = f"{fault['input']!r:.60} is not a {'whole ' * ('int' in fault['type'])}number"
-        faults.append(f"{field}: {cause}" if field else cause)
-    return faults
+        elif problem["type"].endswith("_parsing"):
+            cause = (
+                f"{problem['input']!r:.60} is not a {'whole ' * ('int' in problem['type'])}number"
+            )
+        lines.append(f"{field}: {cause}" if field else cause)
+    return lines
 
 
 def validate_tasks(entries: Iterable[tuple[str, Any]]) -> list[Task]:
-    """Tasks, each with an id, from pairs of a place (such as `row 7`) and what stands there."""
+    """Tasks, each with an id, from pairs of a location (such as `row 7`) and its fields."""
     tasks: list[Task] = []
     places: dict[str, str] = {}
     problems: list[str] = []
@@ -47,7 +52,7 @@ def validate_tasks(entries: Iterable[tuple[str, Any]]) -> list[Task]:
         except ValidationError as error:
             if isinstance(entry, dict) and entry.get("id") is not None:
                 place = f"{place} (id {entry['id']!r:.60})"
-            problems += [f"{place}: {fault}" for fault in describe(error)]
+            problems += [f"{place}: {problem}" for problem in describe_errors(error)]
             continue
         name = task.id or str(position)
         if name in places:

@@ -2,6 +2,8 @@
 
 YAML would read the id `007` as 7 and `no` as false. Here every YAML scalar stays as it was written,
 and the task's own field types decide what is a number. Only `output_schema` is typed, as JSON is.
+
+The parsers explain common mistakes in typed or pasted text badly, so an error carries a hint.
 """
 
 import json
@@ -13,7 +15,6 @@ import yaml
 
 from deskfleet import limits
 from deskfleet.schema.json_values import is_deeper
-from deskfleet.taskfiles.syntax_hints import json_slip, lost_to_comment, yaml_lines, yaml_slip
 from deskfleet.taskfiles.validation import TaskFileError
 
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -22,6 +23,9 @@ _TOO_DEEP = f"nested more than {limits.NESTING_DEPTH} deep"
 # A few lines of aliases can stand for billions of values.
 _REPEATED_VALUES = 5_000_000
 _COMMENT_START_CHARS = 40
+_FENCE = "delete the ``` lines around the text"
+_NO_BREAK_SPACE = re.compile(r"^\s*\xa0|^[\s-]*[\w-]*:\xa0|^\s*-\xa0")
+_HASH = re.compile(r"[ \t]+(#\S+)")
 
 
 def decode(data: bytes, encoding: str) -> str:
@@ -45,7 +49,7 @@ def parse_json(text: str, first_line: int = 1) -> Any:
         value = json.loads(text, object_pairs_hook=_without_duplicates)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        problem = json_slip(text, error.pos) or error.msg
+        problem = _json_hint(text, error.pos) or error.msg
         raise TaskFileError(f"line {line}, column {error.colno}: not JSON: {problem}") from None
     except RecursionError:
         raise TaskFileError(_TOO_DEEP) from None
@@ -74,16 +78,16 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def parse_yaml(text: str) -> list[Any]:
     """The file's documents that are not empty."""
-    lines = yaml_lines(text)
+    lines = _yaml_lines(text)
     try:
         events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        builder = _Builder(events, lines)
+        builder = _YamlBuilder(events, lines)
         documents = [builder.value(event) for event in events if isinstance(event, yaml.NodeEvent)]
     except yaml.MarkedYAMLError as error:
         problem = str(error.problem)
-        if error.problem_mark and (slip := yaml_slip(lines, error.problem_mark.line, problem)):
-            problem += f"; {slip}"
-        raise _at(error.problem_mark, f"not YAML: {problem}") from None
+        if error.problem_mark and (hint := _yaml_hint(lines, error.problem_mark.line, problem)):
+            problem += f"; {hint}"
+        raise _error_at(error.problem_mark, f"not YAML: {problem}") from None
     except yaml.YAMLError as error:
         raise TaskFileError(f"not YAML: {str(error).splitlines()[0]}") from None
     if any(is_deeper(document, limits.NESTING_DEPTH) for document in documents):
@@ -91,11 +95,11 @@ def parse_yaml(text: str) -> list[Any]:
     return [document for document in documents if document is not None]
 
 
-def _at(mark: Any, problem: str) -> TaskFileError:
+def _error_at(mark: Any, problem: str) -> TaskFileError:
     return TaskFileError(f"line {mark.line + 1}, column {mark.column + 1}: {problem}")
 
 
-class _Builder:
+class _YamlBuilder:
     def __init__(self, events: Iterator[yaml.Event], lines: list[str]) -> None:
         self._events = events
         self._lines = lines
@@ -105,14 +109,14 @@ class _Builder:
 
     def value(self, event: Any, depth: int = 0, typed: bool = False) -> Any:
         if depth > limits.NESTING_DEPTH:
-            raise _at(event.start_mark, _TOO_DEEP)
+            raise _error_at(event.start_mark, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
         before = self._values
         self._values += 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
-            self._refuse_lost_words(event)
+            self._refuse_accidental_comment(event)
             value = _scalar(event, typed)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self.value(item, depth + 1, typed) for item in self._children()]
@@ -122,13 +126,13 @@ class _Builder:
             self._anchors[event.anchor] = value, self._values - before
         return value
 
-    def _refuse_lost_words(self, event: Any) -> None:
+    def _refuse_accidental_comment(self, event: Any) -> None:
         if event.style or not event.value:
             return
         end = event.end_mark
         rest = self._lines[end.line][end.column : end.column + _COMMENT_START_CHARS]
-        if word := lost_to_comment(event.value, rest):
-            raise _at(
+        if word := _lost_to_comment(event.value, rest):
+            raise _error_at(
                 end,
                 f"YAML would drop {word!r} and what follows, as a comment; "
                 "put the text in quotes, or a space after the # of a comment",
@@ -140,21 +144,27 @@ class _Builder:
 
     def _alias(self, event: yaml.AliasEvent) -> Any:
         if event.anchor not in self._anchors:
-            raise _at(event.start_mark, f"*{event.anchor} names no anchor; put the text in quotes")
+            raise _error_at(
+                event.start_mark, f"*{event.anchor} names no anchor; put the text in quotes"
+            )
         value, size = self._anchors[event.anchor]
         self._values += size
         self._repeated += size
         if self._repeated > _REPEATED_VALUES:
-            raise _at(event.start_mark, f"aliases repeat more than {_REPEATED_VALUES:,} values")
+            raise _error_at(
+                event.start_mark, f"aliases repeat more than {_REPEATED_VALUES:,} values"
+            )
         return value
 
     def _mapping(self, start: yaml.MappingStartEvent, depth: int, typed: bool) -> Any:
         own: dict[str, Any] = {}
         for key in self._children():
             if not isinstance(key, yaml.ScalarEvent):
-                raise _at(key.start_mark, "a key must be text; put text with braces in quotes")
+                raise _error_at(
+                    key.start_mark, "a key must be text; put text with braces in quotes"
+                )
             if key.value in own:
-                raise _at(key.start_mark, f"the key {key.value!r} is given twice")
+                raise _error_at(key.start_mark, f"the key {key.value!r} is given twice")
             inside_schema = typed or key.value == "output_schema"
             own[key.value] = self.value(next(self._events), depth, inside_schema)
         if start.flow_style and not typed and list(own.values()) == [None]:
@@ -163,17 +173,17 @@ class _Builder:
         bases = own.pop("<<", [])
         for base in bases if isinstance(bases, list) else [bases]:
             if not isinstance(base, dict):
-                raise _at(start.start_mark, "<< takes a mapping or a list of them")
+                raise _error_at(start.start_mark, "<< takes a mapping or a list of them")
             own = base | own
         return own
 
 
 def _scalar(event: yaml.ScalarEvent, typed: bool) -> Any:
     if event.tag and event.tag != "!" and not event.tag.startswith("tag:yaml.org,2002:"):
-        raise _at(event.start_mark, f"text that starts with {event.tag} must be in quotes")
+        raise _error_at(event.start_mark, f"text that starts with {event.tag} must be in quotes")
     if event.tag == "!":
         # YAML would drop the mark, and so turn `check: ! grep error log` into its opposite.
-        raise _at(event.start_mark, "text that starts with ! must be in quotes")
+        raise _error_at(event.start_mark, "text that starts with ! must be in quotes")
     if event.style or event.tag:
         return event.value
     if event.value in _NULLS:
@@ -181,3 +191,49 @@ def _scalar(event: yaml.ScalarEvent, typed: bool) -> Any:
     if typed and _JSON_SCALAR.fullmatch(event.value.lower()):
         return json.loads(event.value.lower())
     return event.value
+
+
+def _yaml_lines(text: str) -> list[str]:
+    """Split as YAML counts them."""
+    return re.split("\r\n|[\r\n\x85\u2028\u2029]", text)
+
+
+def _yaml_hint(lines: list[str], at: int, problem: str) -> str | None:
+    """How to fix the text, given the index of the line at which the parser stopped."""
+    line = lines[at] if at < len(lines) else ""
+    if line.lstrip().startswith("```"):
+        return _FENCE
+    if line.lstrip(" ").startswith("\t"):
+        return "indent with spaces, not tabs"
+    # The parser takes such a line for the start of a long text, and stops only further on.
+    for number in reversed(range(min(at + 1, len(lines)))):
+        if _NO_BREAK_SPACE.search(lines[number]):
+            return f"line {number + 1} has a no-break space; type a plain space in its place"
+    if problem.startswith("mapping values are not allowed"):
+        return "put text that holds ': ' in quotes, or fix the indentation"
+    if "escape" in problem or "hexdecimal" in problem or "hexadecimal" in problem:
+        return "put text that holds a backslash in single quotes"
+    if re.match(r"""[\s-]*[\w-]+:\s+["'{\[]""", line):
+        return "put the whole of a text that starts with a quote or a bracket in quotes"
+    return None
+
+
+def _lost_to_comment(value: str, rest_of_line: str) -> str | None:
+    """The word that YAML drops from `Pay invoice #12` or `Post it in #sales`."""
+    found = _HASH.match(rest_of_line)
+    return found[1] if found and (" " in value or found[1][1].isdigit()) else None
+
+
+def _json_hint(text: str, position: int) -> str | None:
+    before, after = text[:position].rstrip(), text[position:].lstrip()
+    if after.startswith("```"):
+        return _FENCE
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments; delete it, or use YAML"
+    if before.endswith(",") and after.startswith(("]", "}")):
+        return f"delete the comma before {after[0]}"
+    if text.strip() in ("[", "{"):
+        return "a .jsonl file has one whole task a line; if this is one document, name it .json"
+    if before.endswith("}") and after.startswith("{") and not before.lstrip().startswith("["):
+        return "for one task a line, name the file .jsonl"
+    return None

@@ -1,11 +1,11 @@
-"""Follows a batch, printing its results, until it ends or somebody says to stop."""
+"""Submits a batch, and prints its results as they arrive until it ends or is stopped early."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from deskfleet.cli.batch.approval_prompt import ApprovalPrompt
-from deskfleet.cli.output.progress import Progress, result_line, summarise
-from deskfleet.cli.output.terminal import counted, hold_words, say, show, show_json
+from deskfleet.cli.output.progress import ProgressLine, result_line, show_summary
+from deskfleet.cli.output.terminal import counted, describe_hold, say, show, show_json
 from deskfleet.client import Client, FleetError
 from deskfleet.schema.api import Batch, Submitted
 from deskfleet.schema.result import Result, Status
@@ -15,7 +15,7 @@ _POLL_S = 0.5
 
 
 @dataclass(frozen=True)
-class Stop:
+class EarlyStop:
     """Why a command ends with tasks unfinished."""
 
     message: str
@@ -23,10 +23,10 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BatchOutcome:
     batch: Batch
     results: list[Result]
-    stop: Stop | None = None
+    stop: EarlyStop | None = None
 
     @property
     def exit_status(self) -> int:
@@ -35,7 +35,7 @@ class Outcome:
         return 0 if self.batch.counts.get(Status.SUCCEEDED, 0) == self.batch.total else 1
 
 
-def send(client: Client, file: TaskFile) -> Submitted:
+def submit_batch(client: Client, file: TaskFile) -> Submitted:
     try:
         batch = client.submit(
             file.tasks, name=file.name, max_cost_usd=file.max_cost_usd, max_running=file.max_running
@@ -49,7 +49,7 @@ def send(client: Client, file: TaskFile) -> Submitted:
         ) from None
     if known := len(file.tasks) - batch.added:
         say(
-            f"Batch {batch.name} carries on: {known:,} already there, {batch.added:,} added, "
+            f"Batch {batch.name} continues: {known:,} already there, {batch.added:,} added, "
             f"{batch.unfinished:,} to run. Finished tasks are not run again."
         )
     else:
@@ -63,10 +63,10 @@ def follow(
     *,
     as_json: bool,
     prompt: ApprovalPrompt,
-    should_stop: Callable[[Batch], Stop | None],
+    should_stop: Callable[[Batch], EarlyStop | None],
     on_result: Callable[[Result], None] = lambda result: None,
-) -> Outcome:
-    progress = Progress(batch)
+) -> BatchOutcome:
+    progress = ProgressLine(batch)
     results: dict[str, Result] = {}
     unprinted: list[Result] = []
     cursor, stop, hold = 0, None, None
@@ -88,18 +88,18 @@ def follow(
                 if as_json or len(results) > finished_before:
                     unprinted.append(result)
                 on_result(result)
-            if unprinted and not prompt.asking:
+            if unprinted and not prompt.current:
                 print_results()
             if page.more:
                 continue
             if not batch.unfinished or (stop := should_stop(batch)):
                 break
             if batch.hold and batch.hold != hold:
-                say(hold_words(batch.hold), "yellow")
+                say(describe_hold(batch.hold), "yellow")
             hold = batch.hold
             waiting = client.approvals() if batch.counts.get(Status.WAITING) else []
-            prompt.attend([asked for asked in waiting if asked.batch == batch.name], progress.hide)
-            if not prompt.asking:
+            prompt.poll([each for each in waiting if each.batch == batch.name], progress.hide)
+            if not prompt.current:
                 progress.update(batch)
     finally:
         print_results()
@@ -109,8 +109,8 @@ def follow(
             if as_json and result.id not in results:
                 show_json([result])
             results[result.id] = result
-    outcome = Outcome(batch, list(results.values()), stop)
-    summarise(batch, outcome.results)
+    outcome = BatchOutcome(batch, list(results.values()), stop)
+    show_summary(batch, outcome.results)
     if stop:
         say(stop.message, "yellow")
     return outcome

@@ -7,14 +7,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from deskfleet.cli.batch.approval_prompt import ApprovalPrompt
-from deskfleet.cli.batch.ctrl_c_and_early_stop import Stopping
-from deskfleet.cli.batch.follow import Outcome, follow, send
-from deskfleet.cli.connection import data_dir_flag, has_records, look
-from deskfleet.cli.local import data_folder
-from deskfleet.cli.local.controller_process import environment, local_fleet, sign_in_words
-from deskfleet.cli.local.preflight_checks import desktop_problem, key_problem, system_problem
-from deskfleet.cli.output.screenshots import Screens
-from deskfleet.cli.output.terminal import SetupError, counted, say
+from deskfleet.cli.batch.ctrl_c_and_early_stop import StopHandler
+from deskfleet.cli.batch.follow import BatchOutcome, follow, submit_batch
+from deskfleet.cli.connection import FleetLocation
+from deskfleet.cli.errors import CommandError
+from deskfleet.cli.local.controller_process import console_link, environment, start_controller
+from deskfleet.cli.local.data_folder import FleetAddress, has_records, publish_address
+from deskfleet.cli.local.preflight_checks import require_ready
+from deskfleet.cli.output.screenshots import ScreenshotFolder
+from deskfleet.cli.output.terminal import counted, say
 from deskfleet.client import FleetError
 from deskfleet.schema.result import Status
 from deskfleet.taskfiles import TaskFile
@@ -29,9 +30,9 @@ def run_locally(
     database: str | None = None,
     as_json: bool = False,
     env: Mapping[str, str | None] | None = None,
-    before_stopping: Callable[[Outcome], None] = lambda outcome: None,
-) -> Outcome:
-    """`env` is laid over this process's variables, for the fleet; None removes one.
+    before_stopping: Callable[[BatchOutcome], None] = lambda outcome: None,
+) -> BatchOutcome:
+    """`env` overrides this process's environment for the fleet; None removes a variable.
 
     `before_stopping` is called after the summary, while the console is still up.
     """
@@ -43,53 +44,57 @@ def run_locally(
         "DESKFLEET_MIN_IDLE": 0,
         "DESKFLEET_ONLY_BATCH": file.name,
     }
-    variables = environment(settings)
-    if problem := system_problem() or key_problem(variables) or desktop_problem(variables):
-        raise SetupError(problem)
-    where = data_dir_flag(data_dir)
-    store = where + (" --database URL" if database else "")
+    require_ready(environment(settings))
+    location = FleetLocation(data_dir, database)
+    flags = location.flags()
 
     with ExitStack() as stack:
-        fleet = stack.enter_context(local_fleet(data_dir, settings))
-        client = fleet.client
-        here = data_folder.Address(client.url, fleet.token, serves_all=False)
-        stack.callback(os.close, data_folder.publish(here, data_dir))
+        controller = stack.enter_context(start_controller(data_dir, settings))
+        client = controller.client
+        here = FleetAddress(client.url, controller.token, runs_every_batch=False)
+        stack.callback(os.close, publish_address(here, data_dir))
 
-        send(client, file)
-        # Running the command again is how a user says that what paused the work is mended.
+        submit_batch(client, file)
+        # Running the command again is how a user says that what paused the work is fixed.
         # A pause of the whole fleet may be someone else's, and holds other batches too.
         client.resume_fleet(keep_pause=True)
         batch = client.resume(file.name)
         if batch.unfinished:
-            say(stack.enter_context(sign_in_words(fleet, data_dir)))
+            say(stack.enter_context(console_link(controller, data_dir)))
 
-        screens = Screens(client, data_dir, file.name)
-        with Stopping(client, store) as stopping:
+        screenshots = ScreenshotFolder(client, data_dir, file.name)
+        prompt = ApprovalPrompt(
+            client,
+            interactive=True,
+            fleet_flags=location.flags(is_running=True),
+            save_screenshot=screenshots.save_for_approval,
+        )
+        with StopHandler(client, flags) as stop_handler:
             outcome = follow(
                 client,
                 batch,
                 as_json=as_json,
-                prompt=ApprovalPrompt(client, may_ask=True, where=where, screen=screens.save_asked),
-                should_stop=stopping,
-                on_result=screens.save_last,
+                prompt=prompt,
+                should_stop=stop_handler.check,
+                on_result=screenshots.save_last,
             )
         before_stopping(outcome)
 
-    if screens.folder.exists():
-        say(f"Each task's last screen: {screens.folder}")
-        say(f"All screenshots, by content: {fleet.files}")
+    if screenshots.folder.exists():
+        say(f"Each task's last screenshot: {screenshots.folder}")
+        say(f"All screenshots, named by content hash: {controller.files}")
     failed = [result for result in outcome.results if result.status == Status.FAILED]
     if failed:
-        say(f"Look into one: deskfleet show {shlex.join([file.name, failed[0].id])}{store}")
-    say(f"Results as a sheet: deskfleet export {shlex.quote(file.name)} -o results.xlsx{store}")
+        say(f"Inspect a failure: deskfleet show {shlex.join([file.name, failed[0].id])}{flags}")
+    say(f"Results as a sheet: deskfleet export {shlex.quote(file.name)} -o results.xlsx{flags}")
     return outcome
 
 
-def refuse_wider_batch(file: TaskFile, data_dir: Path, database: str | None) -> None:
-    """A fleet runs all that its batch has queued, which must not surprise someone trying a few."""
-    if not has_records(data_dir, database):
+def refuse_tasks_beyond_limit(file: TaskFile, fleet: FleetLocation) -> None:
+    """A run starts every queued task of its batch, which would surprise a user of --limit."""
+    if not has_records(fleet.folder, fleet.database):
         return
-    with look(data_dir, database) as client:
+    with fleet.connect(read_only=True) as client:
         try:
             queued = client.tasks(file.name, status=Status.QUEUED)
         except FleetError as error:
@@ -97,7 +102,7 @@ def refuse_wider_batch(file: TaskFile, data_dir: Path, database: str | None) -> 
                 raise
             return
     if others := {result.id for result in queued} - {task.id for task in file.tasks}:
-        raise SetupError(
+        raise CommandError(
             f"Batch {file.name} already has {counted(len(others), 'queued task')} beyond --limit, "
-            "which would run too. Leave out --limit to carry on."
+            "which would run too. Leave out --limit to continue."
         )

@@ -1,5 +1,6 @@
-"""The commands that bring work out: `export` and `download`."""
+"""The commands `export` and `download`, which save a batch's results and files."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -7,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from deskfleet.cli.commands.cancel_retry import TaskIds
-from deskfleet.cli.commands.options import BatchName, FromDatabase, FromDir, choice
-from deskfleet.cli.connection import look
-from deskfleet.cli.output.terminal import SetupError, counted, say, show
+from deskfleet.cli.commands.options import BatchName, TaskIds, flag, parse_choice
+from deskfleet.cli.connection import FleetLocation
+from deskfleet.cli.errors import CommandError
+from deskfleet.cli.output.terminal import counted, say, show
 from deskfleet.filenames import file_name
 from deskfleet.private_files import make_folder, open_file, write_file
 
@@ -20,30 +21,27 @@ if TYPE_CHECKING:
 
 
 def export(
+    fleet: FleetLocation,
     batch: BatchName,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="By default, standard output.")
     ] = None,
     format_name: Annotated[
         str | None,
-        Option("--format", metavar="NAME", help="csv, xlsx or jsonl; by default, as FILE ends."),
+        Option("--format", metavar="NAME", help="csv, xlsx or jsonl; by default, FILE's suffix."),
     ] = None,
-    force: Annotated[
-        bool, Option("--force", metavar="", help="Replace FILE if it exists.")
-    ] = False,
-    data_dir: FromDir = None,
-    database: FromDatabase = None,
+    force: Annotated[bool, flag("--force", "Replace FILE if it exists.")] = False,
 ) -> None:
-    """Write a batch's rows back with their results."""
+    """Export a batch's rows with their results."""
     from deskfleet.export import Format, export_results
 
-    kind = choice(Format, format_name or (output and output.suffix[1:]) or "csv")
+    kind = parse_choice(Format, format_name or (output and output.suffix[1:]) or "csv")
     if output is None and kind == Format.XLSX and sys.stdout.isatty():
-        raise SetupError("Name a file for the workbook with -o.")
-    # It could be the very sheet that the batch came from.
+        raise CommandError("Name a file for the workbook with -o.")
+    # It could be the sheet that the batch came from.
     if output and output.is_file() and output.stat().st_size and not force:
-        raise SetupError(f"{output} exists; name another file, or add --force to replace it.")
-    with look(data_dir, database) as client:
+        raise CommandError(f"{output} exists; name another file, or add --force to replace it.")
+    with fleet.connect(read_only=True) as client:
         results = client.tasks(batch)
     content = export_results(results, kind)
     if output:
@@ -58,26 +56,20 @@ def export(
 
 
 def download(
+    fleet: FleetLocation,
     batch: BatchName,
     ids: TaskIds = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="DIR", help="By default, the batch's name.")
     ] = None,
     trajectories: Annotated[
-        bool,
-        Option(
-            "--trajectories", metavar="", help="Get every step, with its image, in place of files."
-        ),
+        bool, flag("--trajectories", "Save every step and screenshot instead.")
     ] = False,
-    force: Annotated[
-        bool, Option("--force", metavar="", help="Replace files that exist with other content.")
-    ] = False,
-    data_dir: FromDir = None,
-    database: FromDatabase = None,
+    force: Annotated[bool, flag("--force", "Replace files that exist with other content.")] = False,
 ) -> None:
-    """Save tasks' collected files, a folder a task; or their whole trajectories."""
+    """Save each task's collected files in a folder of its own, or save whole trajectories."""
     folder = output or Path(file_name(batch))
-    with look(data_dir, database) as client:
+    with fleet.connect(read_only=True) as client:
         tasks = ids or [result.id for result in client.tasks(batch) if result.attempts]
         if trajectories:
             _save_trajectories(client, batch, tasks, folder, force)
@@ -90,7 +82,7 @@ def download(
         except FileExistsError as error:
             if force:
                 raise
-            raise SetupError(
+            raise CommandError(
                 f"{error.filename} exists with other content; name another folder, "
                 "or add --force to replace it."
             ) from None
@@ -100,13 +92,11 @@ def download(
 def _save_trajectories(
     client: "Client", batch: str, tasks: list[str], folder: Path, force: bool
 ) -> None:
-    import json
-
     target = folder / "trajectories.jsonl"
     if target.exists() and not force:
-        raise SetupError(f"{target} exists; name another folder, or add --force to replace it.")
+        raise CommandError(f"{target} exists; name another folder, or add --force to replace it.")
     make_folder(folder)
-    # Under its own name only once it is whole.
+    # Renamed into place once complete.
     partial, missing = folder / f".trajectories-{os.getpid()}", 0
     try:
         with open_file(partial) as lines:
@@ -123,7 +113,7 @@ def _save_trajectories(
     say(f"Saved the trajectories of {counted(len(tasks), 'task')} in {folder}.")
     if missing:
         say(
-            f"The file store lacks {counted(missing, 'screenshot')} of them. "
+            f"The file store lacks {counted(missing, 'screenshot')}. "
             "If the fleet had DESKFLEET_FILES, set it here too.",
             "yellow",
         )
@@ -131,7 +121,7 @@ def _save_trajectories(
 
 def _save_images(client: "Client", record: "TaskRecord", folder: Path) -> dict[str, str | None]:
     """Each screenshot's file by its digest, or None if it is not stored."""
-    from deskfleet.cli.output.screenshots import fetch_screen, image_type
+    from deskfleet.cli.output.screenshots import fetch_screenshot, image_type
 
     digests = [record.screenshot]
     for attempt in record.attempts:
@@ -139,7 +129,7 @@ def _save_images(client: "Client", record: "TaskRecord", folder: Path) -> dict[s
         digests += [approval.screenshot for approval in attempt.approvals]
     images: dict[str, str | None] = dict.fromkeys(filter(None, digests))
     for digest in images:
-        if image := fetch_screen(client, record.result.batch, record.result.id, digest):
+        if image := fetch_screenshot(client, record.result.batch, record.result.id, digest):
             images[digest] = path = f"images/{digest}.{image_type(image)}"
             write_file(folder / path, image)
     return images

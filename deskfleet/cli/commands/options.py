@@ -1,22 +1,32 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several commands share, and how their values are parsed."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
-from deskfleet.cli.output.terminal import SetupError
+from deskfleet.cli.errors import CommandError
 
 E = TypeVar("E", bound=StrEnum)
 
-DEFAULT_DATA_DIR = Path(".deskfleet")
+
+def flag(name: str, description: str) -> Any:
+    """An on/off option, without the `--no-` form and the type that Typer would show."""
+    return Option(name, metavar="", help=description)
+
 
 BatchName = Annotated[str, Argument(metavar="BATCH", help="The batch's name.")]
 TaskId = Annotated[str, Argument(metavar="ID", help="The task's id.")]
-AsJson = Annotated[
-    bool, Option("--json", metavar="", help="Print one JSON object a line, and nothing else.")
+TaskIds = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Only these tasks.")]
+Labels = Annotated[
+    list[str] | None, Option(metavar="KEY=VALUE", help="Only with this label; repeatable.")
 ]
+AsJson = Annotated[bool, flag("--json", "Print one JSON object a line, and nothing else.")]
 
 DataDir = Annotated[
     Path,
@@ -28,29 +38,53 @@ Concurrency = Annotated[
 ]
 Broker = Annotated[
     str | None,
-    Option(envvar="DESKFLEET_BROKER", metavar="URL", help="RabbitMQ, to hand out the tasks."),
+    Option(envvar="DESKFLEET_BROKER", metavar="URL", help="RabbitMQ, to queue the tasks."),
 ]
 Database = Annotated[
     str | None,
-    Option(envvar="DESKFLEET_DATABASE", metavar="URL", help="PostgreSQL, in place of SQLite."),
-]
-
-_WHERE = "In place of the fleet at DESKFLEET_URL"
-FromDir = Annotated[
-    Path | None,
-    Option("--data-dir", metavar="DIR", help="A run's data folder.", rich_help_panel=_WHERE),
-]
-FromDatabase = Annotated[
-    str | None,
-    Option("--database", metavar="URL", help="That run's database.", rich_help_panel=_WHERE),
+    Option(envvar="DESKFLEET_DATABASE", metavar="URL", help="PostgreSQL, instead of SQLite."),
 ]
 
 
-def choice(kind: type[E], text: str) -> E:
-    """Typer can do this, but only by importing every such type before any command starts."""
+def parse_choice(kind: type[E], text: str) -> E:
+    """Typer could do this, but every enum would then be imported before any command starts."""
     try:
         return kind(text.lower())
     except ValueError:
-        raise SetupError(
+        raise CommandError(
             f"{text!r} is not a {kind.__name__.lower()}; use one of: {', '.join(kind)}."
         ) from None
+
+
+def parse_labels(pairs: list[str] | None) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise CommandError("Write a label as KEY=VALUE.")
+        if labels.setdefault(name, value) != value:
+            raise CommandError(f"--label gives {name} two values, so no task could match.")
+    return labels
+
+
+def expand_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let commands share a set of options, which Typer has no way to do.
+
+    A parameter whose type is a dataclass is an option group. Typer sees one option for each of its
+    fields, after the command's own, and the command receives an instance.
+    """
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
+    parameters = [parameter for name, parameter in own.items() if name not in groups]
+    for group in groups.values():
+        parameters += inspect.signature(group).parameters.values()
+
+    @wraps(command)
+    def expanded(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
+
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded

@@ -1,39 +1,37 @@
-"""The commands by which a person decides what a restored store cannot know."""
+"""The `restored` commands, which settle what may have changed since a backup was taken."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
-from deskfleet.cli.commands.options import AsJson, BatchName, FromDatabase, FromDir
-from deskfleet.cli.connection import connect, look
-from deskfleet.cli.output.terminal import SetupError, counted, say, show, show_json, show_table
+from deskfleet.cli.commands.options import AsJson, BatchName, flag
+from deskfleet.cli.connection import FleetLocation
+from deskfleet.cli.errors import CommandError
+from deskfleet.cli.output.terminal import counted, say, show, show_json, show_table
 
 if TYPE_CHECKING:
     from deskfleet.schema.restore_api import Doubts
 
-restored = Typer(no_args_is_help=True, help="Decide what is in doubt after a restore.")
 
 Project = Annotated[str, Option(metavar="NAME", help="The project that they belong to.")]
 
 
-@restored.command("list")
 def list_doubts(
+    fleet: FleetLocation,
     with_ended: Annotated[
-        bool, Option("--all", metavar="", help="Also tasks that had failed or been cancelled.")
+        bool, flag("--all", "Also tasks that had failed or been cancelled.")
     ] = False,
     as_json: AsJson = False,
-    data_dir: FromDir = None,
-    database: FromDatabase = None,
 ) -> None:
     """List the tasks, tokens and webhooks that may have changed since the backup."""
-    with look(data_dir, database) as client:
+    with fleet.connect(read_only=True) as client:
         doubts = client.doubts(with_ended=with_ended)
     if as_json:
         show_json([doubts])
         return
-    show(f"The backup knows nothing after {doubts.backup_at.astimezone():%Y-%m-%d %H:%M:%S %Z}.")
+    show(f"The backup holds nothing after {doubts.backup_at.astimezone():%Y-%m-%d %H:%M:%S %Z}.")
     tables = {
         ("Task", "Batch", "Project", "Status", "Had acted"): [
             [t.id, t.batch, t.project, t.reason or t.status, "yes" if t.acted else ""]
@@ -54,17 +52,17 @@ def list_doubts(
         ended = counted(doubts.ended_before, "task")
         say(f"\n--all adds {ended} that had failed or been cancelled, and may have been retried.")
     say()
-    for number, step in enumerate(_steps(doubts), 1):
+    for number, step in enumerate(_next_steps(doubts), 1):
         say(f"{number}. {step}")
 
 
-def _steps(doubts: "Doubts") -> Iterator[str]:
+def _next_steps(doubts: "Doubts") -> Iterator[str]:
     yield (
         "Work that was first submitted after the backup is not listed, and would run as new.\n"
         "   Submit or run those files again now. Their tasks join the list, and do not start."
     )
     yield (
-        "Look in the application, and mark each task whose work is there:\n"
+        "Check the application, and mark each task whose work is there:\n"
         "   deskfleet restored done BATCH ID..."
     )
     if doubts.tokens or doubts.webhooks:
@@ -78,66 +76,61 @@ def _steps(doubts: "Doubts") -> Iterator[str]:
     )
 
 
-@restored.command()
 def done(
+    fleet: FleetLocation,
     batch: BatchName,
     ids: Annotated[list[str] | None, Argument(metavar="[ID]...", help="The tasks.")] = None,
     ids_from: Annotated[
         Path | None, Option(metavar="FILE", help="A file with one id on each line.")
     ] = None,
     project: Project = "default",
-    data_dir: FromDir = None,
-    database: FromDatabase = None,
 ) -> None:
     """Mark tasks whose work is already in the application, so that they do not run again."""
     try:
         lines = ids_from.read_text(encoding="utf-8-sig").splitlines() if ids_from else []
     except UnicodeDecodeError as error:
-        raise SetupError(f"{ids_from}: byte {error.start} is not UTF-8.") from None
+        raise CommandError(f"{ids_from}: byte {error.start} is not UTF-8.") from None
     named = list(dict.fromkeys([*(ids or ()), *filter(None, lines)]))
     if not named:
-        raise SetupError("Name the tasks that were done, or a file of them with --ids-from.")
-    with connect(data_dir, database) as client:
+        raise CommandError("Name the tasks that were done, or a file of them with --ids-from.")
+    with fleet.connect() as client:
         doubts = client.mark_done(batch, named, project=project)
     show(f"Marked {counted(len(named), 'task')} as done. Still queued: {doubts.queued:,}.")
 
 
-@restored.command()
 def keep(
+    fleet: FleetLocation,
     token: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A token to keep; repeat it.")
+        list[str] | None, Option(metavar="NAME", help="A token to keep; repeatable.")
     ] = None,
     webhook: Annotated[
-        list[int] | None, Option(metavar="ID", help="A webhook to keep; repeat it.")
+        list[int] | None, Option(metavar="ID", help="A webhook to keep; repeatable.")
     ] = None,
     project: Project = "default",
-    data_dir: FromDir = None,
-    database: FromDatabase = None,
 ) -> None:
-    """Keep tokens, which work again at once, and webhooks, which do after the release."""
+    """Keep tokens and webhooks. Tokens work again at once, webhooks after the release."""
     if not (token or webhook):
-        raise SetupError("Name what to keep, with --token or --webhook.")
-    with connect(data_dir, database) as client:
+        raise CommandError("Name what to keep, with --token or --webhook.")
+    with fleet.connect() as client:
         doubts = client.keep_restored(tokens=token or (), webhooks=webhook or (), project=project)
     left = f"{counted(len(doubts.tokens), 'token')} and {counted(len(doubts.webhooks), 'webhook')}"
     show(f"Kept. Still in doubt: {left}.")
 
 
-@restored.command()
 def release(
+    fleet: FleetLocation,
     run: Annotated[
         int,
-        Option(min=0, metavar="N", help="How many are queued, to run them; or 0, to cancel them."),
+        Option(
+            min=0, metavar="N", help="The number of queued tasks to run them, 0 to cancel them."
+        ),
     ],
     revoke_rest: Annotated[
-        bool,
-        Option("--revoke-rest", metavar="", help="Delete the tokens and webhooks not kept."),
+        bool, flag("--revoke-rest", "Delete the tokens and webhooks not kept.")
     ] = False,
-    data_dir: FromDir = None,
-    database: FromDatabase = None,
 ) -> None:
     """Lift the hold of a restored store."""
-    with connect(data_dir, database) as client:
+    with fleet.connect() as client:
         released = client.release_restored(run=run, revoke_rest=revoke_rest)
     show(
         f"Released the fleet, with {counted(released.queued, 'task')} to run and "
@@ -146,3 +139,6 @@ def release(
     )
     if released.queued:
         say("A served fleet starts them by itself. After `deskfleet run`, run the same file again.")
+
+
+RESTORED = (list_doubts, done, keep, release)

@@ -1,6 +1,6 @@
-"""Starts a controller that lives no longer than this command.
+"""Starts a controller as a child process that lives no longer than this command.
 
-It has a session of its own, so Ctrl-C reaches only the command, which decides what that means. Its
+It runs in its own session, so Ctrl-C reaches only the command, which decides what to do. Its
 standard input is a pipe from here: however this process ends, the pipe closes and the fleet stops.
 """
 
@@ -15,43 +15,37 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from deskfleet.cli.output.terminal import SetupError, notes
+from deskfleet.cli.errors import CommandError
+from deskfleet.cli.local.data_folder import make_data_dir
+from deskfleet.cli.output.terminal import stderr
 from deskfleet.client import Client, FleetError
-from deskfleet.private_files import make_folder, open_file, write_file
+from deskfleet.private_files import open_file, write_file
 
-# -P keeps a `controller.py` in the user's own folder from being run in place of ours.
-PYTHON = [sys.executable, "-P", "-m"]
+# -P keeps a `controller.py` in the user's own folder from being run instead of ours.
+PYTHON_MODULE = [sys.executable, "-P", "-m"]
 _STOP_S = 30
 _DATABASE_OUTAGE_S = 300
 
 
 @dataclass(frozen=True)
-class LocalFleet:
+class LocalController:
     client: Client
     token: str
-    """Made for this controller alone, so it is worth nothing in a log afterwards."""
+    """Valid for this controller alone, so it is useless once the command has ended."""
     files: str
-    log: Path
 
 
 def environment(changes: Mapping[str, object]) -> dict[str, str]:
-    """This process's variables with `changes` laid over them. None removes one."""
+    """This process's environment with `changes` applied. None removes a variable."""
     merged = {**os.environ, **changes}
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
-def make_data_dir(data_dir: Path) -> None:
-    try:
-        make_folder(data_dir)
-    except OSError as error:
-        raise SetupError(f"Cannot use {data_dir} as the data folder: {error.strerror}.") from None
-
-
 @contextmanager
-def local_fleet(
+def start_controller(
     data_dir: Path, settings: Mapping[str, object], *, log: Path | None = None
-) -> Iterator[LocalFleet]:
-    """With a `log` elsewhere, this side writes nothing in the data folder."""
+) -> Iterator[LocalController]:
+    """With a `log` elsewhere, this process writes nothing in the data folder."""
     if log is None:
         make_data_dir(data_dir)
         log = data_dir / "controller.log"
@@ -66,7 +60,7 @@ def local_fleet(
     with open_file(log, "ab") as errors:
         logged_before = errors.tell()
         process = subprocess.Popen(
-            [*PYTHON, "controller"],
+            [*PYTHON_MODULE, "controller"],
             env=environment({**settings, **attached}),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -76,16 +70,18 @@ def local_fleet(
     assert process.stdin and process.stdout
     try:
         if not (line := process.stdout.readline()):
-            raise SetupError(_why_not_started(process.wait(), log, logged_before))
+            raise CommandError(_why_not_started(process.wait(), log, logged_before))
         listening = json.loads(line)
         with Client(listening["url"], token, patience_s=_DATABASE_OUTAGE_S) as client:
-            threading.Thread(target=_lose_patience, args=(process, client), daemon=True).start()
+            threading.Thread(
+                target=_stop_retrying_on_exit, args=(process, client), daemon=True
+            ).start()
             try:
-                yield LocalFleet(client, token, listening["files"], log)
+                yield LocalController(client, token, listening["files"])
             except FleetError:
                 if client.patience_s:
                     raise
-                raise SetupError(f"The controller stopped unexpectedly; see {log}.") from None
+                raise CommandError(f"The controller stopped unexpectedly; see {log}.") from None
     finally:
         process.stdin.close()
         try:
@@ -98,11 +94,11 @@ def local_fleet(
 
 
 @contextmanager
-def sign_in_words(fleet: LocalFleet, data_dir: Path) -> Iterator[str]:
-    """How to get into the console. Only a terminal gets the token, for a log has other readers."""
-    url = fleet.client.url
-    link = f"{url}/#token={fleet.token}"
-    if notes.file.isatty():
+def console_link(controller: LocalController, data_dir: Path) -> Iterator[str]:
+    """A line that links to the console. Only a terminal gets the token: others may read a log."""
+    url = controller.client.url
+    link = f"{url}/#token={controller.token}"
+    if stderr.file.isatty():
         yield f"Watch it at {link}"
         return
     file = data_dir / f"sign-in-{url.rpartition(':')[2]}"
@@ -113,7 +109,7 @@ def sign_in_words(fleet: LocalFleet, data_dir: Path) -> Iterator[str]:
         file.unlink(missing_ok=True)
 
 
-def _lose_patience(process: "subprocess.Popen[bytes]", client: Client) -> None:
+def _stop_retrying_on_exit(process: "subprocess.Popen[bytes]", client: Client) -> None:
     """Nobody restarts this controller, so once it has gone there is nothing to wait for."""
     process.wait()
     client.patience_s = 0

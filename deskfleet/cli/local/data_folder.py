@@ -1,6 +1,7 @@
-"""Tells other commands where the fleet that uses a data folder listens, for as long as it lives.
+"""The data folder: where it is, what it holds, and whether a fleet is running in it.
 
-The file counts only while it is locked, so one left by a killed process misleads nobody.
+A running fleet publishes its address in a file there, so that other commands can find it. The file
+counts only while it is locked, so a stale one from a killed process is ignored.
 """
 
 import json
@@ -9,23 +10,48 @@ import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-_FILE = "address.json"
+from deskfleet.cli.errors import CommandError
+from deskfleet.private_files import make_folder
+
+DEFAULT_DATA_DIR = Path(".deskfleet")
+_ADDRESS_FILE = "address.json"
 
 
 @dataclass(frozen=True)
-class Address:
+class FleetAddress:
     url: str
     token: str | None
     """None if it is the data folder's `admin-token`."""
-    serves_all: bool
+    runs_every_batch: bool
     """False for a `run`, which starts only its own batch."""
 
+    def admin_token(self, folder: Path) -> str | None:
+        path = folder / "admin-token"
+        return self.token or (path.read_text().strip() if path.exists() else None)
 
-def publish(address: Address, data_dir: Path) -> int:
-    """Returns a descriptor. The address stands until that is closed, unless another stood first."""
+
+def resolve_data_dir(given: Path | None = None) -> Path:
+    return given or Path(os.environ.get("DESKFLEET_DATA_DIR") or DEFAULT_DATA_DIR)
+
+
+def has_records(folder: Path, database: str | None) -> bool:
+    if database and database.startswith("sqlite:///"):
+        return Path(database.removeprefix("sqlite:///").partition("?")[0]).exists()
+    return bool(database) or (folder / "deskfleet.db").exists()
+
+
+def make_data_dir(data_dir: Path) -> None:
+    try:
+        make_folder(data_dir)
+    except OSError as error:
+        raise CommandError(f"Cannot use {data_dir} as the data folder: {error.strerror}.") from None
+
+
+def publish_address(address: FleetAddress, data_dir: Path) -> int:
+    """Returns a descriptor. The address is valid until it is closed, unless another came first."""
     import fcntl
 
-    descriptor = os.open(data_dir / _FILE, os.O_WRONLY | os.O_CREAT, 0o600)
+    descriptor = os.open(data_dir / _ADDRESS_FILE, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -35,15 +61,15 @@ def publish(address: Address, data_dir: Path) -> int:
     return descriptor
 
 
-def look_up(data_dir: Path) -> Address | None:
-    if sys.platform != "linux" or not (data_dir / _FILE).exists():
+def running_fleet(data_dir: Path) -> FleetAddress | None:
+    if sys.platform != "linux" or not (data_dir / _ADDRESS_FILE).exists():
         return None
     import fcntl
 
-    with (data_dir / _FILE).open() as file:
+    with (data_dir / _ADDRESS_FILE).open() as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             text = file.read()
-            return Address(**json.loads(text)) if text else None
+            return FleetAddress(**json.loads(text)) if text else None
     return None

@@ -1,10 +1,19 @@
-"""Whether this machine can run tasks. Each check returns what is wrong, or None."""
+"""Checks that this machine can run tasks. Each `*_problem` returns what is wrong, or None."""
 
 import subprocess
 import sys
 from collections.abc import Mapping
 
-from deskfleet.cli.local.controller_process import PYTHON
+from deskfleet.cli.errors import CommandError
+from deskfleet.cli.local.controller_process import PYTHON_MODULE
+
+
+def require_ready(env: Mapping[str, str], *, runs_pods: bool = True) -> None:
+    problem = system_problem()
+    if runs_pods:
+        problem = problem or key_problem(env) or desktop_problem(env)
+    if problem:
+        raise CommandError(problem)
 
 
 def system_problem() -> str | None:
@@ -25,7 +34,7 @@ def key_problem(env: Mapping[str, str]) -> str | None:
 
 def desktop_problem(env: Mapping[str, str]) -> str | None:
     check = subprocess.run(
-        [*PYTHON, "agent_pod.desktop", "--check"],
+        [*PYTHON_MODULE, "agent_pod.desktop", "--check"],
         env=env,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

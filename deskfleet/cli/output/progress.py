@@ -1,4 +1,4 @@
-"""What a person sees while a batch runs, and when it ends."""
+"""Prints progress and results while a batch runs, and the summary when it ends."""
 
 import time
 from collections import Counter
@@ -7,26 +7,18 @@ from collections.abc import Sequence
 from rich.live import Live
 from rich.text import Text
 
-from deskfleet.cli.output.terminal import (
-    counted,
-    dollars,
-    duration,
-    notes,
-    one_line,
-    plain,
-    say,
-    status_text,
-)
+from deskfleet.cli.output import terminal
+from deskfleet.cli.output.terminal import counted, dollars, duration, say
 from deskfleet.schema.api import Batch
 from deskfleet.schema.hosts import hosts_in_line, hosts_line
 from deskfleet.schema.result import Result, Status
 
-_BAR = 20
+_BAR_WIDTH = 20
 _LOG_EVERY_S = 30
 
 
 def seconds_left(unfinished: int, finished_here: int, elapsed_s: float) -> float | None:
-    """Judged from the tasks that finished while this command watched."""
+    """Estimated from the tasks that finished while this command watched."""
     return unfinished * elapsed_s / finished_here if finished_here and unfinished else None
 
 
@@ -41,27 +33,35 @@ def counts_line(batch: Batch, left_s: float | None = None) -> str:
     return ", ".join(parts)
 
 
-def outcome_words(result: Result, longest: int = 100) -> str:
+def describe_outcome(result: Result, longest: int = 100) -> str:
     if result.reason:
-        return one_line(f"{result.reason}: {result.message or ''}", 3 * longest)
-    answer = one_line(result.answer or "", longest)
-    return f"{answer} Note: {one_line(result.message, 3 * longest)}" if result.message else answer
+        return terminal.one_line(f"{result.reason}: {result.message or ''}", 3 * longest)
+    answer = terminal.one_line(result.answer or "", longest)
+    return (
+        f"{answer} Note: {terminal.one_line(result.message, 3 * longest)}"
+        if result.message
+        else answer
+    )
 
 
-def result_line(result: Result, with_words: bool = True) -> Text:
-    facts = [counted(result.steps, "step"), duration(result.duration_s), dollars(result.cost_usd)]
+def result_line(result: Result, with_outcome: bool = True) -> Text:
+    details = [counted(result.steps, "step"), duration(result.duration_s), dollars(result.cost_usd)]
     if result.verified:
-        facts.insert(0, "verified")
-    status = status_text(result.status)
+        details.insert(0, "verified")
+    status = terminal.status_text(result.status)
     status.align("left", len(Status.SUCCEEDED))
-    parts = [status, plain(result.id, "bold"), plain(f"({', '.join(facts)})", "dim")]
-    if with_words and (words := outcome_words(result)):
-        parts.append(plain(words))
+    parts = [
+        status,
+        terminal.plain(result.id, "bold"),
+        terminal.plain(f"({', '.join(details)})", "dim"),
+    ]
+    if with_outcome and (outcome := describe_outcome(result)):
+        parts.append(terminal.plain(outcome))
     return Text(" ").join(parts)
 
 
-class Progress:
-    """A line that updates at a terminal; elsewhere, a line now and then."""
+class ProgressLine:
+    """Updates in place at a terminal. Elsewhere it prints a line every 30 seconds."""
 
     def __init__(self, batch: Batch) -> None:
         self._done_before = batch.total - batch.unfinished
@@ -72,14 +72,19 @@ class Progress:
         now, done = time.monotonic(), batch.total - batch.unfinished
         left_s = seconds_left(batch.unfinished, done - self._done_before, now - self._started)
         line = counts_line(batch, left_s)
-        if notes.is_interactive:
+        if terminal.stderr.is_interactive:
             if self._live is None:
                 self._live = Live(
-                    console=notes, auto_refresh=False, transient=True, redirect_stdout=False
+                    console=terminal.stderr,
+                    auto_refresh=False,
+                    transient=True,
+                    redirect_stdout=False,
                 )
                 self._live.start()
-            filled = _BAR * done // max(batch.total, 1)
-            bar = Text.assemble(("━" * filled, "green"), ("─" * (_BAR - filled), "dim"), " ", line)
+            filled = _BAR_WIDTH * done // max(batch.total, 1)
+            bar = Text.assemble(
+                ("━" * filled, "green"), ("─" * (_BAR_WIDTH - filled), "dim"), " ", line
+            )
             self._live.update(bar, refresh=True)
         elif now - self._logged >= _LOG_EVERY_S:
             self._logged = now
@@ -92,7 +97,7 @@ class Progress:
             self._live = None
 
 
-def summarise(batch: Batch, results: Sequence[Result]) -> None:
+def show_summary(batch: Batch, results: Sequence[Result]) -> None:
     succeeded = batch.counts.get(Status.SUCCEEDED, 0)
     verified = sum(result.verified for result in results)
     parts = [f"{succeeded:,} of {batch.total:,} succeeded ({verified:,} verified by a check)"]
@@ -119,13 +124,13 @@ def summarise(batch: Batch, results: Sequence[Result]) -> None:
         say(hosts_line(hosts), "bold")
 
 
-def project_cost(results: Sequence[Result], whole: int) -> None:
-    """Say what a batch of `whole` tasks would cost, from those that were tried."""
+def show_cost_projection(results: Sequence[Result], total: int) -> None:
+    """Estimate what a batch of `total` tasks would cost, from those that have run."""
     costs = [result.cost_usd for result in results if result.status.is_final and result.steps]
     if costs:
         mean = sum(costs) / len(costs)
         say(
-            f"At {dollars(mean)} a task, all {whole:,} would cost about {dollars(mean * whole)} "
-            f"({dollars(min(costs) * whole)} to {dollars(max(costs) * whole)} at the cheapest and "
-            f"dearest of {len(costs):,} tried). Leave out --limit to run the rest."
+            f"At {dollars(mean)} a task, all {total:,} would cost about {dollars(mean * total)} "
+            f"({dollars(min(costs) * total)} to {dollars(max(costs) * total)} at the cheapest and "
+            f"most expensive of {len(costs):,} tried). Leave out --limit to run the rest."
         )

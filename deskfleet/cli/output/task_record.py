@@ -1,10 +1,10 @@
-"""Prints a task's record: what was asked, what each attempt did, and how it ended."""
+"""Prints a task's record: its instruction, what each attempt did, and how it ended."""
 
 import json
 import shlex
 from pathlib import Path
 
-from deskfleet.cli.batch.approval_prompt import action_words, describe
+from deskfleet.cli.output.approvals import describe_action, describe_approval
 from deskfleet.cli.output.progress import result_line
 from deskfleet.cli.output.terminal import dollars, duration, indented, one_line, show
 from deskfleet.schema.api import AttemptRecord, TaskRecord
@@ -12,9 +12,9 @@ from deskfleet.schema.record import Step
 from deskfleet.schema.result import Reason, Status
 
 
-def show_record(record: TaskRecord, screen: Path | None, data_dir_flag: str) -> None:
+def show_record(record: TaskRecord, screenshot: Path | None, fleet_flags: str) -> None:
     result = record.result
-    show(result_line(result, with_words=False))
+    show(result_line(result, with_outcome=False))
     _section("Instruction", record.task.instruction)
     for attempt in record.attempts:
         _show_attempt(attempt)
@@ -30,27 +30,27 @@ def show_record(record: TaskRecord, screen: Path | None, data_dir_flag: str) -> 
         names = (f"{one_line(file.path)} ({file.size:,} bytes)" for file in record.files)
         _section("Collected files", "\n".join(names))
     if result.reason == Reason.INTERRUPTED:
-        _section("Last action", last_action(record))
-    if screen:
-        _section("Last screen", str(screen))
+        _section("Last action", _last_action(record))
+    if screenshot:
+        _section("Last screenshot", str(screenshot))
     if result.status == Status.FAILED and result.acted:
         task = shlex.join([result.batch, result.id])
-        command = f"deskfleet retry {task} --include-acted{data_dir_flag}"
+        command = f"deskfleet retry {task} --include-acted{fleet_flags}"
         show()
         show("It had acted, so its work may be partly or wholly done.", "yellow")
-        show(f"Look in the application before you run it again with `{command}`.", "yellow")
+        show(f"Check the application before you run it again with `{command}`.", "yellow")
 
 
-def last_action(record: TaskRecord) -> str:
+def _last_action(record: TaskRecord) -> str:
     for attempt in reversed(record.attempts):
         for step in reversed(attempt.steps):
-            # Actions are recorded a step at a time, so any of the planned ones may have landed.
+            # Actions are recorded a step at a time, so any of the planned ones may have run.
             if planned := [action for action in step.actions if action.state == "planned"]:
                 return "\n".join(
-                    f"{action_words(a)}: may or may not have happened" for a in planned
+                    f"{describe_action(a)}: may or may not have happened" for a in planned
                 )
             if tried := [action for action in step.actions if action.state != "skipped"]:
-                return f"{action_words(tried[-1])}: {tried[-1].state}"
+                return f"{describe_action(tried[-1])}: {tried[-1].state}"
     return "None was recorded."
 
 
@@ -76,7 +76,7 @@ def _show_attempt(attempt: AttemptRecord) -> None:
             note = f" ({one_line(decision.note)})" if decision.note else ""
             show(f"  {decision.verdict}{by}{note}:\n{indented(approval.text)}")
         else:
-            show(indented(describe(approval), "  "), "yellow")
+            show(indented(describe_approval(approval), "  "), "yellow")
 
 
 def _show_step(step: Step) -> None:
@@ -86,6 +86,6 @@ def _show_step(step: Step) -> None:
         show(indented(step.text))
     for action in step.actions:
         state = "" if action.state == "done" else f" [{action.state}]"
-        show(f"    > {one_line(action_words(action), 300)}{state}")
+        show(f"    > {one_line(describe_action(action), 300)}{state}")
         if action.output:
             show(f"      {one_line(action.output, 300)}", "dim")

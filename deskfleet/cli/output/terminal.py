@@ -1,6 +1,7 @@
-"""Everything that the commands print. Text from tasks, pages and the model stays text.
+"""Prints to the terminal safely: text from tasks, pages and the model is never interpreted.
 
-Standard output is for what was asked for. Progress, notes and errors go to standard error.
+`show` writes what the user asked for to standard output. `say` writes progress, notes and errors to
+standard error.
 """
 
 import json
@@ -17,16 +18,12 @@ if TYPE_CHECKING:
 
     from deskfleet.schema.api import Hold
 
-output = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-notes = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 # Control characters, and the marks that reorder text, which could disguise a command.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _STATUS_STYLES = {"succeeded": "green", "failed": "red", "waiting": "yellow", "running": "cyan"}
-
-
-class SetupError(Exception):
-    """Bad input or set-up: the command prints the message and exits with status 2."""
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -34,11 +31,11 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def say(text: str | Text = "", style: str = "") -> None:
-    notes.print(plain(text, style) if isinstance(text, str) else text)
+    stderr.print(plain(text, style) if isinstance(text, str) else text)
 
 
 def show(text: str | Text = "", style: str = "") -> None:
-    output.print(plain(text, style) if isinstance(text, str) else text)
+    stdout.print(plain(text, style) if isinstance(text, str) else text)
 
 
 def show_json(models: Iterable["BaseModel"]) -> None:
@@ -57,7 +54,7 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) ->
             cell.align("left", width)
         joined = Text("  ").join(line)
         joined.rstrip()
-        output.print(joined)
+        stdout.print(joined)
 
 
 def one_line(text: str, longest: int = 200) -> str:
@@ -66,7 +63,7 @@ def one_line(text: str, longest: int = 200) -> str:
 
 
 def indented(text: str, margin: str = "    ") -> str:
-    """Every line behind a margin, so that quoted text cannot pass for the command's own."""
+    """Indents every line, so that quoted text cannot pass for the command's own."""
     return margin + text.rstrip().replace("\n", "\n" + margin)
 
 
@@ -74,7 +71,7 @@ def status_text(status: str) -> Text:
     return Text(str(status), _STATUS_STYLES.get(status, "dim"))
 
 
-def hold_words(hold: "Hold") -> str:
+def describe_hold(hold: "Hold") -> str:
     return f"On hold ({hold.kind}): {hold.message}"
 
 

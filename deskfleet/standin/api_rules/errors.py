@@ -1,7 +1,9 @@
-"""The API's error answers."""
+"""The API's error responses."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
+
+from deskfleet.errors import DeskfleetError
 
 _TYPES = {
     400: "invalid_request_error",
@@ -17,8 +19,8 @@ _TYPES = {
 
 
 @dataclass(eq=False)
-class ApiError(Exception):
-    """An error answer. A policy may raise one, and nothing is billed."""
+class ApiError(DeskfleetError):
+    """An error response. A policy may raise one, and nothing is billed."""
 
     status: int
     message: str
@@ -43,11 +45,11 @@ def require(condition: object, message: str) -> None:
         raise ApiError(400, message)
 
 
-Problem = Literal[
+AccountProblemName = Literal[
     "bad_key", "forbidden", "billing", "no_credit", "own_spend_limit", "spend_cap", "contract_cap"
 ]
 
-_PROBLEMS: dict[Problem, tuple[int, str, str | None]] = {
+_PROBLEMS: dict[AccountProblemName, tuple[int, str, str | None]] = {
     "bad_key": (401, "The API key is invalid.", None),
     "forbidden": (403, "This API key may not use this resource.", None),
     "billing": (402, "There is a problem with this account's payment details.", None),
@@ -58,5 +60,5 @@ _PROBLEMS: dict[Problem, tuple[int, str, str | None]] = {
 }
 
 
-def account_error(problem: Problem) -> ApiError:
+def account_error(problem: AccountProblemName) -> ApiError:
     return ApiError(*_PROBLEMS[problem])

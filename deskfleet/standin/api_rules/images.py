@@ -1,4 +1,4 @@
-"""Images in a request. A conversation resends each one many times, so each is examined once."""
+"""Validates the images in a request. A conversation resends each, so each is decoded once."""
 
 import base64
 import hashlib
@@ -14,7 +14,7 @@ from deskfleet.standin.api_rules.errors import ApiError, require
 _FORMATS = {"image/png": "PNG", "image/jpeg": "JPEG", "image/gif": "GIF", "image/webp": "WEBP"}
 _BASE64_BYTES = 10_000_000
 _LONGEST_SIDE = 8000
-_REMEMBERED = 50_000
+_CACHED_IMAGES = 50_000
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class InputImage:
         return Image.open(io.BytesIO(self.content)).convert("RGB")
 
 
-def picture_tokens(width: float, height: float) -> int:
+def image_tokens(width: float, height: float) -> int:
     return math.ceil(width / 28) * math.ceil(height / 28)
 
 
-class Pictures:
+class ImageReader:
     def __init__(self) -> None:
         self._seen: dict[tuple[str, int, int], tuple[str, tuple[int, int]]] = {}
 
@@ -47,13 +47,13 @@ class Pictures:
         require(len(data) <= _BASE64_BYTES, f"{path}: image exceeds 10 MB maximum")
         key = (media_type, len(data), hash(data))
         if key not in self._seen:
-            if len(self._seen) >= _REMEMBERED:
+            if len(self._seen) >= _CACHED_IMAGES:
                 self._seen.clear()
-            self._seen[key] = _examine(data, media_type, path)
+            self._seen[key] = _decode(data, media_type, path)
         return InputImage(*self._seen[key], data)
 
 
-def _examine(data: str, media_type: str, path: str) -> tuple[str, tuple[int, int]]:
+def _decode(data: str, media_type: str, path: str) -> tuple[str, tuple[int, int]]:
     try:
         content = base64.b64decode(data, validate=True)
         size = Image.open(io.BytesIO(content), formats=[_FORMATS[media_type]]).size

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from deskfleet.standin.api_rules.errors import require
+from deskfleet.standin.api_rules.errors import ApiError, require
 from deskfleet.standin.api_rules.model_table import ModelRules
 from deskfleet.standin.api_rules.parameters import Json, only_fields
 
@@ -14,8 +14,8 @@ _BLOCK_TYPES = {
 
 
 @dataclass
-class Turn:
-    """Neighbouring messages of one role, which the API joins. Each block has its path."""
+class MergedMessage:
+    """Consecutive messages of one role, which the API joins. Each block has its path."""
 
     role: str
     blocks: list[tuple[str, Json]]
@@ -28,46 +28,48 @@ def as_blocks(content: str | list[Json]) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-def read_turns(messages: list[Json], facts: ModelRules) -> list[Turn]:
+def read_messages(messages: list[Json], rules: ModelRules) -> list[MergedMessage]:
     require(messages, "messages: at least one message is required")
-    turns: list[Turn] = []
+    merged: list[MergedMessage] = []
     for index, message in enumerate(messages):
         path, role = f"messages.{index}", message["role"]
         only_fields(message, ("role", "content"), path)
         require(role in _BLOCK_TYPES, f"{path}.role: '{role}' is unknown")
         require(message["content"], f"{path}: all messages must have non-empty content")
         if role == "system":
-            require(facts.takes_system_messages, f"{path}: this model takes no 'system' role")
-            after_user = turns and turns[-1].role != "assistant"
+            require(rules.takes_system_messages, f"{path}: this model takes no 'system' role")
+            after_user = merged and merged[-1].role != "assistant"
             require(after_user, f"{path}: a system message must follow a user message")
-        if not turns or turns[-1].role != role:
-            turns.append(Turn(role, []))
+        if not merged or merged[-1].role != role:
+            merged.append(MergedMessage(role, []))
         for position, block in enumerate(as_blocks(message["content"])):
             where = f"{path}.content.{position}"
             if block["type"] not in _BLOCK_TYPES[role]:
-                require(False, f"{where}: a {role} message cannot hold a '{block['type']}' block")
-            turns[-1].blocks.append((where, block))
-    require(turns[0].role == "user", "messages: the first message must have the 'user' role")
+                raise ApiError(
+                    400, f"{where}: a {role} message cannot hold a '{block['type']}' block"
+                )
+            merged[-1].blocks.append((where, block))
+    require(merged[0].role == "user", "messages: the first message must have the 'user' role")
     require(
-        turns[-1].role != "assistant" or facts.takes_prefill,
+        merged[-1].role != "assistant" or rules.takes_prefill,
         "This model does not support prefill: the conversation must end with a user message.",
     )
-    _check_pairing(turns)
-    return turns
+    _check_pairing(merged)
+    return merged
 
 
-def _check_pairing(turns: list[Turn]) -> None:
+def _check_pairing(messages: list[MergedMessage]) -> None:
     used: set[str] = set()
     waiting: dict[str, Json] = {}
-    for turn in turns:
-        for path, block in turn.blocks:
+    for message in messages:
+        for path, block in message.blocks:
             if block["type"] == "tool_result":
                 call = waiting.pop(block["tool_use_id"], None)
                 _check_result(block, call, path)
-            elif turn.role != "assistant":
+            elif message.role != "assistant":
                 _require_answered(waiting)
         _require_answered(waiting)
-        for call in turn.of_type("tool_use"):
+        for call in message.of_type("tool_use"):
             require(call["id"] not in used, "messages: `tool_use` ids must be unique")
             used.add(call["id"])
             waiting[call["id"]] = call
@@ -90,9 +92,8 @@ def _check_result(result: Json, call: Json | None, path: str) -> None:
 
 
 def _require_answered(waiting: dict[str, Json]) -> None:
-    if waiting:
-        require(
-            False,
-            "messages: `tool_use` ids were found without `tool_result` blocks immediately after: "
-            + ", ".join(waiting),
-        )
+    require(
+        not waiting,
+        "messages: `tool_use` ids were found without `tool_result` blocks immediately after: "
+        + ", ".join(waiting),
+    )

@@ -1,6 +1,6 @@
 """What the API accepts and charges for each model.
 
-Kept apart from `deskfleet.models` on purpose: a mistake in either table then fails a test.
+Kept separate from `deskfleet.models` on purpose: a mistake in either table then fails a test.
 """
 
 import re
@@ -12,32 +12,7 @@ from deskfleet.standin.api_rules.errors import ApiError
 TOOLSET = "computer_toolset_20260801"
 COMPUTER_2025_11 = "computer_20251124"
 COMPUTER_2025_01 = "computer_20250124"
-BASH = "bash_20250124"
-EDITOR = "text_editor_20250728"
 
-TOOL_NAMES = {
-    COMPUTER_2025_11: "computer",
-    COMPUTER_2025_01: "computer",
-    BASH: "bash",
-    EDITOR: "str_replace_based_edit_tool",
-}
-TOOL_BETAS = {
-    COMPUTER_2025_11: "computer-use-2025-11-24",
-    COMPUTER_2025_01: "computer-use-2025-01-24",
-}
-TOOL_TOKENS = {
-    TOOLSET: 4520,
-    COMPUTER_2025_11: 1200,
-    COMPUTER_2025_01: 1200,
-    BASH: 245,
-    EDITOR: 700,
-}
-ZOOM_TOKENS = 410
-TOOLSET_MEMBERS = frozenset(
-    {"screenshot", "zoom", "cursor_position", "wait", "type", "key", "hold_key", "scroll"}
-    | {"left_click", "right_click", "middle_click", "double_click", "triple_click"}
-    | {"mouse_move", "left_click_drag", "left_mouse_down", "left_mouse_up"}
-)
 
 BODY_BYTES = 128_000_000
 
@@ -59,7 +34,7 @@ class ModelRules:
     max_output: int = 128_000
     image_edge: int = 2576
     image_tokens: int = 4784
-    dearer_above: int | None = None
+    long_prompt_above: int | None = None
     """A prompt longer than this pays five times the prices."""
     shared_limits: str | None = None
 
@@ -74,7 +49,11 @@ class ModelRules:
             + read * tokens.cache_read
             + output * tokens.output
         ) / 1e6
-        return dollars * 5 if self.dearer_above and tokens.prompt > self.dearer_above else dollars
+        return (
+            dollars * 5
+            if self.long_prompt_above and tokens.prompt > self.long_prompt_above
+            else dollars
+        )
 
 
 _BOTH_TOOLS = (TOOLSET, COMPUTER_2025_11)
@@ -115,7 +94,7 @@ MODELS = {
     "claude-opus-5-6": ModelRules((4, 0.2, 20)),
     "claude-opus-5-5": ModelRules((4, 0.2, 20)),
     "claude-haiku-5-5": ModelRules(
-        (0.1, 0.01, 0.5), thinking_types=_OPTIONAL, forces_tools=True, dearer_above=100_000
+        (0.1, 0.01, 0.5), thinking_types=_OPTIONAL, forces_tools=True, long_prompt_above=100_000
     ),
     "claude-fable-5-2": ModelRules((8, 0.2, 40)),
     "claude-mythos-5-2": ModelRules((8, 0.2, 40)),
@@ -144,6 +123,6 @@ def undated(model: str) -> str:
 
 
 def rules_for(model: str) -> ModelRules:
-    if facts := MODELS.get(undated(model)):
-        return facts
+    if rules := MODELS.get(undated(model)):
+        return rules
     raise ApiError(404, f"model: {model}")

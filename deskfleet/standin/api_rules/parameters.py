@@ -1,25 +1,22 @@
-"""Rules for everything in a request but its messages."""
+"""Rules for a request's parameters: everything but its messages."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from deskfleet.standin.api_rules.errors import require
-from deskfleet.standin.api_rules.model_table import (
-    BASH,
-    COMPUTER_2025_01,
-    COMPUTER_2025_11,
-    EDITOR,
-    TOOL_BETAS,
-    TOOL_NAMES,
-    TOOLSET,
-    TOOLSET_MEMBERS,
-    ModelRules,
-)
+from deskfleet.standin.api_rules.errors import ApiError, require
+from deskfleet.standin.api_rules.model_table import TOOLSET, ModelRules
 
 Json = dict[str, Any]
 
-BINDING_BETA = "thinking-binding-controls-2026-08-01"
 
+class _Tool(NamedTuple):
+    fields: set[str]
+    tokens: int
+    name: str | None = None
+    beta: str | None = None
+
+
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _FIELDS = (
     {"model", "max_tokens", "messages", "system", "tools", "tool_choice", "stream", "thinking"}
     | {"output_config", "cache_control", "metadata", "stop_sequences", "service_tier"}
@@ -27,77 +24,90 @@ _FIELDS = (
 )
 _NOT_SIMULATED = {"context_management", "compaction", "thread", "fallbacks", "mcp_servers"}
 _ANY_TOOL = {"type", "name", "cache_control", "allowed_callers", "defer_loading", "strict"}
-_DISPLAY = {"display_width_px", "display_height_px", "display_number"}
-_TOOL_FIELDS = {
-    TOOLSET: {"type", "configs", "cache_control", "allowed_callers"},
-    COMPUTER_2025_11: _ANY_TOOL | _DISPLAY | {"enable_zoom"},
-    COMPUTER_2025_01: _ANY_TOOL | _DISPLAY,
-    BASH: _ANY_TOOL,
-    EDITOR: _ANY_TOOL | {"max_characters"},
-    "custom": _ANY_TOOL
-    | {"description", "input_schema", "input_examples", "eager_input_streaming"},
+_CUSTOM = _ANY_TOOL | {"description", "input_schema", "input_examples", "eager_input_streaming"}
+_COMPUTER = _ANY_TOOL | {"display_width_px", "display_height_px", "display_number"}
+_WITH_ZOOM = _COMPUTER | {"enable_zoom"}
+_EDITOR = _ANY_TOOL | {"max_characters"}
+_TOOLS = {
+    TOOLSET: _Tool({"type", "configs", "cache_control", "allowed_callers"}, 4520),
+    "computer_20251124": _Tool(_WITH_ZOOM, 1200, "computer", "computer-use-2025-11-24"),
+    "computer_20250124": _Tool(_COMPUTER, 1200, "computer", "computer-use-2025-01-24"),
+    "bash_20250124": _Tool(_ANY_TOOL, 245, "bash"),
+    "text_editor_20250728": _Tool(_EDITOR, 700, "str_replace_based_edit_tool"),
+    "custom": _Tool(_CUSTOM, 0),
 }
+_ZOOM_TOKENS = 410
+_TOOLSET_MEMBERS = frozenset(
+    {"screenshot", "zoom", "cursor_position", "wait", "type", "key", "hold_key", "scroll"}
+    | {"left_click", "right_click", "middle_click", "double_click", "triple_click"}
+    | {"mouse_move", "left_click_drag", "left_mouse_down", "left_mouse_up"}
+)
+_UNSUPPORTED_KEYWORDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+_UNSUPPORTED_KEYWORDS |= {"multipleOf", "nullable"}
 _THINKING_FIELDS = {
     "adaptive": {"type", "display", "block_binding"},
     "enabled": {"type", "display", "budget_tokens"},
-}
-_UNSUPPORTED_KEYWORDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"} | {
-    "multipleOf",
-    "nullable",
 }
 
 
 def only_fields(value: Mapping[str, Any], known: Collection[str], path: str) -> None:
     for name in value:
         if name not in known:
-            require(False, f"{path}.{name}: Extra inputs are not permitted".lstrip("."))
+            raise ApiError(400, f"{path}.{name}: Extra inputs are not permitted".lstrip("."))
 
 
-def check_options(body: Json, facts: ModelRules, betas: Collection[str]) -> None:
+def check_parameters(body: Json, rules: ModelRules, betas: Collection[str]) -> None:
     for name in _NOT_SIMULATED & body.keys():
-        require(False, f"{name}: the stand-in does not simulate this feature")
+        raise ApiError(400, f"{name}: the stand-in does not simulate this feature")
     only_fields(body, _FIELDS, "")
     require(
-        type(body["max_tokens"]) is int and 1 <= body["max_tokens"] <= facts.max_output,
-        f"max_tokens: must be from 1 to {facts.max_output} for {body['model']}",
+        type(body["max_tokens"]) is int and 1 <= body["max_tokens"] <= rules.max_output,
+        f"max_tokens: must be from 1 to {rules.max_output} for {body['model']}",
     )
-    _check_tools(body, facts, betas)
-    _check_thinking(body, facts, betas)
-    _check_output(body, facts)
-    _check_tool_choice(body, facts)
+    _check_tools(body, rules, betas)
+    _check_thinking(body, rules, betas)
+    _check_output(body, rules)
+    _check_tool_choice(body, rules)
 
 
-def thinking_type(body: Json, facts: ModelRules) -> str:
-    default = "adaptive" if facts.thinks_by_default else "disabled"
+def thinking_type(body: Json, rules: ModelRules) -> str:
+    default = "adaptive" if rules.thinks_by_default else "disabled"
     return str(body.get("thinking", {}).get("type", default))
 
 
-def enabled_members(toolset: Json) -> set[str]:
+def built_in_tool_tokens(tool: Json) -> int:
+    """0 for a custom tool, which counts as its text."""
+    tokens = _TOOLS[tool.get("type") or "custom"].tokens
+    lacks_zoom = tool.get("type") == TOOLSET and "zoom" not in _enabled_members(tool)
+    return tokens - _ZOOM_TOKENS if lacks_zoom else tokens
+
+
+def _enabled_members(toolset: Json) -> set[str]:
     configs = toolset.get("configs") or {}
-    return {name for name in TOOLSET_MEMBERS if (configs.get(name) or {}).get("enabled", True)}
+    return {name for name in _TOOLSET_MEMBERS if (configs.get(name) or {}).get("enabled", True)}
 
 
-def _check_tools(body: Json, facts: ModelRules, betas: Collection[str]) -> None:
+def _check_tools(body: Json, rules: ModelRules, betas: Collection[str]) -> None:
     names: set[str] = set()
     for index, tool in enumerate(body.get("tools", [])):
         path, kind = f"tools.{index}", tool.get("type") or "custom"
         require(
-            kind in (*facts.computer_tools, BASH, EDITOR, "custom"),
+            kind in (rules.computer_tools if str(kind).startswith("computer_") else tuple(_TOOLS)),
             f"{path}: '{body['model']}' does not support tool type '{kind}'",
         )
-        only_fields(tool, _TOOL_FIELDS[kind], path)
-        if kind in TOOL_BETAS:
-            beta = TOOL_BETAS[kind]
+        fields, _, required_name, beta = _TOOLS[kind]
+        only_fields(tool, fields, path)
+        if beta:
             require(beta in betas, f"{path}: tool type '{kind}' needs the beta header {beta}")
             for side in ("display_width_px", "display_height_px"):
                 require(side in tool, f"{path}.{side}: Field required")
         if kind == TOOLSET:
-            only_fields(tool.get("configs") or {}, TOOLSET_MEMBERS, f"{path}.configs")
-            require(enabled_members(tool), f"{path}: at least one member must be enabled")
+            only_fields(tool.get("configs") or {}, _TOOLSET_MEMBERS, f"{path}.configs")
+            require(_enabled_members(tool), f"{path}: at least one member must be enabled")
         elif kind == "custom":
             _check_custom_tool(tool, path)
         else:
-            require(tool["name"] == TOOL_NAMES[kind], f"{path}.name: must be '{TOOL_NAMES[kind]}'")
+            require(tool["name"] == required_name, f"{path}.name: must be '{required_name}'")
         name = tool.get("name", "computer")
         require(name not in names, f"tools: Tool names must be unique, and '{name}' is not")
         names.add(name)
@@ -121,7 +131,7 @@ def _check_custom_tool(tool: Json, path: str) -> None:
 
 def _check_enforced_schema(schema: Json, path: str) -> None:
     for keyword in _UNSUPPORTED_KEYWORDS & schema.keys():
-        require(False, f"{path}: '{keyword}' is not supported")
+        raise ApiError(400, f"{path}: '{keyword}' is not supported")
     require(schema.get("$ref") != "#", f"{path}: recursive schemas are not supported")
     if schema.get("type") == "object":
         closed = schema.get("additionalProperties") is False
@@ -132,13 +142,13 @@ def _check_enforced_schema(schema: Json, path: str) -> None:
             _check_enforced_schema(part, path)
 
 
-def _check_thinking(body: Json, facts: ModelRules, betas: Collection[str]) -> None:
+def _check_thinking(body: Json, rules: ModelRules, betas: Collection[str]) -> None:
     if "thinking" not in body:
         return
     thinking = body["thinking"]
     kind = thinking["type"]
     require(
-        kind in facts.thinking_types, f"thinking.type: '{kind}' is not supported by {body['model']}"
+        kind in rules.thinking_types, f"thinking.type: '{kind}' is not supported by {body['model']}"
     )
     only_fields(thinking, _THINKING_FIELDS.get(kind, {"type"}), "thinking")
     require(
@@ -146,37 +156,37 @@ def _check_thinking(body: Json, facts: ModelRules, betas: Collection[str]) -> No
         "thinking.display: must be 'summarized' or 'omitted'",
     )
     require(
-        "block_binding" not in thinking or BINDING_BETA in betas,
-        f"thinking.block_binding: needs the beta header {BINDING_BETA}",
+        "block_binding" not in thinking or _BINDING_BETA in betas,
+        f"thinking.block_binding: needs the beta header {_BINDING_BETA}",
     )
     if kind == "enabled":
         require(
             1024 <= thinking["budget_tokens"] < body["max_tokens"],
             "thinking.budget_tokens: must be at least 1024, and less than max_tokens",
         )
-    if kind == "between_tools" or (kind == "disabled" and facts.thinks_by_default):
+    if kind == "between_tools" or (kind == "disabled" and rules.thinks_by_default):
         require(
             body.get("output_config", {}).get("effort") not in ("xhigh", "max"),
             f"thinking.type: '{kind}' allows an effort up to 'high'",
         )
 
 
-def _check_output(body: Json, facts: ModelRules) -> None:
+def _check_output(body: Json, rules: ModelRules) -> None:
     config = body.get("output_config", {})
     only_fields(config, {"effort", "format"}, "output_config")
     require(
-        config.get("effort") in (None, *facts.efforts),
+        config.get("effort") in (None, *rules.efforts),
         f"output_config.effort: '{config.get('effort')}' is not supported by {body['model']}",
     )
     if config.get("format"):
         _check_enforced_schema(config["format"]["schema"], "output_config.format.schema")
 
 
-def _check_tool_choice(body: Json, facts: ModelRules) -> None:
+def _check_tool_choice(body: Json, rules: ModelRules) -> None:
     kind = body.get("tool_choice", {}).get("type", "auto")
     require(kind in ("auto", "none", "any", "tool"), f"tool_choice.type: '{kind}' is unknown")
     if kind in ("any", "tool"):
         require(
-            facts.forces_tools and thinking_type(body, facts) != "enabled",
+            rules.forces_tools and thinking_type(body, rules) != "enabled",
             f"tool_choice: type '{kind}' is not supported by this model and thinking mode",
         )

@@ -1,30 +1,18 @@
-"""A request as the model would read it: a row of blocks, each checked, counted and digested."""
+"""A request as the model reads it: a sequence of blocks, each validated, counted and hashed."""
 
 import hashlib
 import json
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+from deskfleet.standin.api_rules import parameters
 from deskfleet.standin.api_rules.errors import ApiError, require
-from deskfleet.standin.api_rules.images import InputImage, Pictures, picture_tokens
-from deskfleet.standin.api_rules.message_order import as_blocks, read_turns
-from deskfleet.standin.api_rules.model_table import (
-    TOOL_TOKENS,
-    TOOLSET,
-    ZOOM_TOKENS,
-    rules_for,
-    undated,
-)
-from deskfleet.standin.api_rules.parameters import (
-    Json,
-    check_options,
-    enabled_members,
-    only_fields,
-    thinking_type,
-)
-from deskfleet.standin.api_rules.thinking_signatures import Signature
+from deskfleet.standin.api_rules.images import ImageReader, InputImage, image_tokens
+from deskfleet.standin.api_rules.message_order import as_blocks, read_messages
+from deskfleet.standin.api_rules.model_table import rules_for, undated
+from deskfleet.standin.api_rules.parameters import Json, only_fields, thinking_type
 
 _BLOCK_FIELDS = {
     "text": {"type", "text", "citations", "cache_control"},
@@ -66,24 +54,56 @@ class Prefix:
     """Set at a breakpoint."""
 
 
+def _seal(*parts: object) -> str:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()
+
+
+@dataclass(frozen=True)
+class ThinkingSignature:
+    """Holds all that is needed to check a thinking block later, so the server keeps no state."""
+
+    history: str
+    """A digest of the tools, the system text and every earlier block but thinking."""
+    follows: str
+    """The seal of the thinking block before this one, which shows a gap in the middle."""
+    tokens: int
+    seal: str
+
+    @classmethod
+    def sign(cls, thinking: str, history: str, follows: str, tokens: int) -> Self:
+        return cls(history, follows, tokens, _seal(thinking, history, follows, tokens))
+
+    @classmethod
+    def read(cls, text: str, thinking: str, path: str) -> Self:
+        parts = text.split(".")
+        if len(parts) == 4 and parts[2].isdecimal():
+            signature = cls.sign(thinking, parts[0], parts[1], int(parts[2]))
+            if signature.seal == parts[3]:
+                return signature
+        raise ApiError(400, f"{path}: Invalid `signature` in `thinking` block")
+
+    def __str__(self) -> str:
+        return f"{self.history}.{self.follows}.{self.tokens}.{self.seal}"
+
+
 class Prompt:
     """Raises ApiError for a request that the API would refuse."""
 
-    def __init__(self, body: Json, betas: Collection[str], pictures: Pictures) -> None:
+    def __init__(self, body: Json, betas: Collection[str], image_reader: ImageReader) -> None:
         self.body = body
         self.prefixes: list[Prefix] = []
-        self.pictures: dict[int, InputImage] = {}
+        self.images: dict[int, InputImage] = {}
         """By the `id()` of the image's block, in order."""
         self.last_seal = ""
-        self._reader = pictures
+        self._image_reader = image_reader
         self._history = b""
         self._ttls: list[int] = []
         self._dropping_thinking = False
         try:
             self.model: str = body["model"]
-            self.facts = rules_for(self.model)
-            check_options(body, self.facts, betas)
-            self.turns = read_turns(body["messages"], self.facts)
+            self.rules = rules_for(self.model)
+            parameters.check_parameters(body, self.rules, betas)
+            self.messages = read_messages(body["messages"], self.rules)
             self._digest = undated(self.model).encode()
             self._read()
         except KeyError as missing:
@@ -103,17 +123,18 @@ class Prompt:
         body = self.body
         for tool in body.get("tools", []):
             definition = {name: value for name, value in tool.items() if name != "cache_control"}
-            self._add("tool", definition, _tool_tokens(definition), self._breakpoint(tool))
+            tokens = parameters.built_in_tool_tokens(tool) or text_tokens(_canonical(definition))
+            self._add("tool", definition, tokens, self._breakpoint(tool))
         for index, block in enumerate(as_blocks(body.get("system") or [])):
             require(block["type"] == "text", f"system.{index}: must be a text block")
             self._add_block("preamble", block, f"system.{index}")
         # These settings are no part of the history, but the cached messages depend on them.
         settings = [body.get("tool_choice"), body.get("output_config")]
-        settings += [thinking_type(body, self.facts), body.get("thinking", {}).get("budget_tokens")]
+        settings += [thinking_type(body, self.rules), body.get("thinking", {}).get("budget_tokens")]
         self._digest = _chain(self._digest, _canonical(settings).encode())
-        for turn in self.turns:
-            for path, block in turn.blocks:
-                self._add_block(turn.role, block, path)
+        for message in self.messages:
+            for path, block in message.blocks:
+                self._add_block(message.role, block, path)
         self._place_automatic_breakpoint()
         self._check_totals()
 
@@ -146,9 +167,9 @@ class Prompt:
             require(block["text"].strip(), f"{path}: text content blocks must be non-empty")
             return block["text"], text_tokens(block["text"])
         if kind == "image":
-            picture = self.pictures[id(block)] = self._reader.read(block["source"], path)
+            image = self.images[id(block)] = self._image_reader.read(block["source"], path)
             strict = (block.get("transformations") or {}).get("oversized_image") == "error"
-            return [picture.digest], self._picture_tokens(picture, path, strict or in_toolset)
+            return [image.digest], self._image_tokens(image, path, strict or in_toolset)
         if kind == "tool_use":
             require(isinstance(block["input"], dict), f"{path}.input: must be an object")
             call = [block["id"], block["name"], block.get("toolset_name"), block["input"]]
@@ -162,19 +183,19 @@ class Prompt:
             tokens += count
         return content, tokens
 
-    def _picture_tokens(self, picture: InputImage, path: str, must_fit: bool) -> int:
-        (width, height), facts = picture.size, self.facts
-        scale = min(1, facts.image_edge / max(width, height))
-        if must_fit and (scale < 1 or picture_tokens(width, height) > facts.image_tokens):
-            limits = f"{facts.image_edge} pixels a side and {facts.image_tokens} tokens"
+    def _image_tokens(self, image: InputImage, path: str, must_fit: bool) -> int:
+        (width, height), rules = image.size, self.rules
+        scale = min(1, rules.image_edge / max(width, height))
+        if must_fit and (scale < 1 or image_tokens(width, height) > rules.image_tokens):
+            limits = f"{rules.image_edge} pixels a side and {rules.image_tokens} tokens"
             raise ApiError(400, f"{path}: a {width}x{height} image exceeds {limits}")
-        return min(picture_tokens(width * scale, height * scale), facts.image_tokens)
+        return min(image_tokens(width * scale, height * scale), rules.image_tokens)
 
     def _add_thinking(self, block: Json, path: str) -> None:
         only_fields(block, _BLOCK_FIELDS["thinking"], path)
-        signature = Signature.read(block["signature"], block["thinking"], path)
+        signature = ThinkingSignature.read(block["signature"], block["thinking"], path)
         in_place = signature.history == self.history and self.last_seal in ("", signature.follows)
-        if self.facts.binds_thinking and not in_place:
+        if self.rules.binds_thinking and not in_place:
             binding = self.body.get("thinking", {}).get("block_binding") or {}
             require(
                 binding.get("prefix_mismatch_behavior") == "drop_block",
@@ -203,25 +224,19 @@ class Prompt:
             last.ttl_s = ttl_s
 
     def _check_totals(self) -> None:
-        facts, ttls, images = self.facts, self._ttls, len(self.pictures)
+        rules, ttls, images = self.rules, self._ttls, len(self.images)
         require(
             len(ttls) <= _BREAKPOINTS,
             f"A maximum of 4 blocks with cache_control may be provided. Found {len(ttls)}.",
         )
         require(ttls == sorted(ttls, reverse=True), "cache_control: '1h' cannot come after '5m'")
-        require(images <= facts.image_count, f"Too many images: {images} > {facts.image_count}")
+        require(images <= rules.image_count, f"Too many images: {images} > {rules.image_count}")
         require(
             images <= _MANY_IMAGES
-            or all(max(picture.size) <= _SIDE_AMONG_MANY for picture in self.pictures.values()),
+            or all(max(image.size) <= _SIDE_AMONG_MANY for image in self.images.values()),
             "At least one image exceeds the size allowed in many-image requests: 2000 pixels",
         )
         require(
-            self.tokens <= facts.context,
-            f"prompt is too long: {self.tokens} tokens > {facts.context} maximum",
+            self.tokens <= rules.context,
+            f"prompt is too long: {self.tokens} tokens > {rules.context} maximum",
         )
-
-
-def _tool_tokens(tool: Json) -> int:
-    if tool.get("type") == TOOLSET and "zoom" not in enabled_members(tool):
-        return TOOL_TOKENS[TOOLSET] - ZOOM_TOKENS
-    return TOOL_TOKENS.get(tool.get("type", "")) or text_tokens(_canonical(tool))

@@ -17,7 +17,7 @@ class RateLimits(BaseModel):
 
     requests: PositiveInt = 4000
     input_tokens: PositiveInt = 2_000_000
-    """Cache reads do not count."""
+    """PromptCache reads do not count."""
     output_tokens: PositiveInt = 400_000
     burst_s: PositiveFloat = 60
     """How many seconds' worth a bucket holds. The API may enforce a limit by the second."""
@@ -41,7 +41,7 @@ class _Bucket:
 
 
 class RateLimiter:
-    """What is left of one model's limits."""
+    """The token buckets of one model, or of models that share their limits."""
 
     def __init__(self, now: float) -> None:
         self._buckets = {name: _Bucket() for name in ("requests", "input_tokens", "output_tokens")}
@@ -58,7 +58,7 @@ class RateLimiter:
             message = f"This request would exceed your organization's rate limit of {limit}."
             raise ApiError(429, message, retry_after=math.ceil(wait))
         if limits.ramp_step:
-            self._climb(limits.ramp_step, now, input_tokens)
+            self._check_ramp(limits.ramp_step, now, input_tokens)
         self._buckets["requests"].level -= 1
         self._buckets["input_tokens"].level -= input_tokens
 
@@ -90,7 +90,7 @@ class RateLimiter:
             bucket.capacity = max(1, bucket.per_minute * limits.burst_s / 60)
             bucket.level = min(refilled, bucket.capacity)
 
-    def _climb(self, step: int, now: float, input_tokens: int) -> None:
+    def _check_ramp(self, step: int, now: float, input_tokens: int) -> None:
         recent = self._recent_input
         while recent and recent[0][0] <= now - 120:
             recent.popleft()

@@ -1,4 +1,4 @@
-"""What a policy is shown."""
+"""A request, as a policy sees it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +38,7 @@ class Conversation:
     @property
     def task(self) -> str:
         """The text of the opening message, which holds the instruction and any notes."""
-        return _text(self._prompt.turns[0].of_type("text"))
+        return _text(self._prompt.messages[0].of_type("text"))
 
     @property
     def tools(self) -> list[str]:
@@ -47,48 +47,48 @@ class Conversation:
     @property
     def turn(self) -> int:
         """How many replies this conversation already holds."""
-        return sum(turn.role == "assistant" for turn in self._prompt.turns)
+        return sum(message.role == "assistant" for message in self._prompt.messages)
 
     @property
     def said(self) -> str:
-        """Text since the last reply, outside tool results. Empty on the first turn."""
+        """Text since the last reply, outside tool results. Empty before the first reply."""
         blocks: list[Json] = []
-        for turn in reversed(self._prompt.turns):
-            if turn.role == "assistant":
+        for message in reversed(self._prompt.messages):
+            if message.role == "assistant":
                 return _text(blocks)
-            blocks[:0] = turn.of_type("text")
+            blocks[:0] = message.of_type("text")
         return ""
 
     @property
     def pictures(self) -> list[InputImage]:
-        return list(self._prompt.pictures.values())
+        return list(self._prompt.images.values())
 
     @property
     def screen(self) -> InputImage | None:
         """The newest image."""
-        return next(reversed(self._prompt.pictures.values()), None)
+        return next(reversed(self._prompt.images.values()), None)
 
     @property
     def results(self) -> list[ToolResult]:
-        """What came of the last reply's calls."""
-        turns = self._prompt.turns
-        replies = [index for index, turn in enumerate(turns) if turn.role == "assistant"]
-        return self._outcomes(since=replies[-1]) if replies else []
+        """The results of the last reply's calls."""
+        messages = self._prompt.messages
+        replies = [index for index, message in enumerate(messages) if message.role == "assistant"]
+        return self._results(since=replies[-1]) if replies else []
 
     @property
     def history(self) -> list[ToolResult]:
-        """What came of every call in this conversation."""
-        return self._outcomes(since=0)
+        """The results of every call in this conversation."""
+        return self._results(since=0)
 
-    def _outcomes(self, since: int) -> list[ToolResult]:
-        turns = self._prompt.turns[since:]
-        calls = {call["id"]: call for turn in turns for call in turn.of_type("tool_use")}
-        results = (result for turn in turns for result in turn.of_type("tool_result"))
-        return [self._outcome(calls[result["tool_use_id"]], result) for result in results]
+    def _results(self, since: int) -> list[ToolResult]:
+        messages = self._prompt.messages[since:]
+        calls = {call["id"]: call for message in messages for call in message.of_type("tool_use")}
+        results = (result for message in messages for result in message.of_type("tool_result"))
+        return [self._result(calls[result["tool_use_id"]], result) for result in results]
 
-    def _outcome(self, call: Json, result: Json) -> ToolResult:
+    def _result(self, call: Json, result: Json) -> ToolResult:
         arguments, parts = dict(call["input"]), as_blocks(result.get("content") or [])
         name = arguments.pop("action", "") if call["name"] == "computer" else call["name"]
-        pictures = [self._prompt.pictures[id(part)] for part in parts if part["type"] == "image"]
-        picture = pictures[-1] if pictures else None
-        return ToolResult(name, arguments, _text(parts), picture, bool(result.get("is_error")))
+        images = [self._prompt.images[id(part)] for part in parts if part["type"] == "image"]
+        image = images[-1] if images else None
+        return ToolResult(name, arguments, _text(parts), image, bool(result.get("is_error")))

@@ -18,8 +18,8 @@ def asks_for_notes(conversation: Conversation) -> bool:
     return re.search(r"\bnotes\b", conversation.said, re.IGNORECASE) is not None
 
 
-def closed_as_told(reply: Reply, conversation: Conversation) -> Reply:
-    """A last reply gets the closing line, where the system prompt asks for one."""
+def with_done_line(reply: Reply, conversation: Conversation) -> Reply:
+    """Adds the closing line to a final reply, if the system prompt asks for one."""
     is_last = reply.text and not reply.actions and not asks_for_notes(conversation)
     if is_last and reply.says_done and DONE_LINE in conversation.system:
         return replace(reply, text=f"{reply.text}\n{DONE_LINE}")

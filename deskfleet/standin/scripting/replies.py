@@ -1,4 +1,4 @@
-"""What a policy answers with."""
+"""What a policy returns: a reply, and builders for its actions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Reply:
     """The default is `tool_use` with actions and `end_turn` without."""
     refusal_category: str | None = None
     output_tokens: int = 0
-    """The least that the reply counts, made up with unseen thinking. `max_tokens` cuts it off."""
+    """A minimum size, padded with hidden thinking. `max_tokens` cuts it off."""
     says_done: bool = True
     """Whether text with no action ends with the line by which a model reports success."""
 

@@ -1,6 +1,7 @@
 """Finds the placeholders of a command that lie in another program's script, as in `python -c`.
 
-The shell hands a value over whole, but that program then reads it as part of its code.
+Shell quoting does not protect these: the shell passes the value on intact, but the program then
+reads it as part of its code. A value that could be code there is refused.
 """
 
 import re
@@ -21,7 +22,7 @@ _SCRIPT_OPTIONS = {
     "mysql": r"-[A-Za-z]*e|--execute",
     "mariadb": r"-[A-Za-z]*e|--execute",
 }
-# Where the script stands among the arguments that are no option's.
+# Which positional arguments are the script.
 _SCRIPT_PLACES = {"awk": slice(1), "jq": slice(1), "sqlite": slice(1, None)}
 _OPTION_VALUES = {"-v": 1, "-F": 1, "--arg": 2, "--argjson": 2, "--rawfile": 2, "--slurpfile": 2}
 _WORD = r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\[^\n]|[^\s;&|'"()<>\\])+"""
@@ -37,10 +38,10 @@ _ONE_WORD = re.compile(r"[\w.-]*")
 
 
 @dataclass(frozen=True)
-class InScript:
+class ScriptContext:
     program: str
     quote: str | None
-    """What encloses the string that it lies in, if it lies in one."""
+    """The quote of the string literal that the placeholder is in, if any."""
 
     def check(self, value: str) -> None:
         if self.quote:
@@ -55,8 +56,8 @@ class InScript:
             )
 
 
-def in_scripts(pieces: Sequence[str]) -> dict[int, InScript]:
-    """By its number, each placeholder between these pieces of a command that lies in a script."""
+def script_contexts(pieces: Sequence[str]) -> dict[int, ScriptContext]:
+    """Each placeholder that lies in a script, by index. `pieces` is the text around them."""
     command = _MARK.join(pieces)
     found = {}
     for call in _CALL.finditer(command):
@@ -66,7 +67,7 @@ def in_scripts(pieces: Sequence[str]) -> dict[int, InScript]:
             scripts = [(call.start("input"), call["input"])]
         for start, script in scripts:
             for number, quote in enumerate(_quotes(script), command.count(_MARK, 0, start)):
-                found[number] = InScript(call["program"], quote)
+                found[number] = ScriptContext(call["program"], quote)
     return found
 
 

@@ -1,4 +1,4 @@
-"""Turns a task whose fields hold `{column}` into one task a row. A value always stays data."""
+"""Fills a task's `{column}` placeholders from a row, escaping each value for where it lands."""
 
 import difflib
 import re
@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from deskfleet.shell_quoting import QuotingError, with_variables
 from deskfleet.taskfiles import attachments
-from deskfleet.taskfiles.placeholders.embedded_scripts import InScript, in_scripts
-from deskfleet.taskfiles.placeholders.parse import Field, Template, column_key, parse, url_part
+from deskfleet.taskfiles.placeholders.embedded_scripts import ScriptContext, script_contexts
+from deskfleet.taskfiles.placeholders.parse import Placeholder, Template, column_key, parse
 from deskfleet.taskfiles.validation import TaskFileError
 
 Row = Sequence[str]
@@ -35,12 +35,18 @@ def _in_local_path(value: str) -> str:
     return value
 
 
-def _chooses_site(url: Template) -> bool:
-    """Whether a field can lead the URL out of a domain that the template spells out."""
+def _placeholder_chooses_host(url: Template) -> bool:
+    """Whether a placeholder can lead the URL out of a domain that the template spells out."""
     text = "".join(part if isinstance(part, str) else "\0" for part in url)
     scheme, _, rest = text.partition("://")
     host = re.split(r"[:/?#]", rest)[0]
     return "\0" in "".join([scheme, *host.split(".")[-2:]])
+
+
+def _url_part(text_before: str) -> str | None:
+    """`host` or `rest`, if a placeholder that follows this text lies within a URL."""
+    found = re.search(r"\b(?:https?|file)://[^\s/?#<>\"'`]*([/?#][^\s<>\"'`|]*)?\Z", text_before)
+    return None if found is None else "rest" if found[1] else "host"
 
 
 _URL_ESCAPES: dict[str | None, Escape] = {
@@ -56,10 +62,10 @@ class TaskTemplate:
     def __init__(self, fields: Mapping[str, Any], headers: Sequence[str]) -> None:
         self._headers = headers
         self.used: set[int] = set()
-        """The columns that some field takes."""
+        """The columns that some placeholder uses."""
         self._variables: dict[str, tuple[int, Escape]] = {}
-        self._taken = set(fields["env"]) if isinstance(fields.get("env"), dict) else set()
-        self._in_scripts: list[tuple[int, Escape, InScript]] = []
+        self._own_variables = set(fields["env"]) if isinstance(fields.get("env"), dict) else set()
+        self._script_checks: list[tuple[int, Escape, ScriptContext]] = []
         self._fields = {}
         for name, value in fields.items():
             try:
@@ -69,14 +75,18 @@ class TaskTemplate:
         self._has_secrets = bool(fields.get("secrets"))
         url = fields.get("start_url")
         unbounded = self._has_secrets and fields.get("allow_hosts") is None
-        if unbounded and isinstance(url, str) and _chooses_site(parse(url.strip(), headers)):
+        if (
+            unbounded
+            and isinstance(url, str)
+            and _placeholder_chooses_host(parse(url.strip(), headers))
+        ):
             raise TaskFileError(
                 "start_url: a cell chooses its host, and so who gets the task's secrets. "
                 "Add the hosts that you trust, as in: allow_hosts: [erp.example.com]"
             )
 
     def fill(self, row: Row) -> dict[str, Any]:
-        for at, escape, place in self._in_scripts:
+        for at, escape, place in self._script_checks:
             place.check(escape(row[at]))
         for at in self.used if self._has_secrets else ():
             if "{{secret:" in row[at]:
@@ -98,7 +108,7 @@ class TaskTemplate:
         return task
 
     def column(self, name: str) -> int:
-        """A header as it is written wins over one that only reads the same."""
+        """The index of a column. An exact match wins over one that differs in case or spacing."""
         key = column_key(name)
         found = [at for at, header in enumerate(self._headers) if header == name] or [
             at for at, header in enumerate(self._headers) if column_key(header) == key
@@ -123,7 +133,7 @@ class TaskTemplate:
             command = self._command(parse(value, self._headers, is_command=True))
             return lambda row: command
         if name in attachments.FIELDS and value is not None:
-            entries = [self._attachment(entry) for entry in attachments.listed(value)]
+            entries = [self._attachment(entry) for entry in attachments.as_entries(value)]
             return lambda row: [entry(row) for entry in entries]
         if name == "approve_when":
             return self._compile(value, re.escape)
@@ -135,7 +145,7 @@ class TaskTemplate:
         if not isinstance(entry, dict) or not isinstance(entry.get("from"), str):
             return self._compile(entry, str)
         parts = parse(entry["from"], self._headers)
-        columns = [self.column(part.name) for part in parts if isinstance(part, Field)]
+        columns = [self.column(part.name) for part in parts if isinstance(part, Placeholder)]
         source = self._text(parts, _in_local_path)
         rest = self._compile({key: item for key, item in entry.items() if key != "from"}, str)
         # A row that names no file has none.
@@ -160,7 +170,7 @@ class TaskTemplate:
         """With no `escape`, a value is percent-encoded where it lies within a URL."""
         pieces, slots = self._slots(parts)
         if is_url:
-            # Only a field that starts the URL brings its own slashes.
+            # Only a placeholder that starts the URL brings its own slashes.
             slots = [
                 (at, within or ("rest" if number or pieces[0] else None))
                 for number, (at, within) in enumerate(slots)
@@ -183,19 +193,19 @@ class TaskTemplate:
             )
         variables = [self._variable(at, within) for at, within in slots]
         command = with_variables(pieces, variables)
-        for number, place in in_scripts(pieces).items():
+        for number, place in script_contexts(pieces).items():
             at, within = slots[number]
-            self._in_scripts.append((at, _URL_ESCAPES[within], place))
+            self._script_checks.append((at, _URL_ESCAPES[within], place))
         return command
 
     def _slots(self, parts: Template) -> tuple[list[str], list[tuple[int, str | None]]]:
-        """The text around the fields; and each field's column, and its place within a URL."""
+        """The text around the placeholders, and each one's column and part of a URL."""
         pieces, slots = [""], []
         for part in parts:
             if isinstance(part, str):
                 pieces[-1] += part
             else:
-                slots.append((self.column(part.name), url_part("x".join(pieces))))
+                slots.append((self.column(part.name), _url_part("x".join(pieces))))
                 pieces.append("")
         return pieces, slots
 
@@ -203,6 +213,6 @@ class TaskTemplate:
         words = re.findall(r"[A-Za-z0-9]+", self._headers[column][:60]) or [str(column + 1)]
         name = "_".join(["ROW", *words, *(["URL"] if within else [])]).upper()
         meaning = column, _URL_ESCAPES[within]
-        while name in self._taken or self._variables.setdefault(name, meaning) != meaning:
+        while name in self._own_variables or self._variables.setdefault(name, meaning) != meaning:
             name += "_"
         return name

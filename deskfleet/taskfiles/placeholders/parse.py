@@ -1,4 +1,4 @@
-"""Finds the `{column}` fields in a template, among braces that mean something else."""
+"""Finds the `{column}` placeholders in a template, among braces that mean something else."""
 
 import difflib
 import re
@@ -7,23 +7,19 @@ from dataclasses import dataclass
 from unicodedata import normalize
 
 _BRACES = re.compile(r"\{\{secret:[^{}]*\}\}|\{\{(?P<escaped>[^{}\n]+)\}\}|\{(?P<name>[^{}\n]+)\}")
-# What could be a mistyped column. JSON, `{a,b}`, `\d{3}` and `{ list; }` could not.
+# Matches what could be a mistyped column, but not JSON, `{a,b}`, `\d{3}` or `{ list; }`.
 _LIKE_A_NAME = re.compile(r"[^\W\d][\w .#/()%-]*")
-# Other signs make it one only if it resembles a column, as `{Paid?}` and `{amount:.2f}` do.
+# With other characters it counts only if it resembles a column, as `{Paid?}` and `{amount:.2f}` do.
 _NEAR_MISS = re.compile(r"""(?P<stem>[^\W\d][^:!;=,"]*)(![rsa]|:[<>^+,.\d]*[dfs%]?)?""")
 _RESEMBLANCE = 0.8
 
 
 @dataclass(frozen=True)
-class Field:
+class Placeholder:
     name: str
 
-    @property
-    def key(self) -> str:
-        return column_key(self.name)
 
-
-Template = list[str | Field]
+Template = list[str | Placeholder]
 
 
 def column_key(name: str) -> str:
@@ -45,7 +41,7 @@ def parse(text: str, headers: Collection[str], *, is_command: bool = False) -> T
         if text.endswith("$", 0, found.start()) and not is_price:
             continue
         parts.append(text[position : found.start()])
-        parts.append(found[0][1:-1] if found["escaped"] else Field(name))
+        parts.append(found[0][1:-1] if found["escaped"] else Placeholder(name))
         position = found.end()
     return [*parts, text[position:]]
 
@@ -57,12 +53,6 @@ def _is_near_miss(name: str, keys: Collection[str]) -> bool:
 
 
 def mentioned_keys(texts: Iterable[str]) -> set[str]:
-    """Whatever stands in braces, and so may be a column: the clue to where the header is."""
+    """The key of every name in braces. The header row is the one that has the most of them."""
     names = (found["name"] for text in texts for found in _BRACES.finditer(text))
     return {column_key(name) for name in names if name} - {""}
-
-
-def url_part(text_before: str) -> str | None:
-    """`host` or `rest`, if a field that follows this text lies within a URL."""
-    found = re.search(r"\b(?:https?|file)://[^\s/?#<>\"'`]*([/?#][^\s<>\"'`|]*)?\Z", text_before)
-    return None if found is None else "rest" if found[1] else "host"

@@ -13,14 +13,14 @@ from openpyxl import Workbook, load_workbook
 from openpyxl.utils.escape import unescape
 
 from deskfleet import limits
-from deskfleet.taskfiles.sheets.header_row import Line, Table, Unreadable, find_header
+from deskfleet.taskfiles.sheets.header_row import NumberedRow, Table, UnreadableCell, find_header
 from deskfleet.taskfiles.validation import TaskFileError
 
 _UNPACKED_BYTES = 256 * limits.MIB
 _CELLS = 10_000_000
 
 
-def read_workbook(data: bytes, sheet_name: str | None, wanted: Collection[str]) -> Table:
+def read_xlsx(data: bytes, sheet_name: str | None, wanted: Collection[str]) -> Table:
     book = _open(data, computed=False)
     sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     if sheet_name is not None:
@@ -73,7 +73,7 @@ def _open(data: bytes, *, computed: bool) -> Workbook:
     raise TaskFileError(f"unpacks to over {_UNPACKED_BYTES // limits.MIB} MiB; save it as CSV")
 
 
-def _lines(sheet: Any, computed: Any) -> Iterator[Line]:
+def _lines(sheet: Any, computed: Any) -> Iterator[NumberedRow]:
     for number, row in enumerate(sheet.iter_rows(), 1):
         yield number, [_cell_text(cell, computed) for cell in row]
 
@@ -83,9 +83,9 @@ def _cell_text(cell: Any, computed: Any) -> str:
         cell = computed[cell.coordinate]
         if cell.data_type == "f" or (cell.value is None and cell.data_type == "n"):
             why = "its formula was never calculated; open the workbook in a spreadsheet and save it"
-            return Unreadable("", why)
+            return UnreadableCell("", why)
     if cell.data_type == "e":
-        return Unreadable(cell.value, f"it holds the error {cell.value}")
+        return UnreadableCell(cell.value, f"it holds the error {cell.value}")
     match value := cell.value:
         case None:
             return ""
@@ -117,7 +117,7 @@ def _number_text(value: float, shown_as: str) -> str:
     number = Decimal(f"{value:.15g}")
     if not number.is_finite() or abs(number) >= 10**15:
         why = "a spreadsheet drops digits from a number this long; format the column as text"
-        return Unreadable(str(value), why)
+        return UnreadableCell(str(value), why)
     pattern = re.sub(r'"[^"]*"|\[[^\]]*\]|[_*].', "", shown_as).replace("\\", "").split(";")[0]
     if "%" in pattern:
         number = (number * 100).normalize()

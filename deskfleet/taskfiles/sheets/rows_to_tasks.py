@@ -1,36 +1,23 @@
-"""Makes one task of each row of a sheet."""
+"""Makes one task of each data row, and refuses rows that look like totals, notes or errors."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from deskfleet.schema.json_values import texts_in
 from deskfleet.taskfiles.placeholders.fill import TaskTemplate
-from deskfleet.taskfiles.placeholders.parse import column_key, mentioned_keys
-from deskfleet.taskfiles.sheets.header_row import Table, data_rows, read_delimited
+from deskfleet.taskfiles.placeholders.parse import column_key
+from deskfleet.taskfiles.sheets.header_row import NumberedRow, Table, UnreadableCell
 from deskfleet.taskfiles.validation import TaskFileError
-from deskfleet.taskfiles.yaml_json import decode
 
-WORKBOOKS = (".xlsx", ".xlsm")
-DELIMITED = (".csv", ".tsv", ".tab", ".txt")
-
-
-def read_table(data: bytes, suffix: str, clues: Any, *, sheet: str | None, encoding: str) -> Table:
-    """`clues` holds the texts whose `{column}` fields show where the header is."""
-    wanted = mentioned_keys(texts_in(clues))
-    if suffix in WORKBOOKS:
-        # Imported late: openpyxl is slow to load, and most files are not workbooks.
-        from deskfleet.taskfiles.sheets.read_xlsx import read_workbook
-
-        return read_workbook(data, sheet, wanted)
-    if sheet is not None:
-        raise TaskFileError("--sheet is for an .xlsx workbook")
-    return read_delimited(decode(data, encoding), suffix, wanted)
+_TOTAL = re.compile(r"(grand |sub-? ?)?(totals?|sum)\s*:?", re.IGNORECASE)
+# What a spreadsheet saves in a text file for a formula that failed.
+_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"})
 
 
-def tasks_of_rows(
+def rows_to_tasks(
     table: Table, fields: Mapping[str, Any], id_column: str | None, notes: list[str]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each row's place and fields. What is allowed but may be a slip is added to `notes`."""
+    """Each row's location and fields. What is allowed but may be a mistake is added to `notes`."""
     template = TaskTemplate(fields, table.headers)
     if not template.used:
         raise TaskFileError(
@@ -40,11 +27,11 @@ def tasks_of_rows(
     if id_column is None and "id" not in fields and "id" in map(column_key, table.headers):
         id_column = "id"
     id_at = None if id_column is None else template.column(id_column)
-    names = _distinct(table.headers)
-    gaps: dict[int, list[int]] = {at: [] for at in sorted(template.used)}
+    names = _distinct_names(table.headers)
+    empty_rows: dict[int, list[int]] = {at: [] for at in sorted(template.used)}
 
-    for number, cells in data_rows(table, template.used):
-        for at, rows in gaps.items():
+    for number, cells in _data_rows(table, template.used):
+        for at, rows in empty_rows.items():
             if not cells[at].strip():
                 rows.append(number)
         try:
@@ -63,13 +50,54 @@ def tasks_of_rows(
         }
         yield f"row {number}", task
 
-    for at, rows in gaps.items():
+    for at, rows in empty_rows.items():
         if rows:
             more = f" and {len(rows) - 1:,} more" if rows[1:] else ""
             notes.append(f"The column {names[at]!r} is empty in row {rows[0]}{more}.")
 
 
-def _distinct(headers: Sequence[str]) -> list[str]:
+def _data_rows(table: Table, used: Collection[int]) -> Iterator[NumberedRow]:
+    """Rows as wide as the header. Blank rows and repeats of the header are left out."""
+    headers = table.headers
+    width = max(at for at, header in enumerate(headers) if header) + 1
+    for number, cells in table.lines:
+        trimmed = [cell.strip() for cell in cells]
+        if trimmed[:width] == headers[:width]:
+            continue
+        if not any(trimmed) and not any(isinstance(cell, UnreadableCell) for cell in cells):
+            continue
+        if problem := _row_problem(cells, headers, used):
+            raise TaskFileError(f"row {number}: {problem}")
+        yield number, cells + [""] * (len(headers) - len(cells))
+
+
+def _row_problem(cells: Sequence[str], headers: Sequence[str], used: Collection[int]) -> str | None:
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    if extra := [cell for cell in cells[len(headers) :] if cell.strip()]:
+        return (
+            f"{extra[0]!r:.60} lies beyond the header's last column; "
+            "put a value that holds the delimiter in double quotes"
+        )
+    for at in sorted(used):
+        if at >= len(cells):
+            return (
+                f"it ends before the column {headers[at]!r}; "
+                f"complete it, or delete it if it is a note ({filled[0]!r:.60})"
+            )
+        if isinstance(cell := cells[at], UnreadableCell):
+            return f"{headers[at]}: {cell.why}"
+        if cell.strip() in _ERRORS:
+            return f"{headers[at]}: it holds the error {cell.strip()}"
+    if not any(cells[at].strip() for at in used):
+        return "every column that the task takes is empty; fill it in or delete the row"
+    if _TOTAL.fullmatch(filled[0]) and len(filled) < sum(map(bool, headers)):
+        return f"{filled[0]!r} looks like a total, not a task; delete the row or fill every cell"
+    if len(filled) == 1 and len(used) > 2:
+        return f"{filled[0]!r:.60} stands alone, like a note; delete the row or fill it in"
+    return None
+
+
+def _distinct_names(headers: Sequence[str]) -> list[str]:
     names: dict[str, None] = {}
     for number, header in enumerate(headers, 1):
         name = header or f"column {number}"

@@ -293,7 +293,9 @@ async def test_what_cannot_be_trusted_is_refused_by_name_and_leaves_nothing(stor
     assert "damaged" in refusal("restore", "saved")
 
     # As `serve --database` leaves a folder in which SQLite was once used.
-    serving = data_folder.publish(data_folder.Address("http://127.0.0.1:9", None, True), old.folder)
+    serving = data_folder.publish_address(
+        data_folder.FleetAddress("http://127.0.0.1:9", None, True), old.folder
+    )
     assert "keeps its records elsewhere" in refusal("backup", "other", *old.flags)
     os.close(serving)
     monkeypatch.setenv("DESKFLEET_URL", "http://127.0.0.1:9")

@@ -8,9 +8,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from deskfleet.demo.application import Application
+from deskfleet.demo.application import Application, receipt_page
 from deskfleet.demo.invoices import Entry, Invoice
-from deskfleet.demo.pages import receipt_page
 from deskfleet.demo.policy import enter_invoice
 from deskfleet.demo.screenshot_reader import read_receipt
 from deskfleet.standin import StandIn

@@ -1,13 +1,14 @@
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from deskfleet.cli.app import app
-from deskfleet.cli.commands.options import DEFAULT_DATA_DIR
-from deskfleet.cli.connection import data_dir_flag
-from deskfleet.cli.output.progress import project_cost, result_line
+from deskfleet.cli.connection import FleetLocation
+from deskfleet.cli.local.data_folder import DEFAULT_DATA_DIR
+from deskfleet.cli.output.progress import result_line, show_cost_projection
 from deskfleet.cli.output.terminal import show, show_table
 from deskfleet.schema.result import Result, Status
 from tests.support.command import deskfleet
@@ -88,7 +89,7 @@ def test_the_projection_leaves_out_tasks_that_never_reached_the_model(capsys):
         Result(batch="b", id="1", status=Status.FAILED, steps=steps, cost_usd=cost)
         for steps, cost in [(2, 0.1), (5, 0.3), (0, 0)]
     ]
-    project_cost(results, 1000)
+    show_cost_projection(results, 1000)
     assert "all 1,000 would cost about $200.00 ($100.00 to $300.00" in capsys.readouterr().err
 
 
@@ -109,6 +110,23 @@ def test_the_manual_lists_every_command():
 def test_a_runs_hints_name_its_folder_if_they_would_reach_another_fleet(name, value, monkeypatch):
     monkeypatch.delenv("DESKFLEET_URL", raising=False)
     monkeypatch.delenv("DESKFLEET_DATA_DIR", raising=False)
-    assert data_dir_flag(DEFAULT_DATA_DIR) == ""
+    assert FleetLocation(DEFAULT_DATA_DIR).flags() == ""
     monkeypatch.setenv(name, value)
-    assert data_dir_flag(DEFAULT_DATA_DIR) == " --data-dir .deskfleet"
+    assert FleetLocation(DEFAULT_DATA_DIR).flags() == " --data-dir .deskfleet"
+
+
+def test_a_suggested_command_names_the_database_without_its_password(monkeypatch):
+    monkeypatch.delenv("DESKFLEET_URL", raising=False)
+    fleet = FleetLocation(Path("my data"), "postgresql://me:secret@127.0.0.1/fleet")
+    assert fleet.flags() == " --data-dir 'my data' --database URL"
+    assert fleet.flags(is_running=True) == " --data-dir 'my data'"
+    assert FleetLocation().flags() == ""
+
+
+@pytest.mark.parametrize("command", ["list", "retry", "cancel"])
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [(["team"], "KEY=VALUE"), (["=a"], "KEY=VALUE"), (["team=a", "team=b"], "two values")],
+)
+def test_every_command_refuses_the_same_labels(command, labels, message):
+    assert message in deskfleet(command, "b", *(f"--label={each}" for each in labels), expect=2).err

@@ -1,5 +1,6 @@
 import base64
 import hmac
+import inspect
 import json
 import time
 
@@ -69,7 +70,7 @@ def test_each_distinct_file_is_uploaded_once():
 
 
 @pytest.mark.parametrize(
-    ("repeatable", "reply", "waited_s", "again"),
+    ("idempotent", "reply", "waited_s", "again"),
     [
         (True, httpx2.ReadError(""), 0, True),
         (True, httpx2.Response(503), 59, True),
@@ -80,13 +81,13 @@ def test_each_distinct_file_is_uploaded_once():
         (False, httpx2.Response(504), 0, False),
     ],
 )
-def test_a_request_is_sent_again_only_if_that_is_harmless(repeatable, reply, waited_s, again):
-    request = Request("POST", "/", repeatable=repeatable)
+def test_a_request_is_sent_again_only_if_that_is_harmless(idempotent, reply, waited_s, again):
+    request = Request("POST", "/", idempotent=idempotent)
     assert (retry_delay(request, reply, waited_s, 60) is not None) == again
 
 
 def test_both_clients_have_the_methods_that_the_manual_lists():
-    sync, awaited = ({n for n in vars(kind) if n[0] != "_"} for kind in (Client, AsyncClient))
+    sync, awaited = ({n for n in dir(kind) if n[0] != "_"} for kind in (Client, AsyncClient))
     assert sync == awaited
     assert {name for name in sync if f"`{name}(" not in page("reference/python-client.md")} == {
         "close"
@@ -129,3 +130,9 @@ def test_any_name_becomes_one_distinct_part_of_a_path():
     assert safe[:8] == ["a b.txt", "Zoë", ".%2E", "a%2Fb", "a%252Fb", "a%5Cb", "C%3A", "%6Eul.txt"]
     assert len(set(safe)) == len(names)
     assert max(len(name.encode()) for name in safe) <= 200
+
+
+def test_only_the_async_clients_methods_are_coroutines():
+    assert inspect.iscoroutinefunction(AsyncClient("http://127.0.0.1:1", "t").submit)
+    assert not inspect.iscoroutinefunction(Client("http://127.0.0.1:1", "t").submit)
+    assert Client.submit.__doc__ == AsyncClient.submit.__doc__ == submit.submit.__doc__

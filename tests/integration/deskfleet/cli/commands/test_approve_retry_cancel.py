@@ -20,9 +20,9 @@ PROMPT = """
 import time
 from deskfleet import Client
 from deskfleet.cli.batch.approval_prompt import ApprovalPrompt
-prompt = ApprovalPrompt(client := Client(), may_ask=True, where="", screen=lambda _: None)
+prompt = ApprovalPrompt(client := Client(), interactive=True)
 while True:
-    prompt.attend(client.approvals(), lambda: None)
+    prompt.poll(client.approvals(), lambda: None)
     time.sleep(0.05)
 """
 

@@ -73,7 +73,7 @@ def test_waiting_tasks_are_listed_approved_and_denied(client, pods):
     deskfleet("deny", "ask", "2", "--question", "1.0", "--note", "Not today")
     assert {r.id: r.reason for r in client.results("ask")} == {"1": None, "2": Reason.DENIED}
     assert "(Not today)" in deskfleet("show", "ask", "2").out
-    assert "asks nothing now" in deskfleet("approve", "ask", "2", expect=2).err
+    assert "has no open question" in deskfleet("approve", "ask", "2", expect=2).err
 
 
 def test_pauses_limits_and_cancelling(client):

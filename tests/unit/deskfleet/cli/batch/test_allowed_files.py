@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from deskfleet.cli.batch.load_task_file import load
-from deskfleet.cli.output.terminal import SetupError
-from deskfleet.taskfiles import ReadOptions, TaskFileError
+from deskfleet.cli.batch.load_task_file import load_task_file
+from deskfleet.cli.batch.task_file_options import TaskFileOptions
+from deskfleet.cli.errors import CommandError
+from deskfleet.taskfiles import TaskFileError
 from tests.support.command import deskfleet
 
 FILES = """
@@ -56,8 +57,7 @@ def refusal(*arguments, command="run"):
 
 
 def loaded(path, *allowed):
-    unset = ("defaults_path", "start_url", "allow_hosts", "name", "max_cost_usd", "max_running")
-    file = load(path, ReadOptions(), **dict.fromkeys(unset), allow_files=list(map(Path, allowed)))
+    file = load_task_file(path, TaskFileOptions(allow_files=list(map(Path, allowed))))
     return base64.b64decode(file.tasks[0].files[0].base64).decode()
 
 
@@ -117,13 +117,13 @@ def test_a_cell_cannot_name_what_a_task_file_cannot(cell):
 @pytest.mark.parametrize("folder", ["~", "~/..", "/"])
 def test_a_working_folder_at_or_above_home_does_not_open_what_is_below(folder, monkeypatch):
     monkeypatch.chdir(Path(folder).expanduser())
-    assert "holds too much" in refusal(naming("~/papers/tax.txt"))
+    assert "is too broad" in refusal(naming("~/papers/tax.txt"))
     assert attached(naming("scans/a.txt")) == "a.txt"
 
 
 def test_a_task_file_in_the_home_folder_attaches_only_what_is_beside_it():
     assert attached(naming("letter.txt", "~/tasks.json")) == "letter.txt"
-    assert "holds too much" in refusal(naming("papers/tax.txt", "~/tasks.json"))
+    assert "is too broad" in refusal(naming("papers/tax.txt", "~/tasks.json"))
 
 
 def test_the_fleets_secrets_and_mcp_credentials_are_refused(monkeypatch):
@@ -139,7 +139,7 @@ def test_an_allowed_folder_keeps_its_hidden_files_and_data_folders(home):
     for source in ("~/.ssh/key", "~/work/records/deskfleet.db"):
         with pytest.raises(TaskFileError, match="--allow-files"):
             loaded(naming(source), home)
-    with pytest.raises(SetupError, match="there is no nowhere"):
+    with pytest.raises(CommandError, match="there is no nowhere"):
         loaded(naming("scans/a.txt"), "nowhere")
 
 

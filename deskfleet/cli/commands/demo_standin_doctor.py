@@ -1,32 +1,31 @@
-"""The commands that need no key: `demo` and `standin`."""
+"""The commands `demo`, `standin` and `doctor`, for trying deskfleet on this machine."""
 
 import contextlib
 import os
 import signal
+import subprocess
 import time
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
-from deskfleet.cli.commands.options import DEFAULT_DATA_DIR, AsJson, Concurrency
-from deskfleet.cli.output.terminal import counted, say
-
-if TYPE_CHECKING:
-    from deskfleet.standin import StandIn
+from deskfleet.cli.commands.options import AsJson, Concurrency, flag
+from deskfleet.cli.local.data_folder import DEFAULT_DATA_DIR
+from deskfleet.cli.output.terminal import counted, indented, say, show
 
 _LIVE_TASKS, _LIVE_BUDGET_USD = 3, 1.0
 _STAND_IN_TASKS = 12
-# Apart from real runs, whose daily budget would otherwise count the stand-in's dollars.
+# Separate from real runs, whose daily budget would otherwise count the stand-in's dollars.
 _DATA_DIR = DEFAULT_DATA_DIR / "demo"
 # Long enough to watch in the console.
-_REPLY_S = 0.5
+_REPLY_LATENCY_S = 0.5
 
 
 def demo(
     live: Annotated[
-        bool, Option("--live", metavar="", help=f"Use Claude, for ${_LIVE_BUDGET_USD:.0f} at most.")
+        bool, flag("--live", f"Use Claude, for ${_LIVE_BUDGET_USD:.0f} at most.")
     ] = False,
     tasks: Annotated[
         int | None,
@@ -39,7 +38,7 @@ def demo(
     ] = None,
     concurrency: Concurrency = 4,
     keep_up: Annotated[
-        bool, Option("--keep-up", metavar="", help="Leave the console up afterwards, until Ctrl-C.")
+        bool, flag("--keep-up", "Leave the console up afterwards, until Ctrl-C.")
     ] = False,
     data_dir: Annotated[
         Path, Option(metavar="DIR", help="Where records and screenshots go.")
@@ -47,7 +46,7 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Enter invoices in a bundled application, with a free stand-in for the model."""
-    from deskfleet.cli.batch.follow import Outcome
+    from deskfleet.cli.batch.follow import BatchOutcome
     from deskfleet.cli.batch.run_locally import run_locally
     from deskfleet.demo.application import Application
     from deskfleet.demo.invoices import discrepancies, invoices
@@ -58,22 +57,25 @@ def demo(
     wanted = invoices(tasks or (_LIVE_TASKS if live else _STAND_IN_TASKS))
     problems: list[str] = []
 
-    def audit(outcome: Outcome) -> None:
+    def audit(outcome: BatchOutcome) -> None:
         problems.extend(discrepancies(wanted, application.entries, outcome.results))
-        _report(problems, len(wanted), live)
+        _show_audit(problems, len(wanted), live)
         if not keep_up:
             say("To look around the console afterwards, add --keep-up.")
         elif not outcome.stop:
-            _stay_up()
+            _wait_for_ctrl_c()
 
     with contextlib.ExitStack() as stack:
         application = stack.enter_context(Application())
         if live:
-            env = {}
+            env: dict[str, str | None] = {}
             say(f"The model is Claude. This costs ${_LIVE_BUDGET_USD:.2f} at most.", "bold")
         else:
-            model = StandIn(enter_invoice, latency_s=_REPLY_S, keep_bodies=False)
-            env = _pointing_at(stack.enter_context(model))
+            model = StandIn(enter_invoice, latency_s=_REPLY_LATENCY_S, keep_bodies=False)
+            stack.enter_context(model)
+            # The user's own key, gateway and proxy must play no part.
+            env = dict.fromkeys(name for name in os.environ if name.startswith("ANTHROPIC_"))
+            env |= {**model.env, "NO_PROXY": model.host, "no_proxy": model.host}
             say("The model is a stand-in, not Claude: a script that reads the screenshots.", "bold")
             say("The desktops and the fleet are real. The dollars are simulated.")
         say(f"The application is at {application.url}")
@@ -94,7 +96,7 @@ def demo(
     raise Exit(outcome.exit_status or int(bool(problems)))
 
 
-def _stay_up() -> None:
+def _wait_for_ctrl_c() -> None:
     with contextlib.suppress(KeyboardInterrupt):
         # A script's background job starts with SIGINT ignored, and a container gets SIGTERM.
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -104,13 +106,7 @@ def _stay_up() -> None:
             time.sleep(1)
 
 
-def _pointing_at(model: "StandIn") -> dict[str, str | None]:
-    """The user's own key, gateway and proxy play no part."""
-    own = dict.fromkeys(name for name in os.environ if name.startswith("ANTHROPIC_"))
-    return {**own, **model.env, "NO_PROXY": model.host, "no_proxy": model.host}
-
-
-def _report(problems: list[str], count: int, live: bool) -> None:
+def _show_audit(problems: list[str], count: int, live: bool) -> None:
     say()
     for problem in problems:
         say(problem, "red")
@@ -126,12 +122,50 @@ def _report(problems: list[str], count: int, live: bool) -> None:
 
 def standin(
     host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 is any port.")] = 8787,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a port.")] = 8787,
     latency_s: Annotated[
         float, Option(min=0, metavar="X", help="Seconds that each reply takes.")
     ] = 0,
 ) -> None:
-    """Serve a free stand-in for the model, to rehearse a task file. It only looks."""
+    """Serve a free stand-in for the model, to rehearse a task file. It never acts."""
     from deskfleet.standin.command_line import main
 
     main(host, port, latency_s)
+
+
+def doctor(
+    live: Annotated[
+        bool, flag("--live", "Also try the real API, which costs a few cents.")
+    ] = False,
+    model: Annotated[str | None, Option(metavar="NAME", help="The model for --live.")] = None,
+) -> None:
+    """Check that this machine can run tasks, and say how to fix any problem."""
+    from deskfleet.cli.local.controller_process import PYTHON_MODULE
+    from deskfleet.cli.local.preflight_checks import desktop_problem, key_problem, system_problem
+
+    problems = {
+        "Desktop": system_problem() or desktop_problem(os.environ),
+        "API key": key_problem(os.environ),
+    }
+    if os.environ.get("DESKFLEET_URL"):
+        problems["Fleet at DESKFLEET_URL"] = _fleet_problem()
+    for subject, problem in problems.items():
+        show(f"{subject}: {'not ready' if problem else 'ok'}", "red" if problem else "green")
+        if problem:
+            show(indented(problem, "  "))
+    healthy = not any(problems.values())
+    if live and not problems["API key"]:
+        probe = [*PYTHON_MODULE, "agent_pod.loop.probe", *([model] if model else [])]
+        healthy &= subprocess.run(probe, stdin=subprocess.DEVNULL).returncode == 0
+    raise Exit(0 if healthy else 2)
+
+
+def _fleet_problem() -> str | None:
+    from deskfleet.client import Client, FleetError
+
+    try:
+        with Client(patience_s=0) as client:
+            fleet = client.fleet()
+    except FleetError as error:
+        return str(error)
+    return fleet.hold.message if fleet.hold else fleet.pod_problem

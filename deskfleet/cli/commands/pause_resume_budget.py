@@ -1,0 +1,56 @@
+"""The commands `pause`, `resume` and `budget`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from deskfleet.cli.commands.options import BatchName
+from deskfleet.cli.connection import FleetLocation
+from deskfleet.cli.output.terminal import show
+
+BatchOrFleet = Annotated[
+    str | None, Argument(metavar="[BATCH]", help="A batch. Without one, the whole fleet.")
+]
+
+
+def pause(fleet: FleetLocation, batch: BatchOrFleet = None) -> None:
+    """Start no more tasks of a batch, or of the fleet. Running tasks finish."""
+    with fleet.connect() as client:
+        client.pause_fleet() if batch is None else client.pause(batch)
+    show(f"Paused {batch or 'the fleet'}.")
+
+
+def resume(fleet: FleetLocation, batch: BatchOrFleet = None) -> None:
+    """Lift a pause, whether a person, repeated failures or an account problem caused it."""
+    from deskfleet.cli.output.reports import show_hold
+
+    with fleet.connect() as client:
+        hold = (client.resume_fleet() if batch is None else client.resume(batch)).hold
+    show(f"Resumed {batch or 'the fleet'}.")
+    show_hold(hold)
+
+
+def budget(
+    fleet: FleetLocation,
+    batch: BatchName,
+    max_cost_usd: Annotated[
+        str | None, Option(metavar="X", help="The budget in dollars, or `none`.")
+    ] = None,
+    max_running: Annotated[
+        str | None, Option(metavar="N", help="The most tasks at once, or `none`.")
+    ] = None,
+) -> None:
+    """Change what a batch may spend, or how many of its tasks run at once."""
+    from deskfleet.cli.output.reports import show_batch
+    from deskfleet.schema.api import BatchChange
+
+    given = {"max_cost_usd": max_cost_usd, "max_running": max_running}
+    change = BatchChange.model_validate(
+        {name: None if text == "none" else text for name, text in given.items() if text is not None}
+    )
+    with fleet.connect() as client:
+        if max_running is not None:
+            client.set_max_running(batch, change.max_running)
+        if max_cost_usd is not None:
+            client.set_budget(batch, change.max_cost_usd)
+        show_batch(client.batch(batch))

@@ -1,0 +1,155 @@
+"""The commands `run` and `submit`, which run a file's tasks, and `serve`."""
+
+import os
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from deskfleet.cli.batch.task_file_options import TaskFileOptions
+from deskfleet.cli.commands.options import AsJson, Broker, Concurrency, Database, DataDir, flag
+from deskfleet.cli.connection import FleetLocation, connect_for_submit
+from deskfleet.cli.local import data_folder
+from deskfleet.cli.output.terminal import describe_hold, say, show_json
+
+if TYPE_CHECKING:
+    from deskfleet.cli.batch.follow import BatchOutcome
+    from deskfleet.taskfiles import TaskFile
+
+File = Annotated[
+    Path,
+    Argument(metavar="FILE", help="Tasks in YAML, JSON or JSON Lines; or CSV, TSV or xlsx rows."),
+]
+
+
+def run(
+    file: File,
+    options: TaskFileOptions,
+    concurrency: Concurrency = 4,
+    data_dir: DataDir = data_folder.DEFAULT_DATA_DIR,
+    broker: Broker = None,
+    database: Database = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a fleet on this machine, run a file's tasks, and stop."""
+    batch, tasks_in_file = _load_or_preview(file, options, as_json)
+
+    from deskfleet.cli.batch.run_locally import refuse_tasks_beyond_limit, run_locally
+
+    if len(batch.tasks) < tasks_in_file:
+        refuse_tasks_beyond_limit(batch, FleetLocation(data_dir, database))
+    outcome = run_locally(
+        batch,
+        data_dir=data_dir,
+        concurrency=concurrency,
+        broker=broker,
+        database=database,
+        as_json=as_json,
+    )
+    _exit_with(outcome, tasks_in_file)
+
+
+def submit(
+    file: File,
+    options: TaskFileOptions,
+    wait: Annotated[bool, flag("--wait", "Wait, and print each result as it arrives.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Send a file's tasks to the fleet at DESKFLEET_URL."""
+    batch, tasks_in_file = _load_or_preview(file, options, as_json)
+
+    from deskfleet.cli.batch.approval_prompt import ApprovalPrompt
+    from deskfleet.cli.batch.ctrl_c_and_early_stop import stop_on_batch_hold
+    from deskfleet.cli.batch.follow import follow, submit_batch
+
+    with connect_for_submit() as client:
+        sent = submit_batch(client, batch)
+        if not wait:
+            if sent.hold:
+                say(describe_hold(sent.hold), "yellow")
+            if as_json:
+                ids = {task.id for task in batch.tasks}
+                show_json(result for result in client.tasks(sent.name) if result.id in ids)
+            say(f"Follow its progress: deskfleet list {shlex.quote(sent.name)}")
+            return
+        prompt = ApprovalPrompt(client, interactive=False)
+        try:
+            outcome = follow(
+                client, sent, as_json=as_json, prompt=prompt, should_stop=stop_on_batch_hold
+            )
+        except KeyboardInterrupt:
+            say(f"Stopped waiting. Batch {sent.name} keeps running; `deskfleet cancel` ends it.")
+            raise Exit(1) from None
+    _exit_with(outcome, tasks_in_file)
+
+
+def _load_or_preview(file: Path, options: TaskFileOptions, as_json: bool) -> tuple["TaskFile", int]:
+    """The batch, cut to --limit, and how many tasks the file has. A dry run ends here."""
+    from deskfleet.cli.batch.load_task_file import load_task_file, preview
+
+    whole = load_task_file(file, options)
+    batch = replace(whole, tasks=whole.tasks[: options.limit])
+    if options.dry_run:
+        preview(batch, as_json)
+        raise Exit
+    return batch, len(whole.tasks)
+
+
+def _exit_with(outcome: "BatchOutcome", tasks_in_file: int) -> None:
+    from deskfleet.cli.output.progress import show_cost_projection
+
+    if tasks_in_file > outcome.batch.total:
+        show_cost_projection(outcome.results, tasks_in_file)
+    raise Exit(outcome.exit_status)
+
+
+def serve(
+    port: Annotated[
+        int, Option(envvar="DESKFLEET_PORT", min=0, max=65535, metavar="N", help="0 picks a port.")
+    ] = 8420,
+    host: Annotated[
+        str, Option(envvar="DESKFLEET_HOST", metavar="ADDRESS", help="The address to listen on.")
+    ] = "127.0.0.1",
+    data_dir: DataDir = data_folder.DEFAULT_DATA_DIR,
+    max_pods: Annotated[
+        int | None,
+        Option(envvar="DESKFLEET_MAX_PODS", min=0, metavar="N", help="The most pods at once."),
+    ] = None,
+    min_idle: Annotated[
+        int | None,
+        Option(envvar="DESKFLEET_MIN_IDLE", min=0, metavar="N", help="Pods to keep warm."),
+    ] = None,
+    broker: Broker = None,
+    database: Database = None,
+) -> None:
+    """Run a fleet until stopped. Its admin token is DESKFLEET_TOKEN, or a generated one."""
+    from deskfleet.cli.local.controller_process import PYTHON_MODULE, environment
+    from deskfleet.cli.local.preflight_checks import require_ready
+
+    env = environment(
+        {
+            "DESKFLEET_BROKER": broker,
+            "DESKFLEET_DATABASE": database,
+            "DESKFLEET_DATA_DIR": data_dir,
+            "DESKFLEET_HOST": host,
+            "DESKFLEET_MAX_PODS": max_pods,
+            "DESKFLEET_MIN_IDLE": min_idle,
+            "DESKFLEET_PORT": port,
+        }
+    )
+    require_ready(env, runs_pods=max_pods != 0)
+
+    data_folder.make_data_dir(data_dir)
+    if port:
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        url = f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
+        token = env.get("DESKFLEET_TOKEN") or None
+        here = data_folder.FleetAddress(url, token, runs_every_batch=True)
+        # The controller inherits the descriptor, so the address is valid for as long as it runs.
+        os.set_inheritable(data_folder.publish_address(here, data_dir), True)
+        kept_in = "DESKFLEET_TOKEN" if token else data_dir / "admin-token"
+        say(f"Starting the fleet and its console at {url}. Ctrl-C stops it.")
+        say(f"Sign in with the token in {kept_in}.")
+    os.execve(PYTHON_MODULE[0], [*PYTHON_MODULE, "controller"], env)

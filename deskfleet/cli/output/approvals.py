@@ -1,0 +1,50 @@
+"""Describes an approval or a question, and the commands that decide it."""
+
+import json
+import shlex
+
+from deskfleet.cli.output.terminal import indented
+from deskfleet.schema.api import Approval
+from deskfleet.schema.record import ActionRecord
+
+
+def describe_action(action: ActionRecord) -> str:
+    name = (
+        action.name if action.tool in ("computer", action.name) else f"{action.tool} {action.name}"
+    )
+    given = {key: value for key, value in action.input.items() if key != "action"}
+    return f"{name} {json.dumps(given, ensure_ascii=False)}" if given else name
+
+
+def describe_approval(approval: Approval) -> str:
+    """Never shortened: a person must not approve a command whose end was cut off."""
+    wants = "asks a question" if approval.kind == "question" else "waits for approval"
+    lines = [f"Task {approval.task} of {approval.batch} {wants}:", indented(approval.text)]
+    if approval.action and describe_action(approval.action) not in approval.text:
+        lines.append(indented(describe_action(approval.action)))
+    return "\n".join(lines)
+
+
+def question_id(approval: Approval) -> str:
+    return f"{approval.attempt}.{approval.index}"
+
+
+def decision_commands(approval: Approval, fleet_flags: str) -> str:
+    """The commands to paste."""
+    if approval.holder:
+        return f"{approval.holder.name} has its desktop. Handing it back ends the question."
+
+    def command(verb: str, note: str = "") -> str:
+        names = [approval.batch, approval.task]
+        flags = f"--question {question_id(approval)}{fleet_flags}{note}"
+        if any(name.startswith("-") for name in names):
+            return f"  deskfleet {verb} {flags} -- {shlex.join(names)}"
+        return f"  deskfleet {verb} {shlex.join(names)} {flags}"
+
+    answer = " --note ANSWER" if approval.kind == "question" else ""
+    deadline = f"Denied at {approval.expires_at.astimezone():%H:%M:%S} unless you decide:"
+    return "\n".join([deadline, command("approve", answer), command("deny")])
+
+
+def with_commands(approval: Approval, fleet_flags: str) -> str:
+    return f"{describe_approval(approval)}\n{decision_commands(approval, fleet_flags)}"

@@ -1,0 +1,112 @@
+"""Prints lists of batches and tasks, a batch's report and the fleet's status."""
+
+from deskfleet.cli.output import terminal
+from deskfleet.cli.output.progress import counts_line, describe_outcome
+from deskfleet.cli.output.terminal import dollars, duration, say, show, show_table
+from deskfleet.schema.api import Batch, BatchReport, Fleet, Hold, Spread
+from deskfleet.schema.result import Result, Status
+
+
+def show_batches(batches: list[Batch]) -> None:
+    if not batches:
+        say("There are no batches yet.")
+        return
+    shown = (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
+    show_table(
+        ["Batch", "Created", "Tasks", "Succeeded", "Failed", "Cancelled", "Left", "Cost", "Hold"],
+        (
+            [
+                batch.name,
+                f"{batch.created_at.astimezone():%Y-%m-%d %H:%M}",
+                f"{batch.total:,}",
+                *(f"{batch.counts.get(status, 0):,}" for status in shown),
+                f"{batch.unfinished:,}",
+                dollars(batch.cost_usd),
+                batch.hold.kind if batch.hold and batch.unfinished else "",
+            ]
+            for batch in batches
+        ),
+    )
+
+
+def show_tasks(results: list[Result]) -> None:
+    if not results:
+        say("No task matches.")
+        return
+    show_table(
+        ["Task", "Status", "Acted", "Verified", "Steps", "Time", "Cost", "Answer or reason"],
+        (
+            [
+                result.id,
+                terminal.status_text(result.status),
+                "yes" if result.acted else "no",
+                "yes" if result.verified else "no",
+                str(result.steps),
+                duration(result.duration_s),
+                dollars(result.cost_usd),
+                describe_outcome(result, 60),
+            ]
+            for result in results
+        ),
+    )
+
+
+def show_batch(batch: Batch) -> None:
+    show(f"{batch.name}: {counts_line(batch)}", "bold")
+    if batch.unconfirmed_usd:
+        show(f"Unconfirmed: up to {dollars(batch.unconfirmed_usd)} more")
+    if batch.max_cost_usd is not None:
+        show(f"Budget: {dollars(batch.max_cost_usd)}")
+    if batch.max_running is not None:
+        show(f"At most {batch.max_running:,} at once")
+    show_hold(batch.hold)
+
+
+def show_hold(hold: Hold | None) -> None:
+    if hold:
+        show(terminal.describe_hold(hold), "yellow")
+
+
+def show_report(report: BatchReport) -> None:
+    show_batch(report.batch)
+    succeeded = report.batch.counts.get(Status.SUCCEEDED, 0)
+    for word, count in (("Succeeded", succeeded), ("Verified", report.verified)):
+        each = f", at {dollars(report.batch.cost_usd / count)} each" if count else ""
+        show(f"{word}: {count:,}{each}")
+    show(f"Steps: {report.steps:,}")
+    show("Tokens: " + ", ".join(f"{count:,} {kind}" for kind, count in report.tokens))
+    if report.tokens.prompt:
+        show(f"Read from the cache: {report.tokens.cache_read / report.tokens.prompt:.0%}")
+
+    spreads: dict[str, Spread | None] = {"Task time": report.task_seconds}
+    spreads |= {f"Step time, {phase}": spread for phase, spread in report.step_seconds.items()}
+    rows = [
+        [name, *(f"{seconds:,.2f} s" for _, seconds in spread)]
+        for name, spread in spreads.items()
+        if spread
+    ]
+    if report.task_cost_usd:
+        rows.insert(0, ["Task cost", *(dollars(cost) for _, cost in report.task_cost_usd)])
+    if rows:
+        show()
+        show_table(["", "p50", "p90", "p99", "max"], rows)
+    if failures := [(count, reason) for reason, count in report.failures.items() if count]:
+        show()
+        by_count = sorted(failures, reverse=True)
+        show_table(["Reason", "Tasks"], ([reason, f"{count:,}"] for count, reason in by_count))
+
+
+def show_fleet(fleet: Fleet) -> None:
+    show(f"Project {fleet.project}, on deskfleet {fleet.version}", "bold")
+    tasks = ", ".join(f"{count:,} {status}" for status, count in fleet.tasks.items() if count)
+    show(f"Tasks: {tasks or 'none'}")
+    pods = ", ".join(f"{count:,} {state}" for state, count in fleet.pods.items())
+    show(f"Pods: {pods}; {fleet.pods_wanted:,} wanted")
+    budget = f" of {dollars(fleet.daily_budget_usd)}" if fleet.daily_budget_usd else ""
+    show(f"Spent today: {dollars(fleet.cost_today_usd)}{budget}")
+    for limit in fleet.rate_limits:
+        used = f"{limit.used_share:.0%} of {limit.per_minute:,.0f} {limit.kind} a minute"
+        show(f"Rate limit of {limit.group}: {used}")
+    show_hold(fleet.hold)
+    if fleet.pod_problem:
+        show(f"Pods cannot start: {fleet.pod_problem}", "red")
