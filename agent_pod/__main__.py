@@ -1,5 +1,5 @@
 import sys
 
-from agent_pod.process import main
+from agent_pod.agent.main import main
 
 sys.exit(main())

@@ -17,7 +17,7 @@ import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
 
-from agent_pod.loop.client import make_client
+from agent_pod.agent.model.client import make_client
 from benchmarks import plain_desktop
 from deskfleet.standin import StandIn, ToolCall, click, screenshot, type_text
 from tests.support.controller_process import Controller

@@ -17,7 +17,7 @@ import itertools
 from benchmarks.plain_loop import INSTRUCTION, plain_loop
 from deskfleet import limits
 from deskfleet.standin import StandIn
-from tests.support.loop import RecordingToolbox, Work, run_on
+from tests.support.loop import RecordingDesktop, Work, run_on
 
 SHORTEST = 10
 CASES = {
@@ -53,7 +53,7 @@ async def ours(model):
 
 def plain(*, caching):
     async def loop(model):
-        async for _ in plain_loop(model, RecordingToolbox(), caching=caching):
+        async for _ in plain_loop(model, RecordingDesktop(), caching=caching):
             pass
 
     return loop

@@ -20,7 +20,7 @@ from types import SimpleNamespace
 from benchmarks.plain_loop import INSTRUCTION, plain_loop
 from deskfleet import limits
 from deskfleet.standin import StandIn
-from tests.support.loop import RecordingAttempt, RecordingToolbox, Work, run_on
+from tests.support.loop import RecordingAttempt, RecordingDesktop, Work, run_on
 
 SCREENSHOT_BYTES = 60_000
 
@@ -55,7 +55,7 @@ def stand_in_process(steps):
         raise SystemExit(f"{len(refused)} requests were refused. The first: {refused[0]}")
 
 
-class Sampler(RecordingToolbox):
+class Sampler(RecordingDesktop):
     """Reads the clocks and the memory at each action."""
 
     def __init__(self):
@@ -105,13 +105,13 @@ async def main(steps):
         run = await run_on(
             model,
             attempt=ForgetfulAttempt(),
-            toolbox=Sampler(),
+            desktop=Sampler(),
             instruction=INSTRUCTION,
             max_steps=limits.STEPS,
         )
     if run.ending.reason:
         raise SystemExit(run.ending.message)
-    print_rows("deskfleet", model, run.toolbox, stride)
+    print_rows("deskfleet", model, run.desktop, stride)
 
     sampler = Sampler()
     with stand_in_process(2 * stride) as model:

@@ -23,12 +23,12 @@ import aiohttp
 import structlog
 import uvloop
 
-from agent_pod.attempt import RunningAttempt
-from agent_pod.clock import TaskClock, now
-from agent_pod.journal import Journal
-from agent_pod.lease import Lease
-from agent_pod.link import DismissedError, Link
-from agent_pod.takeover import Takeover
+from agent_pod.agent.attempt.lease import Lease
+from agent_pod.agent.attempt.reports import ReportBuffer
+from agent_pod.agent.attempt.state import RunningAttempt
+from agent_pod.agent.attempt.takeover import Takeover
+from agent_pod.agent.clocks import TaskClock, now
+from agent_pod.agent.controller_client import ControllerClient, TokenRevokedError
 from benchmarks.usage import cpu_s, family_cpu_s, resident_mb
 from controller.views.batches import spread
 from deskfleet.schema.pod_protocol import Call, ClaimAnswer, Ending, Offer, Presence
@@ -73,7 +73,7 @@ class Fleet:
     async def _claim(self):
         url, operator = self.controller.url, {"Authorization": f"Bearer {self.controller.token}"}
         async with self.session.post(f"{url}/v1/pods", headers=operator) as enrolled:
-            link = Link(self.session, f"{url}/pod", (await enrolled.json())["token"])
+            link = ControllerClient(self.session, f"{url}/pod", (await enrolled.json())["token"])
         while True:
             offer = Offer.model_validate_json(await link.post("/wait", Presence(ready=True)))
             if offer.retire:
@@ -86,7 +86,7 @@ class Fleet:
                     return link, Lease(link, claim.lease_s, asked_at, NoDesktop())
 
     async def _run_task(self, link, lease, steps):
-        journal = Journal(mask=str)
+        journal = ReportBuffer(mask=str)
         attempt = RunningAttempt(link, lease, journal, Takeover(lease, None, journal), TaskClock())
         self.running += 1
         try:
@@ -100,7 +100,7 @@ class Fleet:
                 for task in beside:
                     task.cancel()
             await attempt.finish(Ending(answer="Done."))
-        except* DismissedError:
+        except* TokenRevokedError:
             self.lost += 1
         self.running -= 1
 
@@ -116,7 +116,7 @@ class Fleet:
         await attempt.flush(acting=True)
         await asyncio.sleep(began + length_s - time.monotonic())
         click.state, step.complete = "done", True
-        step.screenshot = attempt.note_picture(random.randbytes(16) + SCREEN)
+        step.screenshot = attempt.note_screenshot(random.randbytes(16) + SCREEN)
         step.seconds = {"permit": 0.1, "model": 4, "action": 0.05, "settle": 0.2, "overhead": 0.03}
         attempt.note_step(step)
 

@@ -7,25 +7,26 @@ with the task, and a screenshot after each action without a request for it.
 import base64
 import json
 
-from agent_pod.loop.client import make_client
-from agent_pod.loop.ports import Briefing
-from agent_pod.loop.request import make_preamble, read_call
+from agent_pod.agent.loop.prompts import make_preamble
+from agent_pod.agent.model.client import make_client
+from agent_pod.agent.tools.base import ToolCall
 from deskfleet.schema.task import Task
 from tests.support.loop import models
 
 INSTRUCTION = "Enter the invoice."
 
 
-async def plain_loop(stand_in, toolbox, *, caching):
+async def plain_loop(stand_in, desktop, *, caching):
     """Gives each call's usage as it comes, until the model ends its turn."""
-    task = Task(instruction=INSTRUCTION)
-    preamble = make_preamble(task, models()[task.model], Briefing(toolbox.size), toolbox)
+    task = Task(instruction=INSTRUCTION, approval="never")
+    model = models()[task.model]
+    preamble = make_preamble(task, model, desktop.pipeline(task, model, None))
     fixed = json.loads(b"{" + preamble.tools_and_system + b"}")
     fixed["system"] = "\n\n".join(block["text"] for block in fixed["system"])
     if caching:
         fixed["cache_control"] = {"type": "ephemeral"}
 
-    opening = [{"type": "text", "text": INSTRUCTION}, await _screenshot(toolbox)]
+    opening = [{"type": "text", "text": INSTRUCTION}, await _screenshot(desktop)]
     messages = [{"role": "user", "content": opening}]
     async with make_client(stand_in.url, stand_in.api_key) as client:
         while True:
@@ -37,17 +38,17 @@ async def plain_loop(stand_in, toolbox, *, caching):
             if reply.stop_reason != "tool_use":
                 return
             content = [block.to_dict() for block in reply.content]
-            await toolbox.run(read_call(content[-1]))
+            await desktop.run(ToolCall("computer", content[-1]["name"], content[-1]["input"]))
             result = {
                 "type": "tool_result",
                 "tool_use_id": content[-1]["id"],
                 "toolset_name": "computer",
-                "content": [await _screenshot(toolbox)],
+                "content": [await _screenshot(desktop)],
             }
             messages.append({"role": "assistant", "content": content})
             messages.append({"role": "user", "content": [result]})
 
 
-async def _screenshot(toolbox):
-    data = base64.b64encode((await toolbox.look()).png).decode()
+async def _screenshot(desktop):
+    data = base64.b64encode((await desktop.screenshot()).png).decode()
     return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}

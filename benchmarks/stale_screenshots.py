@@ -19,7 +19,7 @@ import statistics
 import time
 from dataclasses import dataclass, field
 
-from agent_pod.desktop.interface import Picture
+from agent_pod.desktop_protocol.interface import Screenshot
 from benchmarks import plain_desktop
 from tests.support.desktop import colour_at, open_workbench
 
@@ -51,7 +51,7 @@ async def ours(bench):
 
 
 async def baseline(bench):
-    return Picture(await plain_desktop.click_and_look(bench.desktop, BUTTON), (1280, 800))
+    return Screenshot(await plain_desktop.click_and_look(bench.desktop, BUTTON), (1280, 800))
 
 
 async def tally(click_and_look, page, over, count, all_ready):

@@ -1,1 +1,8 @@
-"""The desktop: a screen, a browser and a shell that hold no secret."""
+"""The untrusted half of a pod: a screen, a browser and a shell, in a sandbox or a container.
+
+It has no API key or fleet token, and knows nothing of the model or the controller. Of the task's
+secrets it gets those that are typed or that a command needs.
+
+`server` takes one agent's calls, and each is a method of `operations`. A `session` is the X server
+with its programs. `x11`, `browser` and `shell` do the work, and `isolation` confines it.
+"""

@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from agent_pod.desktop.interface import DesktopError
-from agent_pod.desktop.requirements import missing_programs
+from agent_pod.desktop_protocol.interface import DesktopError
+from agent_pod.desktop_protocol.requirements import missing_programs
 
 
 class _NoTraffic:
@@ -19,7 +19,7 @@ class _NoTraffic:
 
 
 async def _check() -> None:
-    from agent_pod.desktop.sandbox import start_sandboxed
+    from agent_pod.agent.desktop_client.bubblewrap import start_sandboxed
 
     if problems := missing_programs(sandboxed=True):
         raise DesktopError("\n".join(problems))

@@ -12,7 +12,7 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import TypeVar
 
-from agent_pod.desktop.interface import ActionError, Edit
+from agent_pod.desktop_protocol.interface import ActionError, Edit
 from deskfleet import limits
 
 VIEW_CHARS = 16_000

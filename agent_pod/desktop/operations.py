@@ -7,11 +7,16 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from agent_pod.desktop import files, frames, gestures
+from agent_pod.desktop import home_files
+from agent_pod.desktop.ca_certificates import trust
 from agent_pod.desktop.editor import Editor
-from agent_pod.desktop.forwarder import PROXY_URL
-from agent_pod.desktop.gestures import Box, Scale
-from agent_pod.desktop.interface import (
+from agent_pod.desktop.isolation.proxy_forwarder import PROXY_URL
+from agent_pod.desktop.session import Session
+from agent_pod.desktop.shell.bash import Shell
+from agent_pod.desktop.shell.owner_isolation import OwnerIsolation
+from agent_pod.desktop.x11 import frames, gestures
+from agent_pod.desktop.x11.gestures import Box, Scale
+from agent_pod.desktop_protocol.interface import (
     CommandOutput,
     Control,
     DesktopError,
@@ -20,18 +25,14 @@ from agent_pod.desktop.interface import (
     Size,
     StaleScreenError,
 )
-from agent_pod.desktop.owners_turn import OwnersTurn
-from agent_pod.desktop.requirements import CONFIG, PATH, POLICY_PATH, missing_programs
-from agent_pod.desktop.screen import Screen
-from agent_pod.desktop.shell import Shell
-from agent_pod.desktop.trust import trust
+from agent_pod.desktop_protocol.requirements import CONFIG, PATH, POLICY_PATH, missing_programs
 from deskfleet.schema.actions import Action, Point
 
 _WARM_SIZE = (1280, 800)
 
 
 class Operations:
-    _screen: Screen
+    _screen: Session
     _shell: Shell
 
     def __init__(self, on_death: Callable[[str], None], *, browser_sandbox: bool) -> None:
@@ -39,9 +40,9 @@ class Operations:
         self._browser_sandbox = browser_sandbox
         self._home = Path.home()
         self._editor = Editor(self._home)
-        self._owners = OwnersTurn(self._home)
+        self._owners = OwnerIsolation(self._home)
         self._env: dict[str, str] = {}
-        self._turn = asyncio.Lock()
+        self._input_lock = asyncio.Lock()
         """Held while the mouse and keyboard are in use, or the screen is being replaced."""
         self._ready = asyncio.Event()
 
@@ -50,87 +51,87 @@ class Operations:
             raise DesktopError(" ".join(problems))
         if not POLICY_PATH.exists():
             raise DesktopError(f"Copy {CONFIG / 'chromium-policy.json'} to {POLICY_PATH}.")
-        self._env = _furnish(self._home)
+        self._env = _prepare_home(self._home)
         self._shell = Shell(self._home, self._env)
-        await self._start_screen(_WARM_SIZE)
+        await self._start_session(_WARM_SIZE)
 
-    async def configure(self, screen: Size, picture: Size) -> None:
-        async with self._turn:
-            if screen != self._screen.size:
+    async def configure(self, screen: Size, screenshot_size: Size) -> None:
+        async with self._input_lock:
+            if screen != self._session.size:
                 self._ready.clear()
-                await self._screen.stop()
-                await self._start_screen(screen)
-            self._screen.eyes.scale = Scale(screen, picture)
+                await self._session.stop()
+                await self._start_session(screen)
+            self._session.capture.scale = Scale(screen, screenshot_size)
 
     async def open_url(self, url: str) -> None:
-        async with self._turn:
-            with self._screen.eyes.acting(by_model=False):
-                await self._screen.browser.open(url)
+        async with self._input_lock:
+            with self._session.capture.acting(by_model=False):
+                await self._session.browser.open(url)
 
     async def launch(self, command: str, env: dict[str, str]) -> None:
-        async with self._turn:
-            with self._screen.eyes.acting(by_model=False):
-                await self._screen.launch(command, env)
+        async with self._input_lock:
+            with self._session.capture.acting(by_model=False):
+                await self._session.launch(command, env)
 
     async def act(self, action: Action, by_model: bool) -> str:
-        async with self._turn:
-            eyes, hands = self._screen.eyes, self._screen.hands
-            pointer = self._screen.display.pointer()
+        async with self._input_lock:
+            capture, devices = self._session.capture, self._session.devices
+            pointer = self._session.display.pointer()
             if action.name == "cursor_position":
-                return "X={}, Y={}".format(*eyes.scale.to_picture(pointer))
+                return "X={}, Y={}".format(*capture.scale.to_screenshot(pointer))
             try:
-                gesture = gestures.plan(action, eyes.scale, pointer)
+                gesture = gestures.plan(action, capture.scale, pointer)
                 if by_model:
-                    await hands.keep_clicks_apart(gesture)
+                    await devices.keep_clicks_apart(gesture)
                     self._check_targets(gesture)
             except BaseException:
-                hands.let_go()
+                devices.let_go()
                 raise
-            with eyes.acting(by_model=by_model):
-                await hands.perform(gesture)
+            with capture.acting(by_model=by_model):
+                await devices.perform(gesture)
             return ""
 
     async def rest(self, answer_age_s: float | None, at_most_s: float) -> bool:
-        return await self._screen.eyes.rest(answer_age_s, at_most_s)
+        return await self._session.capture.rest(answer_age_s, at_most_s)
 
     async def end_action(self, settled: bool) -> None:
-        self._screen.eyes.end_action(settled=settled)
+        self._session.capture.end_action(settled=settled)
 
     async def let_go(self) -> None:
-        self._screen.hands.let_go()
-        self._screen.eyes.end_action(settled=True)
+        self._session.devices.let_go()
+        self._session.capture.end_action(settled=True)
 
     async def screenshot(self) -> bytes:
-        return await self._screen.eyes.screenshot(await self._screen.blackout.boxes())
+        return await self._session.capture.screenshot(await self._session.redaction.boxes())
 
     async def zoom(self, region: Box) -> bytes:
-        eyes = self._screen.eyes
-        box = eyes.scale.region_to_screen(region)
+        capture = self._session.capture
+        box = capture.scale.region_to_screen(region)
         return await asyncio.to_thread(
-            frames.zoomed_png, await self._look(), box, eyes.scale.picture
+            frames.zoomed_png, await self._look(), box, capture.scale.screenshot_size
         )
 
     async def preview(self) -> bytes:
         await self._ready.wait()
-        picture = self._screen.eyes.scale.picture
-        return await asyncio.to_thread(frames.jpeg, await self._look(), picture)
+        screenshot_size = self._session.capture.scale.screenshot_size
+        return await asyncio.to_thread(frames.jpeg, await self._look(), screenshot_size)
 
     async def changed_since_screenshot(self) -> bool:
-        return self._screen.eyes.differs_from_belief()
+        return self._session.capture.differs_from_seen()
 
     async def control_at(self, point: Point | None) -> Control:
-        screen = self._screen
-        at = screen.display.pointer() if point is None else screen.eyes.scale.to_screen(point)
+        screen = self._session
+        at = screen.display.pointer() if point is None else screen.capture.scale.to_screen(point)
         return await screen.controls.at(at)
 
     async def focused_control(self) -> Control:
-        return await self._screen.controls.focused()
+        return await self._session.controls.focused()
 
     async def conceal(self, texts: list[str]) -> None:
-        self._screen.blackout.add_texts(texts)
+        self._session.redaction.add_texts(texts)
 
     async def conceal_typed(self, by_pixels: bool) -> None:
-        await self._screen.blackout.note_typed(by_pixels=by_pixels)
+        await self._session.redaction.note_typed(by_pixels=by_pixels)
 
     async def bash(self, command: str, timeout_s: float) -> CommandOutput:
         return await self._shell.bash(command, timeout_s)
@@ -144,41 +145,42 @@ class Operations:
     async def run(
         self, command: str, env: dict[str, str], timeout_s: float, strict: bool
     ) -> CommandOutput:
-        async with self._owners.turn():
+        async with self._owners.running_command():
             return await self._shell.run(command, env, timeout_s, strict=strict)
 
     async def hand_over(self, withheld: list[str]) -> None:
-        self._owners.hand_over(withheld, self._screen.window_manager.process.pid)
+        self._owners.hand_over(withheld, self._session.window_manager.process.pid)
 
     async def write_file(self, path: str, body: bytes = b"") -> None:
-        await asyncio.to_thread(files.write_file, self._home, path, body)
+        await asyncio.to_thread(home_files.write_file, self._home, path, body)
 
     async def list_files(self, patterns: list[str]) -> Listing:
-        return await asyncio.to_thread(files.list_files, self._home, patterns)
+        return await asyncio.to_thread(home_files.list_files, self._home, patterns)
 
     async def read_file(self, path: str) -> bytes:
-        return await asyncio.to_thread(files.read_file, self._home, path)
+        return await asyncio.to_thread(home_files.read_file, self._home, path)
 
     async def _look(self) -> frames.Frame:
-        hidden = await self._screen.blackout.boxes()
-        return frames.blacked_out(self._screen.eyes.look(), hidden)
+        hidden = await self._session.redaction.boxes()
+        return frames.blacked_out(self._session.capture.look(), hidden)
 
-    async def _start_screen(self, size: Size) -> None:
-        self._screen = Screen(size, self._env, self._on_death)
-        await self._screen.start(browser_sandbox=self._browser_sandbox)
+    async def _start_session(self, size: Size) -> None:
+        self._session = Session(size, self._env, self._on_death)
+        await self._session.start(browser_sandbox=self._browser_sandbox)
         self._ready.set()
 
     def _check_targets(self, gesture: gestures.Gesture) -> None:
-        eyes = self._screen.eyes
+        capture = self._session.capture
         for target in gestures.targets(gesture):
-            if eyes.differs_from_belief(frames.around(target, self._screen.size)):
+            if capture.differs_from_seen(frames.around(target, self._session.size)):
+                point = list(capture.scale.to_screenshot(target))
                 raise StaleScreenError(
-                    f"Not done: the screen at {list(eyes.scale.to_picture(target))} has changed "
-                    "since your last screenshot. Take a new one and look again."
+                    f"Not done: the screen at {point} has changed since your last screenshot. "
+                    "Take a new one and look again."
                 )
 
 
-def _furnish(home: Path) -> dict[str, str]:
+def _prepare_home(home: Path) -> dict[str, str]:
     """Prepare the home folder, and return the only variables that the desktop's programs get."""
     scratch = Path(tempfile.mkdtemp(prefix=".desktop-", dir="/tmp"))
     (home / "Downloads").mkdir(exist_ok=True)

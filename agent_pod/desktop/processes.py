@@ -1,12 +1,13 @@
-"""What /proc says of the desktop's processes: which have work to do, and which are dead."""
+"""The desktop's programs: starting them, and what /proc says of which are busy or dead."""
 
 import asyncio
 import contextlib
 import os
 import signal
 import time
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
 
 _IDLE_POLL_S = 0.01
 _ORPHAN_AGE_S = 1.0
@@ -77,3 +78,81 @@ def _statuses(folder: str) -> Iterator[_Status]:
                 continue
             if fields:
                 yield _Status(int(name), fields[0], int(fields[1]), int(fields[3]))
+
+
+_LAST_OUTPUT_BYTES = 600
+
+
+class Program:
+    def __init__(self, name: str, process: asyncio.subprocess.Process, output: int) -> None:
+        self.name = name
+        self.process = process
+        self._tail = b""
+        self._output = output
+        os.set_blocking(output, False)
+        asyncio.get_running_loop().add_reader(output, self._read_output)
+
+    @classmethod
+    async def start(
+        cls,
+        name: str,
+        command: Sequence[str | Path],
+        env: Mapping[str, str],
+        *,
+        stdin: int = asyncio.subprocess.DEVNULL,
+        stdout: int | None = None,
+    ) -> Self:
+        reading, writing = os.pipe()
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *command,
+                env=env,
+                cwd=env["HOME"],
+                stdin=stdin,
+                stdout=writing if stdout is None else stdout,
+                stderr=writing,
+                start_new_session=True,
+            )
+        except BaseException:
+            os.close(reading)
+            raise
+        finally:
+            os.close(writing)
+        drawing_sessions.add(process.pid)
+        return cls(name, process, reading)
+
+    def exit_message(self) -> str:
+        status = self.process.returncode or 0
+        if status < 0:
+            hint = "; it may have run out of memory" if status == -signal.SIGKILL else ""
+            ending = f"{self.name} died of signal {-status} ({signal.strsignal(-status)}){hint}."
+            if hint:
+                return ending
+        else:
+            ending = f"{self.name} exited with status {status}."
+        self._read_output()
+        said = " ".join(self._tail.decode(errors="replace").split())
+        return f"{ending} Its last output: {said}" if said else ending
+
+    async def stop(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        await self.process.wait()
+        drawing_sessions.discard(self.process.pid)
+
+    def _read_output(self) -> None:
+        if self._output < 0:
+            return
+        with contextlib.suppress(BlockingIOError):
+            chunk = os.read(self._output, 65536)
+            self._tail = (self._tail + chunk)[-_LAST_OUTPUT_BYTES:]
+            if not chunk:
+                asyncio.get_running_loop().remove_reader(self._output)
+                os.close(self._output)
+                self._output = -1
+
+
+async def until(condition: Callable[[], object]) -> None:
+    """For things that send no event. The caller sets the time limit."""
+    while not condition():
+        await asyncio.sleep(0.02)

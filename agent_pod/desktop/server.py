@@ -16,12 +16,19 @@ from typing import Any
 from pydantic import validate_call
 from Xlib.error import ConnectionClosedError
 
-from agent_pod.desktop.forwarder import PROXY_PORT, forward
-from agent_pod.desktop.interface import ActionError, DesktopError, StaleScreenError
-from agent_pod.desktop.landlock import LandlockError, allow_tcp_only_to
+from agent_pod.desktop.isolation.landlock import allow_tcp_only_to
+from agent_pod.desktop.isolation.proxy_forwarder import PROXY_PORT, forward
 from agent_pod.desktop.operations import Operations
 from agent_pod.desktop.processes import reap_orphans
-from agent_pod.desktop.wire import PROXY_SOCKET_NAME, SOCKET_NAME, Reply, Request, pack, read_frame
+from agent_pod.desktop_protocol.interface import ActionError, DesktopError, StaleScreenError
+from agent_pod.desktop_protocol.wire import (
+    PROXY_SOCKET_NAME,
+    SOCKET_NAME,
+    WireReply,
+    WireRequest,
+    pack,
+    read_frame,
+)
 
 _PR_SET_DUMPABLE = 4
 
@@ -36,7 +43,7 @@ def serve(folder: Path, agent_fd: int | None, *, landlock: bool) -> None:
     if landlock:
         try:
             allow_tcp_only_to(PROXY_PORT)
-        except LandlockError as error:
+        except OSError as error:
             raise DesktopError(str(error)) from None
     asyncio.run(_serve(folder, agent_fd, proxy_port))
 
@@ -47,7 +54,7 @@ async def _serve(folder: Path, agent_fd: int | None, proxy_port: socket.socket) 
         functools.partial(forward, folder / PROXY_SOCKET_NAME), sock=proxy_port
     )
     # A container's rules forbid the namespaces that Chromium's own sandbox needs.
-    conversation = _Conversation(browser_sandbox=agent_fd is not None)
+    conversation = _AgentConnection(browser_sandbox=agent_fd is not None)
     agent = await _accept(folder) if agent_fd is None else socket.socket(fileno=agent_fd)
     if agent is not None:
         agent.set_inheritable(False)
@@ -71,7 +78,7 @@ async def _accept(folder: Path) -> socket.socket | None:
     return None if accepting.cancelled() else accepting.result()[0]
 
 
-class _Conversation:
+class _AgentConnection:
     _writer: asyncio.StreamWriter
 
     def __init__(self, *, browser_sandbox: bool) -> None:
@@ -87,28 +94,28 @@ class _Conversation:
         self._writer = writer
         with contextlib.suppress(EOFError, OSError):
             while True:
-                request, body = await read_frame(reader, Request)
+                request, body = await read_frame(reader, WireRequest)
                 if request.operation != "cancel":
                     self._begin(request, body)
                 elif call := self._calls.get(request.id):
                     call.cancel()
 
-    def _begin(self, request: Request, body: bytes) -> None:
+    def _begin(self, request: WireRequest, body: bytes) -> None:
         call = self._calls[request.id] = asyncio.create_task(self._answer(request, body))
         call.add_done_callback(lambda _: self._calls.pop(request.id))
 
-    async def _answer(self, request: Request, body: bytes) -> None:
+    async def _answer(self, request: WireRequest, body: bytes) -> None:
         arguments = request.arguments | {"body": body} if body else request.arguments
         try:
             value = await self._operations[request.operation](**arguments)
             if isinstance(value, bytes):
-                self._writer.write(pack(Reply(id=request.id), value))
+                self._writer.write(pack(WireReply(id=request.id), value))
             else:
-                self._writer.write(pack(Reply(id=request.id, value=value)))
+                self._writer.write(pack(WireReply(id=request.id, value=value)))
         except ActionError as error:
             outcome = "stale" if isinstance(error, StaleScreenError) else "refused"
             reason = str(error).encode(errors="backslashreplace").decode()
-            self._writer.write(pack(Reply(id=request.id, outcome=outcome, reason=reason)))
+            self._writer.write(pack(WireReply(id=request.id, outcome=outcome, reason=reason)))
         except DesktopError as error:
             self._announce_death(str(error))
         except ConnectionClosedError:
@@ -118,4 +125,4 @@ class _Conversation:
             self._announce_death(f"The desktop's server failed in {request.operation}: {error!r}")
 
     def _announce_death(self, cause: str) -> None:
-        self._writer.write(pack(Reply(outcome="dead", reason=cause)))
+        self._writer.write(pack(WireReply(outcome="dead", reason=cause)))

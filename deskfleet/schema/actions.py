@@ -25,8 +25,7 @@ ActionName = Literal[
     "key",
     "hold_key",
 ]
-ONLY_LOOKING = ("screenshot", "zoom", "cursor_position", "wait")
-"""The actions that can change nothing."""
+CLICKS = ("left_click", "right_click", "middle_click", "double_click", "triple_click")
 
 
 class Action(BaseModel):

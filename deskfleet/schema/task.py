@@ -21,6 +21,7 @@ from deskfleet.schema.hosts import PUBLIC, HostPattern
 
 DEFAULT_MODEL = "claude-sonnet-5-5"
 BUILT_IN_TOOLS = ("computer", "bash", "editor")
+"""What `tools` may name. The pod has a module of each name in `agent_pod/agent/tools`."""
 MCP_PREFIX = "mcp:"
 
 
@@ -158,7 +159,7 @@ class Task(Strict):
     model: Name = DEFAULT_MODEL
     effort: Effort | None = None
     screen: Screen = Screen(width=1280, height=800)
-    tools: Annotated[list[Name], _SHORT, _LISTED] = list(BUILT_IN_TOOLS)
+    tools: Annotated[list[Name], _SHORT, _LISTED] = ["computer", "bash", "editor"]
 
     start_url: Text | None = None
     launch: Text | None = None
@@ -186,7 +187,7 @@ class Task(Strict):
     output_schema: dict[str, Any] | None = None
 
     allow_hosts: Annotated[list[Text], _SHORT, _LISTED] | None = None
-    """`public` stands for every public host. Without a list, see `agent_pod.proxy.reach`."""
+    """`public` stands for every public host. Without a list, see the pod's `task_hosts`."""
     secrets: Annotated[list[VariableName], _SHORT, _LISTED] = []
     secret_hosts: Annotated[dict[VariableName, Annotated[list[Text], _SHORT, _LISTED]], _SHORT] = {}
     """For a secret, the hosts that may get it besides that of `start_url`."""
@@ -206,7 +207,8 @@ class Task(Strict):
     def _names_known_tools(cls, tools: list[str]) -> list[str]:
         for tool in tools:
             if tool not in BUILT_IN_TOOLS and not tool.startswith(MCP_PREFIX):
-                raise ValueError(f"unknown tool {tool!r}; use computer, bash, editor or mcp:NAME")
+                known = ", ".join(BUILT_IN_TOOLS)
+                raise ValueError(f"unknown tool {tool!r}; use {known} or mcp:NAME")
         return list(dict.fromkeys(tools))
 
     @field_validator("start_url")

@@ -7,7 +7,7 @@ import re
 import pytest
 import yaml
 
-from agent_pod.settings import PodSettings
+from agent_pod.agent.settings import PodSettings
 from controller.config.settings import LimitSettings, PoolSettings, Settings
 from tests.cluster.kube import CHART, tool
 from tests.cluster.release import DEFAULTS, EVERY_OPTION, PRODUCTION

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_pod.desktop.forwarder import PROXY_PORT
+from agent_pod.desktop.isolation.proxy_forwarder import PROXY_PORT
 from tests.cluster.release import EVERY_OPTION
 from tests.cluster.test_chart import controller, plain_variables, render, text
 

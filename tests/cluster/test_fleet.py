@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import httpx2
 import pytest
 
-from agent_pod.desktop.forwarder import PROXY_PORT
+from agent_pod.desktop.isolation.proxy_forwarder import PROXY_PORT
 from deskfleet.demo.application import Application
 from deskfleet.demo.invoices import Invoice, discrepancies, invoices
 from deskfleet.demo.policy import enter_invoice

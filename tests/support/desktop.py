@@ -12,8 +12,8 @@ from pathlib import Path
 from aiohttp import web
 from PIL import Image
 
-from agent_pod.desktop.sandbox import start_sandboxed
-from agent_pod.proxy import Proxy
+from agent_pod.agent.desktop_client.bubblewrap import start_sandboxed
+from agent_pod.agent.proxy.server import Proxy
 from deskfleet.schema.actions import Action
 from tests.support.services import Server, free_port, listens
 

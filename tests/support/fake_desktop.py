@@ -15,14 +15,14 @@ from functools import lru_cache
 
 from PIL import Image
 
-from agent_pod.desktop.interface import (
+from agent_pod.desktop_protocol.interface import (
     ActionError,
     CommandOutput,
     Control,
     DesktopError,
     Done,
     Listing,
-    Picture,
+    Screenshot,
     StaleScreenError,
 )
 
@@ -88,9 +88,9 @@ class FakeDesktop:
             return CommandOutput(text="", status=None)
         return output or CommandOutput(text="", status=0)
 
-    async def configure(self, screen, picture, settle_ms):
-        self._note("configure", screen, picture, settle_ms)
-        self.size = tuple(picture)
+    async def configure(self, screen, screenshot_size, settle_ms):
+        self._note("configure", screen, screenshot_size, settle_ms)
+        self.size = tuple(screenshot_size)
 
     async def open_url(self, url):
         self._note("open_url", url)
@@ -119,14 +119,14 @@ class FakeDesktop:
     async def screenshot(self):
         self._note("screenshot")
         self._seen, self.stale = self.scene, False
-        return Picture(draw(self.scene, self.size), self.size)
+        return Screenshot(draw(self.scene, self.size), self.size)
 
     async def zoom(self, region):
         self._note("zoom", region)
         size = (region[2] - region[0], region[3] - region[1])
         if min(size) <= 0:
             raise ActionError("The region is empty.")
-        return Picture(draw(self.scene, size), size)
+        return Screenshot(draw(self.scene, size), size)
 
     async def preview(self):
         return draw(self.scene, self.size, "JPEG")

@@ -11,9 +11,9 @@ from collections import Counter, deque
 
 from aiohttp import web
 
-from agent_pod import link
-from agent_pod.desktop.interface import ActionError
-from agent_pod.lease import Lease
+from agent_pod.agent import controller_client
+from agent_pod.agent.attempt.lease import Lease
+from agent_pod.desktop_protocol.interface import ActionError
 from deskfleet.schema.pod_protocol import Directives, PermitAnswer
 from deskfleet.standin.background_server import BackgroundServer
 from tests.support.fake_desktop import FakeDesktop
@@ -80,7 +80,7 @@ class FormDesktop(FakeDesktop):
 
 def unfenced_desktop():
     """Also makes its pod one without fencing: it ignores its own clock and every 410."""
-    fenced_request = link.Link._request
+    fenced_request = controller_client.Link._request
     as_if_leased = {
         "/renew": Directives(version=0).model_dump_json(),
         "/permit": PermitAnswer(verdict="granted", max_tokens=1024).model_dump_json(),
@@ -89,13 +89,13 @@ def unfenced_desktop():
     async def request(self, method, route, *arguments):
         try:
             return await fenced_request(self, method, route, *arguments)
-        except link.DismissedError:
+        except controller_client.DismissedError:
             if "/attempts/" not in self.base:
                 raise
             await asyncio.sleep(0.1)
             return as_if_leased.get(route, "{}")
 
-    link.Link._request = request
+    controller_client.Link._request = request
     Lease.holds = True
     Lease._lapse = lambda self: None
     return FormDesktop()

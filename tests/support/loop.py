@@ -1,7 +1,7 @@
-"""Runs the real loop and SDK against the stand-in, with an attempt and a toolbox that only record.
+"""Runs the real loop, pipeline and SDK on the stand-in. The attempt and the desktop only record.
 
     run = await run_task(Script([click(1, 2), "Done."]), max_steps=5)
-    run.ending, run.attempt.steps, run.toolbox.done, run.requests
+    run.ending, run.attempt.steps, run.desktop.done, run.requests
 
 Every run also checks what must always hold: one report for each permit, and a prompt no larger
 than the permit was asked for.
@@ -12,23 +12,29 @@ import inspect
 import os
 import random
 import zlib
-from dataclasses import dataclass
-from functools import cache
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import count
 from typing import NamedTuple
 from unittest import mock
 
-from agent_pod.loop import wording
-from agent_pod.loop.caller import Pacing
-from agent_pod.loop.client import make_client
-from agent_pod.loop.ports import Briefing, Permit, ToolResult
-from agent_pod.loop.run import run_loop
+from agent_pod.agent.attempt.check import drive
+from agent_pod.agent.interfaces import Permit
+from agent_pod.agent.loop import prompts
+from agent_pod.agent.loop.driver import ModelLoop
+from agent_pod.agent.model.client import RetrySettings, make_client
+from agent_pod.agent.pipeline.actions import Pipeline
+from agent_pod.agent.secrets import Secrets
+from agent_pod.agent.tools.base import ToolResult
+from agent_pod.desktop_protocol.interface import Screenshot
 from deskfleet.models import load_models
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.task import Task
 from deskfleet.standin import Reply, StandIn, click
 from tests.support.fake_desktop import draw
 
-HURRIED = Pacing(requests_per_s=10_000, first_backoff_s=0.001, longest_backoff_s=0.002)
+HURRIED = RetrySettings(requests_per_s=10_000, first_backoff_s=0.001, longest_backoff_s=0.002)
 models = cache(load_models)
 
 
@@ -50,7 +56,7 @@ class Work:
         self.steps, self.notes_tokens, self.given = steps, notes_tokens, 0
 
     def __call__(self, conversation):
-        if self.notes_tokens and wording.NOTES_REQUEST in conversation.said:
+        if self.notes_tokens and prompts.NOTES_REQUEST in conversation.said:
             return f"Reached {self.given}. ".ljust(self.notes_tokens * 4, "x")
         self.given += 1
         if self.given >= self.steps:
@@ -69,7 +75,8 @@ class RecordingAttempt:
         self.grant = grant
         """Gives the permit's `max_tokens`, or raises OverBudgetError."""
         self.permits, self.calls, self.events, self.flushes = [], [], [], []
-        self.steps = {}
+        self.steps, self.denials = {}, []
+        self.next_step_index = count(1).__next__
 
     async def permit(self, *amounts):
         assert len(self.calls) == len(self.permits), "a permit was left without a report"
@@ -88,18 +95,21 @@ class RecordingAttempt:
     def note_event(self, kind, text):
         self.events.append((kind, text))
 
-    def note_picture(self, png):
+    def note_error(self, kind):
+        pass
+
+    async def clear_to_act(self, *, changes):
+        return True
+
+    def note_screenshot(self, png):
         return hashlib.sha256(png).hexdigest()
 
     async def flush(self, *, acting=False):
         self.flushes.append((acting, self.steps[max(self.steps)]))
 
 
-class RecordingToolbox:
+class RecordingDesktop:
     """Each action that can change the screen does, unless `frozen`."""
-
-    custom_tools = ()
-    guidance = ""
 
     def __init__(self, on_call=None, *, frozen=False, size=(1280, 800), padding=0):
         self.on_call = on_call
@@ -108,29 +118,36 @@ class RecordingToolbox:
         self.scene = 0
         self.done = []
 
-    def changes_for_certain(self, call):
-        return True
+    def pipeline(self, task, model, attempt, more_tools=()):
+        """The real one, whose tools plan each call as ever but run it here."""
+        pipeline = Pipeline(task, model, self, attempt, Secrets({}), nullcontext, more_tools)
+        for tool in pipeline.tools.values():
+            if tool.name != "give_up":
+                tool.plan = partial(self._plan, tool.plan)
+        return pipeline
+
+    def _plan(self, plan, call):
+        return [replace(plan(call)[0], run=partial(self.run, call))]
 
     async def run(self, call):
         result = self.on_call(call) if self.on_call else None
-        if result := await result if inspect.isawaitable(result) else result:
-            return result
-        self.done.append(call)
-        if call.name in ("screenshot", "zoom"):
-            return await self.look()
-        if call.tool == "computer" and not self.frozen:
-            self.scene += 1
-        return ToolResult()
+        if not (result := await result if inspect.isawaitable(result) else result):
+            self.done.append(call)
+            if call.name in ("screenshot", "zoom"):
+                return ToolResult(png=(await self.screenshot()).png)
+            if call.tool == "computer" and not self.frozen:
+                self.scene += 1
+        return replace(result or ToolResult(), expects_screen_change=call.tool == "computer")
 
-    async def look(self):
-        return ToolResult(png=screen(self.scene, self.size, self.padding))
+    async def screenshot(self):
+        return Screenshot(screen(self.scene, self.size, self.padding), self.size)
 
 
 @dataclass
 class Run:
     ending: Ending
     attempt: RecordingAttempt
-    toolbox: RecordingToolbox
+    desktop: RecordingDesktop
     requests: list
 
     def last_message(self, request=-1):
@@ -154,23 +171,28 @@ def client_for(stand_in):
         return make_client(stand_in.url, stand_in.api_key)
 
 
+async def _no_complaint():
+    return None
+
+
 async def run_on(
     stand_in,
     *,
     attempt=None,
-    toolbox=None,
+    desktop=None,
     spec=None,
     examples=(),
-    review=None,
-    pacing=HURRIED,
+    more_tools=(),
+    review=_no_complaint,
+    retries=HURRIED,
     **fields,
 ):
-    task = Task(**{"instruction": "Enter the invoice."} | fields)
-    attempt, toolbox = attempt or RecordingAttempt(), toolbox or RecordingToolbox()
-    briefing = Briefing(toolbox.size, list(examples), review)
+    task = Task(**{"instruction": "Enter the invoice.", "approval": "never"} | fields)
+    attempt, desktop = attempt or RecordingAttempt(), desktop or RecordingDesktop()
+    model = spec or models()[task.model]
+    pipeline = desktop.pipeline(task, model, attempt, more_tools)
     async with client_for(stand_in) as client:
-        ending = await run_loop(
-            client, task, spec or models()[task.model], briefing, attempt, toolbox, pacing=pacing
-        )
+        loop = ModelLoop(client, task, model, attempt, pipeline, examples, retries)
+        ending = await drive(loop, review)
     assert len(attempt.calls) == len(attempt.permits)
-    return Run(ending, attempt, toolbox, stand_in.served.requests)
+    return Run(ending, attempt, desktop, stand_in.served.requests)

@@ -27,10 +27,10 @@ from pathlib import Path
 import httpx2
 import structlog
 
-from agent_pod import process
-from agent_pod.life import live
-from agent_pod.loop.client import make_client
-from agent_pod.settings import PodSettings
+from agent_pod.agent import main
+from agent_pod.agent.lifecycle import live
+from agent_pod.agent.model.client import make_client
+from agent_pod.agent.settings import PodSettings
 from deskfleet.schema.task import DEFAULT_MODEL
 from deskfleet.standin import Script, StandIn
 from tests.support.fake_desktop import FakeDesktop, draw
@@ -224,8 +224,8 @@ class ForkedPods:
 
 
 def _be_the_parent(desktop_name):
-    import agent_pod.broker
-    import agent_pod.running  # noqa: F401
+    import agent_pod.agent.attempt.run
+    import agent_pod.agent.intake.rabbitmq  # noqa: F401
 
     make_desktop = pkgutil.resolve_name(desktop_name)
     client = make_client()
@@ -273,7 +273,7 @@ def _be_a_pod(env, make_desktop, client):
         os.setsid()
         os.dup2(2, 1)
         os.environ.update(env)
-        status = process.main(start_desktop, lambda: client)
+        status = main.main(start_desktop, lambda: client)
     except BaseException:
         traceback.print_exc()
     finally:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from agent_pod.settings import PodSettings
+from agent_pod.agent.settings import PodSettings
 from controller.config.settings import LimitSettings, PoolSettings, Settings
 from deskfleet import limits
 from tests.support.manual import REPOSITORY, page

@@ -1,4 +1,4 @@
-from agent_pod.settings import PodSettings
+from agent_pod.agent.settings import PodSettings
 from tests.support.manual import section
 
 

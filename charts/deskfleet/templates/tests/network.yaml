@@ -41,7 +41,7 @@ spec:
       {{- include "deskfleet.placement" (pick .Values.controller "nodeSelector" "tolerations") | indent 6 }}
       containers:
         - {{- include "deskfleet.networkTestContainer" . | nindent 10 }}
-          args: [python, -m, agent_pod.policy_check, listen, "{{ $proxy }}", "{{ $ranged }}", "{{ $named }}"]
+          args: [python, -m, agent_pod.network_policy_check, listen, "{{ $proxy }}", "{{ $ranged }}", "{{ $named }}"]
 ---
 apiVersion: v1
 kind: Service
@@ -112,7 +112,7 @@ spec:
       args:
         - python
         - -m
-        - agent_pod.policy_check
+        - agent_pod.network_policy_check
         - probe
         - controller={{ $name }}.{{ .Release.Namespace }}.svc:{{ .Values.service.port }}
         - metrics={{ $name }}-metrics.{{ .Release.Namespace }}.svc:{{ include "deskfleet.metricsPort" . }}

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from agent_pod.proxy.upstream import UpstreamSettings
+from agent_pod.agent.proxy.upstream_proxy import UpstreamSettings
 from controller.config.settings import Settings
 from controller.pool.local_backend import pod_environment
 

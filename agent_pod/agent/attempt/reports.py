@@ -1,0 +1,152 @@
+"""What an attempt has to send to its controller and has not yet seen stored.
+
+Everything that leaves the pod as text passes through `ReportBuffer`, and has its secrets masked.
+"""
+
+import hashlib
+from collections import Counter, deque
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import NoReturn, TypeVar
+
+import structlog
+from pydantic import BaseModel, JsonValue
+
+from agent_pod.agent.controller_client import ControllerClient, RequestRefusedError
+from agent_pod.concurrency import Changes
+from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind, Report
+from deskfleet.schema.record import ActionRecord, CollectedFile, Event, EventKind, Question, Step
+
+Record = TypeVar("Record", bound=BaseModel)
+
+# The fields that hold free text. Names, states and digests must stay as they are, whatever the
+# value of a secret happens to be.
+_FREE_TEXT: dict[type[BaseModel], tuple[str, ...]] = {
+    ActionRecord: ("input", "output"),
+    Call: ("message",),
+    CollectedFile: ("path",),
+    Ending: ("message", "answer", "output", "files"),
+    Event: ("text",),
+    Question: ("text", "action"),
+    Step: ("text", "thinking", "actions"),
+}
+
+
+class ReportBuffer:
+    def __init__(self, mask: Callable[[str], str]) -> None:
+        self._mask = mask
+        self._calls: dict[int, Call] = {}
+        self._steps: dict[int, Step] = {}
+        self._events: dict[int, Event] = {}
+        self._event_count = 0
+        self._errors: Counter[ErrorKind] = Counter()
+        self._stored_errors: dict[ErrorKind, int] = {}
+        self.acted = False
+        """The controller has stored that this attempt acts."""
+
+    def note_call(self, call: Call) -> None:
+        self._calls[call.permit] = self.masked(call)
+
+    def note_step(self, step: Step) -> None:
+        self._steps[step.index] = self.masked(step)
+
+    def note_event(self, kind: EventKind, text: str) -> None:
+        event = Event(index=self._event_count, kind=kind, text=text, at=datetime.now(UTC))
+        self._events[event.index] = self.masked(event)
+        self._event_count += 1
+
+    def note_error(self, kind: ErrorKind) -> None:
+        self._errors[kind] += 1
+
+    def report(self, *, acting: bool = False) -> Report | None:
+        """All that is not known to be stored, or None. It stays here until `stored` is called."""
+        acts = acting and not self.acted
+        new_errors = dict(self._errors) != self._stored_errors
+        if not (acts or new_errors or self._calls or self._steps or self._events):
+            return None
+        return Report(
+            acted=acts,
+            calls=list(self._calls.values()),
+            steps=list(self._steps.values()),
+            events=list(self._events.values()),
+            errors=dict(self._errors),
+        )
+
+    def stored(self, report: Report | None) -> None:
+        if report is None:
+            return
+        self.acted |= report.acted
+        self._stored_errors = report.errors
+        for call in report.calls:
+            self._calls.pop(call.permit, None)
+        for event in report.events:
+            self._events.pop(event.index, None)
+        for step in report.steps:
+            # A newer state of the step may have been noted while this one was under way.
+            if self._steps.get(step.index) is step:
+                del self._steps[step.index]
+
+    def masked(self, record: Record) -> Record:
+        """A copy that is safe to send."""
+        fields = _FREE_TEXT[type(record)]
+        return record.model_copy(update={f: self._masked(getattr(record, f)) for f in fields})
+
+    def masked_text(self, text: str) -> str:
+        # JSON cannot carry half a surrogate pair, nor PostgreSQL a NUL.
+        return self._mask(text).encode(errors="replace").decode().replace("\0", "?")
+
+    def _masked(self, value: JsonValue | BaseModel) -> object:
+        match value:
+            case str():
+                return self.masked_text(value)
+            case BaseModel():
+                return self.masked(value)
+            case list():
+                return [self._masked(item) for item in value]
+            case dict():
+                return {self.masked_text(key): self._masked(item) for key, item in value.items()}
+            case bool() | None:
+                return value
+            case _:
+                # A PIN can come back as a number.
+                masked = self._mask(str(value))
+                return value if masked == str(value) else masked
+
+
+log = structlog.get_logger()
+
+
+class Uploads:
+    """Screenshots and files go in the background, each once, while the model thinks."""
+
+    def __init__(self, controller: ControllerClient) -> None:
+        self._controller = controller
+        self._known: set[str] = set()
+        self._waiting: deque[tuple[str, bytes]] = deque()
+        self._changes = Changes()
+        self.refused: dict[str, str] = {}
+        """Why the controller did not store a file, by its digest."""
+
+    def add(self, content: bytes) -> str:
+        digest = hashlib.sha256(content).hexdigest()
+        if digest not in self._known:
+            self._known.add(digest)
+            self._waiting.append((digest, content))
+            self._changes.announce()
+        return digest
+
+    async def down_to(self, count: int) -> None:
+        """Wait until no more than `count` are still to be stored."""
+        await self._changes.until(lambda: len(self._waiting) <= count)
+
+    async def keep_sending(self) -> NoReturn:
+        while True:
+            await self._changes.until(lambda: self._waiting)
+            digest, content = self._waiting[0]
+            try:
+                await self._controller.put(f"/files/{digest}", content)
+            except RequestRefusedError as error:
+                log.error("a file was not stored", cause=str(error))
+                self.refused[digest] = str(error)
+            self._waiting.popleft()
+            self._changes.announce()

@@ -1,0 +1,89 @@
+"""From the driver's ending to a result. A success means that nothing was lost or altered."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from agent_pod.agent.attempt.check import CheckResult
+from agent_pod.agent.secrets import PLACEHOLDER, Secrets
+from deskfleet.schema.pod_protocol import Ending
+from deskfleet.schema.result import Reason
+
+# The controller keeps 4,000 characters, and a line to paste comes last.
+_MESSAGE_CHARS = 1000
+_NAMED = 3
+_WITHIN_A_VALUE = re.compile(rf"\w[-.,/:]?{PLACEHOLDER.pattern}|{PLACEHOLDER.pattern}[-.,/:]?\w")
+_STOPPED_FROM_OUTSIDE = (
+    Reason.CANCELLED,
+    Reason.INTERRUPTED,
+    Reason.DESKTOP_FAILED,
+    Reason.POD_FAILED,
+)
+_WORK_IS_DONE = "The task's work was done{}, so do not repeat it for this."
+
+
+@dataclass
+class Observations:
+    """What an attempt noticed beside the model's own account."""
+
+    check: CheckResult | None = None
+    """Of the last check."""
+    denials: Sequence[str] = ()
+    left_out: list[str] = field(default_factory=list)
+    """A sentence for each file that `collect` named and that was not kept."""
+    unmatched: list[str] = field(default_factory=list)
+    secret_advice: Sequence[str] = ()
+    host_advice: str | None = None
+    """What to add to the task, if what was refused should have been allowed."""
+    chose_hosts: bool = False
+    """The task has `allow_hosts`, so a success that did without other hosts needs no remark."""
+
+
+def final_result(ending: Ending, observed: Observations, secrets: Secrets) -> Ending:
+    reason, said, verified = ending.reason, [ending.message], False
+    if reason is None and (check := observed.check):
+        reason, said, verified = check.reason, [check.message], check.reason is None
+    if observed.denials:
+        said = [_some(observed.denials), *said]
+        # A pod that was stopped or lost must still be retried or cancelled as such.
+        reason = reason if verified or reason in _STOPPED_FROM_OUTSIDE else Reason.DENIED
+    done = _WORK_IS_DONE.format(" and its check passed" if verified else ", by the model's account")
+    output = ending.output
+    if reason is None and (spoilt := _spoilt_by_masking(ending, secrets)):
+        reason, said, output = Reason.INVALID_OUTPUT, [spoilt, done, *said], None
+    elif reason is None and ending.answer and secrets.mask(ending.answer) != ending.answer:
+        said.append("A secret in the answer was replaced by its placeholder.")
+    if observed.left_out:
+        lost = f"Not collected: {_some(observed.left_out)}"
+        said = [*said, lost] if reason else [lost, done, *said]
+        reason = reason or Reason.COLLECT_FAILED
+    if reason is None and observed.unmatched:
+        said.append(f"No file matches {', '.join(map(repr, observed.unmatched))} of collect.")
+    account = secrets.mask(" ".join(filter(None, said)))[:_MESSAGE_CHARS]
+    hosts = observed.host_advice if reason or not observed.chose_hosts else None
+    message = "\n".join(filter(None, [account, *observed.secret_advice, hosts])) or None
+    verified = verified and reason is None
+    return ending.model_copy(
+        update={"reason": reason, "message": message, "verified": verified, "output": output}
+    )
+
+
+def _spoilt_by_masking(ending: Ending, secrets: Secrets) -> str | None:
+    """The model may also have copied a value that it was shown already masked."""
+    if ending.output is not None:
+        what, masked = "output", secrets.mask(json.dumps(ending.output, ensure_ascii=False))
+        names = PLACEHOLDER.findall(masked)
+    else:
+        what, masked = "answer", secrets.mask(ending.answer or "")
+        names = ["".join(groups) for groups in _WITHIN_A_VALUE.findall(masked)]
+    if not (names := [name for name in names if name in secrets.names]):
+        return None
+    return (
+        f"The {what} holds the same characters as the secret {names[0]}, so it cannot be given "
+        "exactly. If that value is no secret, take it out of `secrets` and write it in the task."
+    )
+
+
+def _some(sentences: Sequence[str]) -> str:
+    return " ".join(sentences[:_NAMED]) + (" The record has more." if sentences[_NAMED:] else "")

@@ -1,0 +1,191 @@
+"""One attempt, from its claim to its result: set up, drive and check, collect, tear down."""
+
+import asyncio
+import traceback
+from collections.abc import Awaitable
+from typing import NoReturn
+
+import structlog
+from anthropic import AsyncAnthropic
+
+from agent_pod.agent.attempt.check import Checker, drive
+from agent_pod.agent.attempt.collect import Collector
+from agent_pod.agent.attempt.lease import Lease
+from agent_pod.agent.attempt.owner_commands import OwnerCommands
+from agent_pod.agent.attempt.reports import ReportBuffer
+from agent_pod.agent.attempt.result import Observations, final_result
+from agent_pod.agent.attempt.setup import TaskSetupError, prepare
+from agent_pod.agent.attempt.state import RunningAttempt
+from agent_pod.agent.attempt.takeover import Takeover, send_frames
+from agent_pod.agent.clocks import Lifespan, TaskClock, sleep_until
+from agent_pod.agent.controller_client import ControllerClient, TokenRevokedError
+from agent_pod.agent.intake.claims import GrantedClaim
+from agent_pod.agent.loop.driver import ModelLoop
+from agent_pod.agent.pipeline.actions import Pipeline
+from agent_pod.agent.pipeline.approvals import UnattendedError
+from agent_pod.agent.proxy import task_hosts
+from agent_pod.agent.proxy.server import Proxy
+from agent_pod.agent.secrets import Secrets
+from agent_pod.agent.tools.mcp import McpServerError, mcp_tools
+from agent_pod.concurrency import alongside, first_of
+from agent_pod.desktop_protocol.interface import ActionError, Desktop, DesktopError
+from deskfleet.schema.pod_protocol import Ending, ErrorKind
+from deskfleet.schema.record import EventKind
+from deskfleet.schema.result import Reason
+
+log = structlog.get_logger()
+
+TEARDOWN_S = 30
+_COLLECT_S = 30
+_ANSWER_S = 5
+_ABANDONED_S = 60
+
+
+class AttemptRun:
+    def __init__(
+        self,
+        granted_claim: GrantedClaim,
+        controller: ControllerClient,
+        desktop: Desktop,
+        proxy: Proxy,
+        client: AsyncAnthropic,
+    ) -> None:
+        claim = self._claim = granted_claim.claim
+        self._task = claim.task
+        self._desktop = desktop
+        self._proxy = proxy
+        self._client = client
+        self._controller = controller.for_attempt(claim)
+        self._lease = Lease(self._controller, claim.lease_s, granted_claim.asked_at, proxy)
+        self._clock = TaskClock()
+        self._secrets = Secrets(claim.secrets)
+        reports = ReportBuffer(self._secrets.mask)
+        self._takeover = Takeover(self._lease, desktop, reports)
+        self._attempt = RunningAttempt(
+            self._controller, self._lease, reports, self._takeover, self._clock
+        )
+        self._attempt.denials += claim.denials
+        self._commands = OwnerCommands(claim, desktop, self._attempt, self._secrets)
+        self._checker = Checker(claim.task, desktop, self._attempt, self._commands)
+
+    async def run(self, lifespan: Lifespan) -> Ending:
+        """Raises TokenRevokedError if the lease is lost: then nothing more is done or reported."""
+        self._proxy.open(task_hosts.allowed_hosts(self._task), self._note_refused_host)
+        async with (
+            alongside(self._lease.keep()) as lease_lost,
+            alongside(self._attempt.uploads.keep_sending()) as upload_refused,
+            alongside(self._attempt.stop_clock_while_held_up()),
+        ):
+            ending = await first_of(
+                lease_lost(), upload_refused(), self._work_and_wrap_up(lifespan)
+            )
+            # Renewals go on, but only the answer to this request says how it ended.
+            await self._attempt.finish(ending)
+        return ending
+
+    async def abandoned(self, draining: asyncio.Event) -> NoReturn:
+        """A fleet that is being removed takes its controller with it: waiting is no use."""
+        await draining.wait()
+        await self._lease.lapsed_for(_ABANDONED_S)
+        raise TokenRevokedError("The pod is draining, and its controller has gone.")
+
+    async def _work_and_wrap_up(self, lifespan: Lifespan) -> Ending:
+        ending = await self._first_ending(lifespan)
+        if ending.screenshot is None:
+            await self._try(self._take_last_screenshot(ending), _ANSWER_S)
+        collector = Collector(self._desktop, self._attempt, self._secrets)
+        if (patterns := self._task.collect) and (
+            problem := await self._try(collector.collect(patterns), _COLLECT_S)
+        ):
+            cause = "" if problem == ending.message else f" {problem}"
+            collector.leave_out(f"Some of {', '.join(patterns)} may be missing.{cause}")
+        if command := self._task.teardown:
+            tearing_down = self._commands.run(EventKind.TEARDOWN, command, TEARDOWN_S)
+            if problem := await self._try(tearing_down, TEARDOWN_S + _ANSWER_S):
+                self._attempt.note_event(EventKind.TEARDOWN, f"Not done: {problem}")
+        await self._attempt.uploads.down_to(0)
+        ending.files = collector.taken
+        observed = Observations(
+            check=self._checker.result,
+            denials=self._attempt.denials,
+            left_out=collector.left_out,
+            unmatched=collector.unmatched,
+            secret_advice=self._attempt.advice,
+            host_advice=task_hosts.advice_on_hosts(self._task, self._proxy.refused),
+            chose_hosts=self._task.allow_hosts is not None,
+        )
+        return final_result(ending, observed, self._secrets)
+
+    async def _first_ending(self, lifespan: Lifespan) -> Ending:
+        try:
+            return await first_of(
+                self._work(),
+                self._stopped(),
+                self._timed_out(),
+                self._outlived(lifespan),
+                self._desktop_died(),
+                self._takeover.serve(),
+                send_frames(self._controller, self._lease, self._desktop),
+            )
+        except (TaskSetupError, McpServerError) as error:
+            return Ending(reason=Reason.SETUP_FAILED, message=str(error))
+        except UnattendedError:
+            message = "That was the second request with no answer, so the task was ended."
+            return Ending(reason=Reason.DENIED, message=message)
+        except DesktopError as error:
+            self._attempt.note_error(ErrorKind.DESKTOP_DIED)
+            return Ending(reason=Reason.DESKTOP_FAILED, message=str(error))
+        except TokenRevokedError:
+            raise
+        except Exception as error:
+            log.error("the pod failed", exception=self._secrets.mask(traceback.format_exc()))
+            message = f"The pod failed: {type(error).__name__}: {error}"
+            return Ending(reason=Reason.POD_FAILED, message=message)
+
+    async def _work(self) -> Ending:
+        claim, desktop, attempt = self._claim, self._desktop, self._attempt
+        task, model, narrow = claim.task, claim.model, self._proxy.narrowed
+        examples = await prepare(claim, desktop, self._commands, self._controller, self._clock)
+        async with mcp_tools(task, claim.mcp_servers) as more:
+            pipeline = Pipeline(task, model, desktop, attempt, self._secrets, narrow, more)
+            driver = ModelLoop(self._client, task, model, attempt, pipeline, examples)
+            return await drive(driver, self._checker.review)
+
+    async def _stopped(self) -> Ending:
+        await self._lease.until(lambda: self._lease.directives.stop)
+        if self._lease.directives.stop == "cancel":
+            return Ending(reason=Reason.CANCELLED, message="The task was cancelled.")
+        return Ending(reason=Reason.INTERRUPTED, message="The task was interrupted while it ran.")
+
+    async def _timed_out(self) -> Ending:
+        await self._clock.sleep(self._task.timeout_s)
+        message = f"The task ran past its timeout_s of {self._task.timeout_s:g} s."
+        return Ending(reason=Reason.TIMEOUT, message=message)
+
+    async def _outlived(self, lifespan: Lifespan) -> Ending:
+        await sleep_until(lifespan.last_work)
+        message = "The task ran until the end of its pod's longest life, which includes waits."
+        return Ending(reason=Reason.TIMEOUT, message=message)
+
+    async def _desktop_died(self) -> NoReturn:
+        raise DesktopError(await self._desktop.died())
+
+    async def _take_last_screenshot(self, ending: Ending) -> None:
+        ending.screenshot = self._attempt.note_screenshot((await self._desktop.screenshot()).png)
+
+    async def _try(self, work: Awaitable[object], limit_s: float) -> str | None:
+        """What went wrong. A dead or hostile desktop must not keep a task from its result."""
+
+        async def give_up() -> NoReturn:
+            await self._clock.sleep(limit_s)
+            raise DesktopError(f"The desktop did not answer within {limit_s:g} s.")
+
+        try:
+            await first_of(work, give_up())
+        except (ActionError, DesktopError) as error:
+            return str(error)
+        return None
+
+    def _note_refused_host(self, host: str) -> None:
+        self._attempt.note_event(EventKind.HOST_REFUSED, host)
+        self._attempt.note_error(ErrorKind.HOST_REFUSED)

@@ -1,0 +1,84 @@
+"""Making a warm desktop ready for its task."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from agent_pod.agent.attempt.owner_commands import OwnerCommands, failure_detail, how_it_ended
+from agent_pod.agent.clocks import TaskClock
+from agent_pod.agent.controller_client import ControllerClient, RequestRefusedError
+from agent_pod.desktop_protocol.interface import ActionError, Desktop
+from deskfleet import limits
+from deskfleet.errors import DeskfleetError
+from deskfleet.schema.owner_scripts import withheld_files
+from deskfleet.schema.pod_protocol import Claim
+from deskfleet.schema.record import EventKind
+from deskfleet.schema.task import Content
+
+
+class TaskSetupError(DeskfleetError):
+    """The text is the task's result message."""
+
+
+async def prepare(
+    claim: Claim,
+    desktop: Desktop,
+    commands: OwnerCommands,
+    controller: ControllerClient,
+    clock: TaskClock,
+) -> list[tuple[bytes, str]]:
+    """Gives the task's examples, each with its note."""
+    task = claim.task
+    screen = (task.screen.width, task.screen.height)
+    screenshot_size = claim.model.screenshot_size(screen)
+
+    async def fetch(content: Content) -> bytes:
+        with clock.stopped():
+            return await controller.get(f"/files/{content.digest}")
+
+    async def copy(content: Content, path: str) -> None:
+        await desktop.write_file(path, await fetch(content))
+
+    async def set_up(command: str) -> None:
+        # The task's own clock is what limits this command.
+        output = await commands.run(EventKind.SETUP, command, limits.TIMEOUT_S)
+        if output.status != 0:
+            raise ActionError(f"it {how_it_ended(output)}{failure_detail(output)}")
+
+    async def fetch_examples() -> None:
+        contents = await asyncio.gather(*map(fetch, task.examples))
+        examples.extend(zip(contents, (each.note for each in task.examples), strict=True))
+
+    async def do(failure: str, work: Callable[[], Awaitable[None]]) -> None:
+        problem = await commands.through_outages(lambda: _problem_with(work), lambda p: p is None)
+        if problem is not None:
+            raise TaskSetupError(f"{failure}: {problem}")
+
+    try:
+        withheld = withheld_files(task)
+    except ValueError as error:
+        raise TaskSetupError(str(error)) from None
+    examples: list[tuple[bytes, str]] = []
+    await do(
+        "The screen was not set up",
+        partial(desktop.configure, screen, screenshot_size, task.settle_ms),
+    )
+    await do("An example was not fetched", fetch_examples)
+    for file in task.files:
+        await do(f"The file {file.path} was not copied", partial(copy, file, file.path))
+    if task.setup:
+        await do("The setup command failed", partial(set_up, task.setup))
+    if task.start_url:
+        await do("The start page did not open", partial(desktop.open_url, task.start_url))
+    if task.launch:
+        await do("The application did not start", partial(commands.launch, task.launch))
+    await do("The check's files were not put away", partial(desktop.hand_over, withheld))
+    return examples
+
+
+async def _problem_with(work: Callable[[], Awaitable[None]]) -> str | None:
+    try:
+        await work()
+    except (ActionError, RequestRefusedError) as error:
+        return str(error)
+    return None

@@ -1,0 +1,159 @@
+"""The running attempt, as its drivers and its pipeline see it: `interfaces.Attempt`."""
+
+from itertools import count
+from typing import NoReturn
+
+from agent_pod.agent.attempt.lease import Lease
+from agent_pod.agent.attempt.reports import ReportBuffer, Uploads
+from agent_pod.agent.attempt.takeover import Takeover
+from agent_pod.agent.clocks import TaskClock
+from agent_pod.agent.controller_client import ControllerClient, RequestRefusedError
+from agent_pod.agent.interfaces import OverBudgetError, Permit
+from deskfleet.schema.pod_protocol import (
+    Call,
+    Ending,
+    ErrorKind,
+    PermitAnswer,
+    PermitRequest,
+    Report,
+)
+from deskfleet.schema.record import ActionRecord, Decision, EventKind, Question, Step, denial_in
+from deskfleet.schema.result import Reason
+
+_MAX_ADVICE = 3
+_UNSENT_SCREENSHOTS = 4
+"""While the file store is unavailable, a task runs this far ahead of its record and then waits."""
+
+
+class RunningAttempt:
+    def __init__(
+        self,
+        controller: ControllerClient,
+        lease: Lease,
+        reports: ReportBuffer,
+        takeover: Takeover,
+        clock: TaskClock,
+    ) -> None:
+        self._controller = controller
+        self._reports = reports
+        self._takeover = takeover
+        self._steps = count(1)
+        self._permits = count()
+        self._questions = count()
+        self.lease = lease
+        self.clock = clock
+        self.uploads = Uploads(controller)
+        self.denials: list[str] = []
+        self.advice: list[str] = []
+
+    async def permit(self, prompt_tokens: int, uncached_tokens: int, max_tokens: int) -> Permit:
+        request = PermitRequest(
+            index=next(self._permits),
+            prompt_tokens=prompt_tokens,
+            uncached_tokens=uncached_tokens,
+            max_tokens=max_tokens,
+        )
+        with self.clock.stopped():
+            await self.uploads.down_to(_UNSENT_SCREENSHOTS)
+            if self._takeover.in_progress:
+                await self.flush()
+                await self.has_the_desktop()
+            while (answer := await self._ask_for(request)).verdict == "wait":
+                pass
+            await self.lease.held()
+        if answer.verdict == "over_budget":
+            raise OverBudgetError(answer.message)
+        return Permit(request.index, answer.max_tokens)
+
+    def next_step_index(self) -> int:
+        return next(self._steps)
+
+    def note_call(self, call: Call) -> None:
+        self._reports.note_call(call)
+
+    def note_step(self, step: Step) -> None:
+        self._reports.note_step(step)
+
+    def note_event(self, kind: EventKind, text: str) -> None:
+        self._reports.note_event(kind, text)
+
+    def note_error(self, kind: ErrorKind) -> None:
+        self._reports.note_error(kind)
+
+    def advise(self, sentence: str) -> None:
+        if sentence not in self.advice and len(self.advice) < _MAX_ADVICE:
+            self.advice.append(sentence)
+
+    def note_screenshot(self, png: bytes) -> str:
+        return self.uploads.add(png)
+
+    async def flush(self, *, acting: bool = False) -> None:
+        if report := self._reports.report(acting=acting):
+            with self.clock.stopped():
+                await self._controller.post("/report", report)
+            self._reports.stored(report)
+
+    async def clear_to_act(self, *, changes: bool) -> bool:
+        if changes and not self._reports.acted:
+            await self.flush(acting=True)
+        # Nothing may be awaited after this: the lease could run out meanwhile.
+        await self.has_the_desktop()
+        return not self._takeover.take_unseen_input()
+
+    async def ask(
+        self, text: str, *, action: ActionRecord | None, png: bytes | None, question: bool = False
+    ) -> Decision:
+        asked = Question(
+            index=next(self._questions),
+            kind="question" if question else "approval",
+            text=text,
+            action=action,
+            screenshot=self.note_screenshot(png) if png else None,
+        )
+        with self.clock.stopped():
+            await self.uploads.down_to(0)
+            await self.flush()
+            await self._controller.post("/ask", self._reports.masked(asked))
+            await self.lease.until(lambda: asked.index in self.lease.directives.decisions)
+        decision = self.lease.directives.decisions[asked.index]
+        if denial := denial_in(self._reports.masked_text(text), decision):
+            self.denials.append(denial)
+        await self.has_the_desktop()
+        if decision.verdict == "handed_back":
+            # The decision itself tells the model to look again.
+            self._takeover.take_unseen_input()
+        return decision
+
+    async def has_the_desktop(self) -> None:
+        """Wait until the lease holds and no person has the mouse and keyboard."""
+        await self.lease.until(self._has_the_desktop)
+
+    async def stop_clock_while_held_up(self) -> NoReturn:
+        while True:
+            await self.lease.until(lambda: not self._has_the_desktop())
+            with self.clock.stopped():
+                await self.has_the_desktop()
+
+    async def finish(self, ending: Ending) -> None:
+        report = self._reports.report() or Report()
+        ending = self._reports.masked(ending).model_copy(update={"report": report})
+        try:
+            await self._controller.post("/finish", ending)
+        except RequestRefusedError as error:
+            # Whatever was wrong with the record, the task gets a result and its calls are billed.
+            message = self._reports.masked_text(f"The controller refused the result: {error}")
+            bare = Ending(
+                reason=Reason.POD_FAILED, message=message, report=Report(calls=report.calls)
+            )
+            await self._controller.post("/finish", bare)
+
+    def _has_the_desktop(self) -> bool:
+        return self.lease.holds and not self._takeover.in_progress
+
+    async def _ask_for(self, request: PermitRequest) -> PermitAnswer:
+        report = self._reports.report()
+        answer = await self._controller.post(
+            "/permit", request.model_copy(update={"report": report})
+        )
+        self._reports.stored(report)
+        return PermitAnswer.model_validate_json(answer)

@@ -1,0 +1,136 @@
+"""The pod's requests to its controller, which last through a controller outage."""
+
+import asyncio
+import io
+import random
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+import aiohttp
+import structlog
+from pydantic import BaseModel
+
+from agent_pod.agent.settings import PodSettings
+from deskfleet.errors import DeskfleetError
+from deskfleet.limits import MIB
+from deskfleet.schema.pod_protocol import Claim
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+_ANSWER_S = 20
+_FILE_S = 300
+_FIRST_PAUSE_S = 0.1
+_KEEP_ALIVE_S = 30
+
+
+class ControllerUnavailableError(DeskfleetError):
+    """The controller did not answer, or cannot serve now. The request may have been stored."""
+
+
+class RequestRefusedError(DeskfleetError):
+    """The controller will never accept this request."""
+
+
+class TokenRevokedError(DeskfleetError):
+    """The token no longer opens anything: the lease is lost, or the pod is forgotten."""
+
+
+def backoff_delays(longest_s: float) -> Iterator[float]:
+    """Growing waits, jittered so that a fleet does not come back all at once."""
+    pause = _FIRST_PAUSE_S
+    while True:
+        yield min(pause, longest_s) * random.uniform(0.5, 1)
+        pause = min(pause * 2, longest_s)
+
+
+@dataclass(frozen=True)
+class ControllerClient:
+    """The routes that one token opens."""
+
+    session: aiohttp.ClientSession
+    base: str
+    token: str
+    longest_pause_s: float = 3
+
+    def for_attempt(self, claim: Claim) -> Self:
+        return replace(
+            self,
+            base=f"{self.base}/attempts/{claim.attempt}",
+            token=claim.token,
+            # A controller that comes back waits one lease for its pods.
+            longest_pause_s=min(self.longest_pause_s, claim.lease_s / 6),
+        )
+
+    async def post(self, route: str, body: BaseModel) -> bytes:
+        return await self.persist(lambda: self.post_once(route, body))
+
+    async def post_once(self, route: str, body: BaseModel, timeout_s: float = _ANSWER_S) -> bytes:
+        content = body.model_dump_json().encode()
+        return await self._request("POST", route, content, "application/json", timeout_s)
+
+    async def put(self, route: str, content: bytes) -> None:
+        await self.persist(lambda: self.put_once(route, content))
+
+    async def put_once(self, route: str, content: bytes) -> None:
+        timeout_s = _ANSWER_S if len(content) < MIB else _FILE_S
+        await self._request("PUT", route, content, "application/octet-stream", timeout_s)
+
+    async def get(self, route: str) -> bytes:
+        return await self.persist(lambda: self._request("GET", route, None, None, _FILE_S))
+
+    async def persist(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Repeat `request` until the controller has answered it."""
+        waits = backoff_delays(self.longest_pause_s)
+        warned = False
+        while True:
+            try:
+                return await request()
+            except ControllerUnavailableError as error:
+                if not warned:
+                    log.warning("waiting for the controller", cause=str(error))
+                    warned = True
+            await asyncio.sleep(next(waits))
+
+    async def _request(
+        self, method: str, route: str, content: bytes | None, kind: str | None, timeout_s: float
+    ) -> bytes:
+        headers = {"Authorization": f"Bearer {self.token}"}
+        if kind:
+            headers["Content-Type"] = kind
+        # aiohttp sends a stream in pieces, and bytes in one write.
+        data = io.BytesIO(content) if content and len(content) >= MIB else content
+        try:
+            async with (
+                asyncio.timeout(timeout_s),
+                self.session.request(
+                    method, self.base + route, data=data, headers=headers, allow_redirects=False
+                ) as response,
+            ):
+                answer = await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ControllerUnavailableError(f"{route}: {str(error) or 'no answer'}") from None
+        if response.status < 300:
+            return answer
+        problem = f"{route} answered {response.status}: {answer[:300].decode(errors='replace')}"
+        if response.status >= 500 or response.status in (408, 429):
+            raise ControllerUnavailableError(problem)
+        if response.status in (401, 410):
+            raise TokenRevokedError(problem)
+        raise RequestRefusedError(problem)
+
+
+@asynccontextmanager
+async def open_controller_client(settings: PodSettings) -> AsyncIterator[ControllerClient]:
+    trust: ssl.SSLContext | bool = True
+    if settings.ca_bundle and settings.url.startswith("https:"):
+        trust = ssl.create_default_context()
+        trust.load_verify_locations(settings.ca_bundle)
+    # Idle connections close here before the server closes them under a request.
+    connector = aiohttp.TCPConnector(ssl=trust, keepalive_timeout=_KEEP_ALIVE_S)
+    # Proxy variables are for the model's API. A token must not leave through that proxy.
+    async with aiohttp.ClientSession(connector=connector, trust_env=False) as session:
+        yield ControllerClient(session, f"{settings.url.rstrip('/')}/pod", settings.pod_token)

@@ -1,0 +1,223 @@
+"""The `Desktop` that the agent holds. Whatever comes back is checked before it is believed."""
+
+import asyncio
+import functools
+import io
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from PIL import Image
+from pydantic import TypeAdapter, ValidationError
+
+from agent_pod.agent.desktop_client.connection import DesktopConnection
+from agent_pod.agent.desktop_client.settling import settle
+from agent_pod.desktop_protocol.interface import (
+    CommandOutput,
+    Control,
+    Desktop,
+    DesktopError,
+    Done,
+    Edit,
+    Listing,
+    Screenshot,
+    Size,
+    Traffic,
+)
+from agent_pod.desktop_protocol.wire import SOCKET_NAME
+from deskfleet import limits
+from deskfleet.schema.actions import Action, Point
+
+Value = TypeVar("Value")
+
+_START_S = 120.0
+_TYPING_S_PER_CHAR = 0.02
+_TEXT_CHARS = limits.OUTPUT_BYTES
+_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
+
+
+async def connect(folder: Path, traffic: Traffic) -> Desktop:
+    """Wait for the desktop container to listen in `folder`, and for its screen to be ready."""
+    deadline = time.monotonic() + _START_S
+    while True:
+        try:
+            connection = DesktopConnection(
+                *await asyncio.open_unix_connection(folder / SOCKET_NAME)
+            )
+            break
+        except OSError as error:
+            if time.monotonic() > deadline:
+                raise DesktopError(
+                    f"No desktop listens at {folder / SOCKET_NAME} ({error.strerror}); "
+                    "see the desktop container's log."
+                ) from None
+            await asyncio.sleep(0.05)
+    desktop = RemoteDesktop(connection, traffic)
+    await desktop.start()
+    return desktop
+
+
+class RemoteDesktop:
+    def __init__(
+        self,
+        connection: DesktopConnection,
+        traffic: Traffic,
+        after_close: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        self._connection = connection
+        self._traffic = traffic
+        self._after_close = after_close
+        self._screenshot_size: Size = (1280, 800)
+        self._minimum_delay_s = 0.0
+        self._began = time.monotonic()
+        self._still_loading = False
+
+    async def start(self) -> None:
+        try:
+            await self._connection.call("start", needs_s=_START_S)
+        except BaseException:
+            await self.close()
+            raise
+
+    async def configure(self, screen: Size, screenshot_size: Size, settle_ms: int) -> None:
+        await self._connection.call(
+            "configure", screen=screen, screenshot_size=screenshot_size, needs_s=_START_S
+        )
+        self._screenshot_size = screenshot_size
+        self._minimum_delay_s = settle_ms / 1000
+
+    async def open_url(self, url: str) -> None:
+        began = time.monotonic()
+        await self._connection.call("open_url", url=url, needs_s=_START_S)
+        await self._settle(began)
+
+    async def launch(self, command: str, env: dict[str, str]) -> None:
+        began = time.monotonic()
+        await self._connection.call("launch", command=command, env=env, needs_s=_START_S)
+        await self._settle(began)
+
+    async def act(self, action: Action, *, check_target: bool = True) -> Done:
+        try:
+            return await self._act(action, check_target)
+        except asyncio.CancelledError:
+            # An earlier left_mouse_down may still hold the button.
+            self._connection.tell("let_go")
+            raise
+
+    async def screenshot(self) -> Screenshot:
+        png, size = await self._image("PNG", "screenshot")
+        if size != self._screenshot_size:
+            self._connection.fail("The desktop sent a screenshot of the wrong size.")
+        screenshot = Screenshot(png, size, self._still_loading)
+        self._forget_finished_loading()
+        return screenshot
+
+    async def zoom(self, region: tuple[int, int, int, int]) -> Screenshot:
+        return Screenshot(*await self._image("PNG", "zoom", region=region))
+
+    async def preview(self) -> bytes:
+        jpeg, _ = await self._image("JPEG", "preview")
+        return jpeg
+
+    async def changed_since_screenshot(self) -> bool:
+        return await self._ask(bool, "changed_since_screenshot")
+
+    async def control_at(self, point: Point | None) -> Control:
+        return await self._ask(Control, "control_at", point=point)
+
+    async def focused_control(self) -> Control:
+        return await self._ask(Control, "focused_control")
+
+    async def conceal(self, texts: list[str]) -> None:
+        await self._connection.call("conceal", texts=texts)
+
+    async def conceal_typed(self, *, by_pixels: bool) -> None:
+        await self._connection.call("conceal_typed", by_pixels=by_pixels)
+
+    async def bash(self, command: str, timeout_s: float) -> CommandOutput:
+        return await self._ask(
+            CommandOutput, "bash", command=command, timeout_s=timeout_s, needs_s=timeout_s
+        )
+
+    async def restart_bash(self) -> None:
+        await self._connection.call("restart_bash")
+
+    async def edit(self, edit: Edit) -> str:
+        return await self._ask(str, "edit", edit=edit)
+
+    async def run(
+        self, command: str, env: dict[str, str], timeout_s: float, *, strict: bool = False
+    ) -> CommandOutput:
+        given = {"command": command, "env": env, "timeout_s": timeout_s, "strict": strict}
+        return await self._ask(CommandOutput, "run", **given, needs_s=timeout_s)
+
+    async def hand_over(self, withheld: list[str]) -> None:
+        await self._connection.call("hand_over", withheld=withheld)
+
+    async def write_file(self, path: str, content: bytes) -> None:
+        await self._connection.call("write_file", path=path, body=content)
+
+    async def list_files(self, patterns: list[str]) -> Listing:
+        return await self._ask(Listing, "list_files", patterns=patterns)
+
+    async def read_file(self, path: str) -> bytes:
+        _, content = await self._connection.call("read_file", path=path)
+        return content
+
+    async def died(self) -> str:
+        return await self._connection.died()
+
+    async def close(self) -> None:
+        await self._connection.close()
+        if self._after_close:
+            await self._after_close()
+
+    async def _act(self, action: Action, check_target: bool) -> Done:
+        if action.name == "wait":
+            await asyncio.sleep(1 if action.duration is None else action.duration)
+            self._forget_finished_loading()
+            return Done()
+        began = time.monotonic()
+        needs_s = (action.duration or 0) + len(action.text or "") * _TYPING_S_PER_CHAR
+        text = await self._ask(str, "act", action=action, by_model=check_target, needs_s=needs_s)
+        if action.name == "cursor_position":
+            return Done(text)
+        acted = time.monotonic()
+        await self._settle(began)
+        return Done(settle_s=time.monotonic() - acted)
+
+    async def _settle(self, began: float) -> None:
+        async def still(answer_age_s: float | None, at_most_s: float) -> bool:
+            return await self._ask(bool, "rest", answer_age_s=answer_age_s, at_most_s=at_most_s)
+
+        settled = await settle(still, self._traffic, began, self._minimum_delay_s)
+        self._began, self._still_loading = began, not settled
+        self._connection.tell("end_action", settled=settled)
+
+    def _forget_finished_loading(self) -> None:
+        self._still_loading &= self._traffic.unanswered_since(self._began) > 0
+
+    async def _ask(self, kind: type[Value], operation: str, **arguments: Any) -> Value:
+        value, _ = await self._connection.call(operation, **arguments)
+        try:
+            checked = _adapter(kind).validate_python(value, strict=True)
+        except ValidationError:
+            self._connection.fail(f"The desktop sent a malformed answer to {operation}.")
+        text = checked.text if isinstance(checked, CommandOutput) else checked
+        if isinstance(text, str) and len(text) > _TEXT_CHARS:
+            self._connection.fail(f"The desktop sent an oversized answer to {operation}.")
+        return cast(Value, checked)
+
+    async def _image(self, kind: str, operation: str, **arguments: Any) -> tuple[bytes, Size]:
+        _, content = await self._connection.call(operation, **arguments)
+        try:
+            # Reads the structure and checksums; no pixel is decoded in the agent.
+            with Image.open(io.BytesIO(content), formats=[kind]) as image:
+                image.verify()
+                width, height = image.size
+        except Exception:
+            self._connection.fail(f"The desktop sent a {operation} that is not a {kind} image.")
+        if width > self._screenshot_size[0] or height > self._screenshot_size[1]:
+            self._connection.fail(f"The desktop sent a {operation} of the wrong size.")
+        return content, (width, height)

@@ -1,0 +1,78 @@
+"""What an attempt and its drivers know of each other.
+
+A driver chooses the actions. The attempt gives it permits, keeps its record and checks its work.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from deskfleet.errors import DeskfleetError
+from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind
+from deskfleet.schema.record import ActionRecord, Decision, EventKind, Step
+
+
+class OverBudgetError(DeskfleetError):
+    """No further model call fits in a budget. The text says which."""
+
+
+@dataclass(frozen=True)
+class Permit:
+    index: int
+    max_tokens: int
+
+
+class Driver(Protocol):
+    """Does a task by sending actions through the attempt's pipeline."""
+
+    async def run(self, complaint: str | None = None) -> Ending:
+        """Work until the task seems done, which is an ending with no reason, or has failed.
+
+        If the check then fails, this is called again with its `complaint`, and carries on.
+        """
+
+
+class Attempt(Protocol):
+    """The running attempt, as its controller keeps it.
+
+    Calls that wait last through a controller outage, and stop the task's clock meanwhile.
+    The pod ends a timed-out, cancelled or lost attempt by cancelling its driver.
+    """
+
+    denials: list[str]
+    """A sentence for each request that a person denied, or that nobody answered."""
+
+    async def permit(self, prompt_tokens: int, uncached_tokens: int, max_tokens: int) -> Permit:
+        """Wait for permission to call the model once. Raises OverBudgetError."""
+
+    def next_step_index(self) -> int:
+        """Counts from 1, whichever driver takes the step."""
+
+    def note_call(self, call: Call) -> None:
+        """Each `note_` goes out with the next `permit`, `flush` or the ending."""
+
+    def note_step(self, step: Step) -> None: ...
+
+    def note_event(self, kind: EventKind, text: str) -> None: ...
+
+    def note_error(self, kind: ErrorKind) -> None: ...
+
+    def advise(self, sentence: str) -> None:
+        """Tell the task's owner, in its result, how to allow something that was refused."""
+
+    def note_screenshot(self, png: bytes) -> str:
+        """Start storing a screenshot, and give its digest."""
+
+    async def flush(self, *, acting: bool = False) -> None:
+        """Store what was noted. With `acting`, commit `acted` in the same request."""
+
+    async def clear_to_act(self, *, changes: bool) -> bool:
+        """Await this right before each action. Free when there is nothing to wait for.
+
+        Returns once the lease holds and, if the action `changes` something, `acted` is committed.
+        False means that a person has used the desktop since the driver last saw it: do not act.
+        """
+
+    async def ask(
+        self, text: str, *, action: ActionRecord | None, png: bytes | None, question: bool = False
+    ) -> Decision:
+        """Wait for a person to approve, deny or answer."""

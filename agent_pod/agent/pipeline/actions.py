@@ -1,0 +1,195 @@
+"""The one way in which an action happens: read, approve, lease, run, mask, record."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from agent_pod.agent.interfaces import Attempt
+from agent_pod.agent.pipeline import messages
+from agent_pod.agent.pipeline.approvals import Approvals, NotApprovedError, UnattendedError
+from agent_pod.agent.pipeline.secret_guard import Narrow, SecretGuard, WrongHostError
+from agent_pod.agent.secrets import SecretRefusedError, Secrets
+from agent_pod.agent.step_meter import StepMeter
+from agent_pod.agent.tools.base import (
+    InvalidCallError,
+    Operation,
+    Tool,
+    ToolCall,
+    ToolContext,
+    ToolResult,
+    screenshot_operation,
+)
+from agent_pod.agent.tools.registry import tools_of
+from agent_pod.desktop_protocol.interface import ActionError, Desktop, StaleScreenError
+from deskfleet.models import ModelSpec
+from deskfleet.schema.pod_protocol import ErrorKind
+from deskfleet.schema.record import ActionRecord, EventKind, Step
+from deskfleet.schema.task import Task
+
+_REFUSALS = (InvalidCallError, SecretRefusedError, NotApprovedError, ActionError)
+
+
+class Pipeline:
+    """An attempt has one, which all its drivers share."""
+
+    def __init__(
+        self,
+        task: Task,
+        model: ModelSpec,
+        desktop: Desktop,
+        attempt: Attempt,
+        secrets: Secrets,
+        narrow: Narrow,
+        more_tools: Sequence[Tool] = (),
+    ) -> None:
+        self._attempt = attempt
+        self._secrets = secrets
+        built_in = tools_of(task)
+        self._uses_screen = any(tool.uses_screen for tool in built_in)
+        self._approvals = Approvals(task, desktop, attempt, with_screenshot=self._uses_screen)
+        self._secret_guard = SecretGuard(task, desktop, secrets, narrow)
+        self._take_screenshot = screenshot_operation(desktop)
+        size = model.screenshot_size((task.screen.width, task.screen.height))
+        context = ToolContext(
+            model, desktop, size, secrets, self._approvals.ask, bool(task.approve_when)
+        )
+        tools = [*(tool(context) for tool in built_in), *more_tools]
+        self.tools = {tool.name: tool for tool in tools}
+        self.guidance = messages.guidance(task)
+        """System text on approvals and secrets. Equal for tasks with equal settings."""
+        self.screenshot: str | None = None
+        """The digest of the latest one."""
+
+    @contextmanager
+    def step(self, meter: StepMeter) -> Iterator[Step]:
+        """The attempt's next step, which is recorded however the block ends."""
+        index, now = self._attempt.next_step_index(), datetime.now(UTC)
+        step = Step(index=index, tokens=meter.tokens, cost_usd=meter.cost_usd, at=now)
+        try:
+            yield step
+        finally:
+            step.seconds, step.complete = meter.seconds(), True
+            self._attempt.note_step(step)
+
+    async def run_calls(
+        self, calls: Sequence[ToolCall], step: Step, meter: StepMeter
+    ) -> list[ToolResult]:
+        """Run them in order, up to the first that fails or ends the task. Fills in `step.actions`.
+
+        Gives the results of those that ran. Raises UnattendedError or DesktopError.
+        """
+        step.actions = [ActionRecord(tool=c.tool, name=c.name, input=c.input) for c in calls]
+        results: list[ToolResult] = []
+        begun = 0
+        try:
+            # If the pod dies from here on, the record shows what it was about to do.
+            self._attempt.note_step(step.model_copy(deep=True))
+            await self._attempt.flush(acting=self.will_act(calls))
+            for call, record in zip(calls, step.actions, strict=True):
+                begun += 1
+                results.append(result := await self.run(call, meter))
+                record.state, record.output = "failed" if result.is_error else "done", result.text
+                if result.is_error or result.ending:
+                    break
+        except UnattendedError:
+            step.actions[begun - 1].state = "failed"
+            raise
+        finally:
+            for record in step.actions[begun:]:
+                record.state = "skipped"
+        return results
+
+    def will_act(self, calls: Sequence[ToolCall]) -> bool:
+        """Whether `acted` can go out with the planned step, which saves a request.
+
+        Only if no guard can stop the first change: an attempt that has acted is not run again.
+        """
+        if not self._approvals.may_hold:
+            with suppress(*_REFUSALS):
+                for operation in (each for call in calls for each in self._read(call)):
+                    if operation.changes or operation.may_stop_step:
+                        return operation.changes
+        return False
+
+    async def run(self, call: ToolCall, meter: StepMeter) -> ToolResult:
+        """A malformed, refused or failed call gives an error result."""
+        self._approvals.waited_s = settle_s = 0.0
+        changed = False
+        with meter.timing("action"):
+            try:
+                for operation in self._read(call):
+                    await self._approvals.guard(call, operation, changed=changed)
+                    result = await self._perform(operation)
+                    changed, settle_s = changed or operation.changes, settle_s + result.settle_s
+                    if result.is_error:
+                        break
+            except _REFUSALS as error:
+                text = f"{error} {messages.PARTLY_DONE}" if changed else str(error)
+                result = ToolResult(text, is_error=True)
+                self._note_refusal(error)
+        meter.set_aside_waits(settle_s, self._approvals.waited_s)
+        if result.error_kind:
+            self._attempt.note_error(result.error_kind)
+        return replace(result, text=self._secrets.mask(result.text))
+
+    async def look(self, meter: StepMeter) -> ToolResult:
+        """A screenshot that no call asked for. It has no `png` if no tool uses the screen."""
+        with meter.timing("action"):
+            return await self._perform(self._take_screenshot) if self._uses_screen else ToolResult()
+
+    async def opening_screenshot(self) -> ToolResult:
+        """Recorded as step 0."""
+        seen = await self.look(StepMeter())
+        if self.screenshot:
+            step = Step(index=0, screenshot=self.screenshot, complete=True, at=datetime.now(UTC))
+            self._attempt.note_step(step)
+        return seen
+
+    def _read(self, call: ToolCall) -> list[Operation]:
+        if not (tool := self.tools.get(call.tool)):
+            offered = ", ".join(self.tools)
+            raise InvalidCallError(f"This task has no tool {call.tool!r}. It has: {offered}.")
+        try:
+            json.dumps(call.input, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            raise InvalidCallError("The input holds half of a surrogate pair.") from None
+        if not tool.allows_secrets(call) and self._secrets.named_in(call.input):
+            raise SecretRefusedError(messages.SECRET_OUT_OF_PLACE)
+        return tool.plan(call)
+
+    async def _perform(self, operation: Operation) -> ToolResult:
+        focus = await self._secret_guard.before(operation)
+        began = time.monotonic()
+        # Nothing may be awaited between this and the run: the lease could expire meanwhile.
+        untouched = await self._attempt.clear_to_act(changes=operation.changes)
+        if not untouched and not operation.is_screenshot:
+            self._approvals.waited_s += time.monotonic() - began
+            raise NotApprovedError(messages.LOOK_AGAIN)
+        with self._secret_guard.limiting_hosts(operation) as refusals:
+            result = await operation.run()
+        await self._secret_guard.after(focus)
+        if refusals:
+            self._note_refusal(refusals[0])
+            return replace(result, text=f"{result.text}\n[{refusals[0]}]")
+        if operation.is_screenshot and result.png:
+            self.screenshot = self._attempt.note_screenshot(result.png)
+            text = result.text if untouched else f"{messages.PERSON_ACTED} {result.text}".strip()
+            return replace(result, text=text, is_screenshot=True)
+        return result
+
+    def _note_refusal(self, error: Exception) -> None:
+        match error:
+            case SecretRefusedError():
+                self._attempt.note_event(EventKind.SECRET_REFUSED, str(error))
+                if isinstance(error, WrongHostError):
+                    self._attempt.advise(str(error))
+                self._attempt.note_error(ErrorKind.INVALID_CALL)
+            case InvalidCallError():
+                self._attempt.note_error(ErrorKind.INVALID_CALL)
+            case StaleScreenError():
+                self._attempt.note_error(ErrorKind.STALE_SCREEN)
+            case ActionError():
+                self._attempt.note_error(ErrorKind.ACTION_FAILED)

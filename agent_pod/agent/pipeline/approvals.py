@@ -1,0 +1,90 @@
+"""Holds an action until a person has approved it, and makes sure that it is still that action."""
+
+import time
+
+from agent_pod.agent.interfaces import Attempt
+from agent_pod.agent.pipeline import messages
+from agent_pod.agent.pipeline.approval_patterns import first_match
+from agent_pod.agent.pipeline.pressed_controls import Pressed, pressed_by
+from agent_pod.agent.tools.base import Operation, ToolCall
+from agent_pod.desktop_protocol.interface import Desktop, StaleScreenError
+from deskfleet.errors import DeskfleetError
+from deskfleet.schema.record import ActionRecord, Decision
+from deskfleet.schema.task import Task
+
+_MAX_UNANSWERED = 2
+
+
+class NotApprovedError(DeskfleetError):
+    """The text tells the model what the person decided."""
+
+
+class UnattendedError(DeskfleetError):
+    """A second request in this attempt has gone unanswered, so nobody is there to go on with."""
+
+
+class Approvals:
+    def __init__(
+        self, task: Task, desktop: Desktop, attempt: Attempt, *, with_screenshot: bool
+    ) -> None:
+        self._with_screenshot = with_screenshot
+        self._task = task
+        self._desktop = desktop
+        self._attempt = attempt
+        self._unanswered = 0
+        self.waited_s = 0.0
+        """For a person, during the present call."""
+
+    @property
+    def may_hold(self) -> bool:
+        return self._holds_every_change or bool(self._task.approve_when)
+
+    @property
+    def _holds_every_change(self) -> bool:
+        """After a denial, the model could reach the same end by a way that no pattern names."""
+        return self._task.approval == "always" or bool(self._attempt.denials)
+
+    async def ask(self, text: str, question: bool) -> str:
+        decision = await self._decide(text, None, question=question)
+        return messages.decided(decision, question=question)
+
+    async def guard(self, call: ToolCall, operation: Operation, *, changed: bool) -> None:
+        """Return if the operation may go ahead.
+
+        Once the call has `changed` something, it needs no second approval merely for changing.
+        """
+        if not self.may_hold:
+            return
+        patterns, presses, texts = self._task.approve_when, operation.presses, operation.texts
+        pressed = await pressed_by(self._desktop, presses) if presses else Pressed()
+        match = first_match(patterns, [*texts, *pressed.labels, *pressed.choices, *pressed.keys])
+        if match:
+            why = messages.matched(match.pattern, match.text, pressed)
+        elif patterns and pressed.unread:
+            why = messages.unread(pressed.unread)
+        elif operation.changes and not changed and self._holds_every_change:
+            why = "" if self._task.approval == "always" else messages.AFTER_A_DENIAL
+        else:
+            return
+        action = ActionRecord(tool=call.tool, name=call.name, input=call.input)
+        await self._decide(messages.proposal(call, pressed.labels, why), action)
+        if presses and (
+            await self._desktop.changed_since_screenshot()
+            # What could not be read was approved by its screenshot alone.
+            or (not pressed.unread and await pressed_by(self._desktop, presses) != pressed)
+        ):
+            raise StaleScreenError(messages.CHANGED_WHILE_WAITING)
+
+    async def _decide(
+        self, text: str, action: ActionRecord | None, *, question: bool = False
+    ) -> Decision:
+        png = (await self._desktop.screenshot()).png if self._with_screenshot else None
+        began = time.monotonic()
+        decision = await self._attempt.ask(text, action=action, png=png, question=question)
+        self.waited_s += time.monotonic() - began
+        self._unanswered += decision.verdict == "expired"
+        if self._unanswered >= _MAX_UNANSWERED:
+            raise UnattendedError
+        if decision.verdict != "approved":
+            raise NotApprovedError(messages.decided(decision, question=question))
+        return decision

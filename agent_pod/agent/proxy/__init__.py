@@ -1,0 +1,6 @@
+"""The desktop's only way to the network: an HTTP proxy in the agent, on a unix socket.
+
+`task_hosts` and `host_policy` decide which hosts a task may reach, and `dialling` connects to the
+very address that was judged. It decrypts nothing. It stops all traffic while the lease does not
+hold, and counts `pending_requests`, by which the agent knows that a page is still loading.
+"""

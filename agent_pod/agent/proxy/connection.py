@@ -1,0 +1,81 @@
+"""One connection, written to only while the proxy is not paused."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import h11
+
+from agent_pod.agent.proxy.tls_tunnel import TunnelWatch
+
+_CHUNK_BYTES = 256 * 1024
+_HEAD_BYTES = 256 * 1024
+_HALF_CLOSED_S = 30
+
+
+@dataclass
+class ProxyConnection:
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+    flowing: asyncio.Event
+
+    async def read(self) -> bytes:
+        return await self.reader.read(_CHUNK_BYTES)
+
+    async def write(self, data: bytes) -> None:
+        await self.until_flowing()
+        if self.writer.is_closing():
+            raise ConnectionResetError("the connection was closed")
+        self.writer.write(data)
+        await self.writer.drain()
+
+    async def until_flowing(self) -> None:
+        # A waiter is woken even if a new pause has followed the resume.
+        while not self.flowing.is_set():
+            await self.flowing.wait()
+
+
+class Http:
+    """HTTP/1.1 on a link. All is parsed and written afresh, so no request can hide in another."""
+
+    def __init__(self, link: ProxyConnection, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
+        self.link = link
+        self.state = h11.Connection(role, max_incomplete_event_size=_HEAD_BYTES)
+
+    async def receive(self) -> object:
+        while (event := self.state.next_event()) is h11.NEED_DATA:
+            self.state.receive_data(await self.link.read())
+        return event
+
+    async def send(self, event: h11.Event) -> None:
+        if data := self.state.send(event):
+            await self.link.write(data)
+
+
+async def splice(client: Http, server: Http, watch: TunnelWatch) -> None:
+    """Pass bytes both ways, starting with any that came in behind the HTTP."""
+    upward = asyncio.create_task(_pump(client, server.link, watch.from_client))
+    downward = asyncio.create_task(_pump(server, client.link, watch.from_server))
+    try:
+        _, other = await asyncio.wait([upward, downward], return_when=asyncio.FIRST_COMPLETED)
+        watch.close()
+        if other:
+            await asyncio.wait(other, timeout=_HALF_CLOSED_S)
+    finally:
+        watch.close()
+        upward.cancel()
+        downward.cancel()
+
+
+async def _pump(source: Http, sink: ProxyConnection, notice: Callable[[bytes], None]) -> None:
+    early, _ = source.state.trailing_data
+    with suppress(OSError):
+        data = early or await source.link.read()
+        while data:
+            notice(data)
+            await sink.write(data)
+            data = await source.link.read()
+    await sink.until_flowing()
+    with suppress(OSError, RuntimeError):
+        sink.writer.write_eof()

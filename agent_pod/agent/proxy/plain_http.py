@@ -1,0 +1,77 @@
+"""One plain HTTP request and its answer, after which both connections close."""
+
+import asyncio
+from collections.abc import Iterable
+
+import h11
+
+from agent_pod.agent.proxy.connection import Http
+from agent_pod.agent.proxy.pending_requests import PendingRequest
+from agent_pod.concurrency import first_of
+
+Headers = list[tuple[bytes, bytes]]
+
+_FOR_ONE_HOP = frozenset(
+    {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"host"}
+)
+_ENDLESS = (b"text/event-stream", b"multipart/x-mixed-replace", b"video/", b"audio/")
+_SWITCHING_PROTOCOLS = 101
+
+
+async def forward(client: Http, server: Http, head: h11.Request, request: PendingRequest) -> bool:
+    """True if both sides have switched to another protocol."""
+    await server.send(head)
+    await first_of(_pass_body(client, server), _pass_answer(server, client, request))
+    return client.state.our_state is h11.SWITCHED_PROTOCOL
+
+
+def onward_head(head: h11.Request, target: bytes, host: bytes, extra: Headers) -> h11.Request:
+    """`Host` comes from the URL, which is what was judged."""
+    given = dict(head.headers)
+    upgrading = given.get(b"upgrade", b"").lower() == b"websocket"
+    dropped = {b"content-length"} if b"transfer-encoding" in given else set()
+    if not upgrading:
+        dropped.add(b"upgrade")
+    headers = [(b"Host", host), *_without(head.headers.raw_items(), dropped), *extra]
+    headers.append((b"Connection", b"Upgrade" if upgrading else b"close"))
+    return h11.Request(method=head.method, target=target, headers=headers)
+
+
+async def _pass_body(client: Http, server: Http) -> None:
+    """Ends only when the client hangs up, which gives up the request."""
+    while isinstance(event := await client.receive(), h11.Data | h11.EndOfMessage):
+        try:
+            await server.send(event)
+        except OSError:
+            # A server may answer, with a 413 say, and stop reading.
+            await asyncio.Future()
+        if isinstance(event, h11.EndOfMessage):
+            break
+    while await client.link.read():
+        pass
+
+
+async def _pass_answer(server: Http, client: Http, request: PendingRequest) -> None:
+    while True:
+        event = await server.receive()
+        if isinstance(event, h11.InformationalResponse):
+            await client.send(event)
+            if event.status_code == _SWITCHING_PROTOCOLS:
+                return
+        elif isinstance(event, h11.Response):
+            headers = [*_without(event.headers.raw_items()), (b"Connection", b"close")]
+            await client.send(
+                h11.Response(status_code=event.status_code, reason=event.reason, headers=headers)
+            )
+            if dict(event.headers).get(b"content-type", b"").lower().startswith(_ENDLESS):
+                request.answer()
+        elif isinstance(event, h11.Data):
+            await client.send(event)
+        else:
+            await client.send(h11.EndOfMessage())
+            return
+
+
+def _without(headers: Headers, more: Iterable[bytes] = ()) -> Headers:
+    dropped = _FOR_ONE_HOP.union(more)
+    return [(name, value) for name, value in headers if name.lower() not in dropped]

@@ -1,0 +1,78 @@
+"""Which hosts a task may reach, and which may get each of its secrets. Pure decisions."""
+
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+from agent_pod.agent.proxy.host_policy import Target, address_class
+from deskfleet.schema.hosts import PUBLIC, HostPattern, hosts_line, normal_host
+from deskfleet.schema.task import Task
+
+_PORTS = {"http": 80, "https": 443}
+
+
+def allowed_hosts(task: Task) -> list[str]:
+    """A task that has something to lose, or a place to be, reaches no further than it says."""
+    if task.allow_hosts is not None:
+        return task.allow_hosts
+    if not (task.start_url or task.secrets or task.files):
+        return [PUBLIC]
+    start = _start_targets(task)
+    if start and start[0].port == _PORTS["https"]:
+        # Applications behind a TLS front often redirect by way of plain HTTP.
+        start.append(Target(start[0].host, _PORTS["http"]))
+    named = (host for hosts in task.secret_hosts.values() for host in hosts)
+    return list(dict.fromkeys([*map(str, filter(_may_be_implied, start)), *named]))
+
+
+def may_get_secret(task: Task, name: str, target: Target) -> bool:
+    named = map(HostPattern.parse, task.secret_hosts.get(name, ()))
+    return target in _start_targets(task) or any(
+        pattern.matches(target.host, target.port) for pattern in named
+    )
+
+
+def has_own_hosts(task: Task, name: str) -> bool:
+    return bool(_start_targets(task) or task.secret_hosts.get(name))
+
+
+def target_of_url(url: str) -> Target | None:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in _PORTS and parts.hostname:
+            return Target(normal_host(parts.hostname), parts.port or _PORTS[parts.scheme])
+    except ValueError:
+        pass
+    return None
+
+
+def advice_on_hosts(task: Task, refused: Iterable[Target]) -> str | None:
+    """One line to paste, with every host that the task has had and has asked for."""
+    wanted = [str(target) for target in refused if _may_be_implied(target)]
+    if not wanted:
+        return None
+    line = hosts_line([*allowed_hosts(task), *wanted])
+    return f"Hosts were refused. If the task needs them and you trust them, give it {line}"
+
+
+def advice_on_secret(task: Task, name: str, target: Target) -> str:
+    hosts = ", ".join(f'"{host}"' for host in [*task.secret_hosts.get(name, ()), target])
+    return (
+        f"The secret {name} may not go to {target}. If it is meant for that host, the task's owner"
+        f" can add secret_hosts: {{{name}: [{hosts}]}}"
+    )
+
+
+def _start_targets(task: Task) -> list[Target]:
+    start = target_of_url(task.start_url or "")
+    if start is None:
+        return []
+    return [start, Target(start.host, _PORTS["https"])] if start.port == _PORTS["http"] else [start]
+
+
+def _may_be_implied(target: Target) -> bool:
+    """A cloud's metadata address is reached only by a task that lists it."""
+    special = target.address and address_class(target.address) == "special"
+    try:
+        return not special and not HostPattern.parse(str(target)).host.startswith("*")
+    except ValueError:
+        return False

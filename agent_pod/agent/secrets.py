@@ -1,0 +1,142 @@
+"""A task's secrets: put in for `{{secret:NAME}}`, and masked in what comes back."""
+
+import base64
+import html
+import json
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from deskfleet.errors import DeskfleetError
+from deskfleet.schema.json_values import texts_in
+from deskfleet.shell_quoting import QuotingError, with_variables
+
+PLACEHOLDER = re.compile(r"\{\{\s*secret\s*:\s*([^{}\s]{1,100})\s*\}\}")
+_VARIABLE_PREFIX = "DESKFLEET_SECRET_"
+_SHORTEST_PART = 6
+"""A shorter piece of a value, or of its encoding, would match text that only looks like it."""
+_SHORTEST_IN_FILE = 10
+_CUT = re.compile(r"(\n?\[\.\.\. [\d,]+ (?:more characters\]|bytes of output left out \.\.\.\]\n))")
+"""How the shell, the editor and MCP tools mark where they left something out."""
+_MAX_CUTS = 20
+_SHORTEST_STUMP = 3
+
+
+class SecretRefusedError(DeskfleetError, ValueError):
+    """The placeholder cannot be filled: the task has no such secret, or it may not stand there."""
+
+
+class Secrets:
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = dict(values)
+        self.names = frozenset(values)
+        self._names = {form: name for name, value in values.items() for form in _forms(value)}
+        longest_first = sorted(self._names, key=len, reverse=True)
+        # Placeholders match too, and stay as they are, so that masking twice does no harm.
+        kept = [placeholder(name) for name in values]
+        self._any_form = re.compile("|".join(map(re.escape, kept + longest_first)))
+
+    def mask(self, text: str) -> str:
+        def masked(found: re.Match[str]) -> str:
+            return placeholder(self._names[found[0]]) if found[0] in self._names else found[0]
+
+        return self._without_stumps(self._any_form.sub(masked, text)) if self._names else text
+
+    def pieces(self, text: str) -> list[tuple[str, str | None]]:
+        """Text to type, with each secret's value apart and named. Raises SecretRefusedError."""
+        parts = enumerate(PLACEHOLDER.split(text))
+        return [(self._value(part), part) if at % 2 else (part, None) for at, part in parts if part]
+
+    def lines_of(self, names: Iterable[str]) -> list[str]:
+        """The values as a screen would show them."""
+        lines = (line.strip() for name in names for line in self._value(name).splitlines())
+        return list(filter(None, lines))
+
+    def held_by(self, content: bytes) -> str | None:
+        """The name of a secret that a file holds, if it is too long to be there by chance."""
+        values = ((name, value.encode()) for name, value in self._values.items())
+        return next(
+            (n for n, raw in values if len(raw) >= _SHORTEST_IN_FILE and raw in content), None
+        )
+
+    def for_shell(self, command: str) -> tuple[str, dict[str, str]]:
+        """The command with a variable for each placeholder, and the values of those variables.
+
+        A value never becomes part of the command, so no quote or `$` in it can run as code.
+        """
+        parts = PLACEHOLDER.split(command)
+        pieces, names = parts[::2], parts[1::2]
+        values = {_VARIABLE_PREFIX + name: self._value(name) for name in names}
+        try:
+            return with_variables(pieces, [_VARIABLE_PREFIX + name for name in names]), values
+        except QuotingError as error:
+            raise SecretRefusedError(f"A secret cannot go in this command: {error}.") from None
+
+    def named_in(self, value: Any) -> bool:
+        """Whether a JSON value holds a placeholder. Raises SecretRefusedError."""
+        names = [name for text in texts_in(value) for name in PLACEHOLDER.findall(text)]
+        return bool([self._value(name) for name in names])
+
+    def _without_stumps(self, text: str) -> str:
+        """A cut through a value leaves a part that no form matches, so the cut is widened."""
+        parts = _CUT.split(text, maxsplit=_MAX_CUTS)
+        for at in range(1, len(parts), 2):
+            before, after = parts[at - 1], parts[at + 1]
+            parts[at - 1] = before[: len(before) - _overlap([before], self._names)]
+            parts[at + 1] = after[_overlap(self._names, [after]) :]
+        return "".join(parts)
+
+    def _value(self, name: str) -> str:
+        if name not in self._values:
+            raise SecretRefusedError(f"This task was not given the secret {name}.")
+        return self._values[name]
+
+
+def placeholder(name: str) -> str:
+    return f"{{{{secret:{name}}}}}"
+
+
+def _overlap(firsts: Iterable[str], seconds: Iterable[str]) -> int:
+    """The size of the longest end of a first text that is also the start of a second."""
+    sizes = (
+        size
+        for first, second in product(firsts, seconds)
+        for size in range(_SHORTEST_STUMP, min(len(first), len(second)) + 1)
+        if first[-size] == second[0] and first.endswith(second[:size])
+    )
+    return max(sizes, default=0)
+
+
+def _forms(value: str) -> set[str]:
+    """The value as programs commonly print it."""
+    raw = value.encode()
+    escaped = {quote(value), quote(value, safe=""), quote_plus(value), quote(value, safe="!*'()")}
+    escaped.add(quote_plus(value, safe="*").replace("~", "%7E"))  # As browsers send a form.
+    whole = {
+        value,
+        *escaped,
+        *(re.sub("%..", lambda code: code[0].lower(), form) for form in escaped),
+        html.escape(value),
+        html.escape(value, quote=False),
+        html.escape(value).replace("&#x27;", "&#39;"),
+        json.dumps(value)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        repr(value)[1:-1],
+        shlex.quote(value).removeprefix("'").removesuffix("'"),
+        value.replace("'", "'\\''"),  # As bash traces a command.
+    }
+    parts = {raw.hex(), raw.hex().upper(), *_base64_cores(raw), *map(str.strip, value.splitlines())}
+    return {form for form in whole if form.strip()} | {
+        part for part in parts if len(part) >= _SHORTEST_PART
+    }
+
+
+def _base64_cores(raw: bytes) -> Iterator[str]:
+    """The characters that the value alone decides, at each of its three possible alignments."""
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(raw).decode()
+        for lead, shared in enumerate((0, 2, 3)):
+            yield encode(bytes(lead) + raw).decode()[shared : (lead + len(raw)) * 4 // 3]

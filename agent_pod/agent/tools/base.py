@@ -1,0 +1,139 @@
+"""What a tool is: a definition for the model, and a plan of operations for each call."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from agent_pod.agent.secrets import Secrets
+from agent_pod.desktop_protocol.interface import Desktop, Screenshot, Size
+from deskfleet.errors import DeskfleetError
+from deskfleet.models import ModelSpec
+from deskfleet.schema.actions import Action
+from deskfleet.schema.pod_protocol import Ending, ErrorKind
+
+Json = dict[str, Any]
+_Input = TypeVar("_Input", bound=BaseModel)
+
+
+class InvalidCallError(DeskfleetError):
+    """The call is malformed. The text tells the model how."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A call, the same whichever driver made it and whichever version of a tool it came through."""
+
+    tool: str
+    name: str
+    """The action within the tool, such as `left_click`; otherwise the same as `tool`."""
+    input: Json
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str = ""
+    png: bytes | None = None
+    is_error: bool = False
+    error_kind: ErrorKind | None = None
+    """What the metrics count it as. A command's own exit status is no error of the fleet."""
+    is_screenshot: bool = False
+    """`png` is the whole screen as it is now."""
+    expects_screen_change: bool = False
+    """The screen is where its effect shows, so it is worth saying if nothing changed there."""
+    settle_s: float = 0
+    ending: Ending | None = None
+    """The task ends with this call."""
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A part of a call that the guards can judge beforehand. Most calls have only one."""
+
+    run: Callable[[], Awaitable[ToolResult]]
+    changes: bool
+    """It can change something, so it makes the attempt one that has `acted`."""
+    texts: Sequence[str] = ()
+    """What `approve_when` searches."""
+    presses: Action | None = None
+    """Mouse or keyboard input: `approve_when` also searches the control that it would reach."""
+    typed_secret: str | None = None
+    command_secrets: Sequence[str] = ()
+    is_screenshot: bool = False
+    may_stop_step: bool = False
+    """It asks a person or ends the task, so the calls after it are not certain to run."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    wire: Json
+    """Its entry in a request's `tools`."""
+    tokens: int | None = None
+    """For a tool that the API itself describes: the most that this adds to a prompt."""
+    beta: str | None = None
+    prompt: str | None = None
+    """A paragraph for the system prompt."""
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    model: ModelSpec
+    desktop: Desktop
+    screenshot_size: Size
+    secrets: Secrets
+    ask_person: Callable[[str, bool], Awaitable[str]]
+    """Given a text and whether it is a question, gives the person's answer."""
+    step_by_step: bool = False
+    """The guards need to see each press by itself, at some cost in speed."""
+
+
+class Tool(ABC):
+    name: str
+    """As tasks and records know it. The API may know it by another."""
+    uses_screen = False
+    skipped_text = "Not executed: an earlier call in this turn failed."
+
+    def __init__(self, context: ToolContext) -> None:
+        self.context = context
+
+    @abstractmethod
+    def definition(self) -> Definition: ...
+
+    @abstractmethod
+    def plan(self, call: ToolCall) -> list[Operation]:
+        """Check the call and say what it would do, doing none of it. Raises InvalidCallError."""
+
+    def read_call(self, given: Json) -> ToolCall:
+        """From the input of a `tool_use` block."""
+        return ToolCall(self.name, self.name, given)
+
+    def allows_secrets(self, call: ToolCall) -> bool:
+        """Whether the call may hold `{{secret:NAME}}`."""
+        return False
+
+
+def custom_definition(name: str, description: str, input_schema: Json) -> Definition:
+    schema = {"type": "object", **input_schema}
+    return Definition({"name": name, "description": description, "input_schema": schema})
+
+
+def validated(kind: type[_Input], given: Json) -> _Input:
+    """Raises InvalidCallError. Models write null for a field that they mean to leave out."""
+    try:
+        return kind.model_validate({k: v for k, v in given.items() if v is not None})
+    except ValidationError as error:
+        errors = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
+        raise InvalidCallError(" ".join(errors)) from None
+
+
+def screenshot_operation(desktop: Desktop) -> Operation:
+    async def run() -> ToolResult:
+        return image_result(await desktop.screenshot())
+
+    return Operation(run, changes=False, is_screenshot=True)
+
+
+def image_result(image: Screenshot) -> ToolResult:
+    return ToolResult("The page may still be loading." if image.still_loading else "", image.png)

@@ -1,0 +1,169 @@
+"""The screen, mouse and keyboard, in every version of Claude's computer tool."""
+
+import re
+from functools import partial
+
+from agent_pod.agent.tools.base import (
+    Definition,
+    InvalidCallError,
+    Json,
+    Operation,
+    Tool,
+    ToolCall,
+    ToolResult,
+    image_result,
+    screenshot_operation,
+    validated,
+)
+from agent_pod.desktop_protocol import keysyms
+from agent_pod.desktop_protocol.interface import ActionError
+from deskfleet import limits
+from deskfleet.schema.actions import CLICKS, Action
+
+_PROMPT = """\
+The desktop has a {width}x{height} screen, no taskbar, and the Chromium browser, which downloads \
+to ~/Downloads. Whatever the task needs is usually open already. ctrl+alt+b opens a browser \
+window, ctrl+alt+t a terminal and ctrl+alt+e a text editor; alt+Tab switches windows. Screenshots \
+do not show the pointer.
+- You get a screenshot with the task, and another after the last action of each reply, taken once \
+the screen has settled. So you seldom need to take one or to wait. If none comes, the screen has \
+not changed.
+- Check in each screenshot that your last actions did what you meant before you build on them. \
+Look closely at small text and at values that must be exact.
+- Put actions whose outcome you can foresee into one reply, such as clicking a field, typing and \
+pressing Tab. They run in order and stop at the first failure. Look at a form before you submit it.
+- Prefer the keyboard for dropdowns, date pickers, scrollbars and other awkward widgets. In the \
+browser, ctrl+l opens the address bar and ctrl+f finds text."""
+
+_FIELDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    # What each action needs, and what it also takes.
+    **dict.fromkeys(CLICKS, ((), ("coordinate", "text"))),
+    "screenshot": ((), ()),
+    "zoom": (("region",), ()),
+    "cursor_position": ((), ()),
+    "wait": (("duration",), ()),
+    "mouse_move": (("coordinate",), ()),
+    "left_click_drag": (("start_coordinate", "coordinate"), ("text",)),
+    "left_mouse_down": ((), ("coordinate",)),
+    "left_mouse_up": ((), ("coordinate",)),
+    "scroll": (("scroll_direction", "scroll_amount"), ("coordinate", "text")),
+    "type": (("text",), ()),
+    "key": (("text",), ("repeat",)),
+    "hold_key": (("text", "duration"), ()),
+}
+
+_ONLY_LOOKING = ("zoom", "cursor_position", "wait")
+_DRAGS_FROM_POINTER = "computer_20241022"
+_LINE_BREAKS = "\r\n\v\f\x85\u2028\u2029"
+_UP_TO_A_FOCUS_CHANGE = re.compile(f"[^\t{_LINE_BREAKS}]*(?:\r\n|[\t{_LINE_BREAKS}]|\\Z)")
+
+
+class ComputerTool(Tool):
+    name = "computer"
+    uses_screen = True
+    # The computer toolset's protocol fixes this sentence, word for word.
+    skipped_text = "Not executed: an earlier computer action in this turn failed."
+
+    def definition(self) -> Definition:
+        model, (width, height) = self.context.model, self.context.screenshot_size
+        wire: Json = {"type": model.computer_tool}
+        if not model.has_toolset:
+            wire |= {"name": self.name, "display_width_px": width, "display_height_px": height}
+        if model.computer_tool == "computer_20251124":
+            wire["enable_zoom"] = True
+        prompt = _PROMPT.format(width=width, height=height)
+        return Definition(wire, model.computer_tool_tokens, model.computer_beta, prompt)
+
+    def read_call(self, given: Json) -> ToolCall:
+        return ToolCall(self.name, str(given.pop("action", "")), given)
+
+    def allows_secrets(self, call: ToolCall) -> bool:
+        return call.name == "type"
+
+    def plan(self, call: ToolCall) -> list[Operation]:
+        from_pointer = self.context.model.computer_tool == _DRAGS_FROM_POINTER
+        action = _read_action(call, drags_from_pointer=from_pointer)
+        if action.name == "screenshot":
+            return [screenshot_operation(self.context.desktop)]
+        if action.name in _ONLY_LOOKING:
+            return [Operation(partial(self._run, action), changes=False)]
+        texts = [action.text or ""] if action.name == "type" else []
+        operations = [
+            Operation(
+                partial(self._run, part),
+                changes=True,
+                texts=[] if index else texts,
+                presses=part,
+                typed_secret=secret,
+            )
+            for index, (part, secret) in enumerate(self._parts(action))
+        ]
+        if action.name == "left_click_drag" and action.start_coordinate is None:
+            operations.insert(0, Operation(partial(self._start_at_pointer, action), changes=False))
+        return operations
+
+    def _parts(self, action: Action) -> list[tuple[Action, str | None]]:
+        """Each with the name of the secret that it types."""
+        parts: list[tuple[Action, str | None]] = [(action, None)]
+        if action.name == "type":
+            pieces = self.context.secrets.pieces(action.text or "")
+            # Text that cannot be typed is refused before any part of it is.
+            keysyms.keysyms_of_text("".join(text for text, _ in pieces))
+            parts = [(Action(name="type", text=text), secret) for text, secret in pieces]
+        if not self.context.step_by_step:
+            return parts
+        return [(each, secret) for part, secret in parts for each in split_by_focus(part)]
+
+    async def _run(self, action: Action) -> ToolResult:
+        if action.region:
+            return image_result(await self.context.desktop.zoom(action.region))
+        done = await self.context.desktop.act(action)
+        expected = action.name != "cursor_position"
+        return ToolResult(
+            done.text or "Done.", expects_screen_change=expected, settle_s=done.settle_s
+        )
+
+    async def _start_at_pointer(self, drag: Action) -> ToolResult:
+        position = await self.context.desktop.act(Action(name="cursor_position"))
+        if not (found := re.search(r"(\d{1,5})\D+(\d{1,5})", position.text)):
+            raise ActionError("The pointer's position is unknown.")
+        drag.start_coordinate = int(found[1]), int(found[2])
+        return ToolResult()
+
+
+def split_by_focus(action: Action) -> list[Action]:
+    """The same action in parts, each of which reaches only what has the focus as it starts."""
+    text = action.text or ""
+    if action.name == "key":
+        chords = keysyms.chords(text)
+        if len(chords) == 1 and keysyms.PRESSING.isdisjoint(chords[0]):
+            return [action]
+        names = text.split() if len(chords) > 1 else [text]
+        return [Action(name="key", text=name) for name in names] * action.repeat
+    if action.name != "type":
+        return [action]
+    return [Action(name="type", text=run) for run in _UP_TO_A_FOCUS_CHANGE.findall(text) if run]
+
+
+def _read_action(call: ToolCall, *, drags_from_pointer: bool) -> Action:
+    if (name := call.name) not in _FIELDS:
+        raise InvalidCallError(f"There is no action {name!r}. Use one of: {', '.join(_FIELDS)}.")
+    needed, optional = _FIELDS[name]
+    fields = {field: value for field, value in call.input.items() if value is not None}
+    if "text" in optional and "key" in fields and not fields.get("text"):
+        fields["text"] = fields.pop("key")  # The older tools' name for modifiers to hold.
+    if name == "left_click_drag" and drags_from_pointer:
+        needed, optional = ("coordinate",), ("start_coordinate", "text")
+    # Were `x` and `y` just ignored, the click would land wherever the pointer is.
+    if unknown := [field for field in fields if field not in needed + optional]:
+        taken = ", ".join(needed + optional) or "no input"
+        raise InvalidCallError(f"{name} does not take {', '.join(unknown)}. It takes {taken}.")
+    if missing := [field for field in needed if fields.get(field, "") == ""]:
+        raise InvalidCallError(f"{name} needs {' and '.join(missing)}.")
+    action = validated(Action, {**fields, "name": name})
+    if len(action.text or "") > limits.TEXT_CHARS:
+        raise InvalidCallError(f"text may have {limits.TEXT_CHARS:,} characters at most.")
+    return action
+
+
+TOOL = ComputerTool

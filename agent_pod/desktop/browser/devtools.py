@@ -1,0 +1,80 @@
+"""The browser's DevTools pipe: calls that may overlap, and events. It knows nothing of pages."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from deskfleet.errors import DeskfleetError
+
+Json = dict[str, Any]
+Listener = Callable[[str, Json, str | None], None]
+"""Given an event's method, its parameters and its session."""
+
+_CLOSED = "the browser has closed"
+
+
+class DevToolsError(DeskfleetError):
+    """The browser refused a call, or has gone."""
+
+
+class DevTools:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._writer = writer
+        self._ids = itertools.count(1)
+        self._waiting: dict[int, asyncio.Future[Json]] = {}
+        self.listeners: list[Listener] = []
+        self._reading = asyncio.create_task(self._read(reader))
+
+    async def call(self, method: str, session: str | None = None, **params: Any) -> Json:
+        """A page that is busy, or shows a dialog, does not answer. The caller limits the time."""
+        if self._reading.done():
+            raise DevToolsError(_CLOSED)
+        call_id = self.send(method, session, **params)
+        answer = self._waiting[call_id] = asyncio.get_running_loop().create_future()
+        try:
+            message = await answer
+        finally:
+            del self._waiting[call_id]
+        if "error" in message:
+            raise DevToolsError(message["error"]["message"])
+        return dict(message["result"])
+
+    def send(self, method: str, session: str | None = None, **params: Any) -> int:
+        """A call whose answer nobody waits for."""
+        message = {"id": (call_id := next(self._ids)), "method": method, "params": params}
+        if not self._reading.done():
+            addressed = message | {"sessionId": session} if session else message
+            self._writer.write(json.dumps(addressed).encode() + b"\0")
+        return call_id
+
+    @contextlib.contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        self.listeners.append(listener)
+        try:
+            yield
+        finally:
+            self.listeners.remove(listener)
+
+    def close(self) -> None:
+        self._reading.cancel()
+        self._writer.close()
+
+    async def _read(self, reader: asyncio.StreamReader) -> None:
+        try:
+            with contextlib.suppress(EOFError, OSError, asyncio.LimitOverrunError):
+                while True:
+                    self._take(json.loads((await reader.readuntil(b"\0"))[:-1]))
+        finally:
+            for answer in self._waiting.values():
+                if not answer.done():
+                    answer.set_result({"error": {"message": _CLOSED}})
+
+    def _take(self, message: Json) -> None:
+        if "method" in message:
+            for listener in self.listeners:
+                listener(message["method"], message.get("params", {}), message.get("sessionId"))
+        elif (answer := self._waiting.get(message.get("id", 0))) and not answer.done():
+            answer.set_result(message)

@@ -1,0 +1,70 @@
+"""Where the screen shows a secret, so that no screenshot or frame does."""
+
+import asyncio
+import contextlib
+
+from agent_pod.desktop.browser.chromium import Browser
+from agent_pod.desktop.browser.devtools import DevToolsError
+from agent_pod.desktop.browser.pages import Tab
+from agent_pod.desktop.x11 import accessibility, frames
+from agent_pod.desktop.x11.capture import ScreenCapture
+from agent_pod.desktop.x11.display import Display
+from agent_pod.desktop.x11.frames import Frame, Tile
+from agent_pod.desktop.x11.gestures import Box
+
+_TIMEOUT_S = 2
+_MAX_TYPED = 8
+
+
+class Redaction:
+    """A page or an application that does not answer keeps the boxes that it last had."""
+
+    def __init__(
+        self, display: Display, capture: ScreenCapture, browser: Browser, accessibility_bus: str
+    ) -> None:
+        self._display = display
+        self._capture = capture
+        self._browser = browser
+        self._bus = accessibility_bus
+        self._texts: list[str] = []
+        self._known: dict[str | int, list[Box]] = {}
+        """By a tab's session, or an application's process id."""
+        self._typed: list[tuple[Frame, set[Tile]]] = []
+        """For windows that cannot be asked: the screen after typing, and what that changed."""
+
+    def add_texts(self, texts: list[str]) -> None:
+        self._texts = list(dict.fromkeys([*self._texts, *texts]))
+
+    async def note_typed(self, *, by_pixels: bool) -> None:
+        if by_pixels:
+            frame = self._capture.look()
+            typed = frame, frames.changed_tiles(self._capture.before_action, frame)
+            self._typed = [*self._typed, typed][-_MAX_TYPED:]
+        # The next key may open a dialog, after which the page cannot be asked.
+        await self.boxes()
+
+    async def boxes(self) -> list[Box]:
+        if not self._texts:
+            return []
+        tabs = list(self._browser.pages.tabs.values())
+        windows = map(self._display.window, self._display.windows())
+        owners = {each.owner for each in windows if each.owner and not self._browser.owns(each)}
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_TIMEOUT_S):
+                await asyncio.gather(*map(self._ask_tab, tabs), *map(self._ask_application, owners))
+        showing: list[str | int] = [*(tab.session for tab in tabs), *owners]
+        boxes = [box for each in showing for box in self._known.get(each, ())]
+        for frame, tiles in self._typed:
+            # A caret or a border may change while the text stays.
+            if len(tiles & frames.changed_tiles(frame, self._capture.look())) * 2 <= len(tiles):
+                boxes += map(frames.box_of, tiles)
+        return boxes
+
+    async def _ask_tab(self, tab: Tab) -> None:
+        if not tab.dialog:
+            with contextlib.suppress(DevToolsError):
+                self._known[tab.session] = await self._browser.pages.boxes_showing(tab, self._texts)
+
+    async def _ask_application(self, owner: int) -> None:
+        with contextlib.suppress(OSError):
+            self._known[owner] = await accessibility.fields_showing(self._bus, owner, self._texts)

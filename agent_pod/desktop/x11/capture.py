@@ -1,0 +1,150 @@
+"""Capturing the screen: when it has settled, what it shows, and what the model last saw of it."""
+
+import asyncio
+import math
+import mmap
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from Xlib.error import ConnectionClosedError
+
+from agent_pod.desktop.processes import is_busy
+from agent_pod.desktop.x11 import frames
+from agent_pod.desktop.x11.display import Display
+from agent_pod.desktop.x11.frames import Frame, Tile
+from agent_pod.desktop.x11.gestures import Box, Scale
+from agent_pod.desktop.x11.motion import Motion
+from agent_pod.desktop_protocol.interface import Size
+
+_LOOK_EVERY_S = 0.015
+_IDLE_LOOK_EVERY_S = 0.1
+_ENCODE_AFTER_S = 0.02
+_ENDLESS_WORK_S = 2.0
+_IDLE_S = 0.025
+"""Longer than a frame: a browser that has finished computing sleeps until its next one."""
+
+
+class ScreenCapture:
+    def __init__(self, display: Display, framebuffer: Path, size: Size) -> None:
+        self.scale = Scale(size, size)
+        self._display = display
+        with framebuffer.open("rb") as file:
+            self._memory = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        # With no name, nobody can shorten the file under the mapping.
+        framebuffer.unlink()
+        self._motion = Motion()
+        self._frame = self._grab()
+        self._changed_at = 0.0
+        self.before_action = self._frame
+        self._by_model = False
+        self._seen: Frame | None = None
+        """The last screenshot, with what the model's own actions have changed since."""
+        self._restless_when_seen: set[Tile] = set()
+        self._always_busy = False
+        """A program's work has outlasted a wait, and has not been seen to pause since."""
+        self._encoding: tuple[Frame, Size, asyncio.Future[bytes]] | None = None
+        self._damaged = asyncio.Event()
+        display.on_damage = self._damaged.set
+        self._watching = asyncio.create_task(self._watch())
+
+    def look(self) -> Frame:
+        """The screen now. It is the same object for as long as no pixel changes."""
+        if self._display.take_damage():
+            frame = self._grab()
+            if tiles := frames.changed_tiles(self._frame, frame):
+                self._frame, self._changed_at = frame, time.monotonic()
+                self._motion.note(self._changed_at, tiles)
+        return self._frame
+
+    @contextmanager
+    def acting(self, *, by_model: bool) -> Iterator[None]:
+        """Changes from here until `end_action` are the action's."""
+        self.before_action, self._by_model = self.look(), by_model
+        self._always_busy = self._always_busy and is_busy()
+        self._motion.begin_action(time.monotonic())
+        try:
+            yield
+        except BaseException:
+            self.end_action(settled=True)
+            raise
+        self._motion.end_input(time.monotonic())
+
+    async def rest(self, answer_age_s: float | None, at_most_s: float) -> bool:
+        started = time.monotonic()
+        answered = None if answer_age_s is None else started - answer_age_s
+        idle_since, last_idle = math.inf, started
+        while True:
+            frame, now = self.look(), time.monotonic()
+            rests_at = self._motion.rests_at(answered)
+            # Still pixels prove nothing while a program computes, or waits its turn for a core.
+            is_idle = now >= rests_at - _IDLE_S - _LOOK_EVERY_S and not self._is_working()
+            idle_since = min(idle_since, now) if is_idle else math.inf
+            last_idle = now if is_idle else last_idle
+            done_at = max(rests_at, idle_since + (0 if self._motion.ignores_some else _IDLE_S))
+            if now >= done_at and self._still(answered, now):
+                return True
+            if now >= started + at_most_s:
+                self._always_busy = now - last_idle >= _ENDLESS_WORK_S and is_busy()
+                return False
+            if now - self._changed_at >= _ENCODE_AFTER_S and not self._is_encoding():
+                # Most likely this is the frame to send, so encode it while waiting to be sure.
+                self._png(frame)
+            await asyncio.sleep(min(done_at - time.monotonic(), _LOOK_EVERY_S))
+
+    def end_action(self, *, settled: bool) -> None:
+        self._motion.end_action(settled=settled)
+        if not self._by_model or self._seen is None:
+            return
+        if self._seen is self.before_action:
+            self._seen = self._frame
+        else:
+            unseen = frames.changed_tiles(self._seen, self.before_action)
+            unseen -= self._motion.touched
+            self._seen = frames.with_tiles(self._frame, self._seen, unseen)
+
+    def differs_from_seen(self, box: Box | None = None) -> bool:
+        if self._seen is None:
+            return False
+        frame = self.look()
+        ignored = self._restless_when_seen & self._motion.restless(time.monotonic())
+        return frames.differs_materially(self._seen, frame, box or (0, 0, *frame.size), ignored)
+
+    async def screenshot(self, hidden: Sequence[Box]) -> bytes:
+        self._seen = self.look()
+        self._restless_when_seen = self._motion.restless(time.monotonic())
+        return await asyncio.shield(self._png(frames.blacked_out(self._seen, hidden)))
+
+    def close(self) -> None:
+        self._watching.cancel()
+        self._memory.close()
+
+    def _still(self, answered: float | None, now: float) -> bool:
+        self.look()
+        return self._motion.rests_at(answered) <= now
+
+    def _is_working(self) -> bool:
+        return not self._always_busy and is_busy()
+
+    def _is_encoding(self) -> bool:
+        return self._encoding is not None and not self._encoding[2].done()
+
+    def _png(self, frame: Frame) -> asyncio.Future[bytes]:
+        size = self.scale.screenshot_size
+        if self._encoding is None or self._encoding[:2] != (frame, size):
+            work = asyncio.get_running_loop().run_in_executor(None, frames.png, frame, size)
+            self._encoding = frame, size, work
+        return self._encoding[2]
+
+    def _grab(self) -> Frame:
+        width, height = size = self.scale.screen
+        return Frame(self._memory[-width * height * 4 :], size)
+
+    async def _watch(self) -> None:
+        """Between actions, learn what moves by itself."""
+        with suppress(ConnectionClosedError):
+            while await self._damaged.wait():
+                await asyncio.sleep(_IDLE_LOOK_EVERY_S)
+                self._damaged.clear()
+                self.look()

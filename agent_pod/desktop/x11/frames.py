@@ -1,0 +1,141 @@
+"""Frames of the screen: where two differ, whether that matters, and how one is encoded."""
+
+import io
+import struct
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from PIL import Image, ImageChops
+
+from agent_pod.desktop.x11.gestures import Box
+from agent_pod.desktop_protocol.interface import Size
+from deskfleet.schema.actions import Point
+
+TILE = 16
+Tile = tuple[int, int]
+"""A square of the screen, by column and row."""
+
+_PIXEL_BYTES = 4
+_TARGET_REACH = (40, 16)
+_NOTICEABLE = [0] * 33 + [255] * 223
+_CARET_WIDTH = 3
+_MATERIAL_PIXELS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    pixels: bytes
+    """Blue, green, red and a spare byte, as the X server keeps them."""
+    size: Size
+
+    def image(self) -> Image.Image:
+        return Image.frombytes("RGB", self.size, self.pixels, "raw", "BGRX")
+
+    def band(self, row: int) -> bytes:
+        length = self.size[0] * TILE * _PIXEL_BYTES
+        return self.pixels[row * length : (row + 1) * length]
+
+
+def changed_tiles(old: Frame, new: Frame) -> set[Tile]:
+    """XDamage cannot say this: Chromium reports one box around all that a frame changed."""
+    width, height = new.size
+    tiles: set[Tile] = set()
+    for row in range(-(-height // TILE)):
+        before, after = old.band(row), new.band(row)
+        if before != after:
+            size = (width, len(after) // width // _PIXEL_BYTES)
+            bands = (Image.frombytes("RGB", size, band, "raw", "BGRX") for band in (before, after))
+            columns = bytes(ImageChops.difference(*bands).getprojection()[0])
+            tiles.update(
+                (x // TILE, row) for x in range(0, width, TILE) if 1 in columns[x : x + TILE]
+            )
+    return tiles
+
+
+def with_tiles(base: Frame, source: Frame, tiles: Iterable[Tile]) -> Frame:
+    """`base`, with these tiles as they are in `source`."""
+    width, height = base.size
+    pixels, taken = bytearray(base.pixels), memoryview(source.pixels)
+    for column, row in tiles:
+        length = min(TILE, width - column * TILE) * _PIXEL_BYTES
+        for y in range(row * TILE, min((row + 1) * TILE, height)):
+            at = (y * width + column * TILE) * _PIXEL_BYTES
+            pixels[at : at + length] = taken[at : at + length]
+    return Frame(bytes(pixels), base.size)
+
+
+def box_of(tile: Tile) -> Box:
+    left, top = tile[0] * TILE, tile[1] * TILE
+    return left, top, left + TILE, top + TILE
+
+
+def blacked_out(frame: Frame, boxes: Sequence[Box]) -> Frame:
+    if not boxes:
+        return frame
+    image = frame.image()
+    for box in boxes:
+        image.paste(0, box)
+    return Frame(image.tobytes("raw", "BGRX"), frame.size)
+
+
+def around(point: Point, size: Size) -> Box:
+    """About one control's worth of screen."""
+    (x, y), (across, down) = point, _TARGET_REACH
+    return max(x - across, 0), max(y - down, 0), min(x + across, size[0]), min(y + down, size[1])
+
+
+def differs_materially(old: Frame, new: Frame, box: Box, ignored: set[Tile]) -> bool:
+    """A changed digit is material. A caret, or a slight change of shade, is not."""
+    if old is new:
+        return False
+    difference = ImageChops.difference(old.image().crop(box), new.image().crop(box))
+    red, green, blue = difference.split()
+    changed = ImageChops.lighter(ImageChops.lighter(red, green), blue).point(_NOTICEABLE)
+    for column, row in ignored:
+        left, top = column * TILE - box[0], row * TILE - box[1]
+        changed.paste(0, (left, top, left + TILE, top + TILE))
+    extent = changed.getbbox()
+    if extent is None or extent[2] - extent[0] <= _CARET_WIDTH:
+        return False
+    return changed.histogram()[255] >= _MATERIAL_PIXELS
+
+
+def png(frame: Frame, size: Size) -> bytes:
+    return _png(_resized(frame.image(), size))
+
+
+def jpeg(frame: Frame, size: Size) -> bytes:
+    content = io.BytesIO()
+    _resized(frame.image(), size).save(content, "JPEG", quality=75)
+    return content.getvalue()
+
+
+def zoomed_png(frame: Frame, box: Box, within: Size) -> bytes:
+    crop = frame.image().crop(box)
+    factor = min(within[0] / crop.width, within[1] / crop.height)
+    size = max(round(crop.width * factor), 1), max(round(crop.height * factor), 1)
+    return _png(_resized(crop, size))
+
+
+def _resized(image: Image.Image, size: Size) -> Image.Image:
+    return image if image.size == size else image.resize(size, Image.Resampling.BICUBIC)
+
+
+def _png(image: Image.Image) -> bytes:
+    """Pillow tries every filter on every row. That doubles the time, and pays only for photos."""
+    sample = image.resize((image.width, -(-image.height // TILE)), Image.Resampling.NEAREST)
+    if len(zlib.compress(sample.tobytes(), 1)) > sample.width * sample.height:
+        content = io.BytesIO()
+        image.save(content, "PNG", compress_level=1)
+        return content.getvalue()
+    # Each row's padding is a zero, which is the next row's filter type: none.
+    rows = b"\0" + image.tobytes("raw", "RGB", image.width * 3 + 1)[:-1]
+    chunks = (
+        b"IHDR" + struct.pack("!IIBBBBB", *image.size, 8, 2, 0, 0, 0),
+        b"IDAT" + zlib.compress(rows, 1),
+        b"IEND",
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
+    )

@@ -1,0 +1,174 @@
+"""What the agent can ask of a desktop.
+
+Cancelling a call stops its work in the desktop and lets go of every key and button.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from pydantic import BaseModel
+
+from deskfleet.errors import DeskfleetError
+from deskfleet.schema.actions import Action, Point
+
+Size = tuple[int, int]
+
+
+class DesktopError(DeskfleetError):
+    """The desktop cannot start, or has died. The text names the part, for a person."""
+
+
+class ActionError(DeskfleetError):
+    """The desktop is fine, but did not do this. The text tells the model why."""
+
+
+class StaleScreenError(ActionError):
+    """What lies under the target is no longer what the last screenshot showed."""
+
+
+@dataclass(frozen=True)
+class Screenshot:
+    png: bytes
+    size: Size
+    still_loading: bool = False
+    """The last wait for the screen reached its cap."""
+
+
+@dataclass(frozen=True)
+class Done:
+    text: str = ""
+    """What `cursor_position` found; otherwise empty."""
+    settle_s: float = 0
+
+
+class Control(BaseModel):
+    """What a click or a key would reach. With no field set, it is known to be nothing."""
+
+    names: list[str] = []
+    """Its labels, and the question of the dialog that it answers."""
+    unread: str = ""
+    """Why it is not known what pressing it does."""
+    by_enter: list[str] = []
+    """What else Enter presses from here, such as a form's default button."""
+    unread_by_enter: str = ""
+    choices: list[str] = []
+    """The options of a list, which a letter or an arrow key chooses among."""
+    list_is_open: bool = False
+    takes_text: bool = False
+    hides_text: bool = False
+    in_dialog: bool = False
+    in_browser: bool = False
+    address: str = ""
+    """In the browser, the origin or URL that would get what is typed. Empty if none is known."""
+
+
+class CommandOutput(BaseModel):
+    text: str
+    """Standard output and error together, cut to a bounded head and tail."""
+    status: int | None
+    """None if the time limit ended the command."""
+    failed_line: int | None = None
+    """Of an owner's command that failed somewhere other than at its end."""
+
+
+class Edit(BaseModel):
+    """One command of any version of the text editor tool."""
+
+    command: Literal["view", "create", "str_replace", "insert", "undo_edit"]
+    path: str
+    view_range: tuple[int, int] | None = None
+    file_text: str | None = None
+    old_str: str | None = None
+    new_str: str | None = None
+    insert_line: int | None = None
+    insert_text: str | None = None
+
+
+class Listing(BaseModel):
+    """The files that `collect` patterns name, by path within the home folder."""
+
+    sizes: dict[str, int]
+    refused: list[str] = []
+    """A sentence for each path left out, such as a link that leads outside."""
+    unmatched: list[str] = []
+    """The patterns that name no file."""
+
+
+class Traffic(Protocol):
+    """What the proxy knows of the desktop's requests. Times are `time.monotonic()`."""
+
+    def unanswered_since(self, moment: float) -> int:
+        """How many requests that began at or after `moment` still wait for their answer."""
+
+    def last_answer_since(self, moment: float) -> float | None:
+        """When the latest answer to such a request arrived."""
+
+
+class Desktop(Protocol):
+    async def configure(self, screen: Size, screenshot_size: Size, settle_ms: int) -> None:
+        """Set the screen's size, and the size of screenshots, which points refer to."""
+
+    async def open_url(self, url: str) -> None:
+        """Return once the page is drawn. Raises ActionError if it cannot be loaded."""
+
+    async def launch(self, command: str, env: dict[str, str]) -> None:
+        """Return once the application's window is drawn. Raises ActionError if none comes."""
+
+    async def act(self, action: Action, *, check_target: bool = True) -> Done:
+        """Do any action but `screenshot` and `zoom`, and wait for the screen to settle."""
+
+    async def screenshot(self) -> Screenshot:
+        """The screen now. Later clicks are checked against it."""
+
+    async def zoom(self, region: tuple[int, int, int, int]) -> Screenshot: ...
+
+    async def preview(self) -> bytes:
+        """A JPEG for people, of screenshot size. It may be asked for during any other call."""
+
+    async def changed_since_screenshot(self) -> bool:
+        """Whether the screen differs materially from the last `screenshot`."""
+
+    async def control_at(self, point: Point | None) -> Control:
+        """What a click there, or under the pointer, would press."""
+
+    async def focused_control(self) -> Control:
+        """What the keyboard would reach."""
+
+    async def conceal(self, texts: list[str]) -> None:
+        """From now on, black out these texts in every screenshot and frame."""
+
+    async def conceal_typed(self, *, by_pixels: bool) -> None:
+        """The last action typed such a text. `by_pixels` also blacks out whatever it changed."""
+
+    async def bash(self, command: str, timeout_s: float) -> CommandOutput:
+        """Run a command in the model's lasting shell."""
+
+    async def restart_bash(self) -> None:
+        """End the model's shell and every process that it started."""
+
+    async def edit(self, edit: Edit) -> str: ...
+
+    async def run(
+        self, command: str, env: dict[str, str], timeout_s: float, *, strict: bool = False
+    ) -> CommandOutput:
+        """Run the task owner's command in a fresh shell with a fixed PATH.
+
+        If `strict`, any part of it that fails unhandled fails the whole.
+        """
+
+    async def hand_over(self, withheld: list[str]) -> None:
+        """The model's turn begins. From now on these files exist only while `run` runs.
+
+        Whatever the model has started is paused for that time.
+        """
+
+    async def write_file(self, path: str, content: bytes) -> None: ...
+
+    async def list_files(self, patterns: list[str]) -> Listing: ...
+
+    async def read_file(self, path: str) -> bytes: ...
+
+    async def died(self) -> str:
+        """Wait until the X server, the browser or the desktop itself dies, and name it."""
+
+    async def close(self) -> None: ...

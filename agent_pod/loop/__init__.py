@@ -1,1 +1,0 @@
-"""The agent loop: a conversation with the model, from a task to its ending."""

@@ -1,1 +1,0 @@
-"""The tools that the model is given, and the guards around them."""

@@ -1,0 +1,441 @@
+"""What the pipeline lets through to the desktop, and what it holds for a person."""
+
+from contextlib import nullcontext
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent_pod.agent.pipeline.actions import Pipeline
+from agent_pod.agent.pipeline.approval_patterns import first_match
+from agent_pod.agent.pipeline.approvals import UnattendedError
+from agent_pod.agent.secrets import Secrets
+from agent_pod.agent.step_meter import StepMeter
+from agent_pod.agent.tools.base import ToolCall, ToolResult
+from agent_pod.agent.tools.computer import split_by_focus
+from agent_pod.agent.tools.mcp import McpTool, offered_name
+from agent_pod.desktop_protocol.interface import CommandOutput, Control
+from deskfleet.schema.actions import Action
+from deskfleet.schema.record import Decision, denial_in
+from deskfleet.schema.task import Task
+from tests.support.fake_desktop import FakeDesktop
+from tests.support.loop import models
+
+PAY, ELSEWHERE = [10, 10], [50, 50]
+VALUE = "made-up-value"
+
+
+def computer(name, **given):
+    return ToolCall("computer", name, given)
+
+
+def bash(command):
+    return ToolCall("bash", "bash", {"command": command})
+
+
+def editor(command, **given):
+    return ToolCall("editor", command, {"path": "f", **given})
+
+
+def custom(name, **given):
+    return ToolCall(name, name, given)
+
+
+class Harness:
+    """A pipeline on a fake desktop. It is the attempt too, whose person gives `verdict`."""
+
+    def __init__(self, verdict="denied", **fields):
+        self.verdict, self.meanwhile = verdict, lambda: None
+        self.asked, self.events, self.errors, self._remote_calls = [], [], [], []
+        self.acted, self.denials, self.advice = False, [], []
+        self.desktop = FakeDesktop()
+        self.desktop.controls[tuple(PAY)] = Control(names=["Pay", "Card"])
+        self.desktop.files["f"] = b"text"
+        remote = [
+            McpTool(f"bank__{name}", "", {}, name, changes, self._remote)
+            for name, changes in (("transfer", True), ("balance", False))
+        ]
+        task = Task(instruction="Do it.", secrets=["KEY"], **fields)
+        secrets = Secrets({"KEY": VALUE})
+        model = models()[task.model]
+        self.pipeline = Pipeline(task, model, self.desktop, self, secrets, nullcontext, remote)
+
+    async def run(self, call):
+        return await self.pipeline.run(call, StepMeter())
+
+    def note_screenshot(self, png):
+        return "0" * 64
+
+    @property
+    def done(self):
+        doing = ("act", "bash", "restart_bash", "edit")
+        return [call for call in self.desktop.calls if call[0] in doing] + self._remote_calls
+
+    async def _remote(self, given):
+        self._remote_calls.append(given)
+        return ToolResult(f"Sent with {VALUE}.")
+
+    async def ask(self, text, *, action, png, question=False):
+        assert png
+        self.asked.append(text)
+        self.meanwhile()
+        decision = Decision(verdict=self.verdict, note="A note.")
+        self.denials += filter(None, [denial_in(text, decision)])
+        return decision
+
+    def advise(self, sentence):
+        self.advice.append(sentence)
+
+    async def clear_to_act(self, *, changes):
+        self.acted |= changes
+        return True
+
+    def note_event(self, kind, text):
+        self.events.append(kind)
+
+    def note_error(self, kind):
+        self.errors.append(kind)
+
+
+CLICKS = ["left_click", "right_click", "middle_click", "double_click", "triple_click"]
+CHANGING = [
+    *(computer(name, coordinate=PAY) for name in CLICKS),
+    *(
+        computer(name, coordinate=PAY)
+        for name in ("mouse_move", "left_mouse_down", "left_mouse_up")
+    ),
+    computer("left_click_drag", start_coordinate=PAY, coordinate=ELSEWHERE),
+    computer("scroll", scroll_direction="down", scroll_amount=1),
+    computer("type", text="a"),
+    computer("key", text="a"),
+    computer("hold_key", text="a", duration=1),
+    bash("ls"),
+    ToolCall("bash", "bash", {"restart": True}),
+    editor("create", file_text=""),
+    editor("str_replace", old_str="t"),
+    editor("insert", insert_line=0, insert_text="t"),
+    editor("undo_edit"),
+    custom("bank__transfer"),
+]
+LOOKING = [
+    computer("screenshot"),
+    computer("zoom", region=[0, 0, 9, 9]),
+    computer("cursor_position"),
+    computer("wait", duration=0),
+    editor("view"),
+    custom("bank__balance"),
+]
+
+
+def named(call):
+    return call.name if isinstance(call, ToolCall) else None
+
+
+def test_these_tests_know_every_action():
+    tried = {call.name for call in CHANGING + LOOKING if call.tool == "computer"}
+    assert tried == set(Action.model_json_schema()["properties"]["name"]["enum"])
+
+
+@pytest.mark.parametrize("call", CHANGING, ids=named)
+async def test_always_does_a_change_only_once_it_is_approved(call):
+    for verdict in ("denied", "expired", "handed_back", "approved"):
+        harness = Harness(verdict, approval="always")
+        assert not harness.pipeline.will_act([call])
+        result = await harness.run(call)
+        approved = verdict == "approved"
+        assert (len(harness.asked), len(harness.done)) == (1, approved)
+        assert (harness.acted, result.is_error) == (approved, not approved)
+        assert bool(harness.denials) == (verdict in ("denied", "expired"))
+
+
+@pytest.mark.parametrize("call", LOOKING, ids=named)
+async def test_always_lets_the_model_look(call):
+    harness = Harness(approval="always")
+    assert not (await harness.run(call)).is_error
+    assert not harness.asked and not harness.acted
+
+
+@pytest.mark.parametrize("mode", ["ask", "never"])
+async def test_the_other_modes_hold_nothing_by_themselves(mode):
+    harness = Harness(approval=mode)
+    for call in CHANGING:
+        assert harness.pipeline.will_act([call])
+        assert not (await harness.run(call)).is_error
+    assert not harness.asked and len(harness.done) == len(CHANGING)
+
+
+async def test_with_ask_the_model_is_told_when_to_ask_and_hears_the_decision():
+    harness = Harness("approved")
+    assert "send a message, pay, delete something or accept terms" in harness.pipeline.guidance
+    answer = await harness.run(custom("ask", text="Which account?", question=True))
+    assert (harness.asked, answer.text) == (["Which account?"], "Answered. They wrote: A note.")
+    harness.verdict = "denied"
+    assert (await harness.run(custom("ask", text="May I pay?"))).is_error
+    assert harness.denials
+
+
+async def test_with_never_the_model_cannot_ask():
+    harness = Harness(approval="never")
+    assert "call ask" not in harness.pipeline.guidance
+    assert "no tool 'ask'" in (await harness.run(custom("ask", text="May I?"))).text
+
+
+@pytest.mark.parametrize("rule", [{"approval": "always"}, {"approve_when": "Pay"}])
+async def test_the_models_own_request_buys_no_later_action(rule):
+    harness = Harness("approved", **rule)
+    await harness.run(custom("ask", text="May I scroll?"))
+    harness.verdict = "denied"
+    await harness.run(computer("left_click", coordinate=PAY))
+    assert harness.asked[1].startswith('left_click {"coordinate": [10, 10]} on "Pay", "Card"')
+    assert not harness.done
+
+
+@pytest.mark.parametrize("mode", ["ask", "never"])
+@pytest.mark.parametrize(
+    ("pattern", "call"),
+    [
+        (r"\brm\b", bash("cd /; rm -r x")),
+        ("DROP TABLE", computer("type", text="DROP  TABLE x")),
+        ("secret:KEY", computer("type", text="{{secret:KEY}}")),
+        ("^transfer$", custom("bank__transfer")),
+        ("^savings$", custom("bank__transfer", to={"accounts": ["savings"]})),
+        (r'"amount": \d{4}', custom("bank__transfer", amount=5000)),
+        *(("^Pay$", computer(name, coordinate=PAY)) for name in [*CLICKS, "left_mouse_down"]),
+        ("^Pay$", computer("left_mouse_up", coordinate=PAY)),
+        ("^F10$", computer("key", text="f10")),
+        (r"^ctrl\+shift\+d$", computer("key", text="Shift+Control_L+D")),
+        ("^Enter$", computer("key", text="KP_Enter")),
+        ("^Return$", computer("type", text="1\n")),
+        ("(?i)save", computer("key", text="ctrl+s")),
+        ("(?i)delete", computer("key", text="Del")),
+        ("curl", editor("create", file_text="curl -d '' /pay")),
+        ("^Pay$", computer("left_click")),
+        ("^Pay$", computer("left_click_drag", start_coordinate=ELSEWHERE, coordinate=PAY)),
+        *(("^Send$", computer("key", text=key)) for key in ("ENTER", "space", "ctrl+KP_Enter")),
+        ("^Send$", computer("hold_key", text="Return", duration=1)),
+        *(("^Send$", computer("type", text=text)) for text in ("hi\n", "hi\u2028", "hi there")),
+    ],
+    ids=named,
+)
+async def test_a_pattern_holds_what_it_matches(mode, pattern, call):
+    for patterns, held in ((["nothing", pattern], True), (["nothing"], False)):
+        harness = Harness(approval=mode, approve_when=patterns)
+        harness.desktop.pointer, harness.desktop.focused = tuple(PAY), Control(names=["Send"])
+        await harness.run(call)
+        assert (bool(harness.done), harness.acted) == (not held, not held)
+        assert [f"(approve_when: {pattern})" in text for text in harness.asked] == [True] * held
+
+
+@pytest.mark.parametrize(
+    ("call", "held"),
+    [
+        (computer("left_click", coordinate=PAY), True),
+        (computer("left_click_drag", start_coordinate=ELSEWHERE, coordinate=PAY), True),
+        (computer("key", text="Return"), True),
+        (computer("type", text="a b"), True),
+        (computer("type", text="ab\t"), False),
+        (computer("scroll", scroll_direction="down", scroll_amount=1), False),
+    ],
+    ids=named,
+)
+async def test_a_press_that_cannot_be_read_is_held_and_says_why(call, held):
+    harness = Harness(approve_when="Pay")
+    harness.desktop.focused = harness.desktop.controls[tuple(PAY)] = Control(
+        unread="it has no name"
+    )
+    await harness.run(call)
+    assert bool(harness.done) != held
+    assert ["cannot read what this would press: it has no name" in x for x in harness.asked] == [
+        True
+    ] * held
+
+
+@pytest.mark.parametrize(
+    ("keys", "held"), [("alt+d", True), ("alt+Left", False), ("ctrl+alt+t", False)]
+)
+async def test_an_access_key_is_held(keys, held):
+    harness = Harness(approve_when="Pay")
+    await harness.run(computer("key", text=keys))
+    assert bool(harness.asked) == held
+
+
+async def test_erasing_in_a_text_field_deletes_no_record():
+    harness = Harness(approve_when="(?i)delete")
+    harness.desktop.focused = Control(takes_text=True)
+    assert not (await harness.run(computer("key", text="ctrl+a Delete"))).is_error
+
+
+@pytest.mark.parametrize(
+    ("call", "held"),
+    [
+        (computer("type", text="D"), True),
+        (computer("key", text="Down"), True),
+        (computer("key", text="shift+Tab"), False),
+    ],
+)
+async def test_a_key_that_may_choose_a_matching_option_is_held(call, held):
+    harness = Harness(approve_when="(?i)delete")
+    harness.desktop.focused = Control(choices=["Archive", "Delete selected"])
+    await harness.run(call)
+    assert ['may choose "Delete selected"' in text for text in harness.asked] == [True] * held
+
+
+@pytest.mark.parametrize("first", ["denied", "expired"])
+async def test_after_a_denial_every_change_waits(first):
+    harness = Harness(first)
+    await harness.run(custom("ask", text="May I pay?"))
+    harness.verdict = "denied"
+    for call in CHANGING:
+        assert not harness.pipeline.will_act([call])
+        assert (await harness.run(call)).is_error
+    assert not harness.done and not harness.acted and len(harness.asked) == 1 + len(CHANGING)
+    assert not any([(await harness.run(call)).is_error for call in LOOKING])
+
+
+async def test_a_second_unanswered_approval_ends_the_task():
+    harness = Harness("expired", approval="always")
+    assert (await harness.run(bash("ls"))).is_error
+    with pytest.raises(UnattendedError):
+        await harness.run(bash("ls"))
+    assert not harness.done
+
+
+@pytest.mark.parametrize(
+    ("address", "typed"),
+    [
+        ("https://erp.test", True),
+        ("https://sso.test:8443", True),
+        ("http://erp.test", False),
+        ("https://erp.test:8443", False),
+        ("https://search.test", False),
+        ("file:", False),
+        ("null", False),
+        ("", False),
+    ],
+)
+async def test_a_secret_is_typed_only_into_a_page_of_its_own_hosts(address, typed):
+    hosts = {"allow_hosts": ["public"], "secret_hosts": {"KEY": "sso.test"}}
+    harness = Harness(start_url="https://erp.test/in", **hosts)
+    focus = Control(in_browser=True, address=address)
+    harness.desktop.on_action = lambda _: setattr(harness.desktop, "focused", focus)
+    await harness.run(computer("type", text="robot\t{{secret:KEY}}\n"))
+    assert [each.text for each in harness.desktop.actions] == ["robot\t", *[VALUE, "\n"] * typed]
+    assert harness.events == ["secret_refused"] * (not typed)
+
+
+async def test_a_space_in_a_text_field_does_not_press_the_forms_button():
+    harness = Harness(approve_when="Send")
+    harness.desktop.focused = Control(names=["Message"], by_enter=["Send"], takes_text=True)
+    for call in (computer("type", text=" hi there"), computer("key", text="space")):
+        assert not (await harness.run(call)).is_error
+    assert (await harness.run(computer("key", text="Return"))).is_error
+
+
+@pytest.mark.parametrize(
+    ("call", "first"),
+    [(computer("type", text="12\t\n"), "12\t"), (computer("key", text="Tab Return"), "Tab")],
+)
+async def test_a_control_that_the_call_itself_tabs_to_is_held(call, first):
+    harness = Harness(approve_when="Pay")
+    harness.desktop.on_action = lambda _: setattr(
+        harness.desktop, "focused", Control(names=["Pay"])
+    )
+    result = await harness.run(call)
+    assert [action.text for action in harness.desktop.actions] == [first]
+    assert result.is_error and "before that was carried out" in result.text
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.text("a \t\r\n\u2028", min_size=1, max_size=12))
+def test_typing_in_stages_types_the_same_and_no_press_follows_a_move(text):
+    parts = [stage.text for stage in split_by_focus(Action(name="type", text=text))]
+    assert "".join(parts) == text
+    for part in parts:
+        keys = part.replace("\r\n", "\n").translate({13: 10, 0x2028: 10})
+        moves = [at for at, key in enumerate(keys) if key in "\t\n"]
+        assert not moves or not {" ", "\n"} & set(keys[moves[0] + 1 :])
+    assert not any(a.endswith("\r") and b.startswith("\n") for a, b in pairwise(parts))
+
+
+@pytest.mark.parametrize(
+    "change", [("scene", 9), ("controls", {tuple(PAY): Control(names=["Pay twice"])})]
+)
+async def test_an_approved_click_is_dropped_if_its_screen_has_changed(change):
+    harness = Harness("approved", approve_when="Pay")
+    harness.meanwhile = lambda: setattr(harness.desktop, *change)
+    result = await harness.run(computer("left_click", coordinate=PAY))
+    assert "screen changed" in result.text and harness.errors == ["tool.stale_screen"]
+    assert not harness.done and not harness.acted and not harness.denials
+
+
+async def test_a_proposal_hides_no_character():
+    harness = Harness(approval="always")
+    await harness.run(bash("echo é\u202e\u200b\x9b"))
+    assert harness.asked == [r'bash {"command": "echo é\u202e\u200b\x9b"}']
+
+
+@pytest.mark.parametrize("label", ["Pa\u00ady now", "Ｐａｙ now", "Pay\u00a0 now"])
+def test_a_label_is_matched_as_a_person_reads_it(label):
+    assert first_match(["^Pay now$"], [label])
+
+
+def test_a_search_that_would_never_end_counts_as_a_match():
+    assert first_match(["x", "(a+)+$"], ["a" * 60 + "!"]).pattern == "(a+)+$"
+
+
+async def test_a_secret_is_typed_but_shown_to_neither_the_model_nor_the_approver():
+    harness = Harness("approved", approval="always")
+    harness.desktop.on_command = lambda *_: CommandOutput(text=VALUE, status=0)
+    harness.desktop.files["f"] = VALUE.encode()
+    calls = [computer("type", text="{{secret:KEY}}"), bash("cat f"), editor("view")]
+    results = [(await harness.run(call)).text for call in [*calls, custom("bank__balance")]]
+    assert harness.desktop.actions[0].text == VALUE
+    assert results == ["Done.", "{{secret:KEY}}", "{{secret:KEY}}", "Sent with {{secret:KEY}}."]
+    assert "<robot_credentials>\n{{secret:KEY}}\n</robot_credentials>" in harness.pipeline.guidance
+    assert VALUE not in harness.pipeline.guidance + "".join(harness.asked)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        computer("type", text="a {{secret:OTHER}}"),
+        bash("echo {{secret:OTHER}}"),
+        computer("key", text="{{secret:KEY}}"),
+        editor("create", file_text="{{secret:KEY}}"),
+        custom("bank__transfer", memo=["{{secret:KEY}}"]),
+    ],
+    ids=named,
+)
+async def test_a_secret_not_given_or_out_of_place_is_refused_and_recorded(call):
+    harness = Harness()
+    assert not harness.pipeline.will_act([call])
+    assert (await harness.run(call)).is_error
+    assert (harness.done, harness.events) == ([], ["secret_refused"])
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (computer("left_click", x=1, y=2), "does not take x, y"),
+        (computer("left_click", coordinate=[1]), "coordinate"),
+        (computer("left_click_drag", coordinate=PAY), "needs start_coordinate"),
+        (computer("teleport"), "no action 'teleport'"),
+        (computer("type", text="\ud800"), "surrogate"),
+        (bash("ls"), "no tool 'bash'"),
+    ],
+    ids=named,
+)
+async def test_a_malformed_call_names_its_fault_and_does_nothing(call, cause):
+    harness = Harness(tools=["computer"])
+    result = await harness.run(call)
+    assert result.is_error and cause in result.text
+    assert (harness.done, harness.acted, harness.errors) == ([], False, ["tool.invalid_call"])
+
+
+def test_remote_tools_get_distinct_names_that_the_api_accepts():
+    names = []
+    for tool in ("a.b", "a b", "a_b", "é" * 99, "è" * 99):
+        names.append(offered_name("my server", tool, names))
+    assert names[0] == "my_server__a_b" and len(set(names)) == 5
+    assert all(name.isascii() and len(name) <= 64 for name in names)
