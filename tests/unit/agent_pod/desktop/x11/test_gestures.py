@@ -17,13 +17,13 @@ def planned(name, **fields):
     return plan(Action(name=name, **fields), HALF, POINTER)
 
 
-def test_every_point_of_a_picture_lands_inside_what_it_shows_and_comes_back():
+def test_every_point_of_a_screenshot_lands_inside_what_it_shows_and_comes_back():
     seeded = random.Random(0)
     for _ in range(300):
         screen = seeded.randint(640, 3840), seeded.randint(480, 2160)
         factor = seeded.choice([1, seeded.uniform(0.3, 1)])
         scale = Scale(screen, (int(screen[0] * factor), int(screen[1] * factor)))
-        width, height = scale.picture
+        width, height = scale.screenshot_size
         inside = seeded.randrange(width), seeded.randrange(height)
         for x, y in ((0, 0), (width - 1, height - 1), inside):
             across, down = scale.to_screen((x, y))
