@@ -1,7 +1,7 @@
 """What 1,000 running pods cost one controller, and what gives way when they step faster.
 
 Method. A real controller runs on PostgreSQL with its default, durable settings. The pods live in
-this process and only speak the protocol, through the pod's own link, lease and journal. A step is a
+this process and speak the protocol through the pod's own client, lease and buffer. A step is a
 permit, a report of the planned action, a new 60 kB screenshot and the finished step; leases are
 renewed meanwhile. A task has 30 steps, and a new pod then claims the next. The batch has a budget
 and the calls carry rate-limit headers, so both are checked at every permit, but neither binds.
@@ -24,11 +24,10 @@ import structlog
 import uvloop
 
 from agent_pod.agent.attempt.lease import Lease
-from agent_pod.agent.attempt.reports import ReportBuffer
 from agent_pod.agent.attempt.state import RunningAttempt
-from agent_pod.agent.attempt.takeover import Takeover
-from agent_pod.agent.clocks import TaskClock, now
+from agent_pod.agent.clocks import now
 from agent_pod.agent.controller_client import ControllerClient, TokenRevokedError
+from agent_pod.agent.secrets import Secrets
 from benchmarks.usage import cpu_s, family_cpu_s, resident_mb
 from controller.views.batches import spread
 from deskfleet.schema.pod_protocol import Call, ClaimAnswer, Ending, Offer, Presence
@@ -73,21 +72,28 @@ class Fleet:
     async def _claim(self):
         url, operator = self.controller.url, {"Authorization": f"Bearer {self.controller.token}"}
         async with self.session.post(f"{url}/v1/pods", headers=operator) as enrolled:
-            link = ControllerClient(self.session, f"{url}/pod", (await enrolled.json())["token"])
+            controller_client = ControllerClient(
+                self.session, f"{url}/pod", (await enrolled.json())["token"]
+            )
         while True:
-            offer = Offer.model_validate_json(await link.post("/wait", Presence(ready=True)))
+            offer = Offer.model_validate_json(
+                await controller_client.post("/wait", Presence(ready=True))
+            )
             if offer.retire:
                 return await self._claim()
             if offer.task_ref:
                 asked_at = now()
-                answer = ClaimAnswer.model_validate_json(await link.post("/claim", offer.task_ref))
+                answer = ClaimAnswer.model_validate_json(
+                    await controller_client.post("/claim", offer.task_ref)
+                )
                 if claim := answer.claim:
-                    link = link.for_attempt(claim)
-                    return link, Lease(link, claim.lease_s, asked_at, NoDesktop())
+                    controller_client = controller_client.for_attempt(claim)
+                    return controller_client, Lease(
+                        controller_client, claim.lease_s, asked_at, NoDesktop()
+                    )
 
-    async def _run_task(self, link, lease, steps):
-        journal = ReportBuffer(mask=str)
-        attempt = RunningAttempt(link, lease, journal, Takeover(lease, None, journal), TaskClock())
+    async def _run_task(self, controller_client, lease, steps):
+        attempt = RunningAttempt(controller_client, lease, None, Secrets({}))
         self.running += 1
         try:
             async with asyncio.TaskGroup() as group:

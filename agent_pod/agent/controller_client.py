@@ -3,7 +3,6 @@
 import asyncio
 import io
 import random
-import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ import aiohttp
 import structlog
 from pydantic import BaseModel
 
-from agent_pod.agent.settings import PodSettings
+from agent_pod.agent.settings import PodSettings, tls_context
 from deskfleet.errors import DeskfleetError
 from deskfleet.limits import MIB
 from deskfleet.schema.pod_protocol import Claim
@@ -23,7 +22,7 @@ log = structlog.get_logger()
 
 _ANSWER_S = 20
 _FILE_S = 300
-_FIRST_PAUSE_S = 0.1
+_FIRST_DELAY_S = 0.1
 _KEEP_ALIVE_S = 30
 
 
@@ -39,12 +38,12 @@ class TokenRevokedError(DeskfleetError):
     """The token no longer opens anything: the lease is lost, or the pod is forgotten."""
 
 
-def backoff_delays(longest_s: float) -> Iterator[float]:
+def backoff_delays(max_s: float) -> Iterator[float]:
     """Growing waits, jittered so that a fleet does not come back all at once."""
-    pause = _FIRST_PAUSE_S
+    delay = _FIRST_DELAY_S
     while True:
-        yield min(pause, longest_s) * random.uniform(0.5, 1)
-        pause = min(pause * 2, longest_s)
+        yield min(delay, max_s) * random.uniform(0.5, 1)
+        delay = min(delay * 2, max_s)
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class ControllerClient:
     session: aiohttp.ClientSession
     base: str
     token: str
-    longest_pause_s: float = 3
+    max_delay_s: float = 3
 
     def for_attempt(self, claim: Claim) -> Self:
         return replace(
@@ -62,29 +61,29 @@ class ControllerClient:
             base=f"{self.base}/attempts/{claim.attempt}",
             token=claim.token,
             # A controller that comes back waits one lease for its pods.
-            longest_pause_s=min(self.longest_pause_s, claim.lease_s / 6),
+            max_delay_s=min(self.max_delay_s, claim.lease_s / 6),
         )
 
     async def post(self, route: str, body: BaseModel) -> bytes:
-        return await self.persist(lambda: self.post_once(route, body))
+        return await self.retrying(lambda: self.post_once(route, body))
 
     async def post_once(self, route: str, body: BaseModel, timeout_s: float = _ANSWER_S) -> bytes:
         content = body.model_dump_json().encode()
         return await self._request("POST", route, content, "application/json", timeout_s)
 
     async def put(self, route: str, content: bytes) -> None:
-        await self.persist(lambda: self.put_once(route, content))
+        await self.retrying(lambda: self.put_once(route, content))
 
     async def put_once(self, route: str, content: bytes) -> None:
         timeout_s = _ANSWER_S if len(content) < MIB else _FILE_S
         await self._request("PUT", route, content, "application/octet-stream", timeout_s)
 
     async def get(self, route: str) -> bytes:
-        return await self.persist(lambda: self._request("GET", route, None, None, _FILE_S))
+        return await self.retrying(lambda: self._request("GET", route, None, None, _FILE_S))
 
-    async def persist(self, request: Callable[[], Awaitable[T]]) -> T:
+    async def retrying(self, request: Callable[[], Awaitable[T]]) -> T:
         """Repeat `request` until the controller has answered it."""
-        waits = backoff_delays(self.longest_pause_s)
+        waits = backoff_delays(self.max_delay_s)
         warned = False
         while True:
             try:
@@ -125,12 +124,9 @@ class ControllerClient:
 
 @asynccontextmanager
 async def open_controller_client(settings: PodSettings) -> AsyncIterator[ControllerClient]:
-    trust: ssl.SSLContext | bool = True
-    if settings.ca_bundle and settings.url.startswith("https:"):
-        trust = ssl.create_default_context()
-        trust.load_verify_locations(settings.ca_bundle)
+    trust = tls_context(settings.ca_bundle) if settings.url.startswith("https:") else None
     # Idle connections close here before the server closes them under a request.
-    connector = aiohttp.TCPConnector(ssl=trust, keepalive_timeout=_KEEP_ALIVE_S)
+    connector = aiohttp.TCPConnector(ssl=trust or True, keepalive_timeout=_KEEP_ALIVE_S)
     # Proxy variables are for the model's API. A token must not leave through that proxy.
     async with aiohttp.ClientSession(connector=connector, trust_env=False) as session:
         yield ControllerClient(session, f"{settings.url.rstrip('/')}/pod", settings.pod_token)

@@ -34,3 +34,11 @@ class PodSettings(BaseSettings):
             except OSError as error:
                 raise ValueError(f"{bundle} cannot be read as PEM certificates") from error
         return bundle
+
+
+def tls_context(ca_bundle: str | Path | None) -> ssl.SSLContext:
+    """Trusts the operator's certificate authorities beside the system's."""
+    context = ssl.create_default_context()
+    if ca_bundle:
+        context.load_verify_locations(ca_bundle)
+    return context

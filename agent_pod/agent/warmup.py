@@ -8,16 +8,17 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self
 
+from agent_pod.agent.proxy.pending_requests import PendingRequests
 from agent_pod.agent.proxy.server import Proxy
 from agent_pod.agent.settings import PodSettings
 from agent_pod.concurrency import alongside
-from agent_pod.desktop_protocol.interface import Desktop, DesktopError, Traffic
+from agent_pod.desktop_protocol.interface import Desktop, DesktopError
 from deskfleet.errors import DeskfleetError
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
 
-StartDesktop = Callable[[Path, Traffic], Awaitable[Desktop]]
+StartDesktop = Callable[[Path, PendingRequests], Awaitable[Desktop]]
 MakeClient = Callable[[], "AsyncAnthropic"]
 
 
@@ -92,7 +93,7 @@ class PodResources:
             raise StartError(str(error)) from None
         return client
 
-    async def _start_real_desktop(self, folder: Path, traffic: Traffic) -> Desktop:
+    async def _start_real_desktop(self, folder: Path, traffic: PendingRequests) -> Desktop:
         if self.settings.desktop_dir:
             from agent_pod.agent.desktop_client.client import connect
 

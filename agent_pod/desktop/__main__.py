@@ -3,29 +3,9 @@
 import argparse
 import asyncio
 import sys
-import tempfile
 from pathlib import Path
 
 from agent_pod.desktop_protocol.interface import DesktopError
-from agent_pod.desktop_protocol.requirements import missing_programs
-
-
-class _NoTraffic:
-    def unanswered_since(self, moment: float) -> int:
-        return 0
-
-    def last_answer_since(self, moment: float) -> float | None:
-        return None
-
-
-async def _check() -> None:
-    from agent_pod.agent.desktop_client.bubblewrap import start_sandboxed
-
-    if problems := missing_programs(sandboxed=True):
-        raise DesktopError("\n".join(problems))
-    with tempfile.TemporaryDirectory(prefix="deskfleet-") as folder:
-        desktop = await start_sandboxed(Path(folder), _NoTraffic(), None)
-        await desktop.close()
 
 
 def main() -> int:
@@ -38,7 +18,9 @@ def main() -> int:
     options = parser.parse_args()
     try:
         if options.check:
-            asyncio.run(_check())
+            from agent_pod.agent.desktop_client.bubblewrap import check_sandbox
+
+            asyncio.run(check_sandbox())
         else:
             from agent_pod.desktop.server import serve
 

@@ -94,16 +94,6 @@ class Listing(BaseModel):
     """The patterns that name no file."""
 
 
-class Traffic(Protocol):
-    """What the proxy knows of the desktop's requests. Times are `time.monotonic()`."""
-
-    def unanswered_since(self, moment: float) -> int:
-        """How many requests that began at or after `moment` still wait for their answer."""
-
-    def last_answer_since(self, moment: float) -> float | None:
-        """When the latest answer to such a request arrived."""
-
-
 class Desktop(Protocol):
     async def configure(self, screen: Size, screenshot_size: Size, settle_ms: int) -> None:
         """Set the screen's size, and the size of screenshots, which points refer to."""

@@ -75,7 +75,7 @@ class Lease:
         try:
             self._run_until(self._until)
             while True:
-                await self._controller.persist(self._renew)
+                await self._controller.retrying(self._renew)
         finally:
             self._until = -math.inf
             self._egress.pause()

@@ -12,12 +12,11 @@ from agent_pod.agent.attempt.check import Checker, drive
 from agent_pod.agent.attempt.collect import Collector
 from agent_pod.agent.attempt.lease import Lease
 from agent_pod.agent.attempt.owner_commands import OwnerCommands
-from agent_pod.agent.attempt.reports import ReportBuffer
 from agent_pod.agent.attempt.result import Observations, final_result
 from agent_pod.agent.attempt.setup import TaskSetupError, prepare
 from agent_pod.agent.attempt.state import RunningAttempt
-from agent_pod.agent.attempt.takeover import Takeover, send_frames
-from agent_pod.agent.clocks import Lifespan, TaskClock, sleep_until
+from agent_pod.agent.attempt.takeover import send_frames
+from agent_pod.agent.clocks import Lifespan, sleep_until
 from agent_pod.agent.controller_client import ControllerClient, TokenRevokedError
 from agent_pod.agent.intake.claims import GrantedClaim
 from agent_pod.agent.loop.driver import ModelLoop
@@ -55,15 +54,10 @@ class AttemptRun:
         self._desktop = desktop
         self._proxy = proxy
         self._client = client
-        self._controller = controller.for_attempt(claim)
-        self._lease = Lease(self._controller, claim.lease_s, granted_claim.asked_at, proxy)
-        self._clock = TaskClock()
         self._secrets = Secrets(claim.secrets)
-        reports = ReportBuffer(self._secrets.mask)
-        self._takeover = Takeover(self._lease, desktop, reports)
-        self._attempt = RunningAttempt(
-            self._controller, self._lease, reports, self._takeover, self._clock
-        )
+        controller = controller.for_attempt(claim)
+        self._lease = Lease(controller, claim.lease_s, granted_claim.asked_at, proxy)
+        self._attempt = RunningAttempt(controller, self._lease, desktop, self._secrets)
         self._attempt.denials += claim.denials
         self._commands = OwnerCommands(claim, desktop, self._attempt, self._secrets)
         self._checker = Checker(claim.task, desktop, self._attempt, self._commands)
@@ -73,12 +67,10 @@ class AttemptRun:
         self._proxy.open(task_hosts.allowed_hosts(self._task), self._note_refused_host)
         async with (
             alongside(self._lease.keep()) as lease_lost,
-            alongside(self._attempt.uploads.keep_sending()) as upload_refused,
+            alongside(self._attempt.uploads.keep_sending()) as revoked,
             alongside(self._attempt.stop_clock_while_held_up()),
         ):
-            ending = await first_of(
-                lease_lost(), upload_refused(), self._work_and_wrap_up(lifespan)
-            )
+            ending = await first_of(lease_lost(), revoked(), self._work_and_wrap_up(lifespan))
             # Renewals go on, but only the answer to this request says how it ended.
             await self._attempt.finish(ending)
         return ending
@@ -124,8 +116,8 @@ class AttemptRun:
                 self._timed_out(),
                 self._outlived(lifespan),
                 self._desktop_died(),
-                self._takeover.serve(),
-                send_frames(self._controller, self._lease, self._desktop),
+                self._attempt.takeover.serve(),
+                send_frames(self._attempt.controller, self._lease, self._desktop),
             )
         except (TaskSetupError, McpServerError) as error:
             return Ending(reason=Reason.SETUP_FAILED, message=str(error))
@@ -145,7 +137,7 @@ class AttemptRun:
     async def _work(self) -> Ending:
         claim, desktop, attempt = self._claim, self._desktop, self._attempt
         task, model, narrow = claim.task, claim.model, self._proxy.narrowed
-        examples = await prepare(claim, desktop, self._commands, self._controller, self._clock)
+        examples = await prepare(claim, desktop, attempt, self._commands)
         async with mcp_tools(task, claim.mcp_servers) as more:
             pipeline = Pipeline(task, model, desktop, attempt, self._secrets, narrow, more)
             driver = ModelLoop(self._client, task, model, attempt, pipeline, examples)
@@ -158,7 +150,7 @@ class AttemptRun:
         return Ending(reason=Reason.INTERRUPTED, message="The task was interrupted while it ran.")
 
     async def _timed_out(self) -> Ending:
-        await self._clock.sleep(self._task.timeout_s)
+        await self._attempt.clock.sleep(self._task.timeout_s)
         message = f"The task ran past its timeout_s of {self._task.timeout_s:g} s."
         return Ending(reason=Reason.TIMEOUT, message=message)
 
@@ -177,7 +169,7 @@ class AttemptRun:
         """What went wrong. A dead or hostile desktop must not keep a task from its result."""
 
         async def give_up() -> NoReturn:
-            await self._clock.sleep(limit_s)
+            await self._attempt.clock.sleep(limit_s)
             raise DesktopError(f"The desktop did not answer within {limit_s:g} s.")
 
         try:

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from agent_pod.agent.attempt.owner_commands import OwnerCommands, failure_detail, how_it_ended
-from agent_pod.agent.clocks import TaskClock
-from agent_pod.agent.controller_client import ControllerClient, RequestRefusedError
+from agent_pod.agent.attempt.state import RunningAttempt
+from agent_pod.agent.controller_client import RequestRefusedError
 from agent_pod.desktop_protocol.interface import ActionError, Desktop
 from deskfleet import limits
 from deskfleet.errors import DeskfleetError
@@ -21,20 +21,16 @@ class TaskSetupError(DeskfleetError):
 
 
 async def prepare(
-    claim: Claim,
-    desktop: Desktop,
-    commands: OwnerCommands,
-    controller: ControllerClient,
-    clock: TaskClock,
+    claim: Claim, desktop: Desktop, attempt: RunningAttempt, commands: OwnerCommands
 ) -> list[tuple[bytes, str]]:
     """Gives the task's examples, each with its note."""
     task = claim.task
     screen = (task.screen.width, task.screen.height)
-    screenshot_size = claim.model.screenshot_size(screen)
+    size = claim.model.screenshot_size(screen)
 
     async def fetch(content: Content) -> bytes:
-        with clock.stopped():
-            return await controller.get(f"/files/{content.digest}")
+        with attempt.clock.stopped():
+            return await attempt.controller.get(f"/files/{content.digest}")
 
     async def copy(content: Content, path: str) -> None:
         await desktop.write_file(path, await fetch(content))
@@ -59,10 +55,7 @@ async def prepare(
     except ValueError as error:
         raise TaskSetupError(str(error)) from None
     examples: list[tuple[bytes, str]] = []
-    await do(
-        "The screen was not set up",
-        partial(desktop.configure, screen, screenshot_size, task.settle_ms),
-    )
+    await do("The screen was not set up", partial(desktop.configure, screen, size, task.settle_ms))
     await do("An example was not fetched", fetch_examples)
     for file in task.files:
         await do(f"The file {file.path} was not copied", partial(copy, file, file.path))
@@ -72,7 +65,9 @@ async def prepare(
         await do("The start page did not open", partial(desktop.open_url, task.start_url))
     if task.launch:
         await do("The application did not start", partial(commands.launch, task.launch))
-    await do("The check's files were not put away", partial(desktop.hand_over, withheld))
+    await do(
+        "The check's files were not hidden from the model", partial(desktop.hand_over, withheld)
+    )
     return examples
 
 

@@ -9,15 +9,10 @@ from agent_pod.agent.attempt.takeover import Takeover
 from agent_pod.agent.clocks import TaskClock
 from agent_pod.agent.controller_client import ControllerClient, RequestRefusedError
 from agent_pod.agent.interfaces import OverBudgetError, Permit
-from deskfleet.schema.pod_protocol import (
-    Call,
-    Ending,
-    ErrorKind,
-    PermitAnswer,
-    PermitRequest,
-    Report,
-)
-from deskfleet.schema.record import ActionRecord, Decision, EventKind, Question, Step, denial_in
+from agent_pod.agent.secrets import Secrets
+from agent_pod.desktop_protocol.interface import Desktop
+from deskfleet.schema.pod_protocol import Ending, PermitAnswer, PermitRequest, Report
+from deskfleet.schema.record import ActionRecord, Decision, Question, denial_in
 from deskfleet.schema.result import Reason
 
 _MAX_ADVICE = 3
@@ -27,21 +22,18 @@ _UNSENT_SCREENSHOTS = 4
 
 class RunningAttempt:
     def __init__(
-        self,
-        controller: ControllerClient,
-        lease: Lease,
-        reports: ReportBuffer,
-        takeover: Takeover,
-        clock: TaskClock,
+        self, controller: ControllerClient, lease: Lease, desktop: Desktop, secrets: Secrets
     ) -> None:
-        self._controller = controller
-        self._reports = reports
-        self._takeover = takeover
-        self._steps = count(1)
+        reports = self._reports = ReportBuffer(secrets.mask)
         self._permits = count()
         self._questions = count()
+        self.next_step_index = count(1).__next__
+        self.note_call, self.note_step = reports.note_call, reports.note_step
+        self.note_event, self.note_error = reports.note_event, reports.note_error
+        self.controller = controller
         self.lease = lease
-        self.clock = clock
+        self.takeover = Takeover(lease, desktop, reports)
+        self.clock = TaskClock()
         self.uploads = Uploads(controller)
         self.denials: list[str] = []
         self.advice: list[str] = []
@@ -55,7 +47,7 @@ class RunningAttempt:
         )
         with self.clock.stopped():
             await self.uploads.down_to(_UNSENT_SCREENSHOTS)
-            if self._takeover.in_progress:
+            if self.takeover.in_progress:
                 await self.flush()
                 await self.has_the_desktop()
             while (answer := await self._ask_for(request)).verdict == "wait":
@@ -64,21 +56,6 @@ class RunningAttempt:
         if answer.verdict == "over_budget":
             raise OverBudgetError(answer.message)
         return Permit(request.index, answer.max_tokens)
-
-    def next_step_index(self) -> int:
-        return next(self._steps)
-
-    def note_call(self, call: Call) -> None:
-        self._reports.note_call(call)
-
-    def note_step(self, step: Step) -> None:
-        self._reports.note_step(step)
-
-    def note_event(self, kind: EventKind, text: str) -> None:
-        self._reports.note_event(kind, text)
-
-    def note_error(self, kind: ErrorKind) -> None:
-        self._reports.note_error(kind)
 
     def advise(self, sentence: str) -> None:
         if sentence not in self.advice and len(self.advice) < _MAX_ADVICE:
@@ -90,7 +67,7 @@ class RunningAttempt:
     async def flush(self, *, acting: bool = False) -> None:
         if report := self._reports.report(acting=acting):
             with self.clock.stopped():
-                await self._controller.post("/report", report)
+                await self.controller.post("/report", report)
             self._reports.stored(report)
 
     async def clear_to_act(self, *, changes: bool) -> bool:
@@ -98,7 +75,7 @@ class RunningAttempt:
             await self.flush(acting=True)
         # Nothing may be awaited after this: the lease could run out meanwhile.
         await self.has_the_desktop()
-        return not self._takeover.take_unseen_input()
+        return not self.takeover.take_unseen_input()
 
     async def ask(
         self, text: str, *, action: ActionRecord | None, png: bytes | None, question: bool = False
@@ -113,7 +90,7 @@ class RunningAttempt:
         with self.clock.stopped():
             await self.uploads.down_to(0)
             await self.flush()
-            await self._controller.post("/ask", self._reports.masked(asked))
+            await self.controller.post("/ask", self._reports.masked(asked))
             await self.lease.until(lambda: asked.index in self.lease.directives.decisions)
         decision = self.lease.directives.decisions[asked.index]
         if denial := denial_in(self._reports.masked_text(text), decision):
@@ -121,7 +98,7 @@ class RunningAttempt:
         await self.has_the_desktop()
         if decision.verdict == "handed_back":
             # The decision itself tells the model to look again.
-            self._takeover.take_unseen_input()
+            self.takeover.take_unseen_input()
         return decision
 
     async def has_the_desktop(self) -> None:
@@ -138,21 +115,21 @@ class RunningAttempt:
         report = self._reports.report() or Report()
         ending = self._reports.masked(ending).model_copy(update={"report": report})
         try:
-            await self._controller.post("/finish", ending)
+            await self.controller.post("/finish", ending)
         except RequestRefusedError as error:
             # Whatever was wrong with the record, the task gets a result and its calls are billed.
             message = self._reports.masked_text(f"The controller refused the result: {error}")
             bare = Ending(
                 reason=Reason.POD_FAILED, message=message, report=Report(calls=report.calls)
             )
-            await self._controller.post("/finish", bare)
+            await self.controller.post("/finish", bare)
 
     def _has_the_desktop(self) -> bool:
-        return self.lease.holds and not self._takeover.in_progress
+        return self.lease.holds and not self.takeover.in_progress
 
     async def _ask_for(self, request: PermitRequest) -> PermitAnswer:
         report = self._reports.report()
-        answer = await self._controller.post(
+        answer = await self.controller.post(
             "/permit", request.model_copy(update={"report": report})
         )
         self._reports.stored(report)

@@ -9,12 +9,14 @@ import contextlib
 import os
 import shutil
 import socket
+import tempfile
 from pathlib import Path
 
 from agent_pod.agent.desktop_client import bubblewrap_mounts
 from agent_pod.agent.desktop_client.client import RemoteDesktop
 from agent_pod.agent.desktop_client.connection import DesktopConnection
-from agent_pod.desktop_protocol.interface import Desktop, DesktopError, Traffic
+from agent_pod.agent.proxy.pending_requests import PendingRequests
+from agent_pod.desktop_protocol.interface import Desktop, DesktopError
 from agent_pod.desktop_protocol.requirements import (
     CONFIG,
     POLICY_PATH,
@@ -30,10 +32,12 @@ _LAST_OUTPUT_BYTES = 2000
 _EXIT_S = 10
 
 
-async def start_sandboxed(folder: Path, traffic: Traffic, ca_bundle: Path | None) -> Desktop:
+async def start_sandboxed(
+    folder: Path, traffic: PendingRequests, ca_bundle: Path | None
+) -> Desktop:
     """Start a desktop whose only way out is the proxy at `folder`/proxy.sock."""
     if problems := missing_programs(sandboxed=True):
-        raise DesktopError(" ".join(problems))
+        raise DesktopError("\n".join(problems))
     ours, theirs = socket.socketpair()
     with theirs:
         process = await asyncio.create_subprocess_exec(
@@ -65,6 +69,12 @@ async def start_sandboxed(folder: Path, traffic: Traffic, ca_bundle: Path | None
             raise DesktopError(sandbox_remedy(said)) from None
         raise DesktopError(f"{error} {said}".strip()) from None
     return desktop
+
+
+async def check_sandbox() -> None:
+    """Start a desktop and stop it. Raises DesktopError."""
+    with tempfile.TemporaryDirectory(prefix="deskfleet-") as folder:
+        await (await start_sandboxed(Path(folder), PendingRequests(), None)).close()
 
 
 async def _last_output(process: asyncio.subprocess.Process) -> str:

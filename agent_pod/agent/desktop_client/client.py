@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from agent_pod.agent.desktop_client.connection import DesktopConnection
 from agent_pod.agent.desktop_client.settling import settle
+from agent_pod.agent.proxy.pending_requests import PendingRequests
 from agent_pod.desktop_protocol.interface import (
     CommandOutput,
     Control,
@@ -23,7 +24,6 @@ from agent_pod.desktop_protocol.interface import (
     Listing,
     Screenshot,
     Size,
-    Traffic,
 )
 from agent_pod.desktop_protocol.wire import SOCKET_NAME
 from deskfleet import limits
@@ -37,7 +37,7 @@ _TEXT_CHARS = limits.OUTPUT_BYTES
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
-async def connect(folder: Path, traffic: Traffic) -> Desktop:
+async def connect(folder: Path, traffic: PendingRequests) -> Desktop:
     """Wait for the desktop container to listen in `folder`, and for its screen to be ready."""
     deadline = time.monotonic() + _START_S
     while True:
@@ -62,7 +62,7 @@ class RemoteDesktop:
     def __init__(
         self,
         connection: DesktopConnection,
-        traffic: Traffic,
+        traffic: PendingRequests,
         after_close: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         self._connection = connection

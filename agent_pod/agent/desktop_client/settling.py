@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from agent_pod.desktop_protocol.interface import Traffic
+from agent_pod.agent.proxy.pending_requests import PendingRequests
 
 CAP_S = 3.0
 _TRAFFIC_POLL_S = 0.01
@@ -19,7 +19,7 @@ Stillness = Callable[[float | None, float], Awaitable[bool]]
 
 
 async def settle(
-    still: Stillness, traffic: Traffic, began: float, minimum_delay_s: float = 0
+    still: Stillness, traffic: PendingRequests, began: float, minimum_delay_s: float = 0
 ) -> bool:
     """Wait for the effects of what started at `began`. False if the cap came first."""
     await asyncio.sleep(minimum_delay_s)

@@ -93,7 +93,7 @@ class ModelLoop:
         except (OSError, DecompressionBombError):
             message = "One of the task's examples cannot be read as a PNG or JPEG image."
             return Ending(reason=Reason.SETUP_FAILED, message=message)
-        first = await self._results.screen(await pipeline.opening_screenshot())
+        first = await self._results.screen(await pipeline.look(StepMeter()))
         self._history = ConversationHistory(task, preamble, self._attempt, self._results, first)
         return None
 

@@ -7,7 +7,6 @@ import asyncio
 import os
 import random
 import re
-import ssl
 import time
 from dataclasses import dataclass
 
@@ -20,6 +19,7 @@ from agent_pod.agent.model.blocks import Json
 from agent_pod.agent.model.conversation import Conversation
 from agent_pod.agent.model.errors import RequestFailure, diagnose
 from agent_pod.agent.model.reply import BrokenStreamError, ModelReply, ReplyStream
+from agent_pod.agent.settings import tls_context
 from agent_pod.agent.step_meter import StepMeter
 from deskfleet.errors import DeskfleetError
 from deskfleet.schema.pod_protocol import Call, ErrorKind
@@ -164,11 +164,8 @@ class _Exchange:
 
 def make_client(base_url: str | None = None, api_key: str | None = None) -> AsyncAnthropic:
     """What is not given comes from the SDK's own variables, such as `ANTHROPIC_API_KEY`."""
-    http = None
-    if bundle := os.environ.get("DESKFLEET_CA_BUNDLE"):
-        trust = ssl.create_default_context()
-        trust.load_verify_locations(bundle)
-        http = DefaultAsyncHttpxClient(verify=trust)
+    bundle = os.environ.get("DESKFLEET_CA_BUNDLE")
+    http = DefaultAsyncHttpxClient(verify=tls_context(bundle)) if bundle else None
     # The loop retries by itself, so that every request has a permit and is counted. The SDK's
     # time-outs stay: it stops watching for an idle stream once any time-out is given.
     return AsyncAnthropic(base_url=base_url, api_key=api_key, max_retries=0, http_client=http)

@@ -20,7 +20,6 @@ from agent_pod.agent.tools.base import (
     ToolCall,
     ToolContext,
     ToolResult,
-    screenshot_operation,
 )
 from agent_pod.agent.tools.registry import tools_of
 from agent_pod.desktop_protocol.interface import ActionError, Desktop, StaleScreenError
@@ -51,7 +50,7 @@ class Pipeline:
         self._uses_screen = any(tool.uses_screen for tool in built_in)
         self._approvals = Approvals(task, desktop, attempt, with_screenshot=self._uses_screen)
         self._secret_guard = SecretGuard(task, desktop, secrets, narrow)
-        self._take_screenshot = screenshot_operation(desktop)
+        self._take_screenshot = Operation.screenshot(desktop)
         size = model.screenshot_size((task.screen.width, task.screen.height))
         context = ToolContext(
             model, desktop, size, secrets, self._approvals.ask, bool(task.approve_when)
@@ -60,12 +59,14 @@ class Pipeline:
         self.tools = {tool.name: tool for tool in tools}
         self.guidance = messages.guidance(task)
         """System text on approvals and secrets. Equal for tasks with equal settings."""
+        self._has_steps = False
         self.screenshot: str | None = None
         """The digest of the latest one."""
 
     @contextmanager
     def step(self, meter: StepMeter) -> Iterator[Step]:
         """The attempt's next step, which is recorded however the block ends."""
+        self._has_steps = True
         index, now = self._attempt.next_step_index(), datetime.now(UTC)
         step = Step(index=index, tokens=meter.tokens, cost_usd=meter.cost_usd, at=now)
         try:
@@ -138,14 +139,10 @@ class Pipeline:
     async def look(self, meter: StepMeter) -> ToolResult:
         """A screenshot that no call asked for. It has no `png` if no tool uses the screen."""
         with meter.timing("action"):
-            return await self._perform(self._take_screenshot) if self._uses_screen else ToolResult()
-
-    async def opening_screenshot(self) -> ToolResult:
-        """Recorded as step 0."""
-        seen = await self.look(StepMeter())
-        if self.screenshot:
-            step = Step(index=0, screenshot=self.screenshot, complete=True, at=datetime.now(UTC))
-            self._attempt.note_step(step)
+            seen = await self._perform(self._take_screenshot) if self._uses_screen else ToolResult()
+        if self.screenshot and not self._has_steps:
+            opening = Step(index=0, screenshot=self.screenshot, complete=True, at=datetime.now(UTC))
+            self._attempt.note_step(opening)
         return seen
 
     def _read(self, call: ToolCall) -> list[Operation]:

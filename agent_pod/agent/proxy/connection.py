@@ -37,26 +37,28 @@ class ProxyConnection:
 
 
 class Http:
-    """HTTP/1.1 on a link. All is parsed and written afresh, so no request can hide in another."""
+    """HTTP/1.1, all parsed and written afresh, so that no request can hide in another."""
 
-    def __init__(self, link: ProxyConnection, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
-        self.link = link
+    def __init__(
+        self, connection: ProxyConnection, role: type[h11.CLIENT] | type[h11.SERVER]
+    ) -> None:
+        self.connection = connection
         self.state = h11.Connection(role, max_incomplete_event_size=_HEAD_BYTES)
 
     async def receive(self) -> object:
         while (event := self.state.next_event()) is h11.NEED_DATA:
-            self.state.receive_data(await self.link.read())
+            self.state.receive_data(await self.connection.read())
         return event
 
     async def send(self, event: h11.Event) -> None:
         if data := self.state.send(event):
-            await self.link.write(data)
+            await self.connection.write(data)
 
 
 async def splice(client: Http, server: Http, watch: TunnelWatch) -> None:
     """Pass bytes both ways, starting with any that came in behind the HTTP."""
-    upward = asyncio.create_task(_pump(client, server.link, watch.from_client))
-    downward = asyncio.create_task(_pump(server, client.link, watch.from_server))
+    upward = asyncio.create_task(_pump(client, server.connection, watch.from_client))
+    downward = asyncio.create_task(_pump(server, client.connection, watch.from_server))
     try:
         _, other = await asyncio.wait([upward, downward], return_when=asyncio.FIRST_COMPLETED)
         watch.close()
@@ -71,11 +73,11 @@ async def splice(client: Http, server: Http, watch: TunnelWatch) -> None:
 async def _pump(source: Http, sink: ProxyConnection, notice: Callable[[bytes], None]) -> None:
     early, _ = source.state.trailing_data
     with suppress(OSError):
-        data = early or await source.link.read()
+        data = early or await source.connection.read()
         while data:
             notice(data)
             await sink.write(data)
-            data = await source.link.read()
+            data = await source.connection.read()
     await sink.until_flowing()
     with suppress(OSError, RuntimeError):
         sink.writer.write_eof()

@@ -19,7 +19,7 @@ _CONNECT_S = 20
 _NEXT_ADDRESS_S = 0.25
 
 
-class DialError(DeskfleetError):
+class HostRefusedError(DeskfleetError):
     """The task may not reach this host."""
 
 
@@ -42,16 +42,16 @@ async def find_route(
     target: Target, policy: HostPolicy, upstream: Upstream | None, resolve: Resolver
 ) -> Route:
     if not policy.may_look_up(target):
-        raise DialError
+        raise HostRefusedError
     addresses = [target.address] if target.address else await resolve(target.host)
     allowed = [address for address in addresses if policy.may_dial(target, address)]
     if upstream and upstream.carries(target, addresses):
         # The company's proxy picks the address, so all of them must be allowed.
         if allowed != addresses or not (addresses or policy.may_leave_to_upstream(target)):
-            raise DialError
+            raise HostRefusedError
         return Route(await resolve(upstream.server.host), upstream.server.port, upstream)
     if addresses and not allowed:
-        raise DialError
+        raise HostRefusedError
     return Route(allowed, target.port)
 
 

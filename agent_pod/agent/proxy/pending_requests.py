@@ -34,7 +34,7 @@ class PendingRequest:
 
 
 class PendingRequests:
-    """The desktop's `Traffic`."""
+    """The proxy keeps it, and the wait for a screen reads it. Times are `time.monotonic()`."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.clock = clock
@@ -45,7 +45,10 @@ class PendingRequests:
         return self._recent[-1]
 
     def unanswered_since(self, moment: float) -> int:
-        """A long poll from before `moment` that is answered and at once sent again is not new."""
+        """How many requests that began at or after `moment` still wait for their answer.
+
+        A long poll from before `moment` that is answered and at once sent again is not new.
+        """
         waiting = [request for request in self._since(moment) if request.waiting]
         for ended in self._outlasting(moment) if waiting else ():
             renewals = [each for each in waiting if 0 <= each.began - ended <= _RENEWAL_S]

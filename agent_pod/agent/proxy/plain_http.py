@@ -47,7 +47,7 @@ async def _pass_body(client: Http, server: Http) -> None:
             await asyncio.Future()
         if isinstance(event, h11.EndOfMessage):
             break
-    while await client.link.read():
+    while await client.connection.read():
         pass
 
 

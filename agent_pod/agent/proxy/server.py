@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import h11
 
 from agent_pod.agent.proxy.connection import Http, ProxyConnection, splice
-from agent_pod.agent.proxy.dialling import DialError, Resolver, dial, find_route, look_up
+from agent_pod.agent.proxy.dialling import HostRefusedError, Resolver, dial, find_route, look_up
 from agent_pod.agent.proxy.host_policy import HostPolicy, Target
 from agent_pod.agent.proxy.pending_requests import PendingRequest, PendingRequests
 from agent_pod.agent.proxy.plain_http import forward, onward_head
@@ -52,7 +52,7 @@ class Proxy:
 
     @contextmanager
     def narrowed(self, may_reach: Callable[[Target], bool]) -> Iterator[None]:
-        """Meanwhile, an allowed host also needs this function's leave."""
+        """Meanwhile, an allowed host also needs this function's permission."""
         self._narrower = may_reach
         try:
             yield
@@ -79,48 +79,50 @@ class Proxy:
             writer.close()
             return
         connection = asyncio.create_task(
-            self._attend(ProxyConnection(reader, writer, self._flowing))
+            self._serve_client(ProxyConnection(reader, writer, self._flowing))
         )
         self._connections.add(connection)
         connection.add_done_callback(self._connections.discard)
         connection.add_done_callback(lambda _: writer.close())
 
-    async def _attend(self, link: ProxyConnection) -> None:
-        client = Http(link, h11.SERVER)
+    async def _serve_client(self, connection: ProxyConnection) -> None:
+        client = Http(connection, h11.SERVER)
         try:
             head = await client.receive()
             if not isinstance(head, h11.Request):
                 return
             target = target_of(head)
         except (OSError, ValueError, h11.ProtocolError):
-            await _decline(client, 400, "Invalid", "This is not a request for a proxy.")
+            await _send_error(client, 400, "Invalid", "This is not a request for a proxy.")
             return
         request = self.traffic.begin()
         try:
-            await self._carry(client, head, target, request)
-        except DialError:
+            await self._relay(client, head, target, request)
+        except HostRefusedError:
             request.forget()
             self._report(target)
-            await _decline(client, 403, "Refused", f"This task may not reach {target}.")
+            await _send_error(client, 403, "Refused", f"This task may not reach {target}.")
         except (OSError, h11.ProtocolError) as error:
             cause = str(error) or "it did not answer in time"
-            await _decline(client, 502, "Unreachable", f"{target} cannot be reached: {cause}.")
+            await _send_error(client, 502, "Unreachable", f"{target} cannot be reached: {cause}.")
         finally:
             request.end()
 
-    async def _carry(
+    async def _relay(
         self, client: Http, head: h11.Request, target: Target, request: PendingRequest
     ) -> None:
         if self._policy is None:
-            raise DialError
+            raise HostRefusedError
         policy, narrower = self._policy, self._narrower
-        await client.link.until_flowing()
+        await client.connection.until_flowing()
         route = await find_route(target, policy, self._upstream, self._resolve)
         if narrower and not narrower(target):
             request.forget()
-            await _decline(client, 403, "Refused", f"This command's secret may not go to {target}.")
+            await _send_error(
+                client, 403, "Refused", f"This command's secret may not go to {target}."
+            )
             return
-        await client.link.until_flowing()
+        await client.connection.until_flowing()
         reader, writer = await dial(route)
         with closing(writer):
             server = Http(ProxyConnection(reader, writer, self._flowing), h11.CLIENT)
@@ -170,7 +172,7 @@ async def _ask_for_tunnel(server: Http, target: Target, upstream: Upstream) -> N
         raise OSError(f"the company proxy answered {status}")
 
 
-async def _decline(client: Http, status: int, kind: str, sentence: str) -> None:
+async def _send_error(client: Http, status: int, kind: str, sentence: str) -> None:
     """Does nothing once an answer has begun: the client then sees it cut short."""
     body = f"deskfleet: {sentence}\n".encode()
     headers = [

@@ -2,15 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from agent_pod.agent.tools.base import (
-    Definition,
-    Operation,
-    Tool,
-    ToolCall,
-    ToolResult,
-    custom_definition,
-    validated,
-)
+from agent_pod.agent.tools.base import Definition, Operation, Tool, ToolCall, ToolResult
 from deskfleet import limits
 
 _DESCRIPTION = """\
@@ -34,13 +26,13 @@ class AskTool(Tool):
             "question": {"type": "boolean", "description": _QUESTION},
         }
         schema = {"properties": fields, "required": ["text"], "additionalProperties": False}
-        return custom_definition(self.name, _DESCRIPTION, schema)
+        return Definition.custom(self.name, _DESCRIPTION, schema)
 
     def allows_secrets(self, call: ToolCall) -> bool:
         return True  # Nothing fills them in: the person reads the placeholder.
 
     def plan(self, call: ToolCall) -> list[Operation]:
-        given = validated(_AskInput, call.input)
+        given = call.parse(_AskInput)
 
         async def run() -> ToolResult:
             return ToolResult(await self.context.ask_person(given.text, given.question))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -31,6 +31,15 @@ class ToolCall:
     """The action within the tool, such as `left_click`; otherwise the same as `tool`."""
     input: Json
 
+    def parse(self, kind: type[_Input], **more: object) -> _Input:
+        """Raises InvalidCallError. Models write null for a field that they mean to leave out."""
+        given = {field: value for field, value in self.input.items() if value is not None}
+        try:
+            return kind.model_validate(given | more)
+        except ValidationError as error:
+            found = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
+            raise InvalidCallError(" ".join(found)) from None
+
 
 @dataclass(frozen=True)
 class ToolResult:
@@ -46,6 +55,10 @@ class ToolResult:
     settle_s: float = 0
     ending: Ending | None = None
     """The task ends with this call."""
+
+    @classmethod
+    def of_image(cls, image: Screenshot) -> Self:
+        return cls("The page may still be loading." if image.still_loading else "", image.png)
 
 
 @dataclass(frozen=True)
@@ -65,6 +78,13 @@ class Operation:
     may_stop_step: bool = False
     """It asks a person or ends the task, so the calls after it are not certain to run."""
 
+    @classmethod
+    def screenshot(cls, desktop: Desktop) -> Self:
+        async def run() -> ToolResult:
+            return ToolResult.of_image(await desktop.screenshot())
+
+        return cls(run, changes=False, is_screenshot=True)
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -76,6 +96,11 @@ class Definition:
     prompt: str | None = None
     """A paragraph for the system prompt."""
 
+    @classmethod
+    def custom(cls, name: str, description: str, input_schema: Json) -> Self:
+        schema = {"type": "object", **input_schema}
+        return cls({"name": name, "description": description, "input_schema": schema})
+
 
 @dataclass(frozen=True)
 class ToolContext:
@@ -85,7 +110,7 @@ class ToolContext:
     secrets: Secrets
     ask_person: Callable[[str, bool], Awaitable[str]]
     """Given a text and whether it is a question, gives the person's answer."""
-    step_by_step: bool = False
+    one_press_at_a_time: bool = False
     """The guards need to see each press by itself, at some cost in speed."""
 
 
@@ -112,28 +137,3 @@ class Tool(ABC):
     def allows_secrets(self, call: ToolCall) -> bool:
         """Whether the call may hold `{{secret:NAME}}`."""
         return False
-
-
-def custom_definition(name: str, description: str, input_schema: Json) -> Definition:
-    schema = {"type": "object", **input_schema}
-    return Definition({"name": name, "description": description, "input_schema": schema})
-
-
-def validated(kind: type[_Input], given: Json) -> _Input:
-    """Raises InvalidCallError. Models write null for a field that they mean to leave out."""
-    try:
-        return kind.model_validate({k: v for k, v in given.items() if v is not None})
-    except ValidationError as error:
-        errors = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
-        raise InvalidCallError(" ".join(errors)) from None
-
-
-def screenshot_operation(desktop: Desktop) -> Operation:
-    async def run() -> ToolResult:
-        return image_result(await desktop.screenshot())
-
-    return Operation(run, changes=False, is_screenshot=True)
-
-
-def image_result(image: Screenshot) -> ToolResult:
-    return ToolResult("The page may still be loading." if image.still_loading else "", image.png)

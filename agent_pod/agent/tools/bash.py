@@ -13,7 +13,6 @@ from agent_pod.agent.tools.base import (
     Tool,
     ToolCall,
     ToolResult,
-    validated,
 )
 from deskfleet.schema.pod_protocol import ErrorKind
 
@@ -40,7 +39,7 @@ class BashTool(Tool):
         return True
 
     def plan(self, call: ToolCall) -> list[Operation]:
-        given = validated(_BashInput, call.input)
+        given = call.parse(_BashInput)
         if not given.restart and not given.command.strip():
             raise InvalidCallError("Give a command, or restart: true.")
         command, variables = self.context.secrets.for_shell(given.command)

@@ -1,6 +1,7 @@
 """The screen, mouse and keyboard, in every version of Claude's computer tool."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 from agent_pod.agent.tools.base import (
@@ -11,9 +12,6 @@ from agent_pod.agent.tools.base import (
     Tool,
     ToolCall,
     ToolResult,
-    image_result,
-    screenshot_operation,
-    validated,
 )
 from agent_pod.desktop_protocol import keysyms
 from agent_pod.desktop_protocol.interface import ActionError
@@ -84,7 +82,7 @@ class ComputerTool(Tool):
         from_pointer = self.context.model.computer_tool == _DRAGS_FROM_POINTER
         action = _read_action(call, drags_from_pointer=from_pointer)
         if action.name == "screenshot":
-            return [screenshot_operation(self.context.desktop)]
+            return [Operation.screenshot(self.context.desktop)]
         if action.name in _ONLY_LOOKING:
             return [Operation(partial(self._run, action), changes=False)]
         texts = [action.text or ""] if action.name == "type" else []
@@ -110,13 +108,13 @@ class ComputerTool(Tool):
             # Text that cannot be typed is refused before any part of it is.
             keysyms.keysyms_of_text("".join(text for text, _ in pieces))
             parts = [(Action(name="type", text=text), secret) for text, secret in pieces]
-        if not self.context.step_by_step:
+        if not self.context.one_press_at_a_time:
             return parts
         return [(each, secret) for part, secret in parts for each in split_by_focus(part)]
 
     async def _run(self, action: Action) -> ToolResult:
         if action.region:
-            return image_result(await self.context.desktop.zoom(action.region))
+            return ToolResult.of_image(await self.context.desktop.zoom(action.region))
         done = await self.context.desktop.act(action)
         expected = action.name != "cursor_position"
         return ToolResult(
@@ -160,7 +158,7 @@ def _read_action(call: ToolCall, *, drags_from_pointer: bool) -> Action:
         raise InvalidCallError(f"{name} does not take {', '.join(unknown)}. It takes {taken}.")
     if missing := [field for field in needed if fields.get(field, "") == ""]:
         raise InvalidCallError(f"{name} needs {' and '.join(missing)}.")
-    action = validated(Action, {**fields, "name": name})
+    action = replace(call, input=fields).parse(Action, name=name)
     if len(action.text or "") > limits.TEXT_CHARS:
         raise InvalidCallError(f"text may have {limits.TEXT_CHARS:,} characters at most.")
     return action

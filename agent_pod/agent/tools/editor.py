@@ -1,14 +1,6 @@
 """Viewing and editing text files, in every version of Claude's text editor tool."""
 
-from agent_pod.agent.tools.base import (
-    Definition,
-    Json,
-    Operation,
-    Tool,
-    ToolCall,
-    ToolResult,
-    validated,
-)
+from agent_pod.agent.tools.base import Definition, Json, Operation, Tool, ToolCall, ToolResult
 from agent_pod.desktop_protocol.interface import Edit
 from deskfleet.schema.json_values import texts_in
 
@@ -28,7 +20,7 @@ class EditorTool(Tool):
         return ToolCall(self.name, str(given.get("command", "")), given)
 
     def plan(self, call: ToolCall) -> list[Operation]:
-        edit = validated(Edit, {**call.input, "command": call.name})
+        edit = call.parse(Edit, command=call.name)
 
         async def run() -> ToolResult:
             return ToolResult(await self.context.desktop.edit(edit))

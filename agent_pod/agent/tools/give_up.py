@@ -1,13 +1,6 @@
 """The model's way to end a task that it cannot do."""
 
-from agent_pod.agent.tools.base import (
-    Definition,
-    Operation,
-    Tool,
-    ToolCall,
-    ToolResult,
-    custom_definition,
-)
+from agent_pod.agent.tools.base import Definition, Operation, Tool, ToolCall, ToolResult
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.result import Reason
 
@@ -20,7 +13,7 @@ class GiveUpTool(Tool):
 
     def definition(self) -> Definition:
         fields = {"reason": {"type": "string", "description": _REASON}}
-        return custom_definition(
+        return Definition.custom(
             self.name, _DESCRIPTION, {"properties": fields, "required": ["reason"]}
         )
 

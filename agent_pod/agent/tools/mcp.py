@@ -10,15 +10,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from agent_pod.agent.tools.base import (
-    Definition,
-    Json,
-    Operation,
-    Tool,
-    ToolCall,
-    ToolResult,
-    custom_definition,
-)
+from agent_pod.agent.tools.base import Definition, Json, Operation, Tool, ToolCall, ToolResult
 from deskfleet.errors import DeskfleetError
 from deskfleet.schema.json_values import texts_in
 from deskfleet.schema.pod_protocol import McpServer
@@ -41,7 +33,7 @@ class McpTool(Tool):
     send: Callable[[Json], Awaitable[ToolResult]]
 
     def definition(self) -> Definition:
-        return custom_definition(self.name, self.description, self.input_schema)
+        return Definition.custom(self.name, self.description, self.input_schema)
 
     def plan(self, call: ToolCall) -> list[Operation]:
         whole = f"{self.name} {json.dumps(call.input, ensure_ascii=False)}"

@@ -9,7 +9,6 @@ import base64
 import io
 import json
 import os
-import ssl
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
@@ -18,6 +17,7 @@ from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 from PIL import Image
 
+from agent_pod.agent.settings import tls_context
 from agent_pod.agent.tools.base import ToolResult
 from deskfleet.schema.pod_protocol import ErrorKind, McpServer
 
@@ -80,9 +80,7 @@ class McpSession:
 
 
 def _http_client(server: McpServer) -> httpx2.AsyncClient:
-    trust = ssl.create_default_context()
-    if bundle := os.environ.get("DESKFLEET_CA_BUNDLE"):
-        trust.load_verify_locations(bundle)
+    trust = tls_context(os.environ.get("DESKFLEET_CA_BUNDLE"))
     timeout = httpx2.Timeout(_CONNECT_S, read=None)
     return httpx2.AsyncClient(headers=server.headers, timeout=timeout, verify=trust)
 

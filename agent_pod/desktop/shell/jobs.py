@@ -90,7 +90,7 @@ class Jobs:
     async def end(
         self, *, but: Collection[Process] = (), nor_under: Collection[Process] = ()
     ) -> None:
-        """Kill the processes, again and again, for one may fork while another is being killed."""
+        """Kill the processes repeatedly, because one may fork while another is being killed."""
         for _ in range(_SWEEPS):
             running = self.processes()
             doomed = running - {*but, *nor_under} - descendants(nor_under, running)

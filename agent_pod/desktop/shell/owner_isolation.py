@@ -70,7 +70,7 @@ class OwnerIsolation:
                 send_signal(process, signal.SIGCONT)
 
     async def _stop_model_processes(self, stopped: set[Process]) -> None:
-        """Again and again, for one may fork while another is being stopped."""
+        """Again and again, because one may fork while another is being stopped."""
         for _ in range(_SWEEPS):
             if not (running := self._model_processes() - stopped):
                 return

@@ -36,8 +36,8 @@ class Gate:
 class Controller:
     """Keeps its own view of the lease, behind a network with delays and losses."""
 
-    longest_pause_s = 3
-    persist = ControllerClient.persist
+    max_delay_s = 3
+    retrying = ControllerClient.retrying
 
     def __init__(self, network=()):
         self.network = itertools.chain(network, itertools.repeat((0.01, 0.01, False)))

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 import pytest
 import yaml
 
-from agent_pod.agent.proxy.dialling import DialError, find_route
+from agent_pod.agent.proxy.dialling import HostRefusedError, find_route
 from agent_pod.agent.proxy.host_policy import HostPolicy, Target, address_class
 from agent_pod.agent.proxy.upstream_proxy import Upstream, UpstreamSettings
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_PORT
@@ -43,7 +43,7 @@ async def route(allow_hosts, host, answers, *, proxy=None, no_proxy="", asked=No
     upstream = Upstream.from_settings(UpstreamSettings(upstream_proxy=proxy, no_proxy=no_proxy))
     try:
         found = await find_route(Target(host, 443), HostPolicy(allow_hosts), upstream, resolve)
-    except DialError:
+    except HostRefusedError:
         return None
     return list(map(str, found.addresses))
 

@@ -41,22 +41,22 @@ class Tunnel:
                     side.write(early)
             except ssl.SSLWantReadError:
                 waiting.append(side)
-            self._carry()
+            self._relay()
 
     def client_sends(self, size):
         self._client.write(bytes(size))
-        self._carry()
+        self._relay()
 
     def server_sends(self, size, after_s=0.0):
         self.now += after_s
         self._server.write(bytes(size))
-        self._carry()
+        self._relay()
 
     @property
     def unanswered(self):
         return self.requests.unanswered_since(0)
 
-    def _carry(self):
+    def _relay(self):
         if data := self._up.read():
             self.watch.from_client(data)
             self._to_server.write(data)
