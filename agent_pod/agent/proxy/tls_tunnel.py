@@ -1,4 +1,4 @@
-"""PendingRequests and answers inside a tunnel, estimated without decrypting it.
+"""Requests and answers inside a tunnel, estimated without decrypting it.
 
 TLS leaves each record's type and size in the clear. Data from the client counts as a request, and
 the next data from the server as its answer, once the protocols' own chatter is set aside: the
