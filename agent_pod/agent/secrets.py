@@ -75,10 +75,12 @@ class Secrets:
         except QuotingError as error:
             raise SecretRefusedError(f"A secret cannot go in this command: {error}.") from None
 
-    def named_in(self, value: Any) -> bool:
-        """Whether a JSON value holds a placeholder. Raises SecretRefusedError."""
-        names = [name for text in texts_in(value) for name in PLACEHOLDER.findall(text)]
-        return bool([self._value(name) for name in names])
+    def named_in(self, value: Any) -> set[str]:
+        """The secrets whose placeholders a JSON value holds. Raises SecretRefusedError."""
+        names = {name for text in texts_in(value) for name in PLACEHOLDER.findall(text)}
+        for name in names:
+            self._value(name)
+        return names
 
     def _without_stumps(self, text: str) -> str:
         """A cut through a value leaves a part that no form matches, so the cut is widened."""

@@ -26,6 +26,7 @@ from agent_pod.agent.loop.driver import ModelLoop
 from agent_pod.agent.model.client import RetrySettings, make_client
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.secrets import Secrets
+from agent_pod.agent.step_meter import StepMeter
 from agent_pod.agent.tools.base import ToolResult
 from agent_pod.desktop_protocol.interface import Screenshot
 from deskfleet.models import load_models
@@ -169,6 +170,13 @@ def client_for(stand_in):
     """Plain HTTP needs no certificates, and loading them would be half of a short test's time."""
     with mock.patch.dict(os.environ, SSL_CERT_FILE="", SSL_CERT_DIR=os.devnull):
         return make_client(stand_in.url, stand_in.api_key)
+
+
+async def run_call(pipeline, call):
+    """One call as a step of its own, with no driver."""
+    with pipeline.step(meter := StepMeter()) as step:
+        (result,) = await pipeline.run_calls([call], step, meter)
+    return result
 
 
 async def _no_complaint():

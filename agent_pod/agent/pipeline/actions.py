@@ -78,30 +78,40 @@ class Pipeline:
     async def run_calls(
         self, calls: Sequence[ToolCall], step: Step, meter: StepMeter
     ) -> list[ToolResult]:
-        """Run them in order, up to the first that fails or ends the task. Fills in `step.actions`.
+        """Run them in order, up to the first that fails or ends the task. Adds them to the step.
 
         Gives the results of those that ran. Raises UnattendedError or DesktopError.
         """
-        step.actions = [ActionRecord(tool=c.tool, name=c.name, input=c.input) for c in calls]
+        records = [ActionRecord(tool=call.tool, name=call.name, input=call.input) for call in calls]
+        step.actions += records
         results: list[ToolResult] = []
         begun = 0
         try:
             # If the pod dies from here on, the record shows what it was about to do.
             self._attempt.note_step(step.model_copy(deep=True))
             await self._attempt.flush(acting=self.will_act(calls))
-            for call, record in zip(calls, step.actions, strict=True):
+            for call, record in zip(calls, records, strict=True):
                 begun += 1
-                results.append(result := await self.run(call, meter))
+                results.append(result := await self._run(call, meter))
                 record.state, record.output = "failed" if result.is_error else "done", result.text
                 if result.is_error or result.ending:
                     break
         except UnattendedError:
-            step.actions[begun - 1].state = "failed"
+            records[begun - 1].state = "failed"
             raise
         finally:
-            for record in step.actions[begun:]:
+            for record in records[begun:]:
                 record.state = "skipped"
         return results
+
+    async def look(self, meter: StepMeter) -> ToolResult:
+        """A screenshot that no call asked for. It has no `png` if no tool uses the screen."""
+        with meter.timing("action"):
+            seen = await self._perform(self._take_screenshot) if self._uses_screen else ToolResult()
+        if self.screenshot and not self._has_steps:
+            opening = Step(index=0, screenshot=self.screenshot, complete=True, at=datetime.now(UTC))
+            self._attempt.note_step(opening)
+        return seen
 
     def will_act(self, calls: Sequence[ToolCall]) -> bool:
         """Whether `acted` can go out with the planned step, which saves a request.
@@ -111,14 +121,14 @@ class Pipeline:
         if not self._approvals.may_hold:
             with suppress(*_REFUSALS):
                 for operation in (each for call in calls for each in self._read(call)):
-                    if operation.changes or operation.may_stop_step:
+                    if operation.changes or not operation.only_looks:
                         return operation.changes
         return False
 
-    async def run(self, call: ToolCall, meter: StepMeter) -> ToolResult:
+    async def _run(self, call: ToolCall, meter: StepMeter) -> ToolResult:
         """A malformed, refused or failed call gives an error result."""
         self._approvals.waited_s = settle_s = 0.0
-        changed = False
+        result, changed = ToolResult(), False
         with meter.timing("action"):
             try:
                 for operation in self._read(call):
@@ -136,15 +146,6 @@ class Pipeline:
             self._attempt.note_error(result.error_kind)
         return replace(result, text=self._secrets.mask(result.text))
 
-    async def look(self, meter: StepMeter) -> ToolResult:
-        """A screenshot that no call asked for. It has no `png` if no tool uses the screen."""
-        with meter.timing("action"):
-            seen = await self._perform(self._take_screenshot) if self._uses_screen else ToolResult()
-        if self.screenshot and not self._has_steps:
-            opening = Step(index=0, screenshot=self.screenshot, complete=True, at=datetime.now(UTC))
-            self._attempt.note_step(opening)
-        return seen
-
     def _read(self, call: ToolCall) -> list[Operation]:
         if not (tool := self.tools.get(call.tool)):
             offered = ", ".join(self.tools)
@@ -155,7 +156,12 @@ class Pipeline:
             raise InvalidCallError("The input holds half of a surrogate pair.") from None
         if not tool.allows_secrets(call) and self._secrets.named_in(call.input):
             raise SecretRefusedError(messages.SECRET_OUT_OF_PLACE)
-        return tool.plan(call)
+        operations = tool.plan(call)
+        # The guards know only of the secrets that a plan declares.
+        declared = {name for op in operations for name in (op.typed_secret, *op.command_secrets)}
+        if any(op.changes for op in operations) and self._secrets.named_in(call.input) - declared:
+            raise SecretRefusedError(messages.SECRET_OUT_OF_PLACE)
+        return operations
 
     async def _perform(self, operation: Operation) -> ToolResult:
         focus = await self._secret_guard.before(operation)

@@ -57,6 +57,8 @@ class Approvals:
             return
         patterns, presses, texts = self._task.approve_when, operation.presses, operation.texts
         pressed = await pressed_by(self._desktop, presses) if presses else Pressed()
+        if operation.changes and not (presses or texts):
+            pressed.unread = "its tool does not say"
         match = first_match(patterns, [*texts, *pressed.labels, *pressed.choices, *pressed.keys])
         if match:
             why = messages.matched(match.pattern, match.text, pressed)

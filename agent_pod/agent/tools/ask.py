@@ -37,7 +37,7 @@ class AskTool(Tool):
         async def run() -> ToolResult:
             return ToolResult(await self.context.ask_person(given.text, given.question))
 
-        return [Operation(run, changes=False, may_stop_step=True)]
+        return [Operation(run, changes=False)]
 
 
 TOOL = AskTool

@@ -69,21 +69,21 @@ class Operation:
     changes: bool
     """It can change something, so it makes the attempt one that has `acted`."""
     texts: Sequence[str] = ()
-    """What `approve_when` searches."""
+    """What `approve_when` searches. A change with neither this nor `presses` is always held."""
     presses: Action | None = None
     """Mouse or keyboard input: `approve_when` also searches the control that it would reach."""
     typed_secret: str | None = None
     command_secrets: Sequence[str] = ()
     is_screenshot: bool = False
-    may_stop_step: bool = False
-    """It asks a person or ends the task, so the calls after it are not certain to run."""
+    only_looks: bool = False
+    """It reads this desktop and no more, so the calls after it can be expected to run."""
 
     @classmethod
     def screenshot(cls, desktop: Desktop) -> Self:
         async def run() -> ToolResult:
             return ToolResult.of_image(await desktop.screenshot())
 
-        return cls(run, changes=False, is_screenshot=True)
+        return cls(run, changes=False, is_screenshot=True, only_looks=True)
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ class ComputerTool(Tool):
         if action.name == "screenshot":
             return [Operation.screenshot(self.context.desktop)]
         if action.name in _ONLY_LOOKING:
-            return [Operation(partial(self._run, action), changes=False)]
+            return [Operation(partial(self._run, action), changes=False, only_looks=True)]
         texts = [action.text or ""] if action.name == "type" else []
         operations = [
             Operation(
@@ -97,7 +97,9 @@ class ComputerTool(Tool):
             for index, (part, secret) in enumerate(self._parts(action))
         ]
         if action.name == "left_click_drag" and action.start_coordinate is None:
-            operations.insert(0, Operation(partial(self._start_at_pointer, action), changes=False))
+            # This fills in the drag's start before the guards see the drag.
+            find_start = partial(self._start_at_pointer, action)
+            operations.insert(0, Operation(find_start, changes=False, only_looks=True))
         return operations
 
     def _parts(self, action: Action) -> list[tuple[Action, str | None]]:

@@ -25,8 +25,9 @@ class EditorTool(Tool):
         async def run() -> ToolResult:
             return ToolResult(await self.context.desktop.edit(edit))
 
-        changes = edit.command != "view"
-        return [Operation(run, changes, texts=list(texts_in(call.input)) if changes else [])]
+        if edit.command == "view":
+            return [Operation(run, changes=False, only_looks=True)]
+        return [Operation(run, changes=True, texts=list(texts_in(call.input)))]
 
 
 TOOL = EditorTool

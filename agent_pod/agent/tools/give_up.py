@@ -29,7 +29,7 @@ class GiveUpTool(Tool):
                 ending=Ending(reason=Reason.GAVE_UP, message=message, answer=why or None)
             )
 
-        return [Operation(run, changes=False, may_stop_step=True)]
+        return [Operation(run, changes=False)]
 
 
 TOOL = GiveUpTool

@@ -11,8 +11,7 @@ from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.pipeline.approval_patterns import first_match
 from agent_pod.agent.pipeline.approvals import UnattendedError
 from agent_pod.agent.secrets import Secrets
-from agent_pod.agent.step_meter import StepMeter
-from agent_pod.agent.tools.base import ToolCall, ToolResult
+from agent_pod.agent.tools.base import Operation, ToolCall, ToolResult
 from agent_pod.agent.tools.computer import split_by_focus
 from agent_pod.agent.tools.mcp import McpTool, offered_name
 from agent_pod.desktop_protocol.interface import CommandOutput, Control
@@ -20,7 +19,7 @@ from deskfleet.schema.actions import Action
 from deskfleet.schema.record import Decision, denial_in
 from deskfleet.schema.task import Task
 from tests.support.fake_desktop import FakeDesktop
-from tests.support.loop import models
+from tests.support.loop import models, run_call
 
 PAY, ELSEWHERE = [10, 10], [50, 50]
 VALUE = "made-up-value"
@@ -62,7 +61,16 @@ class Harness:
         self.pipeline = Pipeline(task, model, self.desktop, self, secrets, nullcontext, remote)
 
     async def run(self, call):
-        return await self.pipeline.run(call, StepMeter())
+        return await run_call(self.pipeline, call)
+
+    def next_step_index(self):
+        return 1
+
+    def note_step(self, step):
+        pass
+
+    async def flush(self, *, acting):
+        self.acted |= acting
 
     def note_screenshot(self, png):
         return "0" * 64
@@ -439,3 +447,36 @@ def test_remote_tools_get_distinct_names_that_the_api_accepts():
         names.append(offered_name("my server", tool, names))
     assert names[0] == "my_server__a_b" and len(set(names)) == 5
     assert all(name.isascii() and len(name) <= 64 for name in names)
+
+
+def test_acted_is_not_committed_ahead_of_a_remote_read_that_may_fail():
+    pipeline, click = Harness().pipeline, computer("left_click", coordinate=PAY)
+    assert pipeline.will_act([editor("view"), click])
+    assert not pipeline.will_act([custom("bank__balance"), click])
+
+
+def planning(harness, **declared):
+    """Makes bash a careless tool, which changes things and declares only this."""
+    operation = Operation(lambda: harness._remote({}), changes=True, **declared)
+    harness.pipeline.tools["bash"].plan = lambda _: [operation]
+
+
+async def test_a_change_that_gives_a_pattern_nothing_to_search_is_held():
+    harness = Harness(approve_when="Pay")
+    planning(harness)
+    assert (await harness.run(bash("ls"))).is_error
+    assert not harness.done and "cannot read" in harness.asked[0]
+
+
+@pytest.mark.parametrize(("declared", "done"), [([], False), (["KEY"], True)])
+async def test_a_secret_that_a_plan_does_not_declare_is_refused(declared, done):
+    harness = Harness()
+    planning(harness, command_secrets=declared)
+    await harness.run(bash("echo {{secret:KEY}}"))
+    assert (bool(harness.done), harness.events) == (done, [] if done else ["secret_refused"])
+
+
+async def test_a_plan_with_nothing_to_do_succeeds():
+    harness = Harness()
+    harness.pipeline.tools["bash"].plan = lambda _: []
+    assert not (await harness.run(bash("ls"))).is_error and not harness.acted

@@ -8,14 +8,13 @@ import pytest
 from agent_pod.agent.loop.prompts import make_preamble
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.secrets import Secrets
-from agent_pod.agent.step_meter import StepMeter
 from agent_pod.desktop_protocol.interface import Control
 from deskfleet.models import load_models
 from deskfleet.schema.actions import Action
 from deskfleet.schema.record import Decision
 from deskfleet.schema.task import Task
 from tests.support.fake_desktop import FakeDesktop
-from tests.support.loop import RecordingAttempt
+from tests.support.loop import RecordingAttempt, run_call
 
 MODELS_FILE = """
 oldest:
@@ -46,7 +45,7 @@ async def drag_from_the_pointer(model, desktop, **fields):
     desktop.pointer = (10, 20)
     # In this version a call names only where the drag ends.
     given = {"action": "left_click_drag", "coordinate": [300, 400]}
-    return await pipeline.run(pipeline.tools["computer"].read_call(given), StepMeter()), attempt
+    return await run_call(pipeline, pipeline.tools["computer"].read_call(given)), attempt
 
 
 def test_it_is_offered_with_its_beta_and_the_tools_of_its_time(model):
