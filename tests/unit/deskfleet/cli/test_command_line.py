@@ -101,7 +101,7 @@ def test_starting_loads_nothing_heavy():
 
 def test_the_manual_lists_every_command():
     names = [each.name for each in (*app.registered_commands, *app.registered_groups)]
-    assert [name for name in names if f"`{name}" not in page("reference/command-line.md")] == []
+    assert [name for name in names if f"## {name}" not in page("reference/commands.md")] == []
 
 
 @pytest.mark.parametrize(
