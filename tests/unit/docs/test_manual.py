@@ -3,14 +3,16 @@
 import re
 
 import pytest
+import yaml
 
 from agent_pod.agent.settings import PodSettings
 from controller.config.settings import LimitSettings, PoolSettings, Settings
-from deskfleet import limits
-from tests.support.manual import REPOSITORY, page
+from deskfleet import Task, limits
+from tests.support.manual import REPOSITORY, blocks, page
 
-README = REPOSITORY / "README.md"
 INDEX = REPOSITORY / "docs/README.md"
+SOURCE = ("agent_pod", "benchmarks", "charts", "controller", "dashboards", "deskfleet")
+FOLDERS = (*SOURCE, "examples", "images", "scripts")
 PAGES = sorted((REPOSITORY / "docs").rglob("*.md"))
 
 
@@ -23,14 +25,42 @@ def anchors(file):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize(
-    "file", [README, REPOSITORY / "CHANGELOG.md", *PAGES], ids=lambda file: file.name
+every_page = pytest.mark.parametrize(
+    "file", [*sorted(REPOSITORY.glob("*.md")), *PAGES], ids=lambda f: str(f.relative_to(REPOSITORY))
 )
+
+
+@every_page
 def test_every_link_leads_somewhere(file):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(file)):
         target = file.parent / path if path else file
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@every_page
+def test_every_path_and_program_of_the_repository_exists(file):
+    text, folders = file.read_text(), "|".join([*FOLDERS, "docs", "tests", r"\.ci"])
+    paths = re.findall(rf"(?<![\w/.-])(?:{folders})/[\w./-]*", text)
+    assert [path for path in paths if not (REPOSITORY / path.rstrip(".")).exists()] == []
+    for module in re.findall(r"python -m ([a-z_.]*[a-z])(?![\w.])", text):
+        path = REPOSITORY / module.replace(".", "/")
+        assert path.with_suffix(".py").exists() or (path / "__main__.py").exists(), module
+
+
+def test_every_page_that_the_product_names_exists():
+    files = (file for folder in FOLDERS for file in (REPOSITORY / folder).rglob("*"))
+    for file in (file for file in files if file.is_file() and file.suffix != ".pyc"):
+        text = file.read_text(errors="replace")
+        for path, anchor in re.findall(r"\b(docs/[\w/-]+\.md)#?([\w-]*)", text):
+            assert (REPOSITORY / path).exists(), f"{file} names {path}"
+            assert not anchor or anchor in anchors(REPOSITORY / path), f"{file} names #{anchor}"
+
+
+@pytest.mark.parametrize("name", ["how-to/check-results.md", "how-to/use-secrets.md"])
+def test_the_guides_tasks_are_valid(name):
+    for example in blocks(name, "yaml"):
+        Task(**yaml.safe_load(example))
 
 
 def test_the_index_lists_every_page():
