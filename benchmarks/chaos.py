@@ -62,7 +62,7 @@ class Outcome:
     results: list[Result]
     faults: Counter[str]
     late_faults: int
-    """Those of `faults` that waited for their turn until the batch had ended."""
+    """Those of `faults` that waited for their target until the batch had ended."""
     violations: dict[str, list[str]]
     """For each promise, the tasks that broke it."""
     billed_usd: float

@@ -3,7 +3,7 @@
 Method. Two controllers, under the chart's own role, share a database and a real control plane with
 no node, so pods are made but never run. Twice as many tasks as `--pods` are submitted at once. Ten
 seconds after the last pod, the batch is cancelled. Calls are counted in the API server's audit log.
-The baseline is the least time that the allowed rate permits.
+The baseline is the minimum time that the allowed rate permits.
 
 Run `scripts/test-cluster` once first: it installs what this needs.
 """

@@ -3,7 +3,7 @@
 Method. One stand-in gives the same replies to a real fleet (controller, pod, sandbox, Chromium) and
 to a plain loop on the SDK that drives the baseline. Each reply is an action and a screenshot. The
 time is the stand-in's own, from a reply's last byte to the next request's first, so it covers the
-SDK, the action, the wait, the encoding and every call to the controller. The two take turns, so
+SDK, the action, the wait, the encoding and every call to the controller. The two alternate, so
 they meet the same load and never compete. The stand-in thinks for 0.6 s, and checks that each
 screenshot shows the action's result. The fleet does all the steps as one task; the plain loop is
 spared a long history, and starts a new conversation every round.
@@ -59,7 +59,7 @@ ROUND = [
 ]
 
 
-class Referee:
+class AlternatingPolicy:
     """The stand-in's policy. Only one side at a time has a reply to carry out."""
 
     def __init__(self, rounds):
@@ -91,7 +91,7 @@ def side_of(task):
 
 
 async def plain_loop(model, desktop):
-    def picture(png):
+    def image_block(png):
         data = base64.b64encode(png).decode()
         return {
             "type": "image",
@@ -121,10 +121,10 @@ async def plain_loop(model, desktop):
             if action.name == "type":
                 png = await plain_desktop.type_and_look(desktop, action.input["text"])
                 messages = [{"role": "user", "content": [{"type": "text", "text": PLAIN}]}]
-                messages[0]["content"].append(picture(png))
+                messages[0]["content"].append(image_block(png))
                 continue
             png = await plain_desktop.click_and_look(desktop, action.input["coordinate"])
-            results = [result(action, "OK"), result(look, [picture(png)])]
+            results = [result(action, "OK"), result(look, [image_block(png)])]
             messages.append({"role": "assistant", "content": reply.to_dict()["content"]})
             messages.append({"role": "user", "content": results})
 
@@ -157,7 +157,7 @@ def spread(times):
 
 
 async def main(rounds):
-    referee = Referee(rounds)
+    policy = AlternatingPolicy(rounds)
     async with open_workbench() as bench:
         await bench.show(PAGE)
         origin = bench.origins["HTTP"]
@@ -165,25 +165,25 @@ async def main(rounds):
             "instruction": OURS,
             "start_url": origin + bench.site.add(PAGE),
             "allow_hosts": [origin.removeprefix("http://")],
-            "max_steps": len(referee.cases) + 1,
+            "max_steps": len(policy.cases) + 1,
         }
         with (
             tempfile.TemporaryDirectory(prefix="deskfleet-") as folder,
-            StandIn(referee, keep_bodies=False) as model,
+            StandIn(policy, keep_bodies=False) as model,
             Controller(folder, env=model.env, max_pods=1) as controller,
         ):
             steps, _ = await asyncio.gather(
                 fleet(controller, task), plain_loop(model, bench.desktop)
             )
 
-    ours, plain = (gaps_ms(model, side, referee.cases) for side in (OURS, PLAIN))
+    ours, plain = (gaps_ms(model, side, policy.cases) for side in (OURS, PLAIN))
     print("| Step | deskfleet, ms | Baseline, ms | Times faster | Result shown: ours, baseline |")
     print("|---|---:|---:|---:|---:|")
     for name in (case.name for case in ROUND if case.name):
         ratio = statistics.median(plain[name]) / statistics.median(ours[name])
         print(
             f"| {name} | {spread(ours[name])} | {spread(plain[name])} | {ratio:.1f} "
-            f"| {referee.right[OURS, name]}, {referee.right[PLAIN, name]} of {rounds} |"
+            f"| {policy.right[OURS, name]}, {policy.right[PLAIN, name]} of {rounds} |"
         )
     print("\n| deskfleet's step, median ms | Action and screenshot | Wait | Permit | All else |")
     print("|---|---:|---:|---:|---:|")

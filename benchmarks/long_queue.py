@@ -1,4 +1,4 @@
-"""Whether anything slows or swells as the queue grows from 10,000 to 100,000 tasks.
+"""Whether anything slows down or uses more memory as the queue grows from 10,000 to 100,000 tasks.
 
 Method. A real controller, on PostgreSQL and then on SQLite, gets one batch through the Python
 client. The smaller queue, on a controller and database of its own, is the baseline. The claims are

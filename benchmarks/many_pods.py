@@ -97,8 +97,8 @@ class Fleet:
         self.running += 1
         try:
             async with asyncio.TaskGroup() as group:
-                chores = (lease.keep(), attempt.uploads.keep_sending())
-                beside = [group.create_task(chore) for chore in chores]
+                background = (lease.keep(), attempt.uploads.keep_sending())
+                beside = [group.create_task(job) for job in background]
                 await asyncio.sleep(random.uniform(0, self.step_s))
                 for index in range(1, steps + 1):
                     await self._step(attempt, index)
@@ -136,7 +136,7 @@ async def bare_request_ms(fleet, count=3000):
 
 
 async def measure(fleet, postgres, pods, seconds, baseline_ms):
-    """Print a row. True if the fleet kept its pace."""
+    """Print a row. True if the fleet kept up."""
     pid = fleet.controller.process.pid
 
     def used():

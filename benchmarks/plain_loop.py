@@ -17,7 +17,7 @@ INSTRUCTION = "Enter the invoice."
 
 
 async def plain_loop(stand_in, desktop, *, caching):
-    """Gives each call's usage as it comes, until the model ends its turn."""
+    """Yields each call's usage, until the model's final reply."""
     task = Task(instruction=INSTRUCTION, approval="never")
     model = models()[task.model]
     preamble = make_preamble(task, model, desktop.pipeline(task, model, None))

@@ -1,7 +1,7 @@
 """Whether a scrape grows with the fleet's history, in time or in series.
 
 Time: two stores hold 2,000 and a million steps, 20 to a finished task, and as many queued tasks as
-finished ones. They are scraped in turns, 100 times each. The table gives the fastest and the
+finished ones. They are scraped alternately, 100 times each. The table gives the fastest and the
 median scrape of each, and their ratios.
 
 Series: 10,000 tasks pass through submission, claim, permit, report and ending. Each has its own id,

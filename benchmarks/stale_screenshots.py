@@ -63,12 +63,12 @@ async def tally(click_and_look, page, over, count, all_ready):
             colour = (number % 256, 0, 255) if number % 2 else (number % 256, 255, 0)
             await bench.ask(f"delay = {seeded.uniform(0.1, 2):.3f}; colour = 'rgb{colour}'")
             began = time.monotonic()
-            picture = await click_and_look(bench)
+            screenshot = await click_and_look(bench)
             found.seconds.append(time.monotonic() - began)
-            stale = colour_at(picture.png, LAMP) != colour
+            stale = colour_at(screenshot.png, LAMP) != colour
             found.stale += stale
-            found.unwarned += stale and not picture.still_loading
-            found.capped += picture.still_loading
+            found.unwarned += stale and not screenshot.still_loading
+            found.capped += screenshot.still_loading
             await bench.becomes("getComputedStyle(lamp).backgroundColor", f"rgb{colour}")
     return found
 

@@ -1,4 +1,4 @@
-"""How soon a warm pod asks the model after its claim, and how much memory it holds.
+"""How soon a warm pod calls the model after its claim, and how much memory it holds.
 
 Method. A real controller keeps one pod warm. Once it is idle, the memory of its processes is read
 from /proc, and a task is sent. The time runs from the attempt's start, as the controller stored it,

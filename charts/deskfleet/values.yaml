@@ -4,13 +4,13 @@ apiKey:
   key: api-key
 
 maxPods: 10
-# Warm pods that wait for a task, beside those that the queue needs.
+# Warm pods that wait for a task, in addition to those that the queue needs.
 minIdle: 0
 
-# Null means none, and for rates, what the API's answers say.
+# Null means none, and for rates, what the API's response headers say.
 limits:
   dailyBudgetUsd: null
-  # The part of the account's rate limits that the fleet may use.
+  # The share of the account's rate limits that the fleet may use.
   rateShare: 1
   requestsPerMinute: null
   inputTokensPerMinute: null
@@ -34,7 +34,7 @@ images:
 
 passwords:
   # A Secret of yours with the keys token, pod-key, database-password and broker-password.
-  # Without one, a Job makes it in the cluster, once.
+  # Without one, a Job creates it in the cluster, once.
   secretName: ""
 
 controller:
@@ -42,13 +42,13 @@ controller:
   retentionDays: 30
   # Task labels that the metrics split cost by.
   costLabels: []
-  # A Secret with the values that tasks may type, one key a secret.
+  # A Secret with the values that tasks may type, one key for each secret.
   taskSecretsName: ""
   # A Secret whose key mcp.json lists your MCP servers.
   mcpSecretName: ""
-  # Laid over the built-in table of models.
+  # Adds to or overrides the built-in table of models.
   models: {}
-  # Further variables, as in a container's spec.
+  # Extra environment variables, as in a container's spec.
   env: []
   envFrom: []
   serviceAccountAnnotations: {}
@@ -64,8 +64,8 @@ controller:
   priorityClassName: ""
 
 pods:
-  # A pod's longest life, waits for approvals and permits included. An idle pod is replaced after
-  # a tenth of it, so a task can count on nine tenths, less 90 seconds.
+  # A pod's maximum lifetime, waits for approvals and permits included. An idle pod is replaced
+  # after a tenth of it, so a task can count on nine tenths, less 90 seconds.
   lifeSeconds: 7200
   # How long a pod that nothing needs is kept.
   idleSeconds: 30
@@ -121,7 +121,7 @@ broker:
   nodeSelector: {}
   tolerations: []
 
-# Screenshots and files go to S3 if its url is set, and else to a volume.
+# Screenshots and files go to S3 if its url is set, and otherwise to a volume.
 files:
   s3:
     # s3://bucket/prefix
@@ -136,9 +136,9 @@ files:
     accessMode: ReadWriteOnce
 
 network:
-  # A company proxy, such as http://proxy.example.com:3128, and the hosts that go round it.
+  # A corporate proxy, such as http://proxy.example.com:3128, and the hosts that bypass it.
   proxy: ""
-  # For a proxy with a password: a Secret whose key url is used in place of `proxy`.
+  # For a proxy with a password: a Secret whose key url is used instead of `proxy`.
   proxySecretName: ""
   noProxy: []
   # A ConfigMap with certificate authorities to trust, as PEM.
@@ -151,15 +151,15 @@ networkPolicy:
   enabled: true
   # Private ranges that pods may reach: your applications, proxy, gateway or outside broker.
   privateRanges: []
-  # Close the one port that Landlock leaves open on other hosts, by which a desktop could go round
+  # Close the one port that Landlock leaves open on other hosts, by which a desktop could bypass
   # allow_hosts.
   closeProxyPort: true
   # The only TCP ports that pods may reach there and on public hosts. Empty is all but that one.
   ports: []
-  # Further rules, as in a NetworkPolicy, for applications inside the cluster. A rule that gives no
+  # Extra rules, as in a NetworkPolicy, for applications inside the cluster. A rule that gives no
   # ports gets those above.
   egress: []
-  # Who may reach the API, beside the fleet's own pods, as a NetworkPolicy's `from`. Empty is anyone.
+  # Who may reach the API, besides the fleet's pods, as a NetworkPolicy's `from`. Empty is anyone.
   apiFrom: []
   # Who may read the metrics, likewise. Empty is every pod in the cluster but task pods.
   metricsFrom: []
@@ -167,7 +167,7 @@ networkPolicy:
 service:
   type: ClusterIP
   port: 8420
-  # A LoadBalancer needs this. Set it if the load balancer ends TLS or is private.
+  # A LoadBalancer needs this. Set it if the load balancer terminates TLS or is private.
   allowPlainHttp: false
   annotations: {}
 
@@ -175,7 +175,7 @@ ingress:
   enabled: false
   className: ""
   host: ""
-  # An Ingress needs one of these two: a Secret with its certificate, or your word that a load
+  # An Ingress needs one of these two: a Secret with its certificate, or your statement that a load
   # balancer or the ingress controller holds one.
   tlsSecretName: ""
   tlsEndsElsewhere: false
@@ -192,7 +192,7 @@ monitoring:
   prometheusRule:
     enabled: false
     labels: {release: kube-prometheus-stack}
-    # Spending above this is an alert.
+    # Spending above this raises an alert.
     spendUsdPerHour: 100
     # Where your people can read the runbook. Each alert links to its own heading there.
     runbookUrl: docs/how-to/runbook.md

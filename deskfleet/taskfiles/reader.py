@@ -188,7 +188,7 @@ def _with_defaults(entry: Any, defaults: Mapping[str, Any], place: str) -> dict[
 
 
 def _merge(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """A blank field keeps its default, so it lifts no guard. An unknown one is kept, to fail."""
+    """A blank field keeps its default, so it lifts no guard. Validation sees unknown ones."""
     fields = {
         name: value
         for layer in (defaults, own)

@@ -1,4 +1,4 @@
-"""A whole fleet on real PostgreSQL and RabbitMQ, and the faults that can be done to it."""
+"""A whole fleet on real PostgreSQL and RabbitMQ, and the faults that can be injected into it."""
 
 import itertools
 import resource
@@ -31,7 +31,7 @@ class ChaosFleet(ExitStack):
     def __init__(self, folder, pods, lease_s, fenced):
         super().__init__()
         self._folder, self._pod_count, self._lease_s, self._fenced = folder, pods, lease_s, fenced
-        self._turns = {}
+        self._target_locks = {}
         self._fault = threading.local()
         self._controller_crashes = 0
 
@@ -42,7 +42,7 @@ class ChaosFleet(ExitStack):
         return self._controller_crashes + down + sum(s > 0 for s in self.pods.exits.values())
 
     def strike(self, kind, random):
-        """When the fault began, which may be after a wait for its turn. None if it missed."""
+        """When the fault began, which may be after a wait for its target. None if it missed."""
         self._fault.began = None
         return None if getattr(self, kind)(random) is False else self._fault.began
 
@@ -71,7 +71,7 @@ class ChaosFleet(ExitStack):
         if broker:
             self._lanes.append(lane := enter(Relay(self.rabbitmq.port)))
             env["DESKFLEET_BROKER"] = f"amqp://guest:guest@127.0.0.1:{lane.port}/"
-        turn = itertools.count()
+        started = itertools.count()
         desktop = "FormDesktop" if self._fenced else "unfenced_desktop"
         pods = ForkedPods(
             self.entrance,
@@ -79,7 +79,7 @@ class ChaosFleet(ExitStack):
             self._pod_count,
             desktop=f"tests.support.form_desktop:{desktop}",
             env=env,
-            pod_url=lambda: f"http://127.0.0.1:{self._lanes[next(turn) % _LANES].port}",
+            pod_url=lambda: f"http://127.0.0.1:{self._lanes[next(started) % _LANES].port}",
         )
         self.pods = enter(pods)
 
@@ -205,6 +205,6 @@ class ChaosFleet(ExitStack):
         """One fault at a time for each target."""
         with ExitStack() as stack:
             for target in targets:
-                stack.enter_context(self._turns.setdefault(target, threading.Lock()))
+                stack.enter_context(self._target_locks.setdefault(target, threading.Lock()))
             self._fault.began = self._fault.began or time.monotonic()
             yield

@@ -42,9 +42,9 @@ def text(words, **more):
     return {"type": "text", "text": words, **more}
 
 
-def encoded(picture):
+def encoded(pixels):
     file = io.BytesIO()
-    picture.save(file, "PNG", compress_level=1)
+    pixels.save(file, "PNG", compress_level=1)
     data = base64.b64encode(file.getvalue()).decode()
     return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
 

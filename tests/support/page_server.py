@@ -1,4 +1,4 @@
-"""PageServer on loopback, and a note of every request for them."""
+"""Pages on loopback, and a log of every request for them."""
 
 from aiohttp import web
 

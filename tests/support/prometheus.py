@@ -10,7 +10,7 @@ from tests.support.services import Server
 
 
 class Prometheus(Server):
-    """`job` is laid over the one scrape configuration, which is named `deskfleet`."""
+    """`job` overrides the one scrape configuration, which is named `deskfleet`."""
 
     def __init__(self, job, rule_files=()):
         super().__init__("prometheus-")

@@ -1,4 +1,4 @@
-"""A data folder whose fleet has stopped, with work in it that a chore would change."""
+"""A data folder whose fleet has stopped, with work in it that a background job would change."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ _OLD_S = 100 * 86400
 
 
 def leave_old_work(folder, database=None, webhook="http://127.0.0.1:9/", **settings):
-    """Gives the file of a 100-day-old screenshot. A lease has run out, and a webhook is due."""
+    """Returns the file of a 100-day-old screenshot. A lease has run out, and a webhook is due."""
 
     async def work():
         url = database or f"sqlite:///{folder}/deskfleet.db"

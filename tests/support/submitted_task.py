@@ -45,7 +45,7 @@ class SubmittedTask:
 
 
 class BlockedReply:
-    """A step of a script that answers only once it is let go."""
+    """A step of a script that replies only once `let_go` is set."""
 
     def __init__(self, answer):
         self.answer, self.asked, self.let_go = answer, False, False

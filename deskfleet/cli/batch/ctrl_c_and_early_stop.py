@@ -1,7 +1,7 @@
 """Decides when a command stops following its batch early: on Ctrl-C, on a hold, or with no pods.
 
 In `run`, the first Ctrl-C drains the fleet: running tasks finish and none starts. The second one,
-or SIGTERM, interrupts the running tasks. The third exits at once.
+or SIGTERM, interrupts the running tasks. The third ends the command.
 """
 
 import signal

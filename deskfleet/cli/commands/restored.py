@@ -121,9 +121,7 @@ def release(
     fleet: FleetLocation,
     run: Annotated[
         int,
-        Option(
-            min=0, metavar="N", help="The number of queued tasks to run them, 0 to cancel them."
-        ),
+        Option(min=0, metavar="N", help="Run the N queued tasks, or cancel them all with 0."),
     ],
     revoke_rest: Annotated[
         bool, flag("--revoke-rest", "Delete the tokens and webhooks not kept.")

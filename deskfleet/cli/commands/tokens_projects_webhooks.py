@@ -8,7 +8,7 @@ from deskfleet.cli.commands.options import AsJson, parse_choice
 from deskfleet.cli.connection import FleetLocation
 from deskfleet.cli.output.terminal import dollars, say, show, show_json, show_table
 
-Name = Annotated[str, Argument(help="Its name.")]
+Name = Annotated[str, Argument(metavar="NAME", help="Its name.")]
 Project = Annotated[str | None, Option(metavar="NAME", help="By default, your token's project.")]
 
 
@@ -82,7 +82,7 @@ def list_webhooks(fleet: FleetLocation, as_json: AsJson = False) -> None:
 
 def add_webhook(
     fleet: FleetLocation,
-    url: Annotated[str, Argument(help="Where to POST each event.")],
+    url: Annotated[str, Argument(metavar="URL", help="Where to POST each event.")],
     event: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="task.finished, batch.finished or approval.waiting."),

@@ -17,7 +17,7 @@ class RateLimits(BaseModel):
 
     requests: PositiveInt = 4000
     input_tokens: PositiveInt = 2_000_000
-    """PromptCache reads do not count."""
+    """Cache reads do not count."""
     output_tokens: PositiveInt = 400_000
     burst_s: PositiveFloat = 60
     """How many seconds' worth a bucket holds. The API may enforce a limit by the second."""

@@ -41,7 +41,7 @@ def test_the_table_agrees_with_the_stand_ins_own_prices(prompt):
 
 
 @pytest.mark.parametrize(
-    ("name", "screen", "picture"),
+    ("name", "screen", "screenshot"),
     [
         ("claude-sonnet-5-5", (1280, 800), (1280, 800)),
         ("claude-sonnet-5-5", (2560, 1440), (1920, 1080)),
@@ -49,10 +49,10 @@ def test_the_table_agrees_with_the_stand_ins_own_prices(prompt):
         ("claude-haiku-4-5", (1920, 1080), (1456, 819)),
     ],
 )
-def test_screenshots_keep_their_shape_within_the_models_limits(name, screen, picture):
+def test_screenshots_keep_their_shape_within_the_models_limits(name, screen, screenshot):
     model = models()[name]
-    assert model.screenshot_size(screen) == picture == model.screenshot_size(picture)
-    assert count_image_tokens(picture) <= model.image_tokens
+    assert model.screenshot_size(screen) == screenshot == model.screenshot_size(screenshot)
+    assert count_image_tokens(screenshot) <= model.image_tokens
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -12,7 +12,7 @@ spec:
   replicas: {{ $controller.replicas }}
   strategy:
     {{- if $oneWriter }}
-    # The old controller has to let go of the volume first. Busy pods wait for the new one.
+    # The old controller has to release the volume first. Busy pods wait for the new one.
     type: Recreate
     {{- else }}
     type: RollingUpdate

@@ -18,7 +18,7 @@ spec:
               {{- omit (include "deskfleet.selector" (list $ "pod") | fromYaml) "app.kubernetes.io/component" | toYaml | nindent 14 }}
         {{- toYaml . | nindent 8 }}
       {{- end }}
-    # Judged here, since privateRanges or egress may give task pods a way to the controller's address.
+    # Enforced here, since privateRanges or egress may give task pods a way to the controller's address.
     - ports: [{port: {{ include "deskfleet.metricsPort" $ }}}]
       from:
         {{- with .metricsFrom }}

@@ -1,4 +1,4 @@
-{{/* The chart's labels with the operator's laid over them, as JSON. Takes (list $ LABELS). */}}
+{{/* The chart's labels overridden by the operator's, as JSON. Takes (list $ LABELS). */}}
 {{- define "deskfleet.monitoringLabels" -}}
 {{- $own := include "deskfleet.labels" (list (first .) "monitoring") | fromYaml -}}
 {{ mergeOverwrite $own (last .) | toJson }}

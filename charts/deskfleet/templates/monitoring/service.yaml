@@ -1,4 +1,4 @@
-# Apart from the controller's Service, which may be published, since this port asks for no token.
+# Separate from the controller's Service, which may be published, since this port asks for no token.
 apiVersion: v1
 kind: Service
 metadata:

@@ -13,9 +13,9 @@ template:
   spec:
     restartPolicy: Never
     automountServiceAccountToken: false
-    # A pod that is deleted with a task in hand finishes it.
+    # A pod that is deleted while it runs a task finishes it.
     terminationGracePeriodSeconds: {{ add $pods.lifeSeconds 120 }}
-    # The agent keeps to its life by itself. This ends one that hangs.
+    # The agent enforces its own lifetime. This ends one that hangs.
     activeDeadlineSeconds: {{ add $pods.lifeSeconds $pods.startTimeoutSeconds 120 }}
     {{- include "deskfleet.podBasics" (list . 1000) | nindent 4 }}
     {{- include "deskfleet.placement" $pods | indent 4 }}

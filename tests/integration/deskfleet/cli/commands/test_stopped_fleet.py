@@ -1,4 +1,4 @@
-"""Commands on a fleet that is not running do what they were asked, and none of its chores."""
+"""Commands on a fleet that is not running do what they were asked, and run no background job."""
 
 import select
 import socket
