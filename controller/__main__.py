@@ -22,12 +22,11 @@ from starlette.types import ASGIApp
 from controller.api.app import build_app, build_metrics_app
 from controller.config.settings import PoolSettings, Settings
 from controller.config.task_resources import TaskResources
-from controller.dispatch.queues import QueueUnavailableError
-from controller.errors import FatalError
+from controller.errors import FatalError, QueueUnavailableError, StoreUnavailableError
 from controller.service import Controller
 from controller.store import file_permissions
 from controller.store.copies import open_read_only
-from controller.store.database import Database, StoreUnavailableError
+from controller.store.database import Database
 from controller.store.file_store import FileStore
 from controller.store.migrate import migrate
 from deskfleet.logs import configure_logs
@@ -57,11 +56,11 @@ async def _serve(settings: Settings, stores: ExitStack) -> None:
     for_metrics = _listen(settings.host, settings.metrics_port) if settings.metrics_port else None
     controller, token = _open(settings, stores)
     if settings.attached:
-        # A fleet that stays up waits for its broker. A single run says at once that it is away.
+        # A fleet that stays up waits for its broker. A single run fails at once without it.
         await controller.queue.maintain()
-    servers = {_Server(build_app(controller, token)): listener}
+    servers = {_HttpServer(build_app(controller, token)): listener}
     if for_metrics:
-        servers[_Server(build_metrics_app(controller))] = for_metrics
+        servers[_HttpServer(build_metrics_app(controller))] = for_metrics
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     # What was loaded so far stays for good, so the collector need not walk it again and again.
@@ -70,7 +69,7 @@ async def _serve(settings: Settings, stores: ExitStack) -> None:
         for server, listening in servers.items():
             group.create_task(server.serve([listening]))
         jobs = group.create_task(controller.run(url))
-        announce(url=url, **_token_facts(settings, token), files=controller.files.location)
+        announce(url=url, **_token_fields(settings, token), files=controller.files.location)
         await drain.wait()
         controller.stop_when_drained()
         jobs.add_done_callback(lambda _: interrupt.set())
@@ -83,13 +82,13 @@ async def _serve(settings: Settings, stores: ExitStack) -> None:
             server.should_exit = True
 
 
-def announce(**facts: str) -> None:
+def announce(**fields: str) -> None:
     # The reader may be gone by now. A buffered line would then fail once more, at exit.
     with suppress(BrokenPipeError):
-        os.write(sys.stdout.fileno(), f"{json.dumps(facts)}\n".encode())
+        os.write(sys.stdout.fileno(), f"{json.dumps(fields)}\n".encode())
 
 
-def _token_facts(settings: Settings, token: str) -> dict[str, str]:
+def _token_fields(settings: Settings, token: str) -> dict[str, str]:
     if settings.token:
         return {}
     kept = {"token_file": str(settings.data_dir.resolve() / _TOKEN_FILE)}
@@ -104,7 +103,7 @@ def _is_unlogged_terminal(descriptor: int) -> bool:
     return os.isatty(descriptor)
 
 
-class _Server(uvicorn.Server):
+class _HttpServer(uvicorn.Server):
     def __init__(self, app: ASGIApp) -> None:
         config = uvicorn.Config(
             app,

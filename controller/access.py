@@ -1,12 +1,8 @@
-"""Projects, and the tokens that open them."""
+"""Who may do what: projects, the tokens of people and programs, and their roles."""
 
-import hashlib
-import hmac
 import re
 import secrets
 from dataclasses import dataclass
-
-from sqlalchemy import bindparam, delete, func, insert, select, update
 
 from controller.errors import (
     ConflictError,
@@ -15,18 +11,14 @@ from controller.errors import (
     NotFoundError,
     UnauthorizedError,
 )
-from controller.store.queries.pods import token_digest
-from controller.store.schema import moment, projects, tokens
+from controller.store import queries
+from controller.store.queries.access import token_digest
+from controller.store.schema import DEFAULT_PROJECT, ProjectRow, TokenRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import Project, Role, Token, TokenRequest
 
-DEFAULT_PROJECT = "default"
 # A project's name is also a folder of secrets and a label of metrics.
 _PROJECT_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
-_BY_DIGEST = select(tokens).where(tokens.c.digest == bindparam("digest"))
-# Put before a digest, so that no secret matches it.
-_SUSPENDED = "suspended:"
-_IS_SUSPENDED = tokens.c.digest.startswith(_SUSPENDED)
 
 
 @dataclass(frozen=True)
@@ -52,57 +44,30 @@ class Caller:
 OPERATOR = Caller("operator", DEFAULT_PROJECT, frozenset({Role.ADMIN}))
 
 
-def attempt_token(fleet_key: str, attempt: int) -> str:
-    """Derived, so that a repeated claim gives the same one and checking it needs no query."""
-    return "dfa_" + hmac.digest(fleet_key.encode(), b"%d" % attempt, hashlib.sha256).hex()
-
-
-def find_caller(tx: Transaction, token: str) -> Caller | None:
-    row = tx.first(_BY_DIGEST, {"digest": token_digest(token)})
-    if row is None and tx.first(_BY_DIGEST, {"digest": _SUSPENDED + token_digest(token)}):
+def find_caller(tx: Transaction, secret: str) -> Caller | None:
+    if token := queries.access.token_with(tx, secret):
+        return Caller(token.name, token.project, frozenset(map(Role, token.roles)))
+    if queries.access.token_with(tx, secret, suspended=True):
         raise UnauthorizedError(
             "The fleet was restored from a backup. This token works again if the operator keeps it."
         )
-    return row and Caller(row.name, row.project, frozenset(map(Role, row.roles)))
+    return None
 
 
 def make_token(tx: Transaction, project: str, request: TokenRequest) -> Token:
-    _require_project(tx, project)
-    taken = select(tokens).where(tokens.c.project == project, tokens.c.name == request.name)
-    if request.name == OPERATOR.name or tx.first(taken):
+    if not queries.access.project(tx, project):
+        raise NotFoundError(f"There is no project {project!r}; create it first.")
+    if request.name == OPERATOR.name or queries.access.token_named(tx, project, request.name):
         raise ConflictError(f"Project {project!r} already has a token named {request.name!r}.")
     secret = f"dft_{secrets.token_urlsafe(32)}"
-    row = {"project": project, "name": request.name, "roles": request.roles}
-    tx.run(insert(tokens), row | {"digest": token_digest(secret), "created_at": tx.now})
-    return Token.model_validate(row | {"created_at": moment(tx.now), "secret": secret})
+    token = TokenRow(project, request.name, token_digest(secret), request.roles, tx.now)
+    queries.access.add_token(tx, token)
+    return Token.model_validate(vars(token) | {"secret": secret})
 
 
 def list_tokens(tx: Transaction, caller: Caller) -> list[Token]:
-    query = select(tokens).order_by(tokens.c.project, tokens.c.name)
-    if not caller.is_operator:
-        query = query.where(tokens.c.project == caller.project)
-    return [Token.model_validate(row, from_attributes=True) for row in tx.all(query)]
-
-
-def revoke_token(tx: Transaction, project: str, name: str) -> None:
-    gone = tx.run(delete(tokens).where(tokens.c.project == project, tokens.c.name == name))
-    if not gone.rowcount:
-        raise NotFoundError(f"Project {project!r} has no token named {name!r}.")
-
-
-def suspend_tokens(tx: Transaction) -> None:
-    tx.run(update(tokens).where(~_IS_SUSPENDED).values(digest=_SUSPENDED + tokens.c.digest))
-
-
-def suspended_tokens(tx: Transaction) -> list[Token]:
-    query = select(tokens).where(_IS_SUSPENDED).order_by(tokens.c.project, tokens.c.name)
-    return [Token.model_validate(row, from_attributes=True) for row in tx.all(query)]
-
-
-def keep_token(tx: Transaction, project: str, name: str) -> None:
-    this = update(tokens).where(tokens.c.project == project, tokens.c.name == name)
-    if not tx.run(this.values(digest=func.replace(tokens.c.digest, _SUSPENDED, ""))).rowcount:
-        raise NotFoundError(f"Project {project!r} has no token named {name!r}.")
+    tokens = queries.access.tokens_of(tx, None if caller.is_operator else caller.project)
+    return [Token.model_validate(vars(token)) for token in tokens]
 
 
 def put_project(tx: Transaction, project: Project) -> Project:
@@ -110,15 +75,9 @@ def put_project(tx: Transaction, project: Project) -> Project:
         raise InvalidError(
             f"{project.name!r} cannot name a project: use lower-case letters, digits, - and _."
         )
-    tx.upsert(projects, [project.model_dump()], replace=("daily_budget_usd",))
+    queries.access.put_project(tx, ProjectRow(project.name, project.daily_budget_usd))
     return project
 
 
 def list_projects(tx: Transaction) -> list[Project]:
-    rows = tx.all(select(projects).order_by(projects.c.name))
-    return [Project.model_validate(row, from_attributes=True) for row in rows]
-
-
-def _require_project(tx: Transaction, name: str) -> None:
-    if not tx.first(select(projects).where(projects.c.name == name)):
-        raise NotFoundError(f"There is no project {name!r}; create it first.")
+    return [Project.model_validate(vars(project)) for project in queries.access.all_projects(tx)]

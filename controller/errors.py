@@ -1,7 +1,23 @@
-"""Refusals. Each has its HTTP status, and a text that is a sentence for a person."""
+"""The controller's errors. The text of each is a sentence for a person."""
+
+from deskfleet.errors import DeskfleetError
 
 
-class RequestError(Exception):
+class FatalError(DeskfleetError):
+    """The program cannot go on: a setting is wrong, or a store or a backup cannot be used."""
+
+
+class StoreUnavailableError(DeskfleetError):
+    """The database or the file store cannot be used now: it is down, cut off or full."""
+
+
+class QueueUnavailableError(DeskfleetError):
+    """The broker cannot be used now."""
+
+
+class RequestError(DeskfleetError):
+    """A request is refused, with this HTTP status."""
+
     status = 400
 
 
@@ -34,7 +50,3 @@ class TooLargeError(RequestError):
 
 class InvalidError(RequestError):
     status = 422
-
-
-class FatalError(Exception):
-    """The controller cannot start with these settings."""

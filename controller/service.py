@@ -1,4 +1,4 @@
-"""One running controller: its parts, and the chores that it repeats."""
+"""One running controller: its parts, and the background jobs that it repeats."""
 
 import asyncio
 import hashlib
@@ -7,25 +7,28 @@ import socket
 import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
 
-from controller.access import DEFAULT_PROJECT
 from controller.config.rules import Rules
 from controller.config.settings import Settings
 from controller.config.task_resources import TaskResources
 from controller.dispatch.offers import choose_offers
-from controller.dispatch.queues import InProcessQueue, Queue, QueueUnavailableError
-from controller.lifecycle import claims, lease_expiry, lease_renewal, retention
+from controller.dispatch.queues import InProcessQueue, Queue
+from controller.errors import QueueUnavailableError, StoreUnavailableError
+from controller.lifecycle import claims, lease_expiry, retention
 from controller.permits.service import PermitService
-from controller.pool.reconciler import run_pool
-from controller.store.database import Database, StoreUnavailableError
+from controller.pool.reconciler import Reconciler, open_backend
+from controller.store import queries
+from controller.store.database import Database
 from controller.store.file_store import FileStore
 from controller.store.group_commit import GroupCommit
 from controller.store.leader_election import step_down, try_to_lead
 from controller.store.notifications import DEMAND, rest_after
-from controller.store.schema import projects
+from controller.store.queries.fleet_state import StateEntry
+from controller.store.schema import DEFAULT_PROJECT, ProjectRow
 from controller.store.transaction import Transaction
 from controller.webhooks.delivery import WebhookSender
 from controller.webhooks.outbox import DELIVERIES
@@ -35,6 +38,17 @@ log = structlog.get_logger()
 
 _RETENTION_EVERY_S = 3600
 _CLAIMS_AT_ONCE = 10
+
+
+@dataclass(frozen=True)
+class _Identity:
+    """The fleet's name on the broker, and its signing key."""
+
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
+    key: str = field(default_factory=lambda: secrets.token_hex(32))
+
+
+_IDENTITY = StateEntry(queries.fleet_state.IDENTITY, _Identity)
 
 
 class Controller:
@@ -49,21 +63,21 @@ class Controller:
         self._stopping = asyncio.Event()
         if database.read_only:
             # It starts no attempt and joins no queue, so it needs neither the key nor the name.
-            identity = _new_identity()
+            identity = _Identity()
         else:
             with database.writing() as tx:
-                identity = _found_fleet(tx)
+                identity = _load_identity(tx)
                 if settings.purpose == "work":
                     retention.remember(tx, settings.retention_days)
         self.rules = Rules(
             resources,
-            identity["key"],
+            identity.key,
             settings.lease_s,
             settings.max_losses,
             settings.only_batch,
             settings.cost_labels,
         )
-        self.queue = _open_queue(settings, identity["id"])
+        self.queue = _open_queue(settings, identity.id)
         self.permits = PermitService(database, resources.models)
         self.claim: GroupCommit[tuple[str, int], ClaimAnswer] = GroupCommit(
             database, self._claim_each, at_once=_CLAIMS_AT_ONCE
@@ -76,6 +90,7 @@ class Controller:
             await self._stopping.wait()
             return
         write, rules, sender = self.database.write, self.rules, WebhookSender(self.database)
+        expire = partial(write, lease_expiry.expire, rules)
         try:
             async with asyncio.TaskGroup() as group:
                 jobs = [
@@ -84,10 +99,7 @@ class Controller:
                         self.permits.run(),
                         self._repeat(self._dispatch, 0.5, DEMAND),
                         self._repeat(self.queue.maintain, 2),
-                        self._repeat(
-                            partial(write, lease_expiry.expire, rules),
-                            lease_expiry.tick_s(rules.lease_s),
-                        ),
+                        self._repeat(expire, lease_expiry.tick_s(rules.lease_s)),
                         self._repeat(self._relay_signals, 0.25),
                         self._repeat(sender.start_due, 1, DELIVERIES),
                         self._repeat(self._retain, _RETENTION_EVERY_S),
@@ -110,24 +122,18 @@ class Controller:
 
     async def _run_pool(self, url: str) -> None:
         with self.database.notifier.listening(DEMAND) as wake:
-            models, settings = self.rules.models, self.settings
-            await run_pool(
-                self.database,
-                models,
-                settings,
-                self.id,
-                url,
-                wake,
-                lambda: self.draining,
-                self._stopping,
+            backend = await open_backend(self.settings, url, wake)
+            pool = Reconciler(
+                self.database, self.rules, backend, self.id, wake, lambda: self.draining
             )
+            await pool.run(self._stopping)
 
     def _claim_each(self, tx: Transaction, asked: Sequence[tuple[str, int]]) -> list[ClaimAnswer]:
         rules, draining = self.rules, self.draining
         return [claims.claim(tx, rules, pod, task, draining=draining) for pod, task in asked]
 
     async def _dispatch(self) -> None:
-        # A task whose claim is waiting its turn looks unclaimed, and would be offered again.
+        # A task whose claim waits for the write lock looks unclaimed, and would be offered again.
         await self.claim.caught_up()
         if self.draining or self.queue.problem:
             return
@@ -135,8 +141,8 @@ class Controller:
             await self.queue.publish(task_refs)
 
     async def _relay_signals(self) -> None:
-        """Wake the pods held here whose news was written through another controller."""
-        before, self._versions = self._versions, await self.database.read(lease_renewal.versions)
+        """Wake the pods held here whose directives were written through another controller."""
+        before, self._versions = self._versions, await self.database.read(queries.leases.versions)
         changed = self._versions.items() - before.items()
         self.database.notifier.announce(*(("attempt", attempt) for attempt, _ in changed))
 
@@ -148,7 +154,7 @@ class Controller:
     async def _repeat(
         self, job: Callable[[], Awaitable[object]], every_s: float, topic: Hashable = None
     ) -> None:
-        """Do a chore on a timer and on news. It outlives every fault, and logs each one once."""
+        """Run a job on a timer and when notified. It survives errors, and logs an outage once."""
         last_problem = None
         with self.database.notifier.listening(topic) as wake:
             while True:
@@ -161,22 +167,17 @@ class Controller:
                         log.warning("waiting for a service", cause=str(error))
                     last_problem = str(error)
                 except Exception:
-                    log.exception("a chore failed")
+                    log.exception("a background job failed")
                 await rest_after(began, wake, every_s)
 
 
-def _found_fleet(tx: Transaction) -> dict[str, str]:
-    """The fleet's name on the broker and its signing key, made by its first controller."""
-    identity: dict[str, str] | None = tx.fact("identity")
+def _load_identity(tx: Transaction) -> _Identity:
+    """The fleet's first controller makes it, and the default project."""
+    identity = _IDENTITY.get(tx)
     if identity is None:
-        identity = _new_identity()
-        tx.set_fact("identity", identity)
-        tx.upsert(projects, [{"name": DEFAULT_PROJECT}])
+        _IDENTITY.put(tx, identity := _Identity())
+        queries.access.put_project(tx, ProjectRow(DEFAULT_PROJECT, None), replace=False)
     return identity
-
-
-def _new_identity() -> dict[str, str]:
-    return {"id": secrets.token_hex(4), "key": secrets.token_hex(32)}
 
 
 def _open_queue(settings: Settings, fleet_id: str) -> Queue:

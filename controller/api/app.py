@@ -5,7 +5,6 @@ from json import JSONDecodeError
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
@@ -13,11 +12,11 @@ from controller.api.auth import AuthMiddleware, refusal
 from controller.api.dependencies import Service
 from controller.api.routes import batches, console, fleet, sheets, tasks
 from controller.api.routes.pods import PodRoutes
-from controller.errors import InvalidError, RequestError
-from controller.metrics_export.scrape import scrape
+from controller.config.settings import VERSION
+from controller.errors import InvalidError, RequestError, StoreUnavailableError
+from controller.metrics_export.scrape import CONTENT_TYPE, scrape
 from controller.service import Controller
-from controller.store.database import StoreUnavailableError
-from controller.views.fleet import VERSION
+from controller.store import queries
 from deskfleet.schema.api import Problem
 from deskfleet.schema.validation_messages import explain
 
@@ -32,14 +31,14 @@ async def is_alive() -> dict[str, str]:
 
 @_open.get("/readyz")
 async def is_ready(service: Service) -> dict[str, str]:
-    await service.database.read(lambda tx: tx.fact("pulse"))
+    await service.database.read(queries.fleet_state.get, queries.fleet_state.PULSE)
     return {"status": "ok"}
 
 
 @_metrics.get("/metrics", response_class=Response)
 async def get_metrics(service: Service) -> Response:
     text = await service.database.read(scrape, service.rules, service.queue.problem)
-    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(text, media_type=CONTENT_TYPE)
 
 
 def build_app(controller: Controller, operator_token: str) -> ASGIApp:
@@ -48,7 +47,7 @@ def build_app(controller: Controller, operator_token: str) -> ASGIApp:
     app.state.controller = controller
     app.include_router(_open)
     app.include_router(console.router)
-    # The gate checks tokens. This only tells /openapi.json so.
+    # The middleware checks tokens. This only tells /openapi.json so.
     described = [Depends(HTTPBearer(auto_error=False))]
     app.include_router(_metrics, dependencies=described)
     for module in (batches, sheets, tasks, fleet):

@@ -1,4 +1,4 @@
-"""Every request passes here: its token and size are judged before its body is read."""
+"""Authentication. Every request passes here: its token and size are checked before its body."""
 
 import hmac
 import re
@@ -10,8 +10,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from controller import access
 from controller.api.asgi import bearer_token, header, limit_size, read_body, respond
 from controller.config.settings import Settings
-from controller.errors import ForbiddenError, InvalidError, RequestError, UnauthorizedError
-from controller.store.database import Database, StoreUnavailableError
+from controller.errors import (
+    ForbiddenError,
+    InvalidError,
+    RequestError,
+    StoreUnavailableError,
+    UnauthorizedError,
+)
+from controller.store.database import Database
 from deskfleet import limits
 from deskfleet.schema.api import Problem
 
@@ -19,6 +25,9 @@ _HOW_TO_SCRAPE = (
     "/metrics shows every project. Set DESKFLEET_METRICS_TOKEN on the controller and send it as "
     "'Authorization: Bearer TOKEN', or set DESKFLEET_METRICS_PORT and scrape that port."
 )
+# Such as Forwarded, X-Forwarded-For, X-Real-IP, CF-Connecting-IP and X-Envoy-Original-Path.
+_ADDED_BY_PROXIES = re.compile(rb"forwarded|original|proxy|^via$|-ip$")
+_HOST_AND_PORT = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
 
 
 class AuthMiddleware:
@@ -70,7 +79,7 @@ class AuthMiddleware:
 
     async def _require_scraper(self, scope: Scope) -> None:
         token, own = bearer_token(scope), self._settings.metrics_token
-        if _matches(token, own) if own else is_plainly_local(self._settings.host, scope):
+        if _matches(token, own) if own else _is_plainly_local(self._settings.host, scope):
             return
         caller = await self._identify(token)
         if caller is None:
@@ -107,13 +116,11 @@ def refusal(error: Exception) -> tuple[int, bytes]:
     return status, Problem(detail=text).model_dump_json().encode()
 
 
-# Such as Forwarded, X-Forwarded-For, X-Real-IP, CF-Connecting-IP and X-Envoy-Original-Path.
-_ADDED_BY_PROXIES = re.compile(rb"forwarded|original|proxy|^via$|-ip$")
-_HOST_AND_PORT = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
+def _is_plainly_local(listens_on: str, scope: Scope) -> bool:
+    """Whether the request comes from the controller's own machine.
 
-
-def is_plainly_local(listens_on: str, scope: Scope) -> bool:
-    """The peer's address proves nothing: a reverse proxy connects from loopback too."""
+    The peer's address proves nothing: a reverse proxy connects from loopback too.
+    """
     host = _HOST_AND_PORT.fullmatch(header(scope, b"host"))
     return (
         _is_loopback(listens_on)

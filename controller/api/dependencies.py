@@ -2,22 +2,22 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import unquote
 
 from fastapi import Depends, Path, Query, Request
 from pydantic import AfterValidator
-from sqlalchemy import Row
 
 from controller.access import Caller
 from controller.errors import ForbiddenError
 from controller.service import Controller
-from controller.store.queries import tasks as rows
+from controller.store import queries
+from controller.store.schema import BatchRow, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import Role
 
 Segment = Annotated[str, Path(), AfterValidator(unquote)]
-"""A name in the path, which the gate has left encoded."""
+"""A name in the path, which the middleware has left encoded."""
 Cursor = Annotated[int, Query(ge=0, le=2**62)]
 PageSize = Annotated[int, Query(ge=1, le=1000)]
 
@@ -53,27 +53,27 @@ Operator = Annotated[Caller, Depends(_operator)]
 
 
 @dataclass(frozen=True)
-class Place:
+class ResourcePath:
     """A batch or a task, within the caller's project."""
 
     project: str
     batch_name: str
     task_id: str | None = None
 
-    def batch(self, tx: Transaction) -> Row[Any]:
-        return rows.find_batch(tx, self.project, self.batch_name)
+    def batch(self, tx: Transaction) -> BatchRow:
+        return queries.batches.find(tx, self.project, self.batch_name)
 
-    def task(self, tx: Transaction) -> Row[Any]:
-        return rows.find_task(tx, self.batch(tx), self.task_id or "")
-
-
-async def _batch_place(caller: Reader, name: Segment) -> Place:
-    return Place(caller.project, name)
+    def task(self, tx: Transaction) -> TaskRow:
+        return queries.tasks.find(tx, self.batch(tx), self.task_id or "")
 
 
-async def _task_place(caller: Reader, name: Segment, id: Segment) -> Place:
-    return Place(caller.project, name, id)
+async def _batch_path(caller: Reader, name: Segment) -> ResourcePath:
+    return ResourcePath(caller.project, name)
 
 
-InBatch = Annotated[Place, Depends(_batch_place)]
-AtTask = Annotated[Place, Depends(_task_place)]
+async def _task_path(caller: Reader, name: Segment, id: Segment) -> ResourcePath:
+    return ResourcePath(caller.project, name, id)
+
+
+BatchPath = Annotated[ResourcePath, Depends(_batch_path)]
+TaskPath = Annotated[ResourcePath, Depends(_task_path)]

@@ -13,19 +13,18 @@ from pathlib import Path
 
 import psycopg
 from pydantic import ValidationError
-from sqlalchemy.exc import DBAPIError
 
 from controller.backup.restore import restore
 from controller.backup.save import back_up
 from controller.config.settings import Settings
-from controller.errors import FatalError
-from controller.store.database import Database, StoreUnavailableError
+from controller.errors import FatalError, StoreUnavailableError
+from controller.store.database import Database, DriverError, cause_of
 from deskfleet.logs import configure_logs
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("order", choices=["backup", "restore"])
+    parser.add_argument("command", choices=["backup", "restore"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--database-only", action="store_true")
     parser.add_argument("--allow-missing-files", action="store_true")
@@ -38,17 +37,17 @@ def main() -> None:
         print(_carry_out(arguments))
     except* (FatalError, StoreUnavailableError, ValidationError, OSError) as found:
         _refuse(found.exceptions[0])
-    except* (sqlite3.Error, psycopg.Error, DBAPIError) as found:
-        error = found.exceptions[0]
-        cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
+    except* (sqlite3.Error, psycopg.Error, DriverError) as found:
+        cause = cause_of(found.exceptions[0])
         _refuse(FatalError(f"The database could not be copied: {cause}."))
 
 
 def _carry_out(arguments: argparse.Namespace) -> str:
     settings = Settings()
     folder, allow_missing = arguments.folder, arguments.allow_missing_files
-    with closing(Database(settings.database_url, read_only=arguments.order == "backup")) as store:
-        if store.read_only:
+    read_only = arguments.command == "backup"
+    with closing(Database(settings.database_url, read_only=read_only)) as store:
+        if read_only:
             files = not arguments.database_only
             return back_up(folder, settings, store, with_files=files, allow_missing=allow_missing)
         return restore(folder, settings, store, allow_missing=allow_missing)

@@ -1,4 +1,4 @@
-"""The files that a copy of the database names, and what to do about those that are not found."""
+"""What a backup holds: its manifest, and the files that its database refers to."""
 
 import asyncio
 import hashlib
@@ -7,40 +7,43 @@ from datetime import datetime
 from pathlib import Path
 
 from pydantic import BaseModel
-from sqlalchemy import Connection, text
 
 from controller.errors import FatalError, NotFoundError
+from controller.store import copies
 from controller.store.file_store import FileStore, digest_of
+from controller.store.transaction import Transaction
 
 _AT_ONCE = 8
-# Plain SQL, since the copy may be of any format.
-_SHOWING = ("steps", "approvals", "tasks")
-_KEPT = "SELECT digest FROM kept_files"
-_ATTACHED_OR_COLLECTED = """
-    SELECT part.value FROM tasks, json_tree(tasks.{}) AS part WHERE part.key = 'digest'
-"""
-_CUT_SHORT = "SELECT count(*) FROM attempts WHERE reason IS NOT NULL"
+MANIFEST = "backup.json"
+FILES = "files"
 
 
-def named_in(copy: Connection) -> set[str]:
-    shown = (f"SELECT screenshot FROM {table} WHERE screenshot IS NOT NULL" for table in _SHOWING)
-    return _values(copy, " UNION ".join([_KEPT, *shown]))
+class Manifest(BaseModel):
+    deskfleet: str
+    made_at: datetime
+    """Just before the snapshot: whatever was stored earlier is in it."""
+    database_sha256: str
+    with_files: bool
 
 
-def lost_among(copy: Connection, missing: set[str]) -> set[str]:
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def lost_among(copy: Transaction, missing: set[str]) -> set[str]:
     """Those of the missing files that a sound store would have.
 
     Such a store names some screenshots that it lacks: retention deletes a file before it forgets
     it, and a pod reports a step before it sends the screenshot, and may end in between.
     """
-    kept = missing & _values(copy, _KEPT)
+    kept = missing & copies.kept_files(copy)
     if not kept:
         return kept
-    queries = (_ATTACHED_OR_COLLECTED.format(column) for column in ("spec", "outcome"))
-    if needed := kept & _values(copy, " UNION ".join(queries)):
+    if needed := kept & copies.attached_or_collected_files(copy):
         return needed
-    # Each attempt that was cut short can explain one last screen.
-    return kept if len(kept) > copy.execute(text(_CUT_SHORT)).scalar_one() else set()
+    # Each attempt that was cut short can explain one last screenshot.
+    return kept if len(kept) > copies.count_unsuccessful_attempts(copy) else set()
 
 
 def refuse_lost(lost: Collection[str], where: str, advice: str) -> None:
@@ -50,16 +53,6 @@ def refuse_lost(lost: Collection[str], where: str, advice: str) -> None:
             f"A file that the database names is missing or damaged in {where}: {min(lost)}{more}."
             f" {advice} To go on without what is lost, add --allow-missing-files."
         )
-
-
-def forget(copy: Connection, missing: Collection[str]) -> None:
-    if not missing:
-        return
-    copy.execute(text("CREATE TEMP TABLE missing (digest TEXT PRIMARY KEY)"))
-    copy.execute(text("INSERT INTO missing VALUES (:digest)"), [{"digest": d} for d in missing])
-    for table in _SHOWING:
-        copy.execute(text(f"UPDATE {table} SET screenshot = NULL WHERE screenshot IN missing"))
-    copy.execute(text("DELETE FROM kept_files WHERE digest IN missing"))
 
 
 async def fetch(files: FileStore, digest: str) -> bytes | None:
@@ -84,24 +77,3 @@ async def failing(digests: Collection[str], attempt: Callable[[str], Awaitable[b
         for _ in range(_AT_ONCE):
             group.create_task(work())
     return failed
-
-
-def _values(copy: Connection, query: str) -> set[str]:
-    return set(copy.execute(text(query)).scalars())
-
-
-MANIFEST = "backup.json"
-FILES = "files"
-
-
-class Manifest(BaseModel):
-    deskfleet: str
-    made_at: datetime
-    """Just before the snapshot: whatever was stored earlier is in it."""
-    database_sha256: str
-    with_files: bool
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -11,10 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from pydantic import ValidationError
-from sqlalchemy import Connection, delete, literal, or_, select, text, update
-from sqlalchemy.exc import DBAPIError
 
-from controller import access
 from controller.backup import contents
 from controller.backup.contents import FILES, MANIFEST, Manifest, sha256_of
 from controller.config.rules import Rules
@@ -22,20 +19,15 @@ from controller.config.settings import Settings
 from controller.config.task_resources import TaskResources
 from controller.errors import FatalError
 from controller.lifecycle import endings, retention
-from controller.scheduling import holds
-from controller.store import copies, schema
-from controller.store.database import Database
+from controller.store import copies, queries
+from controller.store.database import Database, DriverError, cause_of
 from controller.store.file_store import FileStore
 from controller.store.migrate import format_of, migrate, upgrade
-from controller.store.schema import moment
+from controller.store.queries.fleet_state import PULSE
+from controller.store.queries.restores import LAST_RESTORE, LastRestore
+from controller.store.schema import to_datetime
 from controller.store.sqlite_snapshot import DATABASE, copy_sqlite
 from controller.store.transaction import Transaction
-
-# These describe running processes. The new fleet keeps its own, so no pod of the old one gets in.
-_OWN_TABLES = ("duties", "offers", "pods")
-_OWN_FACTS = ("identity", "pool", "pulse")
-# A controller writes to these as well before it has been given any work.
-_REPLACED_TABLES = ("projects", "totals")
 
 
 def restore(backup: Path, settings: Settings, database: Database, *, allow_missing: bool) -> str:
@@ -44,30 +36,30 @@ def restore(backup: Path, settings: Settings, database: Database, *, allow_missi
     # A restore signs no attempt's token, so it needs no key.
     rules = Rules(TaskResources.load(settings), fleet_key="", cost_labels=settings.cost_labels)
     manifest = _read_manifest(backup)
-    if not database.is_sqlite or Path(database.url.database or "").exists():
+    if not database.is_sqlite or database.file.exists():
         with (
             closing(Database(settings.database_url, read_only=True)) as found,
             found.reading() as tx,
         ):
-            _refuse_used(tx.connection, database)
+            _refuse_used(tx, database)
     with tempfile.TemporaryDirectory(prefix="deskfleet-restore-") as scratch:
         file = Path(scratch, DATABASE)
         _take_database(backup, manifest, file)
         with copies.open_copy(file) as copy:
             to_put = _check_files(backup, manifest, copy, location, allow_missing)
             if database.is_sqlite:
-                Path(database.url.database or "").parent.mkdir(parents=True, exist_ok=True)
+                database.file.parent.mkdir(parents=True, exist_ok=True)
             migrate(database)
             _put_files(backup, to_put, FileStore(location))
             backup_at = manifest.made_at.timestamp() if manifest else _last_write(copy, backup)
             with database.writing() as tx:
                 copies.allow_pauses(tx.connection)
-                _refuse_used(tx.connection, database)
-                _load(tx, copy)
+                _refuse_used(tx, database)
+                copies.load(tx, copy)
                 retention.remember(tx, settings.retention_days)
                 _hold(tx, rules, backup_at)
     return (
-        f"Restored the backup of {moment(backup_at):%Y-%m-%d %H:%M:%S} UTC "
+        f"Restored the backup of {to_datetime(backup_at):%Y-%m-%d %H:%M:%S} UTC "
         f"into {copies.describe(database)}."
     )
 
@@ -91,21 +83,21 @@ def _take_database(backup: Path, manifest: Manifest | None, file: Path) -> None:
     try:
         copy_sqlite(backup / DATABASE, file)
         with copies.open_copy(file) as copy:
-            if format_of(copy, f"The backup {backup}") is None:
+            if format_of(copy.connection, f"The backup {backup}") is None:
                 raise _damaged(backup, f"{DATABASE} holds none of deskfleet's tables")
-            upgrade(copy)
-    except (sqlite3.OperationalError, DBAPIError) as error:
-        cause = error.orig if isinstance(error, DBAPIError) else error
+            upgrade(copy.connection)
+    except (sqlite3.OperationalError, DriverError) as error:
+        cause = cause_of(error)
         raise FatalError(f"{backup / DATABASE} cannot be copied to {file}: {cause}.") from None
     except sqlite3.DatabaseError as error:
         raise _damaged(backup, f"{DATABASE}: {error}") from None
 
 
 def _check_files(
-    backup: Path, manifest: Manifest | None, copy: Connection, location: str, allow_missing: bool
+    backup: Path, manifest: Manifest | None, copy: Transaction, location: str, allow_missing: bool
 ) -> set[str]:
     """Gives those to take from the backup. The file store may have outlived the database."""
-    named = contents.named_in(copy)
+    named = copies.named_files(copy)
     elsewhere = _lacking(str(backup / FILES), named)
     missing = _lacking(location, elsewhere)
     if not allow_missing:
@@ -114,7 +106,7 @@ def _check_files(
         advice = "Check that DESKFLEET_FILES names the fleet's files."
         where = f"both {backup} and {location}"
         contents.refuse_lost(contents.lost_among(copy, missing), where, advice)
-    contents.forget(copy, missing)
+    copies.forget_files(copy, missing)
     return named - elsewhere
 
 
@@ -140,50 +132,25 @@ def _put_files(backup: Path, digests: set[str], target: FileStore) -> None:
         raise _damaged(backup, f"{min(gone)} changed while it was being read")
 
 
-def _last_write(copy: Connection, backup: Path) -> float:
-    pulse = Transaction(copy, 0).fact("pulse")
-    return float(pulse or (backup / DATABASE).stat().st_mtime)
+def _last_write(copy: Transaction, backup: Path) -> float:
+    return float(queries.fleet_state.get(copy, PULSE) or (backup / DATABASE).stat().st_mtime)
 
 
-def _refuse_used(store: Connection, database: Database) -> None:
-    if format_of(store) is None:
-        return
-    projects = schema.projects
-    is_set_up = or_(
-        projects.c.name != access.DEFAULT_PROJECT, projects.c.daily_budget_usd.is_not(None)
-    )
-    signs = {
-        name: select(literal(1)).select_from(text(name))
-        for name in ("batches", "tokens", "webhooks", "kept_files")
-    }
-    for name, query in (signs | {"projects": select(projects.c.name).where(is_set_up)}).items():
-        if store.execute(query.limit(1)).first():
-            raise FatalError(
-                f"There are already {name.replace('_', ' ')} in {copies.describe(database)}, "
-                "and a restore replaces nothing. Move that store away, or name a new one with "
-                "--data-dir or DESKFLEET_DATABASE."
-            )
-
-
-def _load(tx: Transaction, copy: Connection) -> None:
-    for name, table in copies.tables_of(copy).items():
-        if name in _REPLACED_TABLES:
-            tx.run(delete(table))
-        if name not in (*_OWN_TABLES, schema.facts.name):
-            copies.copy_rows(table, copy, tx.connection)
-    is_stored = schema.facts.c.name.not_in(_OWN_FACTS)
-    tx.run(delete(schema.facts).where(is_stored))
-    for fact in copy.execute(select(schema.facts).where(is_stored)):
-        tx.set_fact(fact.name, fact.value)
+def _refuse_used(tx: Transaction, database: Database) -> None:
+    if name := copies.first_used_table(tx):
+        raise FatalError(
+            f"There are already {name.replace('_', ' ')} in {copies.describe(database)}, "
+            "and a restore replaces nothing. Move that store away, or name a new one with "
+            "--data-dir or DESKFLEET_DATABASE."
+        )
 
 
 def _hold(tx: Transaction, rules: Rules, backup_at: float) -> None:
-    webhooks = list(tx.run(select(schema.webhooks.c.key)).scalars())
-    holds.save_restore(tx, holds.Restore(tx.now, backup_at, held=True, webhooks=webhooks))
-    access.suspend_tokens(tx)
+    webhooks = queries.webhooks.keys(tx)
+    LAST_RESTORE.put(tx, LastRestore(tx.now, backup_at, held=True, webhooks=webhooks))
+    queries.access.suspend_tokens(tx)
     # A pod that is gone because of the restore is not the task's fault.
-    tx.run(update(schema.leases).where(schema.leases.c.stop.is_(None)).values(stop="interrupt"))
-    for lease in tx.all(select(schema.leases)):
+    for lease in queries.restores.interrupt_all_leases(tx):
         endings.lose(tx, rules, lease, "It was running when the backup was made.")
 
 

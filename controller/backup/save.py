@@ -6,18 +6,15 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from sqlalchemy import text
-
 from controller.backup import contents
 from controller.backup.contents import FILES, MANIFEST, Manifest, sha256_of
-from controller.config.settings import Settings
+from controller.config.settings import VERSION, Settings
 from controller.errors import FatalError
 from controller.store import copies
 from controller.store.database import Database
 from controller.store.file_store import FileStore, path_of
 from controller.store.migrate import format_of
 from controller.store.sqlite_snapshot import DATABASE, whole_folder
-from controller.views.fleet import VERSION
 
 
 def back_up(
@@ -29,22 +26,22 @@ def back_up(
         raise FatalError(f"{backup} exists, and a backup replaces nothing. Name a new folder.")
     if not backup.parent.is_dir():
         raise FatalError(f"There is no folder {backup.parent} to put the backup in.")
-    if database.is_sqlite and not Path(database.url.database or "").is_file():
+    if database.is_sqlite and not database.file.is_file():
         raise _no_records(database)
     made_at = datetime.now(UTC)
     with whole_folder(backup) as folder:
         copies.copy_database(database, folder / DATABASE)
         with copies.open_copy(folder / DATABASE) as copy:
-            if format_of(copy) is None:
+            if format_of(copy.connection) is None:
                 raise _no_records(database)
-            tasks = copy.execute(text("SELECT count(*) FROM tasks")).scalar_one()
-            named = contents.named_in(copy) if with_files else set()
+            tasks = copies.count_tasks(copy)
+            named = copies.named_files(copy) if with_files else set()
             save = partial(_save_file, FileStore(location, read_only=True), folder)
             missing = asyncio.run(contents.failing(named, save))
             if not allow_missing:
                 advice = "Check that DESKFLEET_FILES is as the fleet has it."
                 contents.refuse_lost(contents.lost_among(copy, missing), location, advice)
-            contents.forget(copy, missing)
+            copies.forget_files(copy, missing)
         manifest = Manifest(
             deskfleet=VERSION,
             made_at=made_at,

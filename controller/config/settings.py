@@ -3,15 +3,18 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
-from sqlalchemy import URL, make_url
 
 from controller.metrics.cost_labels import check_names
+from controller.store.database import port_of
+
+VERSION = version("deskfleet")
 
 
 def _split_on_commas(value: object) -> object:
@@ -20,12 +23,12 @@ def _split_on_commas(value: object) -> object:
     return value
 
 
-def _url(parse: Callable[[str], URL | SplitResult], *schemes: str) -> AfterValidator:
+def _url(port: Callable[[str], int | None], *schemes: str) -> AfterValidator:
     def check(url: str) -> str:
         if url.partition("://")[0] not in schemes or "://" not in url:
             raise ValueError(f"must be a URL that starts with {schemes[0]}://")
         try:
-            _ = parse(url).port
+            port(url)
         except ValueError:
             # The cause is not quoted: it is often part of a password.
             raise ValueError("has a bad port, or a password that is not percent-encoded") from None
@@ -58,10 +61,10 @@ class Settings(BaseSettings):
 
     data_dir: Path = Path(".deskfleet")
     database: (
-        Annotated[str, _url(make_url, "postgresql", "postgres", "postgresql+psycopg", "sqlite")]
+        Annotated[str, _url(port_of, "postgresql", "postgres", "postgresql+psycopg", "sqlite")]
         | None
     ) = None
-    broker: Annotated[str, _url(urlsplit, "amqp", "amqps")] | None = None
+    broker: Annotated[str, _url(lambda url: urlsplit(url).port, "amqp", "amqps")] | None = None
     files: Annotated[str, AfterValidator(_bucket_or_folder)] | None = None
     """`s3://bucket/prefix`, or a folder. The default is `files` in the data folder."""
     retention_days: float | None = Field(default=None, gt=0)
@@ -80,7 +83,7 @@ class Settings(BaseSettings):
     """A task fails once this many pods were lost with it before it acted."""
 
     purpose: Literal["work", "steer", "look"] = "work"
-    """Commands on a stopped fleet set it. Only `work` has chores, and `look` cannot write."""
+    """Set by commands on a stopped fleet. Only `work` runs background jobs; `look` only reads."""
     only_batch: str | None = None
     """Start tasks of this batch alone, in the default project. `deskfleet run` sets it."""
     attached: bool = False

@@ -10,9 +10,9 @@ from typing import Self
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from controller.access import DEFAULT_PROJECT
 from controller.config.settings import Settings
 from controller.errors import FatalError, InvalidError
+from controller.store.schema import DEFAULT_PROJECT
 from deskfleet.models import ModelSpec, load_models
 from deskfleet.schema.pod_protocol import McpServer
 from deskfleet.schema.task import MCP_PREFIX, Task

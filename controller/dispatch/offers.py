@@ -3,33 +3,27 @@
 The backlog stays in the store, which is why an urgent batch overtakes one that is already queued.
 """
 
-from sqlalchemy import bindparam, delete, func, insert, select
-
 from controller.config.rules import Rules
 from controller.dispatch.queues import Queue
 from controller.scheduling import admission
-from controller.store.queries.pods import PodState
-from controller.store.schema import offers, pods
+from controller.store import queries
+from controller.store.schema import PodState
 from controller.store.transaction import Transaction
 from deskfleet.schema.pod_protocol import TaskRef
 
 _UNCLAIMED_S = 3.0
 _AT_ONCE = 100
-_IDLE_PODS = select(func.count()).where(pods.c.state == PodState.IDLE.value)
-_FORGET_OLD = delete(offers).where(offers.c.at < bindparam("before"))
-_OFFERED = select(offers.c.task)
 
 
 def choose_offers(tx: Transaction, rules: Rules, queue: Queue) -> list[TaskRef]:
-    idle = tx.run(_IDLE_PODS).scalar_one()
+    idle = queries.pods.count_by_state(tx)[PodState.IDLE]
     if not idle:
         return []
-    tx.run(_FORGET_OLD, {"before": tx.now - _UNCLAIMED_S})
-    offered = set(tx.run(_OFFERED).scalars())
+    offered = queries.pods.offered_since(tx, tx.now - _UNCLAIMED_S)
     room = min(queue.room(idle, len(offered)), _AT_ONCE)
     if room <= 0:
         return []
     best = admission.startable(tx, rules.models, len(offered) + room, rules.only_batch)
     chosen = [key for key in best if key not in offered][:room]
-    tx.run_many(insert(offers), [{"task": key, "at": tx.now} for key in chosen])
+    queries.pods.add_offers(tx, chosen)
     return [TaskRef(task=key) for key in chosen]

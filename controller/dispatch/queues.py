@@ -8,10 +8,6 @@ from typing import Protocol
 from deskfleet.schema.pod_protocol import TaskRef
 
 
-class QueueUnavailableError(Exception):
-    pass
-
-
 class Queue(Protocol):
     """Carries task ids to pods. It may lose or repeat one: the claim decides."""
 

@@ -1,6 +1,6 @@
 """A quorum queue on RabbitMQ, with confirmed, persistent publishes.
 
-The queue holds nothing that the store does not, so every fault has one cure: connect anew, declare
+The queue holds nothing that the store does not, so every failure has one remedy: reconnect, declare
 the queue again, and let the dispatcher publish what stays unclaimed.
 """
 
@@ -13,7 +13,7 @@ import aio_pika
 from aio_pika.abc import AbstractChannel, AbstractConnection
 from aio_pika.exceptions import CONNECTION_EXCEPTIONS, ChannelInvalidStateError
 
-from controller.dispatch.queues import QueueUnavailableError
+from controller.errors import QueueUnavailableError
 from deskfleet.schema.pod_protocol import TaskRef
 
 _TIMEOUT_S = 10
@@ -30,7 +30,7 @@ class RabbitQueue:
         self._queue = name
         self._connection: AbstractConnection | None = None
         self._channel: AbstractChannel | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def room(self, idle_pods: int, offered: int) -> int:
         return idle_pods - offered
@@ -61,7 +61,7 @@ class RabbitQueue:
 
     @asynccontextmanager
     async def _open_channel(self) -> AsyncIterator[AbstractChannel]:
-        async with self._turn:
+        async with self._lock:
             try:
                 async with asyncio.timeout(_TIMEOUT_S):
                     if self._channel is None or self._channel.is_closed:

@@ -1,1 +1,21 @@
-"""The life of a task in the store: submitted, claimed, leased, recorded, ended."""
+"""The life of a task in the store. Read it in this order:
+
+    submission      a batch is accepted whole, and its tasks are queued
+    claims          a pod takes a task, which starts an attempt with a lease
+    lease_renewal   the pod keeps its lease, and gets its directives
+    reports         the pod records steps, calls, and that it has acted
+    approvals       it waits for a person, who decides
+    live_view       a person watches its desktop
+    takeover        a person takes its mouse and keyboard
+    cancellation    its owner stops it
+    lease_expiry    its pod goes silent
+    endings         the attempt ends, one way or another
+    retry_policy    the task runs again, or gets its final result
+    retention       its screenshots are deleted
+
+`pod_heartbeats` follows pods that hold no task.
+
+A task has at most one lease, and an attempt without its lease can write nothing (fencing). `acted`
+is committed before the first action, and a task that has acted runs again only if its owner allows
+it (at-most-once). Every request of a pod is idempotent, since a pod repeats it until answered.
+"""

@@ -1,49 +1,38 @@
-"""Questions that a task puts to a person, and their decisions. Silence is a denial."""
+"""Records approvals and questions, and a person's decision on each. Silence is a denial."""
 
 from itertools import takewhile
-from typing import Any
-
-from sqlalchemy import Row, select, update
 
 from controller.errors import ConflictError, InvalidError
-from controller.lifecycle import lease_renewal, retry_policy
-from controller.store.queries import tasks as rows
-from controller.store.schema import approvals, attempts, leases, moment
+from controller.lifecycle.retry_policy import CUT_SHORT
+from controller.store import queries
+from controller.store.schema import ApprovalRow, TaskRow
 from controller.store.transaction import Transaction
 from controller.views.results import holder_of
-from controller.views.task_record import approvals_of, find_approval, read_approval
+from controller.views.task_record import read_approval
 from controller.webhooks import outbox
 from deskfleet.schema.api import Approval, Verdict
 from deskfleet.schema.record import Decision, Question, denial_in
 from deskfleet.schema.result import Status
 
-_OPEN = select(approvals).where(approvals.c.decision.is_(None))
-
 
 def ask(tx: Transaction, attempt: int, question: Question) -> None:
-    lease = lease_renewal.require_lease(tx, attempt)
+    lease = queries.leases.require(tx, attempt)
     if question.index < lease.questions:
         return
-    task = rows.task_by_key(tx, lease.task)
-    row = {
-        "attempt": attempt,
-        "ordinal": question.index,
-        "asked_at": tx.now,
-        "expires_at": tx.now + rows.field_of(task, "approval_timeout_s"),
-        "body": question.model_dump_json(exclude={"screenshot"}),
-        "screenshot": question.screenshot,
-    }
-    tx.upsert(approvals, [row])
-    tx.run(update(leases).where(leases.c.attempt == attempt), {"questions": question.index + 1})
+    expires_at = tx.now + queries.tasks.get(tx, lease.task).spec_field("approval_timeout_s")
+    body = question.model_dump_json(exclude={"screenshot"})
+    row = ApprovalRow(attempt, question.index, tx.now, expires_at, body, question.screenshot, None)
+    queries.approvals.add(tx, row)
+    queries.leases.change(tx, {attempt: {"questions": question.index + 1}})
     show_whether_waiting(tx, attempt)
-    outbox.approval_waiting(tx, lease.project, read_approval(tx, attempt, question.index))
+    outbox.approval_waiting(tx, lease.project, _read(tx, row))
 
 
-def decide(tx: Transaction, task: Row[Any], seen: Verdict, decision: Decision) -> Approval:
-    lease = rows.lease_of(tx, task)
-    waiting = open_question(tx, lease.attempt) if lease else None
+def decide(tx: Transaction, task: TaskRow, seen: Verdict, decision: Decision) -> Approval:
+    lease = queries.leases.of_task(tx, task)
+    waiting = queries.approvals.first_open(tx, lease.attempt) if lease else None
     if lease is None or waiting is None:
-        raise ConflictError(f"{_fate(tx, task, seen)}Task {task.id!r} asks nothing now.")
+        raise ConflictError(f"{_how_it_ended(tx, task, seen)}Task {task.id!r} asks nothing now.")
     require_named(tx, task, waiting, seen)
     if holder := holder_of(lease):
         raise ConflictError(
@@ -51,74 +40,61 @@ def decide(tx: Transaction, task: Row[Any], seen: Verdict, decision: Decision) -
         )
     if waiting.expires_at < tx.now:
         raise ConflictError(f"The time to answer task {task.id!r} has run out.")
-    close_question(tx, waiting, decision)
-    return read_approval(tx, lease.attempt, waiting.ordinal)
+    record_decision(tx, waiting, decision)
+    return _read(tx, waiting)
 
 
-def require_named(tx: Transaction, task: Row[Any], waiting: Row[Any], seen: Verdict) -> None:
-    """What a person says of one question must never land on another."""
-    if (seen.attempt, seen.index) == (task.attempts, waiting.ordinal):
+def record_decision(tx: Transaction, approval: ApprovalRow, decision: Decision) -> None:
+    queries.approvals.close(tx, approval.attempt, decision, approval.index)
+    queries.leases.signal(tx, approval.attempt)
+    show_whether_waiting(tx, approval.attempt)
+
+
+def expire(tx: Transaction) -> None:
+    for approval in queries.approvals.overdue(tx):
+        record_decision(tx, approval, Decision(verdict="expired"))
+
+
+def require_named(tx: Transaction, task: TaskRow, waiting: ApprovalRow, seen: Verdict) -> None:
+    """What a person says about one question must never be applied to another."""
+    if (seen.attempt, seen.index) == (task.attempts, waiting.index):
         return
     if seen.attempt is None or seen.index is None:
-        text = read_approval(tx, waiting.attempt, waiting.ordinal).text
+        text = _read(tx, waiting).text
         raise InvalidError(
             f"Name the question that you have read. Task {task.id!r} now asks {text!r};"
-            f' for that one, add "attempt": {task.attempts}, "index": {waiting.ordinal}.'
+            f' for that one, add "attempt": {task.attempts}, "index": {waiting.index}.'
         )
-    raise ConflictError(
-        f"{_fate(tx, task, seen)}Task {task.id!r} now asks something else; look at it again."
-    )
+    ended = _how_it_ended(tx, task, seen)
+    raise ConflictError(f"{ended}Task {task.id!r} now asks something else; look at it again.")
 
 
-def _fate(tx: Transaction, task: Row[Any], seen: Verdict) -> str:
-    """A sentence on what became of the named question, if it has ended."""
-    named = find_approval(tx, task, seen.attempt, seen.index)
-    return f"{named.ending} " if named and named.ending else ""
-
-
-def standing_denials(tx: Transaction, task: Row[Any], number: int) -> list[str]:
+def standing_denials(tx: Transaction, task: TaskRow, number: int) -> list[str]:
     """What people denied in the attempts before this one, back to the last that ran to its end."""
-    earlier = tx.all(
-        select(attempts.c.key, attempts.c.reason)
-        .where(attempts.c.task == task.key, attempts.c.number < number)
-        .order_by(attempts.c.number.desc())
-    )
-    cut_short = list(takewhile(lambda attempt: attempt.reason in retry_policy.CUT_SHORT, earlier))
+    earlier = [each for each in queries.attempts.of_task(tx, task.key) if each.number < number]
+    cut_short = list(takewhile(lambda each: each.reason in CUT_SHORT, reversed(earlier)))
     return [
         denial
         for attempt in reversed(cut_short)
-        for asked in approvals_of(tx, attempt.key)
+        for asked in map(read_approval, queries.approvals.of_attempt(tx, attempt.key))
         # A question that was open when its pod went has expired, and nobody refused it.
         if asked.decision and asked.decision.verdict == "denied"
         if (denial := denial_in(asked.text, asked.decision))
     ]
 
 
-def expire(tx: Transaction) -> None:
-    overdue = _OPEN.join(leases, leases.c.attempt == approvals.c.attempt).where(
-        approvals.c.expires_at < tx.now, leases.c.taken_over_until.is_(None)
-    )
-    for question in tx.all(overdue):
-        close_question(tx, question, Decision(verdict="expired"))
-
-
-def open_question(tx: Transaction, attempt: int) -> Row[Any] | None:
-    return tx.first(_OPEN.where(approvals.c.attempt == attempt).order_by(approvals.c.ordinal))
-
-
-def close_question(tx: Transaction, question: Row[Any], decision: Decision) -> None:
-    dated = decision.model_copy(update={"at": moment(tx.now)})
-    tx.run(
-        update(approvals)
-        .where(approvals.c.attempt == question.attempt, approvals.c.ordinal == question.ordinal)
-        .values(decision=dated.model_dump_json())
-    )
-    lease_renewal.signal(tx, leases.c.attempt == question.attempt)
-    show_whether_waiting(tx, question.attempt)
-
-
 def show_whether_waiting(tx: Transaction, attempt: int) -> None:
-    lease = lease_renewal.require_lease(tx, attempt)
-    waits = lease.taken_over_until is not None or open_question(tx, attempt) is not None
-    task = rows.task_by_key(tx, lease.task)
-    rows.change_task(tx, task, Status.WAITING if waits else Status.RUNNING)
+    lease = queries.leases.require(tx, attempt)
+    waits = lease.taken_over_until is not None or queries.approvals.first_open(tx, attempt)
+    task = queries.tasks.get(tx, lease.task)
+    queries.tasks.change(tx, task, Status.WAITING if waits else Status.RUNNING)
+
+
+def _read(tx: Transaction, approval: ApprovalRow) -> Approval:
+    return read_approval(queries.approvals.with_task(tx, approval))
+
+
+def _how_it_ended(tx: Transaction, task: TaskRow, seen: Verdict) -> str:
+    """A sentence on what became of the named question, if it has ended."""
+    named = queries.approvals.get(tx, task.key, seen.attempt, seen.index)
+    return f"{ending} " if named and (ending := read_approval(named).ending) else ""

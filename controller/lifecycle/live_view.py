@@ -1,16 +1,13 @@
-"""Live pictures of a desktop, for as long as somebody watches.
+"""Live frames of a desktop, for as long as somebody watches.
 
 They pass through the store, so the viewer and the pod may reach different controllers. They show
 what a person types, so each is sealed to the controllers that were asked for it.
 """
 
 from contextlib import suppress
-from typing import Any
 
-from sqlalchemy import Row, delete, select, update
-
-from controller.lifecycle import lease_renewal
-from controller.store.schema import frames, leases
+from controller.store import queries
+from controller.store.schema import LeaseRow, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.encryption import Key, seal
 
@@ -18,43 +15,30 @@ _WATCH_S = 5.0
 _KEY = Key()
 
 
-def latest(tx: Transaction, task: Row[Any]) -> tuple[bytes | None, bool]:
-    """The frame, and whether `watch` is due. Most looks then need no write."""
-    lease = lease_renewal.require_running(tx, task)
-    due = not _is_reader(lease) or lease.watched_until < tx.now + _WATCH_S * 0.7
-    if sealed := tx.run(select(frames.c.sealed).where(frames.c.attempt == lease.attempt)).scalar():
+def latest(tx: Transaction, task: TaskRow) -> tuple[bytes | None, bool]:
+    """The frame, and whether `watch` is due. Most requests then need no write."""
+    lease = queries.leases.require_running(tx, task)
+    due = _KEY.public not in _readers(lease) or (lease.watched_until or 0) < tx.now + _WATCH_S * 0.7
+    if sealed := queries.leases.frame(tx, lease.attempt):
         with suppress(LookupError):
             return _KEY.open(sealed), due
     return None, due
 
 
-def watch(tx: Transaction, task: Row[Any]) -> None:
-    lease = lease_renewal.require_running(tx, task)
-    this, until = leases.c.attempt == lease.attempt, tx.now + _WATCH_S
-    if _is_reader(lease):
-        tx.run(update(leases).where(this).values(watched_until=until))
+def watch(tx: Transaction, task: TaskRow) -> None:
+    lease, until = queries.leases.require_running(tx, task), tx.now + _WATCH_S
+    if _KEY.public in _readers(lease):
+        queries.leases.change(tx, {lease.attempt: {"watched_until": until}})
     else:
-        # On any signal the pod sends its screen again, changed or not.
-        lease_renewal.signal(
-            tx, this, watched_until=until, frame_keys=[*_readers(lease), _KEY.public]
-        )
+        # On any signal the pod sends a frame again, changed or not.
+        readers = [*_readers(lease), _KEY.public]
+        queries.leases.signal(tx, lease.attempt, watched_until=until, frame_keys=readers)
 
 
 def store(tx: Transaction, attempt: int, jpeg: bytes) -> None:
-    if readers := _readers(lease_renewal.require_lease(tx, attempt)):
-        row = {"attempt": attempt, "sealed": seal(jpeg, readers)}
-        tx.upsert(frames, [row], replace=("sealed",))
+    if readers := _readers(queries.leases.require(tx, attempt)):
+        queries.leases.put_frame(tx, attempt, seal(jpeg, readers))
 
 
-def expire(tx: Transaction) -> None:
-    if lease_renewal.signal(tx, leases.c.watched_until < tx.now, watched_until=None):
-        watched = select(leases.c.attempt).where(leases.c.watched_until.is_not(None))
-        tx.run(delete(frames).where(frames.c.attempt.not_in(watched)))
-
-
-def _readers(lease: Row[Any]) -> list[str]:
+def _readers(lease: LeaseRow) -> list[str]:
     return [] if lease.watched_until is None else lease.frame_keys or []
-
-
-def _is_reader(lease: Row[Any]) -> bool:
-    return _KEY.public in _readers(lease)

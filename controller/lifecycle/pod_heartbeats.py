@@ -1,33 +1,32 @@
-"""Keeps track of pods that hold no task."""
+"""Keeps track of pods that hold no task: their heartbeats, their exit and their silence."""
 
 from collections.abc import Sequence
-from typing import Any
-
-from sqlalchemy import Row, bindparam, select, update
 
 from controller.config.rules import Rules
+from controller.errors import ConflictError
 from controller.lifecycle import endings
 from controller.metrics import recording
+from controller.store import queries
 from controller.store.notifications import DEMAND
-from controller.store.queries import tasks as rows
-from controller.store.queries.pods import PodState, token_digest
-from controller.store.schema import pods
-from controller.store.transaction import Transaction
+from controller.store.schema import PodRow, PodState
+from controller.store.transaction import Transaction, Values
 
-_BY_TOKEN = select(pods.c.name).where(pods.c.token_digest == bindparam("digest"))
-_NAMED = select(pods).where(pods.c.name.in_(bindparam("names", expanding=True)))
-_CHANGE = update(pods).where(pods.c.name == bindparam("this"))
+_NEVER_READY_S = 3600
+_KEEP_RETIRED_S = 300
 
 
-def pod_with_token(tx: Transaction, token: str) -> str | None:
-    return tx.run(_BY_TOKEN, {"digest": token_digest(token)}).scalar()
+def register_by_hand(tx: Transaction, name: str) -> str:
+    """Gives the token of a pod that no pool starts."""
+    if queries.pods.get(tx, name):
+        raise ConflictError(f"There is already a pod named {name!r}.")
+    return queries.pods.register(tx, [name])[name]
 
 
-def note_presence(tx: Transaction, heard: Sequence[tuple[str, bool]]) -> list[PodState]:
+def note_heartbeats(tx: Transaction, heard: Sequence[tuple[str, bool]]) -> list[PodState]:
     """Takes each pod's name and whether it is ready, and gives its state."""
-    known = {pod.name: pod for pod in tx.all(_NAMED, {"names": [name for name, _ in heard]})}
+    known = queries.pods.by_name(tx, [name for name, _ in heard])
     states = [_next_state(known.get(name), ready) for name, ready in heard]
-    changes = {}
+    changes: dict[str, Values] = {}
     for (name, _), state in zip(heard, states, strict=True):
         if state not in (PodState.STARTING, PodState.IDLE):
             continue
@@ -39,27 +38,33 @@ def note_presence(tx: Transaction, heard: Sequence[tuple[str, bool]]) -> list[Po
                 recording.pod_ready(tx, tx.now - pod.created_at)
         if state != pod.state:
             tx.topics.add(DEMAND)
-        changes[name] = {"state": state.value, "ready_at": ready_at, "seen_at": tx.now}
-    tx.run_many(_CHANGE, [{"this": name} | change for name, change in changes.items()])
+        changes[name] = {"state": state, "ready_at": ready_at, "seen_at": tx.now}
+    queries.pods.change(tx, changes)
     return states
 
 
 def note_exit(tx: Transaction, rules: Rules, name: str, failure: str | None) -> None:
-    pod = tx.first(_NAMED, {"names": [name]})
+    pod = queries.pods.get(tx, name)
     if pod is None:
         return
     failure = failure and failure[:2000].replace("\0", "")
-    if lease := rows.leases_by_attempt(tx, [pod.attempt or 0]).get(pod.attempt):
+    if lease := queries.leases.get(tx, pod.attempt):
         endings.lose(tx, rules, lease, failure or "Its pod left.")
     elif failure and pod.failure is None:
         recording.error(tx, "pod.start_failed")
-    tx.run(_CHANGE, {"this": name, "state": PodState.RETIRED.value, "failure": failure})
+    queries.pods.change(tx, {name: {"state": PodState.RETIRED, "failure": failure}})
     tx.topics.update([DEMAND, ("pod", name)])
 
 
-def _next_state(pod: Row[Any] | None, ready: bool) -> PodState:
+def retire_silent_pods(tx: Transaction, lease_s: float) -> None:
+    if queries.pods.retire_silent(tx, tx.now - lease_s, tx.now - _NEVER_READY_S):
+        tx.topics.add(DEMAND)
+    queries.pods.forget_retired_without_pool(tx, before=tx.now - _KEEP_RETIRED_S)
+
+
+def _next_state(pod: PodRow | None, ready: bool) -> PodState:
     if pod is None:
         return PodState.RETIRED
     if pod.state in (PodState.BUSY, PodState.RETIRED):
-        return PodState(pod.state)
+        return pod.state
     return PodState.IDLE if ready else PodState.STARTING

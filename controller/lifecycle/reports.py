@@ -1,28 +1,18 @@
-"""Stores what running attempts report, many at a time. Storing a report twice changes nothing."""
+"""Stores what running attempts report, many at a time. Storing a report is idempotent."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
-
-from sqlalchemy import Row, bindparam, update
 
 from controller.config.rules import Rules
 from controller.errors import LeaseLostError
 from controller.metrics import recording
 from controller.permits import ledger
-from controller.store.queries import tasks as rows
-from controller.store.schema import attempts, events, leases, steps, tasks
+from controller.store import queries
+from controller.store.schema import EventRow, LeaseRow, StepRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.pod_protocol import Report
 from deskfleet.schema.record import Step
-
-_SAVE_PROGRESS = update(leases).where(leases.c.attempt == bindparam("this"))
-_ACTED = [
-    update(leases).where(leases.c.attempt == bindparam("lease")).values(acted=True),
-    update(attempts).where(attempts.c.key == bindparam("lease")).values(acted=True),
-    update(tasks).where(tasks.c.key == bindparam("task_key")).values(acted=True),
-]
 
 
 @dataclass
@@ -37,11 +27,11 @@ class _Progress:
 def store(
     tx: Transaction, rules: Rules, reports: Sequence[tuple[int, Report]]
 ) -> list[LeaseLostError | None]:
-    held = rows.leases_by_attempt(tx, (attempt for attempt, _ in reports))
+    held = queries.leases.by_attempt(tx, (attempt for attempt, _ in reports))
     live = [(held[attempt], report) for attempt, report in reports if attempt in held]
     if calls := [(lease, call) for lease, report in live for call in report.calls]:
         ledger.settle_calls(tx, rules.models, calls)
-    commit_acted(tx, [lease for lease, report in live if report.acted])
+    queries.attempts.mark_acted(tx, [lease for lease, report in live if report.acted])
 
     progress = {attempt: _progress(lease) for attempt, lease in held.items()}
     step_rows, event_rows = [], []
@@ -54,33 +44,20 @@ def store(
             if (new := total - so_far.errors.get(kind, 0)) > 0:
                 recording.error(tx, kind, new)
                 so_far.errors[kind] = total
-        event_rows += [
-            {
-                "attempt": lease.attempt,
-                "ordinal": e.index,
-                "at": tx.now,
-                "body": e.model_dump_json(),
-            }
-            for e in report.events
-        ]
-    tx.upsert(steps, step_rows, replace=("body", "seconds", "screenshot"))
-    tx.upsert(events, event_rows)
-    moved = [(key, now) for key, now in progress.items() if now != _progress(held[key])]
-    tx.run_many(_SAVE_PROGRESS, [{"this": key} | vars(now) for key, now in moved])
+        for event in report.events:
+            event_rows.append(EventRow(lease.attempt, event.index, tx.now, event.model_dump_json()))
+    queries.attempts.put_steps(tx, step_rows)
+    queries.attempts.add_events(tx, event_rows)
+    moved = {key: vars(now) for key, now in progress.items() if now != _progress(held[key])}
+    queries.leases.change(tx, moved)
     return [None if attempt in held else LeaseLostError() for attempt, _ in reports]
 
 
-def commit_acted(tx: Transaction, acting: Iterable[Row[Any]]) -> None:
-    first_time = [{"lease": row.attempt, "task_key": row.task} for row in acting if not row.acted]
-    for statement in _ACTED:
-        tx.run_many(statement, first_time)
-
-
-def _progress(lease: Row[Any]) -> _Progress:
+def _progress(lease: LeaseRow) -> _Progress:
     return _Progress(lease.steps, lease.complete, dict(lease.errors or {}))
 
 
-def _count_step(tx: Transaction, lease: Row[Any], so_far: _Progress, step: Step) -> bool:
+def _count_step(tx: Transaction, lease: LeaseRow, so_far: _Progress, step: Step) -> bool:
     """Count what is new in a step. False for a late copy that must not replace the final one."""
     if so_far.complete is not None and step.index <= so_far.complete:
         return step.complete
@@ -94,12 +71,7 @@ def _count_step(tx: Transaction, lease: Row[Any], so_far: _Progress, step: Step)
     return True
 
 
-def _step_row(tx: Transaction, attempt: int, step: Step) -> dict[str, Any]:
-    return {
-        "attempt": attempt,
-        "ordinal": step.index,
-        "at": tx.now,
-        "body": step.model_dump_json(exclude={"screenshot"}),
-        "seconds": json.dumps(step.seconds) if step.complete and step.index > 0 else None,
-        "screenshot": step.screenshot,
-    }
+def _step_row(tx: Transaction, attempt: int, step: Step) -> StepRow:
+    body = step.model_dump_json(exclude={"screenshot"})
+    seconds = json.dumps(step.seconds) if step.complete and step.index > 0 else None
+    return StepRow(attempt, step.index, tx.now, body, seconds, step.screenshot)

@@ -7,31 +7,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from sqlalchemy import Row, func, insert, select, update
-
 from controller.config.task_resources import TaskResources
 from controller.errors import ConflictError, InvalidError, TooLargeError
+from controller.lifecycle import retry_policy
 from controller.metrics import cost_labels
+from controller.store import queries
 from controller.store.file_store import digest_of
 from controller.store.notifications import DEMAND
-from controller.store.queries import tasks as rows
-from controller.store.schema import batches, kept_files, moment, task_labels, tasks
+from controller.store.queries.tasks import NamedTask
+from controller.store.schema import BatchRow, TaskRow, to_datetime
 from controller.store.transaction import Transaction, pages
 from deskfleet import limits
 from deskfleet.schema.api import BatchChange, BatchRequest
 from deskfleet.schema.owner_scripts import withheld_files
-from deskfleet.schema.result import Reason, Status
+from deskfleet.schema.result import Status
 from deskfleet.schema.task import Content, Example, Task
 
 C = TypeVar("C", bound=Content)
-_PICTURE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
+_IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
 # A refusal tells the owner to change these. They guard a row's work, and do not say what it is.
 _AMENDABLE = ("allow_hosts", "secret_hosts", "setup", "check")
 
 
 @dataclass
 class Submission:
-    """A request made ready to store, away from the write turn."""
+    """A request made ready to store, outside the write lock."""
 
     project: str
     request: BatchRequest
@@ -84,7 +84,7 @@ def _by_digest(item: C, place: str, submission: Submission) -> C:
         raise InvalidError(f"{place}: the content cannot be read: {error}") from None
     if len(content) > limits.FILE_BYTES:
         raise TooLargeError(f"{place}: a file may hold {limits.FILE_BYTES // limits.MIB} MiB")
-    if isinstance(item, Example) and not content.startswith(_PICTURE_SIGNATURES):
+    if isinstance(item, Example) and not content.startswith(_IMAGE_SIGNATURES):
         raise InvalidError(f"{place}: an example must be a PNG or a JPEG")
     digest = digest_of(content)
     submission.contents[digest] = content
@@ -93,75 +93,65 @@ def _by_digest(item: C, place: str, submission: Submission) -> C:
 
 def submit(
     tx: Transaction, submission: Submission, split_by: Sequence[str] = ()
-) -> tuple[Row[Any], int]:
+) -> tuple[BatchRow, int]:
     """Store the tasks that are new. Gives the batch, and how many those were."""
     request = submission.request
     new, amended = new_tasks(tx, submission)
-    keep_files(tx, submission.project, list(submission.contents))
+    queries.files.keep(tx, submission.project, list(submission.contents))
     batch = _open_batch(tx, submission.project, request.name)
     limits_given = request.model_dump(include={"max_cost_usd", "max_running"}, exclude_none=True)
     change_limits(tx, batch, BatchChange(**limits_given))
-    for page in pages(new):
-        _insert(tx, batch, page, submission.specs)
+    queries.tasks.add(tx, batch.key, new, submission.specs)
     for task in amended:
-        _amend(tx, rows.task_by_key(tx, task.key), submission.specs[task.id])
-    rows.recount(tx, batch.key, None, Status.QUEUED, len(new))
+        _amend(tx, queries.tasks.get(tx, task.key), submission.specs[task.id])
     cost_labels.admit(tx, batch.project, split_by, (task.labels for task in new))
     tx.topics.add(DEMAND)
-    return rows.batch_by_key(tx, batch.key), len(new)
+    return queries.batches.get(tx, batch.key), len(new)
 
 
-def new_tasks(tx: Transaction, submission: Submission) -> tuple[list[Task], list[Row[Any]]]:
+def new_tasks(tx: Transaction, submission: Submission) -> tuple[list[Task], list[NamedTask]]:
     """The tasks that the batch lacks, and those to amend. Refuses any other difference."""
     _require_uploads(tx, submission)
     name = submission.request.name
-    batch = rows.batch_named(tx, submission.project, name) if name else None
+    batch = queries.batches.named(tx, submission.project, name) if name else None
     if batch is None:
         return list(submission.tasks.values()), []
     known, amended = _known_ids(tx, batch, submission)
     new = [task for task_id, task in submission.tasks.items() if task_id not in known]
-    if sum(getattr(batch, status) for status in Status) + len(new) > limits.TASKS_PER_BATCH:
+    if sum(batch.counts.values()) + len(new) > limits.TASKS_PER_BATCH:
         raise TooLargeError(f"A batch may hold {limits.TASKS_PER_BATCH:,} tasks.")
     return new, amended
 
 
-def change_limits(tx: Transaction, batch: Row[Any], change: BatchChange) -> None:
+def change_limits(tx: Transaction, batch: BatchRow, change: BatchChange) -> None:
     if values := change.model_dump(exclude_unset=True):
-        tx.run(update(batches).where(batches.c.key == batch.key).values(values))
+        queries.batches.change(tx, batch.key, **values)
         tx.topics.add(DEMAND)
 
 
-def keep_files(tx: Transaction, project: str, digests: Sequence[str]) -> None:
-    tx.upsert(kept_files, [{"digest": digest, "project": project} for digest in digests])
-
-
-def _open_batch(tx: Transaction, project: str, name: str | None) -> Row[Any]:
-    name = name or f"{moment(tx.now):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-    if batch := rows.batch_named(tx, project, name):
-        return batch
-    tx.run(insert(batches), {"project": project, "name": name, "created_at": tx.now})
-    return rows.find_batch(tx, project, name)
+def _open_batch(tx: Transaction, project: str, name: str | None) -> BatchRow:
+    name = name or f"{to_datetime(tx.now):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    return queries.batches.named(tx, project, name) or queries.batches.add(tx, project, name)
 
 
 def _require_uploads(tx: Transaction, submission: Submission) -> None:
-    mine = select(kept_files.c.digest).where(kept_files.c.project == submission.project)
-    for page in pages(list(submission.uploads.keys() - submission.contents.keys())):
-        found = set(tx.run(mine.where(kept_files.c.digest.in_(page))).scalars())
-        for digest in page:
-            if digest not in found:
-                raise InvalidError(f"{submission.uploads[digest]}: {digest} was not uploaded")
+    named = list(submission.uploads.keys() - submission.contents.keys())
+    found = queries.files.kept_among(tx, submission.project, named)
+    for digest in named:
+        if digest not in found:
+            raise InvalidError(f"{submission.uploads[digest]}: {digest} was not uploaded")
 
 
 def _known_ids(
-    tx: Transaction, batch: Row[Any], submission: Submission
-) -> tuple[set[str], list[Row[Any]]]:
+    tx: Transaction, batch: BatchRow, submission: Submission
+) -> tuple[set[str], list[NamedTask]]:
     known, amended = set(), []
     for page in pages(list(submission.tasks)):
-        for row in rows.tasks_with_ids(tx, batch, page):
+        for row in queries.tasks.with_ids(tx, batch, page):
             known.add(row.id)
             if row.spec == submission.specs[row.id]:
                 continue
-            old, new = rows.spec_of(row), submission.tasks[row.id]
+            old, new = row.parse_spec(), submission.tasks[row.id]
             changed = [name for name, value in new if getattr(old, name) != value]
             if fixed := [name for name in changed if name not in _AMENDABLE]:
                 raise ConflictError(
@@ -174,38 +164,8 @@ def _known_ids(
     return known, amended
 
 
-def _amend(tx: Transaction, task: Row[Any], spec: str) -> None:
-    """One that failed without acting gets another try, unless a person had turned it down."""
-    if task.status == Status.FAILED and not task.acted and task.reason != Reason.DENIED:
-        rows.change_task(tx, task, Status.QUEUED, spec=spec, **rows.fresh_start(tx))
+def _amend(tx: Transaction, task: TaskRow, spec: str) -> None:
+    if retry_policy.runs_again_once_amended(task):
+        queries.tasks.change(tx, task, Status.QUEUED, spec=spec, **queries.tasks.fresh_start(tx))
     else:
-        rows.change_task(tx, task, Status(task.status), spec=spec)
-
-
-def _insert(tx: Transaction, batch: Row[Any], new: Sequence[Task], specs: dict[str, str]) -> None:
-    # Keys chosen here keep the order of submission, and tie labels on with no second query.
-    first = (tx.run(select(func.max(tasks.c.key))).scalar() or 0) + 1
-    shared = {"batch": batch.key, "status": "queued", "created_at": tx.now, "queued_at": tx.now}
-    tx.run_many(
-        insert(tasks),
-        [
-            shared
-            | {
-                "key": key,
-                "id": task.id,
-                "spec": specs[str(task.id)],
-                "model": task.model,
-                "priority": task.priority,
-                "max_cost_usd": task.max_cost_usd,
-            }
-            for key, task in enumerate(new, first)
-        ],
-    )
-    tx.run_many(
-        insert(task_labels),
-        [
-            {"batch": batch.key, "task": key, "name": name, "value": value}
-            for key, task in enumerate(new, first)
-            for name, value in task.labels.items()
-        ],
-    )
+        queries.tasks.change(tx, task, task.status, spec=spec)

@@ -4,13 +4,10 @@ Inputs pass through the store, so the person and the pod may reach different con
 hold a password, so they are sealed to the pod.
 """
 
-from typing import Any
-
-from sqlalchemy import Row, func, insert, select
-
 from controller.errors import ConflictError, InvalidError
-from controller.lifecycle import approvals, lease_renewal, reports
-from controller.store.schema import events, inputs, leases
+from controller.lifecycle import approvals
+from controller.store import queries
+from controller.store.schema import EventRow, InputRow, LeaseRow, TaskRow
 from controller.store.transaction import Transaction
 from controller.views.results import holder_of
 from deskfleet.encryption import seal
@@ -24,8 +21,8 @@ class NoInputKeyError(ConflictError):
     """The pod gives its key with its first renewal, just after the claim."""
 
 
-def take_over(tx: Transaction, task: Row[Any], by: str, request: TakeOver) -> None:
-    lease = lease_renewal.require_running(tx, task)
+def take_over(tx: Transaction, task: TaskRow, by: str, request: TakeOver) -> None:
+    lease = queries.leases.require_running(tx, task)
     holder, is_same = holder_of(lease), _is_held_by(lease, by, request.holder_id)
     if holder and is_same and request.holder_id:
         return
@@ -36,10 +33,10 @@ def take_over(tx: Transaction, task: Row[Any], by: str, request: TakeOver) -> No
             f"{holder.name} has the desktop of task {task.id!r}."
             f' To take it from them, send "take_from": "{holder.name}"{own_id}.'
         )
-    reports.commit_acted(tx, [lease])
-    lease_renewal.signal(
+    queries.attempts.mark_acted(tx, [lease])
+    queries.leases.signal(
         tx,
-        leases.c.attempt == lease.attempt,
+        lease.attempt,
         taken_over_at=tx.now,
         taken_over_until=tx.now + _LAPSE_S,
         holder=by,
@@ -50,7 +47,7 @@ def take_over(tx: Transaction, task: Row[Any], by: str, request: TakeOver) -> No
     approvals.show_whether_waiting(tx, lease.attempt)
 
 
-def send_inputs(tx: Transaction, task: Row[Any], by: str, request: Inputs) -> None:
+def send_inputs(tx: Transaction, task: TaskRow, by: str, request: Inputs) -> None:
     lease, actions = _held(tx, task, by, request.holder_id), request.actions
     if any(action.name in ("screenshot", "zoom") for action in actions):
         raise InvalidError("Only the mouse and keyboard take input; ask for a frame to look.")
@@ -60,57 +57,47 @@ def send_inputs(tx: Transaction, task: Row[Any], by: str, request: Inputs) -> No
             " before the fleet was upgraded."
         )
     sealed = (seal(action.model_dump_json().encode(), [lease.input_key]) for action in actions)
-    tx.run_many(
-        insert(inputs),
-        [
-            {"attempt": lease.attempt, "ordinal": ordinal, "sealed": each}
-            for ordinal, each in enumerate(sealed, lease.inputs)
-        ],
-    )
-    this = leases.c.attempt == lease.attempt
-    lease_renewal.signal(
-        tx, this, inputs=lease.inputs + len(actions), taken_over_until=tx.now + _LAPSE_S
-    )
+    rows = [InputRow(lease.attempt, index, each) for index, each in enumerate(sealed, lease.inputs)]
+    queries.leases.add_inputs(tx, rows)
+    count, until = lease.inputs + len(actions), tx.now + _LAPSE_S
+    queries.leases.signal(tx, lease.attempt, inputs=count, taken_over_until=until)
 
 
-def hand_back(tx: Transaction, task: Row[Any], by: str, request: HandBack) -> None:
+def hand_back(tx: Transaction, task: TaskRow, by: str, request: HandBack) -> None:
     lease = _held(tx, task, by, request.holder_id)
-    question = approvals.open_question(tx, lease.attempt)
+    question = queries.approvals.first_open(tx, lease.attempt)
     # The model reads a note as its answer, and a question that came meanwhile may not have been
     # seen. Otherwise a hand-back says nothing, and only makes the model look again.
     is_named = request.attempt is not None or request.index is not None
-    if question and (is_named or request.note or question.asked_at > lease.taken_over_at):
+    if question and (is_named or request.note or question.asked_at > (lease.taken_over_at or 0)):
         approvals.require_named(tx, task, question, request)
     _release(tx, lease, f"{by} handed back. {request.note}".strip())
     if question:
         decision = Decision(verdict="handed_back", note=request.note, by=by)
-        approvals.close_question(tx, question, decision)
+        approvals.record_decision(tx, question, decision)
 
 
 def expire(tx: Transaction) -> None:
-    for lease in tx.all(select(leases).where(leases.c.taken_over_until < tx.now)):
+    for lease in queries.leases.with_lapsed_takeover(tx):
         _release(tx, lease, "The takeover lapsed for lack of input.")
 
 
-def _release(tx: Transaction, lease: Row[Any], account: str) -> None:
+def _release(tx: Transaction, lease: LeaseRow, account: str) -> None:
     cleared = dict.fromkeys(("taken_over_at", "taken_over_until", "holder", "holder_id"))
-    lease_renewal.signal(tx, leases.c.attempt == lease.attempt, **cleared)
+    queries.leases.signal(tx, lease.attempt, **cleared)
     _note(tx, lease, account)
     approvals.show_whether_waiting(tx, lease.attempt)
 
 
-def _note(tx: Transaction, lease: Row[Any], text: str) -> None:
+def _note(tx: Transaction, lease: LeaseRow, text: str) -> None:
     # The pod numbers its events from 0 up, so the controller's go from -1 down.
-    lowest = select(func.min(events.c.ordinal)).where(events.c.attempt == lease.attempt)
-    ordinal = min(tx.run(lowest).scalar() or 0, 0) - 1
-    body = Event(index=ordinal, kind=EventKind.TAKEOVER, text=text).model_dump_json()
-    tx.run(
-        insert(events), {"attempt": lease.attempt, "ordinal": ordinal, "at": tx.now, "body": body}
-    )
+    index = min(queries.attempts.lowest_event_index(tx, lease.attempt), 0) - 1
+    body = Event(index=index, kind=EventKind.TAKEOVER, text=text).model_dump_json()
+    queries.attempts.add_events(tx, [EventRow(lease.attempt, index, tx.now, body)])
 
 
-def _held(tx: Transaction, task: Row[Any], by: str, holder_id: str | None) -> Row[Any]:
-    lease = lease_renewal.require_running(tx, task)
+def _held(tx: Transaction, task: TaskRow, by: str, holder_id: str | None) -> LeaseRow:
+    lease = queries.leases.require_running(tx, task)
     holder = holder_of(lease)
     if holder is None:
         raise ConflictError(f"Task {task.id!r} is not taken over.")
@@ -120,5 +107,5 @@ def _held(tx: Transaction, task: Row[Any], by: str, holder_id: str | None) -> Ro
     return lease
 
 
-def _is_held_by(lease: Row[Any], by: str, holder_id: str | None) -> bool:
+def _is_held_by(lease: LeaseRow, by: str, holder_id: str | None) -> bool:
     return (lease.holder, lease.holder_id) == (by, holder_id)

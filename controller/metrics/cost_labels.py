@@ -6,6 +6,7 @@ A project's first hundred sets of values each get series of their own. The rest 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from controller.store import queries
 from controller.store.transaction import Transaction
 
 MOST_LABELS = 4
@@ -30,7 +31,7 @@ def check_names(names: list[str]) -> list[str]:
 
 def known_sets(tx: Transaction, project: str, names: Sequence[str]) -> list[tuple[str, ...]]:
     """Each is the values for `names`, in their order."""
-    stored = tx.fact(_fact(project, names)) if names else None
+    stored = queries.fleet_state.get(tx, _entry(project, names)) if names else None
     return [tuple(each[name] for name in names) for each in stored or ()]
 
 
@@ -61,7 +62,8 @@ def _admit(
     new = [each for each in dict.fromkeys(sets) if any(each) and each not in known]
     if admitted := new[: MOST_SETS - len(known)]:
         known += admitted
-        tx.set_fact(_fact(project, names), [dict(zip(names, each, strict=True)) for each in known])
+        stored = [dict(zip(names, each, strict=True)) for each in known]
+        queries.fleet_state.put(tx, _entry(project, names), stored)
     return known
 
 
@@ -69,5 +71,5 @@ def _values(names: Sequence[str], labels: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(labels.get(name, "")[:_VALUE_CHARS] for name in names)
 
 
-def _fact(project: str, names: Sequence[str]) -> str:
+def _entry(project: str, names: Sequence[str]) -> str:
     return f"cost labels {project} {','.join(sorted(names))}"

@@ -5,12 +5,10 @@ The ledger counts calls, tokens and dollars itself.
 
 from bisect import bisect_left
 from collections.abc import Mapping
-from typing import Any
-
-from sqlalchemy import Row
 
 from controller.metrics import catalogue
 from controller.metrics.catalogue import Metric
+from controller.store.schema import LeaseRow, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.record import Step
 from deskfleet.schema.result import Reason, Status
@@ -42,12 +40,12 @@ def task_started(tx: Transaction, waited_s: float) -> None:
     _observe(tx, catalogue.TASK_QUEUE, waited_s)
 
 
-def steps_taken(tx: Transaction, lease: Row[Any], count: int) -> None:
+def steps_taken(tx: Transaction, lease: LeaseRow, count: int) -> None:
     tx.count(catalogue.STEPS.key, count)
     tx.chart(lease.project, steps=count)
 
 
-def step_completed(tx: Transaction, lease: Row[Any], step: Step) -> None:
+def step_completed(tx: Transaction, lease: LeaseRow, step: Step) -> None:
     for phase, seconds in step.seconds.items():
         _observe(tx, catalogue.STEP_PHASE, seconds, phase=phase)
     whole_s = sum(step.seconds.values())
@@ -56,7 +54,7 @@ def step_completed(tx: Transaction, lease: Row[Any], step: Step) -> None:
 
 
 def task_finished(
-    tx: Transaction, task: Row[Any], project: str, cost_labels: Mapping[str, str]
+    tx: Transaction, task: TaskRow, project: str, cost_labels: Mapping[str, str]
 ) -> None:
     tx.count(catalogue.TASKS.key, status=task.status, reason=task.reason or "")
     tx.count(catalogue.VERIFIED_TASKS.key, task.verified)
@@ -71,6 +69,6 @@ def task_finished(
     )
 
 
-def queued_tasks_cancelled(tx: Transaction, project: str, count: int) -> None:
+def queued_tasks_cancelled(tx: Transaction, count: int) -> None:
     outcome = {"status": Status.CANCELLED.value, "reason": Reason.CANCELLED.value}
     tx.count(catalogue.TASKS.key, count, **outcome)

@@ -10,21 +10,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import get_args
 
-from prometheus_client import core, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, core, generate_latest
 from prometheus_client.utils import floatToGoString
-from sqlalchemy import select
 
 from controller.config.rules import Rules
 from controller.metrics import catalogue, cost_labels
 from controller.metrics.catalogue import Metric, Series
 from controller.metrics.cost_labels import exported_name
 from controller.metrics_export.gauges import read_gauges
-from controller.store import schema
+from controller.store import queries
 from controller.store.transaction import Transaction
 from deskfleet.schema.record import Phase
 from deskfleet.schema.result import TOKEN_KINDS, Status
 
-_PROJECTS = select(schema.projects).order_by(schema.projects.c.name)
+CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
 
 def scrape(tx: Transaction, rules: Rules, queue_problem: str | None = None) -> bytes:
@@ -33,8 +32,8 @@ def scrape(tx: Transaction, rules: Rules, queue_problem: str | None = None) -> b
 
 class _Snapshot:
     def __init__(self, tx: Transaction, rules: Rules, queue_problem: str | None) -> None:
-        projects = tx.all(_PROJECTS)
-        self._totals = Totals(tx, rules, [project.name for project in projects])
+        projects = queries.access.all_projects(tx)
+        self._totals = _Totals(tx, rules, [project.name for project in projects])
         self._gauges = read_gauges(tx, rules, projects, queue_problem)
         self._split_by = [exported_name(name) for name in rules.cost_labels]
 
@@ -60,16 +59,14 @@ class _Snapshot:
         return family
 
 
-# In order, so that every controller adds the same fractions up to the same sum.
-_TOTALS = select(schema.totals).order_by(schema.totals.c.name, schema.totals.c.labels)
+class _Totals:
+    """The stored totals, with a zero for each series that has had no event yet."""
 
-
-class Totals:
     def __init__(self, tx: Transaction, rules: Rules, projects: Sequence[str]) -> None:
         self._split_by = [f"label_{name}" for name in rules.cost_labels]
         self._expected = _expected(tx, rules, projects)
         self._stored: defaultdict[str, list[tuple[dict[str, str], float]]] = defaultdict(list)
-        for row in tx.all(_TOTALS):
+        for row in queries.statistics.totals(tx):
             self._stored[row.name].append((json.loads(row.labels), row.value))
 
     def counter(self, metric: Metric) -> Series:

@@ -1,15 +1,13 @@
 """A problem with the account stops every call but an occasional one, which tries it again."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
-from controller.store.transaction import Transaction
+from controller.store.queries.fleet_state import StateEntry
 from deskfleet.schema.api import Hold, HoldKind
 from deskfleet.schema.pod_protocol import AccountProblem
 
 PROBE_EVERY_S = 30.0
 _UNTRIED_S = 3 * PROBE_EVERY_S
-_FACT = "account_problem"
 _ADVICE = {
     AccountProblem.BAD_KEY: "The API key was refused. Set a valid ANTHROPIC_API_KEY.",
     AccountProblem.NO_CREDIT: "The account has no credit left. Add credit.",
@@ -35,14 +33,5 @@ class AccountOutage:
     def may_probe(self, now: float) -> bool:
         return now >= self.tried_at + PROBE_EVERY_S
 
-    def tried(self, now: float) -> Self:
-        return replace(self, tried_at=now)
 
-
-def load_outage(tx: Transaction) -> AccountOutage | None:
-    fact = tx.fact(_FACT)
-    return AccountOutage(**fact) if fact else None
-
-
-def save_outage(tx: Transaction, outage: AccountOutage | None) -> None:
-    tx.set_fact(_FACT, asdict(outage) if outage else {})
+OUTAGE = StateEntry("account_problem", AccountOutage)

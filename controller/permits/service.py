@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from controller.config.settings import limit_settings
-from controller.errors import LeaseLostError
+from controller.errors import LeaseLostError, StoreUnavailableError
 from controller.permits.grant import RoundResult, grant_round
-from controller.store.database import Database, StoreUnavailableError
-from controller.store.group_commit import Linger
+from controller.store.database import Database
+from controller.store.group_commit import Linger, resolve
 from deskfleet.models import ModelSpec
 from deskfleet.schema.pod_protocol import PermitAnswer, PermitRequest
 
@@ -44,7 +44,7 @@ class PermitService:
         if earlier := self._held.get(attempt):
             if earlier.request.index > request.index:
                 return PermitAnswer(verdict="wait")
-            _give(earlier, PermitAnswer(verdict="wait"))
+            resolve(earlier.answer, PermitAnswer(verdict="wait"))
         answer: asyncio.Future[PermitAnswer] = asyncio.get_running_loop().create_future()
         held = self._held[attempt] = _Held(request, time.monotonic() + self._hold_s, answer)
         self._linger.note_arrival()
@@ -82,7 +82,7 @@ class PermitService:
         except Exception as error:
             if isinstance(error, StoreUnavailableError) or len(group) == 1:
                 for held in group.values():
-                    _give(held, error)
+                    resolve(held.answer, error)
             else:
                 # One bad request must not fail its neighbours.
                 for attempt, held in group.items():
@@ -96,17 +96,8 @@ def _hand_out(group: dict[int, _Held], result: RoundResult) -> None:
     now = time.monotonic()
     for attempt, held in group.items():
         if attempt in result.lost:
-            _give(held, LeaseLostError())
+            resolve(held.answer, LeaseLostError())
         elif attempt in result.answers:
-            _give(held, result.answers[attempt])
+            resolve(held.answer, result.answers[attempt])
         elif now >= held.until:
-            _give(held, PermitAnswer(verdict="wait", message=result.message))
-
-
-def _give(held: _Held, answer: PermitAnswer | Exception) -> None:
-    if held.answer.done():
-        return
-    if isinstance(answer, Exception):
-        held.answer.set_exception(answer)
-    else:
-        held.answer.set_result(answer)
+            resolve(held.answer, PermitAnswer(verdict="wait", message=result.message))

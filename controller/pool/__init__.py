@@ -1,1 +1,8 @@
-"""Keeps as many pods as the work needs."""
+"""Keeps as many pods as the work needs: processes on one machine, or Kubernetes pods.
+
+`reconciler` is the control loop, and `autoscaler` decides what each round starts and scales away.
+`backend` is the interface to where pods run, which `local_backend` and `kubernetes` implement. On
+Kubernetes one elected controller does this for all. A pod that holds a task is never stopped.
+
+`passwords` is a separate program, which the chart runs once to make its Secret.
+"""

@@ -1,4 +1,4 @@
-"""Compares the database's pods with the site's, and decides what one round does about it.
+"""Decides how many pods there should be, and which to start or scale away. It does no I/O.
 
 A row is written before its pod starts, and a pod is stopped only after its row was retired. So a
 pod without a row can do no work, a row without a pod can be forgotten, and a busy pod is never
@@ -8,20 +8,17 @@ stopped, whenever a controller dies.
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
-
-from sqlalchemy import Row
 
 from controller.config.settings import PoolSettings
 from controller.pool.backend import STOP_GRACE_S, Backend, Observation
-from controller.store.queries.pods import PodState
+from controller.store.schema import PodRow, PodState
 
 # A pod on a lost node never confirms that it has gone, and must not hold its place for ever.
 _GIVE_UP_AFTER_S = 3 * STOP_GRACE_S
 
 
 @dataclass(frozen=True)
-class Pod:
+class PoolPod:
     name: str
     state: PodState
     created_at: float = 0
@@ -30,7 +27,7 @@ class Pod:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ScalingPlan:
     start: int
     retire: list[str]
 
@@ -40,7 +37,7 @@ def pods_wanted(*, busy: int, startable: int, min_idle: int, max_pods: int) -> i
     return min(max_pods, busy + startable + min_idle)
 
 
-def plan(pods: Sequence[Pod], *, wanted: int, keep_spare: int, max_pods: int) -> Plan:
+def plan(pods: Sequence[PoolPod], *, wanted: int, keep_spare: int, max_pods: int) -> ScalingPlan:
     """`keep_spare` pods without a task may stay even if fewer are wanted now."""
     busy = sum(pod.state is PodState.BUSY for pod in pods)
     spare = [pod for pod in pods if pod.state in (PodState.STARTING, PodState.IDLE)]
@@ -53,7 +50,7 @@ def plan(pods: Sequence[Pod], *, wanted: int, keep_spare: int, max_pods: int) ->
     # A retired pod holds its memory until it has gone, so it still takes a place.
     start = min(wanted - busy - len(usable), max_pods - len(pods))
     retire = [pod for pod in spare if pod.outdated] + usable[keep:]
-    return Plan(start=max(0, start), retire=[pod.name for pod in retire])
+    return ScalingPlan(start=max(0, start), retire=[pod.name for pod in retire])
 
 
 class RecentPeak:
@@ -113,7 +110,7 @@ class PoolSnapshot:
     """Pods and tasks on one snapshot, so that a task being claimed counts exactly once."""
 
     now: float
-    rows: Sequence[Row[Any]]
+    rows: Sequence[PodRow]
     startable: int
     """Tasks that could start now, less the pods of other pools that are waiting for one."""
 
@@ -145,7 +142,7 @@ class Autoscaler:
     def decide(
         self, snapshot: PoolSnapshot, seen: Mapping[str, Observation], draining: bool
     ) -> ScalingActions:
-        """`seen` must be older than `snapshot`, or a pod's last words could be missed."""
+        """`seen` must be older than `snapshot`, or a failure that a pod reported is missed."""
         now, limits = snapshot.now, self._settings
         rows = {row.name: row for row in snapshot.rows}
         self._blamed &= rows.keys()
@@ -193,19 +190,19 @@ class Autoscaler:
             protect=[name for name in busy if not seen[name].protected],
         )
 
-    def _describe(self, row: Row[Any], observation: Observation, now: float) -> Pod:
+    def _describe(self, row: PodRow, observation: Observation, now: float) -> PoolPod:
         outdated = (
             row.revision != self._backend.revision
             or observation.leaving
             or self._is_overdue(row, now)
         )
-        return Pod(row.name, PodState(row.state), row.created_at, outdated)
+        return PoolPod(row.name, PodState(row.state), row.created_at, outdated)
 
-    def _is_overdue(self, row: Row[Any], now: float) -> bool:
+    def _is_overdue(self, row: PodRow, now: float) -> bool:
         return _is_cold(row) and now - row.created_at > self._settings.start_timeout_s
 
     def _note_health(self, snapshot: PoolSnapshot, seen: Mapping[str, Observation]) -> None:
-        # A new template may be the cure, and is not held to account for the old one's pods.
+        # A new template may be the fix, and is not blamed for the old one's pods.
         if self._revision != self._backend.revision:
             self._revision = self._backend.revision
             self.backoff.reset()
@@ -218,9 +215,9 @@ class Autoscaler:
             elif row.ready_at is not None:
                 self.backoff.note_ready(row.ready_at)
 
-    def _failure(self, row: Row[Any], observation: Observation, now: float) -> str | None:
+    def _failure(self, row: PodRow, observation: Observation, now: float) -> str | None:
         if row.failure:
-            return str(row.failure)
+            return row.failure
         if not _is_cold(row):
             return None
         if observation.problem and now - row.created_at >= observation.patience_s:
@@ -230,6 +227,6 @@ class Autoscaler:
         return None
 
 
-def _is_cold(row: Row[Any]) -> bool:
+def _is_cold(row: PodRow) -> bool:
     """Still on its way to being ready for the first time."""
-    return bool(row.state == PodState.STARTING and row.ready_at is None)
+    return row.state == PodState.STARTING and row.ready_at is None

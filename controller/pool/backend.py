@@ -5,17 +5,19 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from deskfleet.errors import DeskfleetError
+
 STOP_GRACE_S = 30
 """How long a pod that holds no task may take to leave."""
 
 
-class BackendError(Exception):
+class BackendError(DeskfleetError):
     """Pods cannot be seen, started or stopped now. The message is for the operator."""
 
 
 @dataclass(frozen=True)
 class Observation:
-    """What a site knows of a pod. What the pod is doing is in the database."""
+    """What a backend knows of a pod. What the pod is doing is in the database."""
 
     ended: bool = False
     leaving: bool = False
@@ -39,7 +41,7 @@ class Backend(Protocol):
     most_per_round: int
     """How many pods to start, stop and protect before looking again."""
     token_suffix: str
-    """What the site adds to the token that `start` is given."""
+    """What the backend adds to the token that `start` is given."""
 
     def open(self, known: Collection[str]) -> AbstractAsyncContextManager[None]:
         """Keep track of the pods. `known` names those that the database has."""

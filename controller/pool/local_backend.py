@@ -37,6 +37,22 @@ _DRAINING = (
     "Starting nothing new, and stopping once running tasks have finished. "
     "Press Ctrl-C or send the signal again to interrupt them."
 )
+# A pod gets the variables that it needs and no others, whatever the shell held.
+_SYSTEM = (
+    *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "LD_LIBRARY_PATH"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+)
+_POD_SETTINGS = (
+    "DESKFLEET_CA_BUNDLE",
+    "DESKFLEET_LOG_LEVEL",
+    "DESKFLEET_NO_PROXY",
+    "DESKFLEET_POD_LIFE_S",
+    "DESKFLEET_SANDBOX_PATHS",
+    "DESKFLEET_UPSTREAM_PROXY",
+)
+_PREFIXES = ("ANTHROPIC_", "LC_", "PYTHON")
 
 
 @dataclass
@@ -205,23 +221,6 @@ def _birth(pid: int) -> str | None:
     except OSError:
         return None
     return None if fields[0] == b"Z" else fields[19].decode()
-
-
-_SYSTEM = (
-    *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "LD_LIBRARY_PATH"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
-    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
-)
-_POD_SETTINGS = (
-    "DESKFLEET_CA_BUNDLE",
-    "DESKFLEET_LOG_LEVEL",
-    "DESKFLEET_NO_PROXY",
-    "DESKFLEET_POD_LIFE_S",
-    "DESKFLEET_SANDBOX_PATHS",
-    "DESKFLEET_UPSTREAM_PROXY",
-)
-_PREFIXES = ("ANTHROPIC_", "LC_", "PYTHON")
 
 
 def is_passed_on(name: str) -> bool:

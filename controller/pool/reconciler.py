@@ -1,97 +1,84 @@
-"""The pool's loop: look, decide, write the decision down, and only then act on it."""
+"""The pool's control loop: observe, ask the autoscaler, store its decision, and only then act."""
 
 import asyncio
 import importlib
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
 import structlog
-from sqlalchemy import bindparam, delete, func, select, update
 
+from controller.config.rules import Rules
 from controller.config.settings import PoolSettings, Settings
+from controller.errors import StoreUnavailableError
 from controller.pool.autoscaler import Autoscaler, PoolSnapshot, ScalingActions
 from controller.pool.backend import Backend, BackendError
 from controller.pool.local_backend import LocalBackend
 from controller.scheduling import admission
-from controller.store.database import Database, StoreUnavailableError
+from controller.store import queries
+from controller.store.database import Database
 from controller.store.leader_election import step_down, try_to_lead
-from controller.store.queries.pods import PodState, enrol, retire_unless_busy, token_digest
-from controller.store.schema import pods
+from controller.store.queries.pods import POOL_STATUS, PoolStatus
+from controller.store.schema import PodState
 from controller.store.transaction import Transaction
-from deskfleet.models import ModelSpec
+from deskfleet.errors import DeskfleetError
 
 log = structlog.get_logger()
 
 _TERM_S = 15.0
 _LOOK_EVERY_S = 1.0
 _RETRY_S = 2.0
+_ABANDONED_AFTER_S = 24 * 3600
 
 
-async def run_pool(
-    database: Database,
-    models: Mapping[str, ModelSpec],
-    settings: Settings,
-    controller_id: str,
-    url: str,
-    wake: asyncio.Event,
-    draining: Callable[[], bool],
-    stopping: asyncio.Event,
-) -> None:
-    """Run until `stopping`, and let local pods finish; or until cancelled, and end them at once.
-
-    Kubernetes pods pass to another controller either way.
-    """
-    limits = PoolSettings()
-    backend: Backend
-    if limits.pool == "kubernetes":
-        # Importing the client takes seconds, which neither a fleet on one machine nor the pods
-        # that are renewing their leases should wait for.
-        await asyncio.to_thread(importlib.import_module, "controller.pool.kubernetes.backend")
-        from controller.pool.kubernetes.backend import KubernetesBackend
-
-        backend = KubernetesBackend(limits, wake)
-    else:
-        backend = LocalBackend(settings, url, wake)
-    reconciler = Reconciler(
-        database, models, settings, limits, backend, controller_id, wake, draining
-    )
-    async with asyncio.TaskGroup() as group:
-        reconciling = group.create_task(reconciler.run())
-        await stopping.wait()
-        await backend.drain()
-        reconciling.cancel()
+class _LeadershipLostError(DeskfleetError):
+    """Another controller has taken over scaling the pool."""
 
 
-class _LeadershipLostError(Exception):
-    """Another controller scales the pool now."""
+async def open_backend(settings: Settings, url: str, wake: asyncio.Event) -> Backend:
+    if (limits := PoolSettings()).pool == "local":
+        return LocalBackend(settings, url, wake)
+    # Importing the client takes seconds, which neither a fleet on one machine nor the pods that
+    # are renewing their leases should wait for.
+    await asyncio.to_thread(importlib.import_module, "controller.pool.kubernetes.backend")
+    from controller.pool.kubernetes.backend import KubernetesBackend
+
+    return KubernetesBackend(limits, wake)
 
 
 class Reconciler:
     def __init__(
         self,
         database: Database,
-        models: Mapping[str, ModelSpec],
-        settings: Settings,
-        limits: PoolSettings,
+        rules: Rules,
         backend: Backend,
         controller_id: str,
         wake: asyncio.Event,
         draining: Callable[[], bool],
     ) -> None:
         self._database = database
-        self._models = models
-        self._settings = settings
-        self._limits = limits
+        self._rules = rules
+        self._limits = PoolSettings()
         self._backend = backend
         self._holder = f"{controller_id}/pool"
         self._wake = wake
         self._draining = draining
-        self._autoscaler = Autoscaler(backend, limits)
+        self._autoscaler = Autoscaler(backend, self._limits)
         self._published: tuple[int, str | None] | None = None
         self._written_at = 0.0
 
-    async def run(self) -> None:
+    async def run(self, stopping: asyncio.Event) -> None:
+        """Until `stopping`, and let local pods finish; or until cancelled, and end them at once.
+
+        Kubernetes pods pass to another controller either way.
+        """
+        async with asyncio.TaskGroup() as group:
+            serving = group.create_task(self._serve())
+            await stopping.wait()
+            await self._backend.drain()
+            serving.cancel()
+
+    async def _serve(self) -> None:
         try:
             while True:
                 try:
@@ -131,16 +118,9 @@ class Reconciler:
 
     async def _round(self) -> float:
         """Say how long the next round can wait."""
-        backend, settings = self._backend, self._settings
+        backend = self._backend
         seen = backend.observations()
-        snapshot = await self._database.read(
-            _take_snapshot,
-            backend.pool,
-            self._models,
-            self._limits.max_pods,
-            settings.only_batch,
-            settings.lease_s,
-        )
+        snapshot = await self._database.read(self._take_snapshot)
         actions = self._autoscaler.decide(snapshot, seen, self._draining())
         tokens: dict[str, str] = {}
         if actions.start or actions.retire or actions.forget or self._is_write_due(actions):
@@ -185,10 +165,10 @@ class Reconciler:
         self._written_at = time.monotonic()
 
     async def _step_down(self, problem: str) -> None:
-        """Say why, and let a controller that can reach the site have the duty."""
+        """Say why, and let a controller that can reach the backend lead."""
 
         def write(tx: Transaction) -> None:
-            _publish(tx, (tx.fact("pool") or {}).get("wanted", 0), problem)
+            POOL_STATUS.put(tx, PoolStatus(queries.pods.pool_status(tx).wanted, problem))
             step_down(tx, self._holder)
 
         log.error("the pool is not being scaled", problem=problem)
@@ -206,90 +186,36 @@ class Reconciler:
 
     def _take_over(self, tx: Transaction) -> list[str]:
         self._require_leadership(tx)
-        forget_abandoned(tx, self._backend.pool)
-        return own_names(tx, self._backend.pool)
+        queries.pods.forget_abandoned(tx, self._backend.pool, tx.now - _ABANDONED_AFTER_S)
+        return self._own_names(tx)
+
+    def _own_names(self, tx: Transaction) -> list[str]:
+        return [pod.name for pod in queries.pods.of_pool(tx, self._backend.pool)]
+
+    def _take_snapshot(self, tx: Transaction) -> PoolSnapshot:
+        pool, rules = self._backend.pool, self._rules
+        rows = queries.pods.of_pool(tx, pool)
+        room = self._limits.max_pods - sum(row.state == PodState.BUSY for row in rows)
+        if room <= 0:
+            return PoolSnapshot(tx.now, rows, 0)
+        elsewhere = queries.pods.count_spare_outside(tx, pool, seen_since=tx.now - rules.lease_s)
+        startable = len(admission.startable(tx, rules.models, room + elsewhere, rules.only_batch))
+        return PoolSnapshot(tx.now, rows, max(0, startable - elsewhere))
 
     def _record(self, tx: Transaction, actions: ScalingActions) -> dict[str, str]:
         backend = self._backend
         self._require_leadership(tx)
-        forget(tx, actions.forget)
+        queries.pods.forget(tx, actions.forget)
         if actions.retire:
-            retire_unless_busy(tx, actions.retire)
-        _publish(tx, actions.wanted, actions.problem)
+            queries.pods.retire_unless_busy(tx, actions.retire)
+        POOL_STATUS.put(tx, PoolStatus(actions.wanted, actions.problem))
         names = [backend.new_name() for _ in range(actions.start)]
-        return enrol_with_suffix(tx, names, backend.pool, backend.revision, backend.token_suffix)
+        origin = {"pool": backend.pool, "revision": backend.revision}
+        return queries.pods.register(tx, names, backend.token_suffix, **origin)
 
     def _leave(self, tx: Transaction) -> None:
         if self._backend.shared:
             step_down(tx, self._holder)
         else:
-            forget_pool(tx, self._backend.pool)
-            _publish(tx, 0, None)
-
-
-def _publish(tx: Transaction, wanted: int, problem: str | None) -> None:
-    tx.set_fact("pool", {"wanted": wanted, "problem": problem})
-
-
-_ABANDONED_AFTER_S = 24 * 3600
-
-_OWN = select(pods).where(pods.c.pool == bindparam("pool"))
-_SPARE_ELSEWHERE = select(func.count()).where(
-    pods.c.pool.is_distinct_from(bindparam("pool")),
-    pods.c.state.in_([PodState.STARTING.value, PodState.IDLE.value]),
-    pods.c.seen_at > bindparam("since"),
-)
-
-
-def own_names(tx: Transaction, pool: str) -> list[str]:
-    return [row.name for row in tx.all(_OWN, {"pool": pool})]
-
-
-def _take_snapshot(
-    tx: Transaction,
-    pool: str,
-    models: Mapping[str, ModelSpec],
-    max_pods: int,
-    only_batch: str | None,
-    lease_s: float,
-) -> PoolSnapshot:
-    rows = tx.all(_OWN, {"pool": pool})
-    room = max_pods - sum(row.state == PodState.BUSY for row in rows)
-    if room <= 0:
-        return PoolSnapshot(tx.now, rows, 0)
-    elsewhere = tx.run(_SPARE_ELSEWHERE, {"pool": pool, "since": tx.now - lease_s}).scalar_one()
-    startable = len(admission.startable(tx, models, room + elsewhere, only_batch))
-    return PoolSnapshot(tx.now, rows, max(0, startable - elsewhere))
-
-
-def enrol_with_suffix(
-    tx: Transaction, names: Sequence[str], pool: str, revision: str, suffix: str
-) -> dict[str, str]:
-    """Register pods whose whole token is the part given back, and then `suffix`."""
-    tokens = enrol(tx, names, pool, revision)
-    if suffix:
-        tx.run_many(
-            update(pods).where(pods.c.name == bindparam("pod")),
-            [{"pod": n, "token_digest": token_digest(t + suffix)} for n, t in tokens.items()],
-        )
-    return tokens
-
-
-def forget(tx: Transaction, names: Sequence[str]) -> None:
-    """A busy pod whose row goes has lost its attempt."""
-    tx.run_many(delete(pods).where(pods.c.name == bindparam("pod")), [{"pod": n} for n in names])
-
-
-def forget_pool(tx: Transaction, pool: str) -> None:
-    tx.run(delete(pods).where(pods.c.pool == pool))
-
-
-def forget_abandoned(tx: Transaction, pool: str) -> None:
-    """Clear up after pools whose controller was killed and never came back."""
-    tx.run(
-        delete(pods).where(
-            pods.c.pool != pool,
-            pods.c.state != PodState.BUSY.value,
-            pods.c.seen_at < tx.now - _ABANDONED_AFTER_S,
-        )
-    )
+            queries.pods.forget(tx, self._own_names(tx))
+            POOL_STATUS.put(tx, PoolStatus())

@@ -20,12 +20,12 @@ _COOLING_S = 300.0
 # After a 429 the fleet backs off, and for a while climbs slowly and makes no bursts.
 _BACK_OFF = 0.8
 _RAMP_BACK_OFF = 0.6
-_LEAST_WARMTH = 0.02
+_MIN_WARMTH = 0.02
 _WARY_S = 120.0
 _WARY_RAMP_S = 150.0
 _UNSTATED_WAIT_S = 2.0
 _LONGEST_WAIT_S = 3600.0
-_LEAST_BURST_S = 0.5
+_MIN_BURST_S = 0.5
 _NO_CATCH_UP_S = 3600.0
 # Until the first answer says what the limits are: requests a second, a burst, and running tasks.
 _BLIND_RATE = 2.0
@@ -69,6 +69,8 @@ class Mean:
 
 @dataclass
 class AdaptiveLimiter:
+    """It is stored as JSON, so the names of its fields, and of those within, are fixed."""
+
     at: float
     buckets: dict[Kind, Bucket] = field(
         default_factory=lambda: (
@@ -174,8 +176,8 @@ class AdaptiveLimiter:
         if self.answered_at is None:
             self.answered_at = self.at
         if is_limited:
-            is_news = limits != [bucket.limit for bucket in self.buckets.values()]
-            self._slow_down(call, heard_at, granted_at, is_explained=is_news)
+            is_explained = limits != [bucket.limit for bucket in self.buckets.values()]
+            self._slow_down(call, heard_at, granted_at, is_explained=is_explained)
 
     def tasks_fed(self, settings: LimitSettings) -> float:
         """How many running tasks the limits keep busy: calls a second times seconds a step."""
@@ -205,8 +207,8 @@ class AdaptiveLimiter:
         if kind == "requests" and self.answered_at is None:
             return _BLIND_BURST
         if kind == "requests" or self._is_wary:
-            return rate * _LEAST_BURST_S
-        return rate * max(_LEAST_BURST_S, self.buckets[kind].depth_s / 10)
+            return rate * _MIN_BURST_S
+        return rate * max(_MIN_BURST_S, self.buckets[kind].depth_s / 10)
 
     def _longest_lull_s(self, kind: Kind, settings: LimitSettings) -> float:
         """A lull is made up for out of the account's own bucket, while its headers prove true."""
@@ -249,4 +251,4 @@ class AdaptiveLimiter:
             return
         self.slowed_at = self.at
         back_off = _RAMP_BACK_OFF if call.ramp_limited else _BACK_OFF
-        self.warmth = max(_LEAST_WARMTH, self.warmth * back_off)
+        self.warmth = max(_MIN_WARMTH, self.warmth * back_off)

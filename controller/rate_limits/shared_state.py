@@ -1,41 +1,34 @@
-"""Keeps each group's pace in the store."""
+"""Keeps each group's limiter in the store, so that all controllers share it."""
 
 from collections.abc import Iterable
 
 from pydantic import TypeAdapter
-from sqlalchemy import select
 
 from controller.config.settings import limit_settings
 from controller.rate_limits.limiter import AdaptiveLimiter
 from controller.rate_limits.token_bucket import KINDS
-from controller.store import schema
+from controller.store import queries
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import RateLimit
 
 _JSON = TypeAdapter(AdaptiveLimiter)
-_ALL = select(schema.rate_limiters).order_by(schema.rate_limiters.c.rate_group)
 
 
 def load_limiters(
     tx: Transaction, wanted: Iterable[str] | None = None
 ) -> dict[str, AdaptiveLimiter]:
-    """The paces as they are now: the `wanted` ones, new if need be, or else all that are known."""
-    stored = {row.rate_group: row.pace for row in tx.all(_ALL)}
-    limiters = {
-        group: _JSON.validate_json(stored[group]) if group in stored else AdaptiveLimiter(tx.now)
-        for group in (stored if wanted is None else set(wanted))
-    }
-    for limiter in limiters.values():
+    """As they are at `tx.now`: the `wanted` ones, new if need be, or else all that are known."""
+    stored, limiters = queries.permits.limiter_states(tx), {}
+    for group in stored if wanted is None else set(wanted):
+        limiter = _JSON.validate_json(stored[group]) if group in stored else AdaptiveLimiter(tx.now)
         limiter.advance(tx.now, limit_settings())
+        limiters[group] = limiter
     return limiters
 
 
 def save_limiters(tx: Transaction, limiters: dict[str, AdaptiveLimiter]) -> None:
-    rows = [
-        {"rate_group": group, "pace": _JSON.dump_json(limiter).decode()}
-        for group, limiter in limiters.items()
-    ]
-    tx.upsert(schema.rate_limiters, rows, replace=("pace",))
+    states = {group: _JSON.dump_json(limiter).decode() for group, limiter in limiters.items()}
+    queries.permits.put_limiter_states(tx, states)
 
 
 def rate_limits(tx: Transaction) -> list[RateLimit]:

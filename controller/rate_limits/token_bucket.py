@@ -8,10 +8,10 @@ Kind = Literal["requests", "input_tokens", "output_tokens"]
 KINDS: tuple[Kind, ...] = ("requests", "input_tokens", "output_tokens")
 
 USE_MEMORY_S = 15.0
-# The fleet slows from full speed to its least as the account's bucket drains between these marks.
+# The fleet slows from full speed to its minimum as the account's bucket drains between these marks.
 _FULL_SPEED_FILL = 0.7
 _EMPTY_FILL = 0.15
-_LEAST_SPEED = 0.1
+_MIN_SPEED = 0.1
 # In a shallower bucket, `remaining` shows only the last few requests.
 _TELLING_DEPTH_S = 8.0
 _REMEMBERED_S = 600.0
@@ -70,10 +70,10 @@ class Bucket:
         """
         if not self.is_deep:
             return 1.0
-        # Old news must fade, or a slowed fleet would be slow to hear that the other has gone.
+        # Old headers must fade, or a slowed fleet would be slow to learn that the other has gone.
         fill = (self.remaining_s + max(0.0, now - self.heard_at) / 4) / self.depth_s
         speed = (fill - _EMPTY_FILL) / (_FULL_SPEED_FILL - _EMPTY_FILL)
-        return min(1.0, max(_LEAST_SPEED, speed))
+        return min(1.0, max(_MIN_SPEED, speed))
 
 
 def _count(header: str | None) -> int | None:

@@ -5,34 +5,28 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
-from sqlalchemy import Row, bindparam, func, or_, select
-
-from controller.access import DEFAULT_PROJECT
-from controller.budgets.enforcement import SharedBudgets
+from controller.budgets import forecast
+from controller.budgets.enforcement import Budget, SharedBudgets
 from controller.budgets.forecast import Forecast
+from controller.config.rules import Rules
 from controller.config.settings import limit_settings
-from controller.permits.queueing import Budget
 from controller.rate_limits.limiter import BLIND_TASKS, LONGEST_STEP_S
 from controller.rate_limits.shared_state import load_limiters
 from controller.scheduling.holds import fleet_pause
+from controller.store import queries
 from controller.store.queries import backlog
-from controller.store.schema import PermitState, leases, permits
+from controller.store.queries.backlog import BatchBacklog, QueuedTask
+from controller.store.schema import DEFAULT_PROJECT, BatchRow, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.models import ModelSpec
 
-_CALLING = (
-    select(leases.c.model, func.count().label("tasks"))
-    .outerjoin_from(leases, permits, permits.c.attempt == leases.c.attempt)
-    .where(
-        or_(
-            permits.c.state == PermitState.WAITING.value,
-            func.coalesce(permits.c.granted_at, leases.c.started_at) > bindparam("since"),
-        )
-    )
-    .group_by(leases.c.model)
-)
+_Candidate = QueuedTask | TaskRow
+
+
+def is_served(only_batch: str | None, project: str, name: str | None) -> bool:
+    """The controller of `deskfleet run` serves one batch alone."""
+    return not only_batch or (project, name) == (DEFAULT_PROJECT, only_batch)
 
 
 def startable(
@@ -44,54 +38,64 @@ def startable(
     a small batch does not wait for a large one to end.
     """
     batches = backlog.open_batches(tx)
-    turns = [
+    heap = [
         (-batch.top_priority, batch.started, batch.batch, batch)
         for batch in batches
-        if batch.top_priority is not None
-        and (only_batch is None or (batch.project, batch.name) == (DEFAULT_PROJECT, only_batch))
+        if batch.top_priority is not None and is_served(only_batch, batch.project, batch.name)
     ]
-    if not turns or fleet_pause(tx):
+    if not heap or fleet_pause(tx):
         return []
-    heapq.heapify(turns)
-    room = _Room(tx, models, batches)
-    queues: dict[int, list[Row[Any]]] = {}
+    heapq.heapify(heap)
+    capacity = _Capacity(tx, models, batches)
+    queues: dict[int, list[QueuedTask]] = {}
     chosen: list[int] = []
-    while turns and len(chosen) < limit:
-        _, started, key, batch = heapq.heappop(turns)
+    while heap and len(chosen) < limit:
+        _, started, key, batch = heapq.heappop(heap)
         if key not in queues:
-            queues[key] = [*reversed(room.candidates(batch, limit - len(chosen)))]
+            queues[key] = [*reversed(capacity.candidates(batch, limit - len(chosen)))]
         queue = queues[key]
         if not queue:
             continue
         task = queue.pop()
-        if room.batch_refusal(batch, task):
+        if capacity.batch_refusal(batch, task):
             continue
         # A task for a model that is at its limit does not hold up those for other models.
-        if not room.rate_refusal(task):
-            room.take(batch, task)
+        if not capacity.rate_refusal(task):
+            capacity.take(batch, task)
             chosen.append(task.key)
             started += 1
         if queue:
-            heapq.heappush(turns, (-queue[-1].priority, started, key, batch))
+            heapq.heappush(heap, (-queue[-1].priority, started, key, batch))
     return chosen
 
 
-def refusal(tx: Transaction, models: Mapping[str, ModelSpec], task: Row[Any]) -> str | None:
+def controller_refusal(rules: Rules, batch: BatchRow, draining: bool) -> str | None:
+    """Why this controller starts no task of the batch, though another might."""
+    if draining:
+        return "The controller is starting nothing new."
+    if not is_served(rules.only_batch, batch.project, batch.name):
+        return "The controller runs another batch."
+    return None
+
+
+def refusal(tx: Transaction, models: Mapping[str, ModelSpec], task: TaskRow) -> str | None:
     """Why a queued task may not be claimed now."""
     if pause := fleet_pause(tx):
         return pause.message
-    room = _Room(tx, models)
-    return room.batch_refusal(backlog.one_batch(tx, task.batch), task) or room.rate_refusal(task)
+    capacity = _Capacity(tx, models)
+    return capacity.batch_refusal(backlog.of_batch(tx, task.batch), task) or capacity.rate_refusal(
+        task
+    )
 
 
-class _Room:
+class _Capacity:
     """What is left for more tasks, as they are chosen one after another."""
 
     def __init__(
         self,
         tx: Transaction,
         models: Mapping[str, ModelSpec],
-        batches: Sequence[Row[Any]] | None = None,
+        batches: Sequence[BatchBacklog] | None = None,
     ) -> None:
         self._tx = tx
         self._models = models
@@ -99,13 +103,14 @@ class _Room:
         self._budgets = SharedBudgets(tx)
         self._chosen: Counter[int] = Counter()
 
-    def candidates(self, batch: Row[Any], most: int) -> Sequence[Row[Any]]:
-        most = min(most, (batch.max_running or math.inf) - batch.started)
-        return backlog.front(self._tx, batch, most) if most > 0 and not batch.hold_kind else ()
+    def candidates(self, batch: BatchBacklog, most: int) -> list[QueuedTask]:
+        if batch.max_running:
+            most = min(most, batch.max_running - batch.started)
+        return backlog.next_tasks(self._tx, batch, most) if most > 0 and not batch.hold_kind else []
 
-    def batch_refusal(self, batch: Row[Any], task: Row[Any]) -> str | None:
+    def batch_refusal(self, batch: BatchBacklog, task: _Candidate) -> str | None:
         if batch.hold_kind:
-            return str(batch.hold_message)
+            return batch.hold_message
         if batch.started + self._chosen[batch.batch] >= (batch.max_running or math.inf):
             return f"The batch allows {batch.max_running} tasks to run at once."
         for budget, with_task in self._forecasts(batch, task):
@@ -113,22 +118,24 @@ class _Room:
                 return f"{budget.describe()}, too little to finish another task."
         return None
 
-    def rate_refusal(self, task: Row[Any]) -> str | None:
-        if self._places.get(self._group(task.model), math.inf) < 1:
+    def rate_refusal(self, task: _Candidate) -> str | None:
+        if self._slots.get(self._group(task.model), math.inf) < 1:
             return f"The rate limits of {task.model} cannot feed another task now."
         return None
 
-    def take(self, batch: Row[Any], task: Row[Any]) -> None:
+    def take(self, batch: BatchBacklog, task: _Candidate) -> None:
         self._chosen[batch.batch] += 1
         for budget, with_task in self._forecasts(batch, task):
             self._committed[budget] = with_task
-        if (group := self._group(task.model)) in self._places:
-            self._places[group] -= 1
+        if (group := self._group(task.model)) in self._slots:
+            self._slots[group] -= 1
 
-    def _forecasts(self, batch: Row[Any], task: Row[Any]) -> Iterator[tuple[Budget, Forecast]]:
+    def _forecasts(
+        self, batch: BatchBacklog, task: _Candidate
+    ) -> Iterator[tuple[Budget, Forecast]]:
         """Each of the task's shared budgets, with what would be spent from it if it started."""
         if budgets := self._budgets.of(batch):
-            more = backlog.task_forecast(self._models, batch, task)
+            more = forecast.of_queued(self._models, batch, task)
             for budget in budgets:
                 yield budget, self._committed[budget] + more
 
@@ -141,19 +148,20 @@ class _Room:
         batches = self._batches or backlog.open_batches(self._tx)
         budgeted = [batch for batch in batches if self._budgets.of(batch)]
         committed: defaultdict[Budget, Forecast] = defaultdict(Forecast)
-        for batch, to_come in backlog.running_forecasts(self._tx, self._models, budgeted):
+        for batch, to_come in forecast.of_running(self._tx, self._models, budgeted):
             for budget in self._budgets.of(batch):
                 committed[budget] += to_come
         return committed
 
     @cached_property
-    def _places(self) -> dict[str, float]:
+    def _slots(self) -> dict[str, float]:
         """How many more tasks each group of models can feed."""
         calling: Counter[str] = Counter()
-        for row in self._tx.all(_CALLING, {"since": self._tx.now - LONGEST_STEP_S}):
-            calling[self._group(row.model)] += row.tasks
+        since = self._tx.now - LONGEST_STEP_S
+        for model, count in queries.permits.count_calling(self._tx, since).items():
+            calling[self._group(model)] += count
         # Before a group's first call only claims are held back, so that pods can start meanwhile.
-        places = {group: 0.0 for group, count in calling.items() if count >= BLIND_TASKS}
+        slots = {group: 0.0 for group, count in calling.items() if count >= BLIND_TASKS}
         for group, limiter in load_limiters(self._tx).items():
-            places[group] = limiter.tasks_fed(limit_settings()) - calling[group]
-        return places
+            slots[group] = limiter.tasks_fed(limit_settings()) - calling[group]
+        return slots

@@ -1,1 +1,16 @@
-"""The record: tables, transactions and stored files."""
+"""The record: a database (SQLite or PostgreSQL) and a file store (a folder or S3).
+
+All SQL is in this package. Read `schema` (the tables, as typed `records`), then `database` (the
+write lock) and `transaction`, then `queries`.
+
+    group_commit      many pods' requests in one transaction
+    notifications     wakes this controller's waiters after a commit
+    leader_election   jobs that one controller does for all
+    file_store        screenshots and files, by content
+    file_permissions  keeps stored data from the machine's other users
+    migrate           upgrades a database, through `migrations/`
+    copies            whole databases, for backups and for reading earlier formats
+    sqlite_snapshot   a consistent copy of an SQLite file that is in use
+
+Stored names and values are a promise to later releases: a change needs a migration.
+"""

@@ -1,52 +1,82 @@
-"""Moves rows between a store and an SQLite file, whatever tables their format has."""
+"""Copies of a database in an SQLite file: for a backup, a restore, or reading an earlier format.
+
+A copy may have any format, so this reads its tables by reflection or with plain SQL.
+"""
 
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import JSON, URL, Connection, NullPool, Table, Text, cast, create_engine, select
-from sqlalchemy import MetaData as Schema
+from sqlalchemy import (
+    JSON,
+    URL,
+    Connection,
+    MetaData,
+    NullPool,
+    Table,
+    Text,
+    cast,
+    create_engine,
+    delete,
+    select,
+    text,
+)
 from sqlalchemy.exc import DBAPIError
 
-from controller.store.database import Database, StoreUnavailableError, unavailable
+from controller.errors import StoreUnavailableError
+from controller.store import queries, schema
+from controller.store.database import Database, unavailable
 from controller.store.migrate import format_of, formats, upgrade
 from controller.store.sqlite_snapshot import copy_sqlite
+from controller.store.transaction import Transaction
 
 # A row can be a live frame, or a task of a megabyte.
 _ROWS_AT_ONCE = 200
+_SHOWING = ("steps", "approvals", "tasks")
+_KEPT = "SELECT digest FROM kept_files"
+_DIGESTS_IN = "SELECT part.value FROM tasks, json_tree(tasks.{}) AS part WHERE part.key = 'digest'"
+# These describe running processes. The new fleet keeps its own, so no pod of the old one gets in.
+_OWN_TABLES = (schema.leaders.name, schema.offers.name, schema.pods.name)
+_OWN_STATE = (
+    queries.fleet_state.IDENTITY,
+    queries.fleet_state.PULSE,
+    queries.pods.POOL_STATUS.name,
+)
+# A controller writes to these as well before it has been given any work.
+_REPLACED_TABLES = (schema.projects.name, schema.totals.name)
 
 
 def copy_database(database: Database, file: Path) -> None:
     """One snapshot of either kind of database, as a new SQLite file of the same format."""
     if database.is_sqlite:
-        copy_sqlite(Path(database.url.database or ""), file)
+        copy_sqlite(database.file, file)
         return
     with database.reading() as tx, open_copy(file) as copy:
         allow_pauses(tx.connection)
         if found := format_of(tx.connection):
-            upgrade(copy, found)
-            for table in tables_of(copy).values():
-                copy_rows(table, tx.connection, copy)
+            upgrade(copy.connection, found)
+            for table in _tables_of(copy.connection).values():
+                _copy_rows(table, tx.connection, copy.connection)
 
 
 @contextmanager
-def open_copy(file: Path) -> Iterator[Connection]:
+def open_copy(file: Path) -> Iterator[Transaction]:
     """One transaction on a file that nothing else uses. It stays a single file, with no log."""
     engine = create_engine(URL.create("sqlite", database=str(file)), poolclass=NullPool)
     with engine.begin() as connection:
-        yield connection
+        yield Transaction(connection, now=0)
 
 
-def tables_of(connection: Connection) -> dict[str, Table]:
-    schema = Schema()
-    schema.reflect(connection, only=lambda name, _: name != "alembic_version")
-    return dict(schema.tables)
+def _tables_of(connection: Connection) -> dict[str, Table]:
+    found = MetaData()
+    found.reflect(connection, only=lambda name, _: name != "alembic_version")
+    return dict(found.tables)
 
 
-def copy_rows(table: Table, source: Connection, target: Connection) -> None:
+def _copy_rows(table: Table, source: Connection, target: Connection) -> None:
     # JSON goes as text, which keeps JSON's null apart from SQL's.
     columns = [cast(c, Text) if isinstance(c.type, JSON) else c for c in table.columns]
     found = source.execute(select(*columns), execution_options={"yield_per": _ROWS_AT_ONCE})
@@ -84,7 +114,7 @@ def describe(database: Database) -> str:
 
 @contextmanager
 def open_read_only(url: str) -> Iterator[Database]:
-    """One of an earlier format is read through a temporary copy, and only that is migrated."""
+    """A database of an earlier format is read through a temporary copy, which is migrated."""
     with ExitStack() as stack:
         database = stack.enter_context(closing(Database(url, read_only=True)))
         try:
@@ -107,6 +137,66 @@ def _migrated_copy(stored: Database, folder: Path) -> Database:
             f"The database has an earlier format, and could not be copied to {folder}: {error}. "
             "TMPDIR chooses another place."
         ) from None
-    with open_copy(file) as connection:
-        upgrade(connection)
+    with open_copy(file) as copy:
+        upgrade(copy.connection)
     return Database(f"sqlite:///{file}", read_only=True)
+
+
+def count_tasks(copy: Transaction) -> int:
+    return int(copy.run(text("SELECT count(*) FROM tasks")).scalar_one())
+
+
+def count_unsuccessful_attempts(copy: Transaction) -> int:
+    return int(
+        copy.run(text("SELECT count(*) FROM attempts WHERE reason IS NOT NULL")).scalar_one()
+    )
+
+
+def named_files(copy: Transaction) -> set[str]:
+    shown = (f"SELECT screenshot FROM {table} WHERE screenshot IS NOT NULL" for table in _SHOWING)
+    return set(copy.column(text(" UNION ".join([_KEPT, *shown]))))
+
+
+def kept_files(copy: Transaction) -> set[str]:
+    return set(copy.column(text(_KEPT)))
+
+
+def attached_or_collected_files(copy: Transaction) -> set[str]:
+    return set(copy.column(text(" UNION ".join(map(_DIGESTS_IN.format, ("spec", "outcome"))))))
+
+
+def forget_files(copy: Transaction, missing: Collection[str]) -> None:
+    if not missing:
+        return
+    copy.run(text("CREATE TEMP TABLE missing (digest TEXT PRIMARY KEY)"))
+    copy.run(text("INSERT INTO missing VALUES (:digest)"), [{"digest": d} for d in missing])
+    for table in _SHOWING:
+        copy.run(text(f"UPDATE {table} SET screenshot = NULL WHERE screenshot IN missing"))
+    copy.run(text("DELETE FROM kept_files WHERE digest IN missing"))
+
+
+def first_used_table(tx: Transaction) -> str | None:
+    """None if nobody has stored anything yet."""
+    if format_of(tx.connection) is None:
+        return None
+    for name in ("batches", "tokens", "webhooks", "kept_files"):
+        if tx.column(text(f"SELECT 1 FROM {name} LIMIT 1")):
+            return name
+    untouched = schema.ProjectRow(schema.DEFAULT_PROJECT, daily_budget_usd=None)
+    return (
+        "projects" if any(each != untouched for each in queries.access.all_projects(tx)) else None
+    )
+
+
+def load(tx: Transaction, copy: Transaction) -> None:
+    """Fills an unused store from a copy of this release's format."""
+    state = schema.fleet_state
+    for name, table in _tables_of(copy.connection).items():
+        if name in _REPLACED_TABLES:
+            tx.run(delete(table))
+        if name not in (*_OWN_TABLES, state.name):
+            _copy_rows(table, copy.connection, tx.connection)
+    is_restored = state.c.name.not_in(_OWN_STATE)
+    tx.run(delete(state).where(is_restored))
+    for name, value in copy.mapping(select(state).where(is_restored)).items():
+        queries.fleet_state.put(tx, name, value)

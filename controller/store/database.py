@@ -1,9 +1,9 @@
 """Runs transactions on SQLite or PostgreSQL.
 
-Writes take turns across the whole fleet: SQLite's own write lock, or one advisory lock on
-PostgreSQL. So a write function may read, decide in Python and write, with no race to think about,
-and both stores behave alike. Throughput comes from doing many pods' work in one turn (see
-`coalescing`). Reads run beside writes, each on one snapshot.
+The whole fleet shares one write lock: SQLite's own, or an advisory lock on PostgreSQL. So a write
+function may read, decide in Python and write, with no race to think about, and both databases
+behave alike. Throughput comes from doing many pods' work in one transaction (see `group_commit`).
+Reads run beside writes, each on one snapshot.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
-from controller.errors import ConflictError
+from controller.errors import ConflictError, StoreUnavailableError
 from controller.store import file_permissions
 from controller.store.notifications import Notifier
 from controller.store.transaction import Transaction
@@ -29,8 +29,8 @@ T = TypeVar("T")
 
 _READERS = 4
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
-_TAKE_TURN = f"SELECT {_NOW} FROM pg_advisory_xact_lock(7301)"
-# A frozen controller or a cut network must not keep the turn from the others.
+_TAKE_WRITE_LOCK = f"SELECT {_NOW} FROM pg_advisory_xact_lock(7301)"
+# A frozen controller or a cut network must not keep the write lock from the others.
 _POSTGRES_OPTIONS = {
     # On a database made under the C locale, the driver would otherwise give bytes for text.
     "client_encoding": "utf8",
@@ -42,13 +42,20 @@ _POSTGRES_OPTIONS = {
 }
 
 
-class StoreUnavailableError(Exception):
-    """The database or the file store cannot be used now: it is down, cut off or full."""
+DriverError = DBAPIError
 
 
-def unavailable(error: DBAPIError) -> StoreUnavailableError:
-    cause = str(error.orig).partition("\n")[0]
-    return StoreUnavailableError(f"The database cannot be used: {cause}")
+def cause_of(error: BaseException) -> str:
+    """The driver's own words, without the statement and its values."""
+    return str(error.orig if isinstance(error, DriverError) else error).partition("\n")[0]
+
+
+def unavailable(error: DriverError) -> StoreUnavailableError:
+    return StoreUnavailableError(f"The database cannot be used: {cause_of(error)}")
+
+
+def port_of(url: str) -> int | None:
+    return make_url(url).port
 
 
 class Database:
@@ -58,6 +65,8 @@ class Database:
         """`clock` stands in for the database's own, in tests."""
         self.url = make_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.file = Path(self.url.database or "")
+        """Only on SQLite."""
         self.read_only = read_only
         self.engine = (_sqlite_engine if self.is_sqlite else _postgres_engine)(self.url, read_only)
         self.notifier = Notifier()
@@ -95,7 +104,7 @@ class Database:
         if self.read_only:
             raise ConflictError("The records were opened only to look at them.")
         with self._connect() as connection:
-            tx = self._begin(connection, "BEGIN IMMEDIATE", _TAKE_TURN)
+            tx = self._begin(connection, "BEGIN IMMEDIATE", _TAKE_WRITE_LOCK)
             yield tx
             tx.flush_sums()
             connection.commit()

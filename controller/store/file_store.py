@@ -10,9 +10,8 @@ from pathlib import Path
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, MemoryStore, S3Store
 
-from controller.errors import ConflictError, NotFoundError
+from controller.errors import ConflictError, NotFoundError, StoreUnavailableError
 from controller.store import file_permissions
-from controller.store.database import StoreUnavailableError
 from deskfleet.private_files import make_folder
 
 

@@ -1,7 +1,7 @@
-"""Does many callers' work of one kind in one transaction.
+"""Group commit: does many callers' work of one kind in one transaction.
 
-Each kind has one transaction under way at most. So a flood of one kind, such as claims, delays
-another, such as renewals, by a single turn.
+Each kind has at most one transaction under way. So a flood of one kind, such as claims, delays
+another, such as renewals, by a single transaction.
 """
 
 import asyncio
@@ -11,14 +11,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from controller.store.database import Database, StoreUnavailableError
+from controller.errors import StoreUnavailableError
+from controller.store.database import Database
 from controller.store.transaction import Transaction
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-# A pod that has waited much longer has sent its request again. Serving the old copies as well
-# would put a controller that is behind ever further behind.
+# Backpressure. A pod that has waited much longer has sent its request again. Serving the old
+# copies as well would put a controller that is behind ever further behind.
 _PATIENCE_S = 10.0
 
 
@@ -51,13 +52,15 @@ class _Pending(Generic[Item, Answer]):
     since: float
     answer: asyncio.Future[Answer]
 
-    def give(self, answer: Answer | Exception) -> None:
-        if self.answer.done():
-            return
-        if isinstance(answer, Exception):
-            self.answer.set_exception(answer)
-        else:
-            self.answer.set_result(answer)
+
+def resolve(future: asyncio.Future[Answer], answer: Answer | Exception) -> None:
+    """Does nothing if its caller has an answer, or has gone."""
+    if future.done():
+        return
+    if isinstance(answer, Exception):
+        future.set_exception(answer)
+    else:
+        future.set_result(answer)
 
 
 class GroupCommit(Generic[Item, Answer]):
@@ -96,13 +99,15 @@ class GroupCommit(Generic[Item, Answer]):
             if group := self._next_group():
                 answers = await self._answer([caller.item for caller in group])
                 for caller, answer in zip(group, answers, strict=True):
-                    caller.give(answer)
+                    resolve(caller.answer, answer)
 
     def _next_group(self) -> list[_Pending[Item, Answer]]:
         fresh, earliest = [], time.monotonic() - _PATIENCE_S
         for caller in self._waiting:
             if caller.since < earliest:
-                caller.give(StoreUnavailableError("The controller is behind. Send it again."))
+                resolve(
+                    caller.answer, StoreUnavailableError("The controller is behind. Send it again.")
+                )
             else:
                 fresh.append(caller)
         self._waiting = fresh[self._at_once :]

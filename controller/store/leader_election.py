@@ -1,20 +1,19 @@
-"""Work that one controller at a time does for the whole fleet."""
+"""Leader election: one controller at a time does a job for the whole fleet, for a term."""
 
 from sqlalchemy import delete, select
 
-from controller.store.schema import duties
+from controller.store.schema import LeaderRow, leaders
 from controller.store.transaction import Transaction
 
 
-def try_to_lead(tx: Transaction, name: str, holder: str, term_s: float) -> bool:
-    """Take or extend a duty, unless another controller's term is still running."""
-    duty = tx.first(select(duties).where(duties.c.name == name))
-    if duty is not None and duty.holder != holder and duty.until > tx.now:
+def try_to_lead(tx: Transaction, job: str, holder: str, term_s: float) -> bool:
+    """Start or extend a term, unless another controller's is still running."""
+    leader = tx.first(LeaderRow, select(leaders).where(leaders.c.name == job))
+    if leader is not None and leader.holder != holder and leader.until > tx.now:
         return False
-    row = {"name": name, "holder": holder, "until": tx.now + term_s}
-    tx.upsert(duties, [row], replace=("holder", "until"))
+    tx.upsert(leaders, [vars(LeaderRow(job, holder, tx.now + term_s))], replace=("holder", "until"))
     return True
 
 
 def step_down(tx: Transaction, holder: str) -> None:
-    tx.run(delete(duties).where(duties.c.holder == holder))
+    tx.run(delete(leaders).where(leaders.c.holder == holder))

@@ -22,11 +22,13 @@ from controller.store.sqlite_snapshot import DATABASE, copy_sqlite, whole_folder
 
 log = structlog.get_logger()
 
+_FORMATS_WITH_READABLE_TYPING = ("0001", "0002")
+
 
 def migrate(database: Database) -> None:
     """Runs as one write, so controllers that start together migrate once."""
     try:
-        erase_typing(database)
+        _erase_typing(database)
         with database.writing() as tx:
             found = format_of(tx.connection)
             if found == formats()[-1]:
@@ -34,7 +36,7 @@ def migrate(database: Database) -> None:
             if found is None or not database.is_sqlite:
                 upgrade(tx.connection)
                 return
-            with _copied_first(Path(database.url.database or ""), found):
+            with _copied_first(database.file, found):
                 upgrade(tx.connection)
     except DBAPIError as error:
         # Such as a damaged file, or a role that may not create tables.
@@ -92,18 +94,16 @@ def _copied_first(file: Path, found: str) -> Iterator[None]:
         raise
 
 
-_READABLE_IN = ("0001", "0002")
+def _erase_typing(database: Database) -> None:
+    """Erases what people typed in takeovers, which early formats stored unencrypted.
 
-
-def erase_typing(database: Database) -> None:
-    """Call it before the upgrade, so that the copy that is taken then has none either.
-
+    It runs before the upgrade, so that the copy that is taken then has none either.
     On PostgreSQL the migration drops the tables' files, and the server reuses its log by itself.
     """
     if not database.is_sqlite:
         return
     with closing(database.engine.connect()) as connection:
-        if MigrationContext.configure(connection).get_current_revision() not in _READABLE_IN:
+        if format_of(connection) not in _FORMATS_WITH_READABLE_TYPING:
             return
         # Deleted rows stay in free pages and in the write-ahead log until both are written anew.
         for statement in (

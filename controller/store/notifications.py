@@ -1,4 +1,4 @@
-"""Wakes waiters within one controller. Those on other controllers find out by looking."""
+"""Notifications within one controller. Waiters on other controllers find out by polling."""
 
 import asyncio
 import time
@@ -17,7 +17,7 @@ class Notifier:
 
     @contextmanager
     def listening(self, topic: Hashable) -> Iterator[asyncio.Event]:
-        """Listen before reading the state, or news that comes between the two is missed."""
+        """Listen before reading the state, or a notification between the two is missed."""
         event = asyncio.Event()
         if self.closing:
             event.set()
@@ -41,9 +41,9 @@ class Notifier:
 
 
 async def rest_after(began: float, wake: asyncio.Event, longest_s: float) -> None:
-    """Wait for news, but first so long that the work just done takes a tenth of the time at most.
+    """Wait for a notification, but first so long that work takes at most a tenth of the time.
 
-    News that comes in a burst is then handled in one go.
+    A burst of notifications is then handled in one go.
     """
     least_s = min(longest_s, max(0.02, 9 * (time.monotonic() - began)))
     await asyncio.sleep(least_s)

@@ -1,343 +1,377 @@
-"""The tables of tasks, attempts and pods. Times are seconds since 1970 on the database's clock."""
+"""Every table, each defined by the record that its rows are read as (see `records`).
 
+The migrations must make exactly these tables, and a test compares the two. Stored names are fixed,
+so a few tables and columns have a plainer name here than in the database.
+
+Times are seconds since 1970 on the database's clock. A `key` identifies a row, an `index` is a
+position within an attempt, and a `number` counts a task's attempts from 1.
+"""
+
+import json
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    Column,
-    Double,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    Table,
-    Text,
-    text,
+from pydantic import ValidationError
+from sqlalchemy import Index, text
+
+from controller.errors import InvalidError
+from controller.store.records import (
+    Counted,
+    Flag,
+    Int32,
+    Json,
+    Primary,
+    Record,
+    Serial,
+    Stored,
+    partial_index,
+    table_of,
 )
+from deskfleet.schema.api import HoldKind, Role, WebhookEvent
+from deskfleet.schema.result import Reason, Status
+from deskfleet.schema.task import Task
+from deskfleet.schema.validation_messages import explain
 
-from deskfleet.schema.result import TOKEN_KINDS, Status
+DEFAULT_PROJECT = "default"
+Position = Annotated[Primary[Int32], Stored(name="ordinal")]
+Stop = Literal["cancel", "interrupt"]
 
-metadata = MetaData()
-
-# SQLite numbers rows by itself only for the exact type INTEGER.
-Key = BigInteger().with_variant(Integer, "sqlite")
-
-
-def key() -> Column[int]:
-    return Column("key", Key, primary_key=True)
-
-
-def required(name: str, kind: Any, *, primary_key: bool = False) -> Column[Any]:
-    return Column(name, kind, nullable=False, primary_key=primary_key, autoincrement=False)
-
-
-def counter(name: str, kind: Any = BigInteger) -> Column[Any]:
-    return Column(name, kind, nullable=False, server_default=text("0"))
+# The conditions of partial indexes. SQLite uses such an index only for a query that has the same
+# text, with no bound value.
+BATCH_IS_OPEN = text("queued + running + waiting > 0")
+TASK_IS_QUEUED = text("status = 'queued'")
+ATTEMPT_IS_UNTRIMMED = text("NOT trimmed")
+APPROVAL_IS_OPEN = text("decision IS NULL")
+PERMIT_IS_WAITING = text("state = 'waiting'")
+_HAS_SCREENSHOT = text("screenshot IS NOT NULL")
 
 
-def flag(name: str) -> Column[bool]:
-    return Column(name, Boolean, nullable=False, server_default=text("false"))
+def to_datetime(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
 
 
-def partial_index(name: str, *columns: Any, where: str) -> Index:
-    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+class FleetStateRow(Record):
+    """A small value that holds for the whole fleet."""
+
+    name: Primary[str]
+    value: Json[Any]
 
 
-# Small facts about the whole fleet, by name.
-facts = Table(
-    "facts",
-    metadata,
-    required("name", Text, primary_key=True),
-    required("value", JSON),
-)
+class LeaderRow(Record):
+    """Which controller does a job for the whole fleet, until its term runs out."""
 
-# Work that one controller does for all, until its term runs out.
-duties = Table(
-    "duties",
-    metadata,
-    required("name", Text, primary_key=True),
-    required("holder", Text),
-    required("until", Double),
-)
+    name: Primary[str]
+    holder: str
+    until: float
 
-projects = Table(
-    "projects",
-    metadata,
-    required("name", Text, primary_key=True),
-    Column("daily_budget_usd", Double),
-)
 
-tokens = Table(
-    "tokens",
-    metadata,
-    required("project", Text, primary_key=True),
-    required("name", Text, primary_key=True),
-    required("digest", Text),
-    required("roles", JSON),
-    required("created_at", Double),
-    Index("tokens_by_digest", "digest", unique=True),
-)
+class ProjectRow(Record):
+    name: Primary[str]
+    daily_budget_usd: float | None
 
-batches = Table(
+
+class TokenRow(Record):
+    project: Primary[str]
+    name: Primary[str]
+    digest: str
+    roles: Json[list[Role]]
+    created_at: float
+
+
+fleet_state = table_of(FleetStateRow, "facts")
+leaders = table_of(LeaderRow, "duties")
+projects = table_of(ProjectRow, "projects")
+tokens = table_of(TokenRow, "tokens", Index("tokens_by_digest", "digest", unique=True))
+
+
+class BatchRow(Record):
+    key: Serial
+    project: str
+    name: str
+    created_at: float
+    max_cost_usd: float | None
+    max_running: Int32 | None
+    queued: Counted[int]
+    """This and the next five count the tasks of each status, so that no query has to."""
+    running: Counted[int]
+    waiting: Counted[int]
+    succeeded: Counted[int]
+    failed: Counted[int]
+    cancelled: Counted[int]
+    finishes: Counted[int]
+    """How many times one of its tasks has got a final result."""
+    cost_usd: Counted[float]
+    unconfirmed_usd: Counted[float]
+
+    @property
+    def counts(self) -> dict[Status, int]:
+        return {status: getattr(self, status) for status in Status}
+
+    @property
+    def is_open(self) -> bool:
+        return self.queued + self.running + self.waiting > 0
+
+
+class BatchStateRow(Record):
+    """A batch's hold, and what its finished tasks say about those to come."""
+
+    batch: Primary[int]
+    finished: Counted[int]
+    """Tasks that ran to their end. The two sums are of their costs."""
+    sum_usd: Counted[float]
+    sum_of_squares: Counted[float]
+    call_usd: Counted[float]
+    """The most that any one call needed to be permitted at all."""
+    failures_in_a_row: Counted[Int32]
+    hold_kind: HoldKind | None
+    hold_message: str | None
+
+
+batches = table_of(
+    BatchRow,
     "batches",
-    metadata,
-    key(),
-    required("project", Text),
-    required("name", Text),
-    required("created_at", Double),
-    Column("max_cost_usd", Double),
-    Column("max_running", Integer),
-    # How many tasks have each status, kept up so that nothing has to count them.
-    *(counter(status.value) for status in Status),
-    counter("finishes"),
-    # The ledger keeps these two.
-    counter("cost_usd", Double),
-    counter("unconfirmed_usd", Double),
     Index("batches_by_name", "project", "name", unique=True),
     Index("batches_by_age", "project", "key"),
-    partial_index("batches_open", "key", where="queued + running + waiting > 0"),
+    partial_index("batches_open", "key", where=BATCH_IS_OPEN),
 )
+batch_states = table_of(BatchStateRow, "histories")
 
-tasks = Table(
+
+class TaskSpec(Record):
+    """The first columns of a task: what its owner submitted."""
+
+    key: Serial
+    batch: int
+    id: str
+    spec: str
+    """A `Task` as JSON without its defaults."""
+    model: str
+    """Stored apart, so that a later default cannot change a queued task."""
+
+    def parse_spec(self) -> Task:
+        try:
+            return Task.model_validate(json.loads(self.spec) | {"model": self.model})
+        except ValidationError as error:
+            cause = explain(error.errors())
+            raise InvalidError(f"task {self.id!r} is not valid in this release: {cause}") from None
+
+    def spec_field(self, name: str) -> Any:
+        """Not validated: a running task must be able to end in any release."""
+        return json.loads(self.spec).get(name, Task.model_fields[name].default)
+
+
+class TaskRow(TaskSpec):
+    priority: Int32
+    max_cost_usd: float | None
+    status: Status
+    reason: Reason | None
+    message: str | None
+    acted: Flag
+    verified: Flag
+    outcome: str | None
+    """The answer, the output and the collected files, as JSON."""
+    screenshot: str | None
+    attempts: Counted[Int32]
+    losses: Counted[Int32]
+    """Attempts lost before acting, since it was submitted or retried by hand."""
+    repeats: Counted[Int32]
+    """Attempts repeated after acting, over the same time."""
+    steps: Counted[Int32]
+    duration_s: Counted[float]
+    input_tokens: Counted[int]
+    cache_read_tokens: Counted[int]
+    cache_write_tokens: Counted[int]
+    cache_write_1h_tokens: Counted[int]
+    output_tokens: Counted[int]
+    cost_usd: Counted[float]
+    unconfirmed_usd: Counted[float]
+    created_at: float
+    queued_at: float
+    started_at: float | None
+    finished_at: float | None
+    finish: int | None
+    """Its place among the batch's `finishes`."""
+
+
+class TaskLabelRow(Record):
+    batch: Primary[int]
+    name: Primary[str]
+    value: Primary[str]
+    task: Primary[int]
+
+
+class OfferRow(Record):
+    """A task whose id is in the queue."""
+
+    task: Primary[int]
+    at: float
+
+
+tasks = table_of(
+    TaskRow,
     "tasks",
-    metadata,
-    key(),
-    required("batch", BigInteger),
-    required("id", Text),
-    # A `Task` as JSON without its defaults.
-    required("spec", Text),
-    required("model", Text),
-    required("priority", Integer),
-    Column("max_cost_usd", Double),
-    required("status", Text),
-    Column("reason", Text),
-    Column("message", Text),
-    flag("acted"),
-    flag("verified"),
-    # The answer, the output and the collected files, as JSON.
-    Column("outcome", Text),
-    Column("screenshot", Text),
-    counter("attempts", Integer),
-    # Since it was submitted or retried by hand: attempts lost before acting, and repeats after.
-    counter("losses", Integer),
-    counter("repeats", Integer),
-    counter("steps", Integer),
-    counter("duration_s", Double),
-    # The ledger keeps tokens and dollars.
-    *(counter(f"{kind}_tokens") for kind in TOKEN_KINDS),
-    counter("cost_usd", Double),
-    counter("unconfirmed_usd", Double),
-    required("created_at", Double),
-    required("queued_at", Double),
-    Column("started_at", Double),
-    Column("finished_at", Double),
-    # Its place among the batch's `finishes`.
-    Column("finish", BigInteger),
     Index("tasks_by_id", "batch", "id", unique=True),
     Index("tasks_in_order", "batch", "key"),
     Index("tasks_by_status", "batch", "status", "key"),
     Index("tasks_by_finish", "batch", "finish"),
-    # A query must spell out this condition, not bind it, for SQLite to use the index.
-    partial_index("tasks_queued", "batch", text("priority DESC"), "key", where="status = 'queued'"),
-    partial_index("tasks_by_wait", "queued_at", where="status = 'queued'"),
+    partial_index("tasks_queued", "batch", text("priority DESC"), "key", where=TASK_IS_QUEUED),
+    partial_index("tasks_by_wait", "queued_at", where=TASK_IS_QUEUED),
 )
+task_labels = table_of(TaskLabelRow, "task_labels")
+offers = table_of(OfferRow, "offers")
 
-task_labels = Table(
-    "task_labels",
-    metadata,
-    required("batch", BigInteger, primary_key=True),
-    required("name", Text, primary_key=True),
-    required("value", Text, primary_key=True),
-    required("task", BigInteger, primary_key=True),
-)
 
-# Tasks whose address is in the queue.
-offers = Table(
-    "offers",
-    metadata,
-    required("task", BigInteger, primary_key=True),
-    required("at", Double),
-)
+class PodState(StrEnum):
+    STARTING = "starting"
+    IDLE = "idle"
+    BUSY = "busy"
+    RETIRED = "retired"
+    """Told to leave, done with its task, or silent for too long. It can claim nothing."""
 
-pods = Table(
-    "pods",
-    metadata,
-    required("name", Text, primary_key=True),
-    required("token_digest", Text),
-    # The pool that started it; null for a pod started by hand.
-    Column("pool", Text),
-    Column("revision", Text),
-    required("state", Text),
-    Column("failure", Text),
-    Column("attempt", BigInteger),
-    required("created_at", Double),
-    Column("ready_at", Double),
-    required("seen_at", Double),
-    Index("pods_by_token", "token_digest", unique=True),
-)
 
-attempts = Table(
+class PodRow(Record):
+    name: Primary[str]
+    token_digest: str
+    pool: str | None
+    """The pool that started it, or None for a pod that was started by hand."""
+    revision: str | None
+    state: PodState
+    failure: str | None
+    attempt: int | None
+    created_at: float
+    ready_at: float | None
+    seen_at: float
+
+
+class AttemptRow(Record):
+    key: Serial
+    task: int
+    batch: int
+    number: Int32
+    pod: str
+    started_at: float
+    ended_at: float | None
+    reason: Reason | None
+    message: str | None
+    acted: Flag
+    lost: Flag
+    """Ended by the controller, not by its pod."""
+    trimmed: Flag
+    """Retention has deleted its screenshots."""
+
+
+class TakeoverColumns(Record):
+    """The columns of a lease that say who has the mouse and keyboard, if a person has."""
+
+    taken_over_at: float | None
+    taken_over_until: float | None
+    holder: str | None
+    """The name of their token."""
+
+
+class LeaseRow(TakeoverColumns):
+    """An attempt that is running, with all that a step needs to know about its task."""
+
+    attempt: Primary[int]
+    task: int
+    batch: int
+    project: str
+    model: str
+    priority: Int32
+    labels: Json[dict[str, str]]
+    """The task's labels that the operator splits cost by."""
+    started_at: float
+    until: float
+    acted: Flag
+    steps: Counted[Int32]
+    complete: Int32 | None
+    """The last step that is known to be complete."""
+    errors: Json[dict[str, int]] | None
+    version: Counted[Int32]
+    """Goes up whenever the pod has new directives."""
+    stop: Stop | None
+    watched_until: float | None
+    questions: Counted[Int32]
+    inputs: Counted[Int32]
+    holder_id: str | None
+    """Tells the users of the holder's token apart."""
+    input_key: str | None
+    """The pod's public key."""
+    frame_keys: Json[list[str]] | None
+    """The public keys of the controllers that are asked for its frames."""
+
+
+pods = table_of(PodRow, "pods", Index("pods_by_token", "token_digest", unique=True))
+attempts = table_of(
+    AttemptRow,
     "attempts",
-    metadata,
-    key(),
-    required("task", BigInteger),
-    required("batch", BigInteger),
-    required("number", Integer),
-    required("pod", Text),
-    required("started_at", Double),
-    Column("ended_at", Double),
-    Column("reason", Text),
-    Column("message", Text),
-    flag("acted"),
-    # Ended by the controller, not by its pod.
-    flag("lost"),
-    # Retention has let its screenshots go.
-    flag("trimmed"),
     Index("attempts_by_task", "task", "number", unique=True),
     Index("attempts_by_batch", "batch"),
-    partial_index("attempts_untrimmed", "ended_at", where="NOT trimmed"),
+    partial_index("attempts_untrimmed", "ended_at", where=ATTEMPT_IS_UNTRIMMED),
 )
+leases = table_of(LeaseRow, "leases", Index("leases_by_task", "task", unique=True))
 
-# One row for each attempt that is running now, with all that a step needs to know of its task.
-leases = Table(
-    "leases",
-    metadata,
-    required("attempt", BigInteger, primary_key=True),
-    required("task", BigInteger),
-    required("batch", BigInteger),
-    required("project", Text),
-    required("model", Text),
-    required("priority", Integer),
-    # The task's labels that the operator splits cost by.
-    required("labels", JSON),
-    required("started_at", Double),
-    required("until", Double),
-    flag("acted"),
-    counter("steps", Integer),
-    # The last step known to be complete.
-    Column("complete", Integer),
-    Column("errors", JSON),
-    # Goes up whenever the pod has something new to hear.
-    counter("version", Integer),
-    Column("stop", Text),
-    Column("watched_until", Double),
-    Column("taken_over_until", Double),
-    counter("questions", Integer),
-    counter("inputs", Integer),
-    # Of a takeover: its start, the token's name, and what tells that token's users apart.
-    Column("taken_over_at", Double),
-    Column("holder", Text),
-    Column("holder_id", Text),
-    # Public keys: the pod's, and those of the controllers that are asked for its frames.
-    Column("input_key", Text),
-    Column("frame_keys", JSON),
-    Index("leases_by_task", "task", unique=True),
+
+class EventRow(Record):
+    attempt: Primary[int]
+    index: Position
+    at: float
+    body: str
+
+
+class StepRow(EventRow):
+    seconds: str | None
+    """The body's time by phase again, so that a report need not read bodies."""
+    screenshot: str | None
+    """None once retention has deleted it."""
+
+
+class ApprovalRow(Record):
+    """A held action or a question."""
+
+    attempt: Primary[int]
+    index: Position
+    asked_at: float
+    expires_at: float
+    body: str
+    screenshot: str | None
+    decision: str | None
+
+
+class InputRow(Record):
+    """What a person did with the mouse or keyboard in a takeover, until the pod has done it too."""
+
+    attempt: Primary[int]
+    index: Position
+    sealed: bytes
+
+
+class FrameRow(Record):
+    attempt: Primary[int]
+    sealed: bytes
+
+
+class KeptFileRow(Record):
+    """A stored file that retention never deletes, and a project that may read it."""
+
+    digest: Primary[str]
+    project: Primary[str]
+
+
+events = table_of(EventRow, "events")
+steps = table_of(
+    StepRow, "steps", partial_index("steps_by_screenshot", "screenshot", where=_HAS_SCREENSHOT)
 )
-
-steps = Table(
-    "steps",
-    metadata,
-    required("attempt", BigInteger, primary_key=True),
-    required("ordinal", Integer, primary_key=True),
-    required("at", Double),
-    required("body", Text),
-    # The body's time by phase again, so that a report need not read bodies.
-    Column("seconds", Text),
-    # Null once retention has let it go.
-    Column("screenshot", Text),
-    partial_index("steps_by_screenshot", "screenshot", where="screenshot IS NOT NULL"),
-)
-
-events = Table(
-    "events",
-    metadata,
-    required("attempt", BigInteger, primary_key=True),
-    required("ordinal", Integer, primary_key=True),
-    required("at", Double),
-    required("body", Text),
-)
-
-approvals = Table(
+approvals = table_of(
+    ApprovalRow,
     "approvals",
-    metadata,
-    required("attempt", BigInteger, primary_key=True),
-    required("ordinal", Integer, primary_key=True),
-    required("asked_at", Double),
-    required("expires_at", Double),
-    required("body", Text),
-    Column("screenshot", Text),
-    Column("decision", Text),
-    partial_index("approvals_open", "expires_at", where="decision IS NULL"),
-    partial_index("approvals_by_screenshot", "screenshot", where="screenshot IS NOT NULL"),
+    partial_index("approvals_open", "expires_at", where=APPROVAL_IS_OPEN),
+    partial_index("approvals_by_screenshot", "screenshot", where=_HAS_SCREENSHOT),
 )
-
-# What a person who took over has done with the mouse and keyboard, until the pod has done it too.
-inputs = Table(
-    "inputs",
-    metadata,
-    required("attempt", BigInteger, primary_key=True),
-    required("ordinal", Integer, primary_key=True),
-    required("sealed", LargeBinary),
-)
-
-frames = Table(
-    "frames",
-    metadata,
-    required("attempt", BigInteger, primary_key=True),
-    required("sealed", LargeBinary),
-)
-
-# Stored files that retention never deletes, and the project that may read each.
-kept_files = Table(
-    "kept_files",
-    metadata,
-    required("digest", Text, primary_key=True),
-    required("project", Text, primary_key=True),
-)
-
-# The sums behind the metrics. `labels` is a JSON object with sorted keys.
-totals = Table(
-    "totals",
-    metadata,
-    required("name", Text, primary_key=True),
-    required("labels", Text, primary_key=True),
-    required("value", Double),
-)
-
-# The sums behind the console's charts.
-minutes = Table(
-    "minutes",
-    metadata,
-    required("project", Text, primary_key=True),
-    required("minute", BigInteger, primary_key=True),
-    *(counter(name) for name in ("succeeded", "failed", "steps")),
-    *(counter(name, Double) for name in ("cost_usd", "step_seconds")),
-)
-
-webhooks = Table(
-    "webhooks",
-    metadata,
-    key(),
-    required("project", Text),
-    required("url", Text),
-    required("events", JSON),
-    required("secret", Text),
-)
-
-deliveries = Table(
-    "deliveries",
-    metadata,
-    required("id", Text, primary_key=True),
-    required("webhook", BigInteger),
-    required("body", Text),
-    required("due_at", Double),
-    counter("tries", Integer),
-    Index("deliveries_by_due", "webhook", "due_at"),
-)
+inputs = table_of(InputRow, "inputs")
+frames = table_of(FrameRow, "frames")
+kept_files = table_of(KeptFileRow, "kept_files")
 
 
 class PermitState(StrEnum):
@@ -346,65 +380,89 @@ class PermitState(StrEnum):
     SETTLED = "settled"
 
 
-# The latest permit of each running attempt: a pod makes one call at a time.
-permits = Table(
-    "permits",
-    metadata,
-    required("attempt", BigInteger, primary_key=True),
-    # The `index` of its request.
-    required("number", Integer),
-    required("state", Text),
-    required("rate_group", Text),
-    required("asked_at", Double),
-    # When a waiting pod was last known to be there.
-    required("seen_at", Double),
-    Column("granted_at", Double),
-    # As asked for while it waits, then as granted.
-    required("max_tokens", BigInteger),
-    required("uncached_tokens", BigInteger),
-    # The prompt as a full cache miss, and one token of output.
-    required("prompt_usd", Double),
-    required("token_usd", Double),
-    # What was taken from the buckets, to be corrected by the real usage.
-    required("input_estimate", Double),
-    required("output_estimate", Double),
-    partial_index("permits_waiting", "seen_at", where="state = 'waiting'"),
+class PermitRow(Record):
+    """The latest permit of a running attempt: a pod makes one call at a time."""
+
+    attempt: Primary[int]
+    index: Annotated[Int32, Stored(name="number")]
+    state: PermitState
+    rate_group: str
+    asked_at: float
+    seen_at: float
+    """When a waiting pod was last known to be there."""
+    granted_at: float | None
+    max_tokens: int
+    """As requested while it waits, then as granted."""
+    uncached_tokens: int
+    prompt_usd: float
+    """The prompt as a full cache miss."""
+    token_usd: float
+    """One token of output."""
+    input_estimate: float
+    """This and the next were taken from the token buckets, to be corrected by the real usage."""
+    output_estimate: float
+
+
+class RateLimiterRow(Record):
+    rate_group: Primary[str]
+    """Models that share the account's limits."""
+    state: Annotated[str, Stored(name="pace")]
+    """An `AdaptiveLimiter` as JSON."""
+
+
+class SpendingRow(Record):
+    day: Primary[Int32]
+    """Counted from 1970, in UTC."""
+    project: Primary[str]
+    cost_usd: Counted[float]
+    unconfirmed_usd: Counted[float]
+
+
+permits = table_of(
+    PermitRow, "permits", partial_index("permits_waiting", "seen_at", where=PERMIT_IS_WAITING)
 )
-
-# A `AdaptiveLimiter` as JSON for each group of models that share limits.
-rate_limiters = Table(
-    "paces",
-    metadata,
-    required("rate_group", Text, primary_key=True),
-    required("pace", Text),
-)
-
-# Days are counted from 1970, in UTC.
-spending = Table(
-    "spending",
-    metadata,
-    required("day", Integer, primary_key=True),
-    required("project", Text, primary_key=True),
-    counter("cost_usd", Double),
-    counter("unconfirmed_usd", Double),
-)
-
-# What a batch's finished tasks say of those to come.
-histories = Table(
-    "histories",
-    metadata,
-    required("batch", BigInteger, primary_key=True),
-    # Of tasks that ran their course: how many, their costs, and the squares of their costs.
-    counter("finished"),
-    counter("sum_usd", Double),
-    counter("sum_of_squares", Double),
-    # The most that any one call needed to be permitted at all.
-    counter("call_usd", Double),
-    counter("failures_in_a_row", Integer),
-    Column("hold_kind", Text),
-    Column("hold_message", Text),
-)
+rate_limiters = table_of(RateLimiterRow, "paces")
+spending = table_of(SpendingRow, "spending")
 
 
-def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
+class TotalRow(Record):
+    """A sum behind the metrics."""
+
+    name: Primary[str]
+    labels: Primary[str]
+    """A JSON object with sorted keys."""
+    value: float
+
+
+class MinuteRow(Record):
+    """The sums behind the console's charts."""
+
+    project: Primary[str]
+    minute: Primary[int]
+    succeeded: Counted[int]
+    failed: Counted[int]
+    steps: Counted[int]
+    cost_usd: Counted[float]
+    step_seconds: Counted[float]
+
+
+class WebhookRow(Record):
+    key: Serial
+    project: str
+    url: str
+    events: Json[list[WebhookEvent]]
+    secret: str
+
+
+class DeliveryRow(Record):
+    id: Primary[str]
+    webhook: int
+    body: str
+    due_at: float
+    tries: Counted[Int32]
+
+
+totals = table_of(TotalRow, "totals")
+minutes = table_of(MinuteRow, "minutes")
+webhooks = table_of(WebhookRow, "webhooks")
+deliveries = table_of(DeliveryRow, "deliveries", Index("deliveries_by_due", "webhook", "due_at"))

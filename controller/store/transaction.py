@@ -4,9 +4,10 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
+from itertools import starmap
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, CursorResult, Executable, Row, Table, select
+from sqlalchemy import Connection, CursorResult, Executable, Table
 from sqlalchemy.dialects import postgresql, sqlite
 
 from controller.store import schema
@@ -20,15 +21,15 @@ _NO_SUMS = dict.fromkeys(_MINUTE_SUMS, 0)
 
 
 class Transaction:
-    """Statements with values bound at execution are the fast path: build them once, at import."""
+    """Only the store runs statements on it. Other layers pass it on to `queries`."""
 
     def __init__(self, connection: Connection, now: float) -> None:
         self.connection = connection
         self.now = now
         self.on_commit: list[Callable[[], object]] = []
-        """Called on the event loop once the transaction is safe."""
+        """Called on the event loop after the commit."""
         self.topics: set[Hashable] = set()
-        """Topics that listeners on this controller hear of, once the transaction is safe."""
+        """What listeners on this controller are notified of, after the commit."""
         self._totals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._minutes: defaultdict[str, Counter[str]] = defaultdict(lambda: Counter(_NO_SUMS))
 
@@ -41,11 +42,32 @@ class Transaction:
         if rows:
             self.connection.execute(statement, rows)
 
-    def all(self, statement: Executable, values: Values | None = None) -> Sequence[Row[Any]]:
+    def all(
+        self, record: Callable[..., T], statement: Executable, values: Values | None = None
+    ) -> list[T]:
+        """The statement's columns must be the record's fields, in their order."""
+        return [*starmap(record, self.run(statement, values).all())]
+
+    def first(
+        self, record: Callable[..., T], statement: Executable, values: Values | None = None
+    ) -> T | None:
+        row = self.run(statement, values).first()
+        return None if row is None else record(*row)
+
+    def one(
+        self, record: Callable[..., T], statement: Executable, values: Values | None = None
+    ) -> T:
+        return record(*self.run(statement, values).one())
+
+    def tuples(self, statement: Executable, values: Values | None = None) -> Sequence[Any]:
         return self.run(statement, values).all()
 
-    def first(self, statement: Executable, values: Values | None = None) -> Row[Any] | None:
-        return self.run(statement, values).first()
+    def column(self, statement: Executable, values: Values | None = None) -> list[Any]:
+        return [value for (value,) in self.tuples(statement, values)]
+
+    def mapping(self, statement: Executable, values: Values | None = None) -> dict[Any, Any]:
+        """From the first of two columns to the second."""
+        return dict(self.tuples(statement, values))
 
     def upsert(
         self,
@@ -57,12 +79,6 @@ class Transaction:
     ) -> None:
         """Insert rows. Where the key exists, replace or add to the named columns, or do nothing."""
         self.run_many(_upsert(self.connection.dialect.name, table, replace, add), rows)
-
-    def fact(self, name: str) -> Any:
-        return self.run(select(schema.facts.c.value).where(schema.facts.c.name == name)).scalar()
-
-    def set_fact(self, name: str, value: Any) -> None:
-        self.upsert(schema.facts, [{"name": name, "value": value}], replace=("value",))
 
     def count(self, name: str, amount: float = 1, /, **labels: str) -> None:
         """Add to a total behind the metrics."""

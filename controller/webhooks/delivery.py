@@ -8,18 +8,17 @@ import json
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import structlog
-from sqlalchemy import Row, bindparam, delete, exists, select, update
 
 from controller.metrics import recording
 from controller.scheduling import holds
+from controller.store import queries
 from controller.store.database import Database
-from controller.store.schema import deliveries, webhooks
+from controller.store.queries.webhooks import DueDelivery
 from controller.store.transaction import Transaction
 from controller.webhooks.outbox import SECRET_PREFIX
 
@@ -28,16 +27,6 @@ log = structlog.get_logger()
 _RETRY_AFTER_S = (1, 5, 30, 120, 600, 1800, 3600, 4 * 3600, 8 * 3600, 12 * 3600)
 _TIMEOUT_S = 10
 _AT_ONCE = 50
-_IS_DUE = (deliveries.c.webhook == webhooks.c.key) & (deliveries.c.due_at <= bindparam("now"))
-_WITH_DUE = select(webhooks.c.key).where(exists().where(_IS_DUE))
-_DUE = (
-    select(deliveries, webhooks.c.url, webhooks.c.secret)
-    .where(_IS_DUE, webhooks.c.key == bindparam("webhook"))
-    .order_by(deliveries.c.due_at)
-    .limit(_AT_ONCE)
-)
-_CHANGE = update(deliveries).where(deliveries.c.id == bindparam("this"))
-_DROP = delete(deliveries).where(deliveries.c.id == bindparam("this"))
 
 
 class WebhookSender:
@@ -73,19 +62,17 @@ class WebhookSender:
 
 def _webhooks_with_due(tx: Transaction) -> list[int]:
     # The backup may name a webhook that was removed since.
-    if holds.restore_hold(tx):
-        return []
-    return [row.key for row in tx.all(_WITH_DUE, {"now": tx.now})]
+    return [] if holds.restore_hold(tx) else queries.webhooks.with_due_deliveries(tx)
 
 
-def _take_due(tx: Transaction, webhook: int) -> Sequence[Row[Any]]:
-    """Put off meanwhile, so that another controller sends them only if this one dies."""
-    due = tx.all(_DUE, {"now": tx.now, "webhook": webhook})
-    tx.run_many(_CHANGE, [{"this": m.id, "due_at": tx.now + 3 * _TIMEOUT_S} for m in due])
+def _take_due(tx: Transaction, webhook: int) -> list[DueDelivery]:
+    """Postpones them, so that another controller sends them only if this one dies."""
+    due = queries.webhooks.due_deliveries(tx, webhook, _AT_ONCE)
+    queries.webhooks.change_deliveries(tx, due, due_at=tx.now + 3 * _TIMEOUT_S)
     return due
 
 
-async def _send(session: aiohttp.ClientSession, message: Row[Any]) -> bool:
+async def _send(session: aiohttp.ClientSession, message: DueDelivery) -> bool:
     timestamp = str(int(time.time()))
     key = base64.b64decode(message.secret.removeprefix(SECRET_PREFIX))
     signed = hmac.digest(key, f"{message.id}.{timestamp}.{message.body}".encode(), hashlib.sha256)
@@ -122,20 +109,22 @@ def _proxy_for(url: str) -> str | None:
     return getproxies().get(parts.scheme)
 
 
-def _note_outcomes(tx: Transaction, outcomes: Sequence[tuple[Row[Any], bool]]) -> None:
+def _note_outcomes(tx: Transaction, outcomes: Sequence[tuple[DueDelivery, bool]]) -> None:
     for message, arrived in outcomes:
         if not arrived:
             recording.error(tx, "webhook.not_delivered")
         if arrived or message.tries >= len(_RETRY_AFTER_S):
-            tx.run(_DROP, {"this": message.id})
+            queries.webhooks.drop_delivery(tx, message)
             if not arrived:
                 tx.on_commit.append(partial(_log_dropped, message))
         else:
             due_at = tx.now + _RETRY_AFTER_S[message.tries]
-            tx.run(_CHANGE, {"this": message.id, "due_at": due_at, "tries": message.tries + 1})
+            queries.webhooks.change_deliveries(
+                tx, [message], due_at=due_at, tries=message.tries + 1
+            )
 
 
-def _log_dropped(message: Row[Any]) -> None:
+def _log_dropped(message: DueDelivery) -> None:
     event = json.loads(message.body)
     data = event["data"]
     log.error(

@@ -4,80 +4,61 @@ import base64
 import json
 import secrets
 from collections.abc import Sequence
-from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import Row, bindparam, delete, insert, select
 
 from controller.config.rules import Rules
-from controller.errors import NotFoundError
-from controller.store.queries import tasks as rows
-from controller.store.schema import deliveries, moment, tasks, webhooks
+from controller.store import queries
+from controller.store.schema import BatchRow, DeliveryRow, WebhookRow, to_datetime
 from controller.store.transaction import Transaction, pages
 from controller.views.batches import read_batch
-from controller.views.results import RESULTS, read_result
+from controller.views.results import read_result
 from deskfleet.schema.api import Approval, Webhook, WebhookEvent, WebhookRequest
 
 DELIVERIES = "deliveries"
 SECRET_PREFIX = "whsec_"
-_OF_PROJECT = (
-    select(webhooks).where(webhooks.c.project == bindparam("project")).order_by(webhooks.c.key)
-)
 
 
 def add_webhook(tx: Transaction, project: str, request: WebhookRequest) -> Webhook:
     secret = SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
-    row = request.model_dump() | {"secret": secret}
-    key = tx.run(insert(webhooks).returning(webhooks.c.key), row | {"project": project})
-    return Webhook(id=key.scalar_one(), **row)
+    hook = queries.webhooks.add(tx, project=project, secret=secret, **request.model_dump())
+    return Webhook(id=hook.key, url=hook.url, events=hook.events, secret=secret)
 
 
 def list_webhooks(tx: Transaction, project: str) -> list[Webhook]:
-    found = tx.all(_OF_PROJECT, {"project": project})
+    found = queries.webhooks.of_project(tx, project)
     return [Webhook(id=hook.key, url=hook.url, events=hook.events) for hook in found]
 
 
-def remove_webhook(tx: Transaction, project: str, key: int) -> None:
-    this = delete(webhooks).where(webhooks.c.key == key, webhooks.c.project == project)
-    if not tx.run(this).rowcount:
-        raise NotFoundError(f"There is no webhook {key}.")
-    tx.run(delete(deliveries).where(deliveries.c.webhook == key))
-
-
-def tasks_finished(tx: Transaction, rules: Rules, batch: Row[Any]) -> None:
-    """`batch` is the row as it was before those tasks finished."""
-    hooks = tx.all(_OF_PROJECT, {"project": batch.project})
+def tasks_finished(tx: Transaction, rules: Rules, batch: BatchRow) -> None:
+    """`batch` is the row from before those tasks finished."""
+    hooks = queries.webhooks.of_project(tx, batch.project)
     if not hooks:
         return
-    after = rows.batch_by_key(tx, batch.key)
+    after = queries.batches.get(tx, batch.key)
     if any("task.finished" in hook.events for hook in hooks):
         # A cancel can finish a million at once.
-        for page in pages(range(batch.finishes + 1, after.finishes + 1)):
-            these = (tasks.c.batch == batch.key) & tasks.c.finish.between(page[0], page[-1])
-            finished = [read_result(row) for row in tx.all(RESULTS.where(these))]
-            _post(tx, hooks, "task.finished", finished)
-    if not after.queued + after.running + after.waiting:
+        for page in pages(range(batch.finishes, after.finishes)):
+            finished = queries.results.finished_after(tx, batch.key, page[0], len(page))
+            _post(tx, hooks, "task.finished", [read_result(row) for row in finished])
+    if not after.is_open:
         _post(tx, hooks, "batch.finished", [read_batch(tx, rules.models, after)])
 
 
 def approval_waiting(tx: Transaction, project: str, approval: Approval) -> None:
-    _post(tx, tx.all(_OF_PROJECT, {"project": project}), "approval.waiting", [approval])
+    _post(tx, queries.webhooks.of_project(tx, project), "approval.waiting", [approval])
 
 
 def _post(
-    tx: Transaction, hooks: Sequence[Row[Any]], event: WebhookEvent, items: Sequence[BaseModel]
+    tx: Transaction, hooks: Sequence[WebhookRow], event: WebhookEvent, items: Sequence[BaseModel]
 ) -> None:
-    head = {"type": event, "timestamp": moment(tx.now).isoformat()}
+    head = {"type": event, "timestamp": to_datetime(tx.now).isoformat()}
+    bodies = [json.dumps(head | {"data": item.model_dump(mode="json")}) for item in items]
     messages = [
-        {
-            "id": f"msg_{secrets.token_hex(12)}",
-            "webhook": hook.key,
-            "body": json.dumps(head | {"data": item.model_dump(mode="json")}),
-            "due_at": tx.now,
-        }
+        DeliveryRow(f"msg_{secrets.token_hex(12)}", hook.key, body, due_at=tx.now, tries=0)
         for hook in hooks
         if event in hook.events
-        for item in items
+        for body in bodies
     ]
-    tx.run_many(insert(deliveries), messages)
+    queries.webhooks.add_deliveries(tx, messages)
     tx.topics.add(DELIVERIES)

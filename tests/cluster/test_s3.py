@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from controller.store.database import StoreUnavailableError
+from controller.errors import StoreUnavailableError
 from controller.store.file_store import FileStore, digest_of
 from tests.support.controller_process import Controller
 from tests.support.file_store_contract import check_file_store

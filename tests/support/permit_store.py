@@ -9,6 +9,7 @@ from controller.permits.grant import grant_round
 from controller.scheduling import admission, holds
 from controller.store import schema
 from controller.store.database import Database
+from controller.store.records import metadata
 from deskfleet.models import load_models
 from deskfleet.schema.pod_protocol import Call, PermitRequest
 from deskfleet.schema.result import Tokens
@@ -35,7 +36,7 @@ class PermitStore:
         self._numbers = itertools.count(1)
         self._indexes = {}
         with self.database.writing() as tx:
-            schema.metadata.create_all(tx.connection)
+            metadata.create_all(tx.connection)
 
     def do(self, work, *args):
         with self.database.writing() as tx:
@@ -46,11 +47,11 @@ class PermitStore:
             return work(tx, *args)
 
     def rows(self, table):
-        return self.read(lambda tx: tx.all(select(table)))
+        return self.read(lambda tx: tx.tuples(select(table)))
 
     def row(self, table, key):
         (column,) = table.primary_key
-        return self.read(lambda tx: tx.first(select(table).where(column == key)))
+        return self.read(lambda tx: tx.run(select(table).where(column == key)).first())
 
     def change(self, table, key, **values):
         (column,) = table.primary_key
@@ -58,7 +59,7 @@ class PermitStore:
 
     def empty(self):
         with self.database.writing() as tx:
-            for table in schema.metadata.sorted_tables:
+            for table in metadata.sorted_tables:
                 tx.run(delete(table))
 
     def daily_budget(self, project, usd):

@@ -5,12 +5,12 @@ They pass through the controller's own submission, claim, permit, report and end
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from controller.access import DEFAULT_PROJECT
 from controller.lifecycle import claims, endings, submission
 from controller.metrics_export.scrape import scrape
 from controller.permits.grant import grant_round
 from controller.store import schema
 from controller.store.queries import pods
+from controller.store.schema import DEFAULT_PROJECT
 from deskfleet.schema.api import BatchRequest
 from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind, PermitRequest, Report
 from deskfleet.schema.record import ActionRecord, Step
@@ -59,8 +59,8 @@ def _start(tx, rules, numbers):
     request = BatchRequest(name=f"batch-{numbers[0]}", tasks=listed)
     ready = submission.prepare(request, DEFAULT_PROJECT, rules.resources)
     batch, _ = submission.submit(tx, ready, rules.cost_labels)
-    rows = tx.all(schema.tasks.select().where(schema.tasks.c.batch == batch.key))
-    pods.enrol(tx, [f"pod-{row.id}" for row in rows])
+    rows = tx.tuples(schema.tasks.select().where(schema.tasks.c.batch == batch.key))
+    pods.register(tx, [f"pod-{row.id}" for row in rows])
     running = {}
     for row in rows:
         answer = claims.claim(tx, rules, f"pod-{row.id}", row.key)

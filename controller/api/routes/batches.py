@@ -3,20 +3,28 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
-from sqlalchemy import Row
 
-from controller.access import DEFAULT_PROJECT
 from controller.api.asgi import limit_size
-from controller.api.dependencies import Cursor, InBatch, PageSize, Place, Reader, Service, Submitter
+from controller.api.dependencies import (
+    BatchPath,
+    Cursor,
+    PageSize,
+    Reader,
+    ResourcePath,
+    Service,
+    Submitter,
+)
 from controller.errors import ConflictError, InvalidError
-from controller.lifecycle import cancellation, submission
-from controller.scheduling import holds
+from controller.lifecycle import cancellation, retry_policy, submission
+from controller.scheduling import admission, holds
 from controller.service import Controller
+from controller.store import queries
 from controller.store.file_store import digest_of
 from controller.store.notifications import DEMAND, heard_within
+from controller.store.schema import BatchRow
 from controller.store.transaction import Transaction
 from controller.views import batches, results
 from deskfleet import limits
@@ -25,13 +33,13 @@ from deskfleet.schema.result import Reason, Status
 
 router = APIRouter(prefix="/v1", tags=["batches"])
 
-# Another controller's results bring no news here.
-_LOOK_AGAIN_S = 0.5
+# Another controller's results send no notification here.
+_POLL_S = 0.5
 
 
 async def accept(service: Controller, project: str, request: api.BatchRequest) -> api.Submitted:
     only = service.rules.only_batch
-    if only and (project, request.name) != (DEFAULT_PROJECT, only):
+    if not admission.is_served(only, project, request.name):
         # It would not start now, and then would start unasked when the folder is next served.
         raise ConflictError(
             f"This fleet runs only the batch {only!r}. For other work, start `deskfleet serve`."
@@ -63,7 +71,7 @@ async def upload(service: Service, caller: Submitter, request: Request) -> api.U
     limit_size(len(content), limits.FILE_BYTES)
     digest = digest_of(content)
     await service.files.put(digest, content)
-    await service.database.write(submission.keep_files, caller.project, [digest])
+    await service.database.write(queries.files.keep, caller.project, [digest])
     return api.Upload(digest=digest, size=len(content))
 
 
@@ -78,75 +86,75 @@ async def list_batches(
 
 
 @router.get("/batches/{name}")
-async def get_batch(service: Service, place: InBatch) -> api.Batch:
+async def get_batch(service: Service, path: BatchPath) -> api.Batch:
     models = service.rules.models
-    return await service.database.read(lambda tx: batches.read_batch(tx, models, place.batch(tx)))
+    return await service.database.read(lambda tx: batches.read_batch(tx, models, path.batch(tx)))
 
 
 @router.patch("/batches/{name}")
 async def change_limits(
-    service: Service, _: Submitter, place: InBatch, change: api.BatchChange
+    service: Service, _: Submitter, path: BatchPath, change: api.BatchChange
 ) -> api.Batch:
-    return await _change(service, place, lambda tx, row: submission.change_limits(tx, row, change))
+    return await _change(service, path, lambda tx, row: submission.change_limits(tx, row, change))
 
 
 @router.post("/batches/{name}/pause")
-async def pause_batch(service: Service, _: Submitter, place: InBatch) -> api.Batch:
-    return await _change(service, place, lambda tx, row: holds.pause_batch(tx, row.key))
+async def pause_batch(service: Service, _: Submitter, path: BatchPath) -> api.Batch:
+    return await _change(service, path, lambda tx, row: holds.pause_batch(tx, row.key))
 
 
 @router.post("/batches/{name}/resume")
-async def resume_batch(service: Service, _: Submitter, place: InBatch) -> api.Batch:
-    return await _change(service, place, lambda tx, row: holds.resume_batch(tx, row.key))
+async def resume_batch(service: Service, _: Submitter, path: BatchPath) -> api.Batch:
+    return await _change(service, path, lambda tx, row: holds.resume_batch(tx, row.key))
 
 
 @router.post("/batches/{name}/cancel")
 async def cancel_batch(
-    service: Service, _: Submitter, place: InBatch, request: api.CancelRequest | None = None
+    service: Service, _: Submitter, path: BatchPath, request: api.CancelRequest | None = None
 ) -> api.Changed:
     rules, which = service.rules, request or api.CancelRequest()
     return await service.database.write(
-        lambda tx: cancellation.cancel(tx, rules, place.batch(tx), which)
+        lambda tx: cancellation.cancel(tx, rules, path.batch(tx), which)
     )
 
 
 @router.post("/batches/{name}/cancel/preview")
 async def preview_cancel(
-    service: Service, _: Submitter, place: InBatch, request: api.CancelRequest | None = None
+    service: Service, _: Submitter, path: BatchPath, request: api.CancelRequest | None = None
 ) -> api.Changed:
     which = request or api.CancelRequest()
     return await service.database.read(
-        lambda tx: cancellation.preview_cancel(tx, place.batch(tx), which)
+        lambda tx: cancellation.preview_cancel(tx, path.batch(tx), which)
     )
 
 
 @router.post("/batches/{name}/interrupt")
-async def interrupt_batch(service: Service, _: Submitter, place: InBatch) -> api.Changed:
-    return await service.database.write(lambda tx: cancellation.interrupt(tx, place.batch(tx)))
+async def interrupt_batch(service: Service, _: Submitter, path: BatchPath) -> api.Changed:
+    return await service.database.write(lambda tx: cancellation.interrupt(tx, path.batch(tx)))
 
 
 @router.post("/batches/{name}/retry")
 async def retry(
-    service: Service, _: Submitter, place: InBatch, request: api.RetryRequest | None = None
+    service: Service, _: Submitter, path: BatchPath, request: api.RetryRequest | None = None
 ) -> api.Changed:
     which = request or api.RetryRequest()
-    return await service.database.write(lambda tx: cancellation.retry(tx, place.batch(tx), which))
+    return await service.database.write(lambda tx: retry_policy.retry(tx, path.batch(tx), which))
 
 
 @router.post("/batches/{name}/retry/preview")
 async def preview_retry(
-    service: Service, _: Submitter, place: InBatch, request: api.RetryRequest | None = None
+    service: Service, _: Submitter, path: BatchPath, request: api.RetryRequest | None = None
 ) -> api.RetryPreview:
     which = request or api.RetryRequest()
     return await service.database.read(
-        lambda tx: cancellation.preview_retry(tx, place.batch(tx), which)
+        lambda tx: retry_policy.preview_retry(tx, path.batch(tx), which)
     )
 
 
 @router.get("/batches/{name}/tasks")
 async def list_tasks(
     service: Service,
-    place: InBatch,
+    path: BatchPath,
     status: Status | None = None,
     reason: Reason | None = None,
     label: Annotated[list[str] | None, Query(max_length=20, description="NAME=VALUE")] = None,
@@ -156,35 +164,28 @@ async def list_tasks(
     if any("=" not in pair for pair in label or ()):
         raise InvalidError("label: write NAME=VALUE")
     labels = [pair.partition("=")[::2] for pair in label or ()]
-    return await service.database.read(
-        lambda tx: results.list_results(
-            tx,
-            place.batch(tx),
-            status=status,
-            reason=reason,
-            labels=labels,
-            after=after,
-            limit=limit,
-        )
-    )
+
+    def read(tx: Transaction) -> api.ResultPage:
+        batch = path.batch(tx).key
+        found = queries.results.matching(tx, batch, after, limit + 1, status, reason, labels)
+        return results.page_of(found, limit)
+
+    return await service.database.read(read)
 
 
 @router.get("/batches/{name}/results")
 async def list_finished(
     service: Service,
-    place: InBatch,
+    path: BatchPath,
     after: Cursor = 0,
     wait_s: Annotated[float, Query(ge=0, le=60)] = 0,
     limit: PageSize = 100,
 ) -> api.Finished:
     def read(tx: Transaction) -> api.Finished:
-        row = place.batch(tx)
-        found, cursor, more = results.finished_after(tx, row, after, limit)
-        batch = batches.read_batch(tx, service.rules.models, row)
-        return api.Finished(results=found, cursor=cursor, more=more, batch=batch)
+        return results.finished_after(tx, service.rules.models, path.batch(tx), after, limit)
 
     database, deadline = service.database, time.monotonic() + wait_s
-    batch = await database.read(place.batch)
+    batch = await database.read(path.batch)
     with database.notifier.listening(("batch", batch.key)) as wake:
         while True:
             page = await database.read(read)
@@ -196,21 +197,21 @@ async def list_finished(
                 or database.notifier.closing
             ):
                 return page
-            await heard_within(wake, min(left_s, _LOOK_AGAIN_S))
+            await heard_within(wake, min(left_s, _POLL_S))
 
 
 @router.get("/batches/{name}/report")
-async def get_report(service: Service, place: InBatch) -> api.BatchReport:
+async def get_report(service: Service, path: BatchPath) -> api.BatchReport:
     models = service.rules.models
-    return await service.database.read(lambda tx: batches.report(tx, models, place.batch(tx)))
+    return await service.database.read(lambda tx: batches.report(tx, models, path.batch(tx)))
 
 
 async def _change(
-    service: Controller, place: Place, change: Callable[[Transaction, Row[Any]], None]
+    service: Controller, path: ResourcePath, change: Callable[[Transaction, BatchRow], None]
 ) -> api.Batch:
     def write(tx: Transaction) -> api.Batch:
-        change(tx, place.batch(tx))
+        change(tx, path.batch(tx))
         tx.topics.add(DEMAND)
-        return batches.read_batch(tx, service.rules.models, place.batch(tx))
+        return batches.read_batch(tx, service.rules.models, path.batch(tx))
 
     return await service.database.write(write)

@@ -5,17 +5,14 @@ from typing import Annotated
 
 import structlog
 from fastapi import APIRouter, Path, Query
-from sqlalchemy import select
 
 from controller import access
 from controller.api.dependencies import Admin, Cursor, Operator, PageSize, Reader, Segment, Service
 from controller.backup import review
-from controller.errors import ConflictError
+from controller.lifecycle import pod_heartbeats
 from controller.scheduling import holds
-from controller.store import schema
+from controller.store import queries
 from controller.store.notifications import DEMAND
-from controller.store.queries import pods
-from controller.store.transaction import Transaction
 from controller.views import fleet
 from controller.webhooks import outbox
 from deskfleet.schema import api, restore_api
@@ -26,7 +23,8 @@ router = APIRouter(prefix="/v1", tags=["fleet"])
 
 @router.get("/fleet")
 async def get_fleet(service: Service, caller: Reader) -> api.Fleet:
-    return await service.database.read(fleet.read_fleet, caller, service.queue.problem)
+    problem = service.queue.problem
+    return await service.database.read(fleet.read_fleet, caller.project, caller.roles, problem)
 
 
 @router.get("/fleet/history")
@@ -104,7 +102,7 @@ async def make_token(service: Service, caller: Admin, request: api.TokenRequest)
 async def revoke_token(
     service: Service, caller: Admin, name: Segment, project: str | None = None
 ) -> api.Changed:
-    await service.database.write(access.revoke_token, caller.project_named(project), name)
+    await service.database.write(queries.access.revoke_token, caller.project_named(project), name)
     return api.Changed(count=1)
 
 
@@ -135,7 +133,7 @@ async def add_webhook(service: Service, caller: Admin, request: api.WebhookReque
 async def remove_webhook(
     service: Service, caller: Admin, id: Annotated[int, Path(ge=0, le=2**62)]
 ) -> api.Changed:
-    await service.database.write(outbox.remove_webhook, caller.project, id)
+    await service.database.write(queries.webhooks.remove, caller.project, id)
     return api.Changed(count=1)
 
 
@@ -144,10 +142,5 @@ async def enrol_pod(
     service: Service, _: Operator, request: api.PodRequest | None = None
 ) -> api.PodToken:
     name = (request and request.name) or f"pod-{secrets.token_hex(5)}"
-
-    def enrol(tx: Transaction) -> str:
-        if tx.first(select(schema.pods).where(schema.pods.c.name == name)):
-            raise ConflictError(f"There is already a pod named {name!r}.")
-        return pods.enrol(tx, [name])[name]
-
-    return api.PodToken(name=name, token=await service.database.write(enrol))
+    token = await service.database.write(pod_heartbeats.register_by_hand, name)
+    return api.PodToken(name=name, token=token)

@@ -14,7 +14,6 @@ import structlog
 from pydantic import BaseModel, ValidationError
 from starlette.types import Receive, Scope, Send
 
-from controller.access import attempt_token
 from controller.api.asgi import bearer_token, read_body, respond
 from controller.dispatch.queues import InProcessQueue
 from controller.errors import InvalidError, NotFoundError, UnauthorizedError
@@ -27,11 +26,11 @@ from controller.lifecycle import (
     reports,
 )
 from controller.service import Controller
+from controller.store import queries
 from controller.store.file_store import digest_of
 from controller.store.group_commit import GroupCommit
 from controller.store.notifications import DEMAND, heard_within
-from controller.store.queries import tasks as rows
-from controller.store.queries.pods import PodState
+from controller.store.schema import PodState
 from controller.store.transaction import Transaction
 from controller.views.task_record import require_file_of
 from deskfleet import limits
@@ -55,7 +54,7 @@ class PodRoutes:
         self._controller = controller
         self._database = database = controller.database
         self._rules = rules = controller.rules
-        self._note_presence = GroupCommit(database, pod_heartbeats.note_presence)
+        self._note_heartbeats = GroupCommit(database, pod_heartbeats.note_heartbeats)
         self._store_report: GroupCommit[tuple[int, pod_protocol.Report], None] = GroupCommit(
             database, lambda tx, items: reports.store(tx, rules, items)
         )
@@ -99,7 +98,7 @@ class PodRoutes:
         method, token = scope["method"], bearer_token(scope)
         if found := _ATTEMPT_PATH.fullmatch(scope["path"]):
             attempt, name, digest = int(found[1]), found[2], found[3]
-            expected = attempt_token(self._rules.fleet_key, attempt)
+            expected = self._rules.attempt_token(attempt)
             if not hmac.compare_digest(token.encode(), expected.encode()):
                 raise UnauthorizedError("This needs the attempt's own token.")
             if (method, name) == ("GET", "files") and digest:
@@ -119,7 +118,7 @@ class PodRoutes:
             self._pods_by_token.clear()
             self._forget_tokens_at = time.monotonic() + _REMEMBER_TOKENS_S
         pod = self._pods_by_token.get(token)
-        pod = pod or await self._database.read(pod_heartbeats.pod_with_token, token)
+        pod = pod or await self._database.read(queries.pods.name_with_token, token)
         if pod is None:
             raise UnauthorizedError("This needs the token of a registered pod.")
         self._pods_by_token[token] = pod
@@ -129,7 +128,7 @@ class PodRoutes:
         said = pod_protocol.Presence.model_validate_json(body)
         queue, notifier = self._controller.queue, self._database.notifier
         with notifier.listening(("pod", pod)) as wake, ExitStack() as stack:
-            state = await self._note_presence((pod, said.ready))
+            state = await self._note_heartbeats((pod, said.ready))
             if state == PodState.RETIRED:
                 return pod_protocol.Offer(queue=queue.name, retire=True)
             waiting_pod = None
@@ -137,9 +136,8 @@ class PodRoutes:
                 waiting_pod = stack.enter_context(queue.waiting(pod, wake))
                 notifier.announce(DEMAND)
             await heard_within(wake, self._hold(said.hold_s))
-            return pod_protocol.Offer(
-                queue=queue.name, task_ref=waiting_pod.task_ref if waiting_pod else None
-            )
+            task_ref = waiting_pod.task_ref if waiting_pod else None
+            return pod_protocol.Offer(queue=queue.name, task_ref=task_ref)
 
     async def _claim(self, pod: str, body: bytes) -> Answer:
         task = pod_protocol.TaskRef.model_validate_json(body).task
@@ -198,15 +196,15 @@ class PodRoutes:
 
     async def _put_file(self, attempt: int, digest: str, content: bytes) -> None:
         if attempt not in self._held:
-            await self._database.read(lease_renewal.require_lease, attempt)
+            await self._database.read(queries.leases.require, attempt)
         if digest_of(content) != digest:
             raise InvalidError("The content does not match its digest.")
         await self._controller.files.put(digest, content)
 
     async def _get_file(self, attempt: int, digest: str) -> bytes:
         def require_own(tx: Transaction) -> None:
-            lease = lease_renewal.require_lease(tx, attempt)
-            require_file_of(tx, rows.task_by_key(tx, lease.task), digest)
+            lease = queries.leases.require(tx, attempt)
+            require_file_of(tx, queries.tasks.get(tx, lease.task), digest)
 
         await self._database.read(require_own)
         return await self._controller.files.get(digest)

@@ -3,17 +3,17 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import TypeVar
 from urllib.parse import quote
 
 from fastapi import APIRouter, Response
 
 from controller.api import sheet_uploads
-from controller.api.dependencies import InBatch, Service, Submitter
+from controller.api.dependencies import BatchPath, Service, Submitter
 from controller.api.routes.batches import accept
 from controller.lifecycle import submission
-from controller.store.queries import tasks as rows
+from controller.store import queries
+from controller.store.transaction import Transaction
 from controller.views import results
 from deskfleet.export import Format, export_results
 from deskfleet.filenames import file_name
@@ -33,7 +33,7 @@ _THREADS = ThreadPoolExecutor(2, thread_name_prefix="sheets")
 async def submit_sheet(
     service: Service, caller: Submitter, upload: api.SheetRequest
 ) -> api.Submitted:
-    request, _ = await _aside(sheet_uploads.read_batch, upload)
+    request, _ = await _in_thread(sheet_uploads.read_batch, upload)
     return await accept(service, caller.project, request)
 
 
@@ -41,11 +41,11 @@ async def submit_sheet(
 async def preview_sheet(
     service: Service, caller: Submitter, upload: api.SheetRequest
 ) -> api.SheetPreview:
-    request, notes = await _aside(sheet_uploads.read_batch, upload)
+    request, notes = await _in_thread(sheet_uploads.read_batch, upload)
     # An unknown model or secret is refused now, as it would be later.
-    await _aside(submission.prepare, request, caller.project, service.rules.resources)
+    await _in_thread(submission.prepare, request, caller.project, service.rules.resources)
     name = str(request.name)
-    if await service.database.read(rows.batch_named, caller.project, name):
+    if await service.database.read(queries.batches.named, caller.project, name):
         notes.append(f"The batch {name!r} exists. Tasks that it already has will not run again.")
     shown = request.tasks[:_PREVIEWED]
     return api.SheetPreview(
@@ -58,17 +58,20 @@ async def preview_sheet(
 
 @router.post("/sheets/columns")
 async def list_columns(_: Submitter, upload: api.SheetRequest) -> list[str]:
-    return await _aside(sheet_uploads.read_columns, upload)
+    return await _in_thread(sheet_uploads.read_columns, upload)
 
 
 @router.get("/batches/{name}/export", response_class=Response)
-async def export(service: Service, place: InBatch, format: Format = Format.CSV) -> Response:
-    batch = await service.database.read(place.batch)
+async def export(service: Service, path: BatchPath, format: Format = Format.CSV) -> Response:
+    batch = await service.database.read(path.batch)
+
+    def read(tx: Transaction, after: int) -> api.ResultPage:
+        return results.page_of(queries.results.matching(tx, batch.key, after, _PAGE + 1), _PAGE)
+
     found: list[Result] = []
     after: int | None = 0
     while after is not None:
-        read = partial(results.list_results, batch=batch, after=after, limit=_PAGE)
-        page = await service.database.read(read)
+        page = await service.database.read(read, after)
         found += page.results
         after = page.next
     saved_as = quote(file_name(f"{batch.name}-results.{format}"), safe="")
@@ -76,9 +79,9 @@ async def export(service: Service, place: InBatch, format: Format = Format.CSV) 
         "content-disposition": f"attachment; filename*=UTF-8''{saved_as}",
         "x-content-type-options": "nosniff",
     }
-    content = await _aside(export_results, found, format)
+    content = await _in_thread(export_results, found, format)
     return Response(content, media_type=format.media_type, headers=headers)
 
 
-async def _aside(work: Callable[..., T], *arguments: object) -> T:
+async def _in_thread(work: Callable[..., T], *arguments: object) -> T:
     return await asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)

@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 from controller.config.settings import PoolSettings
 from controller.pool.backend import STOP_GRACE_S, BackendError, Observation
 from controller.pool.kubernetes import manifests
-from controller.pool.kubernetes.client import Json, KubernetesClient, KubernetesError, connect
+from controller.pool.kubernetes.client import KubernetesClient, KubernetesError, connect
+from controller.pool.kubernetes.manifests import Json
 
 _TEMPLATE_EVERY_S = 5
 
@@ -51,7 +52,7 @@ class KubernetesBackend:
                 await asyncio.gather(*self._followers, return_exceptions=True)
 
     def observations(self) -> Mapping[str, Observation]:
-        # Nothing is decided on a view that has stopped moving. The site is opened afresh instead.
+        # Nothing is decided on a view that has stopped moving. The backend is opened again.
         for follower in self._followers:
             if follower.done():
                 raise BackendError(str(follower.exception()))

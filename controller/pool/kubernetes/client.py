@@ -15,8 +15,7 @@ from asyncio_throttle import Throttler  # type: ignore[attr-defined]
 from kubernetes.aio import client, config
 
 from controller.pool.backend import BackendError
-
-Json = dict[str, Any]
+from controller.pool.kubernetes.manifests import Json
 
 _TIMEOUT_S = 10
 _WATCH_S = 60

@@ -1,4 +1,4 @@
-"""Turns the chart's PodTemplate into a pod, and a pod's status into a sighting."""
+"""Turns the chart's PodTemplate into a pod, and a pod's status into an observation."""
 
 import copy
 import hashlib
@@ -78,7 +78,7 @@ def _run_problem(status: Json, containers: list[Json]) -> str | None:
         if waiting and waiting.get("reason") not in (None, *_ORDINARY_WAITS):
             return f"{subject} cannot start ({waiting['reason']}): {waiting.get('message', '')}"
         if ended and ended["exitCode"]:
-            last_words = ended.get("message", "").strip().rpartition("\n")[2]
+            last_line = ended.get("message", "").strip().rpartition("\n")[2]
             how = f"exited with status {ended['exitCode']} ({ended.get('reason')})"
-            return f"{subject} {how}: {last_words}".removesuffix(": ")
+            return f"{subject} {how}: {last_line}".removesuffix(": ")
     return None

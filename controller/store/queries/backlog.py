@@ -1,92 +1,109 @@
-"""Reads each batch's running and next tasks, at a cost that does not grow with its queue."""
+"""Each batch's running and next tasks, at a cost that does not grow with its queue."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from sqlalchemy import Row, bindparam, func, literal_column, select, text
+from sqlalchemy import bindparam, func, select
 
-from controller.budgets.enforcement import BUDGET_COLUMNS
-from controller.budgets.forecast import CostHistory, Forecast, forecast
-from controller.store.schema import batches, histories, leases, tasks
+from controller.store.records import Record, select_for
+from controller.store.schema import (
+    BATCH_IS_OPEN,
+    TASK_IS_QUEUED,
+    batch_states,
+    batches,
+    leases,
+    projects,
+    tasks,
+)
 from controller.store.transaction import Transaction
-from deskfleet.models import ModelSpec
+from deskfleet.schema.api import HoldKind
 
-_OWN_BUDGET = (tasks.c.max_cost_usd, tasks.c.cost_usd, tasks.c.unconfirmed_usd)
-# Spelled out, not bound, so that the partial indexes apply.
-_IS_QUEUED = tasks.c.status == literal_column("'queued'")
-_IS_OPEN = text("queued + running + waiting > 0")
-_BEST_FIRST = (tasks.c.priority.desc(), tasks.c.key)
 
-_BATCHES = select(
-    *BUDGET_COLUMNS,
-    batches.c.name,
-    batches.c.max_running,
-    batches.c.queued,
-    (batches.c.running + batches.c.waiting).label("started"),
-    histories.c.hold_kind,
-    histories.c.hold_message,
-    *(func.coalesce(histories.c[name], 0).label(name) for name in CostHistory._fields),
-    select(tasks.c.priority)
-    .where(tasks.c.batch == batches.c.key, _IS_QUEUED)
-    .order_by(*_BEST_FIRST)
-    .limit(1)
-    .scalar_subquery()
-    .label("top_priority"),
-).outerjoin_from(batches, histories, histories.c.batch == batches.c.key)
-_OPEN_BATCHES = _BATCHES.where(_IS_OPEN)
+class BatchBudgets(Record):
+    batch: int
+    project: str
+    batch_limit_usd: float | None
+    batch_spent_usd: float
+    project_limit_usd: float | None
+
+
+class BatchBacklog(BatchBudgets):
+    """A batch as the scheduler sees it. See `BatchStateRow` for the hold and the costs."""
+
+    name: str
+    max_running: int | None
+    queued: int
+    started: int
+    """Running, or waiting for a person."""
+    top_priority: int | None
+    """Of its queued tasks."""
+    hold_kind: HoldKind | None
+    hold_message: str | None
+    finished: int
+    sum_usd: float
+    sum_of_squares: float
+    call_usd: float
+
+
+class QueuedTask(Record):
+    key: int
+    priority: int
+    model: str
+    max_cost_usd: float | None
+    cost_usd: float
+    unconfirmed_usd: float
+
+
+_DAILY_BUDGET = select(projects.c.daily_budget_usd).where(projects.c.name == batches.c.project)
+BUDGET_COLUMNS = {
+    "batch": batches.c.key,
+    "batch_limit_usd": batches.c.max_cost_usd,
+    "batch_spent_usd": batches.c.cost_usd + batches.c.unconfirmed_usd,
+    "project_limit_usd": _DAILY_BUDGET.scalar_subquery(),
+}
+_COSTS = ("finished", "sum_usd", "sum_of_squares", "call_usd")
+_QUEUE = (
+    select(tasks.c.priority).where(TASK_IS_QUEUED).order_by(tasks.c.priority.desc(), tasks.c.key)
+)
+_BATCHES = select_for(
+    BatchBacklog,
+    batches,
+    batch_states,
+    started=batches.c.running + batches.c.waiting,
+    top_priority=_QUEUE.where(tasks.c.batch == batches.c.key).limit(1).scalar_subquery(),
+    **BUDGET_COLUMNS,
+    **{name: func.coalesce(batch_states.c[name], 0) for name in _COSTS},
+).outerjoin_from(batches, batch_states, batch_states.c.batch == batches.c.key)
+_OPEN_BATCHES = _BATCHES.where(BATCH_IS_OPEN)
 _ONE_BATCH = _BATCHES.where(batches.c.key == bindparam("batch_key"))
-_FRONT = (
-    select(tasks.c.key, tasks.c.priority, tasks.c.model, *_OWN_BUDGET)
-    .where(tasks.c.batch == bindparam("batch_key"), _IS_QUEUED)
-    .order_by(*_BEST_FIRST)
+_NEXT_TASKS = (
+    _QUEUE.with_only_columns(*select_for(QueuedTask, tasks).selected_columns)
+    .where(tasks.c.batch == bindparam("batch_key"))
     .limit(bindparam("most"))
 )
 _RUNNING = (
-    select(leases.c.batch, leases.c.model, *_OWN_BUDGET)
+    select(leases.c.batch, leases.c.model, *tasks.c["max_cost_usd", "cost_usd", "unconfirmed_usd"])
     .join_from(leases, tasks, tasks.c.key == leases.c.task)
     .where(leases.c.batch.in_(bindparam("batches", expanding=True)))
 )
 
 
-def open_batches(tx: Transaction) -> Sequence[Row[Any]]:
-    """Batches with unfinished tasks, each with its budgets, its history and its hold."""
-    return tx.all(_OPEN_BATCHES)
+def open_batches(tx: Transaction) -> list[BatchBacklog]:
+    return tx.all(BatchBacklog, _OPEN_BATCHES)
 
 
-def one_batch(tx: Transaction, key: int) -> Row[Any]:
-    return tx.run(_ONE_BATCH, {"batch_key": key}).one()
+def of_batch(tx: Transaction, key: int) -> BatchBacklog:
+    return tx.one(BatchBacklog, _ONE_BATCH, {"batch_key": key})
 
 
-def front(tx: Transaction, batch: Row[Any], most: int) -> Sequence[Row[Any]]:
-    """A batch's next tasks to start."""
-    return tx.all(_FRONT, {"batch_key": batch.batch, "most": most})
+def next_tasks(tx: Transaction, batch: BatchBacklog, most: int) -> list[QueuedTask]:
+    return tx.all(QueuedTask, _NEXT_TASKS, {"batch_key": batch.batch, "most": most})
 
 
-def task_forecast(models: Mapping[str, ModelSpec], batch: Row[Any], task: Row[Any]) -> Forecast:
-    """What a queued task would spend."""
-    left_usd = _own_left_usd(task.max_cost_usd, task.cost_usd, task.unconfirmed_usd)
-    return forecast(_history(batch), models.get(task.model), [(left_usd, 0.0)])
+def running_costs(
+    tx: Transaction, keys: list[int]
+) -> Sequence[tuple[int, str, float | None, float, float]]:
+    """Each running task's batch, model, budget, cost and unconfirmed cost.
 
-
-def running_forecasts(
-    tx: Transaction, models: Mapping[str, ModelSpec], budgeted: Sequence[Row[Any]]
-) -> Iterator[tuple[Row[Any], Forecast]]:
-    """What these batches' running tasks have yet to spend, for each batch and model."""
-    by_key = {batch.batch: batch for batch in budgeted if batch.started}
-    running = defaultdict(list)
-    # Every claim passes here, and unpacking a row is several times faster than naming its columns.
-    rows: Sequence[Any] = tx.all(_RUNNING, {"batches": list(by_key)})
-    for key, model, limit, cost, unconfirmed in rows:
-        running[key, model].append((_own_left_usd(limit, cost, unconfirmed), cost))
-    for (key, model), alike in running.items():
-        yield by_key[key], forecast(_history(by_key[key]), models.get(model), alike)
-
-
-def _own_left_usd(limit_usd: float | None, cost_usd: float, unconfirmed_usd: float) -> float:
-    return math.inf if limit_usd is None else max(0.0, limit_usd - cost_usd - unconfirmed_usd)
-
-
-def _history(batch: Row[Any]) -> CostHistory:
-    return CostHistory(batch.finished, batch.sum_usd, batch.sum_of_squares, batch.call_usd)
+    Every claim reads these, so they stay tuples, which are several times faster than records.
+    """
+    return tx.tuples(_RUNNING, {"batches": keys})

@@ -1,64 +1,130 @@
-"""The register of pods. Claiming and retiring change the same row, so only one of them wins."""
+"""The register of pods, and the tasks that are on offer to them.
 
-import hashlib
+Claiming and retiring change the same row, so only one of them wins.
+"""
+
 import secrets
-from collections.abc import Sequence
-from enum import StrEnum
+from collections.abc import Mapping, Sequence
 
-from sqlalchemy import bindparam, func, insert, select, update
+from sqlalchemy import bindparam, delete, func, insert, select, update
 
-from controller.store.schema import pods
-from controller.store.transaction import Transaction
-
-
-class PodState(StrEnum):
-    STARTING = "starting"
-    IDLE = "idle"
-    BUSY = "busy"
-    RETIRED = "retired"
-    """Told to leave, done with its task, or silent for too long. It can claim nothing."""
+from controller.store.queries.access import token_digest
+from controller.store.queries.fleet_state import StateEntry
+from controller.store.records import Record
+from controller.store.schema import PodRow, PodState, offers, pods
+from controller.store.transaction import Transaction, Values
 
 
-def token_digest(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
+class PoolStatus(Record):
+    wanted: int = 0
+    problem: str | None = None
 
 
-def enrol(
-    tx: Transaction, names: Sequence[str], pool: str | None = None, revision: str | None = None
-) -> dict[str, str]:
-    """Register pods that are about to start, and give each its token."""
-    tokens = {name: f"dfp_{secrets.token_urlsafe(32)}" for name in names}
-    row = {
-        "pool": pool,
-        "revision": revision,
-        "state": PodState.STARTING.value,
-        "created_at": tx.now,
-        "seen_at": tx.now,
-    }
-    tx.run_many(
-        insert(pods),
-        [row | {"name": name, "token_digest": token_digest(t)} for name, t in tokens.items()],
-    )
-    return tokens
+POOL_STATUS = StateEntry("pool", PoolStatus)
+_IS_THIS = pods.c.name == bindparam("this")
+_THESE = pods.c.name.in_(bindparam("names", expanding=True))
+_NOT_BUSY = pods.c.state != PodState.BUSY
+_BY_HAND = pods.c.pool.is_(None)
+_ONE, _NAMED = select(pods).where(_IS_THIS), select(pods).where(_THESE)
+_BY_TOKEN = select(pods.c.name).where(pods.c.token_digest == bindparam("digest"))
+_OF_POOL = select(pods).where(pods.c.pool == bindparam("pool"))
+_BY_STATE = select(pods.c.state, func.count()).group_by(pods.c.state)
+_SPARE_ELSEWHERE = select(func.count()).where(
+    pods.c.pool.is_distinct_from(bindparam("pool")),
+    pods.c.state.in_([PodState.STARTING, PodState.IDLE]),
+    pods.c.seen_at > bindparam("since"),
+)
+_CHANGE = update(pods).where(_IS_THIS)
+_RETIRE = update(pods).values(state=PodState.RETIRED).returning(pods.c.name)
+_OFFERED = select(offers.c.task)
+_EXPIRE_OFFERS = delete(offers).where(offers.c.at < bindparam("before"))
+_WITHDRAW_OFFER = delete(offers).where(offers.c.task == bindparam("this"))
 
 
-def retire_unless_busy(tx: Transaction, names: Sequence[str]) -> list[str]:
-    """Retire those of the pods that hold no task, and say which they were."""
-    retired = tx.all(
-        update(pods)
-        .where(pods.c.name.in_(bindparam("names", expanding=True)))
-        .where(pods.c.state != PodState.BUSY.value)
-        .values(state=PodState.RETIRED.value)
-        .returning(pods.c.name),
-        {"names": list(names)},
-    )
-    tx.topics.update(("pod", row.name) for row in retired)
-    return [row.name for row in retired]
+def pool_status(tx: Transaction) -> PoolStatus:
+    return POOL_STATUS.get(tx) or PoolStatus()
+
+
+def get(tx: Transaction, name: str) -> PodRow | None:
+    return tx.first(PodRow, _ONE, {"this": name})
+
+
+def by_name(tx: Transaction, names: list[str]) -> dict[str, PodRow]:
+    return {pod.name: pod for pod in tx.all(PodRow, _NAMED, {"names": names})}
+
+
+def name_with_token(tx: Transaction, token: str) -> str | None:
+    return tx.run(_BY_TOKEN, {"digest": token_digest(token)}).scalar()
+
+
+def of_pool(tx: Transaction, pool: str) -> list[PodRow]:
+    return tx.all(PodRow, _OF_POOL, {"pool": pool})
 
 
 def count_by_state(tx: Transaction) -> dict[str, int]:
-    found = {
-        row.state: row.pods
-        for row in tx.all(select(pods.c.state, func.count().label("pods")).group_by(pods.c.state))
-    }
+    found = tx.mapping(_BY_STATE)
     return {state.value: found.get(state, 0) for state in PodState if state != PodState.RETIRED}
+
+
+def count_spare_outside(tx: Transaction, pool: str, seen_since: float) -> int:
+    return int(tx.run(_SPARE_ELSEWHERE, {"pool": pool, "since": seen_since}).scalar_one())
+
+
+def register(
+    tx: Transaction, names: Sequence[str], token_suffix: str = "", **columns: object
+) -> dict[str, str]:
+    """Registers pods that are about to start. Gives each one's token, without the suffix."""
+    tokens = {name: f"dfp_{secrets.token_urlsafe(32)}" for name in names}
+    row = {"state": PodState.STARTING, "created_at": tx.now, "seen_at": tx.now} | columns
+    digests = {name: token_digest(token + token_suffix) for name, token in tokens.items()}
+    tx.run_many(insert(pods), [row | {"name": n, "token_digest": d} for n, d in digests.items()])
+    return tokens
+
+
+def change(tx: Transaction, changes: Mapping[str, Values]) -> None:
+    """Takes the same columns for each name."""
+    tx.run_many(_CHANGE, [{"this": name, **columns} for name, columns in changes.items()])
+
+
+def touch_idle(tx: Transaction) -> None:
+    tx.run(update(pods).where(pods.c.state == PodState.IDLE).values(seen_at=tx.now))
+
+
+def retire_unless_busy(tx: Transaction, names: Sequence[str]) -> None:
+    retired: list[str] = tx.column(_RETIRE.where(_THESE, _NOT_BUSY), {"names": list(names)})
+    tx.topics.update(("pod", name) for name in retired)
+
+
+def retire_silent(tx: Transaction, idle_before: float, starting_before: float) -> list[str]:
+    """Of starting pods, only those started by hand: only a pool knows why its own are slow."""
+    idle = (pods.c.state == PodState.IDLE) & (pods.c.seen_at < idle_before)
+    starting = (pods.c.state == PodState.STARTING) & (pods.c.seen_at < starting_before)
+    return tx.column(_RETIRE.where(idle | (_BY_HAND & starting)))
+
+
+def forget(tx: Transaction, names: Sequence[str]) -> None:
+    """A busy pod whose row is deleted has lost its attempt."""
+    tx.run_many(delete(pods).where(_IS_THIS), [{"this": name} for name in names])
+
+
+def forget_retired_without_pool(tx: Transaction, before: float) -> None:
+    tx.run(delete(pods).where(_BY_HAND, pods.c.state == PodState.RETIRED, pods.c.seen_at < before))
+
+
+def forget_abandoned(tx: Transaction, own_pool: str, before: float) -> None:
+    """Clears up after pools whose controller was killed and never came back."""
+    tx.run(delete(pods).where(pods.c.pool != own_pool, _NOT_BUSY, pods.c.seen_at < before))
+
+
+def offered_since(tx: Transaction, since: float) -> set[int]:
+    """The keys of tasks. Older offers are deleted."""
+    tx.run(_EXPIRE_OFFERS, {"before": since})
+    return set(tx.column(_OFFERED))
+
+
+def add_offers(tx: Transaction, tasks: Sequence[int]) -> None:
+    tx.run_many(insert(offers), [{"task": task, "at": tx.now} for task in tasks])
+
+
+def withdraw_offer(tx: Transaction, task: int) -> None:
+    tx.run(_WITHDRAW_OFFER, {"this": task})

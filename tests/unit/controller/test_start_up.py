@@ -7,7 +7,8 @@ from pydantic import ValidationError
 
 from controller.__main__ import announce
 from controller.config.settings import Settings
-from controller.store.database import Database, StoreUnavailableError
+from controller.errors import StoreUnavailableError
+from controller.store.database import Database
 from controller.store.migrate import migrate
 
 

@@ -9,15 +9,15 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import event, text
 from sqlalchemy.exc import DBAPIError
 
-from controller.errors import ConflictError, FatalError, NotFoundError
+from controller.errors import ConflictError, FatalError, NotFoundError, StoreUnavailableError
 from controller.lifecycle.retention import delete_old_charts, delete_old_screenshots
-from controller.store import group_commit
-from controller.store.database import Database, StoreUnavailableError
+from controller.store import group_commit, queries
+from controller.store.database import Database
 from controller.store.file_store import FileStore
 from controller.store.group_commit import GroupCommit
 from controller.store.migrate import migrate
-from controller.store.queries import tasks as rows
-from controller.store.schema import metadata
+from controller.store.queries import fleet_state
+from controller.store.records import metadata
 from tests.support.file_store_contract import check_file_store
 from tests.support.in_process_controller import ok, open_fleet, task
 
@@ -38,38 +38,38 @@ async def test_a_database_from_a_newer_release_is_refused(fleet):
         migrate(fleet.database)
 
 
-async def test_writes_from_several_controllers_take_turns(fleet, database_url):
+async def test_writes_from_several_controllers_share_one_lock(fleet, database_url):
     def add_one(tx):
-        tx.set_fact("count", (tx.fact("count") or 0) + 1)
+        fleet_state.put(tx, "count", (fleet_state.get(tx, "count") or 0) + 1)
 
     second = Database(database_url)
     await asyncio.gather(*(db.write(add_one) for db in [fleet.database, second] * 50))
-    assert await second.read(lambda tx: tx.fact("count")) == 100
+    assert await second.read(lambda tx: fleet_state.get(tx, "count")) == 100
     second.close()
 
 
 async def test_one_bad_item_does_not_fail_those_that_share_its_transaction(fleet):
     def invert(tx, numbers):
-        tx.set_fact("count", (tx.fact("count") or 0) + len(numbers))
+        fleet_state.put(tx, "count", (fleet_state.get(tx, "count") or 0) + len(numbers))
         return [1 / number for number in numbers]
 
     together = GroupCommit(fleet.database, invert)
     answers = await asyncio.gather(*map(together, (1, 0, 2)), return_exceptions=True)
     assert answers[::2] == [1, 0.5] and isinstance(answers[1], ZeroDivisionError)
-    assert await fleet.database.read(lambda tx: tx.fact("count")) == 2
+    assert await fleet.database.read(lambda tx: fleet_state.get(tx, "count")) == 2
 
 
-async def test_a_flood_of_one_kind_of_work_delays_another_by_one_turn(fleet):
-    turns = []
+async def test_a_flood_of_one_kind_of_work_delays_another_by_one_transaction(fleet):
+    commits = []
 
     def note(_, items):
-        turns.append(items)
+        commits.append(items)
         return items
 
     flood = GroupCommit(fleet.database, note, 0, at_once=2)
     other = GroupCommit(fleet.database, note, 0)
     await asyncio.gather(*map(flood, range(6)), other("renewal"))
-    assert turns == [[0, 1], ["renewal"], [2, 3], [4, 5]]
+    assert commits == [[0, 1], ["renewal"], [2, 3], [4, 5]]
 
 
 async def test_work_that_waited_too_long_is_refused_and_not_done(fleet, monkeypatch):
@@ -130,7 +130,7 @@ async def test_chart_points_go_once_no_chart_can_show_them(fleet):
     async def minutes_kept_after(days):
         fleet.now += days * 86400
         await fleet.database.write(delete_old_charts)
-        return len(await fleet.database.read(lambda tx: tx.all(text("SELECT * FROM minutes"))))
+        return len(await fleet.database.read(lambda tx: tx.tuples(text("SELECT * FROM minutes"))))
 
     await fleet.submit(task())
     ok(await (await fleet.claim()).post("finish"))
@@ -165,10 +165,10 @@ async def test_postgresql_finds_tasks_in_a_new_batch_without_reading_it_all(tmp_
             tx.run(text("ANALYZE tasks"))
         await fleet.submit(*[task()] * 10_000, name="new")
         with fleet.database.reading() as tx:
-            batch = rows.find_batch(tx, "default", "new")
+            batch = queries.batches.find(tx, "default", "new")
             before = tx.run(read).scalar_one()
-            found = rows.tasks_with_ids(tx, batch, ["7", "9000", "absent"])
-            found = [*found, rows.find_task(tx, batch, "9999")]
+            found = queries.tasks.with_ids(tx, batch, ["7", "9000", "absent"])
+            found = [*found, queries.tasks.find(tx, batch, "9999")]
             assert {row.id for row in found} == {"7", "9000", "9999"}
             assert 3 <= tx.run(read).scalar_one() - before < 20
 
@@ -184,7 +184,7 @@ async def test_a_database_made_under_the_c_locale_stores_any_text(tmp_path, post
 async def test_a_store_that_is_opened_to_look_cannot_be_changed(fleet, database_url):
     await fleet.submit(task())
     with closing(Database(database_url, read_only=True)) as database:
-        assert await database.read(lambda tx: tx.fact("identity"))
+        assert await database.read(lambda tx: fleet_state.get(tx, "identity"))
         with pytest.raises(ConflictError):
             await database.write(lambda tx: None)
         with pytest.raises((StoreUnavailableError, DBAPIError), match=r"read-?only"):

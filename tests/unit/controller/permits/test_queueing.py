@@ -5,8 +5,9 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from controller.budgets.enforcement import Budget
 from controller.config.settings import LimitSettings
-from controller.permits.queueing import HEAD_START_S, Budget, Waiter, decide
+from controller.permits.queueing import HEAD_START_S, Waiter, decide
 from controller.rate_limits.limiter import AdaptiveLimiter
 
 quick = settings(derandomize=True, deadline=None, database=None)

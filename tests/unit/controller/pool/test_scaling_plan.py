@@ -2,14 +2,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from controller.pool.autoscaler import Backoff, Pod, RecentPeak, plan, pods_wanted
-from controller.store.queries.pods import PodState
+from controller.pool.autoscaler import Backoff, PoolPod, RecentPeak, plan, pods_wanted
+from controller.store.schema import PodState
 
 STARTING, IDLE, BUSY, RETIRED = PodState
 
 
 def fleet(*states):
-    return [Pod(f"{state}-{index}", state, index) for index, state in enumerate(states)]
+    return [PoolPod(f"{state}-{index}", state, index) for index, state in enumerate(states)]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_the_coldest_pods_go_first():
 
 
 def test_after_an_upgrade_idle_pods_are_replaced_and_busy_ones_finish():
-    pods = [Pod("idle", IDLE, outdated=True), Pod("busy", BUSY, outdated=True)]
+    pods = [PoolPod("idle", IDLE, outdated=True), PoolPod("busy", BUSY, outdated=True)]
     change = plan(pods, wanted=2, keep_spare=1, max_pods=9)
     assert (change.start, change.retire) == (1, ["idle"])
 
@@ -48,7 +48,7 @@ def test_a_pod_that_is_still_leaving_holds_its_place():
     *[st.integers(0, 12)] * 3,
 )
 def test_a_plan_never_overshoots_or_touches_a_busy_pod(kinds, demand, keep_spare, max_pods):
-    pods = [Pod(str(i), state, i, outdated) for i, (state, outdated) in enumerate(kinds)]
+    pods = [PoolPod(str(i), state, i, outdated) for i, (state, outdated) in enumerate(kinds)]
     busy = [pod for pod in pods if pod.state is BUSY]
     wanted = pods_wanted(busy=len(busy), startable=demand, min_idle=0, max_pods=max_pods)
     limits = {"wanted": wanted, "keep_spare": keep_spare, "max_pods": max_pods}
@@ -59,7 +59,7 @@ def test_a_plan_never_overshoots_or_touches_a_busy_pod(kinds, demand, keep_spare
 
     # Once the leavers have gone, one more plan reaches the goal, and the next does nothing.
     pods = [pod for pod in pods if pod.name not in change.retire and pod.state is not RETIRED]
-    pods += [Pod(f"new-{i}", STARTING) for i in range(plan(pods, **limits).start)]
+    pods += [PoolPod(f"new-{i}", STARTING) for i in range(plan(pods, **limits).start)]
     assert wanted <= len(pods) <= max(max_pods, len(busy))
     settled = plan(pods, **limits)
     assert (settled.start, settled.retire) == (0, [])

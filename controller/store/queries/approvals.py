@@ -1,0 +1,86 @@
+"""Held actions and questions, open or decided."""
+
+from sqlalchemy import select, update
+
+from controller.store.records import select_for
+from controller.store.schema import (
+    ApprovalRow,
+    TakeoverColumns,
+    approvals,
+    attempts,
+    batches,
+    leases,
+    tasks,
+    to_datetime,
+)
+from controller.store.transaction import Transaction
+from deskfleet.schema.record import Decision
+
+
+class ApprovalWithTask(ApprovalRow, TakeoverColumns):
+    number: int
+    """Of its attempt."""
+    task_id: str
+    batch_name: str
+
+
+_IS_OPEN = approvals.c.decision.is_(None)
+_NAMES = {"task_id": tasks.c.id, "batch_name": batches.c.name}
+_WITH_TASK = (
+    select_for(ApprovalWithTask, approvals, attempts, leases, **_NAMES)
+    .join_from(approvals, attempts, attempts.c.key == approvals.c.attempt)
+    .join(tasks, tasks.c.key == attempts.c.task)
+    .join(batches, batches.c.key == attempts.c.batch)
+    .outerjoin(leases, leases.c.attempt == approvals.c.attempt)
+    .order_by(approvals.c.asked_at, approvals.c.index)
+)
+
+
+def get(
+    tx: Transaction, task: int, number: int | None, index: int | None
+) -> ApprovalWithTask | None:
+    this = (tasks.c.key == task, attempts.c.number == number, approvals.c.index == index)
+    return tx.first(ApprovalWithTask, _WITH_TASK.where(*this))
+
+
+def with_task(tx: Transaction, approval: ApprovalRow) -> ApprovalWithTask:
+    this = (approvals.c.attempt == approval.attempt, approvals.c.index == approval.index)
+    return tx.one(ApprovalWithTask, _WITH_TASK.where(*this))
+
+
+def of_attempt(tx: Transaction, attempt: int) -> list[ApprovalWithTask]:
+    return tx.all(ApprovalWithTask, _WITH_TASK.where(approvals.c.attempt == attempt))
+
+
+def open_in_project(tx: Transaction, project: str) -> list[ApprovalWithTask]:
+    return tx.all(ApprovalWithTask, _WITH_TASK.where(_IS_OPEN, batches.c.project == project))
+
+
+def first_open(tx: Transaction, attempt: int) -> ApprovalRow | None:
+    query = select(approvals).where(_IS_OPEN, approvals.c.attempt == attempt)
+    return tx.first(ApprovalRow, query.order_by(approvals.c.index))
+
+
+def overdue(tx: Transaction) -> list[ApprovalRow]:
+    """None is overdue while a person has taken its desktop over."""
+    late = (_IS_OPEN, approvals.c.expires_at < tx.now, leases.c.taken_over_until.is_(None))
+    query = select(approvals).join(leases, leases.c.attempt == approvals.c.attempt).where(*late)
+    return tx.all(ApprovalRow, query)
+
+
+def decisions(tx: Transaction, attempt: int) -> dict[int, Decision]:
+    """By index."""
+    query = select(approvals.c.index, approvals.c.decision).filter_by(attempt=attempt)
+    stored = tx.mapping(query.where(~_IS_OPEN))
+    return {index: Decision.model_validate_json(each) for index, each in stored.items()}
+
+
+def add(tx: Transaction, approval: ApprovalRow) -> None:
+    tx.upsert(approvals, [vars(approval)])
+
+
+def close(tx: Transaction, attempt: int, decision: Decision, index: int | None = None) -> None:
+    """With no index, closes all that the attempt has open."""
+    dated = decision.model_copy(update={"at": to_datetime(tx.now)}).model_dump_json()
+    which = _IS_OPEN if index is None else approvals.c.index == index
+    tx.run(update(approvals).where(approvals.c.attempt == attempt, which).values(decision=dated))

@@ -1,0 +1,92 @@
+"""Attempts, and what each has recorded: steps, events, and whether it has acted."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import bindparam, func, insert, select, update
+
+from controller.store.schema import (
+    AttemptRow,
+    EventRow,
+    LeaseRow,
+    StepRow,
+    TaskRow,
+    attempts,
+    events,
+    leases,
+    steps,
+    tasks,
+)
+from controller.store.transaction import Transaction
+
+_IS_THIS = attempts.c.key == bindparam("this")
+_LAST_KEY = select(func.max(attempts.c.key))
+_ADD = insert(attempts)
+_CLOSE = update(attempts).where(_IS_THIS).returning(attempts.c.pod)
+_WAS_LOST = select(attempts.c.lost).where(_IS_THIS)
+_ACTED = [
+    update(leases).where(leases.c.attempt == bindparam("this")).values(acted=True),
+    update(attempts).where(_IS_THIS).values(acted=True),
+    update(tasks).where(tasks.c.key == bindparam("task_key")).values(acted=True),
+]
+_LAST_SCREENSHOT = (
+    select(steps.c.screenshot)
+    .where(steps.c.attempt == bindparam("this"), steps.c.screenshot.is_not(None))
+    .order_by(steps.c.index.desc())
+    .limit(1)
+)
+
+
+def last_key(tx: Transaction) -> int:
+    return tx.run(_LAST_KEY).scalar() or 0
+
+
+def of_task(tx: Transaction, task: int) -> list[AttemptRow]:
+    return tx.all(AttemptRow, select(attempts).filter_by(task=task).order_by(attempts.c.number))
+
+
+def add(tx: Transaction, key: int, task: TaskRow, number: int, pod: str) -> None:
+    whose = {"task": task.key, "batch": task.batch, "number": number, "pod": pod}
+    tx.run(_ADD, whose | {"key": key, "started_at": tx.now})
+
+
+def close(tx: Transaction, key: int, **columns: object) -> str:
+    """Gives the name of its pod."""
+    return str(tx.run(_CLOSE, {"this": key, "ended_at": tx.now} | columns).scalar_one())
+
+
+def was_ended_by_pod(tx: Transaction, key: int) -> bool:
+    """Of an attempt that has no lease."""
+    return tx.run(_WAS_LOST, {"this": key}).scalar() is False
+
+
+def mark_acted(tx: Transaction, acting: Iterable[LeaseRow]) -> None:
+    first_time = [
+        {"this": each.attempt, "task_key": each.task} for each in acting if not each.acted
+    ]
+    for statement in _ACTED:
+        tx.run_many(statement, first_time)
+
+
+def steps_of(tx: Transaction, key: int) -> list[StepRow]:
+    return tx.all(StepRow, select(steps).filter_by(attempt=key).order_by(steps.c.index))
+
+
+def put_steps(tx: Transaction, new: Sequence[StepRow]) -> None:
+    tx.upsert(steps, [*map(vars, new)], replace=("body", "seconds", "screenshot"))
+
+
+def last_screenshot(tx: Transaction, key: int) -> str | None:
+    return tx.run(_LAST_SCREENSHOT, {"this": key}).scalar()
+
+
+def events_of(tx: Transaction, key: int) -> list[EventRow]:
+    query = select(events).filter_by(attempt=key).order_by(events.c.at, events.c.index)
+    return tx.all(EventRow, query)
+
+
+def add_events(tx: Transaction, new: Sequence[EventRow]) -> None:
+    tx.upsert(events, [*map(vars, new)])
+
+
+def lowest_event_index(tx: Transaction, key: int) -> int:
+    return tx.run(select(func.min(events.c.index)).where(events.c.attempt == key)).scalar() or 0

@@ -1,0 +1,154 @@
+"""Leases, and what lives only as long as one: a takeover's inputs and the live frame."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from sqlalchemy import ColumnElement, bindparam, case, delete, exists, insert, select, update
+
+from controller.errors import ConflictError, LeaseLostError
+from controller.store.records import Record, select_for
+from controller.store.schema import (
+    InputRow,
+    LeaseRow,
+    Stop,
+    TaskRow,
+    attempts,
+    frames,
+    inputs,
+    leases,
+    pods,
+)
+from controller.store.transaction import Transaction, Values
+
+
+class LeaseSignals(Record):
+    """The columns that a pod's directives are made from."""
+
+    attempt: int
+    version: int
+    stop: Stop | None
+    watched_until: float | None
+    taken_over_until: float | None
+    questions: int
+    inputs: int
+    input_key: str | None
+
+
+_THESE = leases.c.attempt.in_(bindparam("attempts", expanding=True))
+_BY_ATTEMPT = select(leases).where(_THESE)
+_OF_TASK = select(leases).where(leases.c.task == bindparam("task"))
+_ADD = insert(leases)
+_CHANGE = update(leases).where(leases.c.attempt == bindparam("this"))
+_RENEW = update(leases).where(_THESE).returning(*select_for(LeaseSignals, leases).selected_columns)
+_REMOVE = [delete(table).filter_by(attempt=bindparam("this")) for table in (leases, frames, inputs)]
+_VERSIONS = select(leases.c.attempt, leases.c.version).where(leases.c.version > 0)
+_HAS_POD = exists().where(attempts.c.key == leases.c.attempt, pods.c.name == attempts.c.pod)
+
+
+def by_attempt(tx: Transaction, keys: Iterable[int]) -> dict[int, LeaseRow]:
+    found = tx.all(LeaseRow, _BY_ATTEMPT, {"attempts": list(set(keys))})
+    return {lease.attempt: lease for lease in found}
+
+
+def get(tx: Transaction, attempt: int | None) -> LeaseRow | None:
+    return None if attempt is None else by_attempt(tx, [attempt]).get(attempt)
+
+
+def require(tx: Transaction, attempt: int) -> LeaseRow:
+    """This is the fencing: an attempt that has lost its lease can write nothing."""
+    if lease := get(tx, attempt):
+        return lease
+    raise LeaseLostError
+
+
+def of_task(tx: Transaction, task: TaskRow) -> LeaseRow | None:
+    return tx.first(LeaseRow, _OF_TASK, {"task": task.key})
+
+
+def require_running(tx: Transaction, task: TaskRow) -> LeaseRow:
+    """The task's lease, for a person who wants its desktop."""
+    if lease := of_task(tx, task):
+        return lease
+    raise ConflictError(f"Task {task.id!r} is not running.")
+
+
+def overdue_or_without_pod(tx: Transaction) -> list[LeaseRow]:
+    lost = (leases.c.until < tx.now) | ~_HAS_POD.correlate(leases)
+    return tx.all(LeaseRow, select(leases).where(lost))
+
+
+def with_lapsed_takeover(tx: Transaction) -> list[LeaseRow]:
+    return tx.all(LeaseRow, select(leases).where(leases.c.taken_over_until < tx.now))
+
+
+def versions(tx: Transaction) -> dict[int, int]:
+    """By attempt, of the leases that were ever signalled."""
+    return tx.mapping(_VERSIONS)
+
+
+def add(tx: Transaction, attempt: int, task: TaskRow, **columns: object) -> None:
+    copied = {"batch": task.batch, "model": task.model, "priority": task.priority}
+    tx.run(_ADD, {"attempt": attempt, "task": task.key, "started_at": tx.now} | copied | columns)
+
+
+def change(tx: Transaction, changes: Mapping[int, Values]) -> None:
+    """Takes the same columns for each attempt."""
+    tx.run_many(_CHANGE, [{"this": attempt, **columns} for attempt, columns in changes.items()])
+
+
+def renew(tx: Transaction, keys: list[int], until: float) -> dict[int, LeaseSignals]:
+    renewed = tx.all(LeaseSignals, _RENEW, {"attempts": keys, "until": until})
+    return {lease.attempt: lease for lease in renewed}
+
+
+def extend_all(tx: Transaction, seconds: float, soonest: float, latest: float) -> None:
+    moved = leases.c.until + seconds
+    until = case((moved < soonest, soonest), (moved > latest, latest), else_=moved)
+    tx.run(update(leases).values(until=until))
+
+
+def remove(tx: Transaction, attempt: int) -> None:
+    for statement in _REMOVE:
+        tx.run(statement, {"this": attempt})
+
+
+def signal(tx: Transaction, attempt: int, **columns: object) -> None:
+    signal_where(tx, leases.c.attempt == attempt, **columns)
+
+
+def interrupt_batch(tx: Transaction, batch: int) -> int:
+    return signal_where(tx, (leases.c.batch == batch) & leases.c.stop.is_(None), stop="interrupt")
+
+
+def signal_where(tx: Transaction, which: ColumnElement[bool], **columns: object) -> int:
+    """Change leases in a way that their pods must be told of. Gives how many."""
+    statement = update(leases).where(which).values(version=leases.c.version + 1, **columns)
+    changed: list[int] = tx.column(statement.returning(leases.c.attempt))
+    tx.topics.update(("attempt", attempt) for attempt in changed)
+    return len(changed)
+
+
+def add_inputs(tx: Transaction, new: Sequence[InputRow]) -> None:
+    tx.run_many(insert(inputs), [*map(vars, new)])
+
+
+def inputs_from(tx: Transaction, attempt: int, index: int) -> list[bytes]:
+    query = select(inputs.c.sealed).where(inputs.c.attempt == attempt, inputs.c.index >= index)
+    return tx.column(query.order_by(inputs.c.index))
+
+
+def delete_inputs_before(tx: Transaction, attempt: int, index: int) -> None:
+    tx.run(delete(inputs).where(inputs.c.attempt == attempt, inputs.c.index < index))
+
+
+def frame(tx: Transaction, attempt: int) -> bytes | None:
+    return tx.run(select(frames.c.sealed).where(frames.c.attempt == attempt)).scalar()
+
+
+def put_frame(tx: Transaction, attempt: int, sealed: bytes) -> None:
+    tx.upsert(frames, [{"attempt": attempt, "sealed": sealed}], replace=("sealed",))
+
+
+def end_lapsed_watching(tx: Transaction) -> None:
+    if signal_where(tx, leases.c.watched_until < tx.now, watched_until=None):
+        watched = select(leases.c.attempt).where(leases.c.watched_until.is_not(None))
+        tx.run(delete(frames).where(frames.c.attempt.not_in(watched)))

@@ -1,0 +1,166 @@
+"""Permits, the state of the rate limiters, and the dollars that are reserved and spent."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields
+
+from sqlalchemy import Table, Update, bindparam, delete, func, select, update
+
+from controller.store.queries.backlog import BUDGET_COLUMNS, BatchBudgets
+from controller.store.records import select_for
+from controller.store.schema import (
+    PERMIT_IS_WAITING,
+    PermitRow,
+    PermitState,
+    SpendingRow,
+    batches,
+    leases,
+    permits,
+    rate_limiters,
+    spending,
+    tasks,
+)
+from controller.store.transaction import Transaction
+from deskfleet.schema.result import TOKEN_KINDS
+
+Sums = Mapping[str, float]
+"""What to add to each column."""
+
+
+class Requester(BatchBudgets):
+    """A running attempt, with every budget that it spends from."""
+
+    attempt: int
+    task: int
+    model: str
+    priority: int
+    started_at: float
+    task_limit_usd: float | None
+    task_spent_usd: float
+
+
+def _adding(table: Table, columns: Sequence[str]) -> Update:
+    sums = {name: table.c[name] + bindparam(f"more_{name}") for name in columns}
+    return update(table).where(table.c.key == bindparam("row")).values(sums)
+
+
+_DOLLARS = ("cost_usd", "unconfirmed_usd")
+_TASK_SUMS = (*_DOLLARS, *(f"{kind}_tokens" for kind in TOKEN_KINDS))
+_ADD_TO_TASK, _ADD_TO_BATCH = _adding(tasks, _TASK_SUMS), _adding(batches, _DOLLARS)
+_CHANGING = tuple(column.key for column in permits.c if not column.primary_key)
+_THESE = permits.c.attempt.in_(bindparam("attempts", expanding=True))
+_OF_ATTEMPTS = select(permits).where(_THESE)
+_SETTLE = update(permits).where(_THESE).values(state=PermitState.SETTLED)
+_REMOVE = delete(permits).where(permits.c.attempt == bindparam("this")).returning(permits)
+_WAITING = select(permits.c.attempt).where(
+    PERMIT_IS_WAITING, permits.c.seen_at > bindparam("since")
+)
+_REQUESTERS = (
+    select_for(
+        Requester,
+        leases,
+        task_limit_usd=tasks.c.max_cost_usd,
+        task_spent_usd=tasks.c.cost_usd + tasks.c.unconfirmed_usd,
+        **BUDGET_COLUMNS,
+    )
+    .add_columns(permits)
+    .join_from(leases, tasks, tasks.c.key == leases.c.task)
+    .join(batches, batches.c.key == leases.c.batch)
+    .outerjoin(permits, permits.c.attempt == leases.c.attempt)
+    .where(leases.c.attempt.in_(bindparam("attempts", expanding=True)))
+)
+_LAST_CALL_AT = func.coalesce(permits.c.granted_at, leases.c.started_at)
+_CALLING = (
+    select(leases.c.model, func.count())
+    .outerjoin_from(leases, permits, permits.c.attempt == leases.c.attempt)
+    .where((permits.c.state == PermitState.WAITING) | (bindparam("since") < _LAST_CALL_AT))
+    .group_by(leases.c.model)
+)
+_WORST_USD = permits.c.prompt_usd + permits.c.token_usd * permits.c.max_tokens
+_RESERVED = (
+    select(leases.c.batch, leases.c.project, func.sum(_WORST_USD))
+    .join_from(permits, leases, leases.c.attempt == permits.c.attempt)
+    .where(permits.c.state == PermitState.OPEN)
+    .group_by(leases.c.batch, leases.c.project)
+)
+_SPENDING = select(spending).where(spending.c.day == bindparam("day"))
+_LIMITERS = select(rate_limiters).order_by(rate_limiters.c.rate_group)
+
+
+def of_attempts(tx: Transaction, attempts: list[int]) -> list[PermitRow]:
+    return tx.all(PermitRow, _OF_ATTEMPTS, {"attempts": attempts})
+
+
+def waiting_attempts(tx: Transaction, seen_since: float) -> set[int]:
+    return set(tx.column(_WAITING, {"since": seen_since}))
+
+
+def requesters(tx: Transaction, keys: Collection[int]) -> list[tuple[Requester, PermitRow | None]]:
+    """Those of the attempts that have a lease, each with its latest permit."""
+    split = len(fields(Requester))
+    return [
+        (Requester(*row[:split]), None if row[split] is None else PermitRow(*row[split:]))
+        for row in tx.tuples(_REQUESTERS, {"attempts": list(keys)})
+    ]
+
+
+def count_calling(tx: Transaction, since: float) -> dict[str, int]:
+    """By model, the attempts that wait for a permit, or have started or had one since then."""
+    return tx.mapping(_CALLING, {"since": since})
+
+
+def put(tx: Transaction, changed: Sequence[PermitRow]) -> None:
+    tx.upsert(permits, [*map(vars, changed)], replace=_CHANGING)
+
+
+def settle(tx: Transaction, attempts: list[int]) -> None:
+    tx.run(_SETTLE, {"attempts": attempts})
+
+
+def remove(tx: Transaction, attempt: int) -> PermitRow | None:
+    return tx.first(PermitRow, _REMOVE, {"this": attempt})
+
+
+def limiter_states(tx: Transaction) -> dict[str, str]:
+    """As JSON, by group of models."""
+    return tx.mapping(_LIMITERS)
+
+
+def put_limiter_states(tx: Transaction, states: Mapping[str, str]) -> None:
+    rows = [{"rate_group": group, "state": state} for group, state in states.items()]
+    tx.upsert(rate_limiters, rows, replace=("state",))
+
+
+def reserved(tx: Transaction) -> Sequence[tuple[int, str, float]]:
+    """Each batch that has open permits, its project, and the most that they can cost."""
+    return tx.tuples(_RESERVED)
+
+
+def spending_today(tx: Transaction) -> dict[str, SpendingRow]:
+    """By project."""
+    return {row.project: row for row in tx.all(SpendingRow, _SPENDING, {"day": _today(tx)})}
+
+
+def charge(
+    tx: Transaction,
+    by_task: Mapping[int, Sums],
+    by_batch: Mapping[int, Sums],
+    by_project: Mapping[str, Sums],
+) -> None:
+    """Adds tokens and dollars, with one statement a table."""
+    for statement, by_key, names in (
+        (_ADD_TO_TASK, by_task, _TASK_SUMS),
+        (_ADD_TO_BATCH, by_batch, _DOLLARS),
+    ):
+        rows = [
+            {"row": key} | {f"more_{n}": by_key[key].get(n, 0) for n in names} for key in by_key
+        ]
+        tx.run_many(statement, rows)
+    days = [
+        {"day": _today(tx), "project": project} | {name: sums.get(name, 0) for name in _DOLLARS}
+        for project, sums in by_project.items()
+    ]
+    tx.upsert(spending, days, add=_DOLLARS)
+
+
+def _today(tx: Transaction) -> int:
+    return int(tx.now // 86_400)

@@ -1,0 +1,80 @@
+"""Counts and sums for the metrics, the console's charts and a batch's report.
+
+What a scrape calls reads no step, and counts no rows of tasks.
+"""
+
+import json
+from collections.abc import Sequence
+
+from sqlalchemy import delete, func, select
+
+from controller.store import schema
+from controller.store.schema import MinuteRow, TotalRow, attempts, batches, minutes, steps, tasks
+from controller.store.transaction import Transaction
+from deskfleet.schema.result import TOKEN_KINDS, Reason, Status, Tokens
+
+_COUNTS = select(*(func.coalesce(func.sum(batches.c[status]), 0) for status in Status))
+_OPEN_COUNTS = _COUNTS.where(schema.BATCH_IS_OPEN)
+_FIRST_QUEUED = select(func.min(tasks.c.queued_at)).where(schema.TASK_IS_QUEUED)
+_ASKED = select(func.count(), func.min(schema.approvals.c.asked_at)).where(schema.APPROVAL_IS_OPEN)
+_WAITING = select(func.count()).select_from(schema.permits).where(schema.PERMIT_IS_WAITING)
+# In order, so that every controller adds the same fractions up to the same sum.
+_TOTALS = select(schema.totals).order_by(schema.totals.c.name, schema.totals.c.labels)
+
+
+def task_counts(tx: Transaction, project: str | None = None) -> dict[Status, int]:
+    """Of a project, or else of every batch that has unfinished tasks."""
+    query = _COUNTS.where(batches.c.project == project) if project else _OPEN_COUNTS
+    return dict(zip(Status, map(int, tx.run(query).one()), strict=True))
+
+
+def first_queued_at(tx: Transaction) -> float | None:
+    return tx.run(_FIRST_QUEUED).scalar()
+
+
+def open_approvals(tx: Transaction) -> tuple[int, float | None]:
+    """How many there are, and when the oldest was asked."""
+    [(count, first_at)] = tx.tuples(_ASKED)
+    return count, first_at
+
+
+def waiting_permits(tx: Transaction) -> int:
+    return int(tx.run(_WAITING).scalar_one())
+
+
+def totals(tx: Transaction) -> list[TotalRow]:
+    return tx.all(TotalRow, _TOTALS)
+
+
+def minutes_between(tx: Transaction, project: str, first: int, last: int) -> list[MinuteRow]:
+    query = select(minutes).filter_by(project=project).where(minutes.c.minute.between(first, last))
+    return tx.all(MinuteRow, query)
+
+
+def delete_minutes_before(tx: Transaction, minute: int) -> None:
+    tx.run(delete(minutes).where(minutes.c.minute < minute))
+
+
+def steps_and_tokens(tx: Transaction, batch: int) -> tuple[int, Tokens]:
+    summed = [tasks.c.steps, *(tasks.c[f"{kind}_tokens"] for kind in TOKEN_KINDS)]
+    sums = select(*(func.coalesce(func.sum(column), 0) for column in summed))
+    step_count, *token_counts = map(int, tx.run(sums.where(tasks.c.batch == batch)).one())
+    return step_count, Tokens(**dict(zip(TOKEN_KINDS, token_counts, strict=True)))
+
+
+def failures(tx: Transaction, batch: int) -> dict[Reason, int]:
+    query = select(tasks.c.reason, func.count()).group_by(tasks.c.reason)
+    return tx.mapping(query.where(tasks.c.batch == batch, tasks.c.status == Status.FAILED))
+
+
+def finished_runs(tx: Transaction, batch: int) -> Sequence[tuple[float, float, bool]]:
+    """The cost and the duration of each finished task that ran, and whether it was verified."""
+    query = select(tasks.c.cost_usd, tasks.c.duration_s, tasks.c.verified).filter_by(batch=batch)
+    return tx.tuples(query.where(tasks.c.finish.is_not(None), tasks.c.attempts > 0))
+
+
+def latest_step_seconds(tx: Transaction, batch: int, limit: int) -> list[dict[str, float]]:
+    """Each step's time by phase."""
+    query = select(steps.c.seconds).join(attempts, attempts.c.key == steps.c.attempt)
+    query = query.where(attempts.c.batch == batch, steps.c.seconds.is_not(None))
+    return [*map(json.loads, tx.column(query.order_by(attempts.c.key.desc()).limit(limit)))]

@@ -1,0 +1,61 @@
+"""Webhooks, and the messages that wait to be delivered to them."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import bindparam, delete, exists, insert, select, update
+
+from controller.errors import NotFoundError
+from controller.store.records import select_for
+from controller.store.schema import DeliveryRow, WebhookRow, deliveries, webhooks
+from controller.store.transaction import Transaction
+
+
+class DueDelivery(DeliveryRow):
+    url: str
+    secret: str
+
+
+_OF_PROJECT = select(webhooks).filter_by(project=bindparam("project")).order_by(webhooks.c.key)
+_IS_DUE = (deliveries.c.webhook == webhooks.c.key) & (deliveries.c.due_at <= bindparam("now"))
+_WITH_DUE = select(webhooks.c.key).where(exists().where(_IS_DUE))
+_DUE = select_for(DueDelivery, deliveries, webhooks).where(_IS_DUE).order_by(deliveries.c.due_at)
+_CHANGE = update(deliveries).where(deliveries.c.id == bindparam("this"))
+_DROP = delete(deliveries).where(deliveries.c.id == bindparam("this"))
+
+
+def keys(tx: Transaction) -> list[int]:
+    return tx.column(select(webhooks.c.key))
+
+
+def of_project(tx: Transaction, project: str) -> list[WebhookRow]:
+    return tx.all(WebhookRow, _OF_PROJECT, {"project": project})
+
+
+def add(tx: Transaction, **columns: object) -> WebhookRow:
+    return tx.one(WebhookRow, insert(webhooks).returning(webhooks), columns)
+
+
+def remove(tx: Transaction, project: str, key: int) -> None:
+    if not tx.run(delete(webhooks).filter_by(key=key, project=project)).rowcount:
+        raise NotFoundError(f"There is no webhook {key}.")
+    tx.run(delete(deliveries).where(deliveries.c.webhook == key))
+
+
+def add_deliveries(tx: Transaction, new: Sequence[DeliveryRow]) -> None:
+    tx.run_many(insert(deliveries), [*map(vars, new)])
+
+
+def with_due_deliveries(tx: Transaction) -> list[int]:
+    return tx.column(_WITH_DUE, {"now": tx.now})
+
+
+def due_deliveries(tx: Transaction, key: int, limit: int) -> list[DueDelivery]:
+    return tx.all(DueDelivery, _DUE.where(webhooks.c.key == key).limit(limit), {"now": tx.now})
+
+
+def change_deliveries(tx: Transaction, these: Sequence[DeliveryRow], **columns: object) -> None:
+    tx.run_many(_CHANGE, [{"this": delivery.id} | columns for delivery in these])
+
+
+def drop_delivery(tx: Transaction, delivery: DeliveryRow) -> None:
+    tx.run(_DROP, {"this": delivery.id})
