@@ -20,7 +20,7 @@ from pydantic import ValidationError
 from starlette.types import ASGIApp
 
 from controller.api.app import build_app, build_metrics_app
-from controller.config.settings import PoolSettings, Settings
+from controller.config.settings import PoolSettings, Settings, explain_settings
 from controller.config.task_resources import TaskResources
 from controller.errors import FatalError, QueueUnavailableError, StoreUnavailableError
 from controller.service import Controller
@@ -45,7 +45,7 @@ def main() -> None:
         with ExitStack() as stores:
             uvloop.run(_serve(Settings(), stores))
     except* ValidationError as found:
-        _exit(_explain_settings(_first(found)))
+        _exit(explain_settings(_first(found)))
     except* (FatalError, StoreUnavailableError, QueueUnavailableError) as found:
         _exit(str(_first(found)))
 
@@ -199,14 +199,6 @@ def _stop_requests(attached: bool) -> tuple[asyncio.Event, asyncio.Event]:
 
 def _first(error: BaseException) -> BaseException:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
-def _explain_settings(error: BaseException) -> str:
-    assert isinstance(error, ValidationError)
-    return " ".join(
-        f"DESKFLEET_{str(each['loc'][0]).upper()}: {each['msg'].removeprefix('Value error, ')}."
-        for each in error.errors()
-    )
 
 
 def _exit(message: str) -> None:

@@ -4,13 +4,7 @@ import re
 import secrets
 from dataclasses import dataclass
 
-from controller.errors import (
-    ConflictError,
-    ForbiddenError,
-    InvalidError,
-    NotFoundError,
-    UnauthorizedError,
-)
+from controller import errors
 from controller.store import queries
 from controller.store.queries.access import token_digest
 from controller.store.schema import DEFAULT_PROJECT, ProjectRow, TokenRow
@@ -37,7 +31,7 @@ class Caller:
     def project_named(self, project: str | None) -> str:
         """The project that a request means. Only the operator may name another than its own."""
         if project not in (None, self.project) and not self.is_operator:
-            raise ForbiddenError("Only the operator may act on another project.")
+            raise errors.ForbiddenError("Only the operator may act on another project.")
         return project or self.project
 
 
@@ -48,17 +42,20 @@ def find_caller(tx: Transaction, secret: str) -> Caller | None:
     if token := queries.access.token_with(tx, secret):
         return Caller(token.name, token.project, frozenset(map(Role, token.roles)))
     if queries.access.token_with(tx, secret, suspended=True):
-        raise UnauthorizedError(
+        raise errors.UnauthorizedError(
             "The fleet was restored from a backup. This token works again if the operator keeps it."
         )
     return None
 
 
 def make_token(tx: Transaction, project: str, request: TokenRequest) -> Token:
-    if not queries.access.project(tx, project):
-        raise NotFoundError(f"There is no project {project!r}; create it first.")
-    if request.name == OPERATOR.name or queries.access.token_named(tx, project, request.name):
-        raise ConflictError(f"Project {project!r} already has a token named {request.name!r}.")
+    if project not in (each.name for each in queries.access.all_projects(tx)):
+        raise errors.NotFoundError(f"There is no project {project!r}; create it first.")
+    taken = (token.name for token in queries.access.tokens_of(tx, project))
+    if request.name in (OPERATOR.name, *taken):
+        raise errors.ConflictError(
+            f"Project {project!r} already has a token named {request.name!r}."
+        )
     secret = f"dft_{secrets.token_urlsafe(32)}"
     token = TokenRow(project, request.name, token_digest(secret), request.roles, tx.now)
     queries.access.add_token(tx, token)
@@ -72,7 +69,7 @@ def list_tokens(tx: Transaction, caller: Caller) -> list[Token]:
 
 def put_project(tx: Transaction, project: Project) -> Project:
     if not _PROJECT_NAME.fullmatch(project.name):
-        raise InvalidError(
+        raise errors.InvalidError(
             f"{project.name!r} cannot name a project: use lower-case letters, digits, - and _."
         )
     queries.access.put_project(tx, ProjectRow(project.name, project.daily_budget_usd))

@@ -12,11 +12,9 @@ from functools import partial
 
 import structlog
 
-from controller.config.rules import Rules
 from controller.config.settings import Settings
-from controller.config.task_resources import TaskResources
-from controller.dispatch.offers import choose_offers
-from controller.dispatch.queues import InProcessQueue, Queue
+from controller.config.task_resources import Rules, TaskResources
+from controller.dispatch.offers import InProcessQueue, Queue, choose_offers
 from controller.errors import QueueUnavailableError, StoreUnavailableError
 from controller.lifecycle import claims, lease_expiry, retention
 from controller.permits.service import PermitService
@@ -69,14 +67,8 @@ class Controller:
                 identity = _load_identity(tx)
                 if settings.purpose == "work":
                     retention.remember(tx, settings.retention_days)
-        self.rules = Rules(
-            resources,
-            identity.key,
-            settings.lease_s,
-            settings.max_losses,
-            settings.only_batch,
-            settings.cost_labels,
-        )
+        terms = (settings.lease_s, settings.max_losses, settings.only_batch, settings.cost_labels)
+        self.rules = Rules(resources, identity.key, *terms)
         self.queue = _open_queue(settings, identity.id)
         self.permits = PermitService(database, resources.models)
         self.claim: GroupCommit[tuple[str, int], ClaimAnswer] = GroupCommit(
@@ -123,10 +115,8 @@ class Controller:
     async def _run_pool(self, url: str) -> None:
         with self.database.notifier.listening(DEMAND) as wake:
             backend = await open_backend(self.settings, url, wake)
-            pool = Reconciler(
-                self.database, self.rules, backend, self.id, wake, lambda: self.draining
-            )
-            await pool.run(self._stopping)
+            pool = Reconciler(self.database, self.rules, backend, self.id, lambda: self.draining)
+            await pool.run(wake, self._stopping)
 
     def _claim_each(self, tx: Transaction, asked: Sequence[tuple[str, int]]) -> list[ClaimAnswer]:
         rules, draining = self.rules, self.draining

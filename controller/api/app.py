@@ -48,19 +48,17 @@ def build_app(controller: Controller, operator_token: str) -> ASGIApp:
     app.include_router(_open)
     app.include_router(console.router)
     # The middleware checks tokens. This only tells /openapi.json so.
-    described = [Depends(HTTPBearer(auto_error=False))]
-    app.include_router(_metrics, dependencies=described)
+    bearer = [Depends(HTTPBearer(auto_error=False))]
+    app.include_router(_metrics, dependencies=bearer)
     for module in (batches, sheets, tasks, fleet):
         app.include_router(
-            module.router, dependencies=described, responses={"4XX": {"model": Problem}}
+            module.router, dependencies=bearer, responses={"4XX": {"model": Problem}}
         )
     for kind in (RequestError, StoreUnavailableError, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     # The framework's status for a body that its parser gave up on.
     app.add_exception_handler(400, _refuse)
-    return AuthMiddleware(
-        app, PodRoutes(controller), controller.database, operator_token, controller.settings
-    )
+    return AuthMiddleware(app, PodRoutes(controller), controller, operator_token)
 
 
 def build_metrics_app(controller: Controller) -> ASGIApp:

@@ -7,17 +7,9 @@ from urllib.parse import quote, unquote
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from controller import access
+from controller import access, errors
 from controller.api.asgi import bearer_token, header, limit_size, read_body, respond
-from controller.config.settings import Settings
-from controller.errors import (
-    ForbiddenError,
-    InvalidError,
-    RequestError,
-    StoreUnavailableError,
-    UnauthorizedError,
-)
-from controller.store.database import Database
+from controller.service import Controller
 from deskfleet import limits
 from deskfleet.schema.api import Problem
 
@@ -31,14 +23,12 @@ _HOST_AND_PORT = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
 
 
 class AuthMiddleware:
-    def __init__(
-        self, public: ASGIApp, pods: ASGIApp, database: Database, token: str, settings: Settings
-    ) -> None:
+    def __init__(self, public: ASGIApp, pods: ASGIApp, controller: Controller, token: str) -> None:
         self._public = public
         self._pods = pods
-        self._database = database
+        self._database = controller.database
         self._operator_token = token
-        self._settings = settings
+        self._settings = controller.settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"].startswith(("/v1/", "/metrics")):
@@ -53,16 +43,16 @@ class AuthMiddleware:
                 await self._public(scope, receive, send)
             else:
                 await self._public(scope, receive, send)
-        except (RequestError, StoreUnavailableError) as error:
+        except (errors.RequestError, errors.StoreUnavailableError) as error:
             await respond(send, *refusal(error))
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         caller = await self._identify(bearer_token(scope))
         if caller is None:
-            raise UnauthorizedError("Send a valid token as 'Authorization: Bearer TOKEN'.")
+            raise errors.UnauthorizedError("Send a valid token as 'Authorization: Bearer TOKEN'.")
         limit_size(int(header(scope, b"content-length") or 0), limits.REQUEST_BYTES)
         if b"%00" in scope["raw_path"] + scope["query_string"]:
-            raise InvalidError("The address holds a NUL character.")
+            raise errors.InvalidError("The address holds a NUL character.")
         unread = [{"type": "http.request", "body": await read_body(receive)}]
 
         async def replay() -> Message:
@@ -83,9 +73,9 @@ class AuthMiddleware:
             return
         caller = await self._identify(token)
         if caller is None:
-            raise UnauthorizedError(_HOW_TO_SCRAPE)
+            raise errors.UnauthorizedError(_HOW_TO_SCRAPE)
         if not caller.is_operator:
-            raise ForbiddenError(_HOW_TO_SCRAPE)
+            raise errors.ForbiddenError(_HOW_TO_SCRAPE)
 
     async def _identify(self, token: str) -> access.Caller | None:
         if not token:
@@ -111,7 +101,7 @@ def _matches(sent: str, secret: str) -> bool:
 
 
 def refusal(error: Exception) -> tuple[int, bytes]:
-    status = error.status if isinstance(error, RequestError) else 503
+    status = error.status if isinstance(error, errors.RequestError) else 503
     text = str(error).encode(errors="replace").decode()
     return status, Problem(detail=text).model_dump_json().encode()
 

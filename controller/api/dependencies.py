@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Concatenate, Generic, ParamSpec, TypeVar
 from urllib.parse import unquote
 
 from fastapi import Depends, Path, Query, Request
@@ -12,9 +12,15 @@ from controller.access import Caller
 from controller.errors import ForbiddenError
 from controller.service import Controller
 from controller.store import queries
+from controller.store.database import Database
 from controller.store.schema import BatchRow, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import Role
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+WorkOn = Callable[Concatenate[Transaction, R, P], T]
 
 Segment = Annotated[str, Path(), AfterValidator(unquote)]
 """A name in the path, which the middleware has left encoded."""
@@ -53,27 +59,30 @@ Operator = Annotated[Caller, Depends(_operator)]
 
 
 @dataclass(frozen=True)
-class ResourcePath:
-    """A batch or a task, within the caller's project."""
+class Addressed(Generic[R]):
+    """The batch or the task that a route's path names, within the caller's project.
 
-    project: str
-    batch_name: str
-    task_id: str | None = None
+    It is looked up in the transaction of the work that is done on it.
+    """
 
-    def batch(self, tx: Transaction) -> BatchRow:
-        return queries.batches.find(tx, self.project, self.batch_name)
+    database: Database
+    find: Callable[[Transaction], R]
 
-    def task(self, tx: Transaction) -> TaskRow:
-        return queries.tasks.find(tx, self.batch(tx), self.task_id or "")
+    async def read(self, work: WorkOn[R, P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self.database.read(lambda tx: work(tx, self.find(tx), *args, **kwargs))
 
-
-async def _batch_path(caller: Reader, name: Segment) -> ResourcePath:
-    return ResourcePath(caller.project, name)
+    async def write(self, work: WorkOn[R, P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self.database.write(lambda tx: work(tx, self.find(tx), *args, **kwargs))
 
 
-async def _task_path(caller: Reader, name: Segment, id: Segment) -> ResourcePath:
-    return ResourcePath(caller.project, name, id)
+async def _batch(service: Service, caller: Reader, name: Segment) -> Addressed[BatchRow]:
+    return Addressed(service.database, lambda tx: queries.batches.find(tx, caller.project, name))
 
 
-BatchPath = Annotated[ResourcePath, Depends(_batch_path)]
-TaskPath = Annotated[ResourcePath, Depends(_task_path)]
+async def _task(service: Service, caller: Reader, name: Segment, id: Segment) -> Addressed[TaskRow]:
+    batch = await _batch(service, caller, name)
+    return Addressed(service.database, lambda tx: queries.tasks.find(tx, batch.find(tx), id))
+
+
+OnBatch = Annotated[Addressed[BatchRow], Depends(_batch)]
+OnTask = Annotated[Addressed[TaskRow], Depends(_task)]

@@ -49,10 +49,8 @@ def read_columns(upload: SheetRequest) -> list[str]:
     if suffix not in CSV_SUFFIXES + XLSX_SUFFIXES:
         return []
     with _refusing():
-        clues = [upload.template, _defaults(upload)]
-        table = read_table(
-            _content(upload), suffix, clues, sheet=upload.sheet, encoding=upload.encoding
-        )
+        clues, content = [upload.template, _defaults(upload)], _content(upload)
+        table = read_table(content, suffix, clues, sheet=upload.sheet, encoding=upload.encoding)
     return [header for header in table.headers if header]
 
 

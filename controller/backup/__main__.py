@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from controller.backup.restore import restore
 from controller.backup.save import back_up
-from controller.config.settings import Settings
+from controller.config.settings import Settings, explain_settings
 from controller.errors import FatalError, StoreUnavailableError
 from controller.store.database import Database, DriverError, cause_of
 from deskfleet.logs import configure_logs
@@ -54,12 +54,7 @@ def _carry_out(arguments: argparse.Namespace) -> str:
 
 
 def _refuse(error: BaseException) -> None:
-    if isinstance(error, ValidationError):
-        # Its own text quotes the value, which may hold a password.
-        first = error.errors()[0]
-        print(f"DESKFLEET_{first['loc'][0]}:".upper(), first["msg"].removeprefix("Value error, "))
-    else:
-        print(error)
+    print(explain_settings(error) if isinstance(error, ValidationError) else error)
     sys.exit(2)
 
 

@@ -14,9 +14,8 @@ from pydantic import ValidationError
 
 from controller.backup import contents
 from controller.backup.contents import FILES, MANIFEST, Manifest, sha256_of
-from controller.config.rules import Rules
 from controller.config.settings import Settings
-from controller.config.task_resources import TaskResources
+from controller.config.task_resources import Rules, TaskResources
 from controller.errors import FatalError
 from controller.lifecycle import endings, retention
 from controller.store import copies, queries
@@ -37,10 +36,8 @@ def restore(backup: Path, settings: Settings, database: Database, *, allow_missi
     rules = Rules(TaskResources.load(settings), fleet_key="", cost_labels=settings.cost_labels)
     manifest = _read_manifest(backup)
     if not database.is_sqlite or database.file.exists():
-        with (
-            closing(Database(settings.database_url, read_only=True)) as found,
-            found.reading() as tx,
-        ):
+        found = Database(settings.database_url, read_only=True)
+        with closing(found), found.reading() as tx:
             _refuse_used(tx, database)
     with tempfile.TemporaryDirectory(prefix="deskfleet-restore-") as scratch:
         file = Path(scratch, DATABASE)

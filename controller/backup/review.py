@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from controller.budgets import forecast
-from controller.config.rules import Rules
+from controller.config.task_resources import Rules
 from controller.errors import ConflictError, NotFoundError
 from controller.lifecycle import cancellation, endings
 from controller.permits import ledger
@@ -13,15 +13,7 @@ from controller.store.queries.restores import LAST_RESTORE, LastRestore
 from controller.store.schema import TaskRow, to_datetime
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import CancelRequest, Token
-from deskfleet.schema.restore_api import (
-    DoneTasks,
-    Doubts,
-    Findings,
-    Release,
-    Released,
-    TaskInDoubt,
-    WebhookInDoubt,
-)
+from deskfleet.schema.restore_api import DoneTasks, Doubts, Findings, Release, Released
 from deskfleet.schema.result import Reason, Status
 
 _MAY_BE_DONE = " The store was then restored from a backup, so it may have been done since."
@@ -31,16 +23,15 @@ def read_doubts(tx: Transaction, after: int, limit: int, with_ended: bool) -> Do
     """Tasks that were submitted or retried since the restore are in doubt like the others."""
     restore = _require_hold(tx)
     found = restores.tasks_in_doubt(tx, None if with_ended else restore.at, after, limit + 1)
-    hooks = restores.webhooks_in_doubt(tx, restore)
     return Doubts(
         backup_at=to_datetime(restore.backup_at),
         restored_at=to_datetime(restore.at),
         queued=restores.count_queued(tx),
         ended_before=restores.count_ended_undone(tx, before=restore.at),
-        tasks=[TaskInDoubt(**vars(task)) for task in found[:limit]],
-        next=found[limit - 1].key if len(found) > limit else None,
+        tasks=list(found.values())[:limit],
+        next=list(found)[limit - 1] if len(found) > limit else None,
         tokens=[Token(**vars(token)) for token in queries.access.suspended_tokens(tx)],
-        webhooks=[WebhookInDoubt(**vars(hook)) for hook in hooks],
+        webhooks=restores.webhooks_in_doubt(tx, restore),
     )
 
 
@@ -77,7 +68,7 @@ def release(tx: Transaction, rules: Rules, request: Release) -> Released:
         queries.webhooks.remove(tx, hook.project, hook.id)
     if not request.run:
         for batch in restores.batches_with_queued(tx):
-            cancellation.cancel(tx, rules, batch, CancelRequest())
+            cancellation.cancel(tx, batch, rules, CancelRequest())
     # Any of them may have run since the backup, so a retry has to ask for those that acted.
     restores.mark_undone_as_acted(tx, _MAY_BE_DONE)
     LAST_RESTORE.put(tx, replace(restore, held=False, webhooks=[]))

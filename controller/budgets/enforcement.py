@@ -35,10 +35,8 @@ class Budget:
 
     def describe(self) -> str:
         name = "daily budget" if self.scope in ("project", "fleet") else "budget"
-        return (
-            f"The {self.scope}'s {name} of {dollars(self.limit_usd)} "
-            f"has {dollars(max(0.0, self.left_usd))} left"
-        )
+        limit, left = dollars(self.limit_usd), dollars(max(0.0, self.left_usd))
+        return f"The {self.scope}'s {name} of {limit} has {left} left"
 
 
 def dollars(amount: float) -> str:
@@ -61,11 +59,10 @@ class CallPrice(NamedTuple):
 
 def refuse_call(budgets: Sequence[Budget], price: CallPrice) -> str | None:
     """Why the call cannot be afforded, if it cannot."""
+    usd = price.minimum_usd
     for budget in budgets:
-        if budget.left_usd < price.minimum_usd:
-            return (
-                f"{budget.describe()}, and the next call could cost {dollars(price.minimum_usd)}."
-            )
+        if budget.left_usd < usd:
+            return f"{budget.describe()}, and the next call could cost {dollars(usd)}."
     return None
 
 

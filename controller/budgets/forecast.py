@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from controller.budgets.enforcement import MIN_REPLY_TOKENS
+from controller.config.task_resources import Models
 from controller.store import queries
 from controller.store.queries.backlog import BatchBacklog, QueuedTask
 from controller.store.schema import TaskRow
@@ -54,15 +55,13 @@ class Forecast:
         return min(likely, self.most_usd)
 
 
-def of_queued(
-    models: Mapping[str, ModelSpec], batch: BatchBacklog, task: QueuedTask | TaskRow
-) -> Forecast:
+def of_queued(models: Models, batch: BatchBacklog, task: QueuedTask | TaskRow) -> Forecast:
     left_usd = _own_left_usd(task.max_cost_usd, task.cost_usd, task.unconfirmed_usd)
     return _forecast(batch, models.get(task.model), [(left_usd, 0.0)])
 
 
 def of_running(
-    tx: Transaction, models: Mapping[str, ModelSpec], batches: Sequence[BatchBacklog]
+    tx: Transaction, models: Models, batches: Sequence[BatchBacklog]
 ) -> Iterator[tuple[BatchBacklog, Forecast]]:
     """What these batches' running tasks have yet to spend, for each batch and model."""
     by_key = {batch.batch: batch for batch in batches if batch.started}

@@ -1,5 +1,5 @@
 """What the operator configures.
 
 `settings` are the environment variables. `task_resources` are what a task may name: models, secrets
-and MCP servers. `rules` bundles the parts of both that the lifecycle of a task needs.
+and MCP servers. Its `Rules` bundles them with the settings that a task's lifecycle needs.
 """

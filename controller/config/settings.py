@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from controller.metrics.cost_labels import check_names
 from controller.store.database import port_of
 
 VERSION = version("deskfleet")
+_FROM_ENVIRONMENT = SettingsConfigDict(env_prefix="DESKFLEET_", env_ignore_empty=True)
+_DATABASE_SCHEMES = ("postgresql", "postgres", "postgresql+psycopg", "sqlite")
 
 
 def _split_on_commas(value: object) -> object:
@@ -48,7 +50,7 @@ _Token = Annotated[str, AfterValidator(str.strip)]
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="DESKFLEET_", env_ignore_empty=True)
+    model_config = _FROM_ENVIRONMENT
 
     host: str = "127.0.0.1"
     port: int = Field(default=8420, ge=0, le=65535)
@@ -60,10 +62,7 @@ class Settings(BaseSettings):
     """A second port on `host`, which serves only /metrics, and asks for no token."""
 
     data_dir: Path = Path(".deskfleet")
-    database: (
-        Annotated[str, _url(port_of, "postgresql", "postgres", "postgresql+psycopg", "sqlite")]
-        | None
-    ) = None
+    database: Annotated[str, _url(port_of, *_DATABASE_SCHEMES)] | None = None
     broker: Annotated[str, _url(lambda url: urlsplit(url).port, "amqp", "amqps")] | None = None
     files: Annotated[str, AfterValidator(_bucket_or_folder)] | None = None
     """`s3://bucket/prefix`, or a folder. The default is `files` in the data folder."""
@@ -99,9 +98,7 @@ class Settings(BaseSettings):
 
 
 class LimitSettings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="DESKFLEET_", env_ignore_empty=True, allow_inf_nan=False
-    )
+    model_config = _FROM_ENVIRONMENT | SettingsConfigDict(allow_inf_nan=False)
 
     rate_share: float = Field(default=1, gt=0, le=1)
     """The part of the account's limits that the fleet may use."""
@@ -121,7 +118,7 @@ def limit_settings() -> LimitSettings:
 
 
 class PoolSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="DESKFLEET_", env_ignore_empty=True)
+    model_config = _FROM_ENVIRONMENT
 
     pool: Literal["local", "kubernetes"] = "local"
     max_pods: int = Field(default=4, ge=0)
@@ -136,3 +133,12 @@ class PoolSettings(BaseSettings):
     pod_key: str = ""
     """The end of every Kubernetes pod's token. It comes from a Secret, so a pod's spec lacks it."""
     kubernetes_calls_per_s: int = Field(default=20, ge=1)
+
+
+def explain_settings(error: BaseException) -> str:
+    """The error's own text quotes the value, which may hold a password."""
+    assert isinstance(error, ValidationError)
+    return " ".join(
+        f"DESKFLEET_{str(each['loc'][0]).upper()}: {each['msg'].removeprefix('Value error, ')}."
+        for each in error.errors()
+    )

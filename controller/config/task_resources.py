@@ -1,8 +1,9 @@
 """What the operator provides for tasks: models, secrets and MCP servers."""
 
+import hmac
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -18,6 +19,7 @@ from deskfleet.schema.pod_protocol import McpServer
 from deskfleet.schema.task import MCP_PREFIX, Task
 from deskfleet.schema.validation_messages import explain
 
+Models = Mapping[str, ModelSpec]
 _SECRET_PREFIX = "DESKFLEET_SECRET_"
 
 
@@ -30,7 +32,7 @@ class ListedServer(McpServer):
 class TaskResources:
     """Each look-up raises InvalidError, naming the task and the field, for what is missing."""
 
-    models: dict[str, ModelSpec]
+    models: Models
     mcp_servers: Mapping[str, ListedServer] = field(default_factory=dict)
     secrets_dir: Path | None = None
 
@@ -104,6 +106,27 @@ class TaskResources:
             if self.secrets_dir and (file := self.secrets_dir / place).is_file():
                 return file.read_text(encoding="utf-8-sig").rstrip("\n")
         return ""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The resources and the settings that decisions about tasks go by."""
+
+    resources: TaskResources
+    fleet_key: str
+    """Signs attempt tokens. It is made once and kept in the store."""
+    lease_s: float = 24
+    max_losses: int = 3
+    only_batch: str | None = None
+    cost_labels: Sequence[str] = ()
+
+    @property
+    def models(self) -> Models:
+        return self.resources.models
+
+    def attempt_token(self, attempt: int) -> str:
+        """Derived, so that a repeated claim gives the same one and checking it needs no query."""
+        return "dfa_" + hmac.digest(self.fleet_key.encode(), b"%d" % attempt, "sha256").hex()
 
 
 def _read_mcp_servers(file: Path | None) -> dict[str, ListedServer]:

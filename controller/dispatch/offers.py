@@ -1,10 +1,15 @@
-"""Chooses the tasks to publish: the best ones, and only about as many as can start now.
+"""Chooses the tasks to offer, and hands them to pods that wait on this controller.
 
-The backlog stays in the store, which is why an urgent batch overtakes one that is already queued.
+Only about as many are offered as can start now. The backlog stays in the store, which is why an
+urgent batch overtakes one that is already queued.
 """
 
-from controller.config.rules import Rules
-from controller.dispatch.queues import Queue
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol
+
+from controller.config.task_resources import Rules
 from controller.scheduling import admission
 from controller.store import queries
 from controller.store.schema import PodState
@@ -13,6 +18,66 @@ from deskfleet.schema.pod_protocol import TaskRef
 
 _UNCLAIMED_S = 3.0
 _AT_ONCE = 100
+
+
+class Queue(Protocol):
+    """Carries task ids to pods. It may lose or repeat one: the claim decides."""
+
+    name: str | None
+    """What pods consume from, if they do."""
+    problem: str | None
+
+    def room(self, idle_pods: int, offered: int) -> int:
+        """How many more task ids would be taken at once."""
+
+    async def publish(self, task_refs: Sequence[TaskRef]) -> None: ...
+
+    async def maintain(self) -> None:
+        """Called every few seconds."""
+
+    async def close(self) -> None: ...
+
+
+class WaitingPod:
+    """An idle pod's open request."""
+
+    def __init__(self, wake: asyncio.Event) -> None:
+        self.wake = wake
+        self.task_ref: TaskRef | None = None
+
+
+class InProcessQueue:
+    """Hands each task id to a pod that is waiting on this controller right now."""
+
+    name: str | None = None
+    problem: str | None = None
+
+    def __init__(self) -> None:
+        self._waiting: dict[str, WaitingPod] = {}
+
+    @contextmanager
+    def waiting(self, pod: str, wake: asyncio.Event) -> Iterator[WaitingPod]:
+        waiting_pod = self._waiting[pod] = WaitingPod(wake)
+        try:
+            yield waiting_pod
+        finally:
+            if self._waiting.get(pod) is waiting_pod:
+                del self._waiting[pod]
+
+    def room(self, idle_pods: int, offered: int) -> int:
+        return len(self._waiting)
+
+    async def publish(self, task_refs: Sequence[TaskRef]) -> None:
+        for task_ref, pod in zip(task_refs, list(self._waiting), strict=False):
+            waiting_pod = self._waiting.pop(pod)
+            waiting_pod.task_ref = task_ref
+            waiting_pod.wake.set()
+
+    async def maintain(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass
 
 
 def choose_offers(tx: Transaction, rules: Rules, queue: Queue) -> list[TaskRef]:

@@ -7,6 +7,7 @@ the queue again, and let the dispatcher publish what stays unclaimed.
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import aio_pika
@@ -17,9 +18,10 @@ from controller.errors import QueueUnavailableError
 from deskfleet.schema.pod_protocol import TaskRef
 
 _TIMEOUT_S = 10
+_CONNECTION_LOST = (*CONNECTION_EXCEPTIONS, ChannelInvalidStateError, asyncio.CancelledError)
 _PARKED_AT_MOST = 10_000
 # A fleet that is gone for a week leaves no queue behind.
-_QUORUM: dict[str, str | int] = {"x-queue-type": "quorum", "x-expires": 7 * 86400 * 1000}
+_QUORUM: dict[str, Any] = {"x-queue-type": "quorum", "x-expires": 7 * 86400 * 1000}
 
 
 class RabbitQueue:
@@ -44,13 +46,10 @@ class RabbitQueue:
         """Pods cannot consume from a queue that was deleted, so nobody would publish and notice."""
         async with self._open_channel() as channel:
             parked = f"{self._queue}.parked"
-            await channel.declare_queue(
-                parked, durable=True, arguments={**_QUORUM, "x-max-length": _PARKED_AT_MOST}
-            )
+            bounded = {"x-max-length": _PARKED_AT_MOST}
             to_parked = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": parked}
-            await channel.declare_queue(
-                self._queue, durable=True, arguments={**_QUORUM, **to_parked}
-            )
+            await channel.declare_queue(parked, durable=True, arguments=_QUORUM | bounded)
+            await channel.declare_queue(self._queue, durable=True, arguments=_QUORUM | to_parked)
         self.problem = None
 
     async def close(self) -> None:
@@ -69,11 +68,7 @@ class RabbitQueue:
                         self._connection = await aio_pika.connect(self._url)
                         self._channel = await self._connection.channel(on_return_raises=True)
                     yield self._channel
-            except (
-                *CONNECTION_EXCEPTIONS,
-                ChannelInvalidStateError,
-                asyncio.CancelledError,
-            ) as error:
+            except _CONNECTION_LOST as error:
                 # The library cancels its own waits when a connection drops.
                 task = asyncio.current_task()
                 if task is not None and task.cancelling():

@@ -1,14 +1,14 @@
 """Records approvals and questions, and a person's decision on each. Silence is a denial."""
 
 from itertools import takewhile
+from typing import Literal
 
 from controller.errors import ConflictError, InvalidError
 from controller.lifecycle.retry_policy import CUT_SHORT
 from controller.store import queries
 from controller.store.schema import ApprovalRow, TaskRow
 from controller.store.transaction import Transaction
-from controller.views.results import holder_of
-from controller.views.task_record import read_approval
+from controller.views.tasks import holder_of, read_approval
 from controller.webhooks import outbox
 from deskfleet.schema.api import Approval, Verdict
 from deskfleet.schema.record import Decision, Question, denial_in
@@ -28,7 +28,9 @@ def ask(tx: Transaction, attempt: int, question: Question) -> None:
     outbox.approval_waiting(tx, lease.project, _read(tx, row))
 
 
-def decide(tx: Transaction, task: TaskRow, seen: Verdict, decision: Decision) -> Approval:
+def decide(
+    tx: Transaction, task: TaskRow, verdict: Literal["approved", "denied"], by: str, seen: Verdict
+) -> Approval:
     lease = queries.leases.of_task(tx, task)
     waiting = queries.approvals.first_open(tx, lease.attempt) if lease else None
     if lease is None or waiting is None:
@@ -40,7 +42,7 @@ def decide(tx: Transaction, task: TaskRow, seen: Verdict, decision: Decision) ->
         )
     if waiting.expires_at < tx.now:
         raise ConflictError(f"The time to answer task {task.id!r} has run out.")
-    record_decision(tx, waiting, decision)
+    record_decision(tx, waiting, Decision(verdict=verdict, by=by, note=seen.note))
     return _read(tx, waiting)
 
 
@@ -96,5 +98,7 @@ def _read(tx: Transaction, approval: ApprovalRow) -> Approval:
 
 def _how_it_ended(tx: Transaction, task: TaskRow, seen: Verdict) -> str:
     """A sentence on what became of the named question, if it has ended."""
+    if seen.attempt is None or seen.index is None:
+        return ""
     named = queries.approvals.get(tx, task.key, seen.attempt, seen.index)
     return f"{ending} " if named and (ending := read_approval(named).ending) else ""

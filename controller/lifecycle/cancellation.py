@@ -1,12 +1,13 @@
 """Cancels or interrupts tasks. A queued task ends at once; a running one's pod is told to stop."""
 
-from controller.config.rules import Rules
+from controller.config.task_resources import Rules
 from controller.errors import ConflictError
 from controller.metrics import recording
 from controller.store import queries
 from controller.store.notifications import DEMAND
 from controller.store.queries import selections
-from controller.store.schema import BatchRow
+from controller.store.queries.selections import Selection
+from controller.store.schema import BatchRow, TaskRow
 from controller.store.transaction import Transaction
 from controller.webhooks import outbox
 from deskfleet.schema.api import CancelRequest, Changed
@@ -17,7 +18,7 @@ def preview_cancel(tx: Transaction, batch: BatchRow, request: CancelRequest) -> 
     return Changed(count=selections.count_by_acted(tx, _selection(tx, batch, request)).total())
 
 
-def cancel(tx: Transaction, rules: Rules, batch: BatchRow, request: CancelRequest) -> Changed:
+def cancel(tx: Transaction, batch: BatchRow, rules: Rules, request: CancelRequest) -> Changed:
     chosen, at_most = _selection(tx, batch, request), request.at_most
     if at_most is not None and selections.count_by_acted(tx, chosen).total() > at_most:
         raise ConflictError(
@@ -31,13 +32,15 @@ def cancel(tx: Transaction, rules: Rules, batch: BatchRow, request: CancelReques
     return Changed(count=ended + selections.stop_running(tx, chosen, "cancel"))
 
 
+def cancel_one(tx: Transaction, task: TaskRow, rules: Rules) -> Changed:
+    return cancel(tx, queries.batches.get(tx, task.batch), rules, CancelRequest(ids=[task.id]))
+
+
 def interrupt(tx: Transaction, batch: BatchRow) -> Changed:
     return Changed(count=queries.leases.interrupt_batch(tx, batch.key))
 
 
-def _selection(tx: Transaction, batch: BatchRow, request: CancelRequest) -> selections.Selection:
+def _selection(tx: Transaction, batch: BatchRow, request: CancelRequest) -> Selection:
     statuses = [each for each in Status if not each.is_final and request.status in (None, each)]
     keys = [task.key for task in queries.tasks.find_all(tx, batch, request.ids or [])]
-    return selections.Selection(
-        batch, statuses, None if request.ids is None else keys, request.labels
-    )
+    return Selection(batch, statuses, None if request.ids is None else keys, request.labels)

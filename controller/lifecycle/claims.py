@@ -1,9 +1,9 @@
 """A pod takes a task, which starts an attempt and its lease. A claim is idempotent."""
 
-from controller.config.rules import Rules
+from controller.config.task_resources import Rules
 from controller.errors import InvalidError
 from controller.lifecycle import approvals, endings
-from controller.metrics import recording
+from controller.metrics import catalogue, cost_labels, recording
 from controller.scheduling import admission
 from controller.store import queries
 from controller.store.notifications import DEMAND
@@ -50,12 +50,13 @@ def _start(tx: Transaction, rules: Rules, pod: str, batch: BatchRow, task: TaskR
         return ClaimAnswer(refusal=refusal)
 
     queries.attempts.add(tx, attempt, task, number, pod)
-    labels, until = rules.cost_labels_of(tx, batch.project, task), tx.now + rules.lease_s
+    labels = cost_labels.bounded(tx, batch.project, rules.cost_labels, task)
+    until = tx.now + rules.lease_s
     queries.leases.add(tx, attempt, task, project=batch.project, labels=labels, until=until)
     queries.pods.change(tx, {pod: {"state": PodState.BUSY, "attempt": attempt}})
     started_at = task.started_at or tx.now
     queries.tasks.change(tx, task, Status.RUNNING, attempts=number, started_at=started_at)
-    recording.task_started(tx, waited_s=tx.now - task.queued_at)
+    recording.observe(tx, catalogue.TASK_QUEUE, tx.now - task.queued_at)
     return ClaimAnswer(claim=terms)
 
 

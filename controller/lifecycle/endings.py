@@ -1,11 +1,12 @@
 """Ends attempts, and gives each task its one final result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import structlog
 
-from controller.config.rules import Rules
+from controller.config.task_resources import Rules
 from controller.errors import LeaseLostError
 from controller.lifecycle import reports, retry_policy
 from controller.metrics import recording
@@ -55,12 +56,14 @@ def _end(tx: Transaction, rules: Rules, lease: LeaseRow, ending: Ending, *, lost
     state = retry_policy.RetryState(lease.acted, lease.stop, task.losses, task.repeats, retries)
     outcome = retry_policy.decide(ending.reason, state, rules.max_losses)
     said = ending.message or (ending.reason and f"It ended as {ending.reason}.")
-    message = _sentence(said) if said else None
+    # PostgreSQL stores no NUL, and this text may quote a command's output.
+    message = said[:_MESSAGE_CHARS].replace("\0", "\ufffd") if said else None
     _close_attempt(tx, lease, reason=outcome.reason or ending.reason, message=message, lost=lost)
     if lost or outcome.status == Status.QUEUED:
         event = "attempt lost" if lost else "attempt cut short"
         fields = {"reason": ending.reason, "acted": lease.acted, "status": outcome.status}
-        _log_on_commit(tx, log.warning, event, queries.batches.get(tx, task.batch), task, **fields)
+        warn = _logger(queries.batches.get(tx, task.batch), task).warning
+        tx.on_commit.append(partial(warn, event, **fields))
 
     screenshot = ending.screenshot or queries.attempts.last_screenshot(tx, lease.attempt)
     columns: dict[str, object] = {
@@ -95,9 +98,9 @@ def conclude(
     queries.tasks.change(tx, task, status, finish=batch.finishes + 1, **final, **columns)
     task = queries.tasks.get(tx, task.key)
     holds.note_result(tx, task, reason)
-    recording.task_finished(tx, task, batch.project, rules.cost_labels_of(tx, batch.project, task))
+    recording.task_finished(tx, task, batch.project, rules.cost_labels)
     result = {"status": status, "reason": reason, "steps": task.steps, "cost_usd": task.cost_usd}
-    _log_on_commit(tx, log.info, "task finished", batch, task, **result)
+    tx.on_commit.append(partial(_logger(batch, task).info, "task finished", **result))
     outbox.tasks_finished(tx, rules, batch)
     tx.topics.add(DEMAND)
 
@@ -112,18 +115,5 @@ def _close_attempt(tx: Transaction, lease: LeaseRow, **columns: object) -> None:
     tx.topics.update([DEMAND, ("attempt", lease.attempt)])
 
 
-def _log_on_commit(
-    tx: Transaction,
-    write: Callable[..., object],
-    event: str,
-    batch: BatchRow,
-    task: TaskRow,
-    **fields: object,
-) -> None:
-    whose = {"project": batch.project, "batch": batch.name, "task": task.id}
-    tx.on_commit.append(partial(write, event, **whose, attempt=task.attempts, **fields))
-
-
-def _sentence(text: str) -> str:
-    # PostgreSQL stores no NUL, and this text may quote a command's output.
-    return text[:_MESSAGE_CHARS].replace("\0", "\ufffd")
+def _logger(batch: BatchRow, task: TaskRow) -> Any:
+    return log.bind(project=batch.project, batch=batch.name, task=task.id, attempt=task.attempts)

@@ -1,6 +1,6 @@
 """Ends leases that have run out, and sweeps up whatever else has a deadline."""
 
-from controller.config.rules import Rules
+from controller.config.task_resources import Rules
 from controller.lifecycle import approvals, endings, pod_heartbeats, takeover
 from controller.store import queries
 from controller.store.queries.fleet_state import PULSE

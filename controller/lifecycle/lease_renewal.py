@@ -3,19 +3,19 @@
 import base64
 from collections.abc import Sequence
 
+from controller.config.task_resources import Rules
 from controller.errors import LeaseLostError
 from controller.store import queries
-from controller.store.queries.leases import LeaseSignals
-from controller.store.schema import LeaseRow
+from controller.store.schema import LeaseSignals
 from controller.store.transaction import Transaction
 from deskfleet.schema.pod_protocol import Directives, Renewal
 
 
 def renew(
-    tx: Transaction, lease_s: float, renewals: Sequence[tuple[int, Renewal]]
+    tx: Transaction, rules: Rules, renewals: Sequence[tuple[int, Renewal]]
 ) -> list[Directives | LeaseLostError]:
     """A lease that has run out but was not yet ended is renewed too: its pod only paused."""
-    held = queries.leases.renew(tx, [attempt for attempt, _ in renewals], until=tx.now + lease_s)
+    held = queries.leases.renew(tx, [attempt for attempt, _ in renewals], tx.now + rules.lease_s)
     new_keys = {
         attempt: {"input_key": renewal.input_key}
         for attempt, renewal in renewals
@@ -35,7 +35,7 @@ def current_directives(tx: Transaction, attempt: int, renewal: Renewal) -> Direc
     return _directives(tx, queries.leases.require(tx, attempt), renewal)
 
 
-def _directives(tx: Transaction, lease: LeaseSignals | LeaseRow, renewal: Renewal) -> Directives:
+def _directives(tx: Transaction, lease: LeaseSignals, renewal: Renewal) -> Directives:
     directives = Directives(
         version=lease.version,
         stop=lease.stop,

@@ -35,7 +35,7 @@ def watch(tx: Transaction, task: TaskRow) -> None:
         queries.leases.signal(tx, lease.attempt, watched_until=until, frame_keys=readers)
 
 
-def store(tx: Transaction, attempt: int, jpeg: bytes) -> None:
+def store_frame(tx: Transaction, attempt: int, jpeg: bytes) -> None:
     if readers := _readers(queries.leases.require(tx, attempt)):
         queries.leases.put_frame(tx, attempt, seal(jpeg, readers))
 

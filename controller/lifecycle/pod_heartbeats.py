@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from controller.config.rules import Rules
+from controller.config.task_resources import Rules
 from controller.errors import ConflictError
 from controller.lifecycle import endings
-from controller.metrics import recording
+from controller.metrics import catalogue, recording
 from controller.store import queries
 from controller.store.notifications import DEMAND
 from controller.store.schema import PodRow, PodState
@@ -35,7 +35,7 @@ def note_heartbeats(tx: Transaction, heard: Sequence[tuple[str, bool]]) -> list[
         if state == PodState.IDLE and ready_at is None:
             ready_at = tx.now
             if name not in changes:
-                recording.pod_ready(tx, tx.now - pod.created_at)
+                recording.observe(tx, catalogue.POD_START, tx.now - pod.created_at)
         if state != pod.state:
             tx.topics.add(DEMAND)
         changes[name] = {"state": state, "ready_at": ready_at, "seen_at": tx.now}

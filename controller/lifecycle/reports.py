@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from controller.config.rules import Rules
+from controller.config.task_resources import Rules
 from controller.errors import LeaseLostError
 from controller.metrics import recording
 from controller.permits import ledger

@@ -9,7 +9,8 @@ from controller.errors import ConflictError
 from controller.store import queries
 from controller.store.notifications import DEMAND
 from controller.store.queries import selections
-from controller.store.schema import BatchRow, Stop, TaskRow
+from controller.store.queries.selections import Selection
+from controller.store.schema import BatchRow, StopRequest, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import Changed, RetryPreview, RetryRequest
 from deskfleet.schema.result import Reason, Status
@@ -22,7 +23,7 @@ CUT_SHORT = (Reason.INTERRUPTED, Reason.DESKTOP_FAILED, Reason.POD_FAILED)
 class RetryState:
     acted: bool
     """In the attempt that ended."""
-    stop: Stop | None
+    stop: StopRequest | None
     """What the pod had been told."""
     losses: int
     repeats: int
@@ -83,14 +84,14 @@ def retry(tx: Transaction, batch: BatchRow, request: RetryRequest) -> Changed:
     return Changed(count=found.count, skipped_acted=found.skipped_acted)
 
 
-def _preview(tx: Transaction, chosen: selections.Selection, request: RetryRequest) -> RetryPreview:
+def _preview(tx: Transaction, chosen: Selection, request: RetryRequest) -> RetryPreview:
     by_acted = selections.count_by_acted(tx, chosen)
     skipped = 0 if request.include_acted else by_acted[True]
     count = by_acted.total() - skipped
     return RetryPreview(count=count, skipped_acted=skipped, cursor=chosen.batch.finishes)
 
 
-def _selection(tx: Transaction, batch: BatchRow, request: RetryRequest) -> selections.Selection:
+def _selection(tx: Transaction, batch: BatchRow, request: RetryRequest) -> Selection:
     statuses = [Status.FAILED]
     if request.ids is not None or Reason.CANCELLED in (request.reasons or ()):
         statuses.append(Status.CANCELLED)
@@ -100,4 +101,4 @@ def _selection(tx: Transaction, batch: BatchRow, request: RetryRequest) -> selec
             raise ConflictError(f"Task {task_id!r} is {status}, so it cannot be retried.")
     keys = None if request.ids is None else [key for key, _, _ in named]
     last_finish = request.counted.cursor if request.counted else None
-    return selections.Selection(batch, statuses, keys, request.labels, request.reasons, last_finish)
+    return Selection(batch, statuses, keys, request.labels, request.reasons, last_finish)

@@ -92,13 +92,14 @@ def _by_digest(item: C, place: str, submission: Submission) -> C:
 
 
 def submit(
-    tx: Transaction, submission: Submission, split_by: Sequence[str] = ()
+    tx: Transaction, submission: Submission, split_by: Sequence[str]
 ) -> tuple[BatchRow, int]:
     """Store the tasks that are new. Gives the batch, and how many those were."""
-    request = submission.request
+    request, project = submission.request, submission.project
     new, amended = new_tasks(tx, submission)
-    queries.files.keep(tx, submission.project, list(submission.contents))
-    batch = _open_batch(tx, submission.project, request.name)
+    queries.files.keep(tx, project, list(submission.contents))
+    name = request.name or f"{to_datetime(tx.now):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    batch = queries.batches.named(tx, project, name) or queries.batches.add(tx, project, name)
     limits_given = request.model_dump(include={"max_cost_usd", "max_running"}, exclude_none=True)
     change_limits(tx, batch, BatchChange(**limits_given))
     queries.tasks.add(tx, batch.key, new, submission.specs)
@@ -127,11 +128,6 @@ def change_limits(tx: Transaction, batch: BatchRow, change: BatchChange) -> None
     if values := change.model_dump(exclude_unset=True):
         queries.batches.change(tx, batch.key, **values)
         tx.topics.add(DEMAND)
-
-
-def _open_batch(tx: Transaction, project: str, name: str | None) -> BatchRow:
-    name = name or f"{to_datetime(tx.now):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-    return queries.batches.named(tx, project, name) or queries.batches.add(tx, project, name)
 
 
 def _require_uploads(tx: Transaction, submission: Submission) -> None:

@@ -9,9 +9,9 @@ from controller.lifecycle import approvals
 from controller.store import queries
 from controller.store.schema import EventRow, InputRow, LeaseRow, TaskRow
 from controller.store.transaction import Transaction
-from controller.views.results import holder_of
+from controller.views.tasks import holder_of, live_result_of
 from deskfleet.encryption import seal
-from deskfleet.schema.api import HandBack, Inputs, TakeOver
+from deskfleet.schema.api import HandBack, Inputs, LiveResult, TakeOver
 from deskfleet.schema.record import Decision, Event, EventKind
 
 _LAPSE_S = 600.0
@@ -21,11 +21,11 @@ class NoInputKeyError(ConflictError):
     """The pod gives its key with its first renewal, just after the claim."""
 
 
-def take_over(tx: Transaction, task: TaskRow, by: str, request: TakeOver) -> None:
+def take_over(tx: Transaction, task: TaskRow, by: str, request: TakeOver) -> LiveResult:
     lease = queries.leases.require_running(tx, task)
-    holder, is_same = holder_of(lease), _is_held_by(lease, by, request.holder_id)
+    holder, is_same = holder_of(lease), (lease.holder, lease.holder_id) == (by, request.holder_id)
     if holder and is_same and request.holder_id:
-        return
+        return live_result_of(tx, task)
     if holder and (is_same or request.take_from != holder.name):
         # With no id on either side, a second user of the token would pass for the first.
         own_id = ' and a "holder_id" of your own' if is_same else ""
@@ -34,17 +34,11 @@ def take_over(tx: Transaction, task: TaskRow, by: str, request: TakeOver) -> Non
             f' To take it from them, send "take_from": "{holder.name}"{own_id}.'
         )
     queries.attempts.mark_acted(tx, [lease])
-    queries.leases.signal(
-        tx,
-        lease.attempt,
-        taken_over_at=tx.now,
-        taken_over_until=tx.now + _LAPSE_S,
-        holder=by,
-        holder_id=request.holder_id,
-    )
+    term = {"taken_over_at": tx.now, "taken_over_until": tx.now + _LAPSE_S}
+    queries.leases.signal(tx, lease.attempt, holder=by, holder_id=request.holder_id, **term)
     source = f" from {holder.name}" if holder else ""
-    _note(tx, lease, f"{by} took over the mouse and keyboard{source}.")
-    approvals.show_whether_waiting(tx, lease.attempt)
+    _record_change(tx, lease, f"{by} took over the mouse and keyboard{source}.")
+    return live_result_of(tx, task)
 
 
 def send_inputs(tx: Transaction, task: TaskRow, by: str, request: Inputs) -> None:
@@ -63,7 +57,7 @@ def send_inputs(tx: Transaction, task: TaskRow, by: str, request: Inputs) -> Non
     queries.leases.signal(tx, lease.attempt, inputs=count, taken_over_until=until)
 
 
-def hand_back(tx: Transaction, task: TaskRow, by: str, request: HandBack) -> None:
+def hand_back(tx: Transaction, task: TaskRow, by: str, request: HandBack) -> LiveResult:
     lease = _held(tx, task, by, request.holder_id)
     question = queries.approvals.first_open(tx, lease.attempt)
     # The model reads a note as its answer, and a question that came meanwhile may not have been
@@ -75,6 +69,7 @@ def hand_back(tx: Transaction, task: TaskRow, by: str, request: HandBack) -> Non
     if question:
         decision = Decision(verdict="handed_back", note=request.note, by=by)
         approvals.record_decision(tx, question, decision)
+    return live_result_of(tx, task)
 
 
 def expire(tx: Transaction) -> None:
@@ -85,15 +80,15 @@ def expire(tx: Transaction) -> None:
 def _release(tx: Transaction, lease: LeaseRow, account: str) -> None:
     cleared = dict.fromkeys(("taken_over_at", "taken_over_until", "holder", "holder_id"))
     queries.leases.signal(tx, lease.attempt, **cleared)
-    _note(tx, lease, account)
-    approvals.show_whether_waiting(tx, lease.attempt)
+    _record_change(tx, lease, account)
 
 
-def _note(tx: Transaction, lease: LeaseRow, text: str) -> None:
+def _record_change(tx: Transaction, lease: LeaseRow, text: str) -> None:
     # The pod numbers its events from 0 up, so the controller's go from -1 down.
     index = min(queries.attempts.lowest_event_index(tx, lease.attempt), 0) - 1
     body = Event(index=index, kind=EventKind.TAKEOVER, text=text).model_dump_json()
     queries.attempts.add_events(tx, [EventRow(lease.attempt, index, tx.now, body)])
+    approvals.show_whether_waiting(tx, lease.attempt)
 
 
 def _held(tx: Transaction, task: TaskRow, by: str, holder_id: str | None) -> LeaseRow:
@@ -101,11 +96,7 @@ def _held(tx: Transaction, task: TaskRow, by: str, holder_id: str | None) -> Lea
     holder = holder_of(lease)
     if holder is None:
         raise ConflictError(f"Task {task.id!r} is not taken over.")
-    if not _is_held_by(lease, by, holder_id):
+    if (lease.holder, lease.holder_id) != (by, holder_id):
         who = f"Another user of the token {by}" if holder.name == by else holder.name
         raise ConflictError(f"{who} has the desktop of task {task.id!r}.")
     return lease
-
-
-def _is_held_by(lease: LeaseRow, by: str, holder_id: str | None) -> bool:
-    return (lease.holder, lease.holder_id) == (by, holder_id)

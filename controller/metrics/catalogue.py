@@ -31,6 +31,9 @@ class Metric:
     split: bool = False
     """It has the operator's cost labels as well."""
 
+    def __post_init__(self) -> None:
+        ALL.append(self)
+
     @property
     def name(self) -> str:
         return f"deskfleet_{self.key}" + ("_total" if self.kind == "counter" else "")
@@ -39,21 +42,16 @@ class Metric:
 ALL: list[Metric] = []
 
 
-def _listed(metric: Metric) -> Metric:
-    ALL.append(metric)
-    return metric
-
-
 def _counter(key: str, help: str, *labels: str, split: bool = False) -> Metric:
-    return _listed(Metric("counter", key, help, labels, split=split))
+    return Metric("counter", key, help, labels, split=split)
 
 
 def _gauge(key: str, help: str, *labels: str) -> Metric:
-    return _listed(Metric("gauge", key, help, labels))
+    return Metric("gauge", key, help, labels)
 
 
 def _histogram(key: str, help: str, *labels: str, bounds: tuple[float, ...]) -> Metric:
-    return _listed(Metric("histogram", key, help, labels, bounds))
+    return Metric("histogram", key, help, labels, bounds)
 
 
 TASKS = _counter("tasks", "Tasks that finished.", "status", "reason")

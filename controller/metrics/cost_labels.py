@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from controller.store import queries
+from controller.store.schema import TaskRow
 from controller.store.transaction import Transaction
 
 MOST_LABELS = 4
@@ -37,34 +38,25 @@ def known_sets(tx: Transaction, project: str, names: Sequence[str]) -> list[tupl
 
 def admit(
     tx: Transaction, project: str, names: Sequence[str], labels: Iterable[Mapping[str, str]]
-) -> None:
-    """Give these tasks' values series at zero, as far as there is room."""
-    if names:
-        _admit(tx, project, names, (_values(names, each) for each in labels))
-
-
-def bounded(
-    tx: Transaction, project: str, names: Sequence[str], labels: Mapping[str, str]
-) -> dict[str, str]:
-    """The values that a task with these labels is counted under."""
-    if not names:
-        return {}
-    values = _values(names, labels)
-    if any(values) and values not in _admit(tx, project, names, [values]):
-        return dict.fromkeys(names, OVERFLOW)
-    return dict(zip(names, values, strict=True))
-
-
-def _admit(
-    tx: Transaction, project: str, names: Sequence[str], sets: Iterable[tuple[str, ...]]
 ) -> list[tuple[str, ...]]:
+    """Give these tasks' values series at zero, as far as there is room. Gives all known sets."""
     known = known_sets(tx, project, names)
-    new = [each for each in dict.fromkeys(sets) if any(each) and each not in known]
+    sets = dict.fromkeys(_values(names, each) for each in labels) if names else {}
+    new = [each for each in sets if any(each) and each not in known]
     if admitted := new[: MOST_SETS - len(known)]:
         known += admitted
         stored = [dict(zip(names, each, strict=True)) for each in known]
         queries.fleet_state.put(tx, _entry(project, names), stored)
     return known
+
+
+def bounded(tx: Transaction, project: str, names: Sequence[str], task: TaskRow) -> dict[str, str]:
+    """The values that the task is counted under."""
+    labels = task.spec_field("labels") if names else {}
+    values = _values(names, labels)
+    if any(values) and values not in admit(tx, project, names, [labels]):
+        return dict.fromkeys(names, OVERFLOW)
+    return dict(zip(names, values, strict=True))
 
 
 def _values(names: Sequence[str], labels: Mapping[str, str]) -> tuple[str, ...]:

@@ -4,9 +4,9 @@ The ledger counts calls, tokens and dollars itself.
 """
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Sequence
 
-from controller.metrics import catalogue
+from controller.metrics import catalogue, cost_labels
 from controller.metrics.catalogue import Metric
 from controller.store.schema import LeaseRow, TaskRow
 from controller.store.transaction import Transaction
@@ -16,7 +16,7 @@ from deskfleet.schema.result import Reason, Status
 _LARGEST = 1e9
 
 
-def _observe(tx: Transaction, metric: Metric, value: float, **labels: str) -> None:
+def observe(tx: Transaction, metric: Metric, value: float, **labels: str) -> None:
     """Buckets are stored apart, not cumulative, so that an observation touches two totals."""
     # A total is kept for good, so a clock that jumps must not make it fall or overflow.
     value = min(max(0.0, value), _LARGEST)
@@ -32,14 +32,6 @@ def error(tx: Transaction, name: str, count: int = 1) -> None:
     tx.count(catalogue.ERRORS.key, count, source=source, kind=kind)
 
 
-def pod_ready(tx: Transaction, took_s: float) -> None:
-    _observe(tx, catalogue.POD_START, took_s)
-
-
-def task_started(tx: Transaction, waited_s: float) -> None:
-    _observe(tx, catalogue.TASK_QUEUE, waited_s)
-
-
 def steps_taken(tx: Transaction, lease: LeaseRow, count: int) -> None:
     tx.count(catalogue.STEPS.key, count)
     tx.chart(lease.project, steps=count)
@@ -47,28 +39,25 @@ def steps_taken(tx: Transaction, lease: LeaseRow, count: int) -> None:
 
 def step_completed(tx: Transaction, lease: LeaseRow, step: Step) -> None:
     for phase, seconds in step.seconds.items():
-        _observe(tx, catalogue.STEP_PHASE, seconds, phase=phase)
+        observe(tx, catalogue.STEP_PHASE, seconds, phase=phase)
     whole_s = sum(step.seconds.values())
-    _observe(tx, catalogue.WHOLE_STEP, whole_s)
+    observe(tx, catalogue.WHOLE_STEP, whole_s)
     tx.chart(lease.project, step_seconds=whole_s)
 
 
-def task_finished(
-    tx: Transaction, task: TaskRow, project: str, cost_labels: Mapping[str, str]
-) -> None:
+def task_finished(tx: Transaction, task: TaskRow, project: str, split_by: Sequence[str]) -> None:
     tx.count(catalogue.TASKS.key, status=task.status, reason=task.reason or "")
     tx.count(catalogue.VERIFIED_TASKS.key, task.verified)
+    values = cost_labels.bounded(tx, project, split_by, task)
     if task.status != Status.CANCELLED:
-        labels = {f"label_{name}": value for name, value in cost_labels.items()}
+        labels = {f"label_{name}": value for name, value in values.items()}
         tx.count(catalogue.SPLIT_TASKS.key, project=project, status=task.status, **labels)
     if task.attempts:
-        _observe(tx, catalogue.TASK_DURATION, task.duration_s)
-        _observe(tx, catalogue.TASK_STEPS, task.steps)
-    tx.chart(
-        project, succeeded=task.status == Status.SUCCEEDED, failed=task.status == Status.FAILED
-    )
+        observe(tx, catalogue.TASK_DURATION, task.duration_s)
+        observe(tx, catalogue.TASK_STEPS, task.steps)
+    succeeded, failed = task.status == Status.SUCCEEDED, task.status == Status.FAILED
+    tx.chart(project, succeeded=succeeded, failed=failed)
 
 
 def queued_tasks_cancelled(tx: Transaction, count: int) -> None:
-    outcome = {"status": Status.CANCELLED.value, "reason": Reason.CANCELLED.value}
-    tx.count(catalogue.TASKS.key, count, **outcome)
+    tx.count(catalogue.TASKS.key, count, status=Status.CANCELLED, reason=Reason.CANCELLED)

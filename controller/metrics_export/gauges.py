@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from controller.budgets.enforcement import SharedBudgets
-from controller.config.rules import Rules
 from controller.config.settings import limit_settings
+from controller.config.task_resources import Rules
 from controller.metrics import catalogue
 from controller.metrics.catalogue import Metric, Series
 from controller.rate_limits.shared_state import rate_limits
@@ -12,11 +12,9 @@ from controller.rate_limits.token_bucket import KINDS
 from controller.scheduling import admission, holds
 from controller.store import queries
 from controller.store.queries import backlog, statistics
-from controller.store.queries.backlog import BatchBacklog
 from controller.store.schema import ProjectRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import Hold
-from deskfleet.schema.result import Status
 
 
 def read_gauges(
@@ -26,10 +24,8 @@ def read_gauges(
     tasks, pods = statistics.task_counts(tx), queries.pods.count_by_state(tx)
     approvals, first_asked_at = statistics.open_approvals(tx)
     return {
-        catalogue.OPEN_TASKS: {
-            (status,): tasks[status] for status in Status if not status.is_final
-        },
-        catalogue.QUEUED_TASKS: _queued_by_cause(tx, rules, shared, pause),
+        catalogue.OPEN_TASKS: {(status,): n for status, n in tasks.items() if not status.is_final},
+        catalogue.QUEUED_TASKS: _queued(tx, rules, shared, pause),
         catalogue.QUEUE_AGE: {(): _age(tx, statistics.first_queued_at(tx))},
         catalogue.PAUSED: {
             (cause,): pause is not None and pause.kind == cause for cause in catalogue.PAUSE_CAUSES
@@ -50,27 +46,19 @@ def _age(tx: Transaction, since: float | None) -> float:
     return 0 if since is None else max(0, tx.now - since)
 
 
-def _queued_by_cause(
-    tx: Transaction, rules: Rules, shared: SharedBudgets, pause: Hold | None
-) -> Series:
+def _queued(tx: Transaction, rules: Rules, shared: SharedBudgets, pause: Hold | None) -> Series:
     # If any task could start now, a pod is all that it lacks.
     otherwise = "pods" if admission.startable(tx, rules.models, 1, rules.only_batch) else "limits"
     queued: Series = {(cause,): 0 for cause in catalogue.WAIT_CAUSES}
     for batch in backlog.open_batches(tx):
-        if batch.queued:
-            cause = pause.kind if pause else _own_cause(tx, rules, shared, batch) or otherwise
-            queued[cause,] += batch.queued
+        if not batch.queued:
+            continue
+        cause: str | None = pause.kind if pause else batch.hold_kind
+        if not cause and (hold := holds.batch_budget_hold(tx, rules.models, batch, shared)):
+            cause = hold.kind
+        is_full = batch.max_running and batch.started >= batch.max_running
+        queued[cause or ("max_running" if is_full else otherwise),] += batch.queued
     return queued
-
-
-def _own_cause(
-    tx: Transaction, rules: Rules, shared: SharedBudgets, batch: BatchBacklog
-) -> str | None:
-    if batch.hold_kind:
-        return batch.hold_kind
-    if hold := holds.batch_budget_hold(tx, rules.models, batch, shared):
-        return hold.kind
-    return "max_running" if batch.max_running and batch.started >= batch.max_running else None
 
 
 def _rate_limits(tx: Transaction, rules: Rules) -> Mapping[Metric, Series]:

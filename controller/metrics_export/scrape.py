@@ -5,15 +5,16 @@ gives the same figures, and a restart changes none.
 """
 
 import json
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import get_args
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, core, generate_latest
 from prometheus_client.utils import floatToGoString
 
-from controller.config.rules import Rules
+from controller.config.task_resources import Rules
 from controller.metrics import catalogue, cost_labels
 from controller.metrics.catalogue import Metric, Series
 from controller.metrics.cost_labels import exported_name
@@ -33,58 +34,44 @@ def scrape(tx: Transaction, rules: Rules, queue_problem: str | None = None) -> b
 class _Snapshot:
     def __init__(self, tx: Transaction, rules: Rules, queue_problem: str | None) -> None:
         projects = queries.access.all_projects(tx)
-        self._totals = _Totals(tx, rules, [project.name for project in projects])
+        self._expected = _expected(tx, rules, [project.name for project in projects])
+        """The series that are exported as zero until their first event."""
+        self._stored: defaultdict[str, list[tuple[dict[str, str], float]]] = defaultdict(list)
+        for row in queries.statistics.totals(tx):
+            self._stored[row.name].append((json.loads(row.labels), row.value))
         self._gauges = read_gauges(tx, rules, projects, queue_problem)
-        self._split_by = [exported_name(name) for name in rules.cost_labels]
+        self._split_by = [f"label_{name}" for name in rules.cost_labels]
+        self._exported_as = [exported_name(name) for name in rules.cost_labels]
 
     def collect(self) -> Iterator[core.Metric]:
         for metric in catalogue.ALL:
             yield self._histogram(metric) if metric.bounds else self._plain(metric)
 
-    def _plain(self, metric: catalogue.Metric) -> core.Metric:
+    def _plain(self, metric: Metric) -> core.Metric:
         is_gauge = metric.kind == "gauge"
-        labels = [*metric.labels, *(self._split_by if metric.split else ())]
+        labels = [*metric.labels, *(self._exported_as if metric.split else ())]
         kind = core.GaugeMetricFamily if is_gauge else core.CounterMetricFamily
         family = kind(metric.name, metric.help, labels=labels)
-        series = self._gauges[metric] if is_gauge else self._totals.counter(metric)
+        # Both views of cost come from the ledger's one total, so they cannot disagree.
+        key = catalogue.COST.key if metric is catalogue.SPLIT_COST else metric.key
+        series = self._gauges[metric] if is_gauge else self._sums(metric, key)
         for values, value in series.items():
             family.add_metric(values, float(value))
         return family
 
-    def _histogram(self, metric: catalogue.Metric) -> core.Metric:
+    def _histogram(self, metric: Metric) -> core.Metric:
         family = core.HistogramMetricFamily(metric.name, metric.help, labels=metric.labels)
-        bounds = [*map(floatToGoString, metric.bounds), "+Inf"]
-        for values, counts, total in self._totals.histogram(metric):
-            family.add_metric(values, list(zip(bounds, counts, strict=True)), total)
-        return family
-
-
-class _Totals:
-    """The stored totals, with a zero for each series that has had no event yet."""
-
-    def __init__(self, tx: Transaction, rules: Rules, projects: Sequence[str]) -> None:
-        self._split_by = [f"label_{name}" for name in rules.cost_labels]
-        self._expected = _expected(tx, rules, projects)
-        self._stored: defaultdict[str, list[tuple[dict[str, str], float]]] = defaultdict(list)
-        for row in queries.statistics.totals(tx):
-            self._stored[row.name].append((json.loads(row.labels), row.value))
-
-    def counter(self, metric: Metric) -> Series:
-        # Both views of cost come from the ledger's one total, so they cannot disagree.
-        key = catalogue.COST.key if metric is catalogue.SPLIT_COST else metric.key
-        return self._sums(metric, key)
-
-    def histogram(self, metric: Metric) -> Iterable[tuple[tuple[str, ...], list[float], float]]:
-        """Each series' labels, its cumulative counts ending with that of +Inf, and its sum."""
-        bounds = (*metric.bounds, float("inf"))
+        bounds = (*metric.bounds, math.inf)
+        names = [*map(floatToGoString, bounds)]
+        # Buckets are stored apart, and exported cumulative.
         apart = defaultdict(list)
         for labels, count in self._stored[f"{metric.key}_bucket"]:
-            apart[tuple(labels[name] for name in metric.labels)].append(
-                (float(labels["le"]), count)
-            )
+            values = tuple(labels[name] for name in metric.labels)
+            apart[values].append((float(labels["le"]), count))
         for values, total in self._sums(metric, f"{metric.key}_sum").items():
             counts = [sum(n for le, n in apart[values] if le <= bound) for bound in bounds]
-            yield values, counts, total
+            family.add_metric(values, list(zip(names, counts, strict=True)), total)
+        return family
 
     def _sums(self, metric: Metric, key: str) -> Series:
         names = [*metric.labels, *(self._split_by if metric.split else ())]
@@ -97,10 +84,8 @@ class _Totals:
 
     def _has_dropped_label(self, labels: Mapping[str, str]) -> bool:
         """Folding such a total into another series would look like a burst of spending."""
-        return any(
-            value and name.startswith("label_") and name not in self._split_by
-            for name, value in labels.items()
-        )
+        names = (name for name, value in labels.items() if value and name.startswith("label_"))
+        return any(name not in self._split_by for name in names)
 
 
 def _expected(

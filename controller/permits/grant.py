@@ -1,11 +1,11 @@
 """One round of granting: all of a controller's waiting requests, in one transaction."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from controller.budgets.enforcement import Budget, SharedBudgets
 from controller.config.settings import limit_settings
+from controller.config.task_resources import Models
 from controller.permits import ledger
 from controller.permits.account_outage import OUTAGE
 from controller.permits.queueing import Grant, Waiter, decide
@@ -34,9 +34,7 @@ class RoundResult:
     """Why everyone waits, if the account is the cause."""
 
 
-def grant_round(
-    tx: Transaction, models: Mapping[str, ModelSpec], requests: Mapping[int, PermitRequest]
-) -> RoundResult:
+def grant_round(tx: Transaction, models: Models, requests: dict[int, PermitRequest]) -> RoundResult:
     waiting = queries.permits.waiting_attempts(tx, seen_since=tx.now - _GONE_AFTER_S)
     found = queries.permits.requesters(tx, waiting | requests.keys())
     result = RoundResult(lost=requests.keys() - {who.attempt for who, _ in found})
@@ -53,20 +51,15 @@ def grant_round(
             newcomers.append((who, last))
 
     # The pod has moved on without saying how its last call ended.
-    if unreported := [
-        (w, last) for w, last in newcomers if last and last.state == PermitState.OPEN
-    ]:
+    if unreported := [(who, p) for who, p in newcomers if p and p.state == PermitState.OPEN]:
         for who, permit in unreported:
             ledger.write_off(tx, who, permit)
         queries.permits.settle(tx, [who.attempt for who, _ in unreported])
         return grant_round(tx, models, requests)
 
+    new = [(w, _waiting(w, requests[w.attempt], models[w.model], tx.now)) for w, _ in newcomers]
     budgets = SharedBudgets(tx)
-    waiters = [_known_waiter(who, last, budgets, who.attempt in requests) for who, last in queued]
-    waiters += [
-        _new_waiter(who, requests[who.attempt], models[who.model], budgets, tx.now)
-        for who, _ in newcomers
-    ]
+    waiters = [_waiter(who, last, budgets, who.attempt in requests) for who, last in queued + new]
     budgets.add_reservations()
     limiters = load_limiters(tx, (waiter.group for waiter in waiters))
     for who, last in newcomers:
@@ -81,14 +74,13 @@ def grant_round(
         if decisions.grants:
             OUTAGE.put(tx, replace(outage, tried_at=tx.now))
 
-    changed = {who.attempt for who, _ in newcomers} | decisions.grants.keys()
-    changed |= {who.attempt for who, last in queued if last.seen_at < tx.now - _TOUCH_EVERY_S}
-    stored = [
-        _permit(each, requests[each.attempt].index, decisions.grants.get(each.attempt), tx.now)
-        for each in waiters
-        if each.is_here and each.attempt in changed
-    ]
-    queries.permits.put(tx, stored)
+    changed = {who.attempt: permit for who, permit in new}
+    for who, permit in queued + new:
+        if grant := decisions.grants.get(who.attempt):
+            changed[who.attempt] = _opened(tx, permit, grant)
+        elif who.attempt in requests and permit.seen_at < tx.now - _TOUCH_EVERY_S:
+            changed[who.attempt] = replace(permit, seen_at=tx.now)
+    queries.permits.put(tx, list(changed.values()))
     save_limiters(tx, limiters)
 
     for attempt, grant in decisions.grants.items():
@@ -100,7 +92,7 @@ def grant_round(
 
 
 def _answer_at_once(
-    who: Requester, last: PermitRow | None, request: PermitRequest, models: Mapping[str, ModelSpec]
+    who: Requester, last: PermitRow | None, request: PermitRequest, models: Models
 ) -> PermitAnswer | None:
     if last and request.index == last.index:
         return PermitAnswer(verdict="granted", max_tokens=last.max_tokens)
@@ -113,58 +105,39 @@ def _answer_at_once(
     return None
 
 
-def _new_waiter(
-    who: Requester, request: PermitRequest, model: ModelSpec, budgets: SharedBudgets, now: float
-) -> Waiter:
+def _waiting(who: Requester, request: PermitRequest, model: ModelSpec, now: float) -> PermitRow:
     prompt_usd = model.worst_cost(request.prompt_tokens, 0)
     output_usd = model.worst_cost(request.prompt_tokens, request.max_tokens) - prompt_usd
-    return Waiter(
-        who.attempt,
-        model.rate_limit_group,
-        who.priority,
-        now,
-        request.uncached_tokens,
-        request.max_tokens,
-        prompt_usd,
-        output_usd / max(1, request.max_tokens),
-        _budgets_of(who, budgets),
-    )
-
-
-def _known_waiter(who: Requester, last: PermitRow, budgets: SharedBudgets, is_here: bool) -> Waiter:
-    return Waiter(
-        who.attempt,
-        last.rate_group,
-        who.priority,
-        last.asked_at,
-        last.uncached_tokens,
-        last.max_tokens,
-        last.prompt_usd,
-        last.token_usd,
-        _budgets_of(who, budgets),
-        is_here,
-    )
-
-
-def _budgets_of(who: Requester, budgets: SharedBudgets) -> list[Budget]:
-    if who.task_limit_usd is None:
-        return budgets.of(who)
-    return [Budget("task", who.task_limit_usd, who.task_spent_usd), *budgets.of(who)]
-
-
-def _permit(waiter: Waiter, index: int, grant: Grant | None, now: float) -> PermitRow:
     return PermitRow(
-        attempt=waiter.attempt,
-        index=index,
-        state=PermitState.OPEN if grant else PermitState.WAITING,
-        rate_group=waiter.group,
-        asked_at=waiter.asked_at,
+        who.attempt,
+        request.index,
+        PermitState.WAITING,
+        model.rate_limit_group,
+        asked_at=now,
         seen_at=now,
-        granted_at=now if grant else None,
-        max_tokens=grant.max_tokens if grant else waiter.max_tokens,
-        uncached_tokens=waiter.uncached_tokens,
-        prompt_usd=waiter.prompt_usd,
-        token_usd=waiter.token_usd,
-        input_estimate=grant.load.input_tokens if grant else 0.0,
-        output_estimate=grant.load.output_tokens if grant else 0.0,
+        max_tokens=request.max_tokens,
+        uncached_tokens=request.uncached_tokens,
+        prompt_usd=prompt_usd,
+        token_usd=output_usd / max(1, request.max_tokens),
     )
+
+
+def _opened(tx: Transaction, permit: PermitRow, grant: Grant) -> PermitRow:
+    return replace(
+        permit,
+        state=PermitState.OPEN,
+        seen_at=tx.now,
+        granted_at=tx.now,
+        max_tokens=grant.max_tokens,
+        input_estimate=grant.load.input_tokens,
+        output_estimate=grant.load.output_tokens,
+    )
+
+
+def _waiter(who: Requester, permit: PermitRow, shared: SharedBudgets, is_here: bool) -> Waiter:
+    budgets = shared.of(who)
+    if who.task_limit_usd is not None:
+        budgets = [Budget("task", who.task_limit_usd, who.task_spent_usd), *budgets]
+    group, asked_at = permit.rate_group, permit.asked_at
+    size = (permit.uncached_tokens, permit.max_tokens, permit.prompt_usd, permit.token_usd)
+    return Waiter(who.attempt, group, who.priority, asked_at, *size, budgets, is_here)

@@ -1,9 +1,10 @@
 """Settles permits: the only source of the fleet's token and cost figures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from controller.budgets.enforcement import CallPrice
+from controller.config.task_resources import Models
 from controller.permits.account_outage import OUTAGE, AccountOutage
 from controller.rate_limits.limiter import Load
 from controller.rate_limits.shared_state import load_limiters, save_limiters
@@ -11,16 +12,13 @@ from controller.store import queries
 from controller.store.queries.permits import Requester
 from controller.store.schema import LeaseRow, PermitRow, PermitState
 from controller.store.transaction import Transaction
-from deskfleet.models import ModelSpec
 from deskfleet.schema.pod_protocol import Call
 from deskfleet.schema.result import TOKEN_KINDS
 
 _DETAIL_CHARS = 300
 
 
-def settle_calls(
-    tx: Transaction, models: Mapping[str, ModelSpec], calls: Sequence[tuple[LeaseRow, Call]]
-) -> None:
+def settle_calls(tx: Transaction, models: Models, calls: Sequence[tuple[LeaseRow, Call]]) -> None:
     """Record how calls ended, each with its lease. One without an open permit is a repeat."""
     if not calls:
         return
@@ -37,15 +35,13 @@ def settle_calls(
     outage = known_outage = OUTAGE.get(tx)
     charges = _Charges(tx)
     for lease, call, permit in settled:
-        charges.add_call(lease, call, permit, models.get(lease.model))
+        charges.add_call(lease, call, permit, models)
         estimate = Load(1, permit.input_estimate, permit.output_estimate)
         granted_at = permit.granted_at or 0
         limiters[permit.rate_group].settle(call, estimate, permit.uncached_tokens, granted_at)
         if call.account_problem is not None:
             detail = call.message[:_DETAIL_CHARS]
-            outage = AccountOutage(
-                call.account_problem.value, detail, since=tx.now, tried_at=tx.now
-            )
+            outage = AccountOutage(call.account_problem, detail, since=tx.now, tried_at=tx.now)
         elif outage and call.error is None and call.confirmed and granted_at > outage.since:
             outage = None
     charges.store()
@@ -78,7 +74,7 @@ def write_off(tx: Transaction, whose: LeaseRow | Requester, permit: PermitRow) -
 
 def add_unconfirmed(tx: Transaction, project: str, batch: int, task: int, usd: float) -> None:
     charges = _Charges(tx)
-    charges.add(project, batch, task, unconfirmed_usd=usd)
+    charges.add(project, batch, task, cost=0, unconfirmed=usd)
     charges.store()
 
 
@@ -100,10 +96,8 @@ class _Charges:
         self._batches: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._projects: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
-    def add_call(
-        self, lease: LeaseRow, call: Call, permit: PermitRow, model: ModelSpec | None
-    ) -> None:
-        tx = self._tx
+    def add_call(self, lease: LeaseRow, call: Call, permit: PermitRow, models: Models) -> None:
+        tx, model = self._tx, models.get(lease.model)
         tx.count("model_requests", model=lease.model)
         if call.error is not None:
             source, _, kind = call.error.partition(".")
@@ -124,16 +118,11 @@ class _Charges:
             unconfirmed = permit.token_usd * (permit.max_tokens - call.tokens.output)
         else:
             unconfirmed = 0.0
-        self.add(
-            lease.project,
-            lease.batch,
-            lease.task,
-            cost_usd=cost,
-            unconfirmed_usd=max(0.0, unconfirmed),
-        )
+        self.add(lease.project, lease.batch, lease.task, cost, max(0.0, unconfirmed))
 
-    def add(self, project: str, batch: int, task: int, **dollars: float) -> None:
-        self._tx.count("unconfirmed_usd", dollars["unconfirmed_usd"], project=project)
+    def add(self, project: str, batch: int, task: int, cost: float, unconfirmed: float) -> None:
+        self._tx.count("unconfirmed_usd", unconfirmed, project=project)
+        dollars = {"cost_usd": cost, "unconfirmed_usd": unconfirmed}
         self._tasks[task].update(dollars)
         self._batches[batch].update(dollars)
         self._projects[project].update(dollars)

@@ -3,15 +3,14 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from controller.config.settings import limit_settings
+from controller.config.task_resources import Models
 from controller.errors import LeaseLostError, StoreUnavailableError
 from controller.permits.grant import RoundResult, grant_round
 from controller.store.database import Database
 from controller.store.group_commit import Linger, resolve
-from deskfleet.models import ModelSpec
 from deskfleet.schema.pod_protocol import PermitAnswer, PermitRequest
 
 _LONGEST_LINGER_S = 0.15
@@ -28,9 +27,7 @@ class _Held:
 
 
 class PermitService:
-    def __init__(
-        self, database: Database, models: Mapping[str, ModelSpec], hold_s: float = 3
-    ) -> None:
+    def __init__(self, database: Database, models: Models, hold_s: float = 3) -> None:
         limit_settings()  # A bad setting must stop the start, not the first call.
         self._database = database
         self._models = models

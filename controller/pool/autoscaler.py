@@ -143,7 +143,7 @@ class Autoscaler:
         self, snapshot: PoolSnapshot, seen: Mapping[str, Observation], draining: bool
     ) -> ScalingActions:
         """`seen` must be older than `snapshot`, or a failure that a pod reported is missed."""
-        now, limits = snapshot.now, self._settings
+        now, limits, backend = snapshot.now, self._settings, self._backend
         rows = {row.name: row for row in snapshot.rows}
         self._blamed &= rows.keys()
         self._stopped_at = {name: at for name, at in self._stopped_at.items() if name in seen}
@@ -159,21 +159,15 @@ class Autoscaler:
         pods = [self._describe(row, seen[name], now) for name, row in alive.items()]
         busy = [pod.name for pod in pods if pod.state is PodState.BUSY]
         max_pods = min(limits.max_pods, len(busy)) if draining else limits.max_pods
-        wanted = pods_wanted(
-            busy=len(busy),
-            startable=snapshot.startable,
-            min_idle=limits.min_idle,
-            max_pods=max_pods,
-        )
+        bounds = {"min_idle": limits.min_idle, "max_pods": max_pods}
+        wanted = pods_wanted(busy=len(busy), startable=snapshot.startable, **bounds)
         keep_spare = self._spare_peak.note(now, max(0, wanted - len(busy)))
         change = plan(pods, wanted=wanted, keep_spare=keep_spare, max_pods=max_pods)
         if wanted == 0 and keep_spare == 0:
             self.backoff.reset()
 
         cold = [name for name, row in alive.items() if _is_cold(row)]
-        start = min(
-            change.start, self._backend.most_starting - len(cold), self._backend.most_per_round
-        )
+        start = min(change.start, backend.most_starting - len(cold), backend.most_per_round)
         waiting_for = next(filter(None, (seen[name].problem for name in cold)), None)
         return ScalingActions(
             wanted=wanted,
@@ -191,11 +185,8 @@ class Autoscaler:
         )
 
     def _describe(self, row: PodRow, observation: Observation, now: float) -> PoolPod:
-        outdated = (
-            row.revision != self._backend.revision
-            or observation.leaving
-            or self._is_overdue(row, now)
-        )
+        is_old = row.revision != self._backend.revision
+        outdated = is_old or observation.leaving or self._is_overdue(row, now)
         return PoolPod(row.name, PodState(row.state), row.created_at, outdated)
 
     def _is_overdue(self, row: PodRow, now: float) -> bool:

@@ -33,6 +33,7 @@ class Observation:
 class Backend(Protocol):
     pool: str
     """The name in its pods' rows. A restarted controller finds them by it."""
+    name_prefix: str
     revision: str
     """Changes when pods would be made differently."""
     shared: bool
@@ -48,8 +49,6 @@ class Backend(Protocol):
 
     def observations(self) -> Mapping[str, Observation]:
         """Every pod that exists, from the moment `start` returns until it is stopped and gone."""
-
-    def new_name(self) -> str: ...
 
     async def start(self, name: str, token: str) -> None: ...
 

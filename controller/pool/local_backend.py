@@ -8,7 +8,6 @@ controller live on unless it was attached; its successor finds them by their PID
 import asyncio
 import math
 import os
-import secrets
 import shutil
 import signal
 import socket
@@ -90,6 +89,7 @@ class _Process:
 
 
 class LocalBackend:
+    name_prefix = "pod"
     revision = "local"
     shared = False
     most_per_round = 8
@@ -122,9 +122,6 @@ class LocalBackend:
 
     def observations(self) -> Mapping[str, Observation]:
         return {name: process.observation() for name, process in self._processes.items()}
-
-    def new_name(self) -> str:
-        return f"pod-{secrets.token_hex(5)}"
 
     async def start(self, name: str, token: str) -> None:
         attached, folder = self._settings.attached, _folder(name)

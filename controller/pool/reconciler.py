@@ -2,14 +2,15 @@
 
 import asyncio
 import importlib
+import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
 import structlog
 
-from controller.config.rules import Rules
 from controller.config.settings import PoolSettings, Settings
+from controller.config.task_resources import Rules
 from controller.errors import StoreUnavailableError
 from controller.pool.autoscaler import Autoscaler, PoolSnapshot, ScalingActions
 from controller.pool.backend import Backend, BackendError
@@ -53,7 +54,6 @@ class Reconciler:
         rules: Rules,
         backend: Backend,
         controller_id: str,
-        wake: asyncio.Event,
         draining: Callable[[], bool],
     ) -> None:
         self._database = database
@@ -61,28 +61,27 @@ class Reconciler:
         self._limits = PoolSettings()
         self._backend = backend
         self._holder = f"{controller_id}/pool"
-        self._wake = wake
         self._draining = draining
         self._autoscaler = Autoscaler(backend, self._limits)
         self._published: tuple[int, str | None] | None = None
         self._written_at = 0.0
 
-    async def run(self, stopping: asyncio.Event) -> None:
+    async def run(self, wake: asyncio.Event, stopping: asyncio.Event) -> None:
         """Until `stopping`, and let local pods finish; or until cancelled, and end them at once.
 
         Kubernetes pods pass to another controller either way.
         """
         async with asyncio.TaskGroup() as group:
-            serving = group.create_task(self._serve())
+            serving = group.create_task(self._serve(wake))
             await stopping.wait()
             await self._backend.drain()
             serving.cancel()
 
-    async def _serve(self) -> None:
+    async def _serve(self, wake: asyncio.Event) -> None:
         try:
             while True:
                 try:
-                    await self._serve_term()
+                    await self._serve_term(wake)
                 except _LeadershipLostError:
                     self._published = None
                 except BackendError as error:
@@ -94,11 +93,11 @@ class Reconciler:
             with suppress(StoreUnavailableError):
                 await self._database.write(self._leave)
 
-    async def _serve_term(self) -> None:
+    async def _serve_term(self, wake: asyncio.Event) -> None:
         known = await self._database.write(self._take_over)
         async with self._backend.open(known):
             while True:
-                self._wake.clear()
+                wake.clear()
                 began = time.monotonic()
                 try:
                     pause_s = await self._round()
@@ -114,7 +113,7 @@ class Reconciler:
                 await asyncio.sleep(min(0.2, 0.02 + time.monotonic() - began))
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause_s):
-                        await self._wake.wait()
+                        await wake.wait()
 
     async def _round(self) -> float:
         """Say how long the next round can wait."""
@@ -209,7 +208,7 @@ class Reconciler:
         if actions.retire:
             queries.pods.retire_unless_busy(tx, actions.retire)
         POOL_STATUS.put(tx, PoolStatus(actions.wanted, actions.problem))
-        names = [backend.new_name() for _ in range(actions.start)]
+        names = [f"{backend.name_prefix}-{secrets.token_hex(5)}" for _ in range(actions.start)]
         origin = {"pool": backend.pool, "revision": backend.revision}
         return queries.pods.register(tx, names, backend.token_suffix, **origin)
 

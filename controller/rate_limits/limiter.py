@@ -73,9 +73,7 @@ class AdaptiveLimiter:
 
     at: float
     buckets: dict[Kind, Bucket] = field(
-        default_factory=lambda: (
-            {kind: Bucket() for kind in KINDS} | {KINDS[0]: Bucket(_BLIND_BURST)}
-        )
+        default_factory=lambda: {k: Bucket(_BLIND_BURST if k == "requests" else 0) for k in KINDS}
     )
     warmth: float = _COLD
     pressed_until: float = 0

@@ -1,6 +1,7 @@
 """Keeps each group's limiter in the store, so that all controllers share it."""
 
 from collections.abc import Iterable
+from itertools import product
 
 from pydantic import TypeAdapter
 
@@ -11,12 +12,12 @@ from controller.store import queries
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import RateLimit
 
+Limiters = dict[str, AdaptiveLimiter]
+"""By group of models."""
 _JSON = TypeAdapter(AdaptiveLimiter)
 
 
-def load_limiters(
-    tx: Transaction, wanted: Iterable[str] | None = None
-) -> dict[str, AdaptiveLimiter]:
+def load_limiters(tx: Transaction, wanted: Iterable[str] | None = None) -> Limiters:
     """As they are at `tx.now`: the `wanted` ones, new if need be, or else all that are known."""
     stored, limiters = queries.permits.limiter_states(tx), {}
     for group in stored if wanted is None else set(wanted):
@@ -26,22 +27,16 @@ def load_limiters(
     return limiters
 
 
-def save_limiters(tx: Transaction, limiters: dict[str, AdaptiveLimiter]) -> None:
+def save_limiters(tx: Transaction, limiters: Limiters) -> None:
     states = {group: _JSON.dump_json(limiter).decode() for group, limiter in limiters.items()}
     queries.permits.put_limiter_states(tx, states)
 
 
 def rate_limits(tx: Transaction) -> list[RateLimit]:
     """The fleet's known limits, and how much of each it has lately used."""
-    settings = limit_settings()
-    return [
-        RateLimit(
-            group=group,
-            kind=kind,
-            per_minute=allowance,
-            used_share=min(1.0, limiter.used_share(kind, settings)),
-        )
-        for group, limiter in load_limiters(tx).items()
-        for kind in KINDS
-        if (allowance := limiter.allowance(kind, settings))
-    ]
+    settings, known = limit_settings(), []
+    for (group, limiter), kind in product(load_limiters(tx).items(), KINDS):
+        if allowance := limiter.allowance(kind, settings):
+            used = min(1.0, limiter.used_share(kind, settings))
+            known.append(RateLimit(group=group, kind=kind, per_minute=allowance, used_share=used))
+    return known

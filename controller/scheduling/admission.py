@@ -3,14 +3,14 @@
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from controller.budgets import forecast
 from controller.budgets.enforcement import Budget, SharedBudgets
 from controller.budgets.forecast import Forecast
-from controller.config.rules import Rules
 from controller.config.settings import limit_settings
+from controller.config.task_resources import Models, Rules
 from controller.rate_limits.limiter import BLIND_TASKS, LONGEST_STEP_S
 from controller.rate_limits.shared_state import load_limiters
 from controller.scheduling.holds import fleet_pause
@@ -19,9 +19,8 @@ from controller.store.queries import backlog
 from controller.store.queries.backlog import BatchBacklog, QueuedTask
 from controller.store.schema import DEFAULT_PROJECT, BatchRow, TaskRow
 from controller.store.transaction import Transaction
-from deskfleet.models import ModelSpec
 
-_Candidate = QueuedTask | TaskRow
+_Task = QueuedTask | TaskRow
 
 
 def is_served(only_batch: str | None, project: str, name: str | None) -> bool:
@@ -29,9 +28,7 @@ def is_served(only_batch: str | None, project: str, name: str | None) -> bool:
     return not only_batch or (project, name) == (DEFAULT_PROJECT, only_batch)
 
 
-def startable(
-    tx: Transaction, models: Mapping[str, ModelSpec], limit: int, only_batch: str | None
-) -> list[int]:
+def startable(tx: Transaction, models: Models, limit: int, only_batch: str | None) -> list[int]:
     """Keys of queued tasks that could all start now, best first.
 
     Priority comes first. Among equals, the batch with the fewest tasks running goes next, so that
@@ -78,28 +75,21 @@ def controller_refusal(rules: Rules, batch: BatchRow, draining: bool) -> str | N
     return None
 
 
-def refusal(tx: Transaction, models: Mapping[str, ModelSpec], task: TaskRow) -> str | None:
+def refusal(tx: Transaction, models: Models, task: TaskRow) -> str | None:
     """Why a queued task may not be claimed now."""
     if pause := fleet_pause(tx):
         return pause.message
-    capacity = _Capacity(tx, models)
-    return capacity.batch_refusal(backlog.of_batch(tx, task.batch), task) or capacity.rate_refusal(
-        task
-    )
+    capacity, batch = _Capacity(tx, models), backlog.of_batch(tx, task.batch)
+    return capacity.batch_refusal(batch, task) or capacity.rate_refusal(task)
 
 
 class _Capacity:
     """What is left for more tasks, as they are chosen one after another."""
 
-    def __init__(
-        self,
-        tx: Transaction,
-        models: Mapping[str, ModelSpec],
-        batches: Sequence[BatchBacklog] | None = None,
-    ) -> None:
+    def __init__(self, tx: Transaction, models: Models, known: Sequence[BatchBacklog] = ()) -> None:
         self._tx = tx
         self._models = models
-        self._batches = batches
+        self._batches = known
         self._budgets = SharedBudgets(tx)
         self._chosen: Counter[int] = Counter()
 
@@ -108,7 +98,7 @@ class _Capacity:
             most = min(most, batch.max_running - batch.started)
         return backlog.next_tasks(self._tx, batch, most) if most > 0 and not batch.hold_kind else []
 
-    def batch_refusal(self, batch: BatchBacklog, task: _Candidate) -> str | None:
+    def batch_refusal(self, batch: BatchBacklog, task: _Task) -> str | None:
         if batch.hold_kind:
             return batch.hold_message
         if batch.started + self._chosen[batch.batch] >= (batch.max_running or math.inf):
@@ -118,21 +108,19 @@ class _Capacity:
                 return f"{budget.describe()}, too little to finish another task."
         return None
 
-    def rate_refusal(self, task: _Candidate) -> str | None:
+    def rate_refusal(self, task: _Task) -> str | None:
         if self._slots.get(self._group(task.model), math.inf) < 1:
             return f"The rate limits of {task.model} cannot feed another task now."
         return None
 
-    def take(self, batch: BatchBacklog, task: _Candidate) -> None:
+    def take(self, batch: BatchBacklog, task: _Task) -> None:
         self._chosen[batch.batch] += 1
         for budget, with_task in self._forecasts(batch, task):
             self._committed[budget] = with_task
         if (group := self._group(task.model)) in self._slots:
             self._slots[group] -= 1
 
-    def _forecasts(
-        self, batch: BatchBacklog, task: _Candidate
-    ) -> Iterator[tuple[Budget, Forecast]]:
+    def _forecasts(self, batch: BatchBacklog, task: _Task) -> Iterator[tuple[Budget, Forecast]]:
         """Each of the task's shared budgets, with what would be spent from it if it started."""
         if budgets := self._budgets.of(batch):
             more = forecast.of_queued(self._models, batch, task)

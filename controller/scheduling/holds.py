@@ -4,11 +4,12 @@ Pauses are stored. A budget's hold is worked out on each reading, so it ends by 
 budget is raised or the day turns.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from controller.budgets import forecast
 from controller.budgets.enforcement import Budget, SharedBudgets, dollars
 from controller.config.settings import limit_settings
+from controller.config.task_resources import Models
 from controller.permits.account_outage import OUTAGE
 from controller.store import queries
 from controller.store.queries import backlog
@@ -16,12 +17,12 @@ from controller.store.queries.backlog import BatchBacklog
 from controller.store.queries.restores import LAST_RESTORE
 from controller.store.schema import BatchRow, TaskRow
 from controller.store.transaction import Transaction
-from deskfleet.models import ModelSpec
 from deskfleet.schema.api import Hold, HoldKind
 from deskfleet.schema.result import Reason
 
 _PAUSED = "paused"
 _BY_HAND = "The {} was paused by hand. Resume it to start its queued tasks."
+_FAILING = "{} tasks failed in a row, the last as {}. Fix the cause, then resume the batch."
 _IN_DOUBT = (
     "The store was restored from a backup, so its tasks may have been done since. None starts "
     "until the operator has decided, on the console's fleet page or with: deskfleet restored list"
@@ -78,10 +79,7 @@ def note_result(tx: Transaction, task: TaskRow, reason: Reason | None) -> None:
     if failures != before.failures_in_a_row:
         queries.batches.change_state(tx, task.batch, failures_in_a_row=failures)
     if 0 < limit_settings().max_consecutive_failures <= failures and not before.hold_kind:
-        said = (
-            f"{failures} tasks failed in a row, the last as {reason}. "
-            "Fix the cause, then resume the batch."
-        )
+        said = _FAILING.format(failures, reason)
         queries.batches.change_state(tx, task.batch, hold_kind=HoldKind.FAILURES, hold_message=said)
 
 
@@ -112,7 +110,7 @@ def fleet_hold(tx: Transaction, project: str) -> Hold | None:
     return _budget_hold(daily, min(needs, default=0.0))
 
 
-def batch_hold(tx: Transaction, models: Mapping[str, ModelSpec], row: BatchRow) -> Hold | None:
+def batch_hold(tx: Transaction, models: Models, row: BatchRow) -> Hold | None:
     """The batch's own hold, or else its project's or the fleet's."""
     batch = backlog.of_batch(tx, row.key)
     # Running tasks wait for the account too, which a hold of the batch's own would hide.
@@ -127,7 +125,7 @@ def batch_hold(tx: Transaction, models: Mapping[str, ModelSpec], row: BatchRow) 
 
 
 def batch_budget_hold(
-    tx: Transaction, models: Mapping[str, ModelSpec], batch: BatchBacklog, shared: SharedBudgets
+    tx: Transaction, models: Models, batch: BatchBacklog, shared: SharedBudgets
 ) -> Hold | None:
     budgets = shared.of(batch)
     for task in backlog.next_tasks(tx, batch, 1) if budgets else ():

@@ -10,26 +10,16 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import (
-    JSON,
-    URL,
-    Connection,
-    MetaData,
-    NullPool,
-    Table,
-    Text,
-    cast,
-    create_engine,
-    delete,
-    select,
-    text,
-)
+import sqlalchemy as sa
+from sqlalchemy import Connection, delete, select, text
 from sqlalchemy.exc import DBAPIError
 
 from controller.errors import StoreUnavailableError
 from controller.store import queries, schema
 from controller.store.database import Database, unavailable
 from controller.store.migrate import format_of, formats, upgrade
+from controller.store.queries.fleet_state import IDENTITY, PULSE
+from controller.store.queries.pods import POOL_STATUS
 from controller.store.sqlite_snapshot import copy_sqlite
 from controller.store.transaction import Transaction
 
@@ -40,11 +30,7 @@ _KEPT = "SELECT digest FROM kept_files"
 _DIGESTS_IN = "SELECT part.value FROM tasks, json_tree(tasks.{}) AS part WHERE part.key = 'digest'"
 # These describe running processes. The new fleet keeps its own, so no pod of the old one gets in.
 _OWN_TABLES = (schema.leaders.name, schema.offers.name, schema.pods.name)
-_OWN_STATE = (
-    queries.fleet_state.IDENTITY,
-    queries.fleet_state.PULSE,
-    queries.pods.POOL_STATUS.name,
-)
+_OWN_STATE = (IDENTITY, PULSE, POOL_STATUS.name)
 # A controller writes to these as well before it has been given any work.
 _REPLACED_TABLES = (schema.projects.name, schema.totals.name)
 
@@ -65,20 +51,20 @@ def copy_database(database: Database, file: Path) -> None:
 @contextmanager
 def open_copy(file: Path) -> Iterator[Transaction]:
     """One transaction on a file that nothing else uses. It stays a single file, with no log."""
-    engine = create_engine(URL.create("sqlite", database=str(file)), poolclass=NullPool)
+    engine = sa.create_engine(sa.URL.create("sqlite", database=str(file)), poolclass=sa.NullPool)
     with engine.begin() as connection:
         yield Transaction(connection, now=0)
 
 
-def _tables_of(connection: Connection) -> dict[str, Table]:
-    found = MetaData()
+def _tables_of(connection: Connection) -> dict[str, sa.Table]:
+    found = sa.MetaData()
     found.reflect(connection, only=lambda name, _: name != "alembic_version")
     return dict(found.tables)
 
 
-def _copy_rows(table: Table, source: Connection, target: Connection) -> None:
+def _copy_rows(table: sa.Table, source: Connection, target: Connection) -> None:
     # JSON goes as text, which keeps JSON's null apart from SQL's.
-    columns = [cast(c, Text) if isinstance(c.type, JSON) else c for c in table.columns]
+    columns = [sa.cast(c, sa.Text) if isinstance(c.type, sa.JSON) else c for c in table.columns]
     found = source.execute(select(*columns), execution_options={"yield_per": _ROWS_AT_ONCE})
     quote = target.dialect.identifier_preparer.quote
     into = f"{quote(table.name)} ({', '.join(quote(column.name) for column in table.columns)})"
@@ -143,13 +129,11 @@ def _migrated_copy(stored: Database, folder: Path) -> Database:
 
 
 def count_tasks(copy: Transaction) -> int:
-    return int(copy.run(text("SELECT count(*) FROM tasks")).scalar_one())
+    return copy.number(text("SELECT count(*) FROM tasks"))
 
 
 def count_unsuccessful_attempts(copy: Transaction) -> int:
-    return int(
-        copy.run(text("SELECT count(*) FROM attempts WHERE reason IS NOT NULL")).scalar_one()
-    )
+    return copy.number(text("SELECT count(*) FROM attempts WHERE reason IS NOT NULL"))
 
 
 def named_files(copy: Transaction) -> set[str]:
@@ -169,7 +153,7 @@ def forget_files(copy: Transaction, missing: Collection[str]) -> None:
     if not missing:
         return
     copy.run(text("CREATE TEMP TABLE missing (digest TEXT PRIMARY KEY)"))
-    copy.run(text("INSERT INTO missing VALUES (:digest)"), [{"digest": d} for d in missing])
+    copy.run_many(text("INSERT INTO missing VALUES (:digest)"), [{"digest": d} for d in missing])
     for table in _SHOWING:
         copy.run(text(f"UPDATE {table} SET screenshot = NULL WHERE screenshot IN missing"))
     copy.run(text("DELETE FROM kept_files WHERE digest IN missing"))
@@ -183,9 +167,7 @@ def first_used_table(tx: Transaction) -> str | None:
         if tx.column(text(f"SELECT 1 FROM {name} LIMIT 1")):
             return name
     untouched = schema.ProjectRow(schema.DEFAULT_PROJECT, daily_budget_usd=None)
-    return (
-        "projects" if any(each != untouched for each in queries.access.all_projects(tx)) else None
-    )
+    return "projects" if queries.access.all_projects(tx) not in ([], [untouched]) else None
 
 
 def load(tx: Transaction, copy: Transaction) -> None:

@@ -26,7 +26,9 @@ from controller.store.transaction import Transaction
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Work = Callable[Concatenate[Transaction, P], T]
 
+DriverError = DBAPIError
 _READERS = 4
 _NOW = "extract(epoch FROM clock_timestamp())::float8"
 _TAKE_WRITE_LOCK = f"SELECT {_NOW} FROM pg_advisory_xact_lock(7301)"
@@ -40,9 +42,6 @@ _POSTGRES_OPTIONS = {
     "keepalives_interval": 2,
     "options": "-c idle_in_transaction_session_timeout=10s",
 }
-
-
-DriverError = DBAPIError
 
 
 def cause_of(error: BaseException) -> str:
@@ -74,9 +73,7 @@ class Database:
         self._writer = ThreadPoolExecutor(1, "store-write")
         self._readers = ThreadPoolExecutor(_READERS, "store-read")
 
-    async def write(
-        self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> T:
+    async def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         loop = asyncio.get_running_loop()
 
         def run() -> T:
@@ -90,9 +87,7 @@ class Database:
 
         return await loop.run_in_executor(self._writer, run)
 
-    async def read(
-        self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> T:
+    async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         def run() -> T:
             with self.reading() as tx:
                 return work(tx, *args, **kwargs)

@@ -21,6 +21,7 @@ Answer = TypeVar("Answer")
 # Backpressure. A pod that has waited much longer has sent its request again. Serving the old
 # copies as well would put a controller that is behind ever further behind.
 _PATIENCE_S = 10.0
+_BEHIND = "The controller is behind. Send it again."
 
 
 class Linger:
@@ -105,9 +106,7 @@ class GroupCommit(Generic[Item, Answer]):
         fresh, earliest = [], time.monotonic() - _PATIENCE_S
         for caller in self._waiting:
             if caller.since < earliest:
-                resolve(
-                    caller.answer, StoreUnavailableError("The controller is behind. Send it again.")
-                )
+                resolve(caller.answer, StoreUnavailableError(_BEHIND))
             else:
                 fresh.append(caller)
         self._waiting = fresh[self._at_once :]

@@ -23,6 +23,8 @@ from controller.store.sqlite_snapshot import DATABASE, copy_sqlite, whole_folder
 log = structlog.get_logger()
 
 _FORMATS_WITH_READABLE_TYPING = ("0001", "0002")
+# Deleted rows stay in free pages and in the write-ahead log until both are rewritten.
+_ERASE = ("DELETE FROM inputs", "DELETE FROM frames", "VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def migrate(database: Database) -> None:
@@ -105,11 +107,5 @@ def _erase_typing(database: Database) -> None:
     with closing(database.engine.connect()) as connection:
         if format_of(connection) not in _FORMATS_WITH_READABLE_TYPING:
             return
-        # Deleted rows stay in free pages and in the write-ahead log until both are written anew.
-        for statement in (
-            "DELETE FROM inputs",
-            "DELETE FROM frames",
-            "VACUUM",
-            "PRAGMA wal_checkpoint(TRUNCATE)",
-        ):
+        for statement in _ERASE:
             connection.exec_driver_sql(statement).close()

@@ -9,20 +9,10 @@ nullable, and `Annotated[..., Stored(...)]` says the rest.
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from types import NoneType, UnionType
-from typing import (
-    Annotated,
-    Any,
-    ClassVar,
-    TypeVar,
-    Union,
-    dataclass_transform,
-    get_args,
-    get_origin,
-)
+from typing import Annotated, Any, ClassVar, Union, dataclass_transform, get_args, get_origin
 
 import sqlalchemy as sa
 
-T = TypeVar("T")
 metadata = sa.MetaData()
 _SQL_TYPES = {int: sa.BigInteger, float: sa.Double, bool: sa.Boolean, bytes: sa.LargeBinary}
 
@@ -42,18 +32,6 @@ class Stored:
 
     def __init__(self, **options: Any) -> None:
         self.options = options
-
-
-Primary = Annotated[T, Stored(primary_key=True, autoincrement=False)]
-Counted = Annotated[T, Stored(server_default=sa.text("0"))]
-"""Starts at 0."""
-Json = Annotated[T, Stored(type_=sa.JSON)]
-Flag = Annotated[bool, Stored(server_default=sa.text("false"))]
-Int32 = Annotated[int, Stored(type_=sa.Integer)]
-# SQLite numbers rows by itself only for the exact type INTEGER.
-Serial = Annotated[
-    int, Stored(type_=sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
-]
 
 
 class _EnumAsText(sa.TypeDecorator[StrEnum]):

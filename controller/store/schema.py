@@ -10,32 +10,32 @@ position within an attempt, and a `number` counts a task's attempts from 1.
 import json
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import ValidationError
-from sqlalchemy import Index, text
+from sqlalchemy import JSON, BigInteger, Index, Integer, text
 
 from controller.errors import InvalidError
-from controller.store.records import (
-    Counted,
-    Flag,
-    Int32,
-    Json,
-    Primary,
-    Record,
-    Serial,
-    Stored,
-    partial_index,
-    table_of,
-)
+from controller.store.records import Record, Stored, partial_index, table_of
 from deskfleet.schema.api import HoldKind, Role, WebhookEvent
 from deskfleet.schema.result import Reason, Status
 from deskfleet.schema.task import Task
 from deskfleet.schema.validation_messages import explain
 
 DEFAULT_PROJECT = "default"
+
+T = TypeVar("T")
+Primary = Annotated[T, Stored(primary_key=True, autoincrement=False)]
+Counted = Annotated[T, Stored(server_default=text("0"))]
+"""Starts at 0."""
+Json = Annotated[T, Stored(type_=JSON)]
+Flag = Annotated[bool, Stored(server_default=text("false"))]
+Int32 = Annotated[int, Stored(type_=Integer)]
+# SQLite numbers rows by itself only for the exact type INTEGER.
+_KEY_TYPE = BigInteger().with_variant(Integer, "sqlite")
+Serial = Annotated[int, Stored(type_=_KEY_TYPE, primary_key=True)]
 Position = Annotated[Primary[Int32], Stored(name="ordinal")]
-Stop = Literal["cancel", "interrupt"]
+StopRequest = Literal["cancel", "interrupt"]
 
 # The conditions of partial indexes. SQLite uses such an index only for a query that has the same
 # text, with no bound value.
@@ -270,10 +270,23 @@ class TakeoverColumns(Record):
     """The name of their token."""
 
 
-class LeaseRow(TakeoverColumns):
-    """An attempt that is running, with all that a step needs to know about its task."""
+class LeaseSignals(TakeoverColumns):
+    """The columns of a lease that a renewal reads, to give the pod its directives."""
 
     attempt: Primary[int]
+    version: Counted[Int32]
+    """Goes up whenever the pod has new directives."""
+    stop: StopRequest | None
+    watched_until: float | None
+    questions: Counted[Int32]
+    inputs: Counted[Int32]
+    input_key: str | None
+    """The pod's public key."""
+
+
+class LeaseRow(LeaseSignals):
+    """An attempt that is running, with all that a step needs to know about its task."""
+
     task: int
     batch: int
     project: str
@@ -288,16 +301,8 @@ class LeaseRow(TakeoverColumns):
     complete: Int32 | None
     """The last step that is known to be complete."""
     errors: Json[dict[str, int]] | None
-    version: Counted[Int32]
-    """Goes up whenever the pod has new directives."""
-    stop: Stop | None
-    watched_until: float | None
-    questions: Counted[Int32]
-    inputs: Counted[Int32]
     holder_id: str | None
     """Tells the users of the holder's token apart."""
-    input_key: str | None
-    """The pod's public key."""
     frame_keys: Json[list[str]] | None
     """The public keys of the controllers that are asked for its frames."""
 
@@ -390,7 +395,6 @@ class PermitRow(Record):
     asked_at: float
     seen_at: float
     """When a waiting pod was last known to be there."""
-    granted_at: float | None
     max_tokens: int
     """As requested while it waits, then as granted."""
     uncached_tokens: int
@@ -398,9 +402,10 @@ class PermitRow(Record):
     """The prompt as a full cache miss."""
     token_usd: float
     """One token of output."""
-    input_estimate: float
+    granted_at: float | None = None
+    input_estimate: float = 0
     """This and the next were taken from the token buckets, to be corrected by the real usage."""
-    output_estimate: float
+    output_estimate: float = 0
 
 
 class RateLimiterRow(Record):

@@ -14,6 +14,9 @@ from controller.store import schema
 
 T = TypeVar("T")
 Values = Mapping[str, Any]
+Names = tuple[str, ...]
+Bound = Values | None
+Maker = Callable[..., T]
 _PAGE = 2000
 _MINUTE_SUMS = ("succeeded", "failed", "steps", "cost_usd", "step_seconds")
 # Sums start at 0, so that a truth value added to one is stored as a number.
@@ -33,49 +36,40 @@ class Transaction:
         self._totals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._minutes: defaultdict[str, Counter[str]] = defaultdict(lambda: Counter(_NO_SUMS))
 
-    def run(
-        self, statement: Executable, values: Values | Sequence[Values] | None = None
-    ) -> CursorResult[Any]:
+    def run(self, statement: Executable, values: Bound = None) -> CursorResult[Any]:
         return self.connection.execute(statement, values)
 
     def run_many(self, statement: Executable, rows: Sequence[Values]) -> None:
         if rows:
             self.connection.execute(statement, rows)
 
-    def all(
-        self, record: Callable[..., T], statement: Executable, values: Values | None = None
-    ) -> list[T]:
+    def all(self, record: Maker[T], statement: Executable, values: Bound = None) -> list[T]:
         """The statement's columns must be the record's fields, in their order."""
         return [*starmap(record, self.run(statement, values).all())]
 
-    def first(
-        self, record: Callable[..., T], statement: Executable, values: Values | None = None
-    ) -> T | None:
+    def first(self, record: Maker[T], statement: Executable, values: Bound = None) -> T | None:
         row = self.run(statement, values).first()
         return None if row is None else record(*row)
 
-    def one(
-        self, record: Callable[..., T], statement: Executable, values: Values | None = None
-    ) -> T:
+    def one(self, record: Maker[T], statement: Executable, values: Bound = None) -> T:
         return record(*self.run(statement, values).one())
 
-    def tuples(self, statement: Executable, values: Values | None = None) -> Sequence[Any]:
+    def number(self, statement: Executable, values: Bound = None) -> int:
+        """NULL, as the maximum of no rows is, counts as 0."""
+        return int(self.run(statement, values).scalar() or 0)
+
+    def tuples(self, statement: Executable, values: Bound = None) -> Sequence[Any]:
         return self.run(statement, values).all()
 
-    def column(self, statement: Executable, values: Values | None = None) -> list[Any]:
+    def column(self, statement: Executable, values: Bound = None) -> list[Any]:
         return [value for (value,) in self.tuples(statement, values)]
 
-    def mapping(self, statement: Executable, values: Values | None = None) -> dict[Any, Any]:
+    def mapping(self, statement: Executable, values: Bound = None) -> dict[Any, Any]:
         """From the first of two columns to the second."""
         return dict(self.tuples(statement, values))
 
     def upsert(
-        self,
-        table: Table,
-        rows: Sequence[Values],
-        *,
-        replace: tuple[str, ...] = (),
-        add: tuple[str, ...] = (),
+        self, table: Table, rows: Sequence[Values], *, replace: Names = (), add: Names = ()
     ) -> None:
         """Insert rows. Where the key exists, replace or add to the named columns, or do nothing."""
         self.run_many(_upsert(self.connection.dialect.name, table, replace, add), rows)
@@ -90,10 +84,7 @@ class Transaction:
         self._minutes[project].update(amounts)
 
     def flush_sums(self) -> None:
-        totals = [
-            {"name": name, "labels": labels, "value": value}
-            for (name, labels), value in self._totals.items()
-        ]
+        totals = [vars(schema.TotalRow(*key, value)) for key, value in self._totals.items()]
         self.upsert(schema.totals, totals, add=("value",))
         minutes = [
             {"project": project, "minute": int(self.now // 60)}
@@ -114,9 +105,7 @@ def _label_key(labels: tuple[tuple[str, str], ...]) -> str:
 
 
 @cache
-def _upsert(
-    dialect: str, table: Table, replace: tuple[str, ...], add: tuple[str, ...]
-) -> Executable:
+def _upsert(dialect: str, table: Table, replace: Names, add: Names) -> Executable:
     insert = (postgresql if dialect == "postgresql" else sqlite).insert(table)
     changes = {name: insert.excluded[name] for name in replace}
     changes |= {name: table.c[name] + insert.excluded[name] for name in add}

@@ -1,5 +1,4 @@
 """Reads the store into the types of the public API, for the routes and for webhooks.
 
-`fleet`, `batches`, `results` and `task_record` go from the widest view to the narrowest. Nothing
-here writes.
+`fleet`, `batches` and `tasks` go from the widest view to the narrowest. Nothing here writes.
 """

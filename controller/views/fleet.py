@@ -16,9 +16,7 @@ HISTORY_MINUTES = 31 * 24 * 60
 _SUMS = [name for name in Interval.model_fields if name != "start"]
 
 
-def read_fleet(
-    tx: Transaction, project: str, roles: Iterable[Role], queue_problem: str | None
-) -> Fleet:
+def read_fleet(tx: Transaction, project: str, roles: Iterable[Role], problem: str | None) -> Fleet:
     pool = queries.pods.pool_status(tx)
     return Fleet(
         version=VERSION,
@@ -28,7 +26,7 @@ def read_fleet(
         tasks=queries.statistics.task_counts(tx, project),
         pods=queries.pods.count_by_state(tx),
         pods_wanted=pool.wanted,
-        pod_problem=pool.problem or queue_problem,
+        pod_problem=pool.problem or problem,
         cost_today_usd=ledger.cost_today(tx, project),
         daily_budget_usd=queries.access.daily_budget(tx, project),
         rate_limits=rate_limits(tx),
@@ -41,9 +39,7 @@ def read_history(tx: Transaction, project: str, span: int, points: int) -> list[
     last = int(tx.now // 60) // width
     first = last - math.ceil(span / width) + 1
     slices = [Interval(start=to_datetime(n * width * 60)) for n in range(first, last + 1)]
-    for row in queries.statistics.minutes_between(
-        tx, project, first * width, (last + 1) * width - 1
-    ):
+    for row in queries.statistics.minutes_in(tx, project, range(first * width, (last + 1) * width)):
         into = slices[row.minute // width - first]
         for name in _SUMS:
             setattr(into, name, getattr(into, name) + getattr(row, name))

@@ -118,10 +118,8 @@ def _note_outcomes(tx: Transaction, outcomes: Sequence[tuple[DueDelivery, bool]]
             if not arrived:
                 tx.on_commit.append(partial(_log_dropped, message))
         else:
-            due_at = tx.now + _RETRY_AFTER_S[message.tries]
-            queries.webhooks.change_deliveries(
-                tx, [message], due_at=due_at, tries=message.tries + 1
-            )
+            due_at, tries = tx.now + _RETRY_AFTER_S[message.tries], message.tries + 1
+            queries.webhooks.change_deliveries(tx, [message], due_at=due_at, tries=tries)
 
 
 def _log_dropped(message: DueDelivery) -> None:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from controller.config.rules import Rules
+from controller.config.task_resources import Rules
 from controller.store import queries
 from controller.store.schema import BatchRow, DeliveryRow, WebhookRow, to_datetime
 from controller.store.transaction import Transaction, pages
 from controller.views.batches import read_batch
-from controller.views.results import read_result
+from controller.views.tasks import read_result
 from deskfleet.schema.api import Approval, Webhook, WebhookEvent, WebhookRequest
 
 DELIVERIES = "deliveries"
@@ -39,10 +39,10 @@ def tasks_finished(tx: Transaction, rules: Rules, batch: BatchRow) -> None:
     if any("task.finished" in hook.events for hook in hooks):
         # A cancel can finish a million at once.
         for page in pages(range(batch.finishes, after.finishes)):
-            finished = queries.results.finished_after(tx, batch.key, page[0], len(page))
+            finished = queries.tasks.finished_after(tx, batch.key, page[0], len(page))
             _post(tx, hooks, "task.finished", [read_result(row) for row in finished])
     if not after.is_open:
-        _post(tx, hooks, "batch.finished", [read_batch(tx, rules.models, after)])
+        _post(tx, hooks, "batch.finished", [read_batch(tx, after, rules.models)])
 
 
 def approval_waiting(tx: Transaction, project: str, approval: Approval) -> None:

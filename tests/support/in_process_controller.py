@@ -1,6 +1,6 @@
 """A controller inside the test's own process, on a clock that the test moves.
 
-Its chores do not run: the test calls `pass_time`, and claims tasks itself.
+Its background jobs do not run: the test calls `pass_time`, and claims tasks itself.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""Pods that share an account, on a fake clock: the real pace and line, the stand-in's buckets."""
+"""Pods that share an account, on a fake clock: the real limiter, the stand-in's buckets."""
 
 import heapq
 import itertools
@@ -28,7 +28,7 @@ class Sent:
 
 
 class Simulation:
-    """Each process is a generator that yields the seconds to sleep, or an Ask to wait on."""
+    """Each process is a generator that yields the seconds to sleep, or a Waiter to wait on."""
 
     def __init__(self, limits, *, pods=200, latency_s=3.0, steps=(8, 30), seed=1, **settings):
         self.limits, self.pods, self.latency_s = limits, pods, latency_s
@@ -44,7 +44,7 @@ class Simulation:
         self._random = random.Random(seed)
         self._numbers = itertools.count()
         self._events = []
-        self._line = {}
+        self._waiting = {}
         self._start(self._controller())
 
     def run(self, seconds):
@@ -53,7 +53,7 @@ class Simulation:
             self.now, _, process, value = heapq.heappop(self._events)
             wanted = next(process, None) if value is None else process.send(value)
             if isinstance(wanted, Waiter):
-                self._line[wanted.attempt] = wanted, process
+                self._waiting[wanted.attempt] = wanted, process
             elif wanted is not None:
                 self._start(process, wanted)
         self.now = end
@@ -92,9 +92,9 @@ class Simulation:
             while self.running + 1 <= min(self.pods, self.limiter.tasks_fed(self.settings)):
                 self.running += 1
                 self._start(self._task())
-            waiters = [waiter for waiter, _ in self._line.values()]
+            waiters = [waiter for waiter, _ in self._waiting.values()]
             for attempt, grant in decide(waiters, {"": self.limiter}, self.settings).grants.items():
-                self._start(self._line.pop(attempt)[1], value=grant)
+                self._start(self._waiting.pop(attempt)[1], value=grant)
             yield max(_ROUND_S, self.stalled_until - self.now)
 
     def _task(self):

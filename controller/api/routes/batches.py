@@ -8,25 +8,17 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from controller.api.asgi import limit_size
-from controller.api.dependencies import (
-    BatchPath,
-    Cursor,
-    PageSize,
-    Reader,
-    ResourcePath,
-    Service,
-    Submitter,
-)
+from controller.api.dependencies import Cursor, OnBatch, PageSize, Reader, Service, Submitter
 from controller.errors import ConflictError, InvalidError
 from controller.lifecycle import cancellation, retry_policy, submission
 from controller.scheduling import admission, holds
-from controller.service import Controller
 from controller.store import queries
 from controller.store.file_store import digest_of
 from controller.store.notifications import DEMAND, heard_within
+from controller.store.queries.tasks import ResultFilter
 from controller.store.schema import BatchRow
 from controller.store.transaction import Transaction
-from controller.views import batches, results
+from controller.views import batches, tasks
 from deskfleet import limits
 from deskfleet.schema import api
 from deskfleet.schema.result import Reason, Status
@@ -35,9 +27,10 @@ router = APIRouter(prefix="/v1", tags=["batches"])
 
 # Another controller's results send no notification here.
 _POLL_S = 0.5
+_Change = Callable[[Transaction, BatchRow], None]
 
 
-async def accept(service: Controller, project: str, request: api.BatchRequest) -> api.Submitted:
+async def accept(service: Service, project: str, request: api.BatchRequest) -> api.Submitted:
     only = service.rules.only_batch
     if not admission.is_served(only, project, request.name):
         # It would not start now, and then would start unasked when the folder is next served.
@@ -53,9 +46,8 @@ async def accept(service: Controller, project: str, request: api.BatchRequest) -
 
     def store(tx: Transaction) -> api.Submitted:
         batch, added = submission.submit(tx, ready, service.rules.cost_labels)
-        return api.Submitted(
-            **dict(batches.read_batch(tx, service.rules.models, batch)), added=added
-        )
+        shown = batches.read_batch(tx, batch, service.rules.models)
+        return api.Submitted(**dict(shown), added=added)
 
     return await service.database.write(store)
 
@@ -80,81 +72,67 @@ async def list_batches(
     service: Service, caller: Reader, after: Cursor = 0, limit: PageSize = 50
 ) -> api.BatchPage:
     models = service.rules.models
-    return await service.database.read(
-        batches.list_batches, models, caller.project, after or None, limit
-    )
+    return await service.database.read(batches.list_batches, models, caller.project, after, limit)
 
 
 @router.get("/batches/{name}")
-async def get_batch(service: Service, path: BatchPath) -> api.Batch:
-    models = service.rules.models
-    return await service.database.read(lambda tx: batches.read_batch(tx, models, path.batch(tx)))
+async def get_batch(service: Service, batch: OnBatch) -> api.Batch:
+    return await batch.read(batches.read_batch, service.rules.models)
 
 
 @router.patch("/batches/{name}")
 async def change_limits(
-    service: Service, _: Submitter, path: BatchPath, change: api.BatchChange
+    service: Service, _: Submitter, batch: OnBatch, change: api.BatchChange
 ) -> api.Batch:
-    return await _change(service, path, lambda tx, row: submission.change_limits(tx, row, change))
+    return await _change(service, batch, lambda tx, row: submission.change_limits(tx, row, change))
 
 
 @router.post("/batches/{name}/pause")
-async def pause_batch(service: Service, _: Submitter, path: BatchPath) -> api.Batch:
-    return await _change(service, path, lambda tx, row: holds.pause_batch(tx, row.key))
+async def pause_batch(service: Service, _: Submitter, batch: OnBatch) -> api.Batch:
+    return await _change(service, batch, lambda tx, row: holds.pause_batch(tx, row.key))
 
 
 @router.post("/batches/{name}/resume")
-async def resume_batch(service: Service, _: Submitter, path: BatchPath) -> api.Batch:
-    return await _change(service, path, lambda tx, row: holds.resume_batch(tx, row.key))
+async def resume_batch(service: Service, _: Submitter, batch: OnBatch) -> api.Batch:
+    return await _change(service, batch, lambda tx, row: holds.resume_batch(tx, row.key))
 
 
 @router.post("/batches/{name}/cancel")
 async def cancel_batch(
-    service: Service, _: Submitter, path: BatchPath, request: api.CancelRequest | None = None
+    service: Service, _: Submitter, batch: OnBatch, request: api.CancelRequest | None = None
 ) -> api.Changed:
-    rules, which = service.rules, request or api.CancelRequest()
-    return await service.database.write(
-        lambda tx: cancellation.cancel(tx, rules, path.batch(tx), which)
-    )
+    return await batch.write(cancellation.cancel, service.rules, request or api.CancelRequest())
 
 
 @router.post("/batches/{name}/cancel/preview")
 async def preview_cancel(
-    service: Service, _: Submitter, path: BatchPath, request: api.CancelRequest | None = None
+    _: Submitter, batch: OnBatch, request: api.CancelRequest | None = None
 ) -> api.Changed:
-    which = request or api.CancelRequest()
-    return await service.database.read(
-        lambda tx: cancellation.preview_cancel(tx, path.batch(tx), which)
-    )
+    return await batch.read(cancellation.preview_cancel, request or api.CancelRequest())
 
 
 @router.post("/batches/{name}/interrupt")
-async def interrupt_batch(service: Service, _: Submitter, path: BatchPath) -> api.Changed:
-    return await service.database.write(lambda tx: cancellation.interrupt(tx, path.batch(tx)))
+async def interrupt_batch(_: Submitter, batch: OnBatch) -> api.Changed:
+    return await batch.write(cancellation.interrupt)
 
 
 @router.post("/batches/{name}/retry")
 async def retry(
-    service: Service, _: Submitter, path: BatchPath, request: api.RetryRequest | None = None
+    _: Submitter, batch: OnBatch, request: api.RetryRequest | None = None
 ) -> api.Changed:
-    which = request or api.RetryRequest()
-    return await service.database.write(lambda tx: retry_policy.retry(tx, path.batch(tx), which))
+    return await batch.write(retry_policy.retry, request or api.RetryRequest())
 
 
 @router.post("/batches/{name}/retry/preview")
 async def preview_retry(
-    service: Service, _: Submitter, path: BatchPath, request: api.RetryRequest | None = None
+    _: Submitter, batch: OnBatch, request: api.RetryRequest | None = None
 ) -> api.RetryPreview:
-    which = request or api.RetryRequest()
-    return await service.database.read(
-        lambda tx: retry_policy.preview_retry(tx, path.batch(tx), which)
-    )
+    return await batch.read(retry_policy.preview_retry, request or api.RetryRequest())
 
 
 @router.get("/batches/{name}/tasks")
 async def list_tasks(
-    service: Service,
-    path: BatchPath,
+    batch: OnBatch,
     status: Status | None = None,
     reason: Reason | None = None,
     label: Annotated[list[str] | None, Query(max_length=20, description="NAME=VALUE")] = None,
@@ -164,54 +142,36 @@ async def list_tasks(
     if any("=" not in pair for pair in label or ()):
         raise InvalidError("label: write NAME=VALUE")
     labels = [pair.partition("=")[::2] for pair in label or ()]
-
-    def read(tx: Transaction) -> api.ResultPage:
-        batch = path.batch(tx).key
-        found = queries.results.matching(tx, batch, after, limit + 1, status, reason, labels)
-        return results.page_of(found, limit)
-
-    return await service.database.read(read)
+    return await batch.read(tasks.list_results, ResultFilter(status, reason, labels), after, limit)
 
 
 @router.get("/batches/{name}/results")
 async def list_finished(
     service: Service,
-    path: BatchPath,
+    batch: OnBatch,
     after: Cursor = 0,
     wait_s: Annotated[float, Query(ge=0, le=60)] = 0,
     limit: PageSize = 100,
 ) -> api.Finished:
-    def read(tx: Transaction) -> api.Finished:
-        return results.finished_after(tx, service.rules.models, path.batch(tx), after, limit)
-
-    database, deadline = service.database, time.monotonic() + wait_s
-    batch = await database.read(path.batch)
-    with database.notifier.listening(("batch", batch.key)) as wake:
+    notifier, deadline = service.database.notifier, time.monotonic() + wait_s
+    with notifier.listening(("batch", await batch.read(lambda _, row: row.key))) as wake:
         while True:
-            page = await database.read(read)
+            page = await batch.read(tasks.finished_after, service.rules.models, after, limit)
             left_s = deadline - time.monotonic()
-            if (
-                page.results
-                or not page.batch.unfinished
-                or left_s <= 0
-                or database.notifier.closing
-            ):
+            if page.results or not page.batch.unfinished or left_s <= 0 or notifier.closing:
                 return page
             await heard_within(wake, min(left_s, _POLL_S))
 
 
 @router.get("/batches/{name}/report")
-async def get_report(service: Service, path: BatchPath) -> api.BatchReport:
-    models = service.rules.models
-    return await service.database.read(lambda tx: batches.report(tx, models, path.batch(tx)))
+async def get_report(service: Service, batch: OnBatch) -> api.BatchReport:
+    return await batch.read(batches.report, service.rules.models)
 
 
-async def _change(
-    service: Controller, path: ResourcePath, change: Callable[[Transaction, BatchRow], None]
-) -> api.Batch:
-    def write(tx: Transaction) -> api.Batch:
-        change(tx, path.batch(tx))
+async def _change(service: Service, batch: OnBatch, change: _Change) -> api.Batch:
+    def write(tx: Transaction, row: BatchRow) -> api.Batch:
+        change(tx, row)
         tx.topics.add(DEMAND)
-        return batches.read_batch(tx, service.rules.models, path.batch(tx))
+        return batches.read_batch(tx, batch.find(tx), service.rules.models)
 
-    return await service.database.write(write)
+    return await batch.write(write)

@@ -15,16 +15,10 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Receive, Scope, Send
 
 from controller.api.asgi import bearer_token, read_body, respond
-from controller.dispatch.queues import InProcessQueue
+from controller.dispatch.offers import InProcessQueue
 from controller.errors import InvalidError, NotFoundError, UnauthorizedError
-from controller.lifecycle import (
-    approvals,
-    endings,
-    lease_renewal,
-    live_view,
-    pod_heartbeats,
-    reports,
-)
+from controller.lifecycle import approvals, endings, lease_renewal, pod_heartbeats, reports
+from controller.lifecycle.live_view import store_frame
 from controller.service import Controller
 from controller.store import queries
 from controller.store.file_store import digest_of
@@ -32,7 +26,7 @@ from controller.store.group_commit import GroupCommit
 from controller.store.notifications import DEMAND, heard_within
 from controller.store.schema import PodState
 from controller.store.transaction import Transaction
-from controller.views.task_record import require_file_of
+from controller.views.tasks import require_file_of
 from deskfleet import limits
 from deskfleet.schema import pod_protocol
 from deskfleet.schema.pod_protocol import Directives, Renewal
@@ -59,9 +53,7 @@ class PodRoutes:
             database, lambda tx, items: reports.store(tx, rules, items)
         )
         self._renew_lease: GroupCommit[tuple[int, Renewal], Directives] = GroupCommit(
-            database,
-            lambda tx, items: lease_renewal.renew(tx, rules.lease_s, items),
-            rules.lease_s / 48,
+            database, lambda tx, items: lease_renewal.renew(tx, rules, items), rules.lease_s / 48
         )
         self._end: GroupCommit[tuple[int, pod_protocol.Ending], None] = GroupCommit(
             database, lambda tx, items: endings.finish(tx, rules, items), at_once=_ENDINGS_AT_ONCE
@@ -142,10 +134,8 @@ class PodRoutes:
     async def _claim(self, pod: str, body: bytes) -> Answer:
         task = pod_protocol.TaskRef.model_validate_json(body).task
         answer = await self._controller.claim((pod, task))
-        if claim := answer.claim:
-            log.info(
-                "claimed", batch=claim.batch, task=claim.task.id, attempt=claim.number, pod=pod
-            )
+        if won := answer.claim:
+            log.info("claimed", batch=won.batch, task=won.task.id, attempt=won.number, pod=pod)
         return answer
 
     async def _exit(self, pod: str, body: bytes) -> None:
@@ -192,7 +182,7 @@ class PodRoutes:
         await self._end((attempt, pod_protocol.Ending.model_validate_json(body)))
 
     async def _put_frame(self, attempt: int, body: bytes) -> None:
-        await self._database.write(live_view.store, attempt, body)
+        await self._database.write(store_frame, attempt, body)
 
     async def _put_file(self, attempt: int, digest: str, content: bytes) -> None:
         if attempt not in self._held:

@@ -9,12 +9,12 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 
 from controller.api import sheet_uploads
-from controller.api.dependencies import BatchPath, Service, Submitter
+from controller.api.dependencies import OnBatch, Service, Submitter
 from controller.api.routes.batches import accept
 from controller.lifecycle import submission
 from controller.store import queries
-from controller.store.transaction import Transaction
-from controller.views import results
+from controller.store.queries.tasks import ResultFilter
+from controller.views import tasks
 from deskfleet.export import Format, export_results
 from deskfleet.filenames import file_name
 from deskfleet.schema import api
@@ -62,19 +62,15 @@ async def list_columns(_: Submitter, upload: api.SheetRequest) -> list[str]:
 
 
 @router.get("/batches/{name}/export", response_class=Response)
-async def export(service: Service, path: BatchPath, format: Format = Format.CSV) -> Response:
-    batch = await service.database.read(path.batch)
-
-    def read(tx: Transaction, after: int) -> api.ResultPage:
-        return results.page_of(queries.results.matching(tx, batch.key, after, _PAGE + 1), _PAGE)
-
+async def export(batch: OnBatch, format: Format = Format.CSV) -> Response:
+    name = await batch.read(lambda _, row: row.name)
     found: list[Result] = []
     after: int | None = 0
     while after is not None:
-        page = await service.database.read(read, after)
+        page = await batch.read(tasks.list_results, ResultFilter(), after, _PAGE)
         found += page.results
         after = page.next
-    saved_as = quote(file_name(f"{batch.name}-results.{format}"), safe="")
+    saved_as = quote(file_name(f"{name}-results.{format}"), safe="")
     headers = {
         "content-disposition": f"attachment; filename*=UTF-8''{saved_as}",
         "x-content-type-options": "nosniff",

@@ -2,28 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Response
 
-from controller.api.dependencies import (
-    Approver,
-    PageSize,
-    Reader,
-    ResourcePath,
-    Service,
-    Submitter,
-    TaskPath,
-)
+from controller.api.dependencies import Approver, OnTask, PageSize, Reader, Service, Submitter
 from controller.lifecycle import approvals, cancellation, live_view, takeover
-from controller.service import Controller
 from controller.store import queries
-from controller.store.schema import TaskRow
-from controller.store.transaction import Transaction
-from controller.views import results, task_record
+from controller.views import tasks
 from deskfleet.schema import api
-from deskfleet.schema.record import Decision
 from deskfleet.schema.result import Result
 
 router = APIRouter(prefix="/v1", tags=["tasks"])
@@ -41,87 +28,73 @@ _INERT = {
 
 @router.get("/running")
 async def list_running(service: Service, caller: Reader, limit: PageSize = 100) -> api.LivePage:
-    return await service.database.read(results.list_live, caller.project, limit)
+    return await service.database.read(tasks.list_live, caller.project, limit)
 
 
 @router.get("/approvals")
 async def list_approvals(service: Service, caller: Reader) -> list[api.Approval]:
     found = await service.database.read(queries.approvals.open_in_project, caller.project)
-    return [task_record.read_approval(row) for row in found]
+    return [tasks.read_approval(row) for row in found]
 
 
 @router.get(_TASK)
-async def get_result(service: Service, path: TaskPath) -> Result:
-    return await service.database.read(lambda tx: results.result_of(tx, path.task(tx)))
+async def get_result(task: OnTask) -> Result:
+    return await task.read(tasks.result_of)
 
 
 @router.get(_TASK + "/record")
-async def get_record(service: Service, path: TaskPath) -> api.TaskRecord:
-    return await service.database.read(lambda tx: task_record.read_record(tx, path.task(tx)))
+async def get_record(task: OnTask) -> api.TaskRecord:
+    return await task.read(tasks.read_record)
 
 
 @router.get(_TASK + "/files/{digest}", response_class=Response)
 async def get_file(
-    service: Service, path: TaskPath, digest: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
+    service: Service, task: OnTask, digest: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
 ) -> Response:
-    await service.database.read(lambda tx: task_record.require_file_of(tx, path.task(tx), digest))
+    await task.read(tasks.require_file_of, digest)
     content = await service.files.get(digest)
     kinds = (kind for start, kind in _IMAGE_TYPES.items() if content.startswith(start))
     return Response(content, media_type=next(kinds, "application/octet-stream"), headers=_INERT)
 
 
 @router.post(_TASK + "/cancel")
-async def cancel_task(service: Service, _: Submitter, path: TaskPath) -> api.Changed:
-    def write(tx: Transaction) -> api.Changed:
-        this = api.CancelRequest(ids=[path.task(tx).id])
-        return cancellation.cancel(tx, service.rules, path.batch(tx), this)
-
-    return await service.database.write(write)
+async def cancel_task(service: Service, _: Submitter, task: OnTask) -> api.Changed:
+    return await task.write(cancellation.cancel_one, service.rules)
 
 
 @router.post(_TASK + "/approve")
 async def approve(
-    service: Service, caller: Approver, path: TaskPath, verdict: api.Verdict | None = None
+    caller: Approver, task: OnTask, verdict: api.Verdict | None = None
 ) -> api.Approval:
-    return await _decide(service, path, verdict, Decision(verdict="approved", by=caller.name))
+    return await task.write(approvals.decide, "approved", caller.name, verdict or api.Verdict())
 
 
 @router.post(_TASK + "/deny")
-async def deny(
-    service: Service, caller: Approver, path: TaskPath, verdict: api.Verdict | None = None
-) -> api.Approval:
-    return await _decide(service, path, verdict, Decision(verdict="denied", by=caller.name))
+async def deny(caller: Approver, task: OnTask, verdict: api.Verdict | None = None) -> api.Approval:
+    return await task.write(approvals.decide, "denied", caller.name, verdict or api.Verdict())
 
 
 @router.get(_TASK + "/frame", response_class=Response)
-async def get_frame(service: Service, path: TaskPath) -> Response:
-    database = service.database
-    jpeg, due = await database.read(lambda tx: live_view.latest(tx, path.task(tx)))
+async def get_frame(task: OnTask) -> Response:
+    jpeg, due = await task.read(live_view.latest)
     if due:
-        await database.write(lambda tx: live_view.watch(tx, path.task(tx)))
+        await task.write(live_view.watch)
     return Response(jpeg, 200 if jpeg else 204, _INERT, "image/jpeg")
 
 
 @router.post(_TASK + "/takeover")
 async def take_over(
-    service: Service, caller: Approver, path: TaskPath, request: api.TakeOver | None = None
+    caller: Approver, task: OnTask, request: api.TakeOver | None = None
 ) -> api.LiveResult:
-    asked = request or api.TakeOver()
-    return await _change(
-        service, path, lambda tx, task: takeover.take_over(tx, task, caller.name, asked)
-    )
+    return await task.write(takeover.take_over, caller.name, request or api.TakeOver())
 
 
 @router.post(_TASK + "/input")
-async def send_inputs(
-    service: Service, caller: Approver, path: TaskPath, inputs: api.Inputs
-) -> api.Changed:
+async def send_inputs(caller: Approver, task: OnTask, inputs: api.Inputs) -> api.Changed:
     deadline = time.monotonic() + _WAIT_FOR_KEY_S
     while True:
         try:
-            await service.database.write(
-                lambda tx: takeover.send_inputs(tx, path.task(tx), caller.name, inputs)
-            )
+            await task.write(takeover.send_inputs, caller.name, inputs)
             return api.Changed(count=len(inputs.actions))
         except takeover.NoInputKeyError:
             if time.monotonic() > deadline:
@@ -131,30 +104,6 @@ async def send_inputs(
 
 @router.post(_TASK + "/handback")
 async def hand_back(
-    service: Service, caller: Approver, path: TaskPath, request: api.HandBack | None = None
+    caller: Approver, task: OnTask, request: api.HandBack | None = None
 ) -> api.LiveResult:
-    asked = request or api.HandBack()
-    return await _change(
-        service, path, lambda tx, task: takeover.hand_back(tx, task, caller.name, asked)
-    )
-
-
-async def _decide(
-    service: Controller, path: ResourcePath, verdict: api.Verdict | None, decision: Decision
-) -> api.Approval:
-    seen = verdict or api.Verdict()
-    decision.note = seen.note
-    return await service.database.write(
-        lambda tx: approvals.decide(tx, path.task(tx), seen, decision)
-    )
-
-
-async def _change(
-    service: Controller, path: ResourcePath, change: Callable[[Transaction, TaskRow], None]
-) -> api.LiveResult:
-    def write(tx: Transaction) -> api.LiveResult:
-        task = path.task(tx)
-        change(tx, task)
-        return results.live_result(queries.results.get(tx, task.key))
-
-    return await service.database.write(write)
+    return await task.write(takeover.hand_back, caller.name, request or api.HandBack())

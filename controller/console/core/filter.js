@@ -1,6 +1,6 @@
-// The filter on a batch's tasks, as the orders for many tasks need it.
+// The filter on a batch's tasks, as the commands on many tasks need it.
 
-import { asked } from "./address.js";
+import { asked } from "./url-state.js";
 import { words } from "./format.js";
 
 export const shownFilter = () => ({

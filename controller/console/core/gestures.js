@@ -38,7 +38,7 @@ export function scrollAction({ deltaX, deltaY }, coordinate) {
   return { name: "scroll", coordinate, scroll_direction: direction, scroll_amount: notches };
 }
 
-/** The screenshot's pixel under the pointer, however the picture is scaled. */
+/** The screenshot's pixel under the pointer, however the image is scaled. */
 export function pointIn(box, [width, height], { clientX, clientY }) {
   const within = (share, length) => Math.min(Math.max(Math.floor(share * length), 0), length - 1);
   return [

@@ -1,6 +1,6 @@
 // Sends a person's actions to a desktop, in the order that they were made.
 
-import { postAsHolder } from "./holding.js";
+import { postAsHolder } from "./held-desktops.js";
 
 const MOST_AT_ONCE = 100;
 // The desktop settles after each action, so two single clicks would not make a double one.

@@ -1,12 +1,12 @@
 // The inbox of tasks that wait for a person, oldest first.
 
-import { amend, asked, linkWith } from "../core/address.js";
+import { amend, asked, linkWith } from "../core/url-state.js";
 import { get, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { marksOf } from "../core/moments.js";
 import { heading, loaded, nothing, notice } from "../parts/blocks.js";
-import { whoHolds } from "../parts/holder.js";
+import { whoHolds } from "../parts/takeover.js";
 import {
   decided,
   headline,

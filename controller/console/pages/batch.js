@@ -5,7 +5,7 @@ import { h } from "../core/dom.js";
 import { retriable, shownFilter, showsUnfinished } from "../core/filter.js";
 import { count, counted, dollars, duration, percent } from "../core/format.js";
 import { button, DANGER, heading, linkButton, loaded, notice, stat } from "../parts/blocks.js";
-import { cancelShown, changeLimits, exportResults, retryShown } from "../parts/orders.js";
+import { cancelShown, changeLimits, exportResults, retryShown } from "../parts/task-commands.js";
 import { batchBadge, progress, unfinished } from "../parts/status.js";
 import { loadTasks, taskList } from "../parts/task-list.js";
 import { attempt } from "../parts/toasts.js";
@@ -42,8 +42,8 @@ export function batchPage(app, scope, name) {
 }
 
 function actions(app, batch) {
-  const order = (work) => () => attempt(app, () => work(batch));
-  const steer = (verb) => order(({ name }) => post(`${batchPath(name)}/${verb}`));
+  const command = (work) => () => attempt(app, () => work(batch));
+  const steer = (verb) => command(({ name }) => post(`${batchPath(name)}/${verb}`));
   const { counts, hold } = batch;
   const isOwnHold =
     hold && (hold.kind === "failures" || (hold.kind === "manual" && !app.fleet.value.hold));
@@ -53,12 +53,12 @@ function actions(app, batch) {
         isOwnHold
           ? button("Resume", "play", steer("resume"), { key: "hold" })
           : button("Pause", "pause", steer("pause"), { key: "hold" }),
-        button("Limits", "limits", order(changeLimits)),
-        showsUnfinished(shownFilter()) && button("Cancel", "cross", order(cancelShown), DANGER),
+        button("Limits", "limits", command(changeLimits)),
+        showsUnfinished(shownFilter()) && button("Cancel", "cross", command(cancelShown), DANGER),
       ],
-      retriable(shownFilter(), counts) && button("Retry", "retry", order(retryShown)),
+      retriable(shownFilter(), counts) && button("Retry", "retry", command(retryShown)),
     ],
-    button("Export", "download", order(exportResults)),
+    button("Export", "download", command(exportResults)),
   ];
 }
 

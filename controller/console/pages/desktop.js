@@ -3,16 +3,16 @@
 import { taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { dollars, revealed } from "../core/format.js";
-import { isHeldHere, postAsHolder } from "../core/holding.js";
+import { isHeldHere, postAsHolder } from "../core/held-desktops.js";
 import { Inputs } from "../core/inputs.js";
-import { actionList } from "../parts/actions.js";
+import { actionList } from "../parts/tool-calls.js";
 import { card, field, linkButton, loaded, nothing, PRIMARY } from "../parts/blocks.js";
-import { takeOverButton, whoHolds } from "../parts/holder.js";
+import { takeOverButton, whoHolds } from "../parts/takeover.js";
 import { followQuestion, headline, moveOnFrom } from "../parts/question.js";
-import { LEAVE_KEY, remote } from "../parts/remote.js";
+import { LEAVE_KEY, remote } from "../parts/remote-control.js";
 import { liveScreen, storedScreen } from "../parts/screen.js";
 import { isFinal, isLive } from "../parts/status.js";
-import { openQuestion, taskHeading, watchRecord } from "../parts/task-frame.js";
+import { openQuestion, taskHeading, watchRecord } from "../parts/task-header.js";
 import { attempt, toast } from "../parts/toasts.js";
 
 const FRAME_EVERY_MS = 200;

@@ -1,6 +1,6 @@
 // The fleet at a glance.
 
-import { asked, linkWith } from "../core/address.js";
+import { asked, linkWith } from "../core/url-state.js";
 import { get, post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { compact, count, counted, dollars, percent, words } from "../core/format.js";
@@ -16,11 +16,11 @@ import {
   stat,
   tabs,
 } from "../parts/blocks.js";
-import { doubtsCard } from "../parts/doubts.js";
-import { historyCharts, SPANS } from "../parts/history.js";
+import { restoreReviewCard } from "../parts/restore-review.js";
+import { historyCharts, SPANS } from "../parts/fleet-charts.js";
 import { meter } from "../parts/status.js";
 import { attempt } from "../parts/toasts.js";
-import { wall } from "../parts/wall.js";
+import { wall } from "../parts/desktop-grid.js";
 import { noBatches } from "./batches.js";
 
 const chosenSpan = () =>
@@ -31,7 +31,7 @@ const isRestored = ({ hold }) => hold?.kind === "restored";
 
 export function fleetPage(app, scope) {
   const cursor = { at: null };
-  const doubts = doubtsCard(app, scope);
+  const doubts = restoreReviewCard(app, scope);
   const running = scope.watch(() => get("/running?limit=4"), 2000);
   const recent = scope.watch(() => get("/batches?limit=5"), 2000);
   const history = scope.watch(async () => {
@@ -78,15 +78,15 @@ function pods({ pods: { busy, idle, starting } }) {
 }
 
 function actions(app, fleet) {
-  const order = (verb, said) => () =>
+  const command = (verb, said) => () =>
     attempt(app, async () => (await post(`/fleet/${verb}`)) && said);
   const canResume = fleet.hold && fleet.hold.kind !== "daily_budget";
   return [
     isOperator(app, fleet) &&
       !isRestored(fleet) &&
       (canResume
-        ? button("Resume fleet", "play", order("resume", "Resumed the fleet."), { key: "hold" })
-        : button("Pause fleet", "pause", order("pause", "Paused. Running tasks will finish."), {
+        ? button("Resume fleet", "play", command("resume", "Resumed the fleet."), { key: "hold" })
+        : button("Pause fleet", "pause", command("pause", "Paused. Running tasks will finish."), {
             key: "hold",
           })),
     app.may("submit") && linkButton("New batch", "plus", "#/new", PRIMARY),

@@ -7,7 +7,7 @@ import { batchesPage } from "./batches.js";
 import { desktopPage } from "./desktop.js";
 import { desktopsPage } from "./desktops.js";
 import { fleetPage } from "./fleet.js";
-import { newPage } from "./new.js";
+import { newPage } from "./new-batch.js";
 import { taskPage } from "./task.js";
 
 const ROUTES = [

@@ -3,7 +3,7 @@
 import { h } from "../core/dom.js";
 import { signIn } from "../core/session.js";
 import { field, notice, PRIMARY } from "../parts/blocks.js";
-import { brand } from "../parts/shell.js";
+import { brand } from "../parts/app-shell.js";
 
 export function signInPage(problem) {
   const onsubmit = (event) => {

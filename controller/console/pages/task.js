@@ -4,12 +4,12 @@ import { download, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { asText, count, dollars, duration, revealed, size, sum, words } from "../core/format.js";
 import { card, facts, loaded, nothing, notice } from "../parts/blocks.js";
-import { whoHolds } from "../parts/holder.js";
+import { whoHolds } from "../parts/takeover.js";
 import { icon } from "../parts/icons.js";
 import { followQuestion } from "../parts/question.js";
 import { isFinal } from "../parts/status.js";
 import { taskFields } from "../parts/task-fields.js";
-import { taskHeading, watchRecord } from "../parts/task-frame.js";
+import { taskHeading, watchRecord } from "../parts/task-header.js";
 import { stepTo, timeline } from "../parts/timeline.js";
 import { attempt } from "../parts/toasts.js";
 

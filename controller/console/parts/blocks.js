@@ -19,22 +19,22 @@ export function heading(title, { trail = [], beside, actions } = {}) {
 export const card = (title, aside, ...body) =>
   h("section.card", { key: title, "aria-label": title }, h("header", h("h2", title), aside), body);
 
-export const button = (label, picture, onclick, props = {}) =>
+export const button = (label, iconName, onclick, props = {}) =>
   h(
     "button.button",
     { type: "button", key: label, onclick, ...props },
-    picture && icon(picture),
+    iconName && icon(iconName),
     label,
   );
 
-export const linkButton = (label, picture, href, props = {}) =>
-  h("a.button", { href, ...props }, picture && icon(picture), label);
+export const linkButton = (label, iconName, href, props = {}) =>
+  h("a.button", { href, ...props }, iconName && icon(iconName), label);
 
-export const iconButton = (label, picture, onclick, props = {}) =>
+export const iconButton = (label, iconName, onclick, props = {}) =>
   h(
     "button.icon-button",
     { type: "button", "aria-label": label, title: label, onclick, ...props },
-    icon(picture),
+    icon(iconName),
   );
 
 export const PRIMARY = { "data-tone": "primary" };
@@ -50,8 +50,8 @@ export const notice = (tone, text, ...actions) =>
     actions,
   );
 
-export const nothing = (picture, title, text, action) =>
-  h(".nothing", icon(picture), h("h2", title), h("p", text), action);
+export const nothing = (iconName, title, text, action) =>
+  h(".nothing", icon(iconName), h("h2", title), h("p", text), action);
 
 /** `choices` holds [label, link, whether it is the current one]. */
 export const tabs = (label, choices) =>

@@ -1,6 +1,6 @@
 // Pages by the API's cursors. The address lists those passed so far, which is the way back.
 
-import { asked, go, linkWith } from "../core/address.js";
+import { asked, go, linkWith } from "../core/url-state.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { iconButton } from "./blocks.js";
@@ -16,13 +16,13 @@ export const pageQuery = () =>
 export function pager(shown, next, total) {
   const before = passed().length * PAGE_ROWS;
   if (!before && !next) return null;
-  const turn = (cursors) => () => go(linkWith({ after: cursors.join(".") }));
+  const show = (cursors) => () => go(linkWith({ after: cursors.join(".") }));
   return h(
     "nav.pager",
     { "aria-label": "Pages of rows" },
     shown > 0 &&
       `${count(before + 1)}–${count(before + shown)}${total ? ` of ${count(total)}` : ""}`,
-    iconButton("Previous page", "left", turn(passed().slice(0, -1)), { disabled: !before }),
-    iconButton("Next page", "right", turn([...passed(), next]), { disabled: !next }),
+    iconButton("Previous page", "left", show(passed().slice(0, -1)), { disabled: !before }),
+    iconButton("Next page", "right", show([...passed(), next]), { disabled: !next }),
   );
 }

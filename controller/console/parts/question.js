@@ -3,11 +3,11 @@
 import { post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { clock, duration, revealed, secondsSince } from "../core/format.js";
-import { isHeldHere } from "../core/holding.js";
+import { isHeldHere } from "../core/held-desktops.js";
 import { redraw } from "../core/redraw.js";
-import { actionInput, actionName } from "./actions.js";
+import { actionInput, actionName } from "./tool-calls.js";
 import { button, DANGER, field, linkButton, PRIMARY } from "./blocks.js";
-import { takeOverButton, whoHolds } from "./holder.js";
+import { takeOverButton, whoHolds } from "./takeover.js";
 import { attempt } from "./toasts.js";
 
 // One question takes another's place under the pointer, so a double click must not answer both.

@@ -1,6 +1,6 @@
-// A desktop's picture, stored or live.
+// A desktop's image, stored or live.
 //
-// An <img> cannot send the token, so the picture is fetched and painted on a canvas. Asking for a
+// An <img> cannot send the token, so the image is fetched and painted on a canvas. Asking for a
 // frame is what makes a pod send them: a live screen asks only while somebody can see it.
 
 import { getBytes } from "../core/api.js";
@@ -46,17 +46,17 @@ class DeskScreen extends HTMLElement {
     this.#load();
   });
   #isInSight = false;
-  #turn = 0;
+  #generation = 0;
   #timer;
   #size;
 
   constructor() {
     super();
-    this.#canvas.part = "picture";
+    this.#canvas.part = "image";
     this.attachShadow({ mode: "open" }).append(this.#canvas, document.createElement("slot"));
   }
 
-  /** In the screenshot's pixels, or null while there is no picture. */
+  /** In the screenshot's pixels, or null while there is no image. */
   get size() {
     return this.dataset.state === "ready" ? this.#size : null;
   }
@@ -77,33 +77,35 @@ class DeskScreen extends HTMLElement {
   }
 
   async #load() {
-    const turn = ++this.#turn;
+    const generation = ++this.#generation;
     clearTimeout(this.#timer);
     const source = this.getAttribute("src");
     let againMs = Number(this.getAttribute("every"));
     if (!source || !this.#isInSight || (!againMs && this.size)) return;
     try {
       const bytes = againMs && document.hidden ? null : await getBytes(source);
-      const picture = bytes?.size && (await createImageBitmap(bytes));
-      if (picture && turn === this.#turn) this.#paint(picture);
+      const image = bytes?.size && (await createImageBitmap(bytes));
+      if (image && generation === this.#generation) this.#paint(image);
     } catch (error) {
       if (error.isOutage) againMs = RETRY_MS;
-      else if (!againMs && turn === this.#turn) this.dataset.state = "missing";
+      else if (!againMs && generation === this.#generation) this.dataset.state = "missing";
     }
-    if (againMs && turn === this.#turn) this.#timer = setTimeout(() => this.#load(), againMs);
+    if (againMs && generation === this.#generation) {
+      this.#timer = setTimeout(() => this.#load(), againMs);
+    }
   }
 
-  #paint(picture) {
-    const { width, height } = picture;
+  #paint(image) {
+    const { width, height } = image;
     // A canvas shown at under half its size turns jagged, so a small live one is scaled here.
     const sharp = (2 * this.clientWidth * devicePixelRatio) / width;
     const scale = this.hasAttribute("every") ? Math.min(sharp, 1) : 1;
     Object.assign(this.#canvas, { width: width * scale, height: height * scale });
     const context = this.#canvas.getContext("2d");
     context.imageSmoothingQuality = "high";
-    context.drawImage(picture, 0, 0, this.#canvas.width, this.#canvas.height);
+    context.drawImage(image, 0, 0, this.#canvas.width, this.#canvas.height);
     this.#size = [width, height];
-    picture.close();
+    image.close();
     this.style.setProperty("--width", width);
     this.style.setProperty("--height", height);
     this.dataset.state = "ready";

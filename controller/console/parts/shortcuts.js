@@ -1,6 +1,6 @@
 // The keys that work on every page. None of them changes anything in the fleet.
 
-import { go } from "../core/address.js";
+import { go } from "../core/url-state.js";
 import { h } from "../core/dom.js";
 import { ask } from "./dialog.js";
 

@@ -1,6 +1,6 @@
 // A batch's tasks, with the filters that narrow them.
 
-import { asked, go, linkWith } from "../core/address.js";
+import { asked, go, linkWith } from "../core/url-state.js";
 import { batchPath, get, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, dollars, duration, words } from "../core/format.js";

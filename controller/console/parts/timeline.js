@@ -1,11 +1,11 @@
 // A task's moments: the chosen one's screen, beside the list of them all.
 
-import { amend, asked } from "../core/address.js";
+import { amend, asked } from "../core/url-state.js";
 import { h } from "../core/dom.js";
 import { clock, count, dollars, duration, revealed, sum, words } from "../core/format.js";
 import { marksOf, momentsOf } from "../core/moments.js";
 import { redraw } from "../core/redraw.js";
-import { actionList, actionName } from "./actions.js";
+import { actionList, actionName } from "./tool-calls.js";
 import { iconButton } from "./blocks.js";
 import { icon } from "./icons.js";
 import { mark, storedScreen } from "./screen.js";

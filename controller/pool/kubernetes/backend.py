@@ -1,7 +1,6 @@
 """Pods on a Kubernetes cluster. One watch keeps them all in view, however many there are."""
 
 import asyncio
-import secrets
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 
@@ -9,7 +8,7 @@ from controller.config.settings import PoolSettings
 from controller.pool.backend import STOP_GRACE_S, BackendError, Observation
 from controller.pool.kubernetes import manifests
 from controller.pool.kubernetes.client import KubernetesClient, KubernetesError, connect
-from controller.pool.kubernetes.manifests import Json
+from controller.pool.kubernetes.manifests import Json, observation_of
 
 _TEMPLATE_EVERY_S = 5
 
@@ -20,6 +19,7 @@ class KubernetesBackend:
 
     def __init__(self, settings: PoolSettings, wake: asyncio.Event) -> None:
         self.pool = f"{settings.namespace}/{settings.pod_template}"
+        self.name_prefix = settings.pod_template
         self.revision = ""
         self.most_starting = settings.max_pods
         self.most_per_round = settings.kubernetes_calls_per_s
@@ -37,9 +37,7 @@ class KubernetesBackend:
         async with connect(settings.namespace, settings.kubernetes_calls_per_s) as self._api:
             await self._read_template()
             found = await self._api.call("GET", "/pods", labelSelector=self._selector)
-            self._pods = {
-                p["metadata"]["name"]: manifests.observation_of(p) for p in found["items"]
-            }
+            self._pods = {p["metadata"]["name"]: observation_of(p) for p in found["items"]}
             self._followers = [
                 asyncio.create_task(self._follow_pods(found["metadata"]["resourceVersion"])),
                 asyncio.create_task(self._follow_template()),
@@ -57,9 +55,6 @@ class KubernetesBackend:
             if follower.done():
                 raise BackendError(str(follower.exception()))
         return dict(self._pods)
-
-    def new_name(self) -> str:
-        return f"{self._settings.pod_template}-{secrets.token_hex(5)}"
 
     async def start(self, name: str, token: str) -> None:
         # The kubelet fills in the key from its Secret.
@@ -108,5 +103,5 @@ class KubernetesBackend:
                 if event["type"] == "DELETED":
                     self._pods.pop(pod["metadata"]["name"], None)
                 elif event["type"] != "BOOKMARK":
-                    self._pods[pod["metadata"]["name"]] = manifests.observation_of(pod)
+                    self._pods[pod["metadata"]["name"]] = observation_of(pod)
                 self._wake.set()

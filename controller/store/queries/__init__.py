@@ -21,7 +21,6 @@ from controller.store.queries import (
     permits,
     pods,
     restores,
-    results,
     selections,
     statistics,
     tasks,

@@ -20,13 +20,8 @@ def all_projects(tx: Transaction) -> list[ProjectRow]:
     return tx.all(ProjectRow, _PROJECTS)
 
 
-def project(tx: Transaction, name: str) -> ProjectRow | None:
-    return tx.first(ProjectRow, _PROJECTS.where(projects.c.name == name))
-
-
-def daily_budget(tx: Transaction, name: str) -> float | None:
-    found = project(tx, name)
-    return found.daily_budget_usd if found else None
+def daily_budget(tx: Transaction, project: str) -> float | None:
+    return tx.run(select(projects.c.daily_budget_usd).filter_by(name=project)).scalar()
 
 
 def put_project(tx: Transaction, project: ProjectRow, *, replace: bool = True) -> None:
@@ -40,10 +35,6 @@ def token_digest(token: str) -> str:
 def token_with(tx: Transaction, secret: str, *, suspended: bool = False) -> TokenRow | None:
     digest = (_SUSPENDED if suspended else "") + token_digest(secret)
     return tx.first(TokenRow, _BY_DIGEST, {"digest": digest})
-
-
-def token_named(tx: Transaction, project: str, name: str) -> TokenRow | None:
-    return tx.first(TokenRow, _TOKENS.where(_named(project, name)))
 
 
 def tokens_of(tx: Transaction, project: str | None) -> list[TokenRow]:

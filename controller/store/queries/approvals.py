@@ -2,22 +2,14 @@
 
 from sqlalchemy import select, update
 
+from controller.store import schema
 from controller.store.records import select_for
-from controller.store.schema import (
-    ApprovalRow,
-    TakeoverColumns,
-    approvals,
-    attempts,
-    batches,
-    leases,
-    tasks,
-    to_datetime,
-)
+from controller.store.schema import ApprovalRow, approvals, attempts, batches, leases, tasks
 from controller.store.transaction import Transaction
 from deskfleet.schema.record import Decision
 
 
-class ApprovalWithTask(ApprovalRow, TakeoverColumns):
+class ApprovalWithTask(ApprovalRow, schema.TakeoverColumns):
     number: int
     """Of its attempt."""
     task_id: str
@@ -36,9 +28,7 @@ _WITH_TASK = (
 )
 
 
-def get(
-    tx: Transaction, task: int, number: int | None, index: int | None
-) -> ApprovalWithTask | None:
+def get(tx: Transaction, task: int, number: int, index: int) -> ApprovalWithTask | None:
     this = (tasks.c.key == task, attempts.c.number == number, approvals.c.index == index)
     return tx.first(ApprovalWithTask, _WITH_TASK.where(*this))
 
@@ -81,6 +71,6 @@ def add(tx: Transaction, approval: ApprovalRow) -> None:
 
 def close(tx: Transaction, attempt: int, decision: Decision, index: int | None = None) -> None:
     """With no index, closes all that the attempt has open."""
-    dated = decision.model_copy(update={"at": to_datetime(tx.now)}).model_dump_json()
+    dated = decision.model_copy(update={"at": schema.to_datetime(tx.now)}).model_dump_json()
     which = _IS_OPEN if index is None else approvals.c.index == index
     tx.run(update(approvals).where(approvals.c.attempt == attempt, which).values(decision=dated))

@@ -4,18 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import bindparam, func, insert, select, update
 
-from controller.store.schema import (
-    AttemptRow,
-    EventRow,
-    LeaseRow,
-    StepRow,
-    TaskRow,
-    attempts,
-    events,
-    leases,
-    steps,
-    tasks,
-)
+from controller.store import schema
+from controller.store.schema import AttemptRow, EventRow, StepRow, attempts, events, steps
 from controller.store.transaction import Transaction
 
 _IS_THIS = attempts.c.key == bindparam("this")
@@ -24,9 +14,9 @@ _ADD = insert(attempts)
 _CLOSE = update(attempts).where(_IS_THIS).returning(attempts.c.pod)
 _WAS_LOST = select(attempts.c.lost).where(_IS_THIS)
 _ACTED = [
-    update(leases).where(leases.c.attempt == bindparam("this")).values(acted=True),
+    update(schema.leases).where(schema.leases.c.attempt == bindparam("this")).values(acted=True),
     update(attempts).where(_IS_THIS).values(acted=True),
-    update(tasks).where(tasks.c.key == bindparam("task_key")).values(acted=True),
+    update(schema.tasks).where(schema.tasks.c.key == bindparam("task_key")).values(acted=True),
 ]
 _LAST_SCREENSHOT = (
     select(steps.c.screenshot)
@@ -37,14 +27,14 @@ _LAST_SCREENSHOT = (
 
 
 def last_key(tx: Transaction) -> int:
-    return tx.run(_LAST_KEY).scalar() or 0
+    return tx.number(_LAST_KEY)
 
 
 def of_task(tx: Transaction, task: int) -> list[AttemptRow]:
     return tx.all(AttemptRow, select(attempts).filter_by(task=task).order_by(attempts.c.number))
 
 
-def add(tx: Transaction, key: int, task: TaskRow, number: int, pod: str) -> None:
+def add(tx: Transaction, key: int, task: schema.TaskRow, number: int, pod: str) -> None:
     whose = {"task": task.key, "batch": task.batch, "number": number, "pod": pod}
     tx.run(_ADD, whose | {"key": key, "started_at": tx.now})
 
@@ -59,10 +49,8 @@ def was_ended_by_pod(tx: Transaction, key: int) -> bool:
     return tx.run(_WAS_LOST, {"this": key}).scalar() is False
 
 
-def mark_acted(tx: Transaction, acting: Iterable[LeaseRow]) -> None:
-    first_time = [
-        {"this": each.attempt, "task_key": each.task} for each in acting if not each.acted
-    ]
+def mark_acted(tx: Transaction, acting: Iterable[schema.LeaseRow]) -> None:
+    first_time = [{"this": row.attempt, "task_key": row.task} for row in acting if not row.acted]
     for statement in _ACTED:
         tx.run_many(statement, first_time)
 
@@ -89,4 +77,4 @@ def add_events(tx: Transaction, new: Sequence[EventRow]) -> None:
 
 
 def lowest_event_index(tx: Transaction, key: int) -> int:
-    return tx.run(select(func.min(events.c.index)).where(events.c.attempt == key)).scalar() or 0
+    return tx.number(select(func.min(events.c.index)).where(events.c.attempt == key))

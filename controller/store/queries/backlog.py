@@ -4,18 +4,10 @@ from collections.abc import Sequence
 
 from sqlalchemy import bindparam, func, select
 
+from controller.store import schema
 from controller.store.records import Record, select_for
-from controller.store.schema import (
-    BATCH_IS_OPEN,
-    TASK_IS_QUEUED,
-    batch_states,
-    batches,
-    leases,
-    projects,
-    tasks,
-)
+from controller.store.schema import BatchStateRow, batch_states, batches, leases, tasks
 from controller.store.transaction import Transaction
-from deskfleet.schema.api import HoldKind
 
 
 class BatchBudgets(Record):
@@ -26,8 +18,8 @@ class BatchBudgets(Record):
     project_limit_usd: float | None
 
 
-class BatchBacklog(BatchBudgets):
-    """A batch as the scheduler sees it. See `BatchStateRow` for the hold and the costs."""
+class BatchBacklog(BatchBudgets, BatchStateRow):
+    """A batch as the scheduler sees it."""
 
     name: str
     max_running: int | None
@@ -36,12 +28,6 @@ class BatchBacklog(BatchBudgets):
     """Running, or waiting for a person."""
     top_priority: int | None
     """Of its queued tasks."""
-    hold_kind: HoldKind | None
-    hold_message: str | None
-    finished: int
-    sum_usd: float
-    sum_of_squares: float
-    call_usd: float
 
 
 class QueuedTask(Record):
@@ -53,17 +39,17 @@ class QueuedTask(Record):
     unconfirmed_usd: float
 
 
-_DAILY_BUDGET = select(projects.c.daily_budget_usd).where(projects.c.name == batches.c.project)
+RunningCost = tuple[int, str, float | None, float, float]
+"""A running task's batch, model, budget, cost and unconfirmed cost."""
+_DAILY_BUDGET = select(schema.projects.c.daily_budget_usd).filter_by(name=batches.c.project)
 BUDGET_COLUMNS = {
     "batch": batches.c.key,
     "batch_limit_usd": batches.c.max_cost_usd,
     "batch_spent_usd": batches.c.cost_usd + batches.c.unconfirmed_usd,
     "project_limit_usd": _DAILY_BUDGET.scalar_subquery(),
 }
-_COSTS = ("finished", "sum_usd", "sum_of_squares", "call_usd")
-_QUEUE = (
-    select(tasks.c.priority).where(TASK_IS_QUEUED).order_by(tasks.c.priority.desc(), tasks.c.key)
-)
+_BEST_FIRST = (tasks.c.priority.desc(), tasks.c.key)
+_QUEUE = select(tasks.c.priority).where(schema.TASK_IS_QUEUED).order_by(*_BEST_FIRST)
 _BATCHES = select_for(
     BatchBacklog,
     batches,
@@ -71,9 +57,9 @@ _BATCHES = select_for(
     started=batches.c.running + batches.c.waiting,
     top_priority=_QUEUE.where(tasks.c.batch == batches.c.key).limit(1).scalar_subquery(),
     **BUDGET_COLUMNS,
-    **{name: func.coalesce(batch_states.c[name], 0) for name in _COSTS},
+    **{column.key: func.coalesce(column, 0) for column in batch_states.c if column.server_default},
 ).outerjoin_from(batches, batch_states, batch_states.c.batch == batches.c.key)
-_OPEN_BATCHES = _BATCHES.where(BATCH_IS_OPEN)
+_OPEN_BATCHES = _BATCHES.where(schema.BATCH_IS_OPEN)
 _ONE_BATCH = _BATCHES.where(batches.c.key == bindparam("batch_key"))
 _NEXT_TASKS = (
     _QUEUE.with_only_columns(*select_for(QueuedTask, tasks).selected_columns)
@@ -99,11 +85,6 @@ def next_tasks(tx: Transaction, batch: BatchBacklog, most: int) -> list[QueuedTa
     return tx.all(QueuedTask, _NEXT_TASKS, {"batch_key": batch.batch, "most": most})
 
 
-def running_costs(
-    tx: Transaction, keys: list[int]
-) -> Sequence[tuple[int, str, float | None, float, float]]:
-    """Each running task's batch, model, budget, cost and unconfirmed cost.
-
-    Every claim reads these, so they stay tuples, which are several times faster than records.
-    """
+def running_costs(tx: Transaction, keys: list[int]) -> Sequence[RunningCost]:
+    """Every claim reads these, so they stay tuples, which are faster than records."""
     return tx.tuples(_RUNNING, {"batches": keys})

@@ -28,9 +28,9 @@ def find(tx: Transaction, project: str, name: str) -> BatchRow:
     raise NotFoundError(f"There is no batch {name!r}.")
 
 
-def newest(tx: Transaction, project: str, before: int | None, limit: int) -> list[BatchRow]:
+def newest(tx: Transaction, project: str, before: int, limit: int) -> list[BatchRow]:
     query = select(batches).where(batches.c.project == project)
-    if before is not None:
+    if before:
         query = query.where(batches.c.key < before)
     return tx.all(BatchRow, query.order_by(batches.c.key.desc()).limit(limit))
 

@@ -5,33 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from sqlalchemy import ColumnElement, bindparam, case, delete, exists, insert, select, update
 
 from controller.errors import ConflictError, LeaseLostError
-from controller.store.records import Record, select_for
-from controller.store.schema import (
-    InputRow,
-    LeaseRow,
-    Stop,
-    TaskRow,
-    attempts,
-    frames,
-    inputs,
-    leases,
-    pods,
-)
+from controller.store import schema
+from controller.store.records import select_for
+from controller.store.schema import LeaseRow, LeaseSignals, TaskRow, frames, inputs, leases
 from controller.store.transaction import Transaction, Values
-
-
-class LeaseSignals(Record):
-    """The columns that a pod's directives are made from."""
-
-    attempt: int
-    version: int
-    stop: Stop | None
-    watched_until: float | None
-    taken_over_until: float | None
-    questions: int
-    inputs: int
-    input_key: str | None
-
 
 _THESE = leases.c.attempt.in_(bindparam("attempts", expanding=True))
 _BY_ATTEMPT = select(leases).where(_THESE)
@@ -41,7 +18,9 @@ _CHANGE = update(leases).where(leases.c.attempt == bindparam("this"))
 _RENEW = update(leases).where(_THESE).returning(*select_for(LeaseSignals, leases).selected_columns)
 _REMOVE = [delete(table).filter_by(attempt=bindparam("this")) for table in (leases, frames, inputs)]
 _VERSIONS = select(leases.c.attempt, leases.c.version).where(leases.c.version > 0)
-_HAS_POD = exists().where(attempts.c.key == leases.c.attempt, pods.c.name == attempts.c.pod)
+_HAS_POD = exists().where(
+    schema.attempts.c.key == leases.c.attempt, schema.pods.c.name == schema.attempts.c.pod
+)
 
 
 def by_attempt(tx: Transaction, keys: Iterable[int]) -> dict[int, LeaseRow]:
@@ -127,7 +106,7 @@ def signal_where(tx: Transaction, which: ColumnElement[bool], **columns: object)
     return len(changed)
 
 
-def add_inputs(tx: Transaction, new: Sequence[InputRow]) -> None:
+def add_inputs(tx: Transaction, new: Sequence[schema.InputRow]) -> None:
     tx.run_many(insert(inputs), [*map(vars, new)])
 
 

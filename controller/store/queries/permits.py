@@ -5,20 +5,10 @@ from dataclasses import fields
 
 from sqlalchemy import Table, Update, bindparam, delete, func, select, update
 
+from controller.store import schema
 from controller.store.queries.backlog import BUDGET_COLUMNS, BatchBudgets
 from controller.store.records import select_for
-from controller.store.schema import (
-    PERMIT_IS_WAITING,
-    PermitRow,
-    PermitState,
-    SpendingRow,
-    batches,
-    leases,
-    permits,
-    rate_limiters,
-    spending,
-    tasks,
-)
+from controller.store.schema import PermitRow, PermitState, batches, leases, permits, tasks
 from controller.store.transaction import Transaction
 from deskfleet.schema.result import TOKEN_KINDS
 
@@ -52,7 +42,7 @@ _OF_ATTEMPTS = select(permits).where(_THESE)
 _SETTLE = update(permits).where(_THESE).values(state=PermitState.SETTLED)
 _REMOVE = delete(permits).where(permits.c.attempt == bindparam("this")).returning(permits)
 _WAITING = select(permits.c.attempt).where(
-    PERMIT_IS_WAITING, permits.c.seen_at > bindparam("since")
+    schema.PERMIT_IS_WAITING, permits.c.seen_at > bindparam("since")
 )
 _REQUESTERS = (
     select_for(
@@ -82,8 +72,8 @@ _RESERVED = (
     .where(permits.c.state == PermitState.OPEN)
     .group_by(leases.c.batch, leases.c.project)
 )
-_SPENDING = select(spending).where(spending.c.day == bindparam("day"))
-_LIMITERS = select(rate_limiters).order_by(rate_limiters.c.rate_group)
+_SPENDING = select(schema.spending).where(schema.spending.c.day == bindparam("day"))
+_LIMITERS = select(schema.rate_limiters).order_by(schema.rate_limiters.c.rate_group)
 
 
 def of_attempts(tx: Transaction, attempts: list[int]) -> list[PermitRow]:
@@ -127,7 +117,7 @@ def limiter_states(tx: Transaction) -> dict[str, str]:
 
 def put_limiter_states(tx: Transaction, states: Mapping[str, str]) -> None:
     rows = [{"rate_group": group, "state": state} for group, state in states.items()]
-    tx.upsert(rate_limiters, rows, replace=("state",))
+    tx.upsert(schema.rate_limiters, rows, replace=("state",))
 
 
 def reserved(tx: Transaction) -> Sequence[tuple[int, str, float]]:
@@ -135,9 +125,9 @@ def reserved(tx: Transaction) -> Sequence[tuple[int, str, float]]:
     return tx.tuples(_RESERVED)
 
 
-def spending_today(tx: Transaction) -> dict[str, SpendingRow]:
+def spending_today(tx: Transaction) -> dict[str, schema.SpendingRow]:
     """By project."""
-    return {row.project: row for row in tx.all(SpendingRow, _SPENDING, {"day": _today(tx)})}
+    return {row.project: row for row in tx.all(schema.SpendingRow, _SPENDING, {"day": _today(tx)})}
 
 
 def charge(
@@ -147,19 +137,17 @@ def charge(
     by_project: Mapping[str, Sums],
 ) -> None:
     """Adds tokens and dollars, with one statement a table."""
-    for statement, by_key, names in (
-        (_ADD_TO_TASK, by_task, _TASK_SUMS),
-        (_ADD_TO_BATCH, by_batch, _DOLLARS),
-    ):
-        rows = [
-            {"row": key} | {f"more_{n}": by_key[key].get(n, 0) for n in names} for key in by_key
-        ]
-        tx.run_many(statement, rows)
+    tx.run_many(_ADD_TO_TASK, _additions(by_task, _TASK_SUMS))
+    tx.run_many(_ADD_TO_BATCH, _additions(by_batch, _DOLLARS))
     days = [
         {"day": _today(tx), "project": project} | {name: sums.get(name, 0) for name in _DOLLARS}
         for project, sums in by_project.items()
     ]
-    tx.upsert(spending, days, add=_DOLLARS)
+    tx.upsert(schema.spending, days, add=_DOLLARS)
+
+
+def _additions(by_key: Mapping[int, Sums], names: Sequence[str]) -> list[Sums]:
+    return [{"row": key} | {f"more_{n}": by_key[key].get(n, 0) for n in names} for key in by_key]
 
 
 def _today(tx: Transaction) -> int:

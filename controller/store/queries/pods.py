@@ -67,7 +67,7 @@ def count_by_state(tx: Transaction) -> dict[str, int]:
 
 
 def count_spare_outside(tx: Transaction, pool: str, seen_since: float) -> int:
-    return int(tx.run(_SPARE_ELSEWHERE, {"pool": pool, "since": seen_since}).scalar_one())
+    return tx.number(_SPARE_ELSEWHERE, {"pool": pool, "since": seen_since})
 
 
 def register(

@@ -3,11 +3,11 @@
 from sqlalchemy import func, select, update
 
 from controller.store.queries.fleet_state import StateEntry
-from controller.store.records import Record, select_for
+from controller.store.records import Record
 from controller.store.schema import BatchRow, LeaseRow, batches, deliveries, leases, tasks, webhooks
 from controller.store.transaction import Transaction
-from deskfleet.schema.api import WebhookEvent
-from deskfleet.schema.result import Reason, Status
+from deskfleet.schema.restore_api import TaskInDoubt, WebhookInDoubt
+from deskfleet.schema.result import Status
 
 
 class LastRestore(Record):
@@ -17,24 +17,6 @@ class LastRestore(Record):
     """Only `backup.review.release` ends it."""
     webhooks: list[int]
     """Those of the backup that nobody has kept yet."""
-
-
-class UnreviewedTask(Record):
-    project: str
-    batch: str
-    key: int
-    id: str
-    status: Status
-    reason: Reason | None
-    acted: bool
-
-
-class UnreviewedWebhook(Record):
-    id: int
-    project: str
-    url: str
-    events: list[WebhookEvent]
-    unsent: int
 
 
 LAST_RESTORE = StateEntry("restored", LastRestore)
@@ -49,32 +31,33 @@ _ENDED_UNDONE = tasks.c.status.in_([Status.FAILED, Status.CANCELLED]) & (
 
 def tasks_in_doubt(
     tx: Transaction, ended_since: float | None, after: int, limit: int
-) -> list[UnreviewedTask]:
-    """Those that are queued, and those that ended undone: since then, or at any time."""
+) -> dict[int, TaskInDoubt]:
+    """By key: those that are queued, and those that ended undone, since then or at any time."""
     ended = _ENDED_UNDONE & (tasks.c.finished_at >= ended_since) if ended_since else _ENDED_UNDONE
-    query = select_for(UnreviewedTask, tasks, batches, batch=batches.c.name)
-    query = query.join_from(tasks, batches, batches.c.key == tasks.c.batch).order_by(tasks.c.key)
-    return tx.all(UnreviewedTask, query.where(_IS_QUEUED | ended, tasks.c.key > after).limit(limit))
+    own = tasks.c["key", "id", "status", "reason", "acted"]
+    query = select(*own, batches.c.project, batches.c.name.label("batch")).order_by(tasks.c.key)
+    query = query.where(batches.c.key == tasks.c.batch, _IS_QUEUED | ended, tasks.c.key > after)
+    return {row.key: TaskInDoubt(**row._asdict()) for row in tx.run(query.limit(limit))}
 
 
 def count_queued(tx: Transaction) -> int:
-    return int(tx.run(select(func.count()).where(_IS_QUEUED)).scalar_one())
+    return tx.number(select(func.count()).where(_IS_QUEUED))
 
 
 def count_ended_undone(tx: Transaction, before: float) -> int:
     query = select(func.count()).where(_ENDED_UNDONE, tasks.c.finished_at < before)
-    return int(tx.run(query).scalar_one())
+    return tx.number(query)
 
 
 def batches_with_queued(tx: Transaction) -> list[BatchRow]:
     return tx.all(BatchRow, select(batches).where(batches.c.queued > 0))
 
 
-def webhooks_in_doubt(tx: Transaction, restore: LastRestore) -> list[UnreviewedWebhook]:
+def webhooks_in_doubt(tx: Transaction, restore: LastRestore) -> list[WebhookInDoubt]:
     unsent = select(func.count()).where(deliveries.c.webhook == webhooks.c.key).scalar_subquery()
-    query = select_for(UnreviewedWebhook, webhooks, id=webhooks.c.key, unsent=unsent)
-    query = query.where(webhooks.c.key.in_(restore.webhooks)).order_by(webhooks.c.key)
-    return tx.all(UnreviewedWebhook, query)
+    shown = (webhooks.c.key.label("id"), *webhooks.c["project", "url", "events"])
+    query = select(*shown, unsent.label("unsent")).where(webhooks.c.key.in_(restore.webhooks))
+    return [WebhookInDoubt(**row._asdict()) for row in tx.run(query.order_by(webhooks.c.key))]
 
 
 def interrupt_all_leases(tx: Transaction) -> list[LeaseRow]:

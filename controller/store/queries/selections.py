@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, exists, func, select, update
 from controller.store.queries import batches
 from controller.store.queries.leases import signal_where
 from controller.store.queries.tasks import fresh_start
-from controller.store.schema import BatchRow, Stop, leases, task_labels, tasks
+from controller.store.schema import BatchRow, StopRequest, leases, task_labels, tasks
 from controller.store.transaction import Transaction, pages
 from deskfleet.schema.result import Reason, Status
 
@@ -52,7 +52,7 @@ def cancel_queued(tx: Transaction, chosen: Selection, message: str) -> int:
     return ended
 
 
-def stop_running(tx: Transaction, chosen: Selection, stop: Stop) -> int:
+def stop_running(tx: Transaction, chosen: Selection, stop: StopRequest) -> int:
     in_batch = leases.c.batch == chosen.batch.key
     running = (exists().where(tasks.c.key == leases.c.task, part) for part in _parts(chosen))
     return sum(signal_where(tx, in_batch & these, stop=stop) for these in running)

@@ -39,16 +39,16 @@ def open_approvals(tx: Transaction) -> tuple[int, float | None]:
 
 
 def waiting_permits(tx: Transaction) -> int:
-    return int(tx.run(_WAITING).scalar_one())
+    return tx.number(_WAITING)
 
 
 def totals(tx: Transaction) -> list[TotalRow]:
     return tx.all(TotalRow, _TOTALS)
 
 
-def minutes_between(tx: Transaction, project: str, first: int, last: int) -> list[MinuteRow]:
-    query = select(minutes).filter_by(project=project).where(minutes.c.minute.between(first, last))
-    return tx.all(MinuteRow, query)
+def minutes_in(tx: Transaction, project: str, span: range) -> list[MinuteRow]:
+    query = select(minutes).where(minutes.c.minute.between(span[0], span[-1]))
+    return tx.all(MinuteRow, query.filter_by(project=project))
 
 
 def delete_minutes_before(tx: Transaction, minute: int) -> None:

@@ -1,16 +1,21 @@
-"""Tasks, one at a time or by id. Each change of status also updates the batch's counts."""
+"""Tasks: by key, by id, and as results by the page. No page costs more for lying deep in a batch.
+
+Each change of status also updates the batch's counts.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from sqlalchemy import ARRAY, Executable, Text, bindparam, func, insert, select, true, update
 
 from controller.errors import NotFoundError
-from controller.store.queries import batches
+from controller.store import schema
+from controller.store.queries.batches import recount
 from controller.store.records import select_for
-from controller.store.schema import BatchRow, TaskRow, TaskSpec, task_labels, tasks
+from controller.store.schema import BatchRow, TaskRow, batches, leases, task_labels, tasks
 from controller.store.transaction import Transaction, pages
-from deskfleet.schema.result import Status
+from deskfleet.schema.result import Reason, Status
 from deskfleet.schema.task import Task
 
 _LARGEST_KEY = 2**63 - 1
@@ -19,8 +24,27 @@ _BY_ID = select(tasks).filter_by(batch=bindparam("batch"), id=bindparam("id"))
 _CHANGE = update(tasks).where(tasks.c.key == bindparam("this"))
 
 
-class NamedTask(TaskSpec):
+class NamedTask(schema.TaskSpec):
     status: Status
+
+
+class ResultRow(TaskRow, schema.TakeoverColumns):
+    batch_name: str
+    running_steps: int | None
+    """A running attempt's steps are on its lease until it ends."""
+
+
+class ResultFilter(NamedTuple):
+    status: Status | None = None
+    reason: Reason | None = None
+    labels: Sequence[tuple[str, str]] = ()
+
+
+_RESULTS = (
+    select_for(ResultRow, tasks, leases, batch_name=batches.c.name, running_steps=leases.c.steps)
+    .join_from(tasks, batches, batches.c.key == tasks.c.batch)
+    .outerjoin(leases, leases.c.task == tasks.c.key)
+)
 
 
 def get(tx: Transaction, key: int) -> TaskRow:
@@ -39,9 +63,9 @@ def find(tx: Transaction, batch: BatchRow, task_id: str) -> TaskRow:
 
 def find_all(tx: Transaction, batch: BatchRow, ids: Sequence[str]) -> Iterator[NamedTask | TaskRow]:
     """Each once, in the order named. Refuses an unknown id."""
-    for page in pages(list(dict.fromkeys(ids))):
-        found = {task.id: task for task in with_ids(tx, batch, page)}
-        yield from (found.get(task_id) or find(tx, batch, task_id) for task_id in page)
+    for part in pages(list(dict.fromkeys(ids))):
+        found = {task.id: task for task in with_ids(tx, batch, part)}
+        yield from (found.get(task_id) or find(tx, batch, task_id) for task_id in part)
 
 
 def with_ids(tx: Transaction, batch: BatchRow, ids: Sequence[str]) -> list[NamedTask]:
@@ -64,31 +88,66 @@ def _with_ids(dialect: str) -> Executable:
 def add(tx: Transaction, batch: int, new: Sequence[Task], specs: Mapping[str, str]) -> None:
     """Queues the tasks. `specs` has the JSON of each, by its id."""
     shared = {"batch": batch, "status": Status.QUEUED, "created_at": tx.now, "queued_at": tx.now}
-    for page in pages(new):
+    for part in pages(new):
         # Keys chosen here keep the order of submission, and tie labels on with no second query.
-        first = (tx.run(select(func.max(tasks.c.key))).scalar() or 0) + 1
+        first = tx.number(select(func.max(tasks.c.key))) + 1
         rows = [
             shared
             | {"key": key, "id": task.id, "spec": specs[str(task.id)], "model": task.model}
             | {"priority": task.priority, "max_cost_usd": task.max_cost_usd}
-            for key, task in enumerate(page, first)
+            for key, task in enumerate(part, first)
         ]
         labels = [
             {"batch": batch, "task": key, "name": name, "value": value}
-            for key, task in enumerate(page, first)
+            for key, task in enumerate(part, first)
             for name, value in task.labels.items()
         ]
         tx.run_many(insert(tasks), rows)
         tx.run_many(insert(task_labels), labels)
-    batches.recount(tx, batch, None, Status.QUEUED, len(new))
+    recount(tx, batch, None, Status.QUEUED, len(new))
 
 
 def change(tx: Transaction, task: TaskRow, status: Status, **columns: object) -> None:
     tx.run(_CHANGE, {"this": task.key, "status": status, **columns})
-    batches.recount(tx, task.batch, task.status, status)
+    recount(tx, task.batch, task.status, status)
 
 
 def fresh_start(tx: Transaction) -> dict[str, object]:
     """The columns of an ended task that is queued again."""
     cleared = dict.fromkeys(("reason", "message", "outcome", "finished_at", "finish"))
     return cleared | {"queued_at": tx.now, "losses": 0, "repeats": 0}
+
+
+def result(tx: Transaction, task: int) -> ResultRow:
+    return tx.one(ResultRow, _RESULTS.where(tasks.c.key == task))
+
+
+def page(tx: Transaction, batch: int, only: ResultFilter, after: int, most: int) -> list[ResultRow]:
+    """In the order of submission."""
+    query, order = _RESULTS.where(tasks.c.batch == batch), tasks.c.key
+    if only.status is not None:
+        query = query.where(tasks.c.status == only.status)
+    if only.reason is not None:
+        # The status follows from the reason. Naming it keeps the search off the queued tasks.
+        ended = Status.CANCELLED if only.reason == Reason.CANCELLED else Status.FAILED
+        query = query.where(tasks.c.reason == only.reason, tasks.c.status == ended)
+    for name, value in only.labels:
+        label = task_labels.alias()
+        query = query.join(label, label.c.task == tasks.c.key).where(
+            label.c.batch == batch, label.c.name == name, label.c.value == value
+        )
+        # The same order, but read from the label's own index, so a rare label is found at once.
+        order = label.c.task
+    return tx.all(ResultRow, query.where(order > after).order_by(order).limit(most))
+
+
+def finished_after(tx: Transaction, batch: int, finish: int, limit: int) -> list[ResultRow]:
+    """In the order in which they finished."""
+    query = _RESULTS.where(tasks.c.batch == batch, tasks.c.finish > finish)
+    return tx.all(ResultRow, query.order_by(tasks.c.finish).limit(limit))
+
+
+def running(tx: Transaction, project: str, limit: int) -> list[ResultRow]:
+    leased = select(leases.c.task).where(leases.c.project == project)
+    first = leased.order_by(leases.c.attempt).limit(limit).correlate(None)
+    return tx.all(ResultRow, _RESULTS.where(tasks.c.key.in_(first)).order_by(leases.c.attempt))

@@ -21,12 +21,12 @@ def browser():
 @pytest.fixture
 def page(browser):
     """Fails its test on a script's error, a breach of the security policy, or a foreign request."""
-    faults = []
+    errors = []
     with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
-        page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
+        page.on("pageerror", lambda error: errors.append(error.stack))
+        page.on("console", lambda said: "Security Policy" in said.text and errors.append(said.text))
+        page.on("request", lambda sent: "//127.0.0.1:" in sent.url or errors.append(sent.url))
         yield page
-    assert faults == []
+    assert errors == []

@@ -120,7 +120,7 @@ def watch_a_desktop_change(page, watched, forms):
     canvas = page.locator(f"a.tile:has-text('{BY_MODEL.number}') [data-state=ready] canvas")
 
     def fields_with_ink():
-        frame, form = picture(canvas).convert("L"), forms[BY_MODEL]
+        frame, form = image_of(canvas).convert("L"), forms[BY_MODEL]
         lines = [(x - 150, y - 8, x, y + 8) for x, y in (f.point for f in form.fields.values())]
         return sum(frame.crop(line).getextrema()[0] < 170 for line in lines)
 
@@ -131,7 +131,7 @@ def watch_a_desktop_change(page, watched, forms):
         page.wait_for_timeout(300)
 
 
-def picture(canvas):
+def image_of(canvas):
     _, _, encoded = canvas.evaluate("canvas => canvas.toDataURL()").partition(",")
     return Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGB").resize((1280, 800))
 
@@ -153,7 +153,7 @@ def take_over_and_enter_by_hand(page, fleet, form):
     assert not fleet.http.get(task).json()["acted"]
     button(page, "Take over").click()
     canvas = page.get_by_role("application").locator("[data-state=ready] canvas")
-    scale = canvas.bounding_box()["width"] / picture(canvas).width
+    scale = canvas.bounding_box()["width"] / image_of(canvas).width
 
     def click(point):
         x, y = point
@@ -199,9 +199,9 @@ def step_through_the_timeline(page):
         page.keyboard.press("ArrowRight")
     expect(current).to_contain_text(BY_MODEL.supplier)
     # Each mark lies on the field that was clicked, in the screen as it was before the typing.
-    form, box = find_form(picture(canvas)), canvas.bounding_box()
+    form, box = find_form(image_of(canvas)), canvas.bounding_box()
     assert not any(field.filled for field in form.fields.values())
-    scale = box["width"] / picture(canvas).width
+    scale = box["width"] / image_of(canvas).width
     marks = [mark.bounding_box() for mark in timeline.locator(".mark").all()]
     points = sorted((field.point for field in form.fields.values()), key=lambda point: point[1])
     for mark, (x, y) in zip(marks, points, strict=True):
@@ -213,7 +213,9 @@ def step_through_the_timeline(page):
     expect(current).to_contain_text("Decided by operator")
     page.keyboard.press("End")
     expect(current).to_contain_text("Succeeded")
-    expect(page.get_by_role("region", name="Answer")).to_contain_text(read_receipt(picture(canvas)))
+    expect(page.get_by_role("region", name="Answer")).to_contain_text(
+        read_receipt(image_of(canvas))
+    )
 
 
 def download_the_collected_page(page, fleet):

@@ -67,15 +67,15 @@ def test_an_empty_balance_pauses_fifty_tasks_and_all_run_once_credit_returns(con
 
 def test_many_pods_stop_short_of_a_budget_with_no_task_half_done(controller):
     with StandIn(FILL_AND_SAVE) as model, PodsInProcess(controller, model, count=8):
-        submit(controller, "dear", 25, max_cost_usd=0.3)
-        held = batch_when(controller, "dear", ended)
+        submit(controller, "expensive", 25, max_cost_usd=0.3)
+        held = batch_when(controller, "expensive", ended)
         assert held["hold"]["kind"] == "batch_budget"
         assert held["counts"]["failed"] == 0 < held["counts"]["queued"]
         assert 0.2 < model.served.cost_usd <= 0.3
         assert held["cost_usd"] == pytest.approx(model.served.cost_usd)
 
-        controller.http.patch("/v1/batches/dear", json={"max_cost_usd": 5}).raise_for_status()
-        assert batch_when(controller, "dear", ended)["counts"]["succeeded"] == 25
+        controller.http.patch("/v1/batches/expensive", json={"max_cost_usd": 5}).raise_for_status()
+        assert batch_when(controller, "expensive", ended)["counts"]["succeeded"] == 25
 
 
 def test_a_429_is_waited_out_and_fails_no_task(controller):

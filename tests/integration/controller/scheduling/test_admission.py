@@ -18,7 +18,7 @@ def report_problem(store, attempt, problem=AccountProblem.NO_CREDIT):
     store.settle(attempt, error=ErrorKind.ACCOUNT, account_problem=problem, message="No funds.")
 
 
-def test_priority_comes_first_and_then_batches_take_turns(store):
+def test_priority_comes_first_and_then_batches_alternate(store):
     large, small = store.batch(), store.batch()
     store.running(large, 2)
     a, b = store.queue(large, 5), store.queue(small, 3)
@@ -206,7 +206,7 @@ def test_an_account_problem_pauses_the_fleet_by_name_and_fails_nothing(store, pr
     assert store.startable() == queued
 
 
-def test_one_call_at_a_time_tries_the_account_again_until_it_is_mended(store):
+def test_one_call_at_a_time_tries_the_account_again_until_it_is_fixed(store):
     batch = store.batch(1)
     first, earlier, *others = store.running(batch, 4)
     assert store.granted([first, earlier]) == [first, earlier]
@@ -215,11 +215,11 @@ def test_one_call_at_a_time_tries_the_account_again_until_it_is_mended(store):
     assert store.hold(batch).kind == "no_credit"
 
     waiting = [first, earlier, *others]
-    for is_mended in (False, True):
+    for is_fixed in (False, True):
         store.now += PROBE_EVERY_S
         (probe,) = store.granted(waiting)
         assert store.granted([attempt for attempt in waiting if attempt != probe]) == []
-        store.settle(probe) if is_mended else report_problem(store, probe)
+        store.settle(probe) if is_fixed else report_problem(store, probe)
     assert store.hold(batch) is None
     assert sorted(store.granted(waiting)) == waiting
 

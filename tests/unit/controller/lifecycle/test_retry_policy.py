@@ -2,7 +2,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from controller.lifecycle.retry_policy import RetryState, decide
-from controller.views.batches import spread
 from deskfleet.schema.result import Reason, Status
 
 endings = st.tuples(
@@ -27,8 +26,3 @@ def test_no_run_of_endings_repeats_acts_beyond_retries_or_goes_on_for_ever(histo
             break
         assert stop != "cancel" and acts <= retries
         losses, repeats = decision.losses, decision.repeats
-
-
-def test_percentiles_are_values_that_occurred():
-    assert spread(range(1, 101)).model_dump() == {"p50": 50, "p90": 90, "p99": 99, "max": 100}
-    assert spread([7]).p50 == 7

@@ -1,4 +1,4 @@
-"""Properties of the line, on a fake clock."""
+"""Properties of the queue for permits, on a fake clock."""
 
 import itertools
 
@@ -26,14 +26,14 @@ def test_no_mix_of_priorities_and_sizes_starves_a_task(pods):
     """Every pod asks again the moment it is served, so the limit always binds."""
     limits = LimitSettings(input_tokens_per_minute=120_000)
     limiter = AdaptiveLimiter(0, warmth=1, answered_at=0)
-    line = [Waiter(n, "", priority, 0, size, 1, 0, 0) for n, (priority, size) in enumerate(pods)]
-    # The head start, and then one turn for each pod.
+    waiting = [Waiter(n, "", priority, 0, size, 1, 0, 0) for n, (priority, size) in enumerate(pods)]
+    # The head start, and then one call for each pod.
     longest_wait_s = HEAD_START_S + sum(size / 1900 + 2 for _, size in pods)
     for now in range(int(2 * longest_wait_s)):
         limiter.advance(now, limits)
-        for attempt in decide(line, {"": limiter}, limits).grants:
-            line[attempt].asked_at = now
-        assert now - min(waiter.asked_at for waiter in line) <= longest_wait_s
+        for attempt in decide(waiting, {"": limiter}, limits).grants:
+            waiting[attempt].asked_at = now
+        assert now - min(waiter.asked_at for waiter in waiting) <= longest_wait_s
 
 
 @settings(quick, max_examples=150)
@@ -48,12 +48,12 @@ def test_grants_fit_in_every_budget_and_only_what_never_could_is_refused(budgets
     budgets = [Budget("batch", 1, 1 - left, min(left, reserved)) for left, reserved in budgets]
     free = {budget: budget.left_usd - budget.reserved_usd for budget in budgets}
     numbers = itertools.count()
-    line = [
+    waiting = [
         Waiter(next(numbers), "", 0, 0, 0, max_tokens, usd, TOKEN_USD, [budgets[n] for n in payers])
         for payers, usd, max_tokens in waiters
     ]
-    decisions = decide(line, {"": AdaptiveLimiter(0, answered_at=0)}, LimitSettings())
-    for waiter in line:
+    decisions = decide(waiting, {"": AdaptiveLimiter(0, answered_at=0)}, LimitSettings())
+    for waiter in waiting:
         least_usd = waiter.prompt_usd + TOKEN_USD * min(1024, waiter.max_tokens)
         never_fits = any(budget.left_usd < least_usd for budget in waiter.budgets)
         assert (waiter.attempt in decisions.refusals) == never_fits

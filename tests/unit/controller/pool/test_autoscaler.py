@@ -6,7 +6,7 @@ from controller.pool.backend import Observation
 
 
 class Scene:
-    """Rows and sightings that a test sets by hand, on a clock that it moves."""
+    """Rows and observations that a test sets by hand, on a clock that it moves."""
 
     def __init__(self, most_starting=100, **settings):
         self.backend = SimpleNamespace(
@@ -109,12 +109,12 @@ def test_a_pods_own_words_are_the_problem_until_another_gets_ready():
     assert (actions.start, actions.problem) == (4, None)
 
 
-def test_a_mended_template_is_tried_at_once():
+def test_a_fixed_template_is_tried_at_once():
     scene = Scene()
     scene.add("a", "starting", problem="no such image")
     assert scene.decide(startable=5).start == 0
     scene.add("b", "starting", problem="no such image")
-    scene.backend.revision = "mended"
+    scene.backend.revision = "fixed"
     actions = scene.decide(startable=5)
     assert (actions.start, actions.retire) == (5, ["a", "b"])
 

@@ -1,4 +1,4 @@
-"""The pace against a simulated account, on a fake clock."""
+"""The limiter against a simulated account, on a fake clock."""
 
 import pytest
 from pydantic import ValidationError

@@ -1,4 +1,4 @@
-// What surrounds every page: the navigation, and word of a controller that has gone away.
+// What surrounds every page: the navigation, and a notice while the controller is unavailable.
 
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";

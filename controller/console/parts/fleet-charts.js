@@ -16,7 +16,7 @@ export function historyCharts(intervals, span, cursor) {
   const time = ({ start }) =>
     span.minutes > 1440 ? `${day(start)} ${clock(start)}` : clock(start);
   const points = (read) => intervals.map((each) => ({ time: time(each), ...read(each) }));
-  const pace = (seconds, steps) => (steps ? duration(seconds / steps) : "No steps");
+  const perStep = (seconds, steps) => (steps ? duration(seconds / steps) : "No steps");
   const short = (value) => Number(value.toPrecision(2));
   return h(
     ".charts",
@@ -44,11 +44,11 @@ export function historyCharts(intervals, span, cursor) {
     }),
     chart({
       title: "Step latency",
-      summary: pace(total("step_seconds"), total("steps")),
+      summary: perStep(total("step_seconds"), total("steps")),
       caption: total("steps") ? `mean of ${counted(total("steps"), "step")}` : `in ${span.label}`,
       points: points(({ steps, step_seconds }) => ({
         values: steps ? [step_seconds / steps] : [],
-        reading: pace(step_seconds, steps),
+        reading: perStep(step_seconds, steps),
       })),
       colours: ["model"],
       format: (value) => `${short(value)} s`,

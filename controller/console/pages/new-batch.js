@@ -1,6 +1,6 @@
 // Starts work: a sheet or a task file, or one task. What would run is shown before anything does.
 
-import { asked, go } from "../core/address.js";
+import { asked, go } from "../core/url-state.js";
 import { batchPath, post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { Draft } from "../core/draft.js";

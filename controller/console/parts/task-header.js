@@ -2,7 +2,7 @@
 
 import { batchPath, get, taskPath } from "../core/api.js";
 import { button, DANGER, heading, tabs } from "./blocks.js";
-import { cancelTask, retryTask } from "./orders.js";
+import { cancelTask, retryTask } from "./task-commands.js";
 import { badge, isFinal, isLive } from "./status.js";
 import { attempt } from "./toasts.js";
 
@@ -21,7 +21,7 @@ export const openQuestion = (record) =>
 
 export function taskHeading(app, batch, id, result, isDesktop) {
   const link = `#${taskPath(batch, id)}`;
-  const order = (work) => () => attempt(app, () => work(result));
+  const command = (work) => () => attempt(app, () => work(result));
   return heading(id, {
     trail: [
       ["Batches", "#/batches"],
@@ -35,9 +35,9 @@ export function taskHeading(app, batch, id, result, isDesktop) {
           ["Live desktop", `${link}/desktop`, isDesktop],
         ]),
       app.may("submit") && [
-        !isFinal(result) && button("Cancel", "cross", order(cancelTask), DANGER),
+        !isFinal(result) && button("Cancel", "cross", command(cancelTask), DANGER),
         ["failed", "cancelled"].includes(result.status) &&
-          button("Retry", "retry", order(retryTask)),
+          button("Retry", "retry", command(retryTask)),
       ],
     ],
   });

@@ -27,7 +27,7 @@ export class Scope {
 class Watch {
   value;
   error;
-  #turn = 0;
+  #generation = 0;
   #timer;
 
   constructor(load, everyMs, whileHidden) {
@@ -35,13 +35,13 @@ class Watch {
   }
 
   async refresh() {
-    const turn = this.stop();
+    const generation = this.stop();
     const found = await this.load(this.value).then(
       (value) => ({ value, error: undefined }),
       (error) => ({ error: error instanceof Refusal ? error : new Refusal(0, error.message) }),
     );
     // An answer that was overtaken may be to another question, such as the filter before this one.
-    if (turn !== this.#turn) return;
+    if (generation !== this.#generation) return;
     Object.assign(this, found);
     redraw();
     this.#wait();
@@ -49,7 +49,7 @@ class Watch {
 
   stop() {
     clearTimeout(this.#timer);
-    return ++this.#turn;
+    return ++this.#generation;
   }
 
   #wait() {

@@ -10,7 +10,7 @@ import { pageQuery, pager } from "./pager.js";
 import { attempt } from "./toasts.js";
 
 /** Gives the view, which asks for nothing until it is first drawn. */
-export function doubtsCard(app, scope) {
+export function restoreReviewCard(app, scope) {
   /** What is ticked and not yet saved: each is a list of `Findings`, and an entry for it. */
   const ticked = new Map();
   let withEnded = false;

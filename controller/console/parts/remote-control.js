@@ -19,7 +19,7 @@ export function remote(inputs, onLeave) {
 
   const pointer = {
     onpointerdown(event) {
-      // A drag may end outside the picture.
+      // A drag may end outside the image.
       event.currentTarget.setPointerCapture(event.pointerId);
       start = point(event);
     },

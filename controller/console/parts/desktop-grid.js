@@ -3,7 +3,7 @@
 import { taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { dollars } from "../core/format.js";
-import { whoHolds } from "./holder.js";
+import { whoHolds } from "./takeover.js";
 import { liveScreen } from "./screen.js";
 import { badge } from "./status.js";
 

@@ -1,4 +1,4 @@
-// What a person can order for a batch or a task, each with the question that it deserves first.
+// The commands on a batch or a task, each with its confirmation dialog.
 
 import { batchPath, download, get, patch, post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";

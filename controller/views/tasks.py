@@ -1,0 +1,133 @@
+"""Tasks: their results, one at a time and by the page, their approvals, and their whole record."""
+
+import json
+from typing import Any
+
+from controller.config.task_resources import Models
+from controller.errors import NotFoundError
+from controller.store import queries, schema
+from controller.store.queries.approvals import ApprovalWithTask
+from controller.store.queries.tasks import ResultFilter, ResultRow
+from controller.store.schema import BatchRow, EventRow, TaskRow, to_datetime
+from controller.store.transaction import Transaction
+from controller.views.batches import read_batch
+from deskfleet.schema import api
+from deskfleet.schema.result import TOKEN_KINDS, Result
+
+
+def read_result(row: ResultRow) -> Result:
+    spec, outcome = json.loads(row.spec), json.loads(row.outcome or "{}")
+    shown = {
+        "batch": row.batch_name,
+        "steps": row.steps + (row.running_steps or 0),
+        "tokens": {kind: getattr(row, f"{kind}_tokens") for kind in TOKEN_KINDS},
+        "answer": outcome.get("answer"),
+        "output": outcome.get("output"),
+        "labels": spec.get("labels", {}),
+        "row": spec.get("row", {}),
+    }
+    return Result.model_validate(vars(row) | shown)
+
+
+def result_of(tx: Transaction, task: TaskRow) -> Result:
+    return read_result(queries.tasks.result(tx, task.key))
+
+
+def list_results(
+    tx: Transaction, batch: BatchRow, only: ResultFilter, after: int, limit: int
+) -> api.ResultPage:
+    found = queries.tasks.page(tx, batch.key, only, after, limit + 1)
+    cursor = found[limit - 1].key if len(found) > limit else None
+    return api.ResultPage(results=[read_result(row) for row in found[:limit]], next=cursor)
+
+
+def finished_after(
+    tx: Transaction, batch: BatchRow, models: Models, after: int, limit: int
+) -> api.Finished:
+    """Results in the order they came, with the cursor for later ones."""
+    found = queries.tasks.finished_after(tx, batch.key, after, limit + 1)
+    return api.Finished(
+        results=[read_result(row) for row in found[:limit]],
+        cursor=max((row.finish or 0 for row in found[:limit]), default=after),
+        more=len(found) > limit,
+        batch=read_batch(tx, batch, models),
+    )
+
+
+def live_result_of(tx: Transaction, task: TaskRow) -> api.LiveResult:
+    return _live_result(queries.tasks.result(tx, task.key))
+
+
+def _live_result(row: ResultRow) -> api.LiveResult:
+    return api.LiveResult(**dict(read_result(row)), holder=holder_of(row))
+
+
+def list_live(tx: Transaction, project: str, limit: int) -> api.LivePage:
+    return api.LivePage(results=[*map(_live_result, queries.tasks.running(tx, project, limit))])
+
+
+def holder_of(lease: schema.TakeoverColumns) -> api.Holder | None:
+    if lease.taken_over_until is None:
+        return None
+    # A takeover that began before an upgrade has no name and no start.
+    since = None if lease.taken_over_at is None else to_datetime(lease.taken_over_at)
+    return api.Holder(name=lease.holder or "somebody", since=since)
+
+
+def read_record(tx: Transaction, task: TaskRow) -> api.TaskRecord:
+    records = [_attempt(tx, attempt) for attempt in queries.attempts.of_task(tx, task.key)]
+    row = queries.tasks.result(tx, task.key)
+    is_running = row.running_steps is not None
+    screenshots = [s.screenshot for s in records[-1].steps if s.screenshot] if is_running else []
+    return api.TaskRecord(
+        task=task.parse_spec(),
+        result=read_result(row),
+        attempts=records,
+        screenshot=screenshots[-1] if screenshots else task.screenshot,
+        files=_collected(task),
+        taken_over=row.taken_over_until is not None,
+        holder=holder_of(row),
+    )
+
+
+def require_file_of(tx: Transaction, task: TaskRow, digest: str) -> None:
+    """Files are shared by content, so knowing a digest must not be enough to read one."""
+    spec = task.parse_spec()
+    given = [item.digest for item in (*spec.files, *spec.examples)]
+    own = (task.screenshot, *given, *(file["digest"] for file in _collected(task)))
+    if digest not in own and not queries.files.is_screenshot_of(tx, task.key, digest):
+        raise NotFoundError(f"Task {task.id!r} has no such file.")
+
+
+def read_approval(row: ApprovalWithTask) -> api.Approval:
+    return api.Approval(
+        **json.loads(row.body),
+        screenshot=row.screenshot,
+        batch=row.batch_name,
+        task=row.task_id,
+        attempt=row.number,
+        asked_at=to_datetime(row.asked_at),
+        expires_at=to_datetime(row.expires_at),
+        taken_over=row.taken_over_until is not None,
+        holder=holder_of(row),
+        decision=json.loads(row.decision) if row.decision else None,
+    )
+
+
+def _collected(task: TaskRow) -> list[Any]:
+    return list(json.loads(task.outcome or "{}").get("files", []))
+
+
+def _attempt(tx: Transaction, attempt: schema.AttemptRow) -> api.AttemptRecord:
+    steps = queries.attempts.steps_of(tx, attempt.key)
+    recorded = {
+        "steps": [_dated(step) | {"screenshot": step.screenshot} for step in steps],
+        "events": [*map(_dated, queries.attempts.events_of(tx, attempt.key))],
+        "approvals": [*map(read_approval, queries.approvals.of_attempt(tx, attempt.key))],
+    }
+    return api.AttemptRecord.model_validate(vars(attempt) | recorded)
+
+
+def _dated(row: EventRow) -> dict[str, Any]:
+    body: dict[str, Any] = json.loads(row.body)
+    return body | {"at": body.get("at") or row.at}
