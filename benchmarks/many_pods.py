@@ -30,7 +30,7 @@ from agent_pod.agent.controller_client import ControllerClient, TokenRevokedErro
 from agent_pod.agent.secrets import Secrets
 from benchmarks.usage import cpu_s, family_cpu_s, resident_mb
 from controller.views.batches import spread
-from deskfleet.schema.pod_protocol import Call, ClaimAnswer, Ending, Offer, Presence
+from deskfleet.schema.pod_protocol import Call, ClaimAnswer, Ending, Heartbeat, Offer
 from deskfleet.schema.record import ActionRecord, Step
 from deskfleet.schema.result import Tokens
 from tests.support.controller_process import Controller
@@ -77,7 +77,7 @@ class Fleet:
             )
         while True:
             offer = Offer.model_validate_json(
-                await controller_client.post("/wait", Presence(ready=True))
+                await controller_client.post("/wait", Heartbeat(ready=True))
             )
             if offer.retire:
                 return await self._claim()

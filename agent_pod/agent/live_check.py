@@ -24,8 +24,8 @@ from agent_pod.agent.model.client import RetrySettings, make_client
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.secrets import Secrets
 from agent_pod.desktop_protocol.interface import ActionError, Done, Screenshot
-from deskfleet.models import ModelSpec, load_models
 from deskfleet.schema.actions import Action
+from deskfleet.schema.models import ModelSpec, load_models
 from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind
 from deskfleet.schema.record import ActionRecord, Decision, EventKind, Step
 from deskfleet.schema.task import DEFAULT_MODEL, Task

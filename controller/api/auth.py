@@ -2,7 +2,6 @@
 
 import hmac
 import re
-from ipaddress import ip_address
 from urllib.parse import quote, unquote
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -12,6 +11,7 @@ from controller.api.asgi import bearer_token, header, limit_size, read_body, res
 from controller.service import Controller
 from deskfleet import limits
 from deskfleet.schema.api import Problem
+from deskfleet.schema.hosts import is_loopback
 
 _HOW_TO_SCRAPE = (
     "/metrics shows every project. Set DESKFLEET_METRICS_TOKEN on the controller and send it as "
@@ -113,18 +113,11 @@ def _is_plainly_local(listens_on: str, scope: Scope) -> bool:
     """
     host = _HOST_AND_PORT.fullmatch(header(scope, b"host"))
     return (
-        _is_loopback(listens_on)
+        is_loopback(listens_on)
         # Another name is a proxy's, or that of a page which has pointed its own name here.
         and host is not None
-        and _is_loopback(host[1] or host[2])
+        and is_loopback(host[1] or host[2])
         # Left to its defaults, nginx adds no header, but speaks HTTP/1.0.
         and scope["http_version"] != "1.0"
         and not any(_ADDED_BY_PROXIES.search(name) for name, _ in scope["headers"])
     )
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

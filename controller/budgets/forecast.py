@@ -12,7 +12,7 @@ from controller.store import queries
 from controller.store.queries.backlog import BatchBacklog, QueuedTask
 from controller.store.schema import TaskRow
 from controller.store.transaction import Transaction
-from deskfleet.models import ModelSpec
+from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.result import Tokens
 
 # Until a task of the batch has finished: thirty steps with a screenshot each, and the first call.

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from controller.config.settings import Settings
 from controller.errors import FatalError, InvalidError
 from controller.store.schema import DEFAULT_PROJECT
-from deskfleet.models import ModelSpec, load_models
+from deskfleet.schema.models import ModelSpec, load_models
 from deskfleet.schema.pod_protocol import McpServer
 from deskfleet.schema.task import MCP_PREFIX, Task
 from deskfleet.schema.validation_messages import explain

@@ -14,7 +14,7 @@ from controller.store import queries
 from controller.store.queries.permits import Requester
 from controller.store.schema import PermitRow, PermitState
 from controller.store.transaction import Transaction
-from deskfleet.models import ModelSpec
+from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.pod_protocol import PermitAnswer, PermitRequest
 
 # A waiting pod's row is touched this often. If that stops, others no longer leave room for it.

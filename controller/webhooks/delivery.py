@@ -21,6 +21,7 @@ from controller.store.database import Database
 from controller.store.queries.webhooks import DueDelivery
 from controller.store.transaction import Transaction
 from controller.webhooks.outbox import SECRET_PREFIX
+from deskfleet.schema.hosts import is_loopback
 
 log = structlog.get_logger()
 
@@ -104,7 +105,7 @@ def _proxy_for(url: str) -> str | None:
     parts = urlsplit(url)
     host = parts.hostname or ""
     # A company's proxy cannot reach this machine's loopback, and should not see the message.
-    if host in ("127.0.0.1", "::1", "localhost") or proxy_bypass(host):
+    if is_loopback(host) or proxy_bypass(host):
         return None
     return getproxies().get(parts.scheme)
 

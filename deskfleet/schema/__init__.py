@@ -2,10 +2,10 @@
 
 - `task`, `result` and `record`: what a user asks for, how it ended, and what each attempt did.
 - `api` and `restore_api`: the bodies of the public routes. `pod_protocol`: the pods' routes.
-- `actions`: mouse and keyboard input.
+- `actions`: mouse and keyboard input. `models`: the table of models and their prices.
 - `hosts`, `output_schema` and `owner_scripts`: rules for single fields of a task.
 - `validation_messages` and `json_values`: support for validation.
 
 Field names and values here are public or stored, so they do not change. Input types derive from
-`task.Strict`, which refuses unknown fields. Nothing here does I/O.
+`task.Strict`, which refuses unknown fields. Only `models` reads a file.
 """

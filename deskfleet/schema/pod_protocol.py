@@ -3,7 +3,7 @@
 Every request is a POST of JSON unless it says otherwise, and is idempotent: a pod retries it
 after a network error or a 5xx. A pod's token opens these routes under `/pod`:
 
-    /pod/wait     Presence -> Offer         held open until something changes, for `hold_s` at most
+    /pod/wait     Heartbeat -> Offer        held open until something changes, for `hold_s` at most
     /pod/claim    TaskRef -> ClaimAnswer
     /pod/exit     Exit -> {}
 
@@ -25,7 +25,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, JsonValue
 
-from deskfleet.models import ModelSpec
+from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.record import CollectedFile, Decision, Event, Step
 from deskfleet.schema.result import Reason, Tokens
 from deskfleet.schema.task import Digest, Task
@@ -37,7 +37,7 @@ class TaskRef(BaseModel):
     task: int
 
 
-class Presence(BaseModel):
+class Heartbeat(BaseModel):
     """The heartbeat of a pod that has no task."""
 
     ready: bool

@@ -29,7 +29,7 @@ from agent_pod.agent.secrets import Secrets
 from agent_pod.agent.step_meter import StepMeter
 from agent_pod.agent.tools.base import ToolResult
 from agent_pod.desktop_protocol.interface import Screenshot
-from deskfleet.models import load_models
+from deskfleet.schema.models import load_models
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.task import Task
 from deskfleet.standin import Reply, StandIn, click

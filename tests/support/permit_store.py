@@ -10,7 +10,7 @@ from controller.scheduling import admission, holds
 from controller.store import schema
 from controller.store.database import Database
 from controller.store.records import metadata
-from deskfleet.models import load_models
+from deskfleet.schema.models import load_models
 from deskfleet.schema.pod_protocol import Call, PermitRequest
 from deskfleet.schema.result import Tokens
 from deskfleet.schema.task import DEFAULT_MODEL

@@ -11,7 +11,7 @@ from agent_pod.agent.clocks import now
 from agent_pod.agent.controller_client import ControllerClient, TokenRevokedError
 from agent_pod.concurrency import Changes, first_of
 from deskfleet.errors import DeskfleetError
-from deskfleet.schema.pod_protocol import Claim, ClaimAnswer, Offer, Presence, TaskRef
+from deskfleet.schema.pod_protocol import Claim, ClaimAnswer, Heartbeat, Offer, TaskRef
 
 log = structlog.get_logger()
 
@@ -69,9 +69,9 @@ class Intake:
             if heard and not self._queue:
                 self._set_ready(self._warm)
             # The first answer says where work comes from, so it is not held.
-            presence = Presence(ready=self._ready) if heard else Presence(ready=False, hold_s=0)
+            heartbeat = Heartbeat(ready=self._ready) if heard else Heartbeat(ready=False, hold_s=0)
             try:
-                offer = await first_of(self._ask(presence), self._outdated(self._state))
+                offer = await first_of(self._ask(heartbeat), self._outdated(self._state))
             except TokenRevokedError:
                 if not heard:
                     raise IntakeError(
@@ -92,8 +92,8 @@ class Intake:
             # The consumer still has its message to acknowledge.
             await asyncio.Future()
 
-    async def _ask(self, presence: Presence) -> Offer | None:
-        return Offer.model_validate_json(await self._controller.post("/wait", presence))
+    async def _ask(self, heartbeat: Heartbeat) -> Offer | None:
+        return Offer.model_validate_json(await self._controller.post("/wait", heartbeat))
 
     @property
     def _state(self) -> tuple[bool, bool, bool]:

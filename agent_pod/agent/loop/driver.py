@@ -18,7 +18,7 @@ from agent_pod.agent.model.reply import ModelReply
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.step_meter import StepMeter
 from agent_pod.agent.tools.base import ToolCall
-from deskfleet.models import ModelSpec
+from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.record import EventKind, Step
 from deskfleet.schema.result import Reason

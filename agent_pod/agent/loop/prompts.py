@@ -12,7 +12,7 @@ from agent_pod.agent.model.blocks import Block, PromptSize, encode, image_block,
 from agent_pod.agent.model.conversation import Preamble
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.tools.base import Definition
-from deskfleet.models import ModelSpec
+from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.owner_scripts import withheld_files
 from deskfleet.schema.result import DONE_LINE
 from deskfleet.schema.task import Task

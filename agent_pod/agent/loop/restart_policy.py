@@ -7,7 +7,7 @@ has cost several times its price, and until that price is small beside what the 
 """
 
 from agent_pod.agent.model.conversation import Conversation
-from deskfleet.models import ModelSpec
+from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.result import Tokens
 
 _RENT_BEFORE_RESTART = 3

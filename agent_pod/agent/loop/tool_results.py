@@ -8,7 +8,7 @@ from agent_pod.agent.model.blocks import Block, Json, image_block, texts, tool_r
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.step_meter import StepMeter
 from agent_pod.agent.tools.base import Tool, ToolCall, ToolResult
-from deskfleet.models import ModelSpec
+from deskfleet.schema.models import ModelSpec
 
 CARRIED_OVER = 2
 """How many screenshots a new conversation starts with."""

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from PIL import Image, ImageOps
 
-from deskfleet.models import ModelSpec, count_image_tokens
+from deskfleet.schema.models import ModelSpec, count_image_tokens
 
 Json = dict[str, Any]
 

@@ -7,7 +7,7 @@ screenshots it holds, and nothing can edit what the cache and the thinking signa
 from dataclasses import dataclass
 
 from agent_pod.agent.model.blocks import Block, Json, PromptSize, encode, size_of, texts
-from deskfleet.models import ModelSpec
+from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.result import Tokens
 
 _CACHE_LIFE_S = 300

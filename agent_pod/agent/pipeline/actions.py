@@ -23,7 +23,7 @@ from agent_pod.agent.tools.base import (
 )
 from agent_pod.agent.tools.registry import tools_of
 from agent_pod.desktop_protocol.interface import ActionError, Desktop, StaleScreenError
-from deskfleet.models import ModelSpec
+from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.pod_protocol import ErrorKind
 from deskfleet.schema.record import ActionRecord, EventKind, Step
 from deskfleet.schema.task import Task

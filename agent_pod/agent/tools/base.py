@@ -10,8 +10,8 @@ from pydantic import BaseModel, ValidationError
 from agent_pod.agent.secrets import Secrets
 from agent_pod.desktop_protocol.interface import Desktop, Screenshot, Size
 from deskfleet.errors import DeskfleetError
-from deskfleet.models import ModelSpec
 from deskfleet.schema.actions import Action
+from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.pod_protocol import Ending, ErrorKind
 
 Json = dict[str, Any]

@@ -117,7 +117,7 @@ class PodRoutes:
         return pod
 
     async def _wait(self, pod: str, body: bytes) -> Answer:
-        said = pod_protocol.Presence.model_validate_json(body)
+        said = pod_protocol.Heartbeat.model_validate_json(body)
         queue, notifier = self._controller.queue, self._database.notifier
         with notifier.listening(("pod", pod)) as wake, ExitStack() as stack:
             state = await self._note_heartbeats((pod, said.ready))

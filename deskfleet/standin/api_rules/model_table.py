@@ -1,6 +1,6 @@
 """What the API accepts and charges for each model.
 
-Kept separate from `deskfleet.models` on purpose: a mistake in either table then fails a test.
+Kept separate from `schema.models` on purpose: a mistake in either table then fails a test.
 """
 
 import re

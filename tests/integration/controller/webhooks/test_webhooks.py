@@ -97,7 +97,9 @@ async def test_a_receiver_gets_no_password_of_the_controllers_user(fleet, tmp_pa
     async with RawTestServer(receive, host="127.0.0.1") as server:
         # The same server is also the company's proxy, so no name is looked up.
         monkeypatch.setenv("http_proxy", str(server.make_url("/")))
-        for url in (str(server.make_url("/")), "http://receiver.test/", "http://a:b@own.test/"):
+        # Nothing listens at this loopback address, so it would arrive only through the proxy.
+        local = (str(server.make_url("/")), f"http://127.0.0.2:{server.port}/")
+        for url in (*local, "http://receiver.test/", "http://a:b@own.test/"):
             ok(
                 await fleet.http.post(
                     "/v1/webhooks", json={"url": url, "events": ["batch.finished"]}

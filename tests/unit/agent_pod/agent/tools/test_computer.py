@@ -9,8 +9,8 @@ from agent_pod.agent.loop.prompts import make_preamble
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.secrets import Secrets
 from agent_pod.desktop_protocol.interface import Control
-from deskfleet.models import load_models
 from deskfleet.schema.actions import Action
+from deskfleet.schema.models import load_models
 from deskfleet.schema.record import Decision
 from deskfleet.schema.task import Task
 from tests.support.fake_desktop import FakeDesktop

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from deskfleet.models import ModelSpec, Prices, count_image_tokens, load_models
+from deskfleet.schema.models import ModelSpec, Prices, count_image_tokens, load_models
 from deskfleet.schema.result import Tokens
 from deskfleet.standin.api_rules.model_table import rules_for
 from tests.support.loop import models
