@@ -25,8 +25,8 @@ from controller.config.task_resources import TaskResources
 from controller.errors import FatalError, QueueUnavailableError, StoreUnavailableError
 from controller.service import Controller
 from controller.store import file_permissions
-from controller.store.copies import open_read_only
 from controller.store.database import Database
+from controller.store.database_copy import open_read_only
 from controller.store.file_store import FileStore
 from controller.store.migrate import migrate
 from deskfleet.logs import configure_logs

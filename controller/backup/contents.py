@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from controller.errors import FatalError, NotFoundError
-from controller.store import copies
+from controller.store import database_copy
 from controller.store.file_store import FileStore, digest_of
 from controller.store.transaction import Transaction
 
@@ -37,13 +37,13 @@ def lost_among(copy: Transaction, missing: set[str]) -> set[str]:
     Such a store names some screenshots that it lacks: retention deletes a file before it forgets
     it, and a pod reports a step before it sends the screenshot, and may end in between.
     """
-    kept = missing & copies.kept_files(copy)
+    kept = missing & database_copy.kept_files(copy)
     if not kept:
         return kept
-    if needed := kept & copies.attached_or_collected_files(copy):
+    if needed := kept & database_copy.attached_or_collected_files(copy):
         return needed
     # Each attempt that was cut short can explain one last screenshot.
-    return kept if len(kept) > copies.count_unsuccessful_attempts(copy) else set()
+    return kept if len(kept) > database_copy.count_unsuccessful_attempts(copy) else set()
 
 
 def refuse_lost(lost: Collection[str], where: str, advice: str) -> None:

@@ -18,7 +18,7 @@ from controller.config.settings import Settings
 from controller.config.task_resources import Rules, TaskResources
 from controller.errors import FatalError
 from controller.lifecycle import endings, retention
-from controller.store import copies, queries
+from controller.store import database_copy, queries
 from controller.store.database import Database, DriverError, cause_of
 from controller.store.file_store import FileStore
 from controller.store.migrate import format_of, migrate, upgrade
@@ -42,7 +42,7 @@ def restore(backup: Path, settings: Settings, database: Database, *, allow_missi
     with tempfile.TemporaryDirectory(prefix="deskfleet-restore-") as scratch:
         file = Path(scratch, DATABASE)
         _take_database(backup, manifest, file)
-        with copies.open_copy(file) as copy:
+        with database_copy.open_copy(file) as copy:
             to_put = _check_files(backup, manifest, copy, location, allow_missing)
             if database.is_sqlite:
                 database.file.parent.mkdir(parents=True, exist_ok=True)
@@ -50,14 +50,14 @@ def restore(backup: Path, settings: Settings, database: Database, *, allow_missi
             _put_files(backup, to_put, FileStore(location))
             backup_at = manifest.made_at.timestamp() if manifest else _last_write(copy, backup)
             with database.writing() as tx:
-                copies.allow_pauses(tx.connection)
+                database_copy.allow_pauses(tx.connection)
                 _refuse_used(tx, database)
-                copies.load(tx, copy)
+                database_copy.load(tx, copy)
                 retention.remember(tx, settings.retention_days)
                 _hold(tx, rules, backup_at)
     return (
         f"Restored the backup of {to_datetime(backup_at):%Y-%m-%d %H:%M:%S} UTC "
-        f"into {copies.describe(database)}."
+        f"into {database_copy.describe(database)}."
     )
 
 
@@ -79,7 +79,7 @@ def _take_database(backup: Path, manifest: Manifest | None, file: Path) -> None:
         raise _damaged(backup, f"{DATABASE} does not match its checksum")
     try:
         copy_sqlite(backup / DATABASE, file)
-        with copies.open_copy(file) as copy:
+        with database_copy.open_copy(file) as copy:
             if format_of(copy.connection, f"The backup {backup}") is None:
                 raise _damaged(backup, f"{DATABASE} holds none of deskfleet's tables")
             upgrade(copy.connection)
@@ -94,7 +94,7 @@ def _check_files(
     backup: Path, manifest: Manifest | None, copy: Transaction, location: str, allow_missing: bool
 ) -> set[str]:
     """Gives those to take from the backup. The file store may have outlived the database."""
-    named = copies.named_files(copy)
+    named = database_copy.named_files(copy)
     elsewhere = _lacking(str(backup / FILES), named)
     missing = _lacking(location, elsewhere)
     if not allow_missing:
@@ -103,7 +103,7 @@ def _check_files(
         advice = "Check that DESKFLEET_FILES names the fleet's files."
         where = f"both {backup} and {location}"
         contents.refuse_lost(contents.lost_among(copy, missing), where, advice)
-    copies.forget_files(copy, missing)
+    database_copy.forget_files(copy, missing)
     return named - elsewhere
 
 
@@ -134,9 +134,9 @@ def _last_write(copy: Transaction, backup: Path) -> float:
 
 
 def _refuse_used(tx: Transaction, database: Database) -> None:
-    if name := copies.first_used_table(tx):
+    if name := database_copy.first_used_table(tx):
         raise FatalError(
-            f"There are already {name.replace('_', ' ')} in {copies.describe(database)}, "
+            f"There are already {name.replace('_', ' ')} in {database_copy.describe(database)}, "
             "and a restore replaces nothing. Move that store away, or name a new one with "
             "--data-dir or DESKFLEET_DATABASE."
         )

@@ -10,7 +10,7 @@ from controller.backup import contents
 from controller.backup.contents import FILES, MANIFEST, Manifest, sha256_of
 from controller.config.settings import VERSION, Settings
 from controller.errors import FatalError
-from controller.store import copies
+from controller.store import database_copy
 from controller.store.database import Database
 from controller.store.file_store import FileStore, path_of
 from controller.store.migrate import format_of
@@ -30,18 +30,18 @@ def back_up(
         raise _no_records(database)
     made_at = datetime.now(UTC)
     with whole_folder(backup) as folder:
-        copies.copy_database(database, folder / DATABASE)
-        with copies.open_copy(folder / DATABASE) as copy:
+        database_copy.copy_database(database, folder / DATABASE)
+        with database_copy.open_copy(folder / DATABASE) as copy:
             if format_of(copy.connection) is None:
                 raise _no_records(database)
-            tasks = copies.count_tasks(copy)
-            named = copies.named_files(copy) if with_files else set()
+            tasks = database_copy.count_tasks(copy)
+            named = database_copy.named_files(copy) if with_files else set()
             save = partial(_save_file, FileStore(location, read_only=True), folder)
             missing = asyncio.run(contents.failing(named, save))
             if not allow_missing:
                 advice = "Check that DESKFLEET_FILES is as the fleet has it."
                 contents.refuse_lost(contents.lost_among(copy, missing), location, advice)
-            copies.forget_files(copy, missing)
+            database_copy.forget_files(copy, missing)
         manifest = Manifest(
             deskfleet=VERSION,
             made_at=made_at,
@@ -50,7 +50,7 @@ def back_up(
         )
         _write(folder / MANIFEST, f"{manifest.model_dump_json(indent=2)}\n".encode())
 
-    said = f"Backed up {copies.describe(database)} to {backup}. Tasks: {tasks:,}."
+    said = f"Backed up {database_copy.describe(database)} to {backup}. Tasks: {tasks:,}."
     if not with_files:
         return f"{said} It holds no files: a restore needs those of {location}."
     said += f" Files: {len(named) - len(missing):,}."
@@ -59,7 +59,7 @@ def back_up(
 
 def _no_records(database: Database) -> FatalError:
     return FatalError(
-        f"There are no records in {copies.describe(database)}. "
+        f"There are no records in {database_copy.describe(database)}. "
         "Give the fleet's --data-dir, or set its DESKFLEET_DATABASE."
     )
 

@@ -4,5 +4,5 @@
 `backend` is the interface to where pods run, which `local_backend` and `kubernetes` implement. On
 Kubernetes one elected controller does this for all. A pod that holds a task is never stopped.
 
-`passwords` is a separate program, which the chart runs once to make its Secret.
+`chart_passwords` is a separate program, which the chart runs once to make its Secret.
 """

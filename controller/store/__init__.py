@@ -9,7 +9,7 @@ write lock) and `transaction`, then `queries`.
     file_store        screenshots and files, by content
     file_permissions  keeps stored data from the machine's other users
     migrate           upgrades a database, through `migrations/`
-    copies            whole databases, for backups and for reading earlier formats
+    database_copy     whole databases, for backups and for reading earlier formats
     sqlite_snapshot   a consistent copy of an SQLite file that is in use
 
 Stored names and values are a promise to later releases: a change needs a migration.

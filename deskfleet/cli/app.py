@@ -15,7 +15,7 @@ from deskfleet.cli.commands.export_download import download, export
 from deskfleet.cli.commands.list_show_report_status import list_, report, show, status
 from deskfleet.cli.commands.options import expand_option_groups
 from deskfleet.cli.commands.pause_resume_budget import budget, pause, resume
-from deskfleet.cli.commands.restored import RESTORED
+from deskfleet.cli.commands.review_after_restore import RESTORED
 from deskfleet.cli.commands.run_submit_serve import run, serve, submit
 from deskfleet.cli.commands.tokens_projects_webhooks import PROJECTS, TOKENS, WEBHOOKS
 from deskfleet.cli.errors import user_message

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from agent_pod.agent.attempt.owner_commands import OwnerCommands, failure_detail, how_it_ended
 from agent_pod.agent.attempt.state import RunningAttempt
+from agent_pod.agent.attempt.task_commands import TaskCommands, failure_detail, how_it_ended
 from agent_pod.agent.interfaces import Driver
 from agent_pod.desktop_protocol.interface import ActionError, CommandOutput, Desktop
 from deskfleet.schema.pod_protocol import Ending
@@ -46,7 +46,7 @@ async def drive(driver: Driver, review: Callable[[], Awaitable[str | None]]) -> 
 
 class Checker:
     def __init__(
-        self, task: Task, desktop: Desktop, attempt: RunningAttempt, commands: OwnerCommands
+        self, task: Task, desktop: Desktop, attempt: RunningAttempt, commands: TaskCommands
     ) -> None:
         self._check = task.check
         self._retries = task.check_retries

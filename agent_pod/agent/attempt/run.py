@@ -11,11 +11,11 @@ from anthropic import AsyncAnthropic
 from agent_pod.agent.attempt.check import Checker, drive
 from agent_pod.agent.attempt.collect import Collector
 from agent_pod.agent.attempt.lease import Lease
-from agent_pod.agent.attempt.owner_commands import OwnerCommands
 from agent_pod.agent.attempt.result import Observations, final_result
 from agent_pod.agent.attempt.setup import TaskSetupError, prepare
 from agent_pod.agent.attempt.state import RunningAttempt
 from agent_pod.agent.attempt.takeover import send_frames
+from agent_pod.agent.attempt.task_commands import TaskCommands
 from agent_pod.agent.clocks import Lifespan, sleep_until
 from agent_pod.agent.controller_client import ControllerClient, TokenRevokedError
 from agent_pod.agent.intake.claims import GrantedClaim
@@ -59,7 +59,7 @@ class AttemptRun:
         self._lease = Lease(controller, claim.lease_s, granted_claim.asked_at, proxy)
         self._attempt = RunningAttempt(controller, self._lease, desktop, self._secrets)
         self._attempt.denials += claim.denials
-        self._commands = OwnerCommands(claim, desktop, self._attempt, self._secrets)
+        self._commands = TaskCommands(claim, desktop, self._attempt, self._secrets)
         self._checker = Checker(claim.task, desktop, self._attempt, self._commands)
 
     async def run(self, lifespan: Lifespan) -> Ending:

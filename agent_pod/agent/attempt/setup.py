@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from agent_pod.agent.attempt.owner_commands import OwnerCommands, failure_detail, how_it_ended
 from agent_pod.agent.attempt.state import RunningAttempt
+from agent_pod.agent.attempt.task_commands import TaskCommands, failure_detail, how_it_ended
 from agent_pod.agent.controller_client import RequestRefusedError
 from agent_pod.desktop_protocol.interface import ActionError, Desktop
 from deskfleet import limits
@@ -21,7 +21,7 @@ class TaskSetupError(DeskfleetError):
 
 
 async def prepare(
-    claim: Claim, desktop: Desktop, attempt: RunningAttempt, commands: OwnerCommands
+    claim: Claim, desktop: Desktop, attempt: RunningAttempt, commands: TaskCommands
 ) -> list[tuple[bytes, str]]:
     """Gives the task's examples, each with its note."""
     task = claim.task

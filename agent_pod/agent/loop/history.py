@@ -1,13 +1,13 @@
-"""The model's memory of a task: one conversation at a time, and the handover to the next."""
+"""The model's memory of a task: one conversation at a time, and what carries over to the next."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from agent_pod.agent.interfaces import Attempt
 from agent_pod.agent.loop import prompts
-from agent_pod.agent.loop.handover import Handover
 from agent_pod.agent.loop.restart_policy import RestartPolicy, passed_limit
 from agent_pod.agent.loop.tool_results import CARRIED_OVER, ToolResults
+from agent_pod.agent.loop.work_notes import WorkNotes
 from agent_pod.agent.model.blocks import Block, texts
 from agent_pod.agent.model.conversation import Conversation, Preamble
 from agent_pod.agent.model.reply import ModelReply
@@ -27,7 +27,7 @@ class ConversationHistory:
         self._task = task
         self._attempt = attempt
         self._results = results
-        self._handover = Handover()
+        self._work_notes = WorkNotes()
         self._last_step = 0
         self.replies_left = task.max_steps
         screen_tokens = sum(block.size.likely_tokens for block in first)
@@ -49,7 +49,7 @@ class ConversationHistory:
     def add_step(
         self, reply: ModelReply, step: Step, results: list[Block], warning: str | None
     ) -> None:
-        self._handover.add_step(step)
+        self._work_notes.add_step(step)
         self.conversation.add_reply(reply.content, reply.tokens.output)
         if self._notes_wanted:
             # It acted instead, so the log stands in for notes.
@@ -68,13 +68,13 @@ class ConversationHistory:
         """Answer a reply that called no tool. None stands for one that must not be kept."""
         if reply:
             self.conversation.add_reply(reply.content, reply.tokens.output)
-            self._handover.add_step(step)
-        self._handover.add_message(message)
+            self._work_notes.add_step(step)
+        self._work_notes.add_message(message)
         self.conversation.add_user([*texts(message), *screen])
 
     def take_notes(self, notes: str) -> None:
         if notes:
-            self._handover.replace_notes(notes)
+            self._work_notes.replace_notes(notes)
         self._restart(self._notes_wanted or "")
 
     def abandon(self, why: str) -> bool:
@@ -86,7 +86,7 @@ class ConversationHistory:
 
     def _restart(self, why: str, warning: str | None = None) -> None:
         old = self.conversation
-        first = self._circumstances() + texts(self._handover.text(), warning)
+        first = self._circumstances() + texts(self._work_notes.text(), warning)
         self.conversation = Conversation(
             old.preamble, first + self._results.latest_screens(), old.cached_at
         )

@@ -139,7 +139,7 @@ def circumstances(task: Task, today: date, replies_left: int) -> str:
     return "\n".join(lines)
 
 
-def handover(notes: str, log: str, unseen: str) -> str:
+def work_so_far(notes: str, log: str, unseen: str) -> str:
     """The model's own record may quote a hostile page, and must not pass for the owner's words."""
     parts = [
         "You are part of the way through this task. Go on from where you are; do not start again. "

@@ -4,7 +4,7 @@ import { amend, asked, linkWith } from "../core/url-state.js";
 import { get, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
-import { marksOf } from "../core/moments.js";
+import { marksOf } from "../core/timeline-entries.js";
 import { heading, loaded, nothing, notice } from "../parts/blocks.js";
 import { whoHolds } from "../parts/takeover.js";
 import {

@@ -3,7 +3,7 @@
 import { amend, asked } from "../core/url-state.js";
 import { h } from "../core/dom.js";
 import { clock, count, dollars, duration, revealed, sum, words } from "../core/format.js";
-import { marksOf, momentsOf } from "../core/moments.js";
+import { marksOf, momentsOf } from "../core/timeline-entries.js";
 import { redraw } from "../core/redraw.js";
 import { actionList, actionName } from "./tool-calls.js";
 import { iconButton } from "./blocks.js";

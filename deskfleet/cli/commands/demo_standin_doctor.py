@@ -155,7 +155,7 @@ def doctor(
             show(indented(problem, "  "))
     healthy = not any(problems.values())
     if live and not problems["API key"]:
-        probe = [*PYTHON_MODULE, "agent_pod.agent.live_check", *([model] if model else [])]
+        probe = [*PYTHON_MODULE, "agent_pod.agent.doctor_live", *([model] if model else [])]
         healthy &= subprocess.run(probe, stdin=subprocess.DEVNULL).returncode == 0
     raise Exit(0 if healthy else 2)
 

@@ -10,7 +10,7 @@ spec:
   containers:
     - name: passwords
       {{- include "deskfleet.image" (list . "fleet") | nindent 6 }}
-      args: [python, -m, controller.pool.passwords, {{ quote .Release.Namespace }}, {{ include "deskfleet.passwords" . }}]
+      args: [python, -m, controller.pool.chart_passwords, {{ quote .Release.Namespace }}, {{ include "deskfleet.passwords" . }}]
       {{- include "deskfleet.restricted" . | nindent 6 }}
       resources:
         requests: {cpu: 100m, memory: 256Mi}

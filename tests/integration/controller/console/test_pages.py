@@ -163,7 +163,9 @@ def test_the_logic_that_needs_no_page(console):
     steps = [{"index": n, "at": at(2 * n), "screenshot": s} for n, s in enumerate(["a", None, "b"])]
     first = {"number": 1, "steps": steps, "events": [{"index": -1, "at": at(3)}], "approvals": []}
     second = {"number": 2, "steps": [], "events": [], "approvals": []}
-    moments = call("moments", "momentsOf", {"attempts": [first, second], "screenshot": None})
+    moments = call(
+        "timeline-entries", "momentsOf", {"attempts": [first, second], "screenshot": None}
+    )
     assert [(each["id"], each["screen"]) for each in moments] == [
         ("1.1", "a"),
         ("1.e-1", "a"),
@@ -173,7 +175,9 @@ def test_the_logic_that_needs_no_page(console):
     ]
     points = ("1, 2", [1], ["1", 2], [3, 4])
     clicks = [{"tool": "computer", "input": {"coordinate": point}} for point in points]
-    assert [(m["number"], m["at"]) for m in call("moments", "marksOf", clicks)] == [(4, [3, 4])]
+    assert [(m["number"], m["at"]) for m in call("timeline-entries", "marksOf", clicks)] == [
+        (4, [3, 4])
+    ]
     assert call("format", "percent", 9999 / 10_000) == "99.9%"
     assert call("format", "duration", 119.7) == "2 min 0 s"
     assert call("format", "revealed", "a\u202eb") == "a\\u202eb"

@@ -5,7 +5,7 @@ import sys
 import pytest
 from PIL import ImageChops
 
-from agent_pod.agent.live_check import live_check, main
+from agent_pod.agent.doctor_live import live_check, main
 from agent_pod.agent.model.client import make_client
 from deskfleet.standin import Script, StandIn, click
 from tests.support.loop import models

@@ -1,4 +1,4 @@
-"""`python -m controller.pool.passwords NAMESPACE NAME` makes the chart's Secret, once.
+"""`python -m controller.pool.chart_passwords NAMESPACE NAME` makes the chart's Secret, once.
 
 A template cannot: it would give new passwords at each render, while the volumes keep the old.
 """

@@ -29,7 +29,7 @@ def failure_detail(output: CommandOutput) -> str:
     return words + _MAY_FAIL if output.failed_line else words
 
 
-class OwnerCommands:
+class TaskCommands:
     """Data reaches a command through variables, and never through its text."""
 
     def __init__(

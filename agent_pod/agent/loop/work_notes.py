@@ -15,7 +15,7 @@ _ACTIONS_CHARS = 4000
 _UNSEEN_CHARS = 40_000
 
 
-class Handover:
+class WorkNotes:
     def __init__(self) -> None:
         self._notes = ""
         self._log: deque[str] = deque()
@@ -41,7 +41,7 @@ class Handover:
             self._drop_oldest()
 
     def text(self) -> str:
-        return prompts.handover(self._notes, "\n".join(self._log), self._unseen)
+        return prompts.work_so_far(self._notes, "\n".join(self._log), self._unseen)
 
     def _add(self, entry: str) -> None:
         self._log.append(entry)

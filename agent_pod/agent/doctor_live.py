@@ -145,7 +145,7 @@ def _judge(
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("python -m agent_pod.agent.live_check", description=__doc__)
+    parser = argparse.ArgumentParser("python -m agent_pod.agent.doctor_live", description=__doc__)
     parser.add_argument("model", nargs="?", default=DEFAULT_MODEL)
     name = parser.parse_args().model
     extra = os.environ.get("DESKFLEET_MODELS_FILE")
