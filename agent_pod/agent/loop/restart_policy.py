@@ -55,7 +55,7 @@ class RestartPolicy:
         if self._first_prompt is None:
             self._first_prompt = tokens.prompt
         prices = self._model.prices_at(tokens.prompt)
-        # Behind a gateway that drops the cache markers, history is many times dearer.
+        # Behind a gateway that drops the cache markers, history costs many times more.
         cached = tokens.prompt > tokens.input
         self._reread_usd = (prices.cache_read if cached else prices.input) / 1e6
         self._rent_usd += max(0, self._last_prompt - self._first_prompt) * self._reread_usd
@@ -85,4 +85,4 @@ class RestartPolicy:
             and price <= self._spent_usd * _MAX_WASTED_SHARE
             and price < most_saved
         )
-        return "The history had grown dear to read again." if worth_it else None
+        return "The history had become expensive to read again." if worth_it else None

@@ -71,7 +71,7 @@
     return declared ?? line.slice(0, plain < 0 ? undefined : plain).at(-1) ?? scripted;
   }
 
-  function isPicture(element) {
+  function isImage(element) {
     if (element.matches("img") || element.closest("svg")) return true;
     if (element.matches("body,html") || element.firstElementChild) return false;
     return getComputedStyle(element).backgroundImage != "none"
@@ -139,12 +139,12 @@
     // A card or a row may be one control, with smaller ones drawn inside it.
     const own = [...element.childNodes].filter(node => node instanceof Text).map(node => node.data);
     const small = element.getBoundingClientRect().height <= BUTTON_HEIGHT && shortText(element);
-    const picture = isPicture(element);
+    const image = isImage(element);
     let names = control ? namesOf(control) : tidy([
       ...["aria-label", "title", "alt"].map(name => element.getAttribute(name)),
       element.matches("body,html") ? "" : small || own.join(" "),
     ]);
-    if (picture && !readable(names)) {
+    if (image && !readable(names)) {
       names = tidy(lineage(element).slice(0, 3).flatMap(each =>
         ["aria-label", "title"].map(name => each.getAttribute(name))));
     }
@@ -153,7 +153,7 @@
       names = tidy([lineage(control).slice(1, 4).map(each => each.innerText?.trim()).find(Boolean)]);
     }
     const pressed = control?.matches("input") && toggles ? pressedByEnter(control) : [];
-    const nameless = (control || picture || names.length) && !readable(names);
+    const nameless = (control || image || names.length) && !readable(names);
     return {
       ...found,
       names: tidy([...names, ...byIds(element, "aria-activedescendant").flatMap(namesOf),
