@@ -80,7 +80,7 @@ class FormDesktop(FakeDesktop):
 
 def unfenced_desktop():
     """Also makes its pod one without fencing: it ignores its own clock and every 410."""
-    fenced_request = controller_client.Link._request
+    fenced_request = controller_client.ControllerClient._request
     as_if_leased = {
         "/renew": Directives(version=0).model_dump_json(),
         "/permit": PermitAnswer(verdict="granted", max_tokens=1024).model_dump_json(),
@@ -89,13 +89,13 @@ def unfenced_desktop():
     async def request(self, method, route, *arguments):
         try:
             return await fenced_request(self, method, route, *arguments)
-        except controller_client.DismissedError:
+        except controller_client.TokenRevokedError:
             if "/attempts/" not in self.base:
                 raise
             await asyncio.sleep(0.1)
             return as_if_leased.get(route, "{}")
 
-    controller_client.Link._request = request
+    controller_client.ControllerClient._request = request
     Lease.holds = True
     Lease._lapse = lambda self: None
     return FormDesktop()
