@@ -12,7 +12,10 @@ XK.load_keysym_group("xf86")
 
 RETURN, TAB, SHIFT, CAPS_LOCK = 0xFF0D, 0xFF09, 0xFFE1, 0xFFE5
 
-_LINE_BREAK = re.compile("\r\n|[\n\r\v\f\x85\u2028\u2029]")
+LINE_BREAKS = "\n\r\v\f\x85\u2028\u2029"
+"""Each is typed as Return."""
+
+_LINE_BREAK = re.compile(f"\r\n|[{LINE_BREAKS}]")
 _UNICODE = 0x01000000
 _HYPHENATED = re.compile(r"\b(ctrl|control|shift|alt|super|meta|cmd)-(?=.)", re.IGNORECASE)
 

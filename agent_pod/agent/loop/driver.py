@@ -35,6 +35,7 @@ class ModelLoop:
     """A `Driver`. Each method that takes a reply gives the task's ending, or None to go on."""
 
     _history: ConversationHistory
+    _max_tokens: int
     _last_answer: tuple[ModelReply | None, Step]
 
     def __init__(
@@ -57,8 +58,6 @@ class ModelLoop:
         self._stuck = StuckDetector()
         tools = pipeline.tools.values()
         self._by_api_name = {tool.definition().wire.get("name", tool.name): tool for tool in tools}
-        effort = task.effort or model.default_effort
-        self._max_tokens = _MAX_TOKENS_BY_EFFORT.get(effort or "", _MAX_TOKENS)
         self._discards = 0
         self._output_retries = 0
         self._queried: FinalAnswer | None = None
@@ -93,6 +92,7 @@ class ModelLoop:
         except (OSError, DecompressionBombError):
             message = "One of the task's examples cannot be read as a PNG or JPEG image."
             return Ending(reason=Reason.SETUP_FAILED, message=message)
+        self._max_tokens = _MAX_TOKENS_BY_EFFORT.get(preamble.effort or "", _MAX_TOKENS)
         first = await self._results.screen(await pipeline.look(StepMeter()))
         self._history = ConversationHistory(task, preamble, self._attempt, self._results, first)
         return None

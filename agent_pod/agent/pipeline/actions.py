@@ -25,7 +25,7 @@ from agent_pod.agent.tools.registry import tools_of
 from agent_pod.desktop_protocol.interface import ActionError, Desktop, StaleScreenError
 from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.pod_protocol import ErrorKind
-from deskfleet.schema.record import ActionRecord, EventKind, Step
+from deskfleet.schema.record import EventKind, Step
 from deskfleet.schema.task import Task
 
 _REFUSALS = (InvalidCallError, SecretRefusedError, NotApprovedError, ActionError)
@@ -82,7 +82,7 @@ class Pipeline:
 
         Gives the results of those that ran. Raises UnattendedError or DesktopError.
         """
-        records = [ActionRecord(tool=call.tool, name=call.name, input=call.input) for call in calls]
+        records = [call.record() for call in calls]
         step.actions += records
         results: list[ToolResult] = []
         begun = 0

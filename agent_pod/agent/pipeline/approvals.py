@@ -68,8 +68,7 @@ class Approvals:
             why = "" if self._task.approval == "always" else messages.AFTER_A_DENIAL
         else:
             return
-        action = ActionRecord(tool=call.tool, name=call.name, input=call.input)
-        await self._decide(messages.proposal(call, pressed.labels, why), action)
+        await self._decide(messages.proposal(call, pressed.labels, why), call.record())
         if presses and (
             await self._desktop.changed_since_screenshot()
             # What could not be read was approved by its screenshot alone.

@@ -13,6 +13,7 @@ from deskfleet.errors import DeskfleetError
 from deskfleet.schema.actions import Action
 from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.pod_protocol import Ending, ErrorKind
+from deskfleet.schema.record import ActionRecord
 
 Json = dict[str, Any]
 _Input = TypeVar("_Input", bound=BaseModel)
@@ -31,11 +32,17 @@ class ToolCall:
     """The action within the tool, such as `left_click`; otherwise the same as `tool`."""
     input: Json
 
+    def record(self) -> ActionRecord:
+        return ActionRecord(tool=self.tool, name=self.name, input=self.input)
+
+    def given(self) -> Json:
+        """The input without its nulls, which models write for a field that they leave out."""
+        return {field: value for field, value in self.input.items() if value is not None}
+
     def parse(self, kind: type[_Input], **more: object) -> _Input:
-        """Raises InvalidCallError. Models write null for a field that they mean to leave out."""
-        given = {field: value for field, value in self.input.items() if value is not None}
+        """Raises InvalidCallError."""
         try:
-            return kind.model_validate(given | more)
+            return kind.model_validate(self.given() | more)
         except ValidationError as error:
             found = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
             raise InvalidCallError(" ".join(found)) from None

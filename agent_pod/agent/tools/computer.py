@@ -52,8 +52,8 @@ _FIELDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 
 _ONLY_LOOKING = ("zoom", "cursor_position", "wait")
 _DRAGS_FROM_POINTER = "computer_20241022"
-_LINE_BREAKS = "\r\n\v\f\x85\u2028\u2029"
-_UP_TO_A_FOCUS_CHANGE = re.compile(f"[^\t{_LINE_BREAKS}]*(?:\r\n|[\t{_LINE_BREAKS}]|\\Z)")
+_MOVES_FOCUS = f"\t{keysyms.LINE_BREAKS}"
+_UP_TO_A_FOCUS_CHANGE = re.compile(f"[^{_MOVES_FOCUS}]*(?:\r\n|[{_MOVES_FOCUS}]|\\Z)")
 
 
 class ComputerTool(Tool):
@@ -149,7 +149,7 @@ def _read_action(call: ToolCall, *, drags_from_pointer: bool) -> Action:
     if (name := call.name) not in _FIELDS:
         raise InvalidCallError(f"There is no action {name!r}. Use one of: {', '.join(_FIELDS)}.")
     needed, optional = _FIELDS[name]
-    fields = {field: value for field, value in call.input.items() if value is not None}
+    fields = call.given()
     if "text" in optional and "key" in fields and not fields.get("text"):
         fields["text"] = fields.pop("key")  # The older tools' name for modifiers to hold.
     if name == "left_click_drag" and drags_from_pointer:
