@@ -144,7 +144,7 @@ def _note_done(tx: Transaction, rules: Rules, project: str, key: int, likely_usd
         ending = Status.FAILED, Reason.INTERRUPTED, restores.DONE_WITHOUT_OUTPUT
         endings.conclude(tx, rules, _requeued(tx, task), *ending, acted=True)
     else:
-        columns = {"acted": True, "verified": False, "outcome": None}
+        columns = {"acted": True, "verified": False, "produced": None}
         endings.conclude(tx, rules, task, Status.SUCCEEDED, None, restores.DONE, **columns)
     # Its calls were paid for, and the budgets have not heard of them.
     ledger.add_unconfirmed(tx, project, task.batch, task.key, likely_usd)

@@ -95,7 +95,8 @@ def _end(tx: Transaction, rules: Rules, lease: LeaseRow, ending: Ending, *, lost
         budgets.review(tx, rules.models, queries.batches.get(tx, task.batch))
         return
     columns["verified"] = ending.verified and outcome.status == Status.SUCCEEDED
-    columns["outcome"] = ending.model_dump_json(include={"answer", "output", "files"})
+    columns["outcome"] = ending.outcome if outcome.reason == Reason.GAVE_UP else None
+    columns["produced"] = ending.model_dump_json(include={"answer", "output", "files"})
     conclude(tx, rules, task, outcome.status, outcome.reason, message, blame.was_held, **columns)
 
 

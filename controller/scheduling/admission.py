@@ -51,6 +51,8 @@ class Admission:
             return Refusal("The controller runs another batch.", batch)
         if lane.is_changing:
             return Refusal("Many tasks of the batch are being changed.", batch)
+        if task.queued_at > self._tx.now:
+            return Refusal("The task waits for its last action to show in the application.", None)
         for hold in self.holds_on(lane):
             if hold in self._probed or not kinds.admits_probe(hold, self._tx.now):
                 return Refusal(hold.message, scopes.of_row(hold))

@@ -43,8 +43,8 @@ StopRequest = Literal["cancel", "interrupt"]
 
 # The conditions of partial indexes. SQLite uses such an index only for a query that has the same
 # text, with no bound value.
-BATCH_IS_OPEN = text("queued + running + waiting > 0")
-TASK_IS_QUEUED = text("status = 'queued'")
+TASK_IS_IN_A_LANE = text("status = 'queued' AND duplicate_of IS NULL")
+_HAS_KEY = text("key_digest IS NOT NULL")
 ATTEMPT_IS_UNTRIMMED = text("NOT trimmed")
 APPROVAL_IS_OPEN = text("decision IS NULL")
 PERMIT_IS_WAITING = text("state = 'waiting'")
@@ -89,6 +89,70 @@ projects = table_of(ProjectRow, "projects")
 tokens = table_of(TokenRow, "tokens", Index("tokens_by_digest", "digest", unique=True))
 
 
+class JobRow(Record):
+    key: Serial
+    project: str
+    name: str | None
+    created_at: Date
+    version: Int32
+    """The newest. The next four columns are from it."""
+    key_template: str | None
+    hours: Json[list[str]]
+    timezone: str | None
+    max_running: Int32 | None
+    column_sets: Json[list[list[str]]]
+    """The columns that its versions have used. Rows are compared by those they were run with."""
+    has_keyless_rows: Flag
+
+
+class JobVersionRow(Record):
+    """It never changes."""
+
+    job: Primary[int]
+    number: Primary[Int32]
+    created_at: Date
+    definition: str
+    """A `Definition` as JSON, with digests for its files."""
+
+
+class JobClueRow(Record):
+    """The digest of something by which a job with no name is recognised, such as its file."""
+
+    project: Primary[str]
+    clue: Primary[str]
+    job: int
+
+
+class RowKeyRow(Record):
+    """Which task owns a row. No other task with the same key may run."""
+
+    job: Primary[int]
+    digest: Primary[str]
+    """Of the key's parts, whatever their case and leading zeros; or, with no key, of the cells."""
+    host: Primary[str]
+    """Without a usual port."""
+    task: int | None
+    deleted: str | None
+    """Once the task is deleted, as much of it as keeps the row from running again, as JSON."""
+
+
+class LookupRow(Record):
+    """What an `already_done` command has said for rows whose check passed."""
+
+    project: Primary[str]
+    digest: Primary[str]
+    """Of the command, its files, its job and its host."""
+    said_yes: Counted[int]
+    missed: Counted[int]
+
+
+jobs = table_of(JobRow, "jobs", Index("jobs_by_name", "project", "name", unique=True))
+job_versions = table_of(JobVersionRow, "job_versions")
+job_clues = table_of(JobClueRow, "job_clues")
+row_keys = table_of(RowKeyRow, "row_keys")
+lookups = table_of(LookupRow, "lookups")
+
+
 class BatchRow(Record):
     key: Serial
     project: str
@@ -107,6 +171,14 @@ class BatchRow(Record):
     """How many times one of its tasks has got a final result."""
     cost_usd: Counted[float]
     unconfirmed_usd: Counted[float]
+    job: Counted[int]
+    """0 if it has none."""
+    version: Int32 | None
+    """Of the job, when the batch was last submitted."""
+    source: str | None
+    """The digest of where its sheet lies."""
+    job_file: str | None
+    """The same for its file of defaults."""
 
     @property
     def counts(self) -> dict[Status, int]:
@@ -136,7 +208,8 @@ batches = table_of(
     "batches",
     Index("batches_by_name", "project", "name", unique=True),
     Index("batches_by_age", "project", "key"),
-    partial_index("batches_open", "key", where=BATCH_IS_OPEN),
+    Index("batches_by_job", "job", "key"),
+    Index("batches_by_source", "project", "source"),
 )
 project_counts = table_of(ProjectCountsRow, "project_counts")
 
@@ -228,7 +301,7 @@ class TaskRow(TaskSpec):
     message: str | None
     acted: Flag
     verified: Flag
-    outcome: str | None
+    produced: Annotated[str | None, Stored(name="outcome")]
     """The answer, the output and the collected files, as JSON."""
     screenshot: str | None
     attempts: Counted[Int32]
@@ -249,10 +322,30 @@ class TaskRow(TaskSpec):
     unconfirmed_usd: Counted[float]
     created_at: Date
     queued_at: float
+    """It may not start before then."""
     started_at: Date | None
     finished_at: Date | None
     finish: int | None
     """Its place among the batch's `finishes`."""
+    job: Counted[int]
+    version: Int32 | None
+    """Of the job, from which `spec` was made."""
+    row_key: str | None
+    """As it is shown."""
+    key_digest: str | None
+    value_digests: str | None
+    """Of its values, for each of its job's `column_sets`. The first is for its own version."""
+    row_files: str | None
+    """The digests of the files that its cells name, by path, as JSON."""
+    duplicate_of: str | None
+    """While it is queued, it is in no lane, and waits for the task that owns its key."""
+    outcome: Annotated[str | None, Stored(name="outcome_code")]
+    correction: str | None
+    """A `NewTask` as JSON. It failed after acting, and takes these values if it runs again."""
+    in_doubt: Flag
+    """It is queued after acting, and only `already_done` can say whether to do the work."""
+    is_void: Flag
+    """Its ending says nothing about its row: it was a rehearsal, or the row had left its file."""
 
 
 class TaskLabelRow(Record):
@@ -293,9 +386,10 @@ tasks = table_of(
     Index("tasks_by_status", "batch", "status", "key"),
     Index("tasks_by_finish", "batch", "finish"),
     partial_index(
-        "tasks_by_lane", "batch", "priority", "model", "host", "key", where=TASK_IS_QUEUED
+        "tasks_by_lane", "batch", "priority", "model", "host", "key", where=TASK_IS_IN_A_LANE
     ),
-    partial_index("tasks_by_wait", "queued_at", where=TASK_IS_QUEUED),
+    partial_index("tasks_by_wait", "queued_at", where=TASK_IS_IN_A_LANE),
+    partial_index("tasks_by_key", "key_digest", where=_HAS_KEY),
 )
 task_labels = table_of(TaskLabelRow, "task_labels")
 lanes = table_of(
@@ -368,6 +462,9 @@ class AttemptRow(Record):
     """Ended by the controller, not by its pod."""
     trimmed: Flag
     """Retention has deleted its screenshots."""
+    old_row: str | None
+    """Its task's cells as JSON, if it acted and they have been corrected since."""
+    old_version: Int32 | None
 
 
 class TakeoverColumns(Record):

@@ -17,7 +17,8 @@ def read_batch(tx: Transaction, batch: BatchRow) -> Batch:
     shown = {"counts": batch.counts, "total": sum(batch.counts.values())} | holds.of_batch(
         tx, batch
     )
-    return Batch.model_validate(vars(batch) | shown)
+    job = queries.jobs.get(tx, batch.job).name if batch.job else None
+    return Batch.model_validate(vars(batch) | shown | {"job": job})
 
 
 def list_batches(tx: Transaction, project: str, after: int, limit: int) -> BatchPage:

@@ -15,15 +15,17 @@ from deskfleet.schema.result import TOKEN_KINDS, Result
 
 
 def read_result(row: ResultRow) -> Result:
-    spec, outcome = json.loads(row.spec), json.loads(row.outcome or "{}")
+    spec, produced = json.loads(row.spec), json.loads(row.produced or "{}")
     shown = {
         "batch": row.batch_name,
         "steps": row.steps + (row.running_steps or 0),
         "tokens": {kind: getattr(row, f"{kind}_tokens") for kind in TOKEN_KINDS},
-        "answer": outcome.get("answer"),
-        "output": outcome.get("output"),
+        "answer": produced.get("answer"),
+        "output": produced.get("output"),
         "labels": spec.get("labels", {}),
         "row": spec.get("row", {}),
+        "row_types": spec.get("row_types", {}),
+        "key": row.row_key,
     }
     return Result.model_validate(vars(row) | shown)
 
@@ -112,12 +114,14 @@ def read_approval(row: ApprovalWithTask) -> api.Approval:
 
 
 def _collected(task: TaskRow) -> list[Any]:
-    return list(json.loads(task.outcome or "{}").get("files", []))
+    return list(json.loads(task.produced or "{}").get("files", []))
 
 
 def _attempt(tx: Transaction, attempt: schema.AttemptRow) -> api.AttemptRecord:
     steps = queries.attempts.steps_of(tx, attempt.key)
     recorded = {
+        "row": json.loads(attempt.old_row or "null"),
+        "version": attempt.old_version,
         "steps": [_dated(step) | {"screenshot": step.screenshot} for step in steps],
         "events": [*map(_dated, queries.attempts.events_of(tx, attempt.key))],
         "approvals": [*map(read_approval, queries.approvals.of_attempt(tx, attempt.key))],

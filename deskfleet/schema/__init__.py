@@ -1,6 +1,7 @@
 """The types that the client, the controller and the pod share, with their validation.
 
 - `task`, `result` and `record`: what a user asks for, how it ended, and what each attempt did.
+- `job`: what stays the same between the rows of a sheet.
 - `api` and `restore_api`: the bodies of the public routes. `pod_protocol`: the pods' routes.
 - `actions`: mouse and keyboard input. `models`: the table of models and their prices.
 - `hosts`, `output_schema` and `owner_scripts`: rules for single fields of a task.

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError, 
 
 from deskfleet import limits
 from deskfleet.schema.actions import Action
+from deskfleet.schema.job import Comparison, Definition, DoneBefore, Row, Source
 from deskfleet.schema.record import CollectedFile, Decision, Event, Question, Step
 from deskfleet.schema.result import Reason, Result, Status, Tokens
 from deskfleet.schema.task import Digest, Dollars, Label, Name, Strict, Task, Text
@@ -27,7 +28,20 @@ class BatchRequest(Strict):
     max_cost_usd: Dollars | None = None
     max_running: int | None = Field(default=None, ge=1, le=1_000_000)
     # One mistake is often in every task, and describing each would stall the controller.
-    tasks: list[Task] = Field(max_length=limits.TASKS_PER_REQUEST, fail_fast=True)
+    tasks: list[Task] = Field(default=[], max_length=limits.TASKS_PER_REQUEST, fail_fast=True)
+    rows: list[Row] = Field(default=[], max_length=limits.TASKS_PER_REQUEST, fail_fast=True)
+    """Instead of `tasks`. The job makes a task of each."""
+    job: Name | Definition | None = None
+    """A stored job's name, or a job's fields. `tasks` must have its fields in them already."""
+    done_before: DoneBefore | None = None
+    source: Source | None = None
+    """It names the batch, if `name` does not."""
+    left: Literal["report", "cancel"] | None = None
+    """This is all that its file holds: what to do about the batch's other queued tasks. With
+    `report`, only rows that have neither key nor id are cancelled, since an edit looks the same."""
+    position: int = Field(default=1, ge=1, le=limits.TASKS_PER_BATCH)
+    """For a file that is sent in parts: that of this part's first row, and the other parts' ids."""
+    other_ids: list[Name] = Field(default=[], max_length=limits.TASKS_PER_BATCH, fail_fast=True)
 
 
 class BatchChange(Strict):
@@ -56,6 +70,11 @@ class SheetRequest(Strict):
     max_running: int | None = Field(default=None, ge=1, le=1_000_000)
     limit: int | None = Field(default=None, ge=1)
     """Take only the first tasks."""
+    job: Name | None = None
+    """A stored job, instead of `defaults`."""
+    set: dict[Name, Label] = Field(default={}, max_length=20)
+    """A value for every row."""
+    done_before: DoneBefore | None = None
 
 
 class SheetPreview(BaseModel):
@@ -64,6 +83,7 @@ class SheetPreview(BaseModel):
     tasks: list[dict[str, JsonValue]]
     """The first 20, with only the fields that were given."""
     notes: list[str]
+    comparison: Comparison
 
 
 class HoldKind(StrEnum):
@@ -118,6 +138,8 @@ class Hold(BaseModel):
 class Batch(BaseModel):
     name: str
     project: str
+    job: str | None = None
+    """Its name, if it has one."""
     created_at: datetime
     total: int
     counts: dict[Status, int]
@@ -137,6 +159,7 @@ class Batch(BaseModel):
 
 class Submitted(Batch):
     added: int
+    comparison: Comparison
 
 
 class BatchPage(BaseModel):
@@ -206,6 +229,10 @@ class AttemptRecord(BaseModel):
     reason: Reason | None = None
     message: str | None = None
     acted: bool = False
+    row: dict[str, str] | None = None
+    """The cells that it acted with, if they have been corrected since."""
+    version: int | None = None
+    """With `row`, the job's version at that time."""
     steps: list[Step] = []
     events: list[Event] = []
     approvals: list[Approval] = []
@@ -284,6 +311,7 @@ class RetryRequest(_Selection):
     """The batch's failed tasks. Cancelled ones too, if `ids` or `reasons` names them."""
 
     reasons: list[Reason] | None = None
+    outcomes: list[Name] | None = Field(default=None, max_length=limits.LIST_ITEMS)
     include_acted: bool = False
     counted: Counted | None = None
     """Retry exactly the tasks that a preview counted, or else none."""
@@ -320,6 +348,8 @@ class BatchReport(BaseModel):
     steps: int
     verified: int
     failures: dict[Reason, int]
+    outcomes: dict[str, int] = {}
+    """These are among the failures, as `gave_up`."""
     task_cost_usd: Spread | None
     task_seconds: Spread | None
     step_seconds: dict[str, Spread]

@@ -81,6 +81,12 @@ class Claim(BaseModel):
     mcp_servers: dict[str, McpServer] = {}
     denials: list[str] = []
     """From attempts that were cut short: a lost pod does not undo what a person refused."""
+    trust_no: bool = True
+    """False if an earlier attempt may have done the work, and `already_done` has never been seen
+    to say `yes`. A `no` then ends the attempt as `Lookup.UNTRUSTED_NO`, with nothing done."""
+    prove_for_s: float | None = None
+    """After a passed check, ask `already_done` until it says `yes`, for this long at most, and at
+    least once. None if it has said so before."""
 
 
 class ClaimAnswer(BaseModel):
@@ -232,11 +238,26 @@ class HostWait(BaseModel):
     is_over: bool = False
 
 
+class Lookup(StrEnum):
+    """What an attempt learned from `already_done`."""
+
+    YES = "yes"
+    """It said `yes` for a row whose check passed, before the work or after it."""
+    MISSED = "missed"
+    """It did not say `yes` after a passed check."""
+    UNTRUSTED_NO = "untrusted_no"
+    """With the reason `interrupted`."""
+
+
 class Ending(BaseModel):
     reason: Reason | None = None
     """None for success. With a `fault`, what the task fails as if it cannot be queued again."""
     message: str | None = None
     fault: Fault | None = None
+    outcome: str | None = None
+    lookup: Lookup | None = None
+    rehearsal: bool = False
+    """The model was the stand-in that attempts nothing, so this ending marks nothing as done."""
     answer: str | None = None
     output: JsonValue = None
     verified: bool = False

@@ -46,6 +46,7 @@ class Step(BaseModel):
 
 class EventKind(StrEnum):
     SETUP = "setup"
+    ALREADY_DONE = "already_done"
     CHECK = "check"
     TEARDOWN = "teardown"
     HOST_REFUSED = "host_refused"

@@ -6,6 +6,8 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, JsonValue, NonNegativeInt
 
+from deskfleet.schema.task import TypedCell
+
 DONE_LINE = "[task done]"
 """What the model is told to end its last reply with, once the task is done."""
 
@@ -43,6 +45,7 @@ class Reason(StrEnum):
     MODEL_ERROR = "model_error"
     DESKTOP_FAILED = "desktop_failed"
     POD_FAILED = "pod_failed"
+    CONFLICT = "conflict"
 
 
 class Tokens(BaseModel):
@@ -77,8 +80,13 @@ class Result(BaseModel):
 
     batch: str
     id: str
+    key: str | None = None
     status: Status
     reason: Reason | None = None
+    outcome: str | None = None
+    """One of the task's `outcomes`. It comes with the reason `gave_up`."""
+    duplicate_of: str | None = None
+    """As `BATCH/ID`, the task whose result this one has got, or waits for, instead of running."""
     message: str | None = None
     """The reason, as a sentence for a person. With a success, what its owner should know."""
     acted: bool = False
@@ -94,6 +102,9 @@ class Result(BaseModel):
     duration_s: float = 0
     labels: dict[str, str] = {}
     row: dict[str, str] = {}
+    row_types: dict[str, TypedCell] = {}
+    version: int | None = None
+    """Of its job."""
     created_at: datetime | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None

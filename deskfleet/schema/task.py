@@ -41,7 +41,7 @@ def _whole_number_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
-def _one_or_many(value: object) -> object:
+def one_or_many(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
@@ -82,7 +82,7 @@ Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 _SHORT = Field(max_length=limits.LIST_ITEMS)
-_LISTED = BeforeValidator(_one_or_many)
+_LISTED = BeforeValidator(one_or_many)
 
 
 class Strict(BaseModel):
@@ -148,6 +148,16 @@ class Example(Content):
     note: Text = ""
 
 
+class TypedCell(Strict):
+    """A workbook's cell that is not text, so that an export can give it back as it came."""
+
+    type: Literal["number", "date", "boolean"]
+    value: Annotated[Text, Field(max_length=100)]
+    """A number with all its digits; a date, time or duration as days since 1899-12-30; 1 or 0."""
+    format: Annotated[Text, Field(max_length=1000)] = "General"
+    """Excel's number format."""
+
+
 class Task(Strict):
     """One piece of work for one fresh desktop. Only `instruction` is required."""
 
@@ -180,10 +190,17 @@ class Task(Strict):
     labels: Annotated[dict[Name, Label], _SHORT] = {}
     row: dict[Text, Value] = Field(default={}, max_length=1000)
     """The sheet row that this task came from, given back by `export`."""
+    row_types: dict[Text, TypedCell] = Field(default={}, max_length=1000)
 
     check: Text | None = None
     check_retries: int = Field(default=0, ge=0, le=10)
     """How often the model may fix its work after a failed `check`."""
+    already_done: Text | None = None
+    """A command that prints `yes` or `no`: does the application hold anything for this row?"""
+    already_done_wait_s: float = Field(default=30, ge=1, le=limits.TIMEOUT_S)
+    """How long an action can take to show in `already_done`."""
+    outcomes: Annotated[dict[Name, Text], _SHORT] = {}
+    """Codes for the ways in which the application may turn the task down, with descriptions."""
     output_schema: dict[str, Any] | None = None
 
     allow_hosts: Annotated[list[Text], _SHORT, _LISTED] | None = None
@@ -229,6 +246,12 @@ class Task(Strict):
         if check and all(line.lstrip()[:1] in ("", "#") for line in check.split("\n")):
             raise ValueError("has no command, so it would pass every task")
         return check
+
+    @model_validator(mode="after")
+    def _already_done_has_a_check(self) -> Self:
+        if self.already_done and not self.check:
+            raise ValueError("already_done needs a `check`, to tell a whole entry from half of one")
+        return self
 
     @field_validator("allow_hosts")
     @classmethod

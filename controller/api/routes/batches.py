@@ -22,6 +22,7 @@ from controller.store.transaction import Transaction
 from controller.views import batches, tasks
 from deskfleet import limits
 from deskfleet.schema import api
+from deskfleet.schema.job import Comparison
 from deskfleet.schema.result import Reason, Status
 
 router = APIRouter(prefix="/v1", tags=["batches"])
@@ -46,7 +47,9 @@ async def accept(service: Service, ready: submission.Submission) -> api.Submitte
 
     def answer(tx: Transaction, added: api.Changed) -> api.Submitted:
         shown = batches.read_batch(tx, queries.batches.find(tx, project, ready.name))
-        return api.Submitted(**dict(shown), added=added.count)
+        return api.Submitted(
+            **dict(shown), added=added.count, comparison=Comparison(batch=ready.name)
+        )
 
     return await service.bulk_changes.make_and_answer(project, ready.name, ready, answer)
 

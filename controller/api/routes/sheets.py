@@ -21,6 +21,7 @@ from controller.views import tasks
 from deskfleet.export import Export, Format
 from deskfleet.filenames import file_name
 from deskfleet.schema import api
+from deskfleet.schema.job import Comparison
 
 router = APIRouter(prefix="/v1", tags=["sheets"])
 
@@ -57,6 +58,7 @@ async def preview_sheet(
         total=len(request.tasks),
         tasks=[task.model_dump(mode="json", exclude_unset=True) for task in shown],
         notes=notes,
+        comparison=Comparison(batch=name),
     )
 
 

@@ -20,6 +20,7 @@ from controller.store.queries import (
     fleet_state,
     histories,
     holds,
+    jobs,
     lanes,
     leases,
     permits,

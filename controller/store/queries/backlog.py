@@ -39,6 +39,7 @@ class Lane(BatchBudgets):
 
 class QueuedTask(Record):
     key: int
+    queued_at: float
     max_cost_usd: float | None
     cost_usd: float
     unconfirmed_usd: float
@@ -73,7 +74,7 @@ _OF_TASK = select_for(
 ).where(tasks.c.key == bindparam("task"), batches.c.key == tasks.c.batch)
 _NEXT_TASKS = (
     select_for(QueuedTask, tasks)
-    .where(schema.TASK_IS_QUEUED)
+    .where(schema.TASK_IS_IN_A_LANE, tasks.c.queued_at <= bindparam("now"))
     .filter_by(**{name: bindparam(name) for name in ("batch", "priority", "model", "host")})
     .order_by(tasks.c.key)
     .limit(bindparam("most"))
@@ -144,7 +145,7 @@ def lane_of(tx: Transaction, task: TaskRow) -> Lane:
 
 def next_tasks(tx: Transaction, lane: Lane, most: int) -> list[QueuedTask]:
     values = {"batch": lane.batch, "priority": -lane.rank, "model": lane.model, "host": lane.host}
-    return tx.all(QueuedTask, _NEXT_TASKS, values | {"most": most})
+    return tx.all(QueuedTask, _NEXT_TASKS, values | {"most": most, "now": tx.now})
 
 
 def running_costs(tx: Transaction) -> list[RunningCosts]:

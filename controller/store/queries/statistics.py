@@ -22,7 +22,7 @@ from controller.store.transaction import Transaction
 from deskfleet.schema.result import TOKEN_KINDS, Reason, Status, Tokens
 
 _COUNTS = select(*(func.coalesce(func.sum(project_counts.c[status]), 0) for status in Status))
-_FIRST_QUEUED = select(func.min(tasks.c.queued_at)).where(schema.TASK_IS_QUEUED)
+_FIRST_QUEUED = select(func.min(tasks.c.queued_at)).where(schema.TASK_IS_IN_A_LANE)
 _ASKED = select(func.count(), func.min(schema.approvals.c.asked_at)).where(schema.APPROVAL_IS_OPEN)
 _WAITING = select(func.count()).select_from(schema.permits).where(schema.PERMIT_IS_WAITING)
 # In order, so that every controller adds the same fractions up to the same sum.

@@ -138,7 +138,7 @@ def change(tx: Transaction, task: TaskRow, status: Status, **columns: object) ->
 
 def fresh_start(tx: Transaction) -> dict[str, object]:
     """The columns of an ended task that is queued again."""
-    cleared = dict.fromkeys(("reason", "message", "outcome", "finished_at", "finish"))
+    cleared = dict.fromkeys(("reason", "message", "produced", "outcome", "finished_at", "finish"))
     return cleared | {"queued_at": tx.now, "losses": 0, "repeats": 0, "setbacks": 0}
 
 

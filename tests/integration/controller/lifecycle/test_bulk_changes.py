@@ -30,7 +30,7 @@ def rows_in(fleet, table, *conditions):
 
 
 def queued(fleet):
-    return rows_in(fleet, schema.tasks, schema.TASK_IS_QUEUED)
+    return rows_in(fleet, schema.tasks, schema.TASK_IS_IN_A_LANE)
 
 
 @contextmanager

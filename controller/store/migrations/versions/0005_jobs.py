@@ -1,0 +1,124 @@
+"""Jobs and their versions, the keys of rows, and what a task knows of its row."""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+from deskfleet.schema.hosts import host_of_url
+
+revision = "0005"
+down_revision = "0004"
+
+_ZERO = sa.text("0")
+_IN_A_LANE = "status = 'queued' AND duplicate_of IS NULL"
+_REHEARSED = "%I am a stand-in, not Claude.%did not attempt the task.%"
+
+
+def upgrade() -> None:
+    _add_jobs()
+    _change_batches()
+    _change_tasks()
+    _add_hosts_of_successes()
+    op.add_column("attempts", sa.Column("old_row", sa.Text))
+    op.add_column("attempts", sa.Column("old_version", sa.Integer))
+
+
+def _add_jobs() -> None:
+    op.create_table(
+        "jobs",
+        sa.Column("key", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("project", sa.Text, nullable=False),
+        sa.Column("name", sa.Text),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("version", sa.Integer, nullable=False),
+        sa.Column("key_template", sa.Text),
+        sa.Column("hours", sa.JSON, nullable=False),
+        sa.Column("timezone", sa.Text),
+        sa.Column("max_running", sa.Integer),
+        sa.Column("column_sets", sa.JSON, nullable=False),
+        _flag("has_keyless_rows"),
+    )
+    op.create_index("jobs_by_name", "jobs", ["project", "name"], unique=True)
+    op.create_table(
+        "job_versions",
+        _primary("job", sa.BigInteger),
+        _primary("number", sa.Integer),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("definition", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "job_clues",
+        _primary("project"),
+        _primary("clue"),
+        sa.Column("job", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "row_keys",
+        _primary("job", sa.BigInteger),
+        _primary("digest"),
+        _primary("host"),
+        sa.Column("task", sa.BigInteger),
+        sa.Column("deleted", sa.Text),
+    )
+    op.create_table(
+        "lookups", _primary("project"), _primary("digest"), _counted("said_yes"), _counted("missed")
+    )
+
+
+def _change_batches() -> None:
+    op.drop_index("batches_open", "batches")
+    op.add_column("batches", _counted("job"))
+    op.add_column("batches", sa.Column("version", sa.Integer))
+    for name in ("source", "job_file"):
+        op.add_column("batches", sa.Column(name, sa.Text))
+    op.create_index("batches_by_job", "batches", ["job", "key"])
+    op.create_index("batches_by_source", "batches", ["project", "source"])
+
+
+def _change_tasks() -> None:
+    op.add_column("tasks", _counted("job"))
+    op.add_column("tasks", sa.Column("version", sa.Integer))
+    texts = ("row_key", "key_digest", "value_digests", "row_files", "duplicate_of", "outcome_code")
+    for name in (*texts, "correction"):
+        op.add_column("tasks", sa.Column(name, sa.Text))
+    for name in ("in_doubt", "is_void"):
+        op.add_column("tasks", _flag(name))
+    for name in ("tasks_by_lane", "tasks_by_wait"):
+        op.drop_index(name, "tasks")
+    _index_tasks("tasks_by_lane", ["batch", "priority", "model", "host", "key"], _IN_A_LANE)
+    _index_tasks("tasks_by_wait", ["queued_at"], _IN_A_LANE)
+    _index_tasks("tasks_by_key", ["key_digest"], "key_digest IS NOT NULL")
+    rehearsed = "UPDATE tasks SET is_void = true WHERE NOT acted AND outcome LIKE :answer"
+    op.get_bind().execute(sa.text(rehearsed), {"answer": _REHEARSED})
+
+
+def _add_hosts_of_successes() -> None:
+    """A row is done for one host."""
+    connection, after = op.get_bind(), 0
+    page = sa.text(
+        "SELECT key, spec FROM tasks WHERE key > :after AND status = 'succeeded' AND host = ''"
+        " ORDER BY key LIMIT 2000"
+    )
+    while rows := connection.execute(page, {"after": after}).all():
+        hosts = [{"k": key, "h": host_of_url(json.loads(s).get("start_url"))} for key, s in rows]
+        connection.execute(sa.text("UPDATE tasks SET host = :h WHERE key = :k"), hosts)
+        after = rows[-1].key
+
+
+def _primary(name: str, kind: Any = sa.Text) -> sa.Column[Any]:
+    return sa.Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _counted(name: str) -> sa.Column[int]:
+    return sa.Column(name, sa.BigInteger, nullable=False, server_default=_ZERO)
+
+
+def _flag(name: str) -> sa.Column[bool]:
+    return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.text("false"))
+
+
+def _index_tasks(name: str, columns: list[str], condition: str) -> None:
+    where = sa.text(condition)
+    op.create_index(name, "tasks", columns, sqlite_where=where, postgresql_where=where)
