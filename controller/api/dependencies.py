@@ -1,4 +1,4 @@
-"""What a public route can ask for: the controller, a caller with a role, a batch or a task."""
+"""What a public route can ask for: the controller, a caller with a role, a job, batch or task."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from controller.errors import ForbiddenError
 from controller.service import Controller
 from controller.store import queries
 from controller.store.database import Database
-from controller.store.schema import BatchRow, TaskRow
+from controller.store.schema import BatchRow, JobRow, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import Role
 
@@ -60,7 +60,7 @@ Operator = Annotated[Caller, Depends(_operator)]
 
 @dataclass(frozen=True)
 class Addressed(Generic[R]):
-    """The batch or the task that a route's path names, within the caller's project.
+    """The job, batch or task that a route's path names, within the caller's project.
 
     It is looked up in the transaction of the work that is done on it.
     """
@@ -75,6 +75,10 @@ class Addressed(Generic[R]):
         return await self.database.write(lambda tx: work(tx, self.find(tx), *args, **kwargs))
 
 
+async def _job(service: Service, caller: Reader, name: Segment) -> Addressed[JobRow]:
+    return Addressed(service.database, lambda tx: queries.jobs.find(tx, caller.project, name))
+
+
 async def _batch(service: Service, caller: Reader, name: Segment) -> Addressed[BatchRow]:
     return Addressed(service.database, lambda tx: queries.batches.find(tx, caller.project, name))
 
@@ -84,5 +88,6 @@ async def _task(service: Service, caller: Reader, name: Segment, id: Segment) ->
     return Addressed(service.database, lambda tx: queries.tasks.find(tx, batch.find(tx), id))
 
 
+OnJob = Annotated[Addressed[JobRow], Depends(_job)]
 OnBatch = Annotated[Addressed[BatchRow], Depends(_batch)]
 OnTask = Annotated[Addressed[TaskRow], Depends(_task)]

@@ -1,4 +1,5 @@
 """Reads the store into the types of the public API, for the routes and for webhooks.
 
-`fleet`, `batches` and `tasks` go from the widest view to the narrowest. Nothing here writes.
+`fleet`, `jobs`, `batches` and `tasks` go from the widest view to the narrowest.
+Nothing here writes.
 """

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from pydantic import RootModel
 
-from deskfleet.client.transport import PagedList, Plan, Request, fetch
+from deskfleet.client.transport import PagedList, Plan, Request, fetch, segment
 from deskfleet.filenames import file_name
 from deskfleet.private_files import write_file
 from deskfleet.schema import api
@@ -18,13 +18,8 @@ _PAGE = 500
 
 
 def _path(batch: str, task: str | None = None) -> str:
-    path = f"/v1/batches/{_segment(batch)}"
-    return path if task is None else f"{path}/tasks/{_segment(task)}"
-
-
-def _segment(name: str) -> str:
-    # Unescaped, the id ".." would turn a task's path into its whole batch's.
-    return name.replace(".", "%2E") if name in (".", "..") else quote(name, safe="")
+    path = f"/v1/batches/{segment(batch)}"
+    return path if task is None else f"{path}/tasks/{segment(task)}"
 
 
 def batch(batch: str) -> Plan[api.Batch]:

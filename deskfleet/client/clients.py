@@ -9,7 +9,7 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 import httpx2
 
-from deskfleet.client import batch_operations, fleet_operations, submit, transport
+from deskfleet.client import batch_operations, fleet_operations, job_operations, submit, transport
 from deskfleet.client.transport import FleetError, PagedList, Plan, Request
 from deskfleet.schema.hosts import is_loopback
 from deskfleet.schema.result import Result
@@ -137,6 +137,9 @@ class _Operations:
     approvals = _Operation(batch_operations.approvals)
     approve = _Operation(batch_operations.approve)
     deny = _Operation(batch_operations.deny)
+
+    jobs = _Operation(job_operations.jobs)
+    job = _Operation(job_operations.job)
 
     fleet = _Operation(fleet_operations.fleet)
     pause_fleet = _Operation(fleet_operations.pause_fleet)

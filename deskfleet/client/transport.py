@@ -8,6 +8,7 @@ import random
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
+from urllib.parse import quote
 
 import httpx2
 from pydantic import BaseModel, ValidationError
@@ -55,6 +56,12 @@ class Request:
 
 Plan = Generator[Request, bytes, T]
 HttpResult = httpx2.Response | httpx2.TransportError
+
+
+def segment(name: str) -> str:
+    """A name as one part of a path."""
+    # Unescaped, the id ".." would turn a task's path into its whole batch's.
+    return name.replace(".", "%2E") if name in (".", "..") else quote(name, safe="")
 
 
 def fetch(model: type[M], request: Request) -> Plan[M]:

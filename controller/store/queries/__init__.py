@@ -20,6 +20,7 @@ from controller.store.queries import (
     fleet_state,
     histories,
     holds,
+    job_listings,
     jobs,
     lanes,
     leases,
