@@ -10,15 +10,17 @@ from dashboards.queries import in_range, now, per_second, quantile, range_quanti
 
 _IN_RANGE = "In the time range."
 _FAILED = 'status="failed"'
-_NOT_CANCELLED = 'status!="cancelled"'
+_JUDGED = 'status=~"succeeded|failed"'
 _PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 
 
 def overview() -> Dashboard:
-    success = ratio(in_range(m.TASKS, SUCCEEDED), in_range(m.TASKS, _NOT_CANCELLED))
+    success = ratio(in_range(m.TASKS, SUCCEEDED), in_range(m.TASKS, _JUDGED))
     success_colours = ((None, "red"), (0.75, "orange"), (0.9, "green"))
     finishing = {"{{status}}": f"60 * {per_second(m.TASKS, by='status')}"}
     waiting_colours = ((None, "text"), (1, "orange"))
+    rows, lookups = in_range(m.SUBMITTED_ROWS, by="state"), in_range(m.ALREADY_DONE, by="result")
+    outcomes = in_range(m.TASKS, f'status="{m.DECLARED_OUTCOME}"')
     return board(
         "overview",
         "Overview",
@@ -26,7 +28,9 @@ def overview() -> Dashboard:
             headlines.spent(),
             headlines.cost_per_success(),
             headlines.cost_per_verified(),
-            figure("Success", "Of tasks not cancelled.", "percentunit", success, success_colours),
+            figure(
+                "Success", "Outcomes and cancels aside.", "percentunit", success, success_colours
+            ),
             headlines.limited_by(),
             headlines.cache_share(),
         ],
@@ -44,6 +48,12 @@ def overview() -> Dashboard:
             headlines.errors(),
         ],
         [headlines.queue(), headlines.holds(), headlines.step_time()],
+        [
+            bars("Submitted rows", "How they compared with known ones.", "short", "state", rows),
+            bars("What already_done said", _IN_RANGE, "short", "result", lookups),
+            figure("Outcomes", "Rows that the application turned down.", "short", outcomes),
+            figure("Duplicates", m.DUPLICATES.help, "short", in_range(m.DUPLICATES)),
+        ],
     )
 
 

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 from deskfleet.schema.api import HoldKind
-from deskfleet.schema.pod_protocol import ErrorKind
+from deskfleet.schema.pod_protocol import ErrorKind, Lookup
 from deskfleet.schema.result import Reason, Status
 
-OUTCOMES = (
+DECLARED_OUTCOME = "outcome"
+"""In place of the status `failed`: the application's refusal of a row is no fault to alert on."""
+ENDINGS = (
     (Status.SUCCEEDED, ""),
+    (DECLARED_OUTCOME, Reason.GAVE_UP),
     *((Status.FAILED, reason) for reason in Reason if reason != Reason.CANCELLED),
     (Status.CANCELLED, Reason.CANCELLED),
 )
+LOOKUP_RESULTS = ("found_done", "confirmed", Lookup.MISSED, Lookup.UNTRUSTED_NO)
 ERROR_NAMES = (*ErrorKind, "pod.lost", "pod.start_failed", "webhook.not_delivered")
 PAUSE_CAUSES = (
     HoldKind.MANUAL,
@@ -23,7 +27,7 @@ PAUSE_CAUSES = (
     HoldKind.WORKSPACE,
     HoldKind.FILE_STORE,
 )
-WAIT_CAUSES = ("pods", "limits", "max_running", *HoldKind)
+WAIT_CAUSES = ("pods", "limits", "max_running", "duplicate", *HoldKind)
 
 Series = dict[tuple[str, ...], float]
 """One metric's values, by the values of its labels."""
@@ -65,6 +69,9 @@ def _histogram(key: str, help: str, *labels: str, bounds: tuple[float, ...]) -> 
 
 TASKS = _counter("tasks", "Tasks that finished.", "status", "reason")
 VERIFIED_TASKS = _counter("verified_tasks", "Succeeded tasks whose check passed.")
+SUBMITTED_ROWS = _counter("submitted_rows", "Rows, by how they compared with known ones.", "state")
+DUPLICATES = _counter("duplicate_tasks", "Tasks that got another's result, and did not run.")
+ALREADY_DONE = _counter("already_done", "What attempts learned from already_done.", "result")
 STEPS = _counter("steps", "Model replies, each with its actions.")
 MODEL_REQUESTS = _counter("model_requests", "Calls to the model, failed ones included.", "model")
 ERRORS = _counter("errors", "Errors, whether or not a task failed of them.", "source", "kind")
@@ -76,7 +83,7 @@ UNCONFIRMED = _counter(
 )
 SPLIT_COST = _counter("split_cost_usd", "Dollars spent, by cost label.", "project", split=True)
 SPLIT_TASKS = _counter(
-    "split_tasks", "Tasks that succeeded or failed, by cost label.", "project", "status", split=True
+    "split_tasks", "Tasks that ended uncancelled, by cost label.", "project", "status", split=True
 )
 SPENT_TODAY = _gauge(
     "spent_today_usd", "Dollars since midnight UTC, unconfirmed ones included.", "project"

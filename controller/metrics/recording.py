@@ -4,12 +4,14 @@ The ledger counts calls, tokens and dollars itself.
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from controller.metrics import catalogue, cost_labels
 from controller.metrics.catalogue import Metric
 from controller.store.schema import LeaseRow, TaskRow
 from controller.store.transaction import Transaction
+from deskfleet.schema.job import RowState
+from deskfleet.schema.pod_protocol import Lookup
 from deskfleet.schema.record import Step
 from deskfleet.schema.result import Reason, Status
 
@@ -46,17 +48,32 @@ def step_completed(tx: Transaction, lease: LeaseRow, step: Step) -> None:
 
 
 def task_finished(tx: Transaction, task: TaskRow, project: str, split_by: Sequence[str]) -> None:
-    tx.count(catalogue.TASKS.key, status=task.status, reason=task.reason or "")
+    status = catalogue.DECLARED_OUTCOME if task.outcome else task.status
+    tx.count(catalogue.TASKS.key, status=status, reason=task.reason or "")
     tx.count(catalogue.VERIFIED_TASKS.key, task.verified)
     values = cost_labels.bounded(tx, project, split_by, task)
     if task.status != Status.CANCELLED:
         labels = {f"label_{name}": value for name, value in values.items()}
-        tx.count(catalogue.SPLIT_TASKS.key, project=project, status=task.status, **labels)
+        tx.count(catalogue.SPLIT_TASKS.key, project=project, status=status, **labels)
     if task.attempts:
         observe(tx, catalogue.TASK_DURATION, task.duration_s)
         observe(tx, catalogue.TASK_STEPS, task.steps)
-    succeeded, failed = task.status == Status.SUCCEEDED, task.status == Status.FAILED
-    tx.chart(project, succeeded=succeeded, failed=failed)
+    tx.chart(project, succeeded=status == Status.SUCCEEDED, failed=status == Status.FAILED)
+
+
+def duplicates_finished(tx: Transaction, count: int = 1) -> None:
+    """In place of `task_finished`, for tasks that copy a result: they did no work."""
+    tx.count(catalogue.DUPLICATES.key, count)
+
+
+def rows_submitted(tx: Transaction, counts: Mapping[RowState, int]) -> None:
+    for state, count in counts.items():
+        tx.count(catalogue.SUBMITTED_ROWS.key, count, state=state)
+
+
+def lookup_ended(tx: Transaction, lease: LeaseRow, lookup: Lookup) -> None:
+    said_yes = "confirmed" if lease.steps else "found_done"
+    tx.count(catalogue.ALREADY_DONE.key, result=said_yes if lookup == Lookup.YES else lookup)
 
 
 def queued_tasks_cancelled(tx: Transaction, count: int) -> None:

@@ -55,14 +55,15 @@ def _age(now: float, since: float | None) -> float:
 
 def _queued(tx: Transaction, rules: Rules, held_scopes: set[HoldScope]) -> Series:
     queued: Series = {(cause,): 0 for cause in catalogue.WAIT_CAUSES}
-    held, free = [], 0
+    held, free, in_lanes = [], 0, statistics.queued_in_lanes(tx)
     for counts in queries.batches.project_counts(tx):
         around = [scopes.project(counts.project), scopes.FLEET]
         if wide := queries.holds.on(tx, around) if counts.queued else []:
             queued[min(wide, key=kinds.precedence).kind,] += counts.queued
             held.append(counts.project)
         else:
-            free += counts.queued
+            free += in_lanes.get(counts.project, 0)
+            queued["duplicate",] += counts.queued - in_lanes.get(counts.project, 0)
     for cause, count in queries.holds.queued_by_cause(tx, held_scopes, held).items():
         queued[cause,] += count
         free -= count

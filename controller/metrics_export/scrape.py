@@ -21,6 +21,7 @@ from controller.metrics.cost_labels import exported_name
 from controller.metrics_export.gauges import read_gauges
 from controller.store import queries
 from controller.store.transaction import Transaction
+from deskfleet.schema.job import RowState
 from deskfleet.schema.record import Phase
 from deskfleet.schema.result import TOKEN_KINDS, Status
 
@@ -99,7 +100,9 @@ def _expected(
         for values in (*always, *cost_labels.known_sets(tx, project, names))
     ]
     return {
-        catalogue.TASKS: catalogue.OUTCOMES,
+        catalogue.TASKS: catalogue.ENDINGS,
+        catalogue.SUBMITTED_ROWS: [*product(RowState)],
+        catalogue.ALREADY_DONE: [*product(catalogue.LOOKUP_RESULTS)],
         catalogue.MODEL_REQUESTS: [*product(rules.models)],
         catalogue.ERRORS: [tuple(name.split(".")) for name in catalogue.ERROR_NAMES],
         catalogue.TOKENS: [*product(rules.models, TOKEN_KINDS)],
@@ -109,7 +112,7 @@ def _expected(
         catalogue.SPLIT_TASKS: [
             (project, status, *values)
             for project, values in splits
-            for status in (Status.SUCCEEDED, Status.FAILED)
+            for status in (Status.SUCCEEDED, Status.FAILED, catalogue.DECLARED_OUTCOME)
         ],
         catalogue.STEP_PHASE: [*product(get_args(Phase))],
     }

@@ -32,6 +32,16 @@ tests:
     alert_rule_test:
       - {alertname: DeskfleetTasksFailing, eval_time: 30m}
 
+  - name: declared outcomes are not failures
+    interval: 1m
+    input_series:
+      - series: deskfleet_tasks_total{job="deskfleet", status="failed", reason="gave_up"}
+        values: 0x30
+      - series: deskfleet_tasks_total{job="deskfleet", status="outcome", reason="gave_up"}
+        values: 0+9x30
+    alert_rule_test:
+      - {alertname: DeskfleetTasksFailing, eval_time: 30m}
+
   - name: cancelled tasks do not hide failures
     interval: 1m
     input_series:

@@ -25,6 +25,7 @@ _COUNTS = select(*(func.coalesce(func.sum(project_counts.c[status]), 0) for stat
 _FIRST_QUEUED = select(func.min(tasks.c.queued_at)).where(schema.TASK_IS_IN_A_LANE)
 _ASKED = select(func.count(), func.min(schema.approvals.c.asked_at)).where(schema.APPROVAL_IS_OPEN)
 _WAITING = select(func.count()).select_from(schema.permits).where(schema.PERMIT_IS_WAITING)
+_IN_LANES = select(schema.lanes.c.project, func.sum(schema.lanes.c.queued)).group_by("project")
 # In order, so that every controller adds the same fractions up to the same sum.
 _TOTALS = select(schema.totals).order_by(schema.totals.c.name, schema.totals.c.labels)
 
@@ -33,6 +34,11 @@ def task_counts(tx: Transaction, project: str | None = None) -> dict[Status, int
     """Of a project, or else of the fleet."""
     query = _COUNTS.where(project_counts.c.project == project) if project else _COUNTS
     return dict(zip(Status, map(int, tx.run(query).one()), strict=True))
+
+
+def queued_in_lanes(tx: Transaction) -> dict[str, int]:
+    """By project. Its other queued tasks are duplicates."""
+    return {project: int(count) for project, count in tx.tuples(_IN_LANES)}
 
 
 def first_queued_at(tx: Transaction) -> float | None:

@@ -68,6 +68,16 @@ async def test_every_series_is_there_at_zero_before_its_first_event(fleet):
 
 
 @only_sqlite
+async def test_a_declared_outcome_is_not_counted_as_a_failure(fleet):
+    await fleet.submit(task(outcomes={"no_customer": "There is no such customer."}))
+    before = scraped(fleet)
+    await spend(fleet, 0.1, reason="gave_up", outcome="no_customer")
+    assert scraped(fleet).keys() == before.keys()
+    assert above_zero(fleet, "tasks_total") == {"gave_up outcome": 1}
+    assert above_zero(fleet, "split_tasks_total") == {" default outcome": 1}
+
+
+@only_sqlite
 async def test_promtool_finds_no_fault_and_no_content_is_shown(fleet):
     await fleet.submit(task(id="hidden-id", labels={"team": 'a"\\\nb', "x": "hidden-label"}))
     await spend(fleet, 0.1, reason="gave_up", message="hidden-message")
