@@ -30,6 +30,7 @@ from controller.store.database import Database
 from controller.store.database_copy import open_read_only
 from controller.store.file_store import FileStore
 from controller.store.migrate import migrate
+from deskfleet.default_folder import NoHomeError
 from deskfleet.logs import configure_logs
 from deskfleet.private_files import make_folder, write_file
 
@@ -47,7 +48,7 @@ def main() -> None:
             uvloop.run(_serve(Settings(), stores))
     except* ValidationError as found:
         _exit(explain_settings(_first(found)))
-    except* (FatalError, StoreUnavailableError, QueueUnavailableError) as found:
+    except* (FatalError, NoHomeError, StoreUnavailableError, QueueUnavailableError) as found:
         _exit(str(_first(found)))
 
 

@@ -1,5 +1,7 @@
 import os
 import sys
+import tempfile
+import uuid
 
 import pytest
 import structlog
@@ -14,5 +16,17 @@ def pytest_configure(config: pytest.Config) -> None:
     for name in list(os.environ):
         if name.startswith(_FOREIGN) or name.lower().endswith("_proxy"):
             del os.environ[name]
+    # The default data folder is there, and no test may touch the user's own.
+    data_home = tempfile.TemporaryDirectory(prefix="deskfleet-tests-", ignore_cleanup_errors=True)
+    config.add_cleanup(data_home.cleanup)
+    os.environ["XDG_DATA_HOME"] = data_home.name
     # By default it writes to standard output, where tests read a command's results.
     structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.__stderr__))
+
+
+@pytest.fixture(autouse=True)
+def own_data_home():
+    """Each test has a default data folder of its own, which does not exist yet."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", f"{os.environ['XDG_DATA_HOME']}/{uuid.uuid4().hex}")
+        yield

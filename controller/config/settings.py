@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from controller.metrics.cost_labels import check_names
 from controller.store.database import port_of
+from deskfleet.default_folder import default_data_dir
 
 VERSION = version("deskfleet")
 _FROM_ENVIRONMENT = SettingsConfigDict(env_prefix="DESKFLEET_", env_ignore_empty=True)
@@ -61,7 +62,7 @@ class Settings(BaseSettings):
     metrics_port: int | None = Field(default=None, ge=1, le=65535)
     """A second port on `host`, which serves only /metrics, and asks for no token."""
 
-    data_dir: Path = Path(".deskfleet")
+    data_dir: Path = Field(default_factory=default_data_dir)
     database: Annotated[str, _url(port_of, *_DATABASE_SCHEMES)] | None = None
     broker: Annotated[str, _url(lambda url: urlsplit(url).port, "amqp", "amqps")] | None = None
     files: Annotated[str, AfterValidator(_bucket_or_folder)] | None = None

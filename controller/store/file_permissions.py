@@ -12,9 +12,10 @@ from pathlib import Path
 
 import structlog
 
+from deskfleet.default_folder import LOCAL_FOLDER, NoHomeError, user_data_dir
+
 log = structlog.get_logger()
 
-_OWN_FOLDER = ".deskfleet"
 _OWN_NAME = re.compile(
     r"deskfleet\.db.*|admin-token|address\.json|sign-in-\d+|controller.*\.log|before-upgrade-\d.*"
     r"|running\.lock|running-[0-9a-f]{8}\.json"
@@ -32,8 +33,8 @@ def is_shared(folder: Path) -> bool:
 
 def close_data_folder(folder: Path) -> None:
     folder = folder.resolve()
-    # The demo and rehearsals have data folders of their own inside the default one.
-    if folder.parent.name == _OWN_FOLDER:
+    # The demo has a data folder of its own inside the default one.
+    if _is_default(folder.parent):
         _close_data_folder(folder.parent)
     if folder.is_dir():
         _close_data_folder(folder)
@@ -63,7 +64,7 @@ def close(path: Path, bits: int = _NOT_OWNER) -> None:
 def _close_data_folder(folder: Path) -> None:
     entries = _entries(folder)
     own = [entry for entry in entries if _is_own(entry)]
-    is_default = folder.name == _OWN_FOLDER
+    is_default = _is_default(folder)
     if is_default or (len(own) == len(entries) and not _has_other_uses(folder)):
         close(folder)
     # What can be large comes last.
@@ -76,6 +77,13 @@ def _close_data_folder(folder: Path) -> None:
     for entry in entries if is_default else ():
         if not entry.is_symlink() and os.access(entry / "deskfleet.db", os.F_OK):
             _close_data_folder(entry)
+
+
+def _is_default(folder: Path) -> bool:
+    with suppress(NoHomeError):
+        if folder == user_data_dir().resolve():
+            return True
+    return folder.name == LOCAL_FOLDER.name
 
 
 def _is_own(entry: Path) -> bool:

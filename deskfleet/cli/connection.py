@@ -54,9 +54,8 @@ class FleetLocation:
         """
         if not (self.data_dir or self.database):
             return ""
-        is_default = self.folder == data_folder.DEFAULT_DATA_DIR == data_folder.resolve_data_dir()
         flags = ""
-        if os.environ.get("DESKFLEET_URL") or not is_default:
+        if os.environ.get("DESKFLEET_URL") or not data_folder.is_default(self.folder):
             flags += f" --data-dir {shlex.quote(str(self.folder))}"
         if self.database and not is_running:
             flags += " --database URL"

@@ -32,7 +32,7 @@ def serve_until_signal(server: BackgroundServer, first_line: Callable[[], str]) 
         stop.wait()
 
 
-def serve_policy(policy: Policy, host: str, port: int, latency_s: float, **variables: str) -> None:
+def serve_policy(policy: Policy, host: str, port: int, latency_s: float) -> None:
     """Serve, and print the shell command that points a fleet here."""
     model = StandIn(
         policy,
@@ -44,12 +44,9 @@ def serve_policy(policy: Policy, host: str, port: int, latency_s: float, **varia
         keep_bodies=False,
     )
     typer.echo("This is a stand-in, not Claude. Nothing is charged. Ctrl-C stops it.", err=True)
-    serve_until_signal(
-        model, lambda: " ".join(["export", *map("=".join, (model.env | variables).items())])
-    )
+    serve_until_signal(model, lambda: " ".join(["export", *map("=".join, model.env.items())]))
 
 
 def main(host: Host = "127.0.0.1", port: Port = 8787, latency_s: Latency = 0) -> None:
     """Serve a free stand-in for the model, which only takes a screenshot for each task."""
-    # A batch never repeats a finished task, so rehearsed ones must be kept separate from real ones.
-    serve_policy(look_only, host, port, latency_s, DESKFLEET_DATA_DIR=".deskfleet/rehearsal")
+    serve_policy(look_only, host, port, latency_s)

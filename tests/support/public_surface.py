@@ -262,7 +262,8 @@ def settings():
             assert issubclass(kind, BaseSettings)
             for field, described in kind.model_fields.items():
                 variable = (kind.model_config["env_prefix"] + field).upper()
-                defaults = [] if described.is_required() else [described.default]
+                is_fixed = not (described.is_required() or described.default_factory)
+                defaults = [described.default] if is_fixed else []
                 found.setdefault(variable, []).extend(defaults)
     for _, command in commands():
         for each in command.params:

@@ -12,13 +12,11 @@ from typing import Annotated
 from typer import Exit, Option
 
 from deskfleet.cli.commands.options import AsJson, Concurrency, flag
-from deskfleet.cli.local.data_folder import DEFAULT_DATA_DIR
 from deskfleet.cli.output.terminal import counted, indented, say, show
+from deskfleet.default_folder import user_data_dir
 
 _LIVE_TASKS, _LIVE_BUDGET_USD = 3, 1.0
 _STAND_IN_TASKS = 12
-# Separate from real runs, whose daily budget would otherwise count the stand-in's dollars.
-_DATA_DIR = DEFAULT_DATA_DIR / "demo"
 # Long enough to watch in the console.
 _REPLY_LATENCY_S = 0.5
 
@@ -41,8 +39,12 @@ def demo(
         bool, flag("--keep-up", "Leave the console up afterwards, until Ctrl-C.")
     ] = False,
     data_dir: Annotated[
-        Path, Option(metavar="DIR", help="Where records and screenshots go.")
-    ] = _DATA_DIR,
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Where records and screenshots go: by default ~/.local/share/deskfleet/demo.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Enter invoices in a bundled application, with a free stand-in for the model."""
@@ -86,7 +88,8 @@ def demo(
         )
         outcome = run_locally(
             batch,
-            data_dir=data_dir,
+            # Apart from real runs, whose daily budget would count the stand-in's dollars.
+            data_dir=data_dir or user_data_dir() / "demo",
             concurrency=concurrency,
             as_json=as_json,
             # Its retention must not delete from a file store that a real fleet's records name.

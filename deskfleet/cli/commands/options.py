@@ -29,8 +29,13 @@ Labels = Annotated[
 AsJson = Annotated[bool, flag("--json", "Print one JSON object a line, and nothing else.")]
 
 DataDir = Annotated[
-    Path,
-    Option(envvar="DESKFLEET_DATA_DIR", metavar="DIR", help="Where records and screenshots go."),
+    Path | None,
+    Option(
+        envvar="DESKFLEET_DATA_DIR",
+        metavar="DIR",
+        help="Where records and screenshots go: by default ./.deskfleet if it exists, or else "
+        "~/.local/share/deskfleet.",
+    ),
 ]
 Concurrency = Annotated[
     int,

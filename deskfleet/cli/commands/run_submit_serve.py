@@ -29,21 +29,24 @@ def run(
     file: File,
     options: TaskFileOptions,
     concurrency: Concurrency = 4,
-    data_dir: DataDir = data_folder.DEFAULT_DATA_DIR,
+    data_dir: DataDir = None,
     broker: Broker = None,
     database: Database = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a fleet on this machine, run a file's tasks, and stop."""
+    folder = data_folder.resolve_data_dir(data_dir)
+    if not (data_dir or database):
+        data_folder.refuse_overlooked_records(file, folder)
     batch, tasks_in_file = _load_or_preview(file, options, as_json)
 
     from deskfleet.cli.batch.run_locally import refuse_tasks_beyond_limit, run_locally
 
     if len(batch.tasks) < tasks_in_file:
-        refuse_tasks_beyond_limit(batch, FleetLocation(data_dir, database))
+        refuse_tasks_beyond_limit(batch, FleetLocation(folder, database))
     outcome = run_locally(
         batch,
-        data_dir=data_dir,
+        data_dir=folder,
         concurrency=concurrency,
         broker=broker,
         database=database,
@@ -113,7 +116,7 @@ def serve(
     host: Annotated[
         str, Option(envvar="DESKFLEET_HOST", metavar="ADDRESS", help="The address to listen on.")
     ] = "127.0.0.1",
-    data_dir: DataDir = data_folder.DEFAULT_DATA_DIR,
+    data_dir: DataDir = None,
     max_pods: Annotated[
         int | None,
         Option(envvar="DESKFLEET_MAX_PODS", min=0, metavar="N", help="The most pods at once."),
@@ -129,6 +132,7 @@ def serve(
     from deskfleet.cli.local.controller_process import PYTHON_MODULE, environment
     from deskfleet.cli.local.preflight_checks import require_ready
 
+    data_dir = data_folder.resolve_data_dir(data_dir)
     env = environment(
         {
             "DESKFLEET_BROKER": broker,

@@ -8,8 +8,8 @@ from tests.support.public_surface import settings
 
 # The first two cells of each row: a variable and its default.
 ROWS = re.findall(r"^\| `(DESKFLEET_\w+)` \| (.+?) \|", page("reference/settings.md"), re.MULTILINE)
-# Read from the environment where it is used, and not through a settings class.
-OTHER_DEFAULTS = {"DESKFLEET_LOG_LEVEL": "info"}
+# Worked out where they are used, and not stated in a settings class.
+OTHER_DEFAULTS = {"DESKFLEET_LOG_LEVEL": "info", "DESKFLEET_DATA_DIR": "~/.local/share/deskfleet"}
 
 
 def test_the_page_of_commands_is_up_to_date():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from deskfleet.default_folder import user_data_dir
 from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok
 from tests.support.services import wait_until
@@ -95,6 +96,6 @@ def test_only_a_terminal_gets_the_admin_token(tmp_path, to):
                 line = output.readline()
         finally:
             serve.terminate()
-    token = (tmp_path / ".deskfleet/admin-token").read_text().strip()
+    token = (user_data_dir() / "admin-token").read_text().strip()
     assert (token in line) == (to == "a terminal")
     assert Path(json.loads(line)["token_file"]).read_text().strip() == token

@@ -23,15 +23,8 @@ def first_line_of(*command):
     assert program.returncode == 0
 
 
-@pytest.mark.parametrize(
-    ("command", "data_dir"),
-    [
-        (REHEARSE, ".deskfleet/rehearsal"),
-        ("deskfleet.standin", ".deskfleet/rehearsal"),
-        ("deskfleet.demo.policy", None),
-    ],
-)
-def test_a_stand_in_prints_the_variables_that_reach_it(command, data_dir):
+@pytest.mark.parametrize("command", [REHEARSE, "deskfleet.standin", "deskfleet.demo.policy"])
+def test_a_stand_in_prints_the_variables_that_reach_it(command):
     with first_line_of(*command.split()) as line:
         env = dict(pair.split("=") for pair in line.removeprefix("export ").split())
         reply = httpx2.post(
@@ -40,7 +33,7 @@ def test_a_stand_in_prints_the_variables_that_reach_it(command, data_dir):
             json=request(tools=[]),
         )
     assert "I am a stand-in, not Claude" in reply.json()["content"][-1]["text"]
-    assert env.get("DESKFLEET_DATA_DIR") == data_dir
+    assert set(env) == {"ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"}
 
 
 def test_the_application_keeps_a_second_copy():

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from deskfleet.cli.app import app
+from deskfleet.default_folder import user_data_dir
 from tests.support.command import deskfleet
 from tests.support.manual import EXAMPLES, REPOSITORY, blocks, page
 
@@ -47,7 +48,7 @@ def test_flags_reach_the_tasks_and_paths_are_relative_to_the_file_that_names_the
         (["run", EXAMPLES / "tasks.yaml", "--batch", ".."], "name: cannot be"),
         (["serve"], "Set ANTHROPIC_API_KEY"),
         (["submit", EXAMPLES / "tasks.yaml"], "Set DESKFLEET_URL"),
-        (["list"], "There are no records in .deskfleet"),
+        (["list"], "There are no records in /"),
         (["retry", "b", "--reason", "slow"], "'slow' is not a reason; use one of: step_limit"),
         (["export", "b", "-o", EXAMPLES / "suppliers.csv"], "exists; name another file"),
     ],
@@ -56,6 +57,7 @@ def test_bad_input_or_set_up_gets_one_line_and_leaves_nothing(arguments, message
     ran = deskfleet(*arguments, expect=2)
     assert message in ran.err
     assert (ran.out, ran.err.count("\n"), list(tmp_path.iterdir())) == ("", 1, [])
+    assert not user_data_dir().exists()
 
 
 @pytest.mark.parametrize("arguments", [["run", EXAMPLES / "tasks.yaml"], ["serve"]])

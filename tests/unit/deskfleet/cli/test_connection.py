@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from deskfleet.cli.connection import FleetLocation
-from deskfleet.cli.local.data_folder import DEFAULT_DATA_DIR
+from deskfleet.default_folder import default_data_dir
 
 
 @pytest.mark.parametrize(
@@ -12,9 +12,9 @@ from deskfleet.cli.local.data_folder import DEFAULT_DATA_DIR
 def test_a_runs_hints_name_its_folder_if_they_would_reach_another_fleet(name, value, monkeypatch):
     monkeypatch.delenv("DESKFLEET_URL", raising=False)
     monkeypatch.delenv("DESKFLEET_DATA_DIR", raising=False)
-    assert FleetLocation(DEFAULT_DATA_DIR).flags() == ""
+    assert FleetLocation(default_data_dir()).flags() == ""
     monkeypatch.setenv(name, value)
-    assert FleetLocation(DEFAULT_DATA_DIR).flags() == " --data-dir .deskfleet"
+    assert FleetLocation(default_data_dir()).flags() == f" --data-dir {default_data_dir()}"
 
 
 def test_a_suggested_command_names_the_database_without_its_password(monkeypatch):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from deskfleet.default_folder import user_data_dir
 from deskfleet.standin import Script, StandIn, bash
 from tests.support.command import deskfleet
 from tests.support.controller_process import Controller
@@ -49,14 +50,14 @@ def test_after_a_restore_no_row_is_entered_twice_and_no_revoked_token_works(monk
     Path("invoices.json").write_text(json.dumps(rows))
     run = ["run", "invoices.json", "--concurrency", "1"]
     tokens = {}
-    with Controller(".deskfleet") as fleet:
+    with Controller(user_data_dir()) as fleet:
         for name in ("nightly", "leaver"):
             made = fleet.http.post("/v1/tokens", json={"name": name, "roles": ["read"]})
             tokens[name] = ok(made)["secret"]
-    Path(".deskfleet/admin-token").write_text("made-up")
+    (user_data_dir() / "admin-token").write_text("made-up")
 
     def works():
-        with Controller(".deskfleet") as fleet:
+        with Controller(user_data_dir()) as fleet:
             return [
                 name for name, t in tokens.items() if fleet.client(t).get("/v1/fleet").is_success
             ]
@@ -65,7 +66,7 @@ def test_after_a_restore_no_row_is_entered_twice_and_no_revoked_token_works(monk
         use(model, monkeypatch)
         deskfleet(*run, "--limit", 3)
         deskfleet("tokens", "revoke", "leaver")
-        Path(".deskfleet").rename("lost")
+        user_data_dir().rename("lost")
         follow(examples[1])
 
         again = subprocess.run([sys.executable, "-m", "deskfleet", *run], capture_output=True)
@@ -86,7 +87,7 @@ def test_after_a_restore_no_row_is_entered_twice_and_no_revoked_token_works(monk
 
 
 def test_a_run_does_not_lift_a_pause_of_the_whole_fleet(monkeypatch):
-    with Controller(".deskfleet") as fleet:
+    with Controller(user_data_dir()) as fleet:
         ok(fleet.http.post("/v1/fleet/pause"))
     Path("jobs.json").write_text(json.dumps([task()]))
     with StandIn(Script(["Done."])) as model:

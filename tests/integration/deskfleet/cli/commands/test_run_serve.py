@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 from openpyxl import load_workbook
 
+from deskfleet.default_folder import user_data_dir
 from deskfleet.standin import Script, StandIn, bash
 from tests.support.command import deskfleet
 from tests.support.form_desktop import Forms
@@ -129,10 +130,10 @@ def test_the_manuals_session_runs_the_example_and_reads_its_records_afterwards(m
     ]
     assert "2 of 2 succeeded (1 verified" in run.err
     assert "Watch it at" in run.err and "token=" not in run.err
-    assert not list(Path(".deskfleet").glob("sign-in-*"))
+    assert not list(user_data_dir().glob("sign-in-*"))
     assert listed.out.count("succeeded") == 2
     assert "sed -i" in shown.out
-    assert Path(".deskfleet/screens/tasks/count.png").read_bytes().startswith(b"\x89PNG")
+    assert (user_data_dir() / "screens/tasks/count.png").read_bytes().startswith(b"\x89PNG")
     assert Path("tasks/welcome/letter.txt").read_text().startswith("Dear Zoë,")
     assert list(load_workbook("results.xlsx").active.values)[2][-1] == 2
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import create_engine, text
 
+from deskfleet.default_folder import default_data_dir
 from tests.support.command import deskfleet
 from tests.support.controller_process import Controller
 from tests.support.kept_stores import STORED
@@ -97,7 +98,7 @@ def test_looking_at_an_empty_database_makes_no_table_and_no_folder(postgres):
     url = postgres.new_database()
     assert "no batches" in deskfleet("list", "--database", url).err
     assert sql(url, "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'") == 0
-    assert not DATA.exists()
+    assert not default_data_dir().exists()
 
 
 def test_a_start_without_the_setting_keeps_to_the_retention_that_was_given(screenshot):

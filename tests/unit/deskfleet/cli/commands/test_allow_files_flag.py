@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from deskfleet.default_folder import default_data_dir
 from tests.support.command import deskfleet
 
 
@@ -20,4 +21,4 @@ def test_each_use_of_the_flag_allows_one_more_folder(command, tmp_path, monkeypa
     assert "--allow-files" in deskfleet(*dry_run, expect=2).err
     (shown,) = deskfleet(*dry_run, "--allow-files", "../two").objects
     assert len(shown["files"]) == 2
-    assert not Path(".deskfleet").exists()
+    assert not default_data_dir().exists()
