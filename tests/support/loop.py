@@ -128,7 +128,7 @@ class RecordingDesktop:
         """The real one, whose tools plan each call as ever but run it here."""
         pipeline = Pipeline(task, model, self, attempt, Secrets({}), nullcontext, more_tools)
         for tool in pipeline.tools.values():
-            if tool.name != "give_up":
+            if tool.name not in ("give_up", "hand_in"):
                 tool.plan = partial(self._plan, tool.plan)
         return pipeline
 

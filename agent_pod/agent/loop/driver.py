@@ -8,16 +8,18 @@ from PIL.Image import DecompressionBombError
 
 from agent_pod.agent.interfaces import Attempt, GivenBackError, OverBudgetError, Permit
 from agent_pod.agent.loop import prompts
-from agent_pod.agent.loop.final_answer import FinalAnswer, InvalidOutputError, read_output
+from agent_pod.agent.loop.final_answer import FinalAnswer, read_output
 from agent_pod.agent.loop.history import ConversationHistory
 from agent_pod.agent.loop.stuck import STOP_AT, WARN_AT, StuckDetector
 from agent_pod.agent.loop.tool_results import ToolResults
 from agent_pod.agent.model.blocks import Json
 from agent_pod.agent.model.client import ModelClient, ModelError, RetrySettings
 from agent_pod.agent.model.reply import ModelReply
+from agent_pod.agent.output_rules import InvalidOutputError
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.step_meter import StepMeter
 from agent_pod.agent.tools.base import ToolCall
+from agent_pod.agent.tools.hand_in import HandInTool
 from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.pod_protocol import Ending, Fault
 from deskfleet.schema.record import EventKind, Step
@@ -58,6 +60,7 @@ class ModelLoop:
         self._stuck = StuckDetector()
         tools = pipeline.tools.values()
         self._by_api_name = {tool.definition().wire.get("name", tool.name): tool for tool in tools}
+        self._pages = next((tool for tool in tools if isinstance(tool, HandInTool)), None)
         self._discards = 0
         self._output_retries = 0
         self._queried: FinalAnswer | None = None
@@ -97,7 +100,9 @@ class ModelLoop:
             return Ending(reason=Reason.SETUP_FAILED, message=message)
         self._max_tokens = _MAX_TOKENS_BY_EFFORT.get(preamble.effort or "", _MAX_TOKENS)
         first = await self._results.screen(await pipeline.look(StepMeter()))
-        self._history = ConversationHistory(task, preamble, self._attempt, self._results, first)
+        self._history = ConversationHistory(
+            task, preamble, self._attempt, self._results, first, self._pages
+        )
         return None
 
     async def _next_reply(self, meter: StepMeter) -> tuple[ModelReply, Permit]:
@@ -198,7 +203,9 @@ class ModelLoop:
         output = None
         if self._task.output_schema is not None:
             try:
-                output = await asyncio.to_thread(read_output, answer, self._task.output_schema)
+                output = await asyncio.to_thread(
+                    read_output, answer, self._task.output_schema, self._pages
+                )
             except InvalidOutputError as error:
                 self._output_retries += 1
                 if self._output_retries > _OUTPUT_RETRIES or is_last:

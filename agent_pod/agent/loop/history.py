@@ -11,6 +11,7 @@ from agent_pod.agent.loop.work_notes import WorkNotes
 from agent_pod.agent.model.blocks import Block, texts
 from agent_pod.agent.model.conversation import Conversation, Preamble
 from agent_pod.agent.model.reply import ModelReply
+from agent_pod.agent.tools.hand_in import HandInTool
 from deskfleet.schema.record import EventKind, Step
 from deskfleet.schema.task import Task
 
@@ -23,10 +24,12 @@ class ConversationHistory:
         attempt: Attempt,
         results: ToolResults,
         first: list[Block],
+        pages: HandInTool | None,
     ) -> None:
         self._task = task
         self._attempt = attempt
         self._results = results
+        self._pages = pages
         self._work_notes = WorkNotes()
         self._last_step = 0
         self.replies_left = task.max_steps
@@ -86,7 +89,8 @@ class ConversationHistory:
 
     def _restart(self, why: str, warning: str | None = None) -> None:
         old = self.conversation
-        first = self._circumstances() + texts(self._work_notes.text(), warning)
+        so_far = self._work_notes.text(self._pages.progress() if self._pages else "")
+        first = self._circumstances() + texts(so_far, warning)
         self.conversation = Conversation(
             old.preamble, first + self._results.latest_screens(), old.cached_at
         )

@@ -40,8 +40,8 @@ class WorkNotes:
         while len(self._log) > _STEPS_BESIDE_NOTES:
             self._drop_oldest()
 
-    def text(self) -> str:
-        return prompts.work_so_far(self._notes, "\n".join(self._log), self._unseen)
+    def text(self, handed_in: str) -> str:
+        return prompts.work_so_far(self._notes, "\n".join(self._log), self._unseen, handed_in)
 
     def _add(self, entry: str) -> None:
         self._log.append(entry)

@@ -53,7 +53,7 @@ class Pipeline:
         self._take_screenshot = Operation.screenshot(desktop)
         size = model.screenshot_size((task.screen.width, task.screen.height))
         context = ToolContext(
-            model, desktop, size, secrets, self._approvals.ask, bool(task.approve_when)
+            task, model, desktop, size, secrets, self._approvals.ask, bool(task.approve_when)
         )
         tools = [*(tool(context) for tool in built_in), *more_tools]
         self.tools = {tool.name: tool for tool in tools}

@@ -14,6 +14,7 @@ from deskfleet.schema.actions import Action
 from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.pod_protocol import Ending, ErrorKind
 from deskfleet.schema.record import ActionRecord
+from deskfleet.schema.task import Task
 
 Json = dict[str, Any]
 _Input = TypeVar("_Input", bound=BaseModel)
@@ -111,6 +112,7 @@ class Definition:
 
 @dataclass(frozen=True)
 class ToolContext:
+    task: Task
     model: ModelSpec
     desktop: Desktop
     screenshot_size: Size

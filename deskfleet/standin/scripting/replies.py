@@ -69,5 +69,14 @@ def editor(command: str, /, **arguments: Any) -> ToolCall:
     return ToolCall("str_replace_based_edit_tool", {"command": command, **arguments})
 
 
+def hand_in(
+    items: Sequence[Any], *, page: int, to: str | None = None, repeats: bool = False
+) -> ToolCall:
+    """A page of a list in the output. `to` names the list, as `output.invoices`."""
+    optional = {"list": to, "repeats": repeats}
+    given = {name: value for name, value in optional.items() if value}
+    return ToolCall("hand_in", given | {"page": page, "items": list(items)})
+
+
 def tool(name: str, /, **arguments: Any) -> ToolCall:
     return ToolCall(name, arguments)

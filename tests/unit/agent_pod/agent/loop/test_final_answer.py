@@ -1,6 +1,7 @@
 import pytest
 
-from agent_pod.agent.loop.final_answer import InvalidOutputError, read_output
+from agent_pod.agent.loop.final_answer import read_output
+from agent_pod.agent.output_rules import InvalidOutputError
 from deskfleet import limits
 
 
