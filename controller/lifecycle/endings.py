@@ -89,7 +89,7 @@ def _end(tx: Transaction, rules: Rules, lease: LeaseRow, ending: Ending, *, lost
         "screenshot": screenshot or task.screenshot,
     }
     kept = [file.digest for file in ending.files] + ([screenshot] if screenshot else [])
-    queries.files.keep(tx, lease.project, kept)
+    queries.files.keep_for_task(tx, lease.project, task.key, kept)
     if outcome.status == Status.QUEUED:
         queries.tasks.change(tx, task, Status.QUEUED, queued_at=tx.now, **columns)
         budgets.review(tx, rules.models, queries.batches.get(tx, task.batch))

@@ -70,6 +70,13 @@ class LeaderRow(Record):
     until: float
 
 
+class UsedKeyRow(Record):
+    """The highest key of a table, when rows were last deleted from it."""
+
+    name: Primary[str]
+    highest: int
+
+
 class ProjectRow(Record):
     name: Primary[str]
     daily_budget_usd: float | None
@@ -85,6 +92,7 @@ class TokenRow(Record):
 
 fleet_state = table_of(FleetStateRow, "facts")
 leaders = table_of(LeaderRow, "duties")
+used_keys = table_of(UsedKeyRow, "used_keys")
 projects = table_of(ProjectRow, "projects")
 tokens = table_of(TokenRow, "tokens", Index("tokens_by_digest", "digest", unique=True))
 
@@ -568,10 +576,20 @@ class FrameRow(Record):
 
 
 class KeptFileRow(Record):
-    """A stored file that retention never deletes, and a project that may read it."""
+    """A stored file that does not go with age, and a project that may read it."""
 
     digest: Primary[str]
     project: Primary[str]
+    released: Flag
+    """A task that named it was deleted, so it is kept only while the project has a user of it."""
+
+
+class FileUserRow(Record):
+    """A task that names a file or has done so, or with task 0, any job of the project."""
+
+    digest: Primary[str]
+    project: Primary[str]
+    task: Primary[int]
 
 
 class LooseFileRow(Record):
@@ -579,7 +597,7 @@ class LooseFileRow(Record):
 
     digest: Primary[str]
     attempt: Primary[int]
-    """The one that sent it, or 0."""
+    """The one that sent it, or 0. Or -1, if a task that named it was deleted."""
     until: float
     """Retention leaves the file alone until then, and for as long as the attempt runs."""
     deleting: bool
@@ -599,7 +617,10 @@ approvals = table_of(
 inputs = table_of(InputRow, "inputs")
 frames = table_of(FrameRow, "frames")
 kept_files = table_of(KeptFileRow, "kept_files")
-loose_files = table_of(LooseFileRow, "loose_files")
+file_users = table_of(FileUserRow, "file_users", Index("file_users_by_task", "task"))
+loose_files = table_of(
+    LooseFileRow, "loose_files", Index("loose_files_by_attempt", "attempt", "digest")
+)
 
 
 class PermitState(StrEnum):
@@ -689,9 +710,17 @@ class DeliveryRow(Record):
     body: str
     due_at: float
     tries: Counted[Int32]
+    batch: str | None
+    task: str | None
+    """The name and the id of what it is about, with which it is deleted."""
 
 
 totals = table_of(TotalRow, "totals")
 minutes = table_of(MinuteRow, "minutes")
 webhooks = table_of(WebhookRow, "webhooks")
-deliveries = table_of(DeliveryRow, "deliveries", Index("deliveries_by_due", "webhook", "due_at"))
+deliveries = table_of(
+    DeliveryRow,
+    "deliveries",
+    Index("deliveries_by_due", "webhook", "due_at"),
+    Index("deliveries_by_task", "webhook", "batch", "task"),
+)

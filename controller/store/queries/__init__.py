@@ -16,6 +16,7 @@ from controller.store.queries import (
     backlog,
     batches,
     bulk,
+    file_users,
     files,
     fleet_state,
     histories,
@@ -30,5 +31,6 @@ from controller.store.queries import (
     selections,
     statistics,
     tasks,
+    used_keys,
     webhooks,
 )

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import bindparam, func, insert, select, update
 
 from controller.store import schema
+from controller.store.queries import used_keys
 from controller.store.schema import AttemptRow, EventRow, StepRow, attempts, events, steps
 from controller.store.transaction import Transaction
 
 _IS_THIS = attempts.c.key == bindparam("this")
-_LAST_KEY = select(func.max(attempts.c.key))
 _ADD = insert(attempts)
 _CLOSE = update(attempts).where(_IS_THIS).returning(attempts.c.pod)
 _WAS_LOST = select(attempts.c.lost).where(_IS_THIS)
@@ -27,7 +27,7 @@ _LAST_SCREENSHOT = (
 
 
 def last_key(tx: Transaction) -> int:
-    return tx.number(_LAST_KEY)
+    return used_keys.highest(tx, attempts)
 
 
 def of_task(tx: Transaction, task: int) -> list[AttemptRow]:

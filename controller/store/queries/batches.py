@@ -6,6 +6,7 @@ from sqlalchemy import Executable, Table, bindparam, insert, select, update
 
 from controller.errors import NotFoundError
 from controller.store import schema
+from controller.store.queries import used_keys
 from controller.store.schema import BatchRow, ProjectCountsRow, batches
 from controller.store.transaction import Transaction
 from deskfleet.schema.result import Status
@@ -17,7 +18,9 @@ _NOTE_START = update(schema.project_counts).filter_by(project=bindparam("this"))
 
 
 def get(tx: Transaction, key: int) -> BatchRow:
-    return tx.one(BatchRow, _BY_KEY, {"key": key})
+    if batch := tx.first(BatchRow, _BY_KEY, {"key": key}):
+        return batch
+    raise NotFoundError("The batch has been deleted.")
 
 
 def named(tx: Transaction, project: str, name: str) -> BatchRow | None:
@@ -39,7 +42,8 @@ def newest(tx: Transaction, project: str, before: int, limit: int) -> list[Batch
 
 def add(tx: Transaction, project: str, name: str) -> BatchRow:
     tx.upsert(schema.project_counts, [{"project": project}])
-    new = insert(batches).values(project=project, name=name, created_at=tx.wall)
+    key = used_keys.highest(tx, batches) + 1
+    new = insert(batches).values(key=key, project=project, name=name, created_at=tx.wall)
     return tx.one(BatchRow, new.returning(batches))
 
 

@@ -5,6 +5,7 @@ from itertools import product
 
 from sqlalchemy import bindparam, delete, exists, or_, select, update
 
+from controller.store.queries import file_users
 from controller.store.schema import (
     ATTEMPT_IS_UNTRIMMED,
     LooseFileRow,
@@ -28,7 +29,16 @@ _BEING_DELETED = select(_LOOSE).where(_AMONG, loose_files.c.deleting, _IS_EARLY)
 
 
 def keep(tx: Transaction, project: str, digests: Sequence[str]) -> None:
+    """What the project has uploaded. From here on, the write itself need not be spared."""
+    rows = [{"digest": digest, "project": project, "released": False} for digest in digests]
+    tx.upsert(kept_files, rows, replace=("released",))
+    for page in pages(digests):
+        tx.run(delete(loose_files).where(_AMONG, loose_files.c.attempt == 0), {"these": page})
+
+
+def keep_for_task(tx: Transaction, project: str, task: int, digests: Sequence[str]) -> None:
     tx.upsert(kept_files, [{"digest": digest, "project": project} for digest in digests])
+    file_users.add(tx, project, task, digests)
 
 
 def kept_among(tx: Transaction, project: str, digests: Sequence[str]) -> set[str]:

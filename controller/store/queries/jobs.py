@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, insert, select, update
 
 from controller.errors import NotFoundError
+from controller.store.queries import file_users
 from controller.store.schema import (
     JobClueRow,
     JobRow,
@@ -51,6 +52,7 @@ def version(tx: Transaction, job: int, number: int) -> JobVersionRow | None:
 
 def add_version(tx: Transaction, job: int, number: int, definition: str) -> None:
     tx.run(insert(job_versions), vars(JobVersionRow(job, number, tx.wall, definition)))
+    file_users.add(tx, get(tx, job).project, file_users.JOBS, file_users.digests_in(definition))
 
 
 def by_clues(tx: Transaction, project: str, clues: Sequence[str]) -> list[JobRow]:

@@ -12,7 +12,7 @@ from sqlalchemy import ARRAY, Executable, Text, bindparam, func, insert, select,
 
 from controller.errors import NotFoundError
 from controller.store import schema
-from controller.store.queries import lanes
+from controller.store.queries import file_users, lanes, used_keys
 from controller.store.queries.batches import recount
 from controller.store.records import select_for
 from controller.store.schema import BatchRow, TaskRow, batches, leases, task_labels, tasks
@@ -109,7 +109,7 @@ def by_keys(tx: Transaction, keys: Iterable[int]) -> list[TaskRow]:
 def add(tx: Transaction, batch: int, new: Sequence[NewTask]) -> None:
     shared = {"batch": batch, "status": Status.QUEUED, "created_at": tx.wall, "queued_at": tx.now}
     # Keys chosen here keep the order of submission, and tie labels on with no second query.
-    first = tx.number(select(func.max(tasks.c.key))) + 1
+    first = used_keys.highest(tx, tasks) + 1
     rows: list[dict[str, Any]]
     rows = [shared | task._asdict() | {"key": key} for key, task in enumerate(new, first)]
     labels = [
@@ -118,6 +118,7 @@ def add(tx: Transaction, batch: int, new: Sequence[NewTask]) -> None:
         for name, value in row.pop("labels").items()
     ]
     tx.run_many(insert(tasks), rows)
+    file_users.note_columns(tx, dict(enumerate(rows, first)))
     tx.run_many(insert(task_labels), labels)
     lanes.enter(tx, batch, map(itemgetter(*lanes.MEMBER), rows))
     recount(tx, batch, None, Status.QUEUED, len(new))
@@ -126,10 +127,12 @@ def add(tx: Transaction, batch: int, new: Sequence[NewTask]) -> None:
 def change_each(tx: Transaction, changes: Mapping[int, Values]) -> None:
     """Takes the same columns for each key. The caller keeps the counts and lanes in step."""
     tx.run_many(_CHANGE, [{"this": key, **columns} for key, columns in changes.items()])
+    file_users.note_columns(tx, changes)
 
 
 def change(tx: Transaction, task: TaskRow, status: Status, **columns: object) -> None:
     tx.run(_CHANGE, {"this": task.key, "status": status, **columns})
+    file_users.note_columns(tx, {task.key: columns})
     recount(tx, task.batch, task.status, status)
     if Status.QUEUED in (task.status, status) and task.status != status:
         move = lanes.enter if status == Status.QUEUED else lanes.leave

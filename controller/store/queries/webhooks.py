@@ -12,7 +12,8 @@ from controller.store.notifications import DELIVERIES
 from controller.store.records import select_for
 from controller.store.schema import DeliveryRow, WebhookRow, deliveries, to_datetime, webhooks
 from controller.store.transaction import Transaction
-from deskfleet.schema.api import WebhookEvent
+from deskfleet.schema.api import Approval, Batch, WebhookEvent
+from deskfleet.schema.result import Result
 
 
 class DueDelivery(DeliveryRow):
@@ -64,13 +65,22 @@ def post(
     head = {"type": event, "timestamp": to_datetime(tx.wall).isoformat()}
     bodies = [json.dumps(head | {"data": item.model_dump(mode="json")}) for item in items]
     messages = [
-        DeliveryRow(f"msg_{secrets.token_hex(12)}", hook.key, body, due_at=tx.now, tries=0)
+        DeliveryRow(f"msg_{secrets.token_hex(12)}", hook.key, body, tx.now, 0, *_subject(item))
         for hook in hooks
         if event in hook.events
-        for body in bodies
+        for item, body in zip(items, bodies, strict=True)
     ]
     tx.run_many(insert(deliveries), [*map(vars, messages)])
     tx.topics.add(DELIVERIES)
+
+
+def _subject(item: BaseModel) -> tuple[str | None, str | None]:
+    match item:
+        case Result(batch=batch, id=task) | Approval(batch=batch, task=task):
+            return batch, task
+        case Batch(name=batch):
+            return batch, None
+    return None, None
 
 
 def with_due_deliveries(tx: Transaction) -> list[int]:

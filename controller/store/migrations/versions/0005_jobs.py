@@ -1,6 +1,7 @@
 """Jobs and their versions, the keys of rows, and what a task knows of its row."""
 
 import json
+import re
 from typing import Any
 
 import sqlalchemy as sa
@@ -23,6 +24,11 @@ def upgrade() -> None:
     _add_hosts_of_successes()
     op.add_column("attempts", sa.Column("old_row", sa.Text))
     op.add_column("attempts", sa.Column("old_version", sa.Integer))
+    _add_file_users()
+    _add_subjects_of_deliveries()
+    op.create_table(
+        "used_keys", _primary("name"), sa.Column("highest", sa.BigInteger, nullable=False)
+    )
 
 
 def _add_jobs() -> None:
@@ -105,6 +111,48 @@ def _add_hosts_of_successes() -> None:
         hosts = [{"k": key, "h": host_of_url(json.loads(s).get("start_url"))} for key, s in rows]
         connection.execute(sa.text("UPDATE tasks SET host = :h WHERE key = :k"), hosts)
         after = rows[-1].key
+
+
+def _add_file_users() -> None:
+    op.add_column("kept_files", _flag("released"))
+    op.create_index("loose_files_by_attempt", "loose_files", ["attempt", "digest"])
+    users = op.create_table(
+        "file_users", _primary("digest"), _primary("project"), _primary("task", sa.BigInteger)
+    )
+    connection, after = op.get_bind(), 0
+    page = sa.text(
+        "SELECT key, (SELECT project FROM batches WHERE batches.key = tasks.batch), spec, outcome,"
+        " screenshot FROM tasks WHERE key > :after ORDER BY key LIMIT 500"
+    )
+    while rows := connection.execute(page, {"after": after}).all():
+        named = [
+            {"digest": digest, "project": project, "task": key}
+            for key, project, spec, produced, screen in rows
+            for digest in set(re.findall('"([0-9a-f]{64})"', f'{spec} {produced} "{screen}"'))
+        ]
+        if named:
+            connection.execute(users.insert(), named)
+        after = rows[-1].key
+    op.create_index("file_users_by_task", "file_users", ["task"])
+
+
+def _add_subjects_of_deliveries() -> None:
+    for name in ("batch", "task"):
+        op.add_column("deliveries", sa.Column(name, sa.Text))
+    connection, after = op.get_bind(), ""
+    page = sa.text("SELECT id, body FROM deliveries WHERE id > :after ORDER BY id LIMIT 500")
+    change = sa.text("UPDATE deliveries SET batch = :batch, task = :task WHERE id = :id")
+    while rows := connection.execute(page, {"after": after}).all():
+        connection.execute(change, [{"id": row.id} | _subject(row.body) for row in rows])
+        after = rows[-1].id
+    op.create_index("deliveries_by_task", "deliveries", ["webhook", "batch", "task"])
+
+
+def _subject(body: str) -> dict[str, str | None]:
+    message = json.loads(body)
+    data = message["data"]
+    batch = data["name"] if message["type"] == "batch.finished" else data.get("batch")
+    return {"batch": batch, "task": data.get("task", data.get("id"))}
 
 
 def _primary(name: str, kind: Any = sa.Text) -> sa.Column[Any]:
