@@ -48,11 +48,14 @@ def tasks(
     *,
     status: Status | None = None,
     reason: Reason | None = None,
+    outcome: str | None = None,
     labels: Mapping[str, str] | None = None,
     limit: int | None = None,
 ) -> Plan[list[Result]]:
     """The current state of a batch's tasks, in the order they were submitted."""
-    return iter_tasks(batch, status=status, reason=reason, labels=labels, limit=limit).whole()
+    return iter_tasks(
+        batch, status=status, reason=reason, outcome=outcome, labels=labels, limit=limit
+    ).whole()
 
 
 def iter_tasks(
@@ -60,6 +63,7 @@ def iter_tasks(
     *,
     status: Status | None = None,
     reason: Reason | None = None,
+    outcome: str | None = None,
     labels: Mapping[str, str] | None = None,
     limit: int | None = None,
 ) -> PagedList[Result]:
@@ -67,6 +71,7 @@ def iter_tasks(
     query: dict[str, object] = {
         "status": status,
         "reason": reason,
+        "outcome": outcome,
         "label": [f"{name}={value}" for name, value in (labels or {}).items()],
         "limit": min(limit or _PAGE, _PAGE),
     }
@@ -161,15 +166,17 @@ def retry(
     *,
     ids: Sequence[str] | None = None,
     reasons: Sequence[Reason] | None = None,
+    outcomes: Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
     include_acted: bool = False,
     counted: api.RetryPreview | None = None,
 ) -> Plan[api.Changed]:
-    """Queue failed tasks again. One that has acted is skipped without `include_acted`.
+    """Queue failed tasks again. One that has acted needs `already_done` or `include_acted`.
 
     With `counted`, from `preview_retry`, it queues exactly those tasks or is refused.
     """
     filters = {"ids": ids, "reasons": reasons, "labels": labels, "include_acted": include_acted}
+    filters |= {} if outcomes is None else {"outcomes": outcomes}
     exactly = {"counted": counted.model_dump(include={"count", "cursor"})} if counted else {}
     body = api.RetryRequest.model_validate(filters | exactly)
     return fetch(api.Changed, Request("POST", f"{_path(batch)}/retry", body, idempotent=False))
@@ -180,11 +187,13 @@ def preview_retry(
     *,
     ids: Sequence[str] | None = None,
     reasons: Sequence[Reason] | None = None,
+    outcomes: Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
     include_acted: bool = False,
 ) -> Plan[api.RetryPreview]:
     """Count what `retry` would queue, and change nothing."""
     filters = {"ids": ids, "reasons": reasons, "labels": labels, "include_acted": include_acted}
+    filters |= {} if outcomes is None else {"outcomes": outcomes}
     body = api.RetryRequest.model_validate(filters)
     return fetch(api.RetryPreview, Request("POST", f"{_path(batch)}/retry/preview", body))
 

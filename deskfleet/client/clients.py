@@ -114,6 +114,7 @@ class _Listing(Generic[P, T]):
 class _Operations:
     """The methods that both clients have."""
 
+    preview_submit = _Operation(submit.preview_submit)
     submit = _Operation(submit.submit)
     batch = _Operation(batch_operations.batch)
     batches = _Operation(batch_operations.batches)

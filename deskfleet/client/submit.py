@@ -2,61 +2,183 @@
 
 import base64
 import hashlib
+import json
 import secrets
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from itertools import chain
+from typing import Any, Literal, TypeVar
+
+from pydantic import ValidationError
 
 from deskfleet import limits
 from deskfleet.client.transport import FleetError, Plan, Request, fetch
 from deskfleet.schema.api import BatchRequest, Submitted
+from deskfleet.schema.job import (
+    NOTES_PER_STATE,
+    Comparison,
+    Definition,
+    DoneBefore,
+    Row,
+    RowNote,
+    RowState,
+    Source,
+)
 from deskfleet.schema.task import Content, Task
-from deskfleet.taskfiles.validation import TaskFileError, validate_tasks
+from deskfleet.taskfiles.attachments import with_digests
+from deskfleet.taskfiles.validation import TaskFileError, describe_errors, validate_tasks
 
 C = TypeVar("C", bound=Content)
+M = TypeVar("M", Task, Row)
 
-# Room for the fields around the tasks.
-_TASK_BYTES_PER_REQUEST = limits.REQUEST_BYTES - 4096
+# The rest is room for the job, and for the ids of the other parts.
+_BYTES_PER_REQUEST = limits.REQUEST_BYTES * 3 // 4
+_JOB_BYTES = 4000
 
 
 def submit(
-    tasks: Iterable[Task | Mapping[str, Any]],
+    tasks: Iterable[Task | Mapping[str, Any]] = (),
     *,
+    rows: Iterable[Row | Mapping[str, str]] = (),
+    job: str | Definition | None = None,
     name: str | None = None,
     max_cost_usd: float | None = None,
     max_running: int | None = None,
+    done_before: DoneBefore | None = None,
+    source: Source | None = None,
+    left: Literal["report", "cancel"] | None = None,
 ) -> Plan[Submitted]:
-    """Add tasks to the batch `name`, or to a new one. Ids that it already has are not run again.
+    """Add tasks, or a `job`'s `rows`, to the batch `name` or to a new one. None runs twice.
 
     Raises ValueError, before anything is sent, if any task is invalid.
     """
-    given = {"max_cost_usd": max_cost_usd, "max_running": max_running}
-    # Named here, not by the controller, so that the request is idempotent.
-    batch = BatchRequest(
-        name=_new_name() if name is None else name,
-        tasks=[],
-        **{limit: value for limit, value in given.items() if value is not None},
-    )
-    uploads = _Uploads()
-    numbered = ((f"task {position}", task) for position, task in enumerate(tasks, 1))
-    parts = list(_split([uploads.extract(task) for task in validate_tasks(numbered)]))
-
-    for content in uploads.contents.values():
+    batch = {"name": name, "max_cost_usd": max_cost_usd, "max_running": max_running}
+    parts = _Parts(tasks, rows, job=job, done_before=done_before, source=source, left=left, **batch)
+    # So that the last part cannot refuse a file whose first part has started.
+    looks_first = len(parts.requests) > 1 and (job or left)
+    if looks_first and (refusal := (yield from _preview(parts)).refusal):
+        raise FleetError(refusal, 409)
+    for content in parts.uploads.contents.values():
         yield Request("POST", "/v1/files", content)
-    added = 0
-    for part in parts:
-        request = Request("POST", "/v1/batches", batch.model_copy(update={"tasks": part}))
+    added, answers = 0, []
+    for index in range(len(parts.requests)):
         try:
-            answer = yield from fetch(Submitted, request)
+            answer = yield from fetch(Submitted, parts.request(index, "/v1/batches"))
         except FleetError as error:
             if not added:
                 raise
             earlier = "1 earlier task was" if added == 1 else f"{added:,} earlier tasks were"
             raise FleetError(
-                f"{error}\n{earlier} already added to {batch.name!r}.", error.status
+                f"{error}\n{earlier} already added to {parts.name!r}.", error.status
             ) from error
         added += answer.added
-    return answer.model_copy(update={"added": added})
+        parts.note(index, answer.comparison)
+        answers.append(answer.comparison)
+    return answer.model_copy(update={"added": added, "comparison": _joined(answers, left_in=0)})
+
+
+def preview_submit(
+    tasks: Iterable[Task | Mapping[str, Any]] = (),
+    *,
+    rows: Iterable[Row | Mapping[str, str]] = (),
+    job: str | Definition | None = None,
+    name: str | None = None,
+    max_cost_usd: float | None = None,
+    max_running: int | None = None,
+    done_before: DoneBefore | None = None,
+    source: Source | None = None,
+    left: Literal["report", "cancel"] | None = None,
+) -> Plan[Comparison]:
+    """What `submit` would do with each row. It changes nothing."""
+    batch = {"name": name, "max_cost_usd": max_cost_usd, "max_running": max_running}
+    parts = _Parts(tasks, rows, job=job, done_before=done_before, source=source, left=left, **batch)
+    return _preview(parts)
+
+
+def _preview(parts: "_Parts") -> Plan[Comparison]:
+    answers = []
+    for index in range(len(parts.requests)):
+        answers.append((yield from fetch(Comparison, parts.request(index, "/v1/batches/preview"))))
+        parts.note(index, answers[-1])
+    return _joined(answers, left_in=len(answers) - 1)
+
+
+class _Parts:
+    """The requests for one batch. Each tells the controller which tasks the others stand for."""
+
+    def __init__(
+        self,
+        tasks: Iterable[Task | Mapping[str, Any]],
+        rows: Iterable[Row | Mapping[str, str]],
+        **options: Any,
+    ) -> None:
+        given = {name: value for name, value in options.items() if value is not None}
+        if "source" not in given:
+            # Named here, not by the controller, so that the request is idempotent.
+            given.setdefault("name", _new_name())
+        self.uploads = uploads = _Uploads()
+        if isinstance(job := given.get("job"), dict):
+            given["job"] = uploads.extract_from_job(job)
+        self._shared = BatchRequest(**given)
+        self.name = self._shared.name
+        self._ids: dict[int, list[str]] = {}
+        tasks, sheet = list(tasks), [*map(uploads.extract_from_row, _as_rows(rows))]
+        if tasks and sheet:
+            raise TaskFileError("give tasks or rows, not both")
+        self.requests: list[dict[str, Any]]
+        if sheet:
+            # A stored job's size is not known here, so it is taken to be large.
+            job_bytes = len(json.dumps(given["job"])) if isinstance(job, dict) else _JOB_BYTES
+            cut = _split(sheet, limits.TASKS_PER_REQUEST, job_bytes)
+            self.requests = [{"rows": part, "position": first} for first, part in cut]
+        else:
+            numbered = ((f"task {position}", task) for position, task in enumerate(tasks, 1))
+            valid = [*map(uploads.extract, validate_tasks(numbered, with_ids=not job))]
+            self.requests = [
+                {"tasks": part} | ({"position": first} if job else {})
+                for first, part in _split(valid, limits.TASKS_PER_PART, 0)
+            ]
+
+    def request(self, index: int, path: str) -> Request:
+        fields = self.requests[index] | ({"name": self.name} if self.name else {})
+        if self._shared.job or self._shared.left:
+            others = [ids for at, ids in self._ids.items() if at != index]
+            fields |= {"other_ids": list(chain.from_iterable(others))} if others else {}
+        return Request("POST", path, self._shared.model_copy(update=fields))
+
+    def note(self, index: int, answer: Comparison) -> None:
+        self.name, self._ids[index] = answer.batch, answer.ids
+
+
+def _as_rows(rows: Iterable[Row | Mapping[str, str]]) -> Iterator[Row]:
+    for position, row in enumerate(rows, 1):
+        try:
+            yield row if isinstance(row, Row) else Row(cells=dict(row))
+        except ValidationError as error:
+            raise TaskFileError(f"row {position}: {describe_errors(error)[0]}") from None
+
+
+def _joined(parts: Sequence[Comparison], left_in: int) -> Comparison:
+    """Only the part `left_in` knew of all the others, and so which rows have left the file."""
+    counts: Counter[RowState] = Counter()
+    notes: defaultdict[RowState, list[RowNote]] = defaultdict(list)
+    for index, part in enumerate(parts):
+        counted = {s: n for s, n in part.counts.items() if s != RowState.LEFT or index == left_in}
+        counts.update(counted)
+        for note in part.rows:
+            if note.state in counted and len(notes[note.state]) < NOTES_PER_STATE:
+                notes[note.state].append(note)
+    done = [at for part in parts for at in (part.first_done_at, part.last_done_at) if at]
+    whole = {
+        "counts": dict(counts),
+        "rows": list(chain.from_iterable(notes.values())),
+        "ids": [task_id for part in parts for task_id in part.ids],
+        "first_done_at": min(done, default=None),
+        "last_done_at": max(done, default=None),
+        "refusal": next(filter(None, (part.refusal for part in parts)), None),
+    }
+    return parts[0].model_copy(update=whole)
 
 
 def _new_name() -> str:
@@ -74,39 +196,52 @@ class _Uploads:
         """The task, with digests instead of its encoded files."""
         if not task.files and not task.examples:
             return task
-        files = [self._extract_one(file, task) for file in task.files]
-        examples = [self._extract_one(example, task) for example in task.examples]
+        place = f"task {task.id!r}"
+        files = [self._extract_one(file, place) for file in task.files]
+        examples = [self._extract_one(example, place) for example in task.examples]
         return task.model_copy(update={"files": files, "examples": examples})
 
-    def _extract_one(self, file: C, task: Task) -> C:
+    def extract_from_row(self, row: Row) -> Row:
+        if not row.files:
+            return row
+        files = {path: self._extract_one(file, path) for path, file in row.files.items()}
+        return row.model_copy(update={"files": files})
+
+    def extract_from_job(self, job: Definition) -> Definition:
+        return with_digests(job, lambda encoded: self._digest(encoded, "the job"))
+
+    def _extract_one(self, file: C, place: str) -> C:
         if file.base64 is None:
             return file
-        if file.base64 not in self._digests:
+        return file.model_copy(update={"base64": None, "digest": self._digest(file.base64, place)})
+
+    def _digest(self, encoded: str, place: str) -> str:
+        if encoded not in self._digests:
             try:
-                content = base64.b64decode("".join(file.base64.split()), validate=True)
+                content = base64.b64decode("".join(encoded.split()), validate=True)
             except ValueError:
-                raise TaskFileError(f"task {task.id!r}: a file is not valid base64") from None
+                raise TaskFileError(f"{place}: a file is not valid base64") from None
             if len(content) > limits.FILE_BYTES:
                 raise TaskFileError(
-                    f"task {task.id!r}: a file is over {limits.FILE_BYTES // limits.MIB} MiB"
+                    f"{place}: a file is over {limits.FILE_BYTES // limits.MIB} MiB"
                 )
-            digest = self._digests[file.base64] = hashlib.sha256(content).hexdigest()
+            digest = self._digests[encoded] = hashlib.sha256(content).hexdigest()
             self.contents[digest] = content
-        return file.model_copy(update={"base64": None, "digest": self._digests[file.base64]})
+        return self._digests[encoded]
 
 
-def _split(tasks: Sequence[Task]) -> Iterator[list[Task]]:
-    part: list[Task] = []
-    part_bytes = 0
-    for task in tasks:
-        size = len(task.model_dump_json(exclude_unset=True).encode()) + 1
-        if size > _TASK_BYTES_PER_REQUEST:
-            raise TaskFileError(
-                f"task {task.id!r} is over {limits.REQUEST_BYTES // limits.MIB} MiB"
-            )
-        if len(part) == limits.TASKS_PER_PART or part_bytes + size > _TASK_BYTES_PER_REQUEST:
-            yield part
-            part, part_bytes = [], 0
-        part.append(task)
+def _split(items: Sequence[M], most: int, more_bytes: int) -> Iterator[tuple[int, list[M]]]:
+    """Each part with the position of its first item. Each item stands for `more_bytes` besides."""
+    part: list[M] = []
+    first, part_bytes = 1, 0
+    for position, item in enumerate(items, 1):
+        size = len(item.model_dump_json(exclude_unset=True).encode()) + 1 + more_bytes
+        if size > _BYTES_PER_REQUEST:
+            name = f"task {item.id!r}" if isinstance(item, Task) else f"row {position}"
+            raise TaskFileError(f"{name} is over {_BYTES_PER_REQUEST // limits.MIB} MiB")
+        if len(part) == most or part_bytes + size > _BYTES_PER_REQUEST:
+            yield first, part
+            first, part, part_bytes = position, [], 0
+        part.append(item)
         part_bytes += size
-    yield part
+    yield first, part

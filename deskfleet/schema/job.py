@@ -13,6 +13,7 @@ Definition = dict[str, Any]
 """A job as its file has it: a task's fields, with placeholders, and `JobSettings`."""
 DoneBefore = Literal["skip", "run"]
 """What is meant by a row that has no key, and the same cells as a row of another batch."""
+NOTES_PER_STATE = 100
 _Texts = Annotated[list[Text], Field(max_length=limits.LIST_ITEMS), BeforeValidator(one_or_many)]
 
 
@@ -96,7 +97,7 @@ class Comparison(BaseModel):
     counts: dict[RowState, int] = {}
     """Only the states that occur."""
     rows: list[RowNote] = []
-    """The first 100 of each state but `new` and `queued`."""
+    """The first of each state but `new` and `queued`."""
     ids: list[str] = []
     """The task of each submitted row, in their order."""
     first_done_at: datetime | None = None

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -85,6 +86,12 @@ _SHORT = Field(max_length=limits.LIST_ITEMS)
 _LISTED = BeforeValidator(one_or_many)
 
 
+def unknown_field(name: object, known: Iterable[str]) -> str:
+    start = str(name)[: limits.NAME_CHARS]
+    nearest = difflib.get_close_matches(start.lower(), known, n=1, cutoff=0)[0]
+    return f"unknown field {start!r}; the nearest known one is {nearest!r}"
+
+
 class Strict(BaseModel):
     """Refuses an unknown field, and names the nearest known one."""
 
@@ -96,9 +103,7 @@ class Strict(BaseModel):
         known = cls.model_fields
         for name in data if isinstance(data, dict) else ():
             if name not in known:
-                start = str(name)[: limits.NAME_CHARS]
-                nearest = difflib.get_close_matches(start.lower(), known, n=1, cutoff=0)[0]
-                raise ValueError(f"unknown field {start!r}; the nearest known one is {nearest!r}")
+                raise ValueError(unknown_field(name, known))
         return data
 
 

@@ -6,9 +6,11 @@ from pathlib import PurePath
 from typing import Any
 
 from deskfleet import limits
+from deskfleet.schema.task import Content
 from deskfleet.taskfiles.validation import TaskFileError
 
 ReadLocal = Callable[[str], bytes]
+Own = dict[str, Content]
 FIELDS = ("files", "examples")
 # The key of an entry's own reader. It is not a string, so no task file can set it.
 _READER = object()
@@ -18,6 +20,10 @@ def as_entries(entries: Any) -> list[Any]:
     """A field's entries, with a bare path written out as `{from: path}`."""
     entries = entries if isinstance(entries, list) else [entries]
     return [{"from": entry} if isinstance(entry, str) else entry for entry in entries]
+
+
+def is_of_a_row(entry: Any) -> bool:
+    return isinstance(entry, dict) and "{" in str(entry.get("from"))
 
 
 def with_reader(fields: dict[str, Any], read_local: ReadLocal) -> dict[str, Any]:
@@ -32,6 +38,19 @@ def with_reader(fields: dict[str, Any], read_local: ReadLocal) -> dict[str, Any]
     }
 
 
+def with_digests(job: dict[str, Any], digest_of: Callable[[str], str]) -> dict[str, Any]:
+    """A job with a digest for each of its files that is given in Base64."""
+
+    def by_digest(entry: Any) -> Any:
+        if not isinstance(entry, dict) or not isinstance(entry.get("base64"), str):
+            return entry
+        rest = {key: value for key, value in entry.items() if key != "base64"}
+        return rest | {"digest": digest_of(entry["base64"])}
+
+    named = (field for field in FIELDS if job.get(field) is not None)
+    return job | {field: [*map(by_digest, as_entries(job[field]))] for field in named}
+
+
 class Attachments:
     """Reads each file once, however many tasks name it."""
 
@@ -39,16 +58,31 @@ class Attachments:
         self._read_local = read_local
         self._encoded: dict[tuple[ReadLocal, str], str] = {}
 
-    def attach(self, task: dict[str, Any], place: str) -> dict[str, Any]:
+    def attach(self, task: dict[str, Any], place: str, own: Own | None = None) -> dict[str, Any]:
+        """`own` holds the files that a row names. One that it lacks is read, and added to it."""
         return task | {
             field: [
-                self._entry(field, entry, f"{place}: {field}") for entry in as_entries(task[field])
+                self._entry(field, entry, f"{place}: {field}", own)
+                for entry in as_entries(task[field])
             ]
             for field in FIELDS
             if task.get(field) is not None
         }
 
-    def _entry(self, field: str, entry: Any, place: str) -> Any:
+    def attach_shared(self, job: dict[str, Any]) -> dict[str, Any]:
+        """A job as it is stored: with its files, but for those whose path has a placeholder."""
+        return job | {
+            field: [
+                {key: value for key, value in entry.items() if key is not _READER}
+                if is_of_a_row(entry)
+                else self._entry(field, entry, field, None)
+                for entry in as_entries(job[field])
+            ]
+            for field in FIELDS
+            if job.get(field) is not None
+        }
+
+    def _entry(self, field: str, entry: Any, place: str, own: Own | None) -> Any:
         if not isinstance(entry, dict) or "from" not in entry:
             return entry
         rest = dict(entry)
@@ -56,8 +90,12 @@ class Attachments:
         read_local = rest.pop(_READER, self._read_local)
         if not isinstance(source, str) or "\0" in source or "base64" in rest:
             raise TaskFileError(f"{place}: 'from' takes a path, instead of other content")
+        own = {} if own is None else own
+        if source not in own:
+            own[source] = Content(base64=self._encode(read_local, source, place))
         named = {"path": PurePath(source).name} if field == "files" else {}
-        return named | rest | {"base64": self._encode(read_local, source, place)}
+        content = {name: value for name, value in own[source] if value is not None}
+        return named | rest | content
 
     def _encode(self, read_local: ReadLocal | None, source: str, place: str) -> str:
         if read_local is None:

@@ -1,7 +1,7 @@
 """Reads a file's bytes as a batch of valid tasks: picks the format, and applies the defaults."""
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
@@ -9,16 +9,26 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from deskfleet import limits
+from deskfleet.schema.job import Definition, Row
 from deskfleet.schema.task import Dollars, Name, Strict, Task
 from deskfleet.taskfiles.allowance import Allowance, values_and_texts
-from deskfleet.taskfiles.attachments import Attachments, ReadLocal
-from deskfleet.taskfiles.placeholders.parse import mentioned_keys
+from deskfleet.taskfiles.attachments import FIELDS, Attachments, Own, ReadLocal, as_entries
+from deskfleet.taskfiles.job_template import (
+    JobTemplate,
+    key_of_task,
+    require_instruction,
+    split_job,
+)
+from deskfleet.taskfiles.keys import Key, KeysOfFile, KeyTemplate, free_id
+from deskfleet.taskfiles.placeholders.parse import column_key, mentioned_keys
+from deskfleet.taskfiles.sheets.data_rows import data_rows
 from deskfleet.taskfiles.sheets.header_row import Table
 from deskfleet.taskfiles.sheets.read_csv import read_csv
-from deskfleet.taskfiles.sheets.rows_to_tasks import rows_to_tasks
-from deskfleet.taskfiles.validation import TaskFileError, describe_errors, validate_tasks
+from deskfleet.taskfiles.validation import TaskFileError, describe_errors, naming, validate_tasks
 from deskfleet.taskfiles.yaml_json import decode, parse_json, parse_json_lines, parse_yaml
 
+Entries = Iterator[tuple[str, Any]]
+"""Each task's location, such as `row 7`, and its fields."""
 MAX_FILE_BYTES = 256 * limits.MIB
 
 XLSX_SUFFIXES = (".xlsx", ".xlsm")
@@ -30,13 +40,16 @@ _JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 @dataclass(frozen=True)
 class ReadOptions:
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    """Fields for tasks that do not give their own. With a sheet, they may hold placeholders."""
+    """The job: its settings, and fields for tasks that do not give their own. With a sheet, they
+    may hold placeholders."""
     template: str | None = None
     """The instruction for each row of a sheet."""
     id_column: str | None = None
     sheet: str | None = None
     """Which sheet of a workbook."""
     encoding: str = "utf-8"
+    set: Mapping[str, str] = field(default_factory=dict)
+    """Further columns, with the same value in every row."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,11 @@ class TaskFile:
     max_running: int | None = None
     notes: Sequence[str] = ()
     """What the user should know before it runs."""
+    job: Definition | None = None
+    rows: Sequence[Row] = ()
+    """Of a sheet, one for each task. Submit these and not the tasks, which are a preview."""
+    keys: Sequence[str] = ()
+    """If the job has a key, one for each task."""
 
 
 class _BatchFields(Strict):
@@ -70,15 +88,25 @@ def read_tasks(
     options = options or ReadOptions()
     allowance = allowance or Allowance(len(data))
     path = PurePath(file_name)
-    notes: list[str] = []
+    made = _TaskMaker(options, Attachments(read_local), allowance)
     try:
-        batch, entries = _entries(data, path.suffix.lower(), options, notes, allowance)
-        attachments = Attachments(read_local)
-        tasks = validate_tasks(_completed(entries, batch.defaults or {}, attachments, allowance))
+        if len(data) > MAX_FILE_BYTES:
+            raise TaskFileError(f"is over {MAX_FILE_BYTES // limits.MIB} MiB; split it")
+        if (suffix := path.suffix.lower()) in _UNSUPPORTED_SUFFIXES:
+            raise TaskFileError(f"{suffix} files cannot be read; save it as .xlsx or .csv")
+        if suffix in CSV_SUFFIXES + XLSX_SUFFIXES:
+            batch, job = _BatchFields(), _job_of_sheet(options)
+            tasks = validate_tasks(made.of_sheet(job, data, suffix))
+        else:
+            batch, entries = _entries(data, suffix, options, allowance)
+            job = batch.defaults or {}
+            tasks = validate_tasks(made.of_entries(job, entries))
+        stored = made.attachments.attach_shared(job) or None
     except TaskFileError as error:
         raise _in_file(file_name, error) from None
     name = batch.name or path.stem.strip(". ")[: limits.NAME_CHARS] or "batch"
-    return TaskFile(name, tasks, batch.max_cost_usd, batch.max_running, notes)
+    bounds = batch.max_cost_usd, batch.max_running
+    return TaskFile(name, tasks, *bounds, made.notes, stored, made.rows, made.keys)
 
 
 def read_defaults(data: bytes, file_name: str) -> dict[str, Any]:
@@ -101,14 +129,8 @@ def _in_file(file_name: str, error: TaskFileError) -> TaskFileError:
 
 
 def _entries(
-    data: bytes, suffix: str, options: ReadOptions, notes: list[str], allowance: Allowance
-) -> tuple[_BatchFields, Iterator[tuple[str, Any]]]:
-    if len(data) > MAX_FILE_BYTES:
-        raise TaskFileError(f"is over {MAX_FILE_BYTES // limits.MIB} MiB; split it")
-    if suffix in _UNSUPPORTED_SUFFIXES:
-        raise TaskFileError(f"{suffix} files cannot be read; save it as .xlsx or .csv")
-    if suffix in CSV_SUFFIXES + XLSX_SUFFIXES:
-        return _BatchFields(), _sheet_entries(data, suffix, options, notes, allowance)
+    data: bytes, suffix: str, options: ReadOptions, allowance: Allowance
+) -> tuple[_BatchFields, Entries]:
     if options.template or options.id_column or options.sheet:
         raise TaskFileError(
             "--template, --id-column and --sheet are for a .csv, .tsv or .xlsx file"
@@ -135,22 +157,92 @@ def _entries(
     return batch.model_copy(update={"defaults": defaults}), numbered
 
 
-def _sheet_entries(
-    data: bytes, suffix: str, options: ReadOptions, notes: list[str], allowance: Allowance
-) -> Iterator[tuple[str, Any]]:
-    fields = dict(options.defaults)
-    if options.template:
-        fields["instruction"] = options.template
-    if not fields.get("instruction"):
-        raise TaskFileError(
-            "a sheet needs an instruction for its rows: give --template 'Enter {name} ...', "
-            "or --defaults FILE"
+def _job_of_sheet(options: ReadOptions) -> Definition:
+    given = {"instruction": options.template, "id_column": options.id_column}
+    return _merge(options.defaults, {name: value for name, value in given.items() if value})
+
+
+class _TaskMaker:
+    """Gives each task's location and fields, and keeps its row and its key."""
+
+    def __init__(
+        self, options: ReadOptions, attachments: Attachments, allowance: Allowance
+    ) -> None:
+        self._options = options
+        self._allowance = allowance
+        self._seen = KeysOfFile()
+        self._key_ids: set[str] = set()
+        self.attachments = attachments
+        self.notes: list[str] = []
+        self.rows: list[Row] = []
+        self.keys: list[str] = []
+
+    def of_sheet(self, job: Definition, data: bytes, suffix: str) -> Entries:
+        options, allowance = self._options, self._allowance
+        require_instruction(job)
+        clues = [job, f"{{{job.get('id_column') or 'id'}}}"]
+        table = read_table(
+            data, suffix, clues, allowance, sheet=options.sheet, encoding=options.encoding
         )
-    templates = [fields, f"{{{options.id_column or 'id'}}}"]
-    table = read_table(
-        data, suffix, templates, allowance, sheet=options.sheet, encoding=options.encoding
-    )
-    return rows_to_tasks(table, fields, options.id_column, notes, allowance)
+        width = len(table.headers)
+        if twice := {*map(column_key, options.set)} & {*map(column_key, table.headers)}:
+            raise TaskFileError(f"--set: the sheet already has a column {min(twice)!r}")
+        template = JobTemplate(job, [*table.headers, *options.set], allowance)
+        if not any(at < width for at in template.filled):
+            raise TaskFileError(
+                "no field takes a {column}, so every task would be the same. "
+                f"The header has: {', '.join(filter(None, table.headers)):.300}"
+            )
+        self._require_set_used(template.names[at] for at in template.used)
+        attached = (entry for name in FIELDS for entry in as_entries(job.get(name)))
+        shared = [entry.get("from") for entry in attached if isinstance(entry, dict)]
+        used = {at for at in template.used if at < width}
+        for row in data_rows(table, used, self.notes, allowance):
+            place = f"row {row.line}"
+            row.cells.update(options.set)
+            with naming(place):
+                fields, key = template.fill(row)
+            files: Own = {}
+            yield self._completed(place, fields, key, files)
+            own = {path: file for path, file in files.items() if path not in shared or "{" in path}
+            self.rows.append(row.model_copy(update={"files": own}) if own else row)
+
+    def of_entries(self, job: Definition, entries: Entries) -> Entries:
+        settings, defaults = split_job(job)
+        template = None if settings.key is None else KeyTemplate(settings.key)
+        self._require_set_used(template.columns if template else ())
+        for place, entry in entries:
+            if not isinstance(entry, dict):
+                raise TaskFileError(f"{place}: expected fields, such as 'instruction: ...'")
+            fields, key = _merge(defaults, entry), None
+            if template and isinstance(row := fields.get("row", {}), dict):
+                if self._options.set:
+                    row = fields["row"] = row | dict(self._options.set)
+                with naming(place):
+                    key = key_of_task(template, fields.get("id"), row)
+            yield self._completed(place, fields, key, None)
+
+    def _completed(
+        self, place: str, fields: dict[str, Any], key: Key | None, files: Own | None
+    ) -> tuple[str, dict[str, Any]]:
+        if key:
+            self._seen.add(key, place)
+            self.keys.append(key.text)
+            if "id" not in fields:
+                fields["id"] = free_id(key.as_id, self._key_ids)
+                self._key_ids.add(fields["id"])
+        # Before local files are attached: all tasks share one copy of each.
+        self._allowance.spend_on_task(place, fields)
+        return place, self.attachments.attach(fields, place, files)
+
+    def _require_set_used(self, columns: Iterable[str]) -> None:
+        used = {*map(column_key, columns)}
+        for name in self._options.set:
+            if column_key(name) not in used:
+                raise TaskFileError(
+                    f"--set: the job does not use {{{name}}}. For work that recurs, put it in the"
+                    f' key, as in: key: "{{{name}}}/{{id}}"'
+                )
 
 
 def read_table(
@@ -186,25 +278,6 @@ def _read_batch_fields(fields: dict[str, Any]) -> _BatchFields:
         return _BatchFields.model_validate(fields)
     except ValidationError as error:
         raise TaskFileError("\n".join(describe_errors(error))) from None
-
-
-def _completed(
-    entries: Iterator[tuple[str, Any]],
-    defaults: Mapping[str, Any],
-    attachments: Attachments,
-    allowance: Allowance,
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    for place, entry in entries:
-        fields = _with_defaults(entry, defaults, place)
-        # Before local files are attached: all tasks share one copy of each.
-        allowance.spend_on_task(place, fields)
-        yield place, attachments.attach(fields, place)
-
-
-def _with_defaults(entry: Any, defaults: Mapping[str, Any], place: str) -> dict[str, Any]:
-    if not isinstance(entry, dict):
-        raise TaskFileError(f"{place}: expected fields, such as 'instruction: ...'")
-    return _merge(defaults, entry)
 
 
 def _merge(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Validates a batch's tasks, and describes each error in the user's terms."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,6 +16,15 @@ _ERRORS_SHOWN = 50
 
 class TaskFileError(DeskfleetError, ValueError):
     """Tasks cannot be read as given. Each line of the message names a location and a cause."""
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Puts a location in front of a refusal."""
+    try:
+        yield
+    except TaskFileError as error:
+        raise type(error)(f"{place}: {error}") from None
 
 
 def describe_errors(error: ValidationError) -> list[str]:
@@ -40,8 +50,8 @@ def describe_errors(error: ValidationError) -> list[str]:
     return lines
 
 
-def validate_tasks(entries: Iterable[tuple[str, Any]]) -> list[Task]:
-    """Tasks, each with an id, from pairs of a location (such as `row 7`) and its fields."""
+def validate_tasks(entries: Iterable[tuple[str, Any]], *, with_ids: bool = True) -> list[Task]:
+    """Tasks from pairs of a location (such as `row 7`) and its fields. An id is its position."""
     tasks: list[Task] = []
     places: dict[str, str] = {}
     problems: list[str] = []
@@ -62,7 +72,7 @@ def validate_tasks(entries: Iterable[tuple[str, Any]]) -> list[Task]:
         if name in places:
             problems.append(f"{place}: duplicate id {name!r}, which {places[name]} has too")
         places.setdefault(name, place)
-        tasks.append(task if task.id else task.model_copy(update={"id": name}))
+        tasks.append(task if task.id or not with_ids else task.model_copy(update={"id": name}))
     if problems:
         raise TaskFileError("\n".join(problems))
     if not tasks:

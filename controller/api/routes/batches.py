@@ -142,6 +142,7 @@ async def list_tasks(
     batch: OnBatch,
     status: Status | None = None,
     reason: Reason | None = None,
+    outcome: Annotated[str | None, Query(pattern=r"^[^\x00]+$")] = None,
     label: Annotated[list[str] | None, Query(max_length=20, description="NAME=VALUE")] = None,
     after: Cursor = 0,
     limit: PageSize = 100,
@@ -149,7 +150,8 @@ async def list_tasks(
     if any("=" not in pair for pair in label or ()):
         raise InvalidError("label: write NAME=VALUE")
     labels = [pair.partition("=")[::2] for pair in label or ()]
-    return await batch.read(tasks.list_results, ResultFilter(status, reason, labels), after, limit)
+    only = ResultFilter(status, reason, labels, outcome)
+    return await batch.read(tasks.list_results, only, after, limit)
 
 
 @router.get("/batches/{name}/results")

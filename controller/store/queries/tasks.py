@@ -54,6 +54,7 @@ class ResultFilter(NamedTuple):
     status: Status | None = None
     reason: Reason | None = None
     labels: Sequence[tuple[str, str]] = ()
+    outcome: str | None = None
 
 
 _RESULTS = (
@@ -158,6 +159,8 @@ def page(tx: Transaction, batch: int, only: ResultFilter, after: int, most: int)
         # The status follows from the reason. Naming it keeps the search off the queued tasks.
         ended = Status.CANCELLED if only.reason == Reason.CANCELLED else Status.FAILED
         query = query.where(tasks.c.reason == only.reason, tasks.c.status == ended)
+    if only.outcome is not None:
+        query = query.where(tasks.c.outcome == only.outcome, tasks.c.status == Status.FAILED)
     for name, value in only.labels:
         label = task_labels.alias()
         query = query.join(label, label.c.task == tasks.c.key).where(

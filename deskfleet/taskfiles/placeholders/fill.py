@@ -20,7 +20,7 @@ Row = Sequence[str]
 Fill = Callable[[Row], Any]
 Escape = Callable[[str], str]
 
-_COMMANDS = ("setup", "launch", "check", "teardown")
+_COMMANDS = ("setup", "launch", "already_done", "check", "teardown")
 # A blank cell must not quietly lift a limit, or leave a task without its page, name or guard.
 _MAY_BE_BLANK = ("system", "effort", "priority", "settle_ms", "retries", "files", "examples")
 _FILLED_CHARS = 2_000_000

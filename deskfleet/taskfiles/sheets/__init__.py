@@ -1,7 +1,7 @@
 """From a spreadsheet to tasks.
 
 `read_csv` and `read_xlsx` each produce a `Table` of text cells, using `header_row` to find where it
-starts. `rows_to_tasks` then fills the template once for each row. A doubtful row is refused by its
+starts. `data_rows` then gives each row that is to be a task. A doubtful row is refused by its
 number, never skipped or guessed at.
 
 Below `read_xlsx`, `xlsx_parts` streams the XML and `xlsx_cells` words numbers and dates.

@@ -13,7 +13,9 @@ def requests_of(plan):
     sent = [next(plan)]
     try:
         while True:
-            sent.append(plan.send(json.dumps(BATCH | {"added": 1}).encode()))
+            sent.append(
+                plan.send(json.dumps(BATCH | {"added": 1, "comparison": {"batch": "b"}}).encode())
+            )
     except StopIteration:
         return [(request.path, request.arguments()["content"]) for request in sent]
 
@@ -31,7 +33,7 @@ def test_a_large_batch_is_split_under_one_name_with_ids_counted_over_the_whole(m
 
 
 def test_a_batch_is_split_by_bytes_too(monkeypatch):
-    monkeypatch.setattr(submit, "_TASK_BYTES_PER_REQUEST", 1000)
+    monkeypatch.setattr(submit, "_BYTES_PER_REQUEST", 1000)
     sent = requests_of(submit.submit([{"instruction": "é" * 200}] * 5, name="b"))
     assert [len(json.loads(body)["tasks"]) for _, body in sent] == [2, 2, 1]
 
@@ -46,7 +48,7 @@ def test_a_refusal_half_way_says_what_was_added(monkeypatch):
     monkeypatch.setattr(limits, "TASKS_PER_PART", 1)
     plan = submit.submit([{"instruction": "a"}] * 2, name="b")
     next(plan)
-    plan.send(json.dumps(BATCH | {"added": 1}).encode())
+    plan.send(json.dumps(BATCH | {"added": 1, "comparison": {"batch": "b"}}).encode())
     with pytest.raises(FleetError, match="1 earlier task was already added to 'b'"):
         plan.throw(FleetError("No.", 409))
 

@@ -1,12 +1,11 @@
-"""Makes one task of each data row, and refuses rows that look like totals, notes or errors."""
+"""Gives a table's data rows, and refuses those that look like totals, notes or errors."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
 
+from deskfleet.schema.job import Row
 from deskfleet.taskfiles.allowance import Allowance
-from deskfleet.taskfiles.placeholders.fill import TaskTemplate
-from deskfleet.taskfiles.placeholders.parse import column_key
+from deskfleet.taskfiles.job_template import distinct_names
 from deskfleet.taskfiles.sheets.header_row import NumberedRow, Table, UnreadableCell, spend_on_width
 from deskfleet.taskfiles.validation import TaskFileError
 
@@ -15,45 +14,25 @@ _TOTAL = re.compile(r"(grand |sub-? ?)?(totals?|sum)\s*:?", re.IGNORECASE)
 _ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"})
 
 
-def rows_to_tasks(
-    table: Table,
-    fields: Mapping[str, Any],
-    id_column: str | None,
-    notes: list[str],
-    allowance: Allowance,
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each row's location and fields. What is allowed but may be a mistake is added to `notes`."""
-    template = TaskTemplate(fields, table.headers, allowance)
-    if not template.used:
-        raise TaskFileError(
-            "no field takes a {column}, so every task would be the same. "
-            f"The header has: {', '.join(filter(None, table.headers)):.300}"
-        )
-    if id_column is None and "id" not in fields and "id" in map(column_key, table.headers):
-        id_column = "id"
-    id_at = None if id_column is None else template.column(id_column)
-    names = _distinct_names(table.headers)
-    empty_rows: dict[int, list[int]] = {at: [] for at in sorted(template.used)}
+def data_rows(
+    table: Table, used: Collection[int], notes: list[str], allowance: Allowance
+) -> Iterator[Row]:
+    """`used` are the job's columns. What is allowed but may be a mistake is added to `notes`."""
+    names = distinct_names(table.headers)
+    empty_rows: dict[int, list[int]] = {at: [] for at in sorted(used)}
 
-    for number, cells in _data_rows(table, template.used, allowance):
+    for number, cells in _data_rows(table, used, allowance):
         for at, rows in empty_rows.items():
             if not cells[at].strip():
                 rows.append(number)
-        try:
-            task = template.fill([cell.strip() for cell in cells])
-        except TaskFileError as error:
-            raise type(error)(f"row {number}: {error}") from None
-        if id_at is not None:
-            task["id"] = cells[id_at].strip()
-            if not task["id"]:
-                raise TaskFileError(f"row {number}: {names[id_at]!r} names the task, and is empty")
         # A column with no header is kept only where it holds something.
-        task["row"] = {
+        kept = {
             name: str(cell)
             for name, header, cell in zip(names, table.headers, cells, strict=False)
             if header or cell
         }
-        yield f"row {number}", task
+        # Its cells are validated as part of its task.
+        yield Row.model_construct(cells=kept, line=number)
 
     for at, rows in empty_rows.items():
         if rows:
@@ -107,13 +86,3 @@ def _row_problem(cells: Sequence[str], headers: Sequence[str], used: Collection[
     if len(filled) == 1 and len(used) > 2:
         return f"{filled[0]!r:.60} stands alone, like a note; delete the row or fill it in"
     return None
-
-
-def _distinct_names(headers: Sequence[str]) -> list[str]:
-    names: dict[str, None] = {}
-    for number, header in enumerate(headers, 1):
-        name = header or f"column {number}"
-        while name in names:
-            name += f" ({number})"
-        names[name] = None
-    return list(names)
