@@ -144,9 +144,11 @@ class Operations:
         return await asyncio.to_thread(self._editor.apply, edit)
 
     async def run(
-        self, command: str, env: dict[str, str], timeout_s: float, strict: bool
+        self, command: str, env: dict[str, str], timeout_s: float, strict: bool, query: bool
     ) -> CommandOutput:
         async with self._owners.running_command():
+            if query:
+                return await self._shell.query(command, env, timeout_s)
             return await self._shell.run(command, env, timeout_s, strict=strict)
 
     async def hand_over(self, withheld: list[str]) -> None:

@@ -87,6 +87,14 @@ class CommandOutput(BaseModel):
     """None if the time limit ended the command."""
     failed_line: int | None = None
     """Of an owner's command that failed somewhere other than at its end."""
+    errors: str = ""
+    """Of a query: its standard error, which is then not in `text`."""
+    high_statuses: list[int] = []
+    """Of a query: the exit statuses above 1 within it, even those that it went on from."""
+
+    @property
+    def all_text(self) -> str:
+        return "\n".join(filter(None, (self.text.rstrip(), self.errors.rstrip())))
 
 
 class Edit(BaseModel):
@@ -160,11 +168,18 @@ class Desktop(Protocol):
     async def edit(self, edit: Edit) -> str: ...
 
     async def run(
-        self, command: str, env: dict[str, str], timeout_s: float, *, strict: bool = False
+        self,
+        command: str,
+        env: dict[str, str],
+        timeout_s: float,
+        *,
+        strict: bool = False,
+        query: bool = False,
     ) -> CommandOutput:
         """Run the task owner's command in a fresh shell with a fixed PATH.
 
-        If `strict`, any part of it that fails unhandled fails the whole.
+        If `strict`, any part of it that fails unhandled fails the whole. A `query` is a strict
+        command whose standard output is an answer.
         """
 
     async def hand_over(self, withheld: list[str]) -> None:

@@ -9,7 +9,7 @@ from deskfleet.demo.invoices import Invoice
 from deskfleet.demo.screenshot_reader import find_form, read_receipt
 from deskfleet.standin import Conversation, Reply, click, computer, look_only, type_text
 from deskfleet.standin.command_line import Host, Latency, Port, serve_policy
-from deskfleet.standin.scripting.replies import Answer, screenshot, tool
+from deskfleet.standin.scripting.replies import Answer, give_up, screenshot
 
 _MAX_WAITS = 4
 
@@ -46,7 +46,7 @@ def enter_invoice(conversation: Conversation) -> Answer:
             [computer("wait", duration=1), screenshot()],
             thinking="The screen does not show what it should. It may still be loading.",
         )
-    return tool("give_up", reason="The screen does not show what the last actions should bring.")
+    return give_up("The screen does not show what the last actions should bring.")
 
 
 def main(host: Host = "127.0.0.1", port: Port = 8787, latency_s: Latency = 0) -> None:

@@ -1,4 +1,4 @@
-"""Which of a task's files belong to its `check` and `teardown`, and are kept from the model."""
+"""Which of a task's files belong to `already_done`, `check` or `teardown`, and not the model."""
 
 import re
 from pathlib import PurePosixPath
@@ -18,7 +18,7 @@ _WORD_ENDS = r"""["']?(?![^\s;&|)`<>])"""
 
 def withheld_files(task: Task) -> list[str]:
     """Their paths. Raises ValueError for a script that may just as well be the model's work."""
-    commands = "\n".join(filter(None, (task.check, task.teardown)))
+    commands = "\n".join(filter(None, (task.already_done, task.check, task.teardown)))
     for_the_model = "\n".join(
         [task.instruction, task.system or "", task.launch or "", *task.collect]
     )
@@ -29,8 +29,8 @@ def withheld_files(task: Task) -> list[str]:
         named = re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", for_the_model)
         if file.visible is None and file.path in run and named:
             raise ValueError(
-                f"files: the check or teardown runs {file.path}, and the task names it elsewhere"
-                " too. Add `visible: true` to that file if the model works on it, or"
+                f"files: already_done, the check or teardown runs {file.path}, and the task names"
+                " it elsewhere too. Add `visible: true` to that file if the model works on it, or"
                 " `visible: false` if it judges the work"
             )
         # Another script that the task never mentions is most likely one that the first loads.

@@ -176,6 +176,8 @@ class Call(BaseModel):
     """The response's `anthropic-ratelimit-*` headers."""
     headers_age_s: float = 0
     """How long ago those headers arrived."""
+    rehearsal: bool = False
+    """The response had `REHEARSAL_HEADER`."""
 
 
 class Report(BaseModel):
@@ -261,6 +263,7 @@ class Ending(BaseModel):
     answer: str | None = None
     output: JsonValue = None
     verified: bool = False
+    """Its check passed. With a `reason`, the work is done all the same: do not repeat it."""
     screenshot: Digest | None = None
     files: list[CollectedFile] = []
     report: Report | None = None

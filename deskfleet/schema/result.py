@@ -10,6 +10,8 @@ from deskfleet.schema.task import TypedCell
 
 DONE_LINE = "[task done]"
 """What the model is told to end its last reply with, once the task is done."""
+REHEARSAL_HEADER = "deskfleet-rehearsal"
+"""On a reply of the stand-in that attempts nothing."""
 
 
 class Status(StrEnum):

@@ -16,8 +16,9 @@
 A policy is any callable, sync or async, from a `Conversation` to such a reply. `Script` reads its
 place from the conversation, so one script serves many tasks, retries and restarts. `InOrder`
 gives its next reply to each request, whatever that holds. Actions are rendered for the tool
-version that the request declares; `computer("scroll", ...)`, `editor("view", path=...)` and
-`tool("name", ...)` make the rest. `Reply(stop_reason="refusal")` forces a stop reason.
+version that the request declares; `computer("scroll", ...)`, `editor("view", path=...)`,
+`give_up("why", "code")` and `tool("name", ...)` make the rest. `Reply(stop_reason="refusal")`
+forces a stop reason. The default policy, `look_only`, is a rehearsal: it marks nothing as done.
 
 While it runs, from any thread:
 
@@ -50,6 +51,7 @@ from deskfleet.standin.scripting.replies import (
     click,
     computer,
     editor,
+    give_up,
     hand_in,
     key,
     screenshot,
@@ -75,6 +77,7 @@ __all__ = [
     "click",
     "computer",
     "editor",
+    "give_up",
     "hand_in",
     "key",
     "look_only",

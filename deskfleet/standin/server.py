@@ -13,6 +13,7 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, ValidationError
 from pydantic_core import from_json, to_json
 
+from deskfleet.schema.result import REHEARSAL_HEADER
 from deskfleet.standin.api_rules.errors import (
     AccountProblemName,
     ApiError,
@@ -150,7 +151,10 @@ class StandIn(BackgroundServer):
         finally:
             headers.update(limiter.headers(self.limits, self._clock()))
         share_sent = self._choose_fault(entry)
-        message = compose_response(await self._run_policy(conversation), prompt, lookup.tokens)
+        reply = await self._run_policy(conversation)
+        if reply.rehearsal:
+            headers[REHEARSAL_HEADER] = "1"
+        message = compose_response(reply, prompt, lookup.tokens)
         latency_s = self.latency_s() if callable(self.latency_s) else self.latency_s
         await asyncio.sleep(latency_s * _SHARE_BEFORE_FIRST_BYTE)
         self._cache.store(lookup, entry.arrived)

@@ -168,7 +168,7 @@ class FakeDesktop:
             return f"Created {edit.path}."
         return (await self.read_file(edit.path)).decode()
 
-    async def run(self, command, env, timeout_s, *, strict=False):
+    async def run(self, command, env, timeout_s, *, strict=False, query=False):
         self._note("run", command, env)
         return await self._command(command, env, timeout_s)
 

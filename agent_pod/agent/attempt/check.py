@@ -75,15 +75,21 @@ class Checker:
         await self._attempt.has_the_desktop()
         if not self._check:
             return None
-        self.result = await self._run_once_hosts_answer(self._check)
-        if self.result.reason is not Reason.CHECK_FAILED or self.result.outage or not self._retries:
+        result = await self.run()
+        if result.reason is not Reason.CHECK_FAILED or result.outage or not self._retries:
             return None
         self._retries -= 1
-        printed = f" It printed:\n{self.result.output}" if self.result.output else ""
+        printed = f" It printed:\n{result.output}" if result.output else ""
         return (
             "A check of your work found that the task is not done. Your shell was restarted. "
             f"Look again, fix what is wrong, and do not repeat what already took effect.{printed}"
         )
+
+    async def run(self) -> CheckResult:
+        """Only for a task that has a check."""
+        assert self._check
+        self.result = await self._run_once_hosts_answer(self._check)
+        return self.result
 
     async def _run_once_hosts_answer(self, check: str) -> CheckResult:
         """Work that has been done cannot go back to the queue, so its check waits for the host."""

@@ -8,6 +8,7 @@ from urllib.parse import quote, urlsplit
 from agent_pod.agent.clocks import TaskClock
 from agent_pod.agent.outages import Outage
 from agent_pod.agent.proxy.host_health import Contact
+from agent_pod.agent.proxy.host_policy import Target
 from agent_pod.agent.proxy.server import Proxy
 from agent_pod.agent.proxy.task_hosts import start_targets, target_of_url
 from agent_pod.desktop_protocol.interface import PageLoad
@@ -26,6 +27,7 @@ class HostWatch:
         self._health = proxy.health
         self._clock = clock
         self.mark = proxy.health.mark
+        self.exchanges = proxy.exchanges
 
     def behind_page(self, page: PageLoad, mark: int) -> Outage | None:
         """The desktop's word counts only for an allowed host that it did ask."""
@@ -41,9 +43,12 @@ class HostWatch:
             return contact.outage
         return Outage(str(target), cause="it gave no answer") if page.silent else None
 
-    async def behind_command(self, mark: int, said: str) -> Outage | None:
+    async def behind_command(
+        self, mark: int, said: str, target: Target | None = None
+    ) -> Outage | None:
         """A command stops at its first failure, so only the last host that it asked is suspect."""
-        if (contact := self._health.last_since(mark)) is None:
+        contact = self._health.last_of(target) if target else self._health.last_since(mark)
+        if contact is None:
             return None
         outage = await self._outage_of(contact, mark)
         if outage and outage.status and not (contact.known or self._is_start(contact)):

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agent_pod.agent.attempt.check import CheckResult
+from agent_pod.agent.attempt.state import Denial
 from agent_pod.agent.outages import Outage
 from agent_pod.agent.secrets import PLACEHOLDER, Secrets
-from deskfleet.schema.pod_protocol import Ending
+from deskfleet.schema.pod_protocol import Ending, Lookup
 from deskfleet.schema.result import Reason
 
 # The controller keeps 4,000 characters, and a line to paste comes last.
 _MESSAGE_CHARS = 1000
+_ENDING_CHARS = 500
 _NAMED = 3
 _WITHIN_A_VALUE = re.compile(rf"\w[-.,/:]?{PLACEHOLDER.pattern}|{PLACEHOLDER.pattern}[-.,/:]?\w")
 _STOPPED_FROM_OUTSIDE = (
@@ -22,6 +24,12 @@ _STOPPED_FROM_OUTSIDE = (
     Reason.POD_FAILED,
 )
 _WORK_IS_DONE = "The task's work was done{}, so do not repeat it for this."
+_FOUND_DONE = "It was found already done, so the model was not called{}."
+_HALF_MADE = (
+    "already_done says yes but the check fails, so the entry is half made or wrong. Nothing was"
+    " done: a person must finish or remove it."
+)
+_REHEARSAL = "This was a rehearsal with the stand-in, and marks nothing as done."
 
 
 @dataclass
@@ -47,21 +55,32 @@ class Observations:
     """The task has `allow_hosts`, so a success that did without other hosts needs no remark."""
     outage: Outage | None = None
     """Of a host, to which the task's failure is put down."""
+    strongest_denial: Denial = Denial.REFUSAL
+    late_check: CheckResult | None = None
+    """Of the check that followed a failure."""
+    found_done: bool = False
+    """`already_done` said `yes`, so there was only the check."""
+    proof: Lookup | None = None
+    """What it said after a passed check."""
+    owes_output: bool = False
+    rehearsal: bool = False
 
 
 def final_result(ending: Ending, observed: Observations, secrets: Secrets) -> Ending:
-    reason, said, verified = ending.reason, [ending.message], False
-    if reason is None and (check := observed.check):
-        reason, said, verified = check.reason, [check.message], check.reason is None
-    fault = ending.fault
+    reason, said, verified = _judged(ending, observed, secrets)
+    lookup = Lookup.YES if observed.found_done and verified else observed.proof or ending.lookup
+    if ending.reason and not reason:
+        # The model's last words were about a failure.
+        ending = ending.model_copy(update={"answer": None, "fault": None})
+    fault, failed_but_done = ending.fault, verified and reason is not None
     if reason and (outage := observed.outage):
         fault = outage.fault
         if not any(str(outage) in text for text in filter(None, said)):
             said.insert(0, str(outage))
     if observed.denials:
         said = [_some(observed.denials), *said]
-        # A pod that was stopped or lost must still be retried or cancelled as such.
-        reason = reason if verified or reason in _STOPPED_FROM_OUTSIDE else Reason.DENIED
+        if not verified:
+            reason = _after_denial(reason, ending.outcome, observed.strongest_denial)
     done = _WORK_IS_DONE.format(" and its check passed" if verified else ", by the model's account")
     output = ending.output
     if reason is None and (spoilt := _spoilt_by_masking(ending, secrets)):
@@ -82,6 +101,8 @@ def final_result(ending: Ending, observed: Observations, secrets: Secrets) -> En
         said.append(f"No file matches {', '.join(map(repr, observed.unmatched))} of collect.")
     if observed.teardown_in_doubt:
         said.append("Its teardown may not have been done.")
+    if observed.rehearsal:
+        said.insert(0, _REHEARSAL)
     account = secrets.mask(" ".join(filter(None, said)))[:_MESSAGE_CHARS]
     hosts = observed.host_advice if reason or not observed.chose_hosts else None
     message = "\n".join(filter(None, [account, *observed.secret_advice, hosts])) or None
@@ -89,12 +110,56 @@ def final_result(ending: Ending, observed: Observations, secrets: Secrets) -> En
         update={
             "reason": reason,
             "message": message,
-            "verified": verified,
+            "verified": verified or failed_but_done,
+            "outcome": ending.outcome if reason is Reason.GAVE_UP else None,
+            "lookup": None if observed.rehearsal else lookup,
+            "rehearsal": observed.rehearsal,
             "output": output,
             # A denial is final: running the task again would only ask again.
             "fault": None if reason is Reason.DENIED else fault,
         }
     )
+
+
+def _judged(
+    ending: Ending, observed: Observations, secrets: Secrets
+) -> tuple[Reason | None, list[str | None], bool]:
+    """The reason and the sentences once the check has had its say, and whether it passed."""
+    if ending.reason is None and (check := observed.check):
+        said = [check.message]
+        if observed.found_done and check.reason is None:
+            said = [_FOUND_DONE.format(" and there is no output" if observed.owes_output else "")]
+        elif observed.found_done and check.reason is Reason.CHECK_FAILED and not check.outage:
+            said.insert(0, _HALF_MADE)
+        return check.reason, said, check.reason is None
+    if (late := observed.late_check) is None:
+        return ending.reason, [ending.message], False
+    # Masked first, or the cut could leave the start of a secret.
+    how = secrets.mask(ending.message or "")[:_ENDING_CHARS]
+    how += "" if how.endswith((".", "?", "!")) else "."
+    if late.reason:
+        told = late.reason is Reason.CHECK_FAILED and not late.outage
+        verdict = "failed" if told else "could not tell whether the work was done"
+        return (
+            ending.reason,
+            [how, f"Its check was run afterwards, and {verdict}.", late.message],
+            False,
+        )
+    if ending.outcome or (observed.owes_output and ending.output is None):
+        passed = "Its check passed all the same, so the work must not be repeated."
+        return ending.reason, [how, passed], True
+    return None, [f"Its check passed, although it had ended as {ending.reason}.", how], True
+
+
+def _after_denial(reason: Reason | None, outcome: str | None, denial: Denial) -> Reason | None:
+    if reason in _STOPPED_FROM_OUTSIDE:
+        # It must still be retried or cancelled as such.
+        return reason
+    # A model that the application turns down often asks what to do. Nobody has forbidden the task
+    # by leaving that open, and it has to be free to run again once its data is corrected.
+    if denial is Denial.NO_ANSWER and reason in (Reason.GAVE_UP, Reason.DENIED):
+        return Reason.GAVE_UP
+    return reason if outcome and denial is not Denial.REFUSAL else Reason.DENIED
 
 
 def _spoilt_by_masking(ending: Ending, secrets: Secrets) -> str | None:

@@ -1,4 +1,4 @@
-"""One attempt, from its claim to its result: set up, drive and check, collect, tear down."""
+"""One attempt, from its claim to its result: set up, look up, drive, check, collect, tear down."""
 
 import asyncio
 import traceback
@@ -9,13 +9,14 @@ from typing import NoReturn
 import structlog
 from anthropic import AsyncAnthropic
 
-from agent_pod.agent.attempt.check import Checker, drive
+from agent_pod.agent.attempt.already_done import UNTRUSTED_NO, AlreadyDone
+from agent_pod.agent.attempt.check import Checker, CheckResult, drive
 from agent_pod.agent.attempt.collect import Collector
 from agent_pod.agent.attempt.host_watch import HostWatch
 from agent_pod.agent.attempt.lease import Lease
 from agent_pod.agent.attempt.result import Observations, final_result
 from agent_pod.agent.attempt.setup import TaskSetupError, prepare
-from agent_pod.agent.attempt.state import RunningAttempt
+from agent_pod.agent.attempt.state import Denial, RunningAttempt
 from agent_pod.agent.attempt.takeover import send_frames
 from agent_pod.agent.attempt.task_commands import TaskCommands
 from agent_pod.agent.clocks import Lifespan
@@ -31,7 +32,7 @@ from agent_pod.agent.secrets import Secrets
 from agent_pod.agent.tools.mcp import McpServerError, mcp_tools
 from agent_pod.concurrency import alongside, first_of
 from agent_pod.desktop_protocol.interface import ActionError, Desktop, DesktopError
-from deskfleet.schema.pod_protocol import Ending, ErrorKind, Fault
+from deskfleet.schema.pod_protocol import Ending, ErrorKind, Fault, Lookup
 from deskfleet.schema.record import EventKind
 from deskfleet.schema.result import Reason
 
@@ -40,6 +41,8 @@ log = structlog.get_logger()
 TEARDOWN_S = 30
 _COLLECT_S = 30
 _ANSWER_S = 5
+_STOPPING_S = 10
+"""What a command that follows the work still gets, once the pod has to stop."""
 _SLOW_UPLOAD_S = 1
 _ABANDONED_S = 60
 _A_PERSONS_DOING = (Reason.CANCELLED, Reason.INTERRUPTED, Reason.DENIED)
@@ -64,11 +67,20 @@ class AttemptRun:
         controller = controller.for_attempt(claim)
         self._lease = Lease(controller, claim.lease_s, granted_claim.asked_at, proxy)
         self._attempt = RunningAttempt(controller, self._lease, desktop, self._secrets)
-        self._attempt.denials += claim.denials
+        for denial in claim.denials:
+            self._attempt.note_denial(denial, Denial.REFUSAL)
         self._commands = TaskCommands(claim, desktop, self._attempt, self._secrets)
         self._hosts = HostWatch(claim.task, proxy, self._attempt.clock)
         self._checker = Checker(claim.task, desktop, self._attempt, self._commands, self._hosts)
+        self._already_done = (
+            AlreadyDone(self._task.already_done, self._commands, self._hosts)
+            if self._task.already_done
+            else None
+        )
         self._setup_outage: Outage | None = None
+        self._found_done = False
+        self._late_check: CheckResult | None = None
+        self._proof: Lookup | None = None
         self._lifespan = lifespan
         # One that has not acted can start again in another pod. One that has must outlast a hold.
         lifespan.granted_s = lambda: self._attempt.clock.outages_s if self._attempt.acted else 0
@@ -103,8 +115,11 @@ class AttemptRun:
         return result
 
     async def _stop_waiting_for_files(self) -> None:
-        await first_of(self._stopped(), self._outlived())
+        await self._stopping()
         self._attempt.files.stop_waiting()
+
+    async def _stopping(self) -> Ending:
+        return await first_of(self._stopped(), self._outlived())
 
     async def _wrap_up(self, ending: Ending) -> Ending:
         """Before each part, the controller learns how the task ends if the pod is lost in it."""
@@ -120,7 +135,12 @@ class AttemptRun:
             await attempt.report_provisional(provisional)
 
         missing = f"Some of {', '.join(task.collect)} may be missing." if task.collect else None
-        if task.collect or task.teardown:
+        if task.check and attempt.acted and ending.reason not in (None, Reason.DESKTOP_FAILED):
+            await report_provisional(missing)
+            await self._check_after_failure()
+        prove_for_s = self._claim.prove_for_s if self._may_prove(ending) else None
+        has_more = bool(task.teardown) or prove_for_s is not None
+        if task.collect or has_more or self._late_check:
             await report_provisional(missing)
         if ending.screenshot is None:
             await self._try(self._take_last_screenshot(ending), _ANSWER_S)
@@ -130,6 +150,10 @@ class AttemptRun:
                 uncollected = f"{missing}{'' if problem == ending.message else f' {problem}'}"
                 attempt.note_event(EventKind.COLLECT_REFUSED, uncollected)
             collector.note_count()
+            if has_more:
+                await report_provisional(uncollected)
+        if prove_for_s is not None:
+            await self._prove(prove_for_s)
             if task.teardown:
                 await report_provisional(uncollected)
         if task.teardown:
@@ -142,6 +166,35 @@ class AttemptRun:
             async with alongside(report_provisional(uncollected, _SLOW_UPLOAD_S)):
                 await attempt.files.down_to(0)
         return result(uncollected)
+
+    async def _check_after_failure(self) -> None:
+        """The driver has been stopped, and no person's input is taken any more."""
+        try:
+            self._late_check = await first_of(self._checker.run(), self._out_of_time())
+        except DesktopError as error:
+            message = f"The check was cut short: {error}"
+            self._attempt.note_event(EventKind.CHECK, message)
+            self._late_check = CheckResult(Reason.CHECK_ERROR, message)
+
+    def _may_prove(self, ending: Ending) -> bool:
+        """Whether `already_done` has to say `yes` by now, if it works."""
+        check = self._late_check if ending.reason else self._checker.result
+        if check is None or check.reason or self._already_done is None:
+            return False
+        return not (self._found_done or ending.outcome or self._attempt.is_rehearsal)
+
+    async def _prove(self, for_s: float) -> None:
+        assert self._already_done
+        try:
+            proving = self._already_done.prove(for_s, self._stopping)
+            self._proof = await first_of(proving, self._out_of_time())
+        except DesktopError as error:
+            self._attempt.note_event(EventKind.ALREADY_DONE, f"It was cut short: {error}")
+
+    async def _out_of_time(self) -> NoReturn:
+        await self._stopping()
+        await asyncio.sleep(_STOPPING_S)
+        raise DesktopError(f"The pod had to stop, and could wait only {_STOPPING_S:g} s.")
 
     def _result(
         self,
@@ -165,6 +218,12 @@ class AttemptRun:
             host_advice=task_hosts.advice_on_hosts(self._task, self._proxy.refused),
             chose_hosts=self._task.allow_hosts is not None,
             outage=outage,
+            strongest_denial=self._attempt.strongest_denial,
+            late_check=self._late_check,
+            found_done=self._found_done,
+            proof=self._proof,
+            owes_output=self._task.output_schema is not None,
+            rehearsal=self._attempt.is_rehearsal,
         )
         with_files = ending.model_copy(update={"files": collector.taken})
         return final_result(with_files, observed, self._secrets)
@@ -208,10 +267,30 @@ class AttemptRun:
         claim, desktop, attempt = self._claim, self._desktop, self._attempt
         task, model, narrow = claim.task, claim.model, self._proxy.narrowed
         examples = await prepare(claim, desktop, attempt, self._commands, self._hosts)
+        if ending := await self._look_up():
+            return ending
         async with mcp_tools(task, claim.mcp_servers) as more:
             pipeline = Pipeline(task, model, desktop, attempt, self._secrets, narrow, more)
             driver = ModelLoop(self._client, task, model, attempt, pipeline, examples)
             return await drive(driver, self._checker.review)
+
+    async def _look_up(self) -> Ending | None:
+        """The ending that `already_done` leads to, or None if the work is to be done."""
+        if self._already_done is None:
+            return None
+        answer = await self._already_done.ask()
+        if answer.is_done is None:
+            self._setup_outage = answer.outage
+            message = f"This attempt did nothing, because already_done {answer.problem}"
+            return Ending(reason=Reason.CHECK_ERROR, message=message)
+        if answer.is_done:
+            self._found_done = True
+            await self._attempt.has_the_desktop()
+            await self._checker.run()
+            return Ending()
+        if self._claim.trust_no:
+            return None
+        return Ending(reason=Reason.INTERRUPTED, message=UNTRUSTED_NO, lookup=Lookup.UNTRUSTED_NO)
 
     async def _stopped(self) -> Ending:
         await self._lease.until(lambda: self._lease.directives.stop)

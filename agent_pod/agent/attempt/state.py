@@ -1,6 +1,7 @@
 """The running attempt, as its drivers and its pipeline see it: `interfaces.Attempt`."""
 
 from contextlib import suppress
+from enum import IntEnum
 from itertools import count
 from typing import NoReturn
 
@@ -14,13 +15,29 @@ from agent_pod.agent.interfaces import GivenBackError, OverBudgetError, Permit
 from agent_pod.agent.outages import Outage
 from agent_pod.agent.secrets import Secrets
 from agent_pod.desktop_protocol.interface import Desktop
-from deskfleet.schema.pod_protocol import Ending, HostWait, PermitAnswer, PermitRequest, Report
+from deskfleet.schema.pod_protocol import (
+    Call,
+    Ending,
+    HostWait,
+    PermitAnswer,
+    PermitRequest,
+    Report,
+)
 from deskfleet.schema.record import ActionRecord, Decision, Question, denial_in
 from deskfleet.schema.result import Reason
 
 _MAX_ADVICE = 3
 _UNSENT_SCREENSHOTS = 4
 """While the file store is unavailable, a task runs this far ahead of its record and then waits."""
+
+
+class Denial(IntEnum):
+    """The kinds of request that came to nothing, from the least to the most binding."""
+
+    NO_ANSWER = 0
+    """To a question."""
+    NO_DECISION = 1
+    REFUSAL = 2
 
 
 class RunningAttempt:
@@ -31,7 +48,7 @@ class RunningAttempt:
         self._permits = count()
         self._questions = count()
         self.next_step_index = count(1).__next__
-        self.note_call, self.note_step = reports.note_call, reports.note_step
+        self.note_step = reports.note_step
         self.note_event, self.note_error = reports.note_event, reports.note_error
         self.controller = controller
         self.lease = lease
@@ -39,12 +56,27 @@ class RunningAttempt:
         self.clock = TaskClock()
         self.files = FileTransfers(controller, self.clock, reports, self.flush)
         self.denials: list[str] = []
+        self.strongest_denial = Denial.NO_ANSWER
         self.advice: list[str] = []
+        self._met_stand_in = False
 
     @property
     def acted(self) -> bool:
         """By its own actions, or a person's."""
         return self._reports.acted or bool(self.lease.inputs)
+
+    @property
+    def is_rehearsal(self) -> bool:
+        """What a person did at the desktop meanwhile is real."""
+        return self._met_stand_in and not self.acted
+
+    def note_call(self, call: Call) -> None:
+        self._met_stand_in |= call.rehearsal
+        self._reports.note_call(call)
+
+    def note_denial(self, sentence: str, kind: Denial) -> None:
+        self.denials.append(sentence)
+        self.strongest_denial = max(self.strongest_denial, kind)
 
     async def permit(
         self, prompt_tokens: int, uncached_tokens: int, max_tokens: int, *, after_failure: bool
@@ -112,7 +144,8 @@ class RunningAttempt:
             await self.lease.until(lambda: asked.index in self.lease.directives.decisions)
         decision = self.lease.directives.decisions[asked.index]
         if denial := denial_in(self._reports.masked_text(text), decision):
-            self.denials.append(denial)
+            kind = Denial.REFUSAL if decision.verdict == "denied" else Denial.NO_DECISION
+            self.note_denial(denial, Denial.NO_ANSWER if question else kind)
         await self.has_the_desktop()
         if decision.verdict == "handed_back":
             # The decision itself tells the model to look again.

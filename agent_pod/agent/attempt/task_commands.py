@@ -1,4 +1,4 @@
-"""The task owner's own commands: `setup`, `launch`, `check` and `teardown`."""
+"""The task owner's own commands: `setup`, `launch`, `already_done`, `check` and `teardown`."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -24,7 +24,7 @@ def how_it_ended(output: CommandOutput) -> str:
 
 def failure_detail(output: CommandOutput) -> str:
     """The end of a sentence about a failed command."""
-    lines = output.text.strip().splitlines()
+    lines = output.all_text.strip().splitlines()
     words = f": {lines[-1][:_LAST_WORDS]}" if lines else "."
     return words + _MAY_FAIL if output.failed_line else words
 
@@ -47,9 +47,13 @@ class TaskCommands:
         # A teardown decides nothing, and each of its lines should have its chance.
         strict = kind is not EventKind.TEARDOWN
         env = self._claim.secrets | env
-        output = await self._desktop.run(command, env, timeout_s, strict=strict)
-        output = output.model_copy(update={"text": self._secrets.mask(output.text)})
-        text = f"The {kind} command {how_it_ended(output)}.\n{output.text}"
+        query = kind is EventKind.ALREADY_DONE
+        output = await self._desktop.run(command, env, timeout_s, strict=strict, query=query)
+        mask = self._secrets.mask
+        output = output.model_copy(
+            update={"text": mask(output.text), "errors": mask(output.errors)}
+        )
+        text = f"The {kind} command {how_it_ended(output)}.\n{output.all_text}"
         self._attempt.note_event(kind, text.rstrip())
         return output
 

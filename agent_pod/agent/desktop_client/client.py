@@ -154,10 +154,16 @@ class RemoteDesktop:
         return await self._ask(str, "edit", edit=edit)
 
     async def run(
-        self, command: str, env: dict[str, str], timeout_s: float, *, strict: bool = False
+        self,
+        command: str,
+        env: dict[str, str],
+        timeout_s: float,
+        *,
+        strict: bool = False,
+        query: bool = False,
     ) -> CommandOutput:
         given = {"command": command, "env": env, "timeout_s": timeout_s, "strict": strict}
-        return await self._ask(CommandOutput, "run", **given, needs_s=timeout_s)
+        return await self._ask(CommandOutput, "run", **given, query=query, needs_s=timeout_s)
 
     async def hand_over(self, withheld: list[str]) -> None:
         await self._connection.call("hand_over", withheld=withheld)
@@ -211,7 +217,7 @@ class RemoteDesktop:
             checked = _adapter(kind).validate_python(value, strict=True)
         except ValidationError:
             self._connection.fail(f"The desktop sent a malformed answer to {operation}.")
-        text = checked.text if isinstance(checked, CommandOutput) else checked
+        text = checked.text + checked.errors if isinstance(checked, CommandOutput) else checked
         if isinstance(text, str) and len(text) > _TEXT_CHARS:
             self._connection.fail(f"The desktop sent an oversized answer to {operation}.")
         return cast(Value, checked)

@@ -36,6 +36,9 @@ undone and mention it in your answer.
 through, find out before you repeat it.
 - When the task is done and you have seen that it is, reply with the answer or a short account of \
 the outcome, and call no tool.
+- If the application turns the task's data down, or lacks a record that the task names, call \
+give_up and quote what it said. Do not alter the data, work around it or ask a person: the owner \
+corrects the task afterwards.
 - If the task cannot be done, or only in part, call give_up. Never invent data or a result."""
 
 _CLOSING = f"""\
@@ -59,7 +62,8 @@ MALFORMED = "Your last reply was malformed and was discarded. None of its tool c
 UNFINISHED = f"""\
 That reply does not say that the task is done. Nobody can answer a question in a reply, and this \
 message approves nothing. If the task is done, give your final answer, asking nothing, and end it \
-with the line {DONE_LINE}. If it needs a person, use a tool that asks one, or else call give_up."""
+with the line {DONE_LINE}. If the application turned it down, call give_up. If it needs a person, \
+use a tool that asks one, or else call give_up."""
 STUCK = """\
 You are repeating the same actions and nothing is changing. Try another way. If you are waiting \
 for something slow, wait much longer at a time. If there is no way, call give_up. The task will be \

@@ -24,6 +24,7 @@ from agent_pod.agent.settings import tls_context
 from agent_pod.agent.step_meter import StepMeter
 from deskfleet.errors import DeskfleetError
 from deskfleet.schema.pod_protocol import AccountProblem, Call, ErrorKind, Fault
+from deskfleet.schema.result import REHEARSAL_HEADER
 
 _OUTAGE = "Calls to the model failed."
 _MAX_DOUBLINGS = 30
@@ -154,6 +155,7 @@ class _Exchange:
         self._outcome: ModelReply | RequestFailure | None = None
         self._limits: dict[str, str] = {}
         self._limits_at = 0.0
+        self._rehearsal = False
 
     async def run(self, body: bytes, headers: dict[str, str]) -> ModelReply | RequestFailure:
         self.sent_at = time.monotonic()
@@ -179,6 +181,7 @@ class _Exchange:
         )
         async with events:
             self._keep_limits(dict(events.response.headers))
+            self._rehearsal = REHEARSAL_HEADER in events.response.headers
             try:
                 async for event in events:
                     self._stream.take(event)
@@ -199,6 +202,7 @@ class _Exchange:
             confirmed=self.sent_at is None or self._stream.ended,
             headers=self._limits,
             headers_age_s=time.monotonic() - self._limits_at if self._limits else 0,
+            rehearsal=self._rehearsal,
         )
         if isinstance(failure := self._outcome, RequestFailure):
             call.confirmed = not failure.maybe_billed

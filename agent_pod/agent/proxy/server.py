@@ -21,6 +21,7 @@ from agent_pod.agent.proxy.dialling import (
     find_route,
     look_up,
 )
+from agent_pod.agent.proxy.exchanges import Exchange
 from agent_pod.agent.proxy.host_health import HostHealth
 from agent_pod.agent.proxy.host_policy import HostPolicy, Target
 from agent_pod.agent.proxy.own_networks import own_networks
@@ -33,6 +34,7 @@ from deskfleet.schema.hosts import normal_host
 
 MAX_REFUSALS = 100
 _MAX_CONNECTIONS = 256
+_MAX_EXCHANGES = 10_000
 _PROBE_S = 10
 _PROXY_SIGN_IN = 407
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
@@ -49,6 +51,7 @@ class Proxy:
         self._on_refused: Callable[[str], None] = lambda _: None
         self.refused: list[Target] = []
         self._narrower: Callable[[Target], bool] | None = None
+        self._exchanges: list[Exchange] | None = None
         self._flowing = asyncio.Event()
         self._flowing.set()
         self._listening = ExitStack()
@@ -74,6 +77,15 @@ class Proxy:
             yield
         finally:
             self._narrower = None
+
+    @contextmanager
+    def exchanges(self) -> Iterator[list[Exchange]]:
+        """Those that begin meanwhile, without the browser's: its page may fail as it likes."""
+        self._exchanges = []
+        try:
+            yield self._exchanges
+        finally:
+            self._exchanges = None
 
     async def probe(self, target: Target, scheme: str | None, path: str = "/") -> Outage | None:
         """Ask an allowed host how it is, with a HEAD request or, given no scheme, by connecting."""
@@ -125,25 +137,29 @@ class Proxy:
         except (OSError, ValueError, h11.ProtocolError):
             await _send_error(client, 400, "Invalid", "This is not a request for a proxy.")
             return
-        request = self.traffic.begin()
+        request, exchange = self.traffic.begin(), Exchange(target)
+        by_browser = b"Chrome/" in dict(head.headers).get(b"user-agent", b"")
+        if self._exchanges is not None and len(self._exchanges) < _MAX_EXCHANGES and not by_browser:
+            self._exchanges.append(exchange)
         try:
-            await self._relay(client, head, target, request)
+            await self._relay(client, head, exchange, request)
         except HostRefusedError:
+            exchange.is_refused = True
             request.forget()
             self._report(target)
             await _send_error(client, 403, "Refused", f"This task may not reach {target}.")
         except (OSError, h11.ProtocolError) as error:
-            cause = str(error) or "it did not answer in time"
+            cause = exchange.cause = str(error) or "it did not answer in time"
             await _send_error(client, 502, "Unreachable", f"{target} cannot be reached: {cause}.")
         finally:
             request.end()
 
     async def _relay(
-        self, client: Http, head: h11.Request, target: Target, request: PendingRequest
+        self, client: Http, head: h11.Request, exchange: Exchange, request: PendingRequest
     ) -> None:
         if self._policy is None:
             raise HostRefusedError
-        policy, narrower = self._policy, self._narrower
+        policy, narrower, target = self._policy, self._narrower, exchange.target
         await client.connection.until_flowing()
         route = await find_route(target, policy, self._upstream, self._resolve)
         if narrower and not narrower(target):
@@ -155,12 +171,17 @@ class Proxy:
         await client.connection.until_flowing()
         tunnel = head.method == b"CONNECT"
         self.health.asked(target, plain_http=not tunnel)
+
+        def on_status(status: int) -> None:
+            exchange.status = status
+            self._note_status(target, route, status)
+
         async with self._connect(target, route, tunnel=tunnel) as server:
             if tunnel:
+                exchange.is_tunnel = True
                 await client.send(h11.Response(status_code=200, reason=b"OK", headers=[]))
             else:
                 onward = _onward(head, target, route.upstream)
-                on_status = partial(self._note_status, target, route)
                 if not await forward(client, server, onward, request, on_status):
                     return
             request.end()

@@ -18,7 +18,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_pod.desktop.shell.jobs import Jobs, Process
-from agent_pod.desktop.shell.strict_mode import strict_script, with_failure
+from agent_pod.desktop.shell.strict_mode import (
+    high_statuses,
+    noting_statuses,
+    strict_script,
+    with_failure,
+)
 from agent_pod.desktop_protocol.interface import ActionError, CommandOutput
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -69,9 +74,31 @@ class Shell:
     ) -> CommandOutput:
         if not strict:
             return await self._run(_encoded(command), env, timeout_s)
+        return await self._run_strictly(b"", command, env, timeout_s)
+
+    async def query(self, command: str, env: Mapping[str, str], timeout_s: float) -> CommandOutput:
+        """A strict `run` that also gives standard error apart, and the failures that it handled."""
+        with (
+            _refusing_os_errors(),
+            _named_pipe() as (pipe_path, pipe),
+            tempfile.NamedTemporaryFile(prefix=".statuses-") as statuses,
+        ):
+            errors = Output(pipe)
+            opening = b"exec 2>%b; " % _quoted(bytes(pipe_path)) + noting_statuses(statuses.name)
+            try:
+                output = await self._run_strictly(opening, command, env, timeout_s)
+            finally:
+                text = errors.finish()
+            noted = high_statuses(statuses.read(_CHUNK_BYTES))
+        return output.model_copy(update={"errors": text, "high_statuses": noted})
+
+    async def _run_strictly(
+        self, opening: bytes, command: str, env: Mapping[str, str], timeout_s: float
+    ) -> CommandOutput:
         with _refusing_os_errors(), tempfile.NamedTemporaryFile(prefix=".failures-") as failures:
             script = await asyncio.to_thread(strict_script, _encoded(command), failures.name)
-            return with_failure(await self._run(script, env, timeout_s), failures.read(100))
+            output = await self._run(opening + script, env, timeout_s)
+            return with_failure(output, failures.read(100))
 
     async def _run(self, script: bytes, env: Mapping[str, str], timeout_s: float) -> CommandOutput:
         # Python would run a usercustomize.py that the model had left in the home folder.

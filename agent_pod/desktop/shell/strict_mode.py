@@ -32,6 +32,10 @@ _PRELUDE = "; ".join(
         "set -eE -o pipefail; shopt -s inherit_errexit; ",
     )
 )
+# Bash runs this before each command, even within a condition, and keeps `$?` and PIPESTATUS.
+_NOTE_STATUSES = (
+    """set -T; trap 'for _p in "${PIPESTATUS[@]}"; do ((_p < 2)) || echo $_p >>%s; done' DEBUG; """
+)
 _PIPE = re.compile(rb"(?<![|>])\|(?!\|)&?")
 _SEPARATOR = re.compile(rb"[;\n]")
 _NOTHING = re.compile(rb"\s*(#.*\s*)?")
@@ -48,6 +52,15 @@ def with_failure(output: CommandOutput, failures: bytes) -> CommandOutput:
     return CommandOutput(
         text=output.text, status=output.status or status, failed_line=None if was_last else line
     )
+
+
+def noting_statuses(path: str) -> bytes:
+    """An opening for a script, on its first line. `high_statuses` reads what it writes there."""
+    return (_NOTE_STATUSES % shlex.quote(path)).encode()
+
+
+def high_statuses(noted: bytes) -> list[int]:
+    return list(dict.fromkeys(map(int, re.findall(rb"\d{1,3}", noted))))
 
 
 def strict_script(command: bytes, failures_path: str) -> bytes:

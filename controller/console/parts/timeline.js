@@ -19,7 +19,7 @@ const PHASES = {
 };
 const EVENTS = { takeover: "Takeover", check: "Check", setup: "Set-up", teardown: "Teardown" };
 // Any other kind of event is marked for attention.
-const ROUTINE = new Set(["setup", "check", "teardown", "new_conversation"]);
+const ROUTINE = new Set(["setup", "already_done", "check", "teardown", "new_conversation"]);
 
 function placeIn(moments) {
   const found = moments.findIndex(({ id }) => id === asked("at"));

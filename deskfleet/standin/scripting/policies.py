@@ -61,9 +61,10 @@ class InOrder:
 
 
 def look_only(conversation: Conversation) -> Answer:
-    """For any task: look at the screen, touch nothing, and say so."""
+    """For any task: look at the screen, touch nothing, and say so. It is a rehearsal."""
     if conversation.turn == 0 and "computer" in conversation.tools:
-        return screenshot()
+        return Reply([screenshot()], rehearsal=True)
     screen = conversation.screen
     seen = "I saw a {}x{} screen, and".format(*screen.size) if screen else "I"
-    return f"I am a stand-in, not Claude. {seen} did not attempt the task."
+    text = f"I am a stand-in, not Claude. {seen} did not attempt the task."
+    return Reply(text=text, rehearsal=True)

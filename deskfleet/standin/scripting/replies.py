@@ -28,6 +28,8 @@ class Reply:
     """A minimum size, padded with hidden thinking. `max_tokens` cuts it off."""
     says_done: bool = True
     """Whether text with no action ends with the line by which a model reports success."""
+    rehearsal: bool = False
+    """Tells the pod that the task was not attempted, so that its ending marks nothing as done."""
 
 
 Answer = Reply | ToolCall | Sequence[ToolCall] | str
@@ -76,6 +78,10 @@ def hand_in(
     optional = {"list": to, "repeats": repeats}
     given = {name: value for name, value in optional.items() if value}
     return ToolCall("hand_in", given | {"page": page, "items": list(items)})
+
+
+def give_up(reason: str, outcome: str | None = None) -> ToolCall:
+    return ToolCall("give_up", {"reason": reason} | ({"outcome": outcome} if outcome else {}))
 
 
 def tool(name: str, /, **arguments: Any) -> ToolCall:

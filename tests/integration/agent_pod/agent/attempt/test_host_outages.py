@@ -1,13 +1,9 @@
 """Which failures are put down to a host. The pod is real, and the test reads what it reports."""
 
 import asyncio
-import socket
 import ssl
-import struct
-import threading
 import time
-from contextlib import ExitStack, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -25,57 +21,13 @@ from agent_pod.desktop_protocol.interface import ActionError, CommandOutput, Pag
 from deskfleet.schema.pod_protocol import Fault, McpServer
 from deskfleet.schema.task import Task
 from deskfleet.standin import Script, click, tool
+from tests.support.application import Application
 from tests.support.certificate_authority import CertificateAuthority
 from tests.support.controller_process import Controller
 from tests.support.fake_desktop import FakeDesktop
 from tests.support.pods import PodsInProcess
 from tests.support.services import free_port, wait_until
 from tests.support.submitted_task import SubmittedTask
-
-
-class Application(ThreadingHTTPServer):
-    """`answer` is a status for every request, or "reset". `answers` gives some paths their own."""
-
-    def __init__(self, tls=None):
-        self.answer, self.answers, self.requests, self._tls = 200, {}, [], tls
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.host = f"127.0.0.1:{self.server_port}"
-        self.url = f"{'https' if tls else 'http'}://{self.host}"
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-
-    def finish_request(self, request, address):
-        if self.answer == "reset":
-            request.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-            request.recv(4096)
-            request.close()
-            return
-        with suppress(OSError):
-            line = self._tls.wrap_socket(request, server_side=True) if self._tls else request
-            with line:
-                Handler(line, address, self)
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-
-class Handler(BaseHTTPRequestHandler):
-    def answer(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.requests.append((self.command, self.path, self.headers.get("Authorization")))
-        answer = self.server.answers.get(self.path, self.server.answer)
-        self.send_response(302 if isinstance(answer, str) else answer)
-        self.send_header("Location", answer)
-        self.send_header("WWW-Authenticate", 'Basic realm="app"')
-        self.send_header("Content-Type", "text/html")
-        self.send_header("Content-Length", "6")
-        self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else b"A page")
-
-    do_GET = do_HEAD = do_POST = do_CONNECT = answer
-
-    def log_message(self, *_):
-        pass
 
 
 class NetworkDesktop(FakeDesktop):
