@@ -15,9 +15,9 @@ import structlog
 from controller.config.settings import Settings
 from controller.config.task_resources import Rules, TaskResources
 from controller.dispatch.offers import InProcessQueue, Queue, choose_offers
-from controller.errors import QueueUnavailableError, StoreUnavailableError
+from controller.errors import FileStoreError, QueueUnavailableError, StoreUnavailableError
 from controller.holds import file_store, upkeep
-from controller.lifecycle import claims, lease_expiry, retention
+from controller.lifecycle import claims, expiry, lease_expiry, retention
 from controller.lifecycle.bulk_changes import BulkChanges
 from controller.lifecycle.stored_files import StoredFiles
 from controller.permits.service import PermitService
@@ -37,6 +37,7 @@ from deskfleet.schema.pod_protocol import ClaimAnswer
 log = structlog.get_logger()
 
 _RETENTION_EVERY_S = 3600
+_ERASE_EVERY_S = 10
 _CLAIMS_AT_ONCE = 10
 
 
@@ -61,6 +62,7 @@ class Controller:
         self.files = StoredFiles(database, files, self.id)
         self._is_drained = False
         self._stopping = asyncio.Event()
+        self._erasing = asyncio.Lock()
         database.clock.longest_gap_s = lease_expiry.longest_gap_s(settings.lease_s)
         if database.read_only:
             # It starts no attempt and joins no queue, so it needs neither the key nor the name.
@@ -70,10 +72,11 @@ class Controller:
                 identity = _load_identity(tx)
                 if settings.purpose == "work":
                     retention.remember(tx, settings.retention_days)
+                    expiry.remember(tx, settings.delete_after_days)
                     # A restart is how a new key or a new setting arrives.
                     queries.holds.make_all_due(tx)
         terms = (settings.lease_s, settings.max_losses, settings.only_batch, settings.cost_labels)
-        self.rules = Rules(resources, identity.key, *terms, self.id)
+        self.rules = Rules(resources, identity.key, *terms, self.id, settings.data_dir)
         self.queue = _open_queue(settings, identity.id)
         self.bulk_changes = BulkChanges(database, self.rules)
         self.permits = PermitService(database, resources.models)
@@ -104,6 +107,7 @@ class Controller:
                         self._repeat(self._relay_signals, 0.25),
                         self._repeat(sender.start_due, 1, DELIVERIES),
                         self._repeat(self._retain, _RETENTION_EVERY_S),
+                        self._repeat(self.erase_deleted, _ERASE_EVERY_S),
                     )
                 ]
                 await group.create_task(self._run_pool(url))
@@ -124,6 +128,16 @@ class Controller:
         """Start nothing new, and end `run` once no pod is left that needs this controller."""
         self._stopping.set()
         self.database.notifier.announce(DEMAND)
+
+    async def erase_deleted(self) -> None:
+        """Removes what deleted tasks have left in the database's log and in the file store."""
+        # A command on a stopped fleet may have been given another file store than the fleet's.
+        only_found = self.settings.purpose != "work"
+        async with self._erasing:
+            await self.database.erase_log()
+            # The store's own hold says why, and the files stay noted.
+            with suppress(FileStoreError):
+                await retention.delete_released(self.database, self.files, only_found=only_found)
 
     async def _run_pool(self, url: str) -> None:
         with self.database.notifier.listening(DEMAND) as wake:
@@ -154,6 +168,7 @@ class Controller:
 
     async def _retain(self) -> None:
         if await self.database.write(try_to_lead, "retention", self.id, _RETENTION_EVERY_S):
+            await expiry.delete_old_records(self.bulk_changes)
             await retention.delete_old_screenshots(self.database, self.files)
             await self.database.write(retention.delete_old_charts)
 

@@ -42,6 +42,8 @@ passwords:
 controller:
   replicas: 1
   retentionDays: 30
+  # Days after which a finished task is deleted, with all its files. It cannot be undone.
+  deleteAfterDays: never
   # Task labels that the metrics split cost by.
   costLabels: []
   # A Secret with the values that tasks may type, one key for each secret.

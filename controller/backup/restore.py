@@ -19,7 +19,7 @@ from controller.config.settings import Settings
 from controller.config.task_resources import Rules, TaskResources
 from controller.errors import FatalError
 from controller.holds import table
-from controller.lifecycle import endings, retention
+from controller.lifecycle import endings, expiry, retention
 from controller.store import database_copy, queries, scopes
 from controller.store.database import Database, DriverError, cause_of
 from controller.store.file_store import FileStore
@@ -61,6 +61,7 @@ def restore(backup: Path, settings: Settings, database: Database, *, allow_missi
                 _refuse_used(tx, database)
                 database_copy.load(tx, copy)
                 retention.remember(tx, settings.retention_days)
+                expiry.remember(tx, settings.delete_after_days)
                 _hold(tx, rules, backup_at, gap_s=tx.now - (copy.now or tx.now))
     return (
         f"Restored the backup of {to_datetime(backup_at):%Y-%m-%d %H:%M:%S} UTC "

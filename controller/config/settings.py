@@ -1,14 +1,16 @@
 """The controller's settings. Each comes from the variable `DESKFLEET_` plus its name."""
 
+import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from controller.metrics.cost_labels import check_names
@@ -46,6 +48,15 @@ def _bucket_or_folder(place: str) -> str:
     return place
 
 
+def _days(given: str | float) -> str | float:
+    with suppress(ValueError):
+        if 0 < float(given) < math.inf:
+            return float(given)
+    if given != "never":
+        raise ValueError("must be a number of days above 0, or `never`")
+    return given
+
+
 # One read from a file often ends in a newline, which no request could send.
 _Token = Annotated[str, AfterValidator(str.strip)]
 
@@ -69,6 +80,8 @@ class Settings(BaseSettings):
     """`s3://bucket/prefix`, or a folder. The default is `files` in the data folder."""
     retention_days: float | None = Field(default=None, gt=0)
     """The store remembers it, so None means as before: see `retention`."""
+    delete_after_days: Annotated[float | Literal["never"], PlainValidator(_days)] | None = None
+    """The same, for whole records: see `expiry`."""
 
     models_file: Path | None = None
     mcp_file: Path | None = None

@@ -113,6 +113,7 @@ class Rules:
     cost_labels: Sequence[str] = ()
     controller: str = ""
     """This controller's id."""
+    data_dir: Path | None = None
 
     @property
     def models(self) -> Models:

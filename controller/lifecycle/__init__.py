@@ -8,11 +8,12 @@
     live_view       a person watches its desktop
     takeover        a person takes its mouse and keyboard
     cancellation    its owner stops it
-    bulk_changes    submits, cancels and retries in short writes, each by one of the `plans`
+    bulk_changes    submits, cancels, retries and deletes in short writes, by one of the `plans`
     lease_expiry    its pod goes silent
     endings         the attempt ends, one way or another
     retry_policy    the task runs again, or gets its final result
     retention       its screenshots are deleted
+    deletion        all of it is deleted, by one of the `delete_requests` or by `expiry`
 
 `pod_heartbeats` follows pods that hold no task.
 

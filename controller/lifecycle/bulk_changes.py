@@ -1,4 +1,4 @@
-"""Submits, cancels or retries any number of tasks, whole or not at all, in short writes.
+"""Submits, cancels, retries or deletes any number of tasks, whole or not at all, in short writes.
 
 A small change is one write. A large one goes through four steps:
 
@@ -24,7 +24,7 @@ import structlog
 from controller.config.task_resources import Rules
 from controller.errors import StoreUnavailableError
 from controller.holds import budgets
-from controller.lifecycle import cancellation, retry_policy, submission
+from controller.lifecycle import cancellation, deletion, retry_policy, submission
 from controller.lifecycle.plans import Part, Plan
 from controller.store import queries
 from controller.store.database import Database
@@ -147,13 +147,13 @@ class BulkChanges:
 
     def _apply_next(self, tx: Transaction, change: BulkChangeRow) -> bool:
         """Says whether parts are left."""
-        batch = queries.batches.find(tx, change.project, change.batch)
         if stored := bulk.take_part(tx, change.id):
+            batch = queries.batches.find(tx, change.project, change.batch)
             _apply(tx, self.rules, batch, Part(*json.loads(stored.body)))
         if bulk.has_parts(tx, change.id):
             return True
         bulk.remove(tx, change.id, accepted=True)
-        _conclude(tx, self.rules, batch)
+        _conclude(tx, self.rules, change.project, change.batch)
         return False
 
 
@@ -162,7 +162,7 @@ def apply_whole(tx: Transaction, rules: Rules, project: str, name: str, plan: Pl
     batch = queries.batches.find(tx, project, name)
     for part in plan.parts:
         _apply(tx, rules, batch, part)
-    _conclude(tx, rules, batch)
+    _conclude(tx, rules, project, name)
 
 
 def _apply(tx: Transaction, rules: Rules, batch: BatchRow, part: Part) -> None:
@@ -177,10 +177,18 @@ def _apply(tx: Transaction, rules: Rules, batch: BatchRow, part: Part) -> None:
             cancellation.cancel_queued(tx, batch.key, part.items)
         case "retry":
             retry_policy.requeue(tx, batch.key, part.items)
+        case "delete":
+            deletion.delete_tasks(tx, rules, batch, part.items, "request")
+        case "expire":
+            deletion.delete_tasks(tx, rules, batch, part.items, "expiry")
+        case "delete batch":
+            deletion.delete_batch(tx, rules, batch)
 
 
-def _conclude(tx: Transaction, rules: Rules, batch: BatchRow) -> None:
-    budgets.review(tx, rules.models, queries.batches.get(tx, batch.key))
+def _conclude(tx: Transaction, rules: Rules, project: str, name: str) -> None:
+    # The change may have deleted it.
+    if batch := queries.batches.named(tx, project, name):
+        budgets.review(tx, rules.models, batch)
     tx.topics.add(DEMAND)
 
 

@@ -1,17 +1,17 @@
-"""Deletes old screenshots and chart points. The ledger, steps and last screens stay.
+"""Deletes old screenshots and chart points, and the files that deleted tasks have released.
 
-How long to keep them is stored with them, so a start that lacks the setting deletes no more than
-the last one did. The database alone says what to delete: a file's own time changes with a copy.
+How long to keep screenshots is stored with them, so a start that lacks the setting deletes no more
+than the last did. The database alone says what to delete: a file's own time changes with a copy.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
 
-from controller.errors import FileRefusedError, StoreUnavailableError
+from controller.errors import FileRefusedError, NotFoundError, StoreUnavailableError
 from controller.lifecycle.stored_files import StoredFiles
 from controller.store import queries
 from controller.store.database import Database
@@ -54,13 +54,28 @@ async def delete_old_screenshots(database: Database, files: StoredFiles) -> None
     """And every other file that was written and never named, such as one that a lost pod sent."""
     while await database.write(_trim_some):
         pass
+    await _delete_unused(database, files, queries.files.loose_after)
+
+
+async def delete_released(database: Database, files: StoredFiles, *, only_found: bool) -> None:
+    """With `only_found`, a file that this store lacks stays noted, for it may be in another."""
+    await _delete_unused(database, files, queries.files.released_after, only_found)
+
+
+async def _delete_unused(
+    database: Database,
+    files: StoredFiles,
+    page_after: Callable[[Transaction, str, int], list[str]],
+    only_found: bool = False,
+) -> None:
     after = ""
-    while loose := await database.read(queries.files.loose_after, after, _FILES_AT_ONCE):
+    while loose := await database.read(page_after, after, _FILES_AT_ONCE):
         after = loose[-1]
         # Their marks would keep the same screenshots from being written once it is back.
         files.watch.require_working()
         if unused := await database.write(_settle, loose):
-            await database.write(queries.files.drop_deleted, await _delete(files, unused))
+            gone = await _delete(files, unused, only_found)
+            await database.write(queries.files.drop_deleted, gone)
 
 
 def delete_old_charts(tx: Transaction) -> None:
@@ -80,22 +95,28 @@ def _trim_some(tx: Transaction) -> bool:
 
 def _settle(tx: Transaction, loose: Sequence[str]) -> list[str]:
     """Gives those to delete. Until they are gone, a pod that sends the same file has to wait."""
+    # A submission that is under way has found its files kept, and does not name them all yet.
+    busy = [change.project for change in queries.bulk.under_way(tx)]
+    undecided = queries.files.stop_keeping(tx, loose, busy)
+    loose = [digest for digest in loose if digest not in undecided]
     queries.files.drop_named(tx, loose)
     unused = queries.files.unused_among(tx, loose)
     queries.files.begin_deleting(tx, unused, until=tx.now + 2 * _DELETING_S)
     return unused
 
 
-async def _delete(files: StoredFiles, digests: Sequence[str]) -> list[str]:
+async def _delete(files: StoredFiles, digests: Sequence[str], only_found: bool) -> list[str]:
     """Gives those that are gone. The next pass tries the others again."""
     left, gone = iter(digests), []
 
     async def work() -> None:
         for digest in left:
             try:
+                if only_found:
+                    await files.first_part(digest)
                 await files.delete(digest)
                 gone.append(digest)
-            except (FileRefusedError, StoreUnavailableError) as error:
+            except (FileRefusedError, NotFoundError, StoreUnavailableError) as error:
                 log.warning("a file was not deleted", digest=digest, cause=str(error))
                 if files.watch.problem:
                     return

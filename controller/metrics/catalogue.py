@@ -72,6 +72,7 @@ VERIFIED_TASKS = _counter("verified_tasks", "Succeeded tasks whose check passed.
 SUBMITTED_ROWS = _counter("submitted_rows", "Rows, by how they compared with known ones.", "state")
 DUPLICATES = _counter("duplicate_tasks", "Tasks that got another's result, and did not run.")
 ALREADY_DONE = _counter("already_done", "What attempts learned from already_done.", "result")
+DELETED_TASKS = _counter("deleted_tasks", "Tasks that were deleted, or that expired.", "cause")
 STEPS = _counter("steps", "Model replies, each with its actions.")
 MODEL_REQUESTS = _counter("model_requests", "Calls to the model, failed ones included.", "model")
 ERRORS = _counter("errors", "Errors, whether or not a task failed of them.", "source", "kind")

@@ -103,6 +103,7 @@ def _expected(
         catalogue.TASKS: catalogue.ENDINGS,
         catalogue.SUBMITTED_ROWS: [*product(RowState)],
         catalogue.ALREADY_DONE: [*product(catalogue.LOOKUP_RESULTS)],
+        catalogue.DELETED_TASKS: [("request",), ("expiry",)],
         catalogue.MODEL_REQUESTS: [*product(rules.models)],
         catalogue.ERRORS: [tuple(name.split(".")) for name in catalogue.ERROR_NAMES],
         catalogue.TOKENS: [*product(rules.models, TOKEN_KINDS)],

@@ -32,6 +32,8 @@ Work = Callable[Concatenate[Transaction, P], T]
 
 DriverError = DBAPIError
 _READERS = 4
+_WAIT_FOR_LOCK_S = 30
+_WAIT_FOR_READERS_MS = 250
 _TURN_S = 0.04
 # Another process that waits for SQLite's lock is in no queue: it only tries now and then.
 _BETWEEN_TURNS_S = 0.01
@@ -77,6 +79,8 @@ class Database:
         self.engine = (_sqlite_engine if self.is_sqlite else _postgres_engine)(self.url, read_only)
         self.notifier = Notifier()
         self.clock = clock or FleetClock()
+        # An earlier process may have been killed between a deletion and `erase_log`.
+        self._log_has_deleted_text = True
         self._writer = ThreadPoolExecutor(1, "store-write")
         self._readers = ThreadPoolExecutor(_READERS, "store-read")
 
@@ -134,6 +138,7 @@ class Database:
             yield tx
             tx.flush_sums()
             connection.commit()
+            self._log_has_deleted_text |= tx.erases
 
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
@@ -143,6 +148,26 @@ class Database:
             yield self._begin(connection, to_write=False)
             # A rollback would make the driver forget its prepared statements.
             connection.commit()
+
+    async def erase_log(self) -> None:
+        """Empties SQLite's write-ahead log, which has earlier copies of the pages of deleted rows.
+
+        A long read, such as a backup, keeps it from doing so. The next call then tries again.
+        """
+
+        def truncate() -> None:
+            with self._connect() as connection:
+                run = connection.exec_driver_sql
+                # No pod can write while this waits.
+                run(f"PRAGMA busy_timeout = {_WAIT_FOR_READERS_MS}").close()
+                try:
+                    is_busy = run("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+                finally:
+                    run(f"PRAGMA busy_timeout = {_WAIT_FOR_LOCK_S * 1000}").close()
+            self._log_has_deleted_text = bool(is_busy)
+
+        if self.is_sqlite and self._log_has_deleted_text:
+            await asyncio.get_running_loop().run_in_executor(self._writer, truncate)
 
     def close(self) -> None:
         self._writer.shutdown()
@@ -174,7 +199,9 @@ class Database:
 def _sqlite_engine(url: URL, read_only: bool) -> Engine:
     # With no isolation level the driver begins nothing by itself, so BEGIN IMMEDIATE is ours.
     engine = create_engine(
-        url, pool_size=_READERS + 1, connect_args={"timeout": 30, "isolation_level": None}
+        url,
+        pool_size=_READERS + 1,
+        connect_args={"timeout": _WAIT_FOR_LOCK_S, "isolation_level": None},
     )
 
     if url.database not in (None, "", ":memory:") and "uri" not in url.query:
@@ -196,6 +223,8 @@ def _sqlite_engine(url: URL, read_only: bool) -> Engine:
         connection.execute("PRAGMA journal_mode = WAL")
         # `acted` has to survive a power cut.
         connection.execute("PRAGMA synchronous = FULL")
+        # Deleted rows are overwritten. Not every build of SQLite does that by default.
+        connection.execute("PRAGMA secure_delete = ON")
 
     return engine
 

@@ -38,6 +38,8 @@ class Transaction:
         """Called on the event loop after the commit."""
         self.topics: set[Hashable] = set()
         """What listeners on this controller are notified of, after the commit."""
+        self.erases = False
+        """It deletes what must not stay readable. See `Database.erase_log`."""
         self._totals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._minutes: defaultdict[str, Counter[str]] = defaultdict(lambda: Counter(_NO_SUMS))
 

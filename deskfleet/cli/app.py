@@ -10,6 +10,7 @@ from typer import Exit, Option, Typer
 from deskfleet.cli.commands.approve_deny import approvals, approve, deny
 from deskfleet.cli.commands.backup_restore import backup, restore
 from deskfleet.cli.commands.cancel_retry import cancel, retry
+from deskfleet.cli.commands.delete import delete
 from deskfleet.cli.commands.demo_standin_doctor import demo, doctor, standin
 from deskfleet.cli.commands.export_download import download, export
 from deskfleet.cli.commands.list_show_report_status import list_, report, show, status
@@ -39,7 +40,7 @@ def _register(parent: Typer, panel: str | None, *commands: Callable[..., None]) 
 _register(app, "Run tasks", run, submit, serve)
 _register(app, "Try it", demo, standin, doctor)
 _register(app, "See results", list_, show, report, status, export, download)
-_register(app, "Control work", cancel, retry, pause, resume, budget)
+_register(app, "Control work", cancel, retry, pause, resume, budget, delete)
 _register(app, "Approvals", approvals, approve, deny)
 _register(app, "Back up", backup, restore)
 for _panel, _name, _summary, _commands in (

@@ -9,7 +9,14 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 import httpx2
 
-from deskfleet.client import batch_operations, fleet_operations, job_operations, submit, transport
+from deskfleet.client import (
+    batch_operations,
+    delete_operations,
+    fleet_operations,
+    job_operations,
+    submit,
+    transport,
+)
 from deskfleet.client.transport import FleetError, PagedList, Plan, Request
 from deskfleet.schema.hosts import is_loopback
 from deskfleet.schema.result import Result
@@ -131,6 +138,8 @@ class _Operations:
     interrupt = _Operation(batch_operations.interrupt)
     retry = _Operation(batch_operations.retry)
     preview_retry = _Operation(batch_operations.preview_retry)
+    delete = _Operation(delete_operations.delete)
+    preview_delete = _Operation(delete_operations.preview_delete)
     pause = _Operation(batch_operations.pause)
     resume = _Operation(batch_operations.resume)
     set_budget = _Operation(batch_operations.set_budget)

@@ -39,13 +39,16 @@ class Request:
     query: Mapping[str, Any] = field(default_factory=dict)
     idempotent: bool = True
     """If not, it is retried only when it cannot have reached the controller."""
+    is_slow: bool = False
+    """The answer takes as long as the work is large, so waiting for it has no time limit."""
 
     def arguments(self) -> dict[str, Any]:
         """For httpx2's `request`."""
         body, kind = self.body, "application/octet-stream"
         if isinstance(body, BaseModel):
             body, kind = body.model_dump_json(exclude_unset=True).encode(), "application/json"
-        return {
+        unlimited = {"timeout": httpx2.Timeout(120, connect=5, read=None)} if self.is_slow else {}
+        return unlimited | {
             "method": self.method,
             "url": self.path,
             "params": {name: value for name, value in self.query.items() if value is not None},

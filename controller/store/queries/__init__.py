@@ -16,6 +16,7 @@ from controller.store.queries import (
     backlog,
     batches,
     bulk,
+    deletions,
     file_users,
     files,
     fleet_state,

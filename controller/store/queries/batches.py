@@ -51,8 +51,10 @@ def change(tx: Transaction, key: int, **columns: object) -> None:
     tx.run(update(batches).where(batches.c.key == key), columns)
 
 
-def recount(tx: Transaction, key: int, old: Status | None, new: Status, count: int = 1) -> None:
-    """Every change of a task's status goes through here."""
+def recount(
+    tx: Transaction, key: int, old: Status | None, new: Status | None, count: int = 1
+) -> None:
+    """Every change of a task's status goes through here. None is for one that comes or goes."""
     if count and old != new:
         for statement in _recount(old, new):
             tx.run(statement, {"batch": key, "count": count})
@@ -68,15 +70,15 @@ def project_counts(tx: Transaction) -> list[ProjectCountsRow]:
 
 
 @cache
-def _recount(old: Status | None, new: Status) -> tuple[Executable, Executable]:
+def _recount(old: Status | None, new: Status | None) -> tuple[Executable, Executable]:
     count = bindparam("count", type_=batches.c.queued.type)
 
     def moved(table: Table) -> dict[str, object]:
-        signs = {new: 1} | ({old: -1} if old else {})
+        signs = {status: sign for status, sign in ((new, 1), (old, -1)) if status}
         return {status.value: table.c[status] + sign * count for status, sign in signs.items()}
 
     this, counts = batches.c.key == bindparam("batch"), schema.project_counts
-    finishes = {"finishes": batches.c.finishes + count} if new.is_final else {}
+    finishes = {"finishes": batches.c.finishes + count} if new and new.is_final else {}
     project = select(batches.c.project).where(this).scalar_subquery()
     return (
         update(batches).where(this).values(moved(batches) | finishes),

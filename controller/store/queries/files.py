@@ -1,10 +1,11 @@
 """Which stored files the database refers to: kept files, and screenshots of steps and approvals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 
-from sqlalchemy import bindparam, delete, exists, or_, select, update
+from sqlalchemy import bindparam, delete, exists, func, or_, select, update
 
+from controller.store import schema
 from controller.store.queries import file_users
 from controller.store.schema import (
     ATTEMPT_IS_UNTRIMMED,
@@ -19,10 +20,14 @@ from controller.store.schema import (
 from controller.store.transaction import Transaction, pages
 
 _SHOWING = (steps, approvals)
+_RELEASED = -1
+"""In place of a loose file's attempt: a task that named it was deleted, so it is to go soon."""
+_USERS = schema.file_users
 _LOOSE = loose_files.c.digest
 _AMONG = _LOOSE.in_(bindparam("these", expanding=True))
-_NAMING = (kept_files.c.digest, steps.c.screenshot, approvals.c.screenshot)
-_IS_NAMED = or_(*(exists().where(column == _LOOSE) for column in _NAMING))
+_USING = (_USERS.c.digest, steps.c.screenshot, approvals.c.screenshot)
+_IS_USED = or_(*(exists().where(column == _LOOSE) for column in _USING))
+_IS_NAMED = exists().where(kept_files.c.digest == _LOOSE) | _IS_USED
 _IS_EARLY = loose_files.c.until > bindparam("now")
 _SPARED = _IS_EARLY | exists().where(leases.c.attempt == loose_files.c.attempt)
 _BEING_DELETED = select(_LOOSE).where(_AMONG, loose_files.c.deleting, _IS_EARLY)
@@ -88,6 +93,44 @@ def being_deleted(tx: Transaction, digests: Sequence[str]) -> set[str]:
 def loose_after(tx: Transaction, after: str, limit: int) -> list[str]:
     query = select(_LOOSE).distinct().where(after < _LOOSE)
     return tx.column(query.order_by(_LOOSE).limit(limit))
+
+
+def released_after(tx: Transaction, after: str, limit: int) -> list[str]:
+    query = select(_LOOSE).where(loose_files.c.attempt == _RELEASED, after < _LOOSE)
+    return tx.column(query.order_by(_LOOSE).limit(limit))
+
+
+def count_released(tx: Transaction) -> int:
+    return tx.number(select(func.count()).where(loose_files.c.attempt == _RELEASED, ~_IS_USED))
+
+
+def release_of_attempts(tx: Transaction, keys: Sequence[int]) -> None:
+    """Their screenshots, and what they sent and never reported. They are about to be deleted."""
+    shown = (select(table.c.screenshot).where(table.c.attempt.in_(keys)) for table in _SHOWING)
+    theirs = loose_files.c.attempt.in_(keys)
+    _release(tx, filter(None, tx.column(select(_LOOSE).where(theirs).union(*shown))))
+    tx.run(delete(loose_files).where(theirs, ~loose_files.c.deleting))
+
+
+def release_of_tasks(tx: Transaction, project: str, keys: Sequence[int]) -> None:
+    """The kept files that they name. They are about to be deleted."""
+    used = tx.column(delete(_USERS).where(_USERS.c.task.in_(keys)).returning(_USERS.c.digest))
+    for page in pages(list(set(used))):
+        kept = update(kept_files).filter_by(project=project).where(kept_files.c.digest.in_(page))
+        _release(tx, tx.column(kept.values(released=True).returning(kept_files.c.digest)))
+
+
+def _release(tx: Transaction, digests: Iterable[str]) -> None:
+    tx.upsert(loose_files, [vars(LooseFileRow(d, _RELEASED, 0, deleting=False)) for d in digests])
+
+
+def stop_keeping(tx: Transaction, loose: Sequence[str], busy: Sequence[str]) -> set[str]:
+    """Those that are released and have no user. Gives any that stay for the `busy` projects."""
+    kept = kept_files.c
+    is_used = exists().where(_USERS.c.digest == kept.digest, _USERS.c.project == kept.project)
+    unused = kept.digest.in_(loose) & kept.released & ~is_used
+    tx.run(delete(kept_files).where(unused, kept.project.not_in(busy)))
+    return set(tx.column(select(kept.digest).where(unused))) if busy else set()
 
 
 def unused_among(tx: Transaction, loose: Sequence[str]) -> list[str]:

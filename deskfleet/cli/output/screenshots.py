@@ -4,6 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
+from deskfleet import saved_screens
 from deskfleet.client import Client, FleetError
 from deskfleet.filenames import file_name
 from deskfleet.private_files import write_file
@@ -31,7 +32,7 @@ class ScreenshotFolder:
     def __init__(self, client: Client, parent: Path, batch: str) -> None:
         self._client = client
         self._batch = batch
-        self.folder = parent / "screens" / file_name(batch)
+        self.folder = saved_screens.folder_of(parent, batch)
 
     def save(self, task: str, digest: str | None, *, read_only: bool = False) -> Path | None:
         """With `read_only`, a screenshot that the folder lacks goes to a temporary one."""

@@ -34,6 +34,7 @@
   "DESKFLEET_OUTPUT_TOKENS_PER_MINUTE" (toJson $limits.outputTokensPerMinute)
   "DESKFLEET_MAX_CONSECUTIVE_FAILURES" (toJson $limits.maxConsecutiveFailures)
   "DESKFLEET_RETENTION_DAYS" (toJson $controller.retentionDays)
+  "DESKFLEET_DELETE_AFTER_DAYS" (toString ($controller.deleteAfterDays | default "never"))
   "DESKFLEET_COST_LABELS" (join "," $controller.costLabels)
   "DESKFLEET_SECRETS_DIR" (and $controller.taskSecretsName "/etc/deskfleet/secrets")
   "DESKFLEET_MCP_FILE" (and $controller.mcpSecretName "/etc/deskfleet/mcp/mcp.json")
