@@ -5,7 +5,7 @@ neither of them. From the top layer down:
 
 - `cli/`: the `deskfleet` command.
 - `demo/`: an application and tasks to try a fleet on. `standin/`: a stand-in for the model.
-- `client/`: the Python client. `export`: results as CSV, xlsx or JSON Lines.
+- `client/`: the Python client. `export/`: results as CSV, xlsx or JSON Lines.
 - `taskfiles/`: reads tasks from files and sheets.
 - `schema/`: the types of tasks, results, models, the HTTP API and the pod protocol.
 - Small modules that any package may use: `errors`, `limits`, `logs`, `encryption`, `filenames`,

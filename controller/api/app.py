@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from controller.api.auth import AuthMiddleware, refusal
 from controller.api.bodies import Bodies
 from controller.api.dependencies import Service
-from controller.api.routes import batches, console, deletion, fleet, jobs, sheets, tasks
+from controller.api.routes import batches, console, deletion, exports, fleet, jobs, sheets, tasks
 from controller.api.routes.pods import PodRoutes
 from controller.config.settings import VERSION
 from controller.errors import InvalidError, RequestError, StoreUnavailableError
@@ -51,7 +51,7 @@ def build_app(controller: Controller, operator_token: str) -> ASGIApp:
     # The middleware checks tokens. This only tells /openapi.json so.
     bearer = [Depends(HTTPBearer(auto_error=False))]
     app.include_router(_metrics, dependencies=bearer)
-    for module in (batches, sheets, tasks, jobs, deletion, fleet):
+    for module in (batches, sheets, exports, tasks, jobs, deletion, fleet):
         app.include_router(
             module.router, dependencies=bearer, responses={"4XX": {"model": Problem}}
         )

@@ -9,13 +9,15 @@ from fastapi import Depends, Path, Query, Request
 from pydantic import AfterValidator
 
 from controller.access import Caller
-from controller.errors import ForbiddenError
+from controller.errors import ForbiddenError, InvalidError
 from controller.service import Controller
 from controller.store import queries
 from controller.store.database import Database
+from controller.store.queries.tasks import ResultFilter
 from controller.store.schema import BatchRow, JobRow, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import Role
+from deskfleet.schema.result import Reason, Status
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,6 +28,22 @@ Segment = Annotated[str, Path(), AfterValidator(unquote)]
 """A name in the path, which the middleware has left encoded."""
 Cursor = Annotated[int, Query(ge=0, le=2**62)]
 PageSize = Annotated[int, Query(ge=1, le=1000)]
+
+
+async def _result_filter(
+    status: Status | None = None,
+    reason: Reason | None = None,
+    outcome: Annotated[str | None, Query(pattern=r"^[^\x00]+$")] = None,
+    label: Annotated[list[str] | None, Query(max_length=20, description="NAME=VALUE")] = None,
+) -> ResultFilter:
+    if any("=" not in pair for pair in label or ()):
+        raise InvalidError("label: write NAME=VALUE")
+    labels = [pair.partition("=")[::2] for pair in label or ()]
+    return ResultFilter(status, reason, labels, outcome)
+
+
+Shown = Annotated[ResultFilter, Depends(_result_filter)]
+"""Which of a batch's results are wanted."""
 
 
 async def _controller(request: Request) -> Controller:

@@ -22,6 +22,7 @@ def read_result(row: ResultRow) -> Result:
         "tokens": {kind: getattr(row, f"{kind}_tokens") for kind in TOKEN_KINDS},
         "answer": produced.get("answer"),
         "output": produced.get("output"),
+        "files": [file["path"] for file in produced.get("files", [])],
         "labels": spec.get("labels", {}),
         "row": spec.get("row", {}),
         "row_types": spec.get("row_types", {}),

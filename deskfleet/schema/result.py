@@ -95,6 +95,8 @@ class Result(BaseModel):
     verified: bool = False
     answer: str | None = None
     output: JsonValue = None
+    files: list[str] = []
+    """The paths of those that were collected."""
     steps: int = 0
     attempts: int = 0
     tokens: Tokens = Tokens()

@@ -8,22 +8,20 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from controller.api.asgi import limit_size
-from controller.api.dependencies import Cursor, OnBatch, PageSize, Reader, Service, Submitter
-from controller.errors import ConflictError, InvalidError
+from controller.api.dependencies import Cursor, OnBatch, PageSize, Reader, Service, Shown, Submitter
+from controller.errors import ConflictError
 from controller.holds import budgets, pauses
 from controller.lifecycle import cancellation, retry_policy, submission
 from controller.scheduling import admission
 from controller.store import queries
 from controller.store.file_store import digest_of
 from controller.store.notifications import DEMAND, heard_within
-from controller.store.queries.tasks import ResultFilter
 from controller.store.schema import BatchRow
 from controller.store.transaction import Transaction
 from controller.views import batches, tasks
 from deskfleet import limits
 from deskfleet.schema import api
 from deskfleet.schema.job import Comparison
-from deskfleet.schema.result import Reason, Status
 
 router = APIRouter(prefix="/v1", tags=["batches"])
 
@@ -139,18 +137,8 @@ async def preview_retry(
 
 @router.get("/batches/{name}/tasks")
 async def list_tasks(
-    batch: OnBatch,
-    status: Status | None = None,
-    reason: Reason | None = None,
-    outcome: Annotated[str | None, Query(pattern=r"^[^\x00]+$")] = None,
-    label: Annotated[list[str] | None, Query(max_length=20, description="NAME=VALUE")] = None,
-    after: Cursor = 0,
-    limit: PageSize = 100,
+    batch: OnBatch, only: Shown, after: Cursor = 0, limit: PageSize = 100
 ) -> api.ResultPage:
-    if any("=" not in pair for pair in label or ()):
-        raise InvalidError("label: write NAME=VALUE")
-    labels = [pair.partition("=")[::2] for pair in label or ()]
-    only = ResultFilter(status, reason, labels, outcome)
     return await batch.read(tasks.list_results, only, after, limit)
 
 

@@ -24,14 +24,17 @@ export const post = async (path, body = {}) => (await request("POST", path, body
 export const patch = async (path, body) => (await request("PATCH", path, body)).json();
 export const getBytes = async (path) => (await request("GET", path)).blob();
 
+/** Gives the answer's headers. */
 export async function download(path, name) {
+  const response = await request("GET", path);
   // A blob's address has the console's origin, so it must never be of a type that a browser runs.
-  const inert = new Blob([await getBytes(path)], { type: "application/octet-stream" });
+  const inert = new Blob([await response.blob()], { type: "application/octet-stream" });
   const link = document.createElement("a");
   Object.assign(link, { href: URL.createObjectURL(inert), download: name }).click();
   const revoke = () => URL.revokeObjectURL(link.href);
   setTimeout(revoke, 60_000);
   addEventListener("session", revoke, { once: true });
+  return response.headers;
 }
 
 async function request(method, path, body) {

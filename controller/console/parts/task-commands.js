@@ -10,8 +10,9 @@ import { ask } from "./dialog.js";
 
 const MAY_REPEAT = "Its work may be partly or wholly done, so look in the application first.";
 const FORMATS = [
-  ["xlsx", "Excel workbook", "Keeps leading zeros in a spreadsheet"],
-  ["csv", "CSV", "For other programs to import"],
+  ["xlsx", "Excel workbook", "Your cells as they came, and a sheet for each list"],
+  ["csv", "CSV", "Text that looks like a formula gains an apostrophe"],
+  ["csv exact", "Exact CSV", "For programs to import, not for a spreadsheet to open"],
   ["jsonl", "JSON Lines", "Every value exactly"],
 ];
 
@@ -137,21 +138,37 @@ export async function changeLimits(batch) {
 }
 
 export async function exportResults({ name, total }) {
+  const filter = shownFilter();
   const answer = await ask({
     title: "Export results",
     body: [
       h("p", "Your rows, each with its status, answer, time and cost."),
-      inWords(shownFilter()) &&
-        h("p", h("strong", `All ${count(total)} are exported, whatever the list's filter.`)),
       FORMATS.map(([value, ...text], at) =>
         choice({ type: "radio", name: "format", value, checked: at === 0 }, ...text),
+      ),
+      inWords(filter) &&
+        choice(
+          { type: "checkbox", name: "filtered" },
+          `Only those that match ${inWords(filter)}`,
+          `Otherwise all ${count(total)} are exported`,
+        ),
+      field(
+        "Only the items of a list",
+        h("input", { name: "list", placeholder: "output.invoices" }),
+        "Optional. A workbook has a sheet for each list anyway.",
       ),
     ],
     confirm: "Download",
   });
   if (!answer) return;
-  await download(
-    `${batchPath(name)}/export?format=${answer.format}`,
-    `${name}-results.${answer.format}`,
+  const [format, exact] = answer.format.split(" ");
+  const list = answer.list.trim();
+  const wanted = { format, exact: exact && "true", list, ...(answer.filtered && filter) };
+  const query = new URLSearchParams(Object.entries(wanted).filter(([, value]) => value));
+  const headers = await download(
+    `${batchPath(name)}/export?${query}`,
+    `${name}-${list || "results"}.${format}`,
   );
+  const notes = JSON.parse(headers.get("deskfleet-notes") ?? "[]");
+  if (notes.length) await ask({ title: "Exported", body: notes.map((note) => h("p", note)) });
 }

@@ -1,16 +1,23 @@
 """The commands `export` and `download`, which save a batch's results and files."""
 
-import io
 import json
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import IO, TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from deskfleet.cli.commands.options import BatchName, TaskIds, flag, parse_choice
+from deskfleet.cli.commands.options import (
+    BatchName,
+    Labels,
+    TaskIds,
+    flag,
+    parse_choice,
+    parse_labels,
+)
 from deskfleet.cli.connection import FleetLocation
 from deskfleet.cli.errors import CommandError
 from deskfleet.cli.output.terminal import counted, say, show
@@ -19,7 +26,6 @@ from deskfleet.private_files import make_folder, open_file, write_file
 
 if TYPE_CHECKING:
     from deskfleet.client import Client
-    from deskfleet.export import Export
     from deskfleet.schema.api import TaskRecord
 
 
@@ -33,38 +39,59 @@ def export(
         str | None,
         Option("--format", metavar="NAME", help="csv, xlsx or jsonl; by default, FILE's suffix."),
     ] = None,
+    only_list: Annotated[
+        str | None,
+        Option("--list", metavar="NAME", help="A row for each item of a list, as output.invoices."),
+    ] = None,
+    exact: Annotated[
+        bool, flag("--exact", "CSV for programs: no apostrophes added, and nothing rounded.")
+    ] = False,
+    status: Annotated[str | None, Option(metavar="NAME", help="Only with this status.")] = None,
+    reason: Annotated[str | None, Option(metavar="NAME", help="Only with this reason.")] = None,
+    outcome: Annotated[str | None, Option(metavar="CODE", help="Only with this outcome.")] = None,
+    label: Labels = None,
     force: Annotated[bool, flag("--force", "Replace FILE if it exists.")] = False,
 ) -> None:
     """Export a batch's rows with their results."""
     from deskfleet.export import Export, Format
+    from deskfleet.schema.result import Reason, Status
 
     kind = parse_choice(Format, format_name or (output and output.suffix[1:]) or "csv")
+    with_status = parse_choice(Status, status) if status else None
+    with_reason = parse_choice(Reason, reason) if reason else None
+    labels = parse_labels(label)
     if output is None and kind == Format.XLSX and sys.stdout.isatty():
         raise CommandError("Name a file for the workbook with -o.")
     # It could be the sheet that the batch came from.
     if output and output.is_file() and output.stat().st_size and not force:
         raise CommandError(f"{output} exists; name another file, or add --force to replace it.")
-    with Export(kind) as rows:
+    # Made whole first, so that an export that is refused replaces nothing.
+    with Export(kind, only_list=only_list, exact=exact) as rows, tempfile.TemporaryFile() as made:
         with fleet.connect(read_only=True) as client:
-            rows.add(client.iter_tasks(batch))
-        if output:
-            with open_file(output) as file:
-                rows.write(file)
-            say(f"Wrote {counted(rows.count, 'row')} to {output}.")
-        elif sys.stdout.isatty():
-            _show_safely(rows)
-        else:
-            rows.write(sys.stdout.buffer)
-            sys.stdout.buffer.flush()
+            rows.add(
+                client.iter_tasks(
+                    batch, status=with_status, reason=with_reason, outcome=outcome, labels=labels
+                )
+            )
+        written = rows.write(made)
+        made.seek(0)
+        _deliver(made, output)
+    if output:
+        say(f"Wrote {counted(written.rows, 'row')} to {output}.")
+    for note in written.notes:
+        say(note, "yellow")
 
 
-def _show_safely(rows: "Export") -> None:
-    with tempfile.TemporaryFile() as file:
-        rows.write(file)
-        file.seek(0)
-        with io.TextIOWrapper(file, "utf-8-sig", newline="\n") as lines:
-            for line in lines:
-                show(line.removesuffix("\n").removesuffix("\r"))
+def _deliver(made: IO[bytes], output: Path | None) -> None:
+    if output:
+        with open_file(output) as file:
+            shutil.copyfileobj(made, file)
+    elif sys.stdout.isatty():
+        for line in made:
+            show(line.decode("utf-8-sig").removesuffix("\n").removesuffix("\r"))
+    else:
+        shutil.copyfileobj(made, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
 
 
 def download(

@@ -240,7 +240,7 @@ def download_the_collected_page(page, fleet):
 def export(page):
     page.get_by_role("link", name="may").click()
     button(page, "Export").click()
-    page.get_by_label("CSV").check()
+    page.locator("input[value=csv]").check()
     with page.expect_download() as saved:
         button(page, "Download").click()
     assert saved.value.suggested_filename == "may-results.csv"

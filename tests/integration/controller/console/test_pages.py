@@ -181,3 +181,22 @@ def test_the_logic_that_needs_no_page(console):
     assert call("format", "percent", 9999 / 10_000) == "99.9%"
     assert call("format", "duration", 119.7) == "2 min 0 s"
     assert call("format", "revealed", "a\u202eb") == "a\\u202eb"
+
+
+def test_an_export_may_follow_the_filter_and_says_what_it_changed(console, fleet):
+    tasks = [task(row={"phone": f"+33 1 {n}"}, labels={"n": str(n)}) for n in (1, 2)]
+    console.goto(f"{fleet.url}/#{submit(fleet, 'phones', tasks)}?label=n%3D2")
+
+    def download(*choices):
+        press(console, "Export")
+        for each in choices:
+            console.get_by_role("dialog").get_by_label(each).check()
+        with console.expect_download() as saved:
+            press(console, "Download")
+        lines = saved.value.path().read_text(encoding="utf-8").splitlines()
+        return [line.split(",")[0] for line in lines[1:]]
+
+    assert download("Exact CSV", "Only those that match n=2") == ['"+33 1 2"']
+    assert download("gains an apostrophe") == ['"\'+33 1 1"', '"\'+33 1 2"']
+    expect(console.get_by_role("dialog")).to_contain_text("in front of 2 cells")
+    ok(fleet.http.post("/v1/batches/phones/cancel", json={}))
