@@ -3,7 +3,8 @@
 Cost: two stores hold one project's batches of one task, under a daily budget, with 8 tasks running.
 Each operation is repeated 40 times on the two in turn, through the controller's HTTP application in
 this process. The table gives the median time with the smaller store, and the larger's as a ratio.
-In "all held", a hold on their host stops every batch but the last 50, which have to be found.
+In "held", a hold on their host stops every batch but the last 25, which have to be found. In
+"closed" and "full", those batches are of a job that is outside its hours, or at its `max_running`.
 
 Shares: project A has 500 batches of one task, or one batch at priority 1, and project B has one
 batch. Scripted pods take the scheduler's choice, and finish in a random order. No model is used.
@@ -11,6 +12,7 @@ batch. Scripted pods take the scheduler's choice, and finish in a random order. 
 
 import argparse
 import asyncio
+import itertools
 import logging
 import random
 import statistics
@@ -22,9 +24,10 @@ from pathlib import Path
 import structlog
 
 from controller.dispatch.offers import InProcessQueue, choose_offers
-from controller.holds import table
+from controller.holds import hours, table
 from controller.lifecycle import bulk_changes, submission
 from controller.store import queries, scopes
+from controller.store.schema import to_datetime
 from deskfleet.schema.api import BatchRequest, HoldKind
 from tests.support.in_process_controller import Attempt, InProcessFleet, ok, task
 from tests.support.services import Postgres
@@ -32,6 +35,7 @@ from tests.support.services import Postgres
 REPEATS = 40
 RUNNING = 8
 STARTS = 400
+CASES = ("open", "held", "closed", "full")
 DOWN, UP = "127.0.0.1:8001", "127.0.0.1:8002"
 
 
@@ -40,7 +44,7 @@ class EightPods(InProcessQueue):
         return 8
 
 
-def fill(fleet, project, hosts, rows=1, **fields):
+def fill(fleet, project, hosts, rows=1, job=0, **fields):
     rules = fleet.controller.rules
     with fleet.database.writing() as tx:
         for host in hosts:
@@ -49,6 +53,24 @@ def fill(fleet, project, hosts, rows=1, **fields):
             bulk_changes.apply_whole(
                 tx, fleet.controller.rules, project, ready.name, ready.plan(tx)
             )
+            if job:
+                queries.batches.change(
+                    tx, queries.batches.find(tx, project, ready.name).key, job=job
+                )
+
+
+def add_job(tx):
+    return queries.jobs.add(tx, "default", version=1, hours=[], column_sets=[]).key
+
+
+def stop(tx, how, job):
+    if how == "held":
+        table.place(tx, scopes.host("default", DOWN), HoldKind.SIGN_IN_REFUSED, "Held.")
+    elif how == "closed":
+        queries.jobs.change(tx, job, hours=[f"{to_datetime(tx.wall + 2 * 86_400):%a}"])
+        hours.review(tx, job)
+    elif how == "full":
+        queries.jobs.change(tx, job, max_running=RUNNING)
 
 
 async def timed(work):
@@ -79,16 +101,16 @@ async def one_of_each(fleet):
     return seconds
 
 
-async def costs(folder, new_url, sizes, *, held):
+async def costs(folder, new_url, sizes, how):
     fleets = [InProcessFleet(folder, new_url()) for _ in sizes]
     for fleet, size in zip(fleets, sizes, strict=True):
         ok(await fleet.http.put("/v1/projects/default", json={"daily_budget_usd": 1000}))
-        fill(fleet, "default", [DOWN] * (size - 50) + [UP] * 50)
-        if held:
-            host = scopes.host("default", DOWN)
-            await fleet.database.write(table.place, host, HoldKind.SIGN_IN_REFUSED, "Held.")
+        job = await fleet.database.write(add_job)
+        fill(fleet, "default", [DOWN] * (size - 25), job=job)
+        fill(fleet, "default", [UP] * 25)
         for _ in range(RUNNING):
             await fleet.claim()
+        await fleet.database.write(stop, how, job)
     runs = [[await one_of_each(fleet) for fleet in fleets] for _ in range(REPEATS)]
     for fleet in fleets:
         fleet.database.close()
@@ -114,7 +136,7 @@ async def share_of_b(folder, url, pods, batches, priority):
     return starts["b"] / STARTS
 
 
-async def main(sizes):
+async def main(sizes, cases):
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     with tempfile.TemporaryDirectory() as temporary, Postgres() as postgres:
         folder, numbers = Path(temporary), iter(range(99))
@@ -122,15 +144,12 @@ async def main(sizes):
             "SQLite": lambda: f"sqlite:///{folder}/{next(numbers)}.db",
             "PostgreSQL": postgres.new_database,
         }
-        found = {
-            name + (", all held" if held else ""): await costs(folder, new, sizes, held=held)
-            for held in (False, True)
-            for name, new in stores.items()
-        }
-        print(f"| |{''.join(f' {name} |' for name in found)}\n|---|{'---:|' * len(found)}")
-        for row in found["SQLite"]:
-            cells = (f" {a:.1f} ms, {b / a:.2f} |" for a, b in (c[row] for c in found.values()))
-            print(f"| {row} |{''.join(cells)}", flush=True)
+        for number, (name, how) in enumerate(itertools.product(stores, cases)):
+            found = await costs(folder, stores[name], sizes, how)
+            if number == 0:
+                print(f"| |{''.join(f' {row} |' for row in found)}\n|---|{'---:|' * len(found)}")
+            cells = (f" {a:.1f} ms, {b / a:.2f} |" for a, b in found.values())
+            print(f"| {name}, {how} |{''.join(cells)}", flush=True)
 
         print("\n| Project A | B's share of the starts: 1 pod | 3 pods | 12 pods |")
         print("|---|---:|---:|---:|")
@@ -142,4 +161,6 @@ async def main(sizes):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--batches", type=int, nargs=2, default=[50, 5000])
-    asyncio.run(main(parser.parse_args().batches))
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    arguments = parser.parse_args()
+    asyncio.run(main(arguments.batches, arguments.cases))

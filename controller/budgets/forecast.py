@@ -1,7 +1,7 @@
 """What tasks are expected to cost, and whether a budget will see them all to their end.
 
-A batch goes by its own finished tasks. Until it has one, a daily budget goes by those of its host,
-or else of its project.
+A batch goes by its own finished tasks. Until it has one, it goes by those of its job. Failing that,
+a daily budget goes by those of its host, or else of its project.
 """
 
 import math
@@ -17,6 +17,7 @@ from controller.store.queries.backlog import QueuedTask, RunningCosts
 from controller.store.schema import HistoryRow, TaskRow
 from controller.store.scopes import Scope, Work
 from controller.store.transaction import Transaction
+from deskfleet.schema.api import HoldScope
 from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.result import Reason, Tokens
 
@@ -80,7 +81,7 @@ class Forecaster:
         self._histories: dict[tuple[Scope, ...], list[HistoryRow]] = {}
 
     def of_queued(self, budget: Budget | None, lane: Work, task: QueuedTask | TaskRow) -> Forecast:
-        """With no budget, by the batch's own history."""
+        """With no budget, as for the batch's own."""
         left_usd = _own_left_usd(task.max_cost_usd, task.cost_usd, task.unconfirmed_usd)
         return self._of(budget, lane, [(left_usd, 0.0)])
 
@@ -104,13 +105,15 @@ class Forecaster:
             self._histories[owned] = queries.histories.of(self._tx, owned)
         own, *wider = self._histories[owned]
         model = self._models.get(work.model)
+        if budget is None or budget.scope == "batch":
+            # A batch's own budget was chosen for its tasks, which other jobs' may not resemble.
+            wider = [history for history in wider if history.scope == HoldScope.JOB]
         borrowed = next((history for history in wider if history.finished), None)
-        # A batch's own budget was chosen for its tasks, which other batches' may not resemble.
-        if own.finished or borrowed is None or budget is None or budget.scope == "batch":
+        if own.finished or borrowed is None:
             return _forecast(own, model, tasks)
         borrowed = replace(borrowed, call_usd=max(own.call_usd, borrowed.call_usd))
-        if _forecast(borrowed, model, [(math.inf, 0.0)]).need_usd > budget.limit_usd:
-            # No day's budget would ever let it start, so one task finds out.
+        if budget and _forecast(borrowed, model, [(math.inf, 0.0)]).need_usd > budget.limit_usd:
+            # The whole budget would never let it start, so one task finds out.
             return replace(_forecast(borrowed, model, tasks), is_guess=True, call_usd=own.call_usd)
         return _forecast(borrowed, model, tasks)
 

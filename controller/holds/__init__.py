@@ -7,6 +7,7 @@
     file_store  a file store that cannot be used, and the probes of it
     breaker     tasks that keep failing of their own faults
     budgets     budgets that cannot pay for the next task
+    hours       jobs outside their hours
     upkeep      the background job that ends holds which have lapsed or stop nothing
 
 A hold keeps queued tasks from starting, and fails none. A probe is an ordinary task that is let

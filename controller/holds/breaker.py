@@ -1,7 +1,7 @@
 """The circuit breaker: holds a scope whose tasks keep failing, before it uses them all up.
 
-Failures are counted for the batch, the host and the project, so that a service which sends one task
-a batch is protected too.
+Failures are counted for the batch, the job, the host and the project, so that a service which sends
+one task a batch, or a job that gets a small file each day, is protected too.
 """
 
 from collections.abc import Sequence
@@ -16,10 +16,11 @@ from controller.store.transaction import Transaction
 from deskfleet.schema.api import HoldKind, HoldScope
 from deskfleet.schema.result import Reason
 
-# These are someone's decision or a lost pod, and say nothing of the application.
-_NOT_COUNTED = {Reason.CANCELLED, Reason.DENIED, Reason.INTERRUPTED}
+# These are someone's decision, a lost pod or a row that never ran. The application is not at fault.
+_NOT_COUNTED = {Reason.CANCELLED, Reason.DENIED, Reason.INTERRUPTED, Reason.CONFLICT}
 _WHICH = {
     HoldScope.BATCH: "tasks",
+    HoldScope.JOB: "of the job's tasks",
     HoldScope.HOST: "tasks on {}",
     HoldScope.PROJECT: "of the project's tasks",
 }
@@ -29,9 +30,12 @@ def note_result(
     tx: Transaction, task: TaskRow, reason: Reason | None, *, in_outage: bool = False
 ) -> None:
     """Add a task's final result to the histories of its scopes."""
+    if task.duplicate_of:
+        # Its result is a copy of one that has been counted.
+        return
     before = queries.histories.of(tx, scopes.owned(queries.backlog.lane_of(tx, task)))
     after = [forecast.with_sample(history, task.cost_usd, reason) for history in before]
-    if reason not in _NOT_COUNTED and not in_outage:
+    if reason not in _NOT_COUNTED and not (in_outage or task.outcome):
         limit = limit_settings().max_consecutive_failures
         after, tripped = count_result(after, limit, failed=reason is not None)
         if tripped and not table.find(tx, scopes.of_row(tripped), HoldKind.FAILURES):

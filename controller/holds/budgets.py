@@ -1,9 +1,11 @@
 """Holds a batch or a project whose budget cannot pay for its next task, even alone."""
 
+import math
 from collections.abc import Sequence
 
 from controller.budgets.enforcement import Budget, SharedBudgets, dollars
 from controller.budgets.forecast import Forecaster
+from controller.config.settings import limit_settings
 from controller.config.task_resources import Models
 from controller.holds import table
 from controller.store import queries, scopes
@@ -27,7 +29,15 @@ def review(tx: Transaction, models: Models, batch: BatchRow) -> None:
         table.place(tx, scope, HoldKind.BATCH_BUDGET, f"{message}.")
     else:
         table.lift_kinds(tx, scope, [HoldKind.BATCH_BUDGET])
-    review_daily(tx, models, batch.project)
+    if batch.project in under_a_daily_budget(tx):
+        review_daily(tx, models, batch.project)
+
+
+def under_a_daily_budget(tx: Transaction) -> list[str]:
+    """The only projects for which `review_daily` can change anything."""
+    if limit_settings().daily_budget_usd is None:
+        return queries.holds.projects_with_daily_budget(tx)
+    return [counts.project for counts in queries.batches.project_counts(tx)]
 
 
 def review_daily(tx: Transaction, models: Models, project: str) -> None:
@@ -49,7 +59,8 @@ def _shortfall(
     forecaster = Forecaster(tx, models)
     short = [] if lanes else [(0.0, budget) for budget in budgets if not budget.covers(0)]
     for lane in lanes:
-        for task in backlog.next_tasks(tx, lane, 1):
+        # Nothing reviews the budget when a task's wait ends, so one that waits counts already.
+        for task in backlog.next_tasks(tx, lane, 1) or backlog.next_tasks(tx, lane, 1, by=math.inf):
             needs = [(forecaster.of_queued(each, lane, task).need_usd, each) for each in budgets]
             unmet = [
                 (need_usd, budget) for need_usd, budget in needs if not budget.covers(need_usd)

@@ -19,9 +19,10 @@ SCOPES = {
     HoldKind.MISSING: (HoldScope.MODEL, HoldScope.BATCH),
     HoldKind.HOST_DOWN: (HoldScope.HOST, HoldScope.BATCH),
     HoldKind.SIGN_IN_REFUSED: (HoldScope.HOST, HoldScope.BATCH),
-    HoldKind.FAILURES: (HoldScope.PROJECT, HoldScope.HOST, HoldScope.BATCH),
+    HoldKind.FAILURES: (HoldScope.PROJECT, HoldScope.HOST, HoldScope.JOB, HoldScope.BATCH),
     HoldKind.DAILY_BUDGET: (HoldScope.PROJECT,),
     HoldKind.BATCH_BUDGET: (HoldScope.BATCH,),
+    HoldKind.OUTSIDE_HOURS: (HoldScope.JOB,),
 }
 """Where each kind can be placed."""
 STOP_CALLS = frozenset(
@@ -49,7 +50,7 @@ LIFTED_BY_A_PERSON = frozenset(
         HoldKind.SIGN_IN_REFUSED,
     }
 )
-OUTLAST_A_RESUME = BUDGETS | {HoldKind.RESTORED, HoldKind.FILE_STORE}
+OUTLAST_A_RESUME = BUDGETS | {HoldKind.RESTORED, HoldKind.FILE_STORE, HoldKind.OUTSIDE_HOURS}
 
 FIRST_PROBE_S = 2.0
 USUAL_PROBE_S = 60.0
@@ -75,9 +76,10 @@ def admits_probe(hold: HoldRow, now: float) -> bool:
     return is_due and hold.prober is None and hold.kind in PROBED_BY_A_TASK
 
 
-def precedence(hold: HoldRow) -> tuple[bool, bool, bool, bool, float]:
+def precedence(hold: HoldRow) -> tuple[bool, bool, bool, bool, bool, float]:
     """Where one hold must stand for several, the least is the one to deal with first."""
     return (
+        hold.kind == HoldKind.OUTSIDE_HOURS,
         hold.kind in BUDGETS,
         not hold.batch,
         hold.kind != HoldKind.RESTORED,

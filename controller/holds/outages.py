@@ -172,7 +172,7 @@ def _hold_host(tx: Transaction, lease: LeaseRow, fault: Fault, detail: str) -> H
 
 
 def _is_hosts_suspect(tx: Transaction, lease: LeaseRow, task: TaskRow, hold: HoldRow) -> bool:
-    of_batch, of_host, _ = queries.histories.of(tx, scopes.owned(lease))
+    of_batch, *_, of_host, _ = queries.histories.of(tx, scopes.owned(lease))
     # Among rows whose hosts work, one whose host never has is likely to hold a wrong address.
     is_mistyped = hold.never_answered and of_batch.worked_at is not None
     return is_mistyped or _has_worked_since(task, of_host)

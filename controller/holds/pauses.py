@@ -43,8 +43,8 @@ def resume_fleet(tx: Transaction, *, keep_pause: bool = False) -> None:
 
 
 def resume_batch(tx: Transaction, batch: BatchRow) -> None:
-    """Lift what stops the batch within its project: its own holds, its hosts' and its project's."""
-    own = [scopes.batch(batch.project, batch.key), scopes.project(batch.project)]
+    """Lift the batch's own holds, and those of its job, its hosts and its project."""
+    own = scopes.whole_of(batch)
     shared = queries.holds.on_models_and_hosts(
         tx, batch.project, batch.key, _MOST_HOSTS, running=False
     )

@@ -12,7 +12,7 @@ from controller.store.notifications import DEMAND
 from controller.store.schema import HoldRow, to_datetime
 from controller.store.scopes import Scope
 from controller.store.transaction import Transaction
-from deskfleet.schema.api import Hold, HoldKind, WebhookEvent
+from deskfleet.schema.api import Hold, HoldKind, HoldScope, WebhookEvent
 
 log = structlog.get_logger()
 
@@ -28,6 +28,7 @@ def place(
     *,
     controller: str = "",
     until: float | None = None,
+    opens_at: float | None = None,
     never_answered: bool = False,
 ) -> HoldRow:
     """A hold that is there already keeps its age and its backoff, and takes the new message."""
@@ -37,10 +38,11 @@ def place(
     until = tx.now + CONTROLLER_TERM_S if controller else until
     if old := find(tx, scope, kind, controller):
         hold = replace(old, message=message, until=until, never_answered=never_answered)
+        hold = replace(hold, opens_at=opens_at)
     else:
-        at = None if kind in kinds.LIFTED_BY_A_PERSON else tx.now + kinds.FIRST_PROBE_S
+        at = None if kind in kinds.LIFTED_BY_A_PERSON or opens_at else tx.now + kinds.FIRST_PROBE_S
         hold = HoldRow(*scope, kind, controller, message, tx.now, until, at, at, placed_at=tx.wall)
-        hold = replace(hold, never_answered=never_answered)
+        hold = replace(hold, opens_at=opens_at, never_answered=never_answered)
         _announce(tx, "hold.placed", hold)
     if hold != old:
         queries.holds.put(tx, [hold])
@@ -74,20 +76,27 @@ def is_restored(tx: Transaction) -> bool:
 
 
 def shown(tx: Transaction, hold: HoldRow) -> Hold:
-    name = queries.batches.get(tx, hold.batch).name if hold.batch else hold.name or hold.project
+    name, message = hold.name or hold.project, hold.message
+    if hold.batch:
+        name = queries.batches.get(tx, hold.batch).name
+    elif hold.scope == HoldScope.JOB:
+        name = queries.jobs.get(tx, int(hold.name)).name or ""
+        if not name and (newest := queries.batches.newest_of_job(tx, int(hold.name))):
+            message += f" It is the job of batch {newest.name}."
     probe_at = hold.probe_at
     if probe_at and hold.kind in kinds.STOP_CALLS and (hold.call_probe_at or 0) > tx.now:
         # A running task is probing too.
         probe_at = hold.call_probe_at
     return Hold(
         kind=hold.kind,
-        message=hold.message,
+        message=message,
         scope=hold.scope,
         name=name or None,
         since=to_datetime(hold.placed_at),
         next_probe_at=None if probe_at is None else to_datetime(tx.to_wall(probe_at)),
         probes=hold.probes,
         never_answered=hold.never_answered,
+        opens_at=None if hold.opens_at is None else to_datetime(hold.opens_at),
     )
 
 

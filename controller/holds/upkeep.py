@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from controller.config.task_resources import Rules
-from controller.holds import budgets, kinds, table
+from controller.holds import budgets, hours, kinds, table
 from controller.store import queries, scopes
 from controller.store.schema import HoldRow
 from controller.store.transaction import Transaction
-from deskfleet.schema.api import HoldKind
+from deskfleet.schema.api import HoldKind, HoldScope
 
 EVERY_S = 1.0
 _DUE_AT_ONCE = 20
@@ -19,8 +19,9 @@ def tick(tx: Transaction, rules: Rules) -> bool:
     until = tx.now + table.CONTROLLER_TERM_S
     queries.holds.put(tx, [replace(hold, until=until) for hold in own])
     table.lift(tx, queries.holds.lapsed(tx))
-    for project in queries.batches.project_counts(tx):
-        budgets.review_daily(tx, rules.models, project.project)
+    hours.hold_those_that_closed(tx)
+    for project in budgets.under_a_daily_budget(tx):
+        budgets.review_daily(tx, rules.models, project)
     for hold in queries.holds.due(tx, _DUE_AT_ONCE):
         _revisit(tx, rules, hold)
     return any(hold.kind == HoldKind.DRAINED for hold in own)
@@ -34,7 +35,8 @@ def _revisit(tx: Transaction, rules: Rules, hold: HoldRow) -> None:
     elif hold.kind in kinds.PROBED_BY_A_TASK and not queries.holds.has_work(tx, hold):
         # Nothing could probe it. If its cause remains, the next task finds that out at no cost.
         table.lift(tx, [hold])
-        queries.histories.forget_failures(tx, [scopes.model(hold.name)])
+        if hold.scope == HoldScope.MODEL:
+            queries.histories.forget_failures(tx, [scopes.of_row(hold)])
 
 
 def leave(tx: Transaction, controller: str) -> None:

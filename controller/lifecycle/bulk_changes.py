@@ -23,7 +23,7 @@ import structlog
 
 from controller.config.task_resources import Rules
 from controller.errors import StoreUnavailableError
-from controller.holds import budgets
+from controller.holds import budgets, hours
 from controller.lifecycle import cancellation, deletion, retry_policy, submission
 from controller.lifecycle.plans import Part, Plan
 from controller.store import queries
@@ -188,6 +188,7 @@ def _apply(tx: Transaction, rules: Rules, batch: BatchRow, part: Part) -> None:
 def _conclude(tx: Transaction, rules: Rules, project: str, name: str) -> None:
     # The change may have deleted it.
     if batch := queries.batches.named(tx, project, name):
+        hours.review(tx, batch.job)
         budgets.review(tx, rules.models, batch)
     tx.topics.add(DEMAND)
 

@@ -27,7 +27,7 @@ PAUSE_CAUSES = (
     HoldKind.WORKSPACE,
     HoldKind.FILE_STORE,
 )
-WAIT_CAUSES = ("pods", "limits", "max_running", "duplicate", *HoldKind)
+WAIT_CAUSES = ("pods", "limits", "max_running", "duplicate", "already_done_wait", *HoldKind)
 
 Series = dict[tuple[str, ...], float]
 """One metric's values, by the values of its labels."""

@@ -64,7 +64,7 @@ def _queued(tx: Transaction, rules: Rules, held_scopes: set[HoldScope]) -> Serie
         else:
             free += in_lanes.get(counts.project, 0)
             queued["duplicate",] += counts.queued - in_lanes.get(counts.project, 0)
-    for cause, count in queries.holds.queued_by_cause(tx, held_scopes, held).items():
+    for cause, count in queries.wait_causes.queued_by_cause(tx, held_scopes, held).items():
         queued[cause,] += count
         free -= count
     # If any task could start now, a pod is all that it lacks.

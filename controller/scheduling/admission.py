@@ -10,12 +10,12 @@ from controller.budgets.enforcement import Budget, SharedBudgets
 from controller.budgets.forecast import Forecast, Forecaster
 from controller.config.settings import limit_settings
 from controller.config.task_resources import Rules
-from controller.holds import kinds
+from controller.holds import hours, kinds
 from controller.rate_limits.limiter import BLIND_TASKS, LONGEST_STEP_S
 from controller.rate_limits.shared_state import load_limiters
 from controller.store import queries, scopes
-from controller.store.queries.backlog import Lane, QueuedTask
-from controller.store.schema import DEFAULT_PROJECT, HoldRow, TaskRow
+from controller.store.queries.backlog import Lane, QueuedTask, RunningLimit
+from controller.store.schema import DEFAULT_PROJECT, HoldRow, JobRow, TaskRow
 from controller.store.scopes import Scope
 from controller.store.transaction import Transaction
 
@@ -43,7 +43,8 @@ class Admission:
         self._forecaster = Forecaster(tx, rules.models)
         self._holds: dict[tuple[Scope, ...], list[HoldRow]] = {}
         self._probed: list[HoldRow] = []
-        self._taken: Counter[int] = Counter()
+        self._taken: Counter[Scope] = Counter()
+        self._jobs: dict[int, JobRow] = {}
 
     def refusal(self, lane: Lane, task: _Task) -> Refusal | None:
         batch = scopes.batch(lane.project, lane.batch)
@@ -56,8 +57,11 @@ class Admission:
         for hold in self.holds_on(lane):
             if hold in self._probed or not kinds.admits_probe(hold, self._tx.now):
                 return Refusal(hold.message, scopes.of_row(hold))
-        if self.started(lane) >= (lane.max_running or math.inf):
-            return Refusal(f"The batch allows {lane.max_running} tasks to run at once.", batch)
+        if (job := self._job(lane)) and (closed := hours.closure(job, self._tx.wall)):
+            return Refusal(closed.message, scopes.job(job.project, job.key))
+        for scope, most, started in self._limits(lane):
+            if started + self._taken[scope] >= most:
+                return Refusal(f"The {scope.scope} allows {most} tasks to run at once.", scope)
         if self._slots.get(self._group(lane.model), math.inf) < 1:
             message = f"The rate limits of {lane.model} cannot feed another task now."
             return Refusal(message, scopes.model(lane.model))
@@ -68,7 +72,7 @@ class Admission:
         return None
 
     def take(self, lane: Lane, task: _Task) -> None:
-        self._taken[lane.batch] += 1
+        self._taken.update(scopes.owned(lane))
         self._probed += self.holds_on(lane)
         for budget, with_task in self._forecasts(lane, task):
             self._committed[budget] = with_task
@@ -81,14 +85,36 @@ class Admission:
         spent = {scopes.model(m) for m in models if self._slots.get(self._group(m), math.inf) < 1}
         return spent | {scopes.of_row(hold) for hold in self._shared_holds}
 
+    def full(self) -> set[Scope]:
+        """The batches and jobs whose running tasks leave no room for another."""
+        return {scope for scope, most, started in self._limits_in_use.values() if started >= most}
+
     def started(self, lane: Lane) -> int:
-        return lane.started + self._taken[lane.batch]
+        return lane.started + self._taken[scopes.batch(lane.project, lane.batch)]
 
     def holds_on(self, lane: Lane) -> list[HoldRow]:
         """A task that is admitted in spite of them is their probe."""
         if (around := tuple(scopes.around(lane))) not in self._holds:
             self._holds[around] = self._here(queries.holds.on(self._tx, around))
         return self._holds[around]
+
+    def _job(self, lane: Lane) -> JobRow | None:
+        if lane.job and lane.job not in self._jobs:
+            self._jobs[lane.job] = queries.jobs.get(self._tx, lane.job)
+        return self._jobs.get(lane.job)
+
+    def _limits(self, lane: Lane) -> Iterator[RunningLimit]:
+        """The wider first, since refusing it passes over more tasks."""
+        if (job := self._job(lane)) and job.max_running:
+            scope = scopes.job(job.project, job.key)
+            yield self._limits_in_use.get(scope, RunningLimit(scope, job.max_running, 0))
+        if lane.max_running:
+            scope = scopes.batch(lane.project, lane.batch)
+            yield RunningLimit(scope, lane.max_running, lane.started)
+
+    @cached_property
+    def _limits_in_use(self) -> dict[Scope, RunningLimit]:
+        return {limit.scope: limit for limit in queries.backlog.limits_in_use(self._tx)}
 
     def _here(self, found: list[HoldRow]) -> list[HoldRow]:
         here = (hold for hold in found if hold.controller in ("", self._rules.controller))

@@ -19,7 +19,6 @@ from controller.store.queries.backlog import Lane, QueuedTask
 from controller.store.schema import DEFAULT_PROJECT, HoldRow
 from controller.store.scopes import Scope
 from controller.store.transaction import Transaction
-from deskfleet.schema.api import HoldScope
 
 _MIN_PAGE = 10
 _DUE_HOLDS = 20
@@ -34,6 +33,8 @@ def startable(tx: Transaction, rules: Rules, limit: int) -> list[int]:
     if rules.only_batch:
         only = queries.batches.named(tx, DEFAULT_PROJECT, rules.only_batch)
         within = {DEFAULT_PROJECT: scopes.batch(DEFAULT_PROJECT, only.key)} if only else {}
+    if not projects:
+        return []
     selection = _Selection(tx, rules, limit)
     heap = [
         (
@@ -64,18 +65,20 @@ class _Selection:
         self._controller = rules.controller
         self._limit = limit
         self._admission = Admission(tx, rules)
-        self._closed: set[Scope] = set()
-        """Scopes in which no more tasks may start."""
+        due = queries.holds.due(tx, _DUE_HOLDS)
+        self._to_probe = [hold for hold in due if hold.kind in kinds.PROBED_BY_A_TASK]
+        self._full = self._admission.full()
+        # Known beforehand, so that no page of lanes is filled with tasks that cannot start.
+        self._closed = self._full | self._admission.closed_to_all()
+        """Scopes in which no more tasks may start, but for probes."""
 
     def of(self, within: Scope) -> Iterator[int]:
         """Each key is taken as it is given. Probes come first."""
-        for hold in queries.holds.due(self._tx, _DUE_HOLDS):
+        for hold in self._to_probe:
             is_here = hold.project in ("", within.project)
             is_here &= not (hold.batch and within.batch) or hold.batch == within.batch
-            if is_here and hold.kind in kinds.PROBED_BY_A_TASK:
+            if is_here:
                 yield from self._probe(within, hold)
-        # Known beforehand, so that no page of lanes is filled with tasks that cannot start.
-        self._closed |= self._admission.closed_to_all()
         yield from self._unheld(within)
 
     def _probe(self, within: Scope, hold: HoldRow) -> Iterator[int]:
@@ -86,6 +89,7 @@ class _Selection:
             [within, scopes.of_row(hold)],
             self._controller,
             turn + _PROBE_CANDIDATES,
+            skipped=self._full,
             to_probe=True,
         )
         for offset in range(min(len(lanes), _PROBE_CANDIDATES)):
@@ -140,9 +144,8 @@ class _Selection:
         """At most a page of any one batch, however many lanes it has."""
         most, last = max(_MIN_PAGE, self._limit), None
         while self._closed.isdisjoint([scopes.FLEET, scopes.project(within.project)]):
-            models = [each.name for each in self._closed if each.scope == HoldScope.MODEL]
             page = backlog.unheld_lanes(
-                self._tx, [within], self._controller, most, after=last, skipped_models=models
+                self._tx, [within], self._controller, most, after=last, skipped=self._closed
             )
             if len(page) < most:
                 yield from page

@@ -44,6 +44,7 @@ StopRequest = Literal["cancel", "interrupt"]
 # The conditions of partial indexes. SQLite uses such an index only for a query that has the same
 # text, with no bound value.
 TASK_IS_IN_A_LANE = text("status = 'queued' AND duplicate_of IS NULL")
+JOB_HAS_HOURS = text("CAST(hours AS TEXT) <> '[]'")
 _HAS_KEY = text("key_digest IS NOT NULL")
 ATTEMPT_IS_UNTRIMMED = text("NOT trimmed")
 APPROVAL_IS_OPEN = text("decision IS NULL")
@@ -154,7 +155,12 @@ class LookupRow(Record):
     missed: Counted[int]
 
 
-jobs = table_of(JobRow, "jobs", Index("jobs_by_name", "project", "name", unique=True))
+jobs = table_of(
+    JobRow,
+    "jobs",
+    Index("jobs_by_name", "project", "name", unique=True),
+    partial_index("jobs_with_hours", "key", where=JOB_HAS_HOURS),
+)
 job_versions = table_of(JobVersionRow, "job_versions")
 job_clues = table_of(JobClueRow, "job_clues")
 row_keys = table_of(RowKeyRow, "row_keys")
@@ -223,12 +229,12 @@ project_counts = table_of(ProjectCountsRow, "project_counts")
 
 
 class ScopeColumns(Record):
-    """The fleet, or one project, model, host or batch. What does not apply is empty, or 0."""
+    """The fleet, or one project, model, host, job or batch. What does not apply is empty, or 0."""
 
     scope: Primary[HoldScope]
     project: Primary[str]
     name: Primary[str]
-    """Of the model or the host."""
+    """Of the model or the host, or the job's key."""
     batch: Primary[int]
 
 
@@ -249,6 +255,8 @@ class HoldRow(ScopeColumns):
     never_answered: bool = False
     placed_at: Date = 0
     """`since`, as it is shown."""
+    opens_at: Date | None = None
+    """It ends then. A job's hours go by the wall clock, which runs on through an outage."""
 
 
 class HistoryRow(ScopeColumns):
@@ -273,6 +281,7 @@ holds = table_of(
     partial_index("holds_by_probe", "probe_at", where=text("probe_at IS NOT NULL")),
     partial_index("holds_by_prober", "prober", where=text("prober IS NOT NULL")),
     partial_index("holds_by_end", "until", where=text("until IS NOT NULL")),
+    partial_index("holds_by_opening", "opens_at", where=text("opens_at IS NOT NULL")),
 )
 histories = table_of(HistoryRow, "scope_histories")
 
@@ -377,6 +386,8 @@ class LaneRow(Record):
     project: str
     first_task: int
     queued: int
+    job: Counted[int]
+    """Its batch's."""
 
 
 class OfferRow(Record):
@@ -403,7 +414,8 @@ task_labels = table_of(TaskLabelRow, "task_labels")
 lanes = table_of(
     LaneRow,
     "lanes",
-    Index("lanes_in_order", "project", "rank", "batch", "first_task", "model", "host"),
+    Index("lanes_in_order", "project", "rank", "batch", "first_task", "model", "host", "job"),
+    Index("lanes_by_job", "job", "rank", "batch", "first_task", "queued"),
     Index("lanes_by_batch", "batch", "rank", "first_task"),
     Index("lanes_by_host", "project", "host", "rank", "batch", "first_task"),
     Index("lanes_by_model", "model", "project", "rank", "batch", "first_task"),
@@ -522,6 +534,8 @@ class LeaseRow(LeaseSignals):
     """The public keys of the controllers that are asked for its frames."""
     provisional: str | None
     """The JSON of the ending that holds if the pod is lost while it wraps up."""
+    job: Counted[int]
+    """Its batch's."""
 
 
 pods = table_of(PodRow, "pods", Index("pods_by_token", "token_digest", unique=True))

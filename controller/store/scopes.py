@@ -1,8 +1,8 @@
-"""What a hold stops, or a history describes: the fleet, or one project, model, host or batch."""
+"""What a hold stops, or a history describes: the fleet, a project, model, host, job or batch."""
 
 from typing import NamedTuple, Protocol
 
-from controller.store.schema import ScopeColumns
+from controller.store.schema import BatchRow, ScopeColumns
 from deskfleet.schema.api import HoldScope
 
 
@@ -22,6 +22,8 @@ class Work(Protocol):
     def project(self) -> str: ...
     @property
     def batch(self) -> int: ...
+    @property
+    def job(self) -> int: ...
     @property
     def model(self) -> str: ...
     @property
@@ -43,6 +45,10 @@ def host(project: str, name: str) -> Scope:
     return Scope(HoldScope.HOST, project, name)
 
 
+def job(project: str, key: int) -> Scope:
+    return Scope(HoldScope.JOB, project, str(key))
+
+
 def batch(project: str, key: int) -> Scope:
     return Scope(HoldScope.BATCH, project, batch=key)
 
@@ -51,10 +57,17 @@ def of_row(row: ScopeColumns) -> Scope:
     return Scope(row.scope, row.project, row.name, row.batch)
 
 
+def whole_of(row: BatchRow) -> list[Scope]:
+    """Those of its project that hold all of a batch, narrowest first."""
+    jobs = [job(row.project, row.job)] if row.job else []
+    return [batch(row.project, row.key), *jobs, project(row.project)]
+
+
 def owned(work: Work) -> list[Scope]:
     """Those that belong to its project, narrowest first."""
+    jobs = [job(work.project, work.job)] if work.job else []
     hosts = [host(work.project, work.host)] if work.host else []
-    return [batch(work.project, work.batch), *hosts, project(work.project)]
+    return [batch(work.project, work.batch), *jobs, *hosts, project(work.project)]
 
 
 def around(work: Work) -> list[Scope]:

@@ -11,6 +11,7 @@ from deskfleet.schema.api import Hold, HoldKind, HoldScope
 
 _MOST = 100
 _DELAY_RUNNING = kinds.STOP_CALLS | {HoldKind.FILE_STORE, HoldKind.HOST_DOWN}
+_ONLY_STOP_STARTS = set(HoldKind) - _DELAY_RUNNING - {HoldKind.MANUAL}
 
 
 class Shown(TypedDict):
@@ -22,7 +23,10 @@ def of_batch(tx: Transaction, batch: BatchRow) -> Shown:
     if not batch.is_open:
         return _shown(tx, [], stops_all=False)
     project, key = batch.project, batch.key
-    wide = queries.holds.on(tx, [scopes.batch(project, key), scopes.project(project), scopes.FLEET])
+    wide = queries.holds.on(tx, [*scopes.whole_of(batch), scopes.FLEET])
+    if any(hold.batch for hold in wide) and not _has_tasks_to_start(tx, batch):
+        # A duplicate gets its result from another batch, whatever holds this one.
+        wide = [h for h in wide if not (h.batch and h.kind in _ONLY_STOP_STARTS)]
     found, delaying = wide, []
     if batch.queued:
         found = wide + queries.holds.on_models_and_hosts(tx, project, key, _MOST, running=False)
@@ -46,10 +50,15 @@ def of_project(tx: Transaction, project: str) -> Shown:
     for scope, owner in (
         (HoldScope.MODEL, ""),
         (HoldScope.HOST, project),
+        (HoldScope.JOB, project),
         (HoldScope.BATCH, project),
     ):
         found += queries.holds.of_scope(tx, scope, owner, _MOST)
     return _shown(tx, found, stops_all=bool(wide))
+
+
+def _has_tasks_to_start(tx: Transaction, batch: BatchRow) -> bool:
+    return bool(queries.backlog.first_lanes(tx, scopes.batch(batch.project, batch.key), 1))
 
 
 def _shown(tx: Transaction, found: Sequence[HoldRow], *, stops_all: bool) -> Shown:

@@ -63,7 +63,8 @@ groups:
             {{ or $labels.project "the fleet" }} is left.
           runbook_url: docs/how-to/runbook.md#deskfleetbudgetnearlygone
 
-      # Each kind and scope of hold belongs to one of the next five, but a batch paused by hand.
+      # Each kind and scope of hold belongs to one of the next five, but a batch paused by hand
+      # and a job outside its hours.
       - alert: DeskfleetAccountProblem
         expr: |
           label_replace(
@@ -106,7 +107,7 @@ groups:
       - alert: DeskfleetBatchHeld
         expr: |
           label_replace(
-            deskfleet:holds:max{job="deskfleet", scope=~"project|host|batch", kind!~"manual|drained"},
+            deskfleet:holds:max{job="deskfleet", scope=~"project|host|job|batch", kind!~"manual|drained|outside_hours"},
             "cause", "$1", "kind", "(.*)"
           ) > 0
         for: 5m

@@ -105,6 +105,7 @@ class HoldKind(StrEnum):
     SIGN_IN_REFUSED = "sign_in_refused"
     FILE_STORE = "file_store"
     MISSING = "missing"
+    OUTSIDE_HOURS = "outside_hours"
 
 
 class HoldScope(StrEnum):
@@ -114,6 +115,7 @@ class HoldScope(StrEnum):
     PROJECT = "project"
     MODEL = "model"
     HOST = "host"
+    JOB = "job"
     BATCH = "batch"
 
 
@@ -125,7 +127,7 @@ class Hold(BaseModel):
     """What is wrong, and what to do."""
     scope: HoldScope = HoldScope.FLEET
     name: str | None = None
-    """Of the project, model, host or batch."""
+    """Of the project, model, host, job or batch."""
     since: datetime | None = None
     next_probe_at: datetime | None = None
     """When the fleet next tries by itself. None if it never does."""
@@ -133,6 +135,8 @@ class Hold(BaseModel):
     """How many times it has tried."""
     never_answered: bool = False
     """The host or the API has never answered this fleet, so its address may be wrong."""
+    opens_at: datetime | None = None
+    """When a job's hours next open."""
 
 
 class Batch(BaseModel):

@@ -4,9 +4,11 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from deskfleet import limits
+from deskfleet.schema import hours
+from deskfleet.schema.hours import TimeZone
 from deskfleet.schema.task import Content, Name, Strict, Text, TypedCell, Value, one_or_many
 
 Definition = dict[str, Any]
@@ -15,6 +17,20 @@ DoneBefore = Literal["skip", "run"]
 """What is meant by a row that has no key, and the same cells as a row of another batch."""
 NOTES_PER_STATE = 100
 _Texts = Annotated[list[Text], Field(max_length=limits.LIST_ITEMS), BeforeValidator(one_or_many)]
+
+
+def _hours_as_text(value: object) -> object:
+    if not all(isinstance(each, str) for each in (value if isinstance(value, list) else [value])):
+        raise ValueError(f"write them as text in quotes, {hours.EXAMPLES}")
+    return value
+
+
+def _readable_hours(entries: list[str]) -> list[str]:
+    hours.parse(entries)
+    return entries
+
+
+_Hours = Annotated[_Texts, BeforeValidator(_hours_as_text), AfterValidator(_readable_hours)]
 
 
 class JobSettings(Strict):
@@ -26,9 +42,10 @@ class JobSettings(Strict):
     id_column: Text | None = None
     optional: _Texts = []
     """Columns that may be empty in a URL or a command."""
-    hours: _Texts = []
+    hours: _Hours = []
     """When rows may start. By default, always."""
-    timezone: Name | None = None
+    timezone: TimeZone | None = None
+    """Of `hours`. By default, UTC."""
     max_running: int | None = Field(default=None, ge=1, le=1_000_000)
     """Over all of its batches."""
 

@@ -8,9 +8,9 @@ import { attempt } from "./toasts.js";
 
 const NEED_A_PERSON = ["manual", "drained", "failures", "sign_in_refused"];
 const BUDGETS = ["batch_budget", "daily_budget"];
-const OUTLAST_A_RESUME = [...BUDGETS, "restored", "file_store"];
-const LET_TASKS_FINISH = [...NEED_A_PERSON, ...BUDGETS, "restored", "missing"];
-const WIDEST_FIRST = ["fleet", "project", "model", "host", "batch"];
+const OUTLAST_A_RESUME = [...BUDGETS, "restored", "file_store", "outside_hours"];
+const LET_TASKS_FINISH = [...NEED_A_PERSON, ...BUDGETS, "restored", "missing", "outside_hours"];
+const WIDEST_FIRST = ["fleet", "project", "model", "host", "job", "batch"];
 const MOST_UNFOLDED = 4;
 
 export const isPaused = (holds, scope) =>
@@ -78,7 +78,7 @@ function lifter(app, { kind, scope, name }, batch, holds) {
   if (OUTLAST_A_RESUME.includes(kind)) return null;
   const lifting = (label, path, said) =>
     button(label, "play", () => attempt(app, async () => (await post(path)) && said));
-  // A host's or a project's hold is lifted with any batch that it stops, or with the fleet.
+  // A job's, a host's or a project's hold is lifted with any batch that it stops, or with the fleet.
   const through = scope === "batch" ? name : !["fleet", "model"].includes(scope) && batch;
   const ofBatch = through && app.may("submit") && `${batchPath(through)}/resume`;
   if (NEED_A_PERSON.includes(kind)) {

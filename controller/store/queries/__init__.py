@@ -33,5 +33,6 @@ from controller.store.queries import (
     statistics,
     tasks,
     used_keys,
+    wait_causes,
     webhooks,
 )

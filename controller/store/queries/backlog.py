@@ -2,13 +2,24 @@
 
 from collections.abc import Collection, Sequence
 from functools import cache
+from typing import NamedTuple
 
-from sqlalchemy import Executable, bindparam, exists, func, select, tuple_
+from sqlalchemy import (
+    BigInteger,
+    Executable,
+    bindparam,
+    exists,
+    func,
+    literal,
+    select,
+    tuple_,
+    union_all,
+)
 
-from controller.store import schema
-from controller.store.queries.holds import IN_FORCE, columns_of, covers
+from controller.store import schema, scopes
+from controller.store.queries.holds import IN_FORCE, clocks, columns_of, covers
 from controller.store.records import Record, select_for
-from controller.store.schema import TaskRow, batches, holds, lanes, leases, tasks
+from controller.store.schema import TaskRow, batches, holds, jobs, lanes, leases, tasks
 from controller.store.scopes import Scope
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import HoldScope
@@ -26,6 +37,7 @@ class Lane(BatchBudgets):
     """A `LaneRow`, with its batch's limits."""
 
     batch_name: str
+    job: int
     max_running: int | None
     started: int
     """The batch's tasks that are running, or waiting for a person."""
@@ -45,7 +57,17 @@ class QueuedTask(Record):
     unconfirmed_usd: float
 
 
+class RunningLimit(NamedTuple):
+    """The `max_running` of a batch or a job."""
+
+    scope: Scope
+    most: int
+    started: int
+    """Its tasks that are running, or waiting for a person."""
+
+
 class RunningCosts(BatchBudgets):
+    job: int
     model: str
     host: str
     max_cost_usd: float | None
@@ -84,6 +106,15 @@ _RUNNING = (
     .join_from(leases, tasks, tasks.c.key == leases.c.task)
     .join(batches, batches.c.key == leases.c.batch)
 )
+_LIMITS_IN_USE = union_all(
+    *(
+        select(literal(scope.value), *owner.c["project", "key", "max_running"], func.count())
+        .join_from(leases, owner, owner.c.key == leases.c[scope])
+        .where(owner.c.max_running.is_not(None))
+        .group_by(*owner.c["project", "key", "max_running"])
+        for scope, owner in ((HoldScope.BATCH, batches), (HoldScope.JOB, jobs))
+    )
+)
 _STOPS = (
     IN_FORCE,
     holds.c.controller.in_(["", bindparam("controller")]),
@@ -96,11 +127,17 @@ _START = (-(2**62), 0)
 def _lanes(equal: tuple[str, ...], *, unheld: bool) -> Executable:
     page = select(lanes).where(
         tuple_(lanes.c.rank, lanes.c.batch) > tuple_(bindparam("rank"), bindparam("after")),
+        lanes.c.job.not_in(bindparam("jobs", expanding=True)),
+        lanes.c.batch.not_in(bindparam("batches", expanding=True)),
         lanes.c.model.not_in(bindparam("models", expanding=True)),
         *(lanes.c[column] == bindparam(column) for column in equal),
     )
-    for scope in (HoldScope.HOST, HoldScope.BATCH) if unheld else ():
-        page = page.where(~exists().where(covers(scope, lanes), *_STOPS))
+    if unheld:
+        # One list for all lanes, since a job can have thousands of batches.
+        held_jobs = select(holds.c.name.cast(BigInteger)).filter_by(scope=HoldScope.JOB)
+        page = page.where(lanes.c.job.not_in(held_jobs.where(*_STOPS)))
+        for scope in (HoldScope.HOST, HoldScope.BATCH):
+            page = page.where(~exists().where(covers(scope, lanes), *_STOPS))
     # The page is cut before the join, so that no plan can join every lane first.
     cut = page.order_by(*_ORDER).limit(bindparam("most")).subquery()
     return (
@@ -110,6 +147,15 @@ def _lanes(equal: tuple[str, ...], *, unheld: bool) -> Executable:
     )
 
 
+def members(these: Collection[Scope]) -> dict[str, object]:
+    """The models, jobs and batches among some scopes, as a lane names them."""
+    return {
+        "models": [each.name for each in these if each.scope == HoldScope.MODEL],
+        "jobs": [int(each.name) for each in these if each.scope == HoldScope.JOB],
+        "batches": [each.batch for each in these if each.batch],
+    }
+
+
 def unheld_lanes(
     tx: Transaction,
     within: Sequence[Scope],
@@ -117,24 +163,24 @@ def unheld_lanes(
     most: int,
     *,
     after: Lane | None = None,
-    skipped_models: Collection[str] = (),
+    skipped: Collection[Scope] = (),
     to_probe: bool = False,
 ) -> list[Lane]:
-    """By priority and then by batch, without those whose host or batch is held.
+    """By priority and then by batch, without those whose host, job or batch is held.
 
     `after` passes over the rest of its batch at its priority. With `to_probe`, a hold that is due
     for a probe does not count.
     """
     rank, batch = (after.rank, after.batch) if after else _START
-    values = {"rank": rank, "after": batch, "most": most, "models": list(skipped_models)}
-    values |= {"now": tx.now, "controller": controller, "due_by": tx.now if to_probe else 0}
+    values = members(skipped) | {"rank": rank, "after": batch, "most": most}
+    values |= clocks(tx) | {"controller": controller, "due_by": tx.now if to_probe else 0}
     equal = columns_of(*within)
     return tx.all(Lane, _lanes(tuple(equal), unheld=True), values | equal)
 
 
 def first_lanes(tx: Transaction, within: Scope, most: int) -> list[Lane]:
     """Held or not."""
-    values = {"rank": _START[0], "after": _START[1], "most": most, "models": []}
+    values = members([]) | {"rank": _START[0], "after": _START[1], "most": most}
     equal = columns_of(within)
     return tx.all(Lane, _lanes(tuple(equal), unheld=False), values | equal)
 
@@ -143,9 +189,21 @@ def lane_of(tx: Transaction, task: TaskRow) -> Lane:
     return tx.one(Lane, _OF_TASK, {"task": task.key})
 
 
-def next_tasks(tx: Transaction, lane: Lane, most: int) -> list[QueuedTask]:
+def next_tasks(
+    tx: Transaction, lane: Lane, most: int, *, by: float | None = None
+) -> list[QueuedTask]:
+    """Those whose time has come, or will have come `by` then."""
     values = {"batch": lane.batch, "priority": -lane.rank, "model": lane.model, "host": lane.host}
-    return tx.all(QueuedTask, _NEXT_TASKS, values | {"most": most, "now": tx.now})
+    return tx.all(QueuedTask, _NEXT_TASKS, values | {"most": most, "now": by or tx.now})
+
+
+def limits_in_use(tx: Transaction) -> list[RunningLimit]:
+    """Those with a task running. No other can be full."""
+    scope_of = {HoldScope.BATCH: scopes.batch, HoldScope.JOB: scopes.job}
+    return [
+        RunningLimit(scope_of[scope](project, key), most, started)
+        for scope, project, key, most, started in tx.tuples(_LIMITS_IN_USE)
+    ]
 
 
 def running_costs(tx: Transaction) -> list[RunningCosts]:

@@ -49,6 +49,14 @@ def add(tx: Transaction, project: str, name: str) -> BatchRow:
 
 def change(tx: Transaction, key: int, **columns: object) -> None:
     tx.run(update(batches).where(batches.c.key == key), columns)
+    if (job := columns.get("job")) is not None:
+        for work in (schema.lanes, schema.leases):
+            tx.run(update(work).where(work.c.batch == key, work.c.job != job).values(job=job))
+
+
+def newest_of_job(tx: Transaction, job: int) -> BatchRow | None:
+    query = select(batches).filter_by(job=job).order_by(batches.c.key.desc())
+    return tx.first(BatchRow, query.limit(1))
 
 
 def recount(

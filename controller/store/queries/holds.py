@@ -1,29 +1,32 @@
 """The table of holds, and the tasks that each one stops."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 from sqlalchemy import (
+    BigInteger,
     ColumnElement,
     Executable,
     FromClause,
     Text,
     and_,
     bindparam,
+    case,
     delete,
     exists,
     func,
-    literal,
     or_,
     select,
+    true,
+    union,
     union_all,
     update,
 )
 
-from controller.store import scopes
+from controller.store import schema, scopes
 from controller.store.queries.histories import bound, is_any_of
-from controller.store.schema import HoldRow, batches, holds, lanes, leases
+from controller.store.schema import HoldRow, JobRow, batches, holds, jobs, lanes, leases, projects
 from controller.store.scopes import Scope
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import HoldKind, HoldScope
@@ -31,19 +34,39 @@ from deskfleet.schema.api import HoldKind, HoldScope
 _KEY = tuple(column.key for column in holds.primary_key)
 _REST = tuple(column.key for column in holds.c if not column.primary_key)
 _DELETE = delete(holds).where(*(holds.c[name] == bindparam(name) for name in _KEY))
-_NARROW = (HoldScope.MODEL, HoldScope.HOST, HoldScope.BATCH)
-IN_FORCE = holds.c.until.is_(None) | (holds.c.until > bindparam("now"))
+IN_FORCE = and_(
+    holds.c.until.is_(None) | (holds.c.until > bindparam("now")),
+    holds.c.opens_at.is_(None) | (holds.c.opens_at > bindparam("wall")),
+)
+"""Takes the values of `clocks`."""
 _ALL = select(holds).where(IN_FORCE)
 _PROBED_BY = _ALL.where(holds.c.prober == bindparam("attempt"))
 _DUE = _ALL.where(holds.c.probe_at <= bindparam("now"), holds.c.prober.is_(None))
 _DUE = _DUE.order_by(func.random()).limit(bindparam("most"))
-_LAPSED = select(holds).where(holds.c.until <= bindparam("now"))
+_LAPSED = union_all(
+    select(holds).where(holds.c.until <= bindparam("now")),
+    select(holds).where(
+        holds.c.opens_at.is_not(None),
+        # If the wall clock has been set back, the hours may be open.
+        (holds.c.opens_at <= bindparam("wall")) | (holds.c.placed_at > bindparam("wall")),
+    ),
+)
 _SHARED = _ALL.where(holds.c.scope.in_([HoldScope.FLEET, HoldScope.MODEL]))
 # A batch that has nothing left to start keeps its hold for later tasks, but nobody need hear of it.
-_MATTERS = (holds.c.batch == 0) | exists().where(
-    batches.c.key == holds.c.batch,
-    (batches.c.queued > 0)
-    | ((holds.c.kind == HoldKind.MANUAL) & (batches.c.running + batches.c.waiting > 0)),
+_MATTERS = case(
+    (
+        holds.c.kind == HoldKind.OUTSIDE_HOURS,
+        exists().where(lanes.c.job == holds.c.name.cast(BigInteger)),
+    ),
+    (holds.c.batch == 0, true()),
+    (
+        holds.c.kind == HoldKind.MANUAL,
+        exists().where(
+            batches.c.key == holds.c.batch,
+            batches.c.queued + batches.c.running + batches.c.waiting > 0,
+        ),
+    ),
+    else_=exists().where(lanes.c.batch == holds.c.batch),
 )
 _OF_SCOPE = _ALL.where(_MATTERS).filter_by(scope=bindparam("scope"), project=bindparam("project"))
 _OF_SCOPE = _OF_SCOPE.order_by(*holds.primary_key).limit(bindparam("most"))
@@ -51,11 +74,16 @@ _COUNTS = select(holds.c.scope, holds.c.kind, func.count()).where(IN_FORCE, _MAT
 _COUNTS = _COUNTS.group_by(holds.c.scope, holds.c.kind)
 
 
+def clocks(tx: Transaction) -> dict[str, Any]:
+    return {"now": tx.now, "wall": tx.wall}
+
+
 def covers(scope: HoldScope, work: FromClause, hold: FromClause = holds) -> ColumnElement[bool]:
     """Whether a hold of a narrow scope covers a row of the lanes or the leases."""
     project, name, batch = {
         HoldScope.MODEL: ("", work.c.model, 0),
         HoldScope.HOST: (work.c.project, work.c.host, 0),
+        HoldScope.JOB: (work.c.project, work.c.job.cast(Text), 0),
         HoldScope.BATCH: (work.c.project, "", work.c.batch),
     }[scope]
     return and_(
@@ -72,23 +100,23 @@ def _on(count: int) -> Executable:
 
 
 def on(tx: Transaction, these: Sequence[Scope]) -> list[HoldRow]:
-    return tx.all(HoldRow, _on(len(these)), bound(these) | {"now": tx.now})
+    return tx.all(HoldRow, _on(len(these)), bound(these) | clocks(tx))
 
 
 def on_fleet_and_models(tx: Transaction) -> list[HoldRow]:
-    return tx.all(HoldRow, _SHARED, {"now": tx.now})
+    return tx.all(HoldRow, _SHARED, clocks(tx))
 
 
 def of_scope(tx: Transaction, scope: HoldScope, project: str, most: int) -> list[HoldRow]:
     """Those that matter now."""
-    values = {"scope": scope, "project": project, "most": most, "now": tx.now}
+    values = {"scope": scope, "project": project, "most": most} | clocks(tx)
     return tx.all(HoldRow, _OF_SCOPE, values)
 
 
 def wider_than_batches(tx: Transaction) -> list[HoldRow]:
     """And those on one controller, whatever their scope."""
     query = _ALL.where((holds.c.batch == 0) | (holds.c.controller != ""))
-    return tx.all(HoldRow, query, {"now": tx.now})
+    return tx.all(HoldRow, query, clocks(tx))
 
 
 def of_controller(tx: Transaction, controller: str) -> list[HoldRow]:
@@ -97,17 +125,17 @@ def of_controller(tx: Transaction, controller: str) -> list[HoldRow]:
 
 
 def probed_by(tx: Transaction, attempt: int) -> list[HoldRow]:
-    return tx.all(HoldRow, _PROBED_BY, {"attempt": attempt, "now": tx.now})
+    return tx.all(HoldRow, _PROBED_BY, {"attempt": attempt} | clocks(tx))
 
 
 def due(tx: Transaction, most: int) -> list[HoldRow]:
     """Of those that may be probed now, a random choice: one that stays due crowds out no other."""
-    found = tx.all(HoldRow, _DUE, {"now": tx.now, "most": most})
+    found = tx.all(HoldRow, _DUE, {"most": most} | clocks(tx))
     return sorted(found, key=lambda hold: (hold.since, scopes.of_row(hold)))
 
 
 def lapsed(tx: Transaction) -> list[HoldRow]:
-    return tx.all(HoldRow, _LAPSED, {"now": tx.now})
+    return tx.all(HoldRow, _LAPSED, clocks(tx))
 
 
 def put(tx: Transaction, changed: Sequence[HoldRow]) -> None:
@@ -123,27 +151,28 @@ def make_all_due(tx: Transaction) -> None:
 
 
 def counts(tx: Transaction) -> dict[tuple[HoldScope, HoldKind], int]:
-    return {(scope, kind): n for scope, kind, n in tx.tuples(_COUNTS, {"now": tx.now})}
+    return {(scope, kind): n for scope, kind, n in tx.tuples(_COUNTS, clocks(tx))}
 
 
 def columns_of(*within: Scope) -> dict[str, object]:
     """What a row of the lanes or the leases holds if it lies in all these scopes."""
     values: dict[str, object] = {}
     for scope in within:
-        named = "model" if scope.scope == HoldScope.MODEL else "host"
-        given = {"project": scope.project, named: scope.name, "batch": scope.batch}
+        name = int(scope.name) if scope.scope == HoldScope.JOB else scope.name
+        given = {scope.scope.value: name} | {"project": scope.project, "batch": scope.batch}
         values |= {column: value for column, value in given.items() if value}
-    if "batch" in values:
-        # The batch implies it, and with it a plan could walk through all the project's lanes.
+    if "batch" in values or "job" in values:
+        # Either implies it, and with it a plan could walk through all the project's lanes.
         del values["project"]
     return values
 
 
 def has_work(tx: Transaction, hold: HoldRow) -> bool:
-    """Whether any queued or running task lies in its scope."""
+    """Whether a task lies in its scope that is running, or queued within its job's hours."""
     values = columns_of(scopes.of_row(hold))
-    found = (select(work.c.batch).filter_by(**values).exists() for work in (lanes, leases))
-    return bool(tx.run(select(or_(*found))).scalar())
+    queued, running = (select(work.c.batch).filter_by(**values) for work in (lanes, leases))
+    closed = exists().where(covers(HoldScope.JOB, lanes), holds.c.opens_at > tx.wall)
+    return bool(tx.run(select(or_(queued.where(~closed).exists(), running.exists()))).scalar())
 
 
 def _of_batch(work: FromClause) -> Executable:
@@ -161,7 +190,7 @@ def _of_batch(work: FromClause) -> Executable:
 _OF_QUEUED, _OF_RUNNING = _of_batch(lanes), _of_batch(leases)
 _FREE_LANE = select(lanes.c.batch).where(lanes.c.batch == bindparam("key")).limit(1)
 _FREE_LANE = _FREE_LANE.where(
-    *(~exists().where(covers(scope, lanes), IN_FORCE) for scope in _NARROW[:2])
+    *(~exists().where(covers(each, lanes), IN_FORCE) for each in (HoldScope.MODEL, HoldScope.HOST))
 )
 
 
@@ -169,46 +198,36 @@ def on_models_and_hosts(
     tx: Transaction, project: str, batch: int, most: int, *, running: bool
 ) -> list[HoldRow]:
     """Those that cover any of a batch's queued tasks, or of its running ones."""
-    values = {"key": batch, "owner": project, "most": most, "now": tx.now}
+    values = {"key": batch, "owner": project, "most": most} | clocks(tx)
     return tx.all(HoldRow, _OF_RUNNING if running else _OF_QUEUED, values)
 
 
 def has_free_lane(tx: Transaction, batch: int) -> bool:
     """Whether a queued task of the batch has neither its model nor its host held."""
-    return bool(tx.column(_FREE_LANE, {"key": batch, "now": tx.now}))
+    return bool(tx.column(_FREE_LANE, {"key": batch} | clocks(tx)))
 
 
-_COUNTED = lanes.c.project.not_in(bindparam("skipped", expanding=True))
-_IS_FULL = batches.c.running + batches.c.waiting >= batches.c.max_running
-_FULL_BATCHES = select(batches.c.key).where(batches.c.key.in_(select(leases.c.batch)), _IS_FULL)
+_MAY_CLOSE = select(jobs).where(
+    schema.JOB_HAS_HOURS,
+    ~exists().where(
+        holds.c.scope == HoldScope.JOB,
+        holds.c.project == jobs.c.project,
+        holds.c.name == jobs.c.key.cast(Text),
+        holds.c.kind == HoldKind.OUTSIDE_HOURS,
+    ),
+    select(lanes.c.job).filter_by(job=jobs.c.key).limit(1).scalar_subquery().is_not(None),
+)
+_DAILY = union(
+    select(projects.c.name.label("project")).where(projects.c.daily_budget_usd.is_not(None)),
+    select(holds.c.project).filter_by(scope=HoldScope.PROJECT, kind=HoldKind.DAILY_BUDGET),
+)
 
 
-@cache
-def _queued_by_cause(held: tuple[HoldScope, ...]) -> Executable:
-    """A lane counts for the first of these scopes that holds it."""
-    scope_key = holds.c["scope", "project", "name", "batch"]
-    parts = []
-    earlier: list[ColumnElement[bool]] = [_COUNTED]
-    for scope in held:
-        kind = func.min(holds.c.kind.cast(Text)).label("kind")
-        each = select(*scope_key, kind).where(holds.c.scope == scope, IN_FORCE)
-        one = each.group_by(*scope_key).subquery()
-        stopped = select(one.c.kind, func.sum(lanes.c.queued)).group_by(one.c.kind)
-        parts.append(stopped.where(covers(scope, lanes, one), *earlier))
-        earlier.append(~exists().where(covers(scope, lanes), IN_FORCE))
-    full = select(literal("max_running", Text), func.coalesce(func.sum(lanes.c.queued), 0))
-    return union_all(*parts, full.where(lanes.c.batch.in_(_FULL_BATCHES), *earlier))
+def jobs_that_may_close(tx: Transaction) -> list[JobRow]:
+    """Those with hours and queued tasks, unless they are held for their hours already."""
+    return tx.all(JobRow, _MAY_CLOSE)
 
 
-def queued_by_cause(
-    tx: Transaction, held: Collection[HoldScope], skipped_projects: Collection[str]
-) -> Counter[str]:
-    """The tasks that a narrow hold stops, by its kind, or else their batch's `max_running`.
-
-    `held` names the scopes that have any hold, so that the others cost nothing.
-    """
-    statement = _queued_by_cause(tuple(scope for scope in _NARROW if scope in held))
-    found: Counter[str] = Counter()
-    for cause, count in tx.tuples(statement, {"now": tx.now, "skipped": list(skipped_projects)}):
-        found[cause] += int(count)
-    return found
+def projects_with_daily_budget(tx: Transaction) -> list[str]:
+    """And those that are still held for one that they had."""
+    return tx.column(_DAILY)

@@ -24,8 +24,11 @@ def enter(tx: Transaction, batch: int, members: Iterable[Member]) -> None:
     for key, priority, model, host in members:
         keys.setdefault((-priority, model, host), []).append(key)
     if keys:
-        project = batches.get(tx, batch).project
-        rows = [LaneRow(batch, *lane, project, min(ks), len(ks)) for lane, ks in keys.items()]
+        owner = batches.get(tx, batch)
+        rows = [
+            LaneRow(batch, *lane, owner.project, min(ks), len(ks), owner.job)
+            for lane, ks in keys.items()
+        ]
         tx.upsert(lanes, [*map(vars, rows)], add=("queued",))
 
 

@@ -13,7 +13,8 @@ from controller.store.transaction import Transaction, Values
 _THESE = leases.c.attempt.in_(bindparam("attempts", expanding=True))
 _BY_ATTEMPT = select(leases).where(_THESE)
 _OF_TASK = select(leases).where(leases.c.task == bindparam("task"))
-_ADD = insert(leases)
+_JOB = select(schema.batches.c.job).where(schema.batches.c.key == bindparam("of_batch"))
+_ADD = insert(leases).values(job=_JOB.scalar_subquery())
 _CHANGE = update(leases).where(leases.c.attempt == bindparam("this"))
 _RENEW = update(leases).where(_THESE).returning(*select_for(LeaseSignals, leases).selected_columns)
 _REMOVE = [delete(table).filter_by(attempt=bindparam("this")) for table in (leases, frames, inputs)]
@@ -66,7 +67,8 @@ def versions(tx: Transaction) -> dict[int, int]:
 
 def add(tx: Transaction, attempt: int, task: TaskRow, **columns: object) -> None:
     copied = {name: getattr(task, name) for name in ("batch", "model", "host", "priority")}
-    tx.run(_ADD, {"attempt": attempt, "task": task.key, "started_at": tx.now} | copied | columns)
+    own = {"attempt": attempt, "task": task.key, "of_batch": task.batch, "started_at": tx.now}
+    tx.run(_ADD, own | copied | columns)
 
 
 def change(tx: Transaction, changes: Mapping[int, Values]) -> None:

@@ -32,7 +32,7 @@ def ends_a_run(hold: Hold, *, held_s: float, has_called: bool) -> bool:
         return hold.never_answered and hold.probes >= _PROBES_OF_A_BLIP
     if hold.kind in _REFUSALS:
         return not has_called or held_s >= _REFUSAL_PATIENCE_S
-    return True
+    return hold.kind != HoldKind.OUTSIDE_HOURS
 
 
 class HoldChooser:

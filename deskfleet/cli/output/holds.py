@@ -22,6 +22,8 @@ def name_hold(hold: Hold) -> str:
 
 def describe_hold(hold: Hold) -> str:
     text = f"On hold {name_hold(hold)}: {hold.message}"
+    if hold.opens_at and (wait_s := (hold.opens_at - datetime.now(UTC)).total_seconds()) > 0:
+        return f"{text}\n  Its queued rows start by themselves in {duration(wait_s)}."
     if (moment := _next_try(hold)) is None:
         return text
     when = "is due" if moment <= datetime.now(UTC) else f"is at {moment.astimezone():%H:%M:%S}"
@@ -48,7 +50,9 @@ def summarise_holds(holds: list[Hold]) -> str:
     tries = filter(None, map(_next_try, holds))
     waits = [(moment - now).total_seconds() for moment in tries if moment > now]
     next_try = f", next try in {duration(min(waits))}" if waits else ""
-    return f"on hold ({list_kinds(holds)}){next_try}"
+    closed = [(hold.opens_at - now).total_seconds() for hold in holds if hold.opens_at]
+    opens = f", opens in {duration(max(0, *closed))}" if closed else ""
+    return f"on hold ({list_kinds(holds)}){next_try}{opens}"
 
 
 def show_holds(holds: Iterable[Hold]) -> None:

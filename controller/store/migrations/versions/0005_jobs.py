@@ -22,6 +22,7 @@ def upgrade() -> None:
     _change_batches()
     _change_tasks()
     _add_hosts_of_successes()
+    _add_job_scope()
     op.add_column("attempts", sa.Column("old_row", sa.Text))
     op.add_column("attempts", sa.Column("old_version", sa.Integer))
     _add_file_users()
@@ -153,6 +154,22 @@ def _subject(body: str) -> dict[str, str | None]:
     data = message["data"]
     batch = data["name"] if message["type"] == "batch.finished" else data.get("batch")
     return {"batch": batch, "task": data.get("task", data.get("id"))}
+
+
+def _add_job_scope() -> None:
+    for table in ("lanes", "leases"):
+        op.add_column(table, _counted("job"))
+    order = ["rank", "batch", "first_task"]
+    op.drop_index("lanes_in_order", "lanes")
+    op.create_index("lanes_in_order", "lanes", ["project", *order, "model", "host", "job"])
+    op.create_index("lanes_by_job", "lanes", ["job", *order, "queued"])
+    op.add_column("holds", sa.Column("opens_at", sa.Double))
+    for name, table, column, condition in (
+        ("holds_by_opening", "holds", "opens_at", "opens_at IS NOT NULL"),
+        ("jobs_with_hours", "jobs", "key", "CAST(hours AS TEXT) <> '[]'"),
+    ):
+        where = sa.text(condition)
+        op.create_index(name, table, [column], sqlite_where=where, postgresql_where=where)
 
 
 def _primary(name: str, kind: Any = sa.Text) -> sa.Column[Any]:

@@ -25,11 +25,11 @@ def test_promtool_passes(command):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_every_hold_but_a_pause_by_hand_fires_one_alert_that_names_it(tmp_path):
+def test_every_hold_but_those_that_people_chose_fires_one_alert_that_names_it(tmp_path):
     def case(scope, kind):
         labels = f'job="deskfleet", scope="{scope}", kind="{kind}"'
         counted = 'count by (job, scope, kind) (ALERTS{alertstate="firing"})'
-        expected = [] if kind in by_hand else [{"labels": f"{{{labels}}}", "value": 1}]
+        expected = [] if kind in chosen else [{"labels": f"{{{labels}}}", "value": 1}]
         return {
             "interval": "1m",
             "input_series": [
@@ -39,7 +39,7 @@ def test_every_hold_but_a_pause_by_hand_fires_one_alert_that_names_it(tmp_path):
             "promql_expr_test": [{"expr": counted, "eval_time": "20m", "exp_samples": expected}],
         }
 
-    by_hand = (HoldKind.MANUAL, HoldKind.DRAINED)
+    chosen = (HoldKind.MANUAL, HoldKind.DRAINED, HoldKind.OUTSIDE_HOURS)
     cases = [case(scope, kind) for kind in HoldKind for scope in SCOPES[kind]]
     (file := tmp_path / "holds.yaml").write_text(
         yaml.safe_dump({"rule_files": [str(RULES)], "tests": cases})

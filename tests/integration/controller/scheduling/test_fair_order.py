@@ -89,7 +89,7 @@ def test_exactly_the_tasks_that_no_hold_covers_start_by_priority(shared_store, q
 
     free = {key for key, lane in tasks.items() if not set(held) & set(scopes.around(lane))}
     assert set(store.startable()) == free == {key for key in tasks if not store.refusal(key)}
-    assert sum(store.read(queries.holds.queued_by_cause, list(kinds), []).values()) == len(
+    assert sum(store.read(queries.wait_causes.queued_by_cause, list(kinds), []).values()) == len(
         tasks
     ) - len(free)
     for project in "pq":

@@ -1,0 +1,91 @@
+"""Counts the queued tasks by what they wait for."""
+
+from collections import Counter
+from collections.abc import Collection
+from functools import cache
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Executable,
+    FromClause,
+    Text,
+    bindparam,
+    case,
+    exists,
+    func,
+    literal,
+    select,
+    union_all,
+)
+
+from controller.store import schema
+from controller.store.queries import backlog
+from controller.store.queries.holds import IN_FORCE, clocks, covers
+from controller.store.schema import batches, holds, lanes, tasks
+from controller.store.transaction import Transaction
+from deskfleet.schema.api import HoldScope
+
+_NARROW = (HoldScope.MODEL, HoldScope.HOST, HoldScope.BATCH, HoldScope.JOB)
+_NOT_YET = (
+    select(*tasks.c["batch", "model", "host"], *batches.c["project", "job"])
+    .join_from(tasks, batches, batches.c.key == tasks.c.batch)
+    .where(schema.TASK_IS_IN_A_LANE, tasks.c.queued_at > bindparam("now"))
+    .subquery()
+)
+
+
+def _is_among(column: ColumnElement[int], name: str) -> ColumnElement[bool]:
+    return column.in_(bindparam(name, expanding=True))
+
+
+def _unheld(work: FromClause, by: Collection[HoldScope]) -> list[ColumnElement[bool]]:
+    counted = work.c.project.not_in(bindparam("skipped", expanding=True))
+    return [counted, *(~exists().where(covers(scope, work), IN_FORCE) for scope in by)]
+
+
+@cache
+def _counts(held: tuple[HoldScope, ...]) -> Executable:
+    """A lane counts for the first of these scopes that holds it."""
+    scope_key = holds.c["scope", "project", "name", "batch"]
+    queued = func.coalesce(func.sum(lanes.c.queued), 0)
+    parts = []
+    for index, scope in enumerate(held):
+        kind = func.min(holds.c.kind.cast(Text)).label("kind")
+        each = select(*scope_key, kind).where(holds.c.scope == scope, IN_FORCE)
+        one = each.group_by(*scope_key).subquery()
+        stopped = select(one.c.kind, queued).group_by(one.c.kind)
+        covered = covers(scope, lanes, one)
+        if scope == HoldScope.JOB:
+            # So that the lanes are found by their index. Only a job's name is a number.
+            covered = lanes.c.job == case((one.c.scope == scope, one.c.name.cast(BigInteger)))
+        parts.append(stopped.where(covered, *_unheld(lanes, held[:index])))
+    full = select(literal("max_running", Text), queued).where(*_unheld(lanes, held))
+    not_yet = select(literal("already_done_wait", Text), func.count()).select_from(_NOT_YET)
+    return union_all(
+        *parts,
+        full.where(_is_among(lanes.c.job, "jobs")),
+        full.where(_is_among(lanes.c.batch, "batches"), ~_is_among(lanes.c.job, "not_jobs")),
+        not_yet.where(
+            ~_is_among(_NOT_YET.c.batch, "not_batches"),
+            ~_is_among(_NOT_YET.c.job, "not_jobs"),
+            *_unheld(_NOT_YET, held),
+        ),
+    )
+
+
+def queued_by_cause(
+    tx: Transaction, held: Collection[HoldScope], skipped_projects: Collection[str]
+) -> Counter[str]:
+    """Of the tasks in lanes: by a narrow hold's kind, or else `max_running`, or else their wait.
+
+    `held` names the scopes that have any hold, so that the others cost nothing.
+    """
+    full = [limit.scope for limit in backlog.limits_in_use(tx) if limit.started >= limit.most]
+    values = clocks(tx) | backlog.members(full) | {"skipped": list(skipped_projects)}
+    # SQLAlchemy writes an empty list in one way for IN and another for NOT IN, once for each name.
+    values |= {"not_jobs": values["jobs"], "not_batches": values["batches"]}
+    found: Counter[str] = Counter()
+    for cause, count in tx.tuples(_counts(tuple(s for s in _NARROW if s in held)), values):
+        found[cause] += int(count)
+    return found
