@@ -5,6 +5,7 @@ import { h } from "../core/dom.js";
 import { retriable, shownFilter, showsUnfinished } from "../core/filter.js";
 import { count, counted, dollars, duration, percent } from "../core/format.js";
 import { button, DANGER, heading, linkButton, loaded, notice, stat } from "../parts/blocks.js";
+import { deleteShown, showsDeletable } from "../parts/delete-commands.js";
 import { holdNotices, isPaused } from "../parts/holds.js";
 import { cancelShown, changeLimits, exportResults, retryShown } from "../parts/task-commands.js";
 import { batchBadge, progress, unfinished } from "../parts/status.js";
@@ -56,6 +57,9 @@ function actions(app, batch) {
       retriable(shownFilter(), counts) && button("Retry", "retry", command(retryShown)),
     ],
     button("Export", "download", command(exportResults)),
+    app.may("admin") &&
+      showsDeletable(shownFilter()) &&
+      button("Delete", "bin", command(deleteShown), DANGER),
   ];
 }
 

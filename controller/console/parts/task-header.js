@@ -2,6 +2,7 @@
 
 import { batchPath, get, taskPath } from "../core/api.js";
 import { button, DANGER, heading, tabs } from "./blocks.js";
+import { deleteTask } from "./delete-commands.js";
 import { cancelTask, retryTask } from "./task-commands.js";
 import { badge, isFinal, isLive } from "./status.js";
 import { attempt } from "./toasts.js";
@@ -39,6 +40,7 @@ export function taskHeading(app, batch, id, result, isDesktop) {
         ["failed", "cancelled"].includes(result.status) &&
           button("Retry", "retry", command(retryTask)),
       ],
+      app.may("admin") && !isLive(result) && button("Delete", "bin", command(deleteTask), DANGER),
     ],
   });
 }

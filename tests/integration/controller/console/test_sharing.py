@@ -182,6 +182,30 @@ def test_cancel_counts_and_cancels_what_the_list_shows(page, fleet, batch):
         expect(button(page, absent)).to_have_count(0)
 
 
+def test_delete_takes_a_task_then_those_with_a_label_then_the_batch(page, fleet, batch):
+    def delete(title):
+        button(page, "Delete").click()
+        assert title in page.get_by_role("dialog").inner_text()
+        with page.expect_response("**/delete"):
+            button(page, "Delete for good").click()
+
+    batch.start(*(task(labels={"region": name}) for name in ["north", "south"] * 3), running=0)
+    visit(page, fleet, f"{batch.path}/tasks/1")
+    delete("Delete this task?")
+    page.wait_for_url(f"**#{batch.path}")
+    page.goto(f"{fleet.url}/#{batch.path}?status=queued")
+    expect(button(page, "Export")).to_be_visible()
+    expect(button(page, "Delete")).to_have_count(0)
+    page.goto(f"{fleet.url}/#{batch.path}?label=region%3Dnorth")
+    delete("Delete 2 tasks with region=north?")
+    assert batch.having("queued") == "246"
+    page.goto(f"{fleet.url}/#{batch.path}")
+    delete("Delete this batch and its 3 tasks?")
+    page.wait_for_url("**#/batches")
+    batch.start(task(), running=0)
+    assert batch.having("queued") == "1"
+
+
 def test_a_file_is_not_served_from_the_browsers_cache_after_signing_out(page, fleet, batch):
     (pod,) = batch.start(task(files=[{"path": "pay.txt", "text": "Salaries"}]))
     address = f"{fleet.url}/v1{pod.path}/files/{digest_of(b'Salaries')}"
