@@ -1,62 +1,75 @@
 """Reads an uploaded sheet or task file. Nothing here touches the disk."""
 
 import base64
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Any
-
-from pydantic import ValidationError
+from typing import NamedTuple
 
 from controller.config.task_resources import TaskResources
 from controller.errors import InvalidError, TooLargeError
+from controller.jobs.entries import refusing
 from controller.lifecycle.submission import Submission, prepare
 from deskfleet import limits
 from deskfleet.schema.api import BatchRequest, SheetRequest
-from deskfleet.taskfiles import ReadOptions, TaskFileError, read_defaults, read_tasks
-from deskfleet.taskfiles.allowance import Allowance, Limit, Limits, TooMuchError
+from deskfleet.schema.job import Definition
+from deskfleet.schema.task import Task
+from deskfleet.taskfiles import ReadOptions, read_defaults, read_tasks
+from deskfleet.taskfiles.allowance import Allowance, Limit, Limits
 from deskfleet.taskfiles.reader import CSV_SUFFIXES, XLSX_SUFFIXES, read_table
-from deskfleet.taskfiles.validation import describe_errors
+
+_PREVIEWED = 20
+
+
+class Upload(NamedTuple):
+    submission: Submission
+    first_tasks: list[Task]
+    notes: list[str]
+    """What its owner should know before it runs."""
 
 
 def read_batch(
-    upload: SheetRequest, project: str, resources: TaskResources
-) -> tuple[Submission, list[str]]:
-    """The batch, ready to store, and what its owner should know before it runs."""
-    with _refusing():
+    upload: SheetRequest,
+    project: str,
+    resources: TaskResources,
+    stored: tuple[Definition, int] | None,
+) -> Upload:
+    """`stored` is the job that the upload names."""
+    with refusing():
         options = ReadOptions(
-            defaults=_defaults(upload),
+            defaults=_defaults(upload, stored),
             template=upload.template,
             id_column=upload.id_column,
             sheet=upload.sheet,
             encoding=upload.encoding,
+            set=upload.set,
         )
         content = _content(upload)
         allowance = _allowance(content)
         # With no `read_local`, a task that names a local file is refused.
         file = read_tasks(content, upload.file_name, options, None, allowance)
+        first_tasks, notes = file.tasks[: upload.limit][:_PREVIEWED], list(file.notes)
         batch = BatchRequest(
-            name=upload.name or file.name,
+            name=upload.name or "-".join([file.name, *upload.set.values()]),
             max_cost_usd=upload.max_cost_usd or file.max_cost_usd,
             max_running=upload.max_running or file.max_running,
-            tasks=file.tasks[: upload.limit],
+            tasks=[] if file.rows else file.tasks[: upload.limit],
+            rows=list(file.rows[: upload.limit]),
+            job=upload.job or file.job,
+            done_before=upload.done_before,
+            left=None if upload.limit else "report",
         )
-
-        def count_time(name: str) -> None:
-            allowance.spend(f"{upload.file_name}: task {name!r}: the tasks so far come to")
-
-        ready = prepare(batch, project, resources, count_time)
-    return ready, list(file.notes)
+        del file
+        ready = prepare(batch, project, resources, stored, allowance.fresh())
+    return Upload(ready, first_tasks, notes)
 
 
-def read_columns(upload: SheetRequest) -> list[str]:
+def read_columns(upload: SheetRequest, stored: tuple[Definition, int] | None) -> list[str]:
     """A task file has none."""
     suffix = PurePath(upload.file_name).suffix.lower()
     if suffix not in CSV_SUFFIXES + XLSX_SUFFIXES:
         return []
-    with _refusing():
-        clues, content = [upload.template, _defaults(upload)], _content(upload)
+    with refusing():
+        clues, content = [upload.template, _defaults(upload, stored)], _content(upload)
         allowance = _allowance(content)
         table = read_table(
             content, suffix, clues, allowance, sheet=upload.sheet, encoding=upload.encoding
@@ -88,18 +101,11 @@ def _content(upload: SheetRequest) -> bytes:
     return content
 
 
-def _defaults(upload: SheetRequest) -> dict[str, Any]:
+def _defaults(upload: SheetRequest, stored: tuple[Definition, int] | None) -> Definition:
+    if stored:
+        edits = ("defaults", "template", "start_url", "allow_hosts", "id_column")
+        if given := [name for name in edits if getattr(upload, name)]:
+            raise InvalidError(f"{given[0]}: a stored job has its own; leave out this, or `job`")
+        return stored[0]
     written = read_defaults(upload.defaults.encode(), "defaults") if upload.defaults else {}
     return written | upload.model_dump(include={"start_url", "allow_hosts"}, exclude_none=True)
-
-
-@contextmanager
-def _refusing() -> Iterator[None]:
-    try:
-        yield
-    except TooMuchError as error:
-        raise TooLargeError(str(error)) from None
-    except TaskFileError as error:
-        raise InvalidError(str(error)) from None
-    except ValidationError as error:
-        raise InvalidError("\n".join(describe_errors(error))) from None

@@ -1,6 +1,10 @@
 """The life of a task in the store. Read it in this order:
 
     submission      a batch is accepted whole, and its tasks are queued
+    placements      each of its rows is paired with what the batch has already
+    row_owners      each row runs, or takes the result of the task that owns its key
+    comparison      its submitter is told which
+    job_edits       a row that has not started takes its job's newest version
     claims          a pod takes a task, which starts an attempt with a lease
     lease_renewal   the pod keeps its lease, and gets its directives
     reports         the pod records steps, calls, and that it has acted
@@ -12,6 +16,8 @@
     lease_expiry    its pod goes silent
     endings         the attempt ends, one way or another
     retry_policy    the task runs again, or gets its final result
+    lookups         its `already_done` comes to be trusted
+    retries         its owner runs it again
     retention       its screenshots are deleted
     deletion        all of it is deleted, by one of the `delete_requests` or by `expiry`
 
@@ -19,5 +25,6 @@
 
 A task has at most one lease, and an attempt without its lease can write nothing (fencing). `acted`
 is committed before the first action, and a task that has acted runs again only if its owner allows
-it (at-most-once). Every request of a pod is idempotent, since a pod repeats it until answered.
+it (at-most-once), or after its `already_done` has been asked (exactly-once). Every request of a pod
+is idempotent, since a pod repeats it until answered.
 """

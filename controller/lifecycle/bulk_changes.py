@@ -24,7 +24,7 @@ import structlog
 from controller.config.task_resources import Rules
 from controller.errors import StoreUnavailableError
 from controller.holds import budgets, hours
-from controller.lifecycle import cancellation, deletion, retry_policy, submission
+from controller.lifecycle import cancellation, deletion, retries, submission
 from controller.lifecycle.plans import Part, Plan
 from controller.store import queries
 from controller.store.database import Database
@@ -81,7 +81,7 @@ class BulkChanges:
         if isinstance(started, tuple):
             return started[0]
         async with self._keeping(started):
-            plan = await self.database.read(_plan_at_length, request)
+            plan = await self.database.read(plan_at_length, request)
             parts = enumerate(map(json.dumps, plan.parts))
             rows = (BulkPartRow(started.id, index, body) for index, body in parts)
             await self.database.write_each(bulk.add_part, rows)
@@ -147,10 +147,11 @@ class BulkChanges:
 
     def _apply_next(self, tx: Transaction, change: BulkChangeRow) -> bool:
         """Says whether parts are left."""
-        if stored := bulk.take_part(tx, change.id):
+        stored, has_more = bulk.take_part(tx, change.id), bulk.has_parts(tx, change.id)
+        if stored:
             batch = queries.batches.find(tx, change.project, change.batch)
-            _apply(tx, self.rules, batch, Part(*json.loads(stored.body)))
-        if bulk.has_parts(tx, change.id):
+            _apply(tx, self.rules, batch, Part(*json.loads(stored.body)), is_last=not has_more)
+        if has_more:
             return True
         bulk.remove(tx, change.id, accepted=True)
         _conclude(tx, self.rules, change.project, change.batch)
@@ -161,22 +162,22 @@ def apply_whole(tx: Transaction, rules: Rules, project: str, name: str, plan: Pl
     plan.accept(tx)
     batch = queries.batches.find(tx, project, name)
     for part in plan.parts:
-        _apply(tx, rules, batch, part)
+        _apply(tx, rules, batch, part, is_last=part is plan.parts[-1])
     _conclude(tx, rules, project, name)
 
 
-def _apply(tx: Transaction, rules: Rules, batch: BatchRow, part: Part) -> None:
+def _apply(tx: Transaction, rules: Rules, batch: BatchRow, part: Part, *, is_last: bool) -> None:
     match part.kind:
         case "keep files":
             queries.files.keep(tx, batch.project, part.items)
-        case "add":
-            submission.add(tx, batch, part.items, rules.cost_labels)
-        case "amend":
-            submission.amend(tx, batch, part.items)
+        case "withdraw":
+            submission.withdraw(tx, batch, part.items, is_last=is_last)
+        case "place":
+            submission.place(tx, batch, part, rules.cost_labels, is_last=is_last)
         case "cancel":
-            cancellation.cancel_queued(tx, batch.key, part.items)
+            cancellation.cancel_queued(tx, part.items)
         case "retry":
-            retry_policy.requeue(tx, batch.key, part.items)
+            retries.requeue(tx, batch.key, part.items)
         case "delete":
             deletion.delete_tasks(tx, rules, batch, part.items, "request")
         case "expire":
@@ -193,7 +194,7 @@ def _conclude(tx: Transaction, rules: Rules, project: str, name: str) -> None:
     tx.topics.add(DEMAND)
 
 
-def _plan_at_length(tx: Transaction, request: BulkRequest) -> Plan:
+def plan_at_length(tx: Transaction, request: BulkRequest) -> Plan:
     tx.allow_pauses()
     return request.plan(tx)
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from functools import partial
 
 from controller.errors import ConflictError
+from controller.lifecycle import row_owners
 from controller.lifecycle.plans import ROWS_PER_PART, Plan, cut, rows_for
-from controller.metrics import recording
 from controller.store import queries
 from controller.store.queries import selections
 from controller.store.queries.selections import Selection
 from controller.store.schema import BatchRow
 from controller.store.transaction import Transaction
-from controller.webhooks import outbox
 from deskfleet.schema.api import CancelRequest, Changed
 from deskfleet.schema.result import Status
 
 
 def preview_cancel(tx: Transaction, batch: BatchRow, request: CancelRequest) -> Changed:
-    return Changed(count=selections.count_by_acted(tx, _selection(tx, batch, request)).total())
+    chosen = _selection(tx, batch, request)
+    return Changed(count=selections.count_by_need_of_a_person(tx, chosen).total())
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,10 @@ class Cancel:
         return Plan(Changed(count=len(keys)), parts, accept=stop)
 
 
-def cancel_queued(tx: Transaction, batch_key: int, keys: Sequence[int]) -> None:
-    if queued := [t for t in queries.tasks.by_keys(tx, keys) if t.status == Status.QUEUED]:
-        batch = queries.batches.get(tx, batch_key)
-        selections.cancel(tx, batch, queued, "It was cancelled while it was queued.")
-        recording.queued_tasks_cancelled(tx, len(queued))
-        outbox.tasks_finished(tx, batch)
+def cancel_queued(tx: Transaction, keys: Sequence[int]) -> None:
+    said = "It was cancelled while it was queued."
+    queued = [task for task in queries.tasks.by_keys(tx, keys) if task.status == Status.QUEUED]
+    row_owners.end_queued(tx, [(task, row_owners.cancelled(tx, task, said)) for task in queued])
 
 
 def interrupt(tx: Transaction, batch: BatchRow) -> Changed:

@@ -3,7 +3,7 @@
 from controller.config.task_resources import Rules
 from controller.errors import InvalidError, MissingResourceError
 from controller.holds import outages
-from controller.lifecycle import approvals, endings
+from controller.lifecycle import approvals, endings, job_edits, lookups, row_owners
 from controller.metrics import catalogue, cost_labels, recording
 from controller.scheduling.admission import Admission
 from controller.store import queries
@@ -37,6 +37,16 @@ def claim(
 
 
 def _start(tx: Transaction, rules: Rules, pod: str, batch: BatchRow, task: TaskRow) -> ClaimAnswer:
+    if not row_owners.owns_its_row(tx, task):
+        return ClaimAnswer(refusal="Another task has its row.")
+    if task.in_doubt and task.lookup_wait_s is None:
+        said = "It had acted, and its job no longer has `already_done`: look before a retry."
+        endings.conclude(tx, rules, task, Status.FAILED, Reason.INTERRUPTED, said, in_doubt=False)
+        return ClaimAnswer(refusal=said)
+    try:
+        task = job_edits.up_to_date(tx, batch, task)
+    except InvalidError as invalid:
+        return _fail(tx, rules, task, invalid)
     admission, lane = Admission(tx, rules), queries.backlog.lane_of(tx, task)
     if refusal := admission.refusal(lane, task):
         return ClaimAnswer(refusal=refusal.message)
@@ -50,8 +60,7 @@ def _start(tx: Transaction, rules: Rules, pod: str, batch: BatchRow, task: TaskR
         return ClaimAnswer(refusal=str(missing))
     except InvalidError as invalid:
         # The rules for a task have grown stricter since it was accepted.
-        endings.conclude(tx, rules, task, Status.FAILED, Reason.SETUP_FAILED, str(invalid))
-        return ClaimAnswer(refusal=str(invalid))
+        return _fail(tx, rules, task, invalid)
 
     outages.note_probe(tx, admission.holds_on(lane), attempt)
     queries.batches.note_start(tx, batch.project, attempt)
@@ -66,10 +75,16 @@ def _start(tx: Transaction, rules: Rules, pod: str, batch: BatchRow, task: TaskR
     return ClaimAnswer(claim=terms)
 
 
+def _fail(tx: Transaction, rules: Rules, task: TaskRow, invalid: InvalidError) -> ClaimAnswer:
+    endings.conclude(tx, rules, task, Status.FAILED, Reason.SETUP_FAILED, str(invalid))
+    return ClaimAnswer(refusal=str(invalid))
+
+
 def _terms(
     tx: Transaction, rules: Rules, batch: BatchRow, task: TaskRow, attempt: int, number: int
 ) -> Claim:
     spec = task.parse_spec()
+    trust_no, prove_for_s = lookups.terms(tx, batch.project, task)
     return Claim(
         attempt=attempt,
         token=rules.attempt_token(attempt),
@@ -81,4 +96,6 @@ def _terms(
         secrets=rules.resources.secrets_of(spec, batch.project),
         mcp_servers=rules.resources.mcp_servers_of(spec, batch.project),
         denials=approvals.standing_denials(tx, task, number) if number > 1 else [],
+        trust_no=trust_no,
+        prove_for_s=prove_for_s,
     )

@@ -9,7 +9,7 @@ import structlog
 from controller.config.task_resources import Rules
 from controller.errors import LeaseLostError
 from controller.holds import breaker, budgets, outages
-from controller.lifecycle import reports, retry_policy
+from controller.lifecycle import lookups, reports, retry_policy, row_owners
 from controller.metrics import recording
 from controller.permits import ledger
 from controller.store import queries
@@ -58,6 +58,8 @@ def _end(tx: Transaction, rules: Rules, lease: LeaseRow, ending: Ending, *, lost
     ledger.abandon_permits(tx, lease)
     task = queries.tasks.get(tx, lease.task)
     blame = outages.note_ending(tx, lease, task, ending)
+    if ending.lookup:
+        recording.lookup_ended(tx, lease, ending.lookup)
     state = retry_policy.RetryState(
         acted=lease.acted,
         stop=lease.stop,
@@ -67,6 +69,11 @@ def _end(tx: Transaction, rules: Rules, lease: LeaseRow, ending: Ending, *, lost
         ever_acted=task.acted,
         setbacks=task.setbacks,
         fault=None if ending.fault is None else "suspect" if blame.is_suspect else "outside",
+        can_look_up=task.lookup_wait_s is not None,
+        in_doubt=task.in_doubt,
+        untrusted_no=lookups.note(tx, lease.project, task, ending.lookup)
+        if ending.lookup
+        else None,
     )
     outcome = retry_policy.decide(ending.reason, state, rules.max_losses)
     said = ending.message or (ending.reason and f"It ended as {ending.reason}.")
@@ -86,16 +93,19 @@ def _end(tx: Transaction, rules: Rules, lease: LeaseRow, ending: Ending, *, lost
         "losses": outcome.losses,
         "repeats": outcome.repeats,
         "setbacks": outcome.setbacks,
+        "in_doubt": outcome.in_doubt and outcome.status == Status.QUEUED,
         "screenshot": screenshot or task.screenshot,
     }
     kept = [file.digest for file in ending.files] + ([screenshot] if screenshot else [])
     queries.files.keep_for_task(tx, lease.project, task.key, kept)
     if outcome.status == Status.QUEUED:
-        queries.tasks.change(tx, task, Status.QUEUED, queued_at=tx.now, **columns)
+        wait_s = (task.lookup_wait_s or 0) * outcome.waits
+        queries.tasks.change(tx, task, Status.QUEUED, queued_at=tx.now + wait_s, **columns)
         budgets.review(tx, rules.models, queries.batches.get(tx, task.batch))
         return
     columns["verified"] = ending.verified and outcome.status == Status.SUCCEEDED
     columns["outcome"] = ending.outcome if outcome.reason == Reason.GAVE_UP else None
+    columns["is_void"] = ending.rehearsal
     columns["produced"] = ending.model_dump_json(include={"answer", "output", "files"})
     conclude(tx, rules, task, outcome.status, outcome.reason, message, blame.was_held, **columns)
 
@@ -116,12 +126,14 @@ def conclude(
     final = {"reason": reason, "message": message, "finished_at": tx.wall}
     queries.tasks.change(tx, task, status, finish=batch.finishes + 1, **final, **columns)
     task = queries.tasks.get(tx, task.key)
-    breaker.note_result(tx, task, reason, in_outage=in_outage)
+    if not task.is_void:
+        breaker.note_result(tx, task, reason, in_outage=in_outage)
     budgets.review(tx, rules.models, batch)
     recording.task_finished(tx, task, batch.project, rules.cost_labels)
     result = {"status": status, "reason": reason, "steps": task.steps, "cost_usd": task.cost_usd}
     tx.on_commit.append(partial(_logger(batch, task).info, "task finished", **result))
     outbox.tasks_finished(tx, batch)
+    row_owners.share_results(tx, [task])
     tx.topics.add(DEMAND)
 
 

@@ -11,7 +11,9 @@ ROWS_PER_PART = 200
 # Storing this many characters takes about as long as storing a row.
 _CHARS_PER_ROW = 2000
 
-Kind = Literal["keep files", "add", "amend", "cancel", "retry", "delete", "expire", "delete batch"]
+Kind = Literal[
+    "keep files", "withdraw", "place", "cancel", "retry", "delete", "expire", "delete batch"
+]
 
 
 class Part(NamedTuple):

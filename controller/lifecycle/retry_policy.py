@@ -1,29 +1,26 @@
-"""Whether a task runs again: when an attempt ends, on its owner's request, or once amended.
+"""Whether a task runs again: when an attempt ends, when its row is submitted, or on request.
 
-The promise is at-most-once: a task that has acted never runs again unless its owner allowed it.
-And only its own fault uses up a task that has not acted.
+No I/O. A row that has acted never runs again unless its `already_done` is asked first, or a person
+allowed it. And only its own fault uses up a task that has not acted.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from controller.errors import ConflictError
-from controller.lifecycle.plans import ROWS_PER_PART, Plan, cut, rows_for
-from controller.store import queries
-from controller.store.queries import selections
-from controller.store.queries.selections import Selection
-from controller.store.schema import BatchRow, StopRequest
-from controller.store.transaction import Transaction
-from deskfleet.schema.api import Changed, RetryPreview, RetryRequest
+from controller.store.schema import StopRequest
+from deskfleet.schema.job import RowState
 from deskfleet.schema.result import Reason, Status
 
 # Endings that say nothing about the job itself: the pod or its desktop went away.
 CUT_SHORT = (Reason.INTERRUPTED, Reason.DESKTOP_FAILED, Reason.POD_FAILED)
-Cause = Literal["amended", "retry", "retry_acted"]
-"""Its file was changed; or its owner asked, and perhaps allowed for its having acted."""
 MAX_SETBACKS = 8
 """A task that meets an outside fault this often, while others do not, is itself the cause."""
+MAX_LOOKUPS = 6
+"""The same for one that is cut short after acting, and has `already_done`."""
+Cause = Literal["submit", "retry", "confirm", "follow"]
+"""Its file was submitted; its owner asked, and perhaps allowed for its having acted; or the task
+that it waited for has ended."""
+RUNS = (RowState.NEW, RowState.QUEUED, RowState.CHANGED)
 
 
 @dataclass(frozen=True)
@@ -40,6 +37,11 @@ class RetryState:
     setbacks: int = 0
     fault: Literal["outside", "suspect"] | None = None
     """The pod blamed something outside the task. It is suspect if that works for other tasks."""
+    can_look_up: bool = False
+    """It has `already_done`."""
+    in_doubt: bool = False
+    untrusted_no: Literal["may_be_trusted", "hopeless"] | None = None
+    """That is why the attempt ended. Another row's success may yet make the command trusted."""
 
 
 @dataclass(frozen=True)
@@ -49,22 +51,31 @@ class RetryDecision:
     losses: int = 0
     repeats: int = 0
     setbacks: int = 0
+    in_doubt: bool = False
+    waits: bool = False
+    """For its `already_done_wait_s`, before it starts again."""
 
 
 def decide(reason: Reason | None, state: RetryState, max_losses: int) -> RetryDecision:
     """What the end of an attempt means for its task."""
-    again = RetryDecision(Status.QUEUED, None, state.losses, state.repeats, state.setbacks)
+    counts = state.losses, state.repeats, state.setbacks
+    again = RetryDecision(Status.QUEUED, None, *counts, in_doubt=state.in_doubt)
     if reason is None:
         return replace(again, status=Status.SUCCEEDED)
-    is_cut_short = reason in CUT_SHORT or (state.fault is not None and not state.acted)
+    is_safe = state.can_look_up or not state.acted
+    is_cut_short = reason in CUT_SHORT or (state.fault is not None and is_safe)
     if reason == Reason.CANCELLED or (state.stop == "cancel" and is_cut_short):
         return replace(again, status=Status.CANCELLED, reason=Reason.CANCELLED)
 
     if not is_cut_short:
         may_run = False
+    elif state.untrusted_no:
+        may_run, again = state.untrusted_no == "may_be_trusted", replace(again, waits=True)
     elif state.acted:
-        may_run = state.repeats < state.retries
-        again = replace(again, repeats=state.repeats + may_run)
+        is_allowed, is_asked = state.repeats < state.retries, state.stop == "interrupt"
+        may_run = is_allowed or (state.can_look_up and (is_asked or state.repeats < MAX_LOOKUPS))
+        repeats = state.repeats + (is_allowed or (may_run and not is_asked))
+        again = replace(again, repeats=repeats, in_doubt=not is_allowed, waits=state.can_look_up)
     elif state.fault is not None:
         again = replace(again, setbacks=state.setbacks + (state.fault == "suspect"))
         may_run = again.setbacks < MAX_SETBACKS
@@ -76,91 +87,44 @@ def decide(reason: Reason | None, state: RetryState, max_losses: int) -> RetryDe
     if reason in (Reason.INTERRUPTED, Reason.POD_FAILED):
         # `interrupted` tells a person to look at the application before a retry.
         reason = Reason.INTERRUPTED if state.acted or state.ever_acted else Reason.POD_FAILED
-    return replace(again, status=Status.FAILED, reason=reason)
-
-
-def may_run_again(
-    cause: Cause, status: Status, *, acted: bool, reason: Reason | None = None
-) -> bool:
-    """Whether a task that has ended is queued again. `acted` is of any of its attempts."""
-    if cause == "amended":
-        # A changed check or list of hosts does not overrule a person.
-        return status == Status.FAILED and not acted and reason != Reason.DENIED
-    return status in (Status.FAILED, Status.CANCELLED) and (cause == "retry_acted" or not acted)
-
-
-def preview_retry(tx: Transaction, batch: BatchRow, request: RetryRequest) -> RetryPreview:
-    return _preview(tx, _selection(tx, batch, request), request)
+    return replace(again, status=Status.FAILED, reason=reason, in_doubt=False, waits=False)
 
 
 @dataclass(frozen=True)
-class Retry:
-    """A request for `bulk_changes`."""
+class Earlier:
+    """The task that stands for a row so far, compared with the row as it is now."""
 
-    batch: int
-    request: RetryRequest
-
-    def is_small(self, tx: Transaction) -> bool:
-        if self.request.ids is not None:
-            return len(self.request.ids) <= ROWS_PER_PART
-        batch = queries.batches.get(tx, self.batch)
-        return batch.failed + batch.cancelled <= ROWS_PER_PART
-
-    def plan(self, tx: Transaction) -> Plan:
-        request = self.request
-        chosen = _selection(tx, queries.batches.get(tx, self.batch), request)
-        found = _preview(tx, chosen, request)
-        # Up to a cursor, tasks can only leave the selection: the same count is the same tasks.
-        if request.counted and found.count != request.counted.count:
-            raise ConflictError(
-                f"These are no longer the {request.counted.count:,} tasks that were counted, so"
-                " none was queued. Count them again."
-            )
-        items = (
-            ((task.key, task.acted), rows_for(task.chars))
-            for task in selections.find(tx, chosen)
-            if _allows(request, acted=task.acted)
-        )
-        changed = Changed(count=found.count, skipped_acted=found.skipped_acted)
-        return Plan(changed, list(cut("retry", items)))
+    status: Status
+    reason: Reason | None
+    acted: bool
+    is_void: bool
+    same_values: bool
+    same_work: bool = True
+    """The job makes the same task of it."""
 
 
-def requeue(tx: Transaction, batch: int, items: Sequence[tuple[int, bool]]) -> None:
-    """Each task comes with whether it had acted, which the review of a restore can change."""
-    had_acted = dict(items)
-    again = [
-        task
-        for task in queries.tasks.by_keys(tx, had_acted)
-        # It was chosen although it had acted only if its owner allowed that.
-        if may_run_again(_cause(had_acted[task.key]), task.status, acted=task.acted)
-    ]
-    selections.requeue(tx, batch, again)
+def judge_row(cause: Cause, earlier: Earlier | None, *, can_look_up: bool) -> RowState:
+    """What becomes of a row. It runs if that is one of `RUNS`."""
+    if earlier is None:
+        return RowState.NEW
+    is_void = earlier.is_void and cause != "follow"
+    if not earlier.status.is_final:
+        if cause == "follow":
+            return RowState.RUNNING
+        is_queued = earlier.status == Status.QUEUED
+        if earlier.same_values or (is_queued and not earlier.acted):
+            return RowState.QUEUED if is_queued else RowState.RUNNING
+        return RowState.CONFLICT
+    if earlier.status == Status.SUCCEEDED and not is_void:
+        return RowState.DONE if earlier.same_values else RowState.CONFLICT
+    if is_void and not earlier.acted:
+        return RowState.NEW
 
-
-def _cause(include_acted: bool) -> Cause:
-    return "retry_acted" if include_acted else "retry"
-
-
-def _allows(request: RetryRequest, *, acted: bool) -> bool:
-    """Of a task that the request selects."""
-    return may_run_again(_cause(request.include_acted), Status.FAILED, acted=acted)
-
-
-def _preview(tx: Transaction, chosen: Selection, request: RetryRequest) -> RetryPreview:
-    by_acted = selections.count_by_acted(tx, chosen)
-    skipped = sum(n for acted, n in by_acted.items() if not _allows(request, acted=acted))
-    count = by_acted.total() - skipped
-    return RetryPreview(count=count, skipped_acted=skipped, cursor=chosen.batch.finishes)
-
-
-def _selection(tx: Transaction, batch: BatchRow, request: RetryRequest) -> Selection:
-    statuses = [Status.FAILED]
-    if request.ids is not None or Reason.CANCELLED in (request.reasons or ()):
-        statuses.append(Status.CANCELLED)
-    named = [(t.key, t.id, t.status) for t in queries.tasks.find_all(tx, batch, request.ids or [])]
-    for _, task_id, status in named:
-        if status not in statuses:
-            raise ConflictError(f"Task {task_id!r} is {status}, so it cannot be retried.")
-    keys = None if request.ids is None else [key for key, _, _ in named]
-    last_finish = request.counted.cursor if request.counted else None
-    return Selection(batch, statuses, keys, request.labels, request.reasons, last_finish)
+    # No change to a file overrules a person.
+    was_refused = earlier.status == Status.CANCELLED or earlier.reason == Reason.DENIED
+    has_changed = not (earlier.same_values and earlier.same_work) and not was_refused
+    if cause == "follow" or (cause == "submit" and not (has_changed or is_void)):
+        return RowState.FAILED
+    if earlier.acted and not can_look_up and cause != "confirm":
+        return RowState.UNCONFIRMED
+    return RowState.CHANGED

@@ -1,39 +1,48 @@
 """Accepts a batch whole, or refuses it whole."""
 
-import base64
-import binascii
+import json
 import secrets
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from itertools import starmap
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from controller.config.task_resources import TaskResources
 from controller.errors import ConflictError, InvalidError, TooLargeError
-from controller.lifecycle import retry_policy
-from controller.lifecycle.plans import ROWS_PER_PART, Plan, cut, rows_for
-from controller.metrics import cost_labels
+from controller.jobs import versions
+from controller.jobs.entries import Entry, EntryMaker, refusing
+from controller.lifecycle import row_owners
+from controller.lifecycle.comparison import Tally
+from controller.lifecycle.placements import Pairing
+from controller.lifecycle.plans import ROWS_PER_PART, Part, Plan, cut, rows_for
+from controller.lifecycle.row_owners import Placement
+from controller.metrics import cost_labels, recording
 from controller.store import queries
-from controller.store.file_store import digest_of
 from controller.store.notifications import DEMAND
 from controller.store.queries import selections
-from controller.store.queries.tasks import NamedTask, NewTask
-from controller.store.schema import BatchRow
+from controller.store.queries.tasks import NewTask
+from controller.store.schema import BatchRow, JobRow
 from controller.store.transaction import Transaction, pages
 from deskfleet import limits
 from deskfleet.schema.api import BatchChange, BatchRequest, Changed
-from deskfleet.schema.hosts import host_of_url
-from deskfleet.schema.owner_scripts import withheld_files
+from deskfleet.schema.job import Comparison, Definition
 from deskfleet.schema.result import Status
-from deskfleet.schema.task import Content, Example, Task
+from deskfleet.schema.task import Task
+from deskfleet.taskfiles.allowance import Allowance, Limit, Limits
 
-C = TypeVar("C", bound=Content)
-_IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
-# A refusal tells the owner to change these. They guard a row's work, and do not say what it is.
-_AMENDABLE = ("allow_hosts", "secret_hosts", "setup", "check")
-# The record of a success must keep the check that it passed.
-_MAY_BE_AMENDED = (Status.QUEUED, Status.FAILED, Status.CANCELLED)
+_SCANNED_AT_ONCE = 1000
+_ROW_LIMITS = Limits(
+    tasks=Limit(limits.TASKS_PER_REQUEST, 0),
+    values=replace(Limits.values, most=20_000_000),
+    text_bytes=replace(Limits.text_bytes, most=256 * limits.MIB),
+    advice="send fewer rows in each request",
+)
+_BYTES_PER_ROW = 100
+
+
+class BatchNameTakenError(ConflictError):
+    """Another sheet has just got the name that was chosen for this one."""
 
 
 @dataclass
@@ -43,160 +52,214 @@ class Submission:
     project: str
     name: str
     request: BatchRequest
-    tasks: dict[str, Task] = field(default_factory=dict)
-    rows: dict[str, NewTask] = field(default_factory=dict)
-    contents: dict[str, bytes] = field(default_factory=dict)
+    job: versions.SubmittedJob | None
+    entries: list[Entry]
+    contents: dict[str, bytes]
     """What was given in place, by digest. Put it in the file store first."""
-    uploads: dict[str, str] = field(default_factory=dict)
-    """Digests that must have been uploaded before, each with a place that names it."""
+    uploads: dict[str, str]
+    comparison: Comparison = field(init=False)
+    """Of the last plan."""
+
+    def choose_name(self, tx: Transaction) -> None:
+        self.name = self._own_name(tx)
+
+    def _own_name(self, tx: Transaction) -> str:
+        if self.request.name or not (self.job and self.request.source):
+            return self.name
+        return versions.batch_name(tx, self.job, self.request.source)
 
     def is_small(self, tx: Transaction) -> bool:
-        if len(self.rows) > ROWS_PER_PART:
+        if len(self.entries) > ROWS_PER_PART:
             return False
-        return sum(map(_weight, self.rows.values())) <= 2 * ROWS_PER_PART
+        batch = queries.batches.named(tx, self.project, self.name)
+        may_scan = batch and (self.request.left or self.request.rows)
+        if batch and may_scan and sum(batch.counts.values()) > _SCANNED_AT_ONCE:
+            return False
+        return sum(_weight(entry.task) for entry in self.entries) <= 2 * ROWS_PER_PART
+
+    def preview(self, tx: Transaction) -> Comparison:
+        tx.allow_pauses()
+        self.choose_name(tx)
+        try:
+            self._compare(tx)
+        except ConflictError as error:
+            return Comparison(batch=self.name, refusal=str(error))
+        return self.comparison
 
     def plan(self, tx: Transaction) -> Plan:
         """Its count is of the tasks that are new."""
-        new, amended = new_tasks(tx, self)
-        specs = ((task.key, self.rows[task.id].spec) for task in amended)
+        if self._own_name(tx) != self.name:
+            raise BatchNameTakenError(f"Another file has just taken the name {self.name!r}.")
+        self._require_uploads(tx)
+        placements, left = self._compare(tx)
+        if self.comparison.refusal:
+            raise ConflictError(self.comparison.refusal)
+        # Each webhook gets a message about each task that copies a result.
+        copies = 1 + len(queries.webhooks.of_project(tx, self.project)) / 2
         parts = [
-            *cut("add", ((task, _weight(task)) for task in new)),
-            *cut("amend", (((key, spec), rows_for(len(spec))) for key, spec in specs)),
             *cut("keep files", ((digest, 1) for digest in self.contents)),
+            *cut("withdraw", ((key, copies) for key in left)),
+            *cut("place", ((each, _weight(each.task) * copies) for each in placements)),
         ]
-        return Plan(Changed(count=len(new)), parts, accept=self._open_batch)
+        added = sum(each.own is None for each in placements)
+        return Plan(Changed(count=added), parts, accept=partial(self._open_batch, left=set(left)))
 
-    def _open_batch(self, tx: Transaction) -> None:
+    def _compare(self, tx: Transaction) -> tuple[list[Placement], list[int]]:
+        """The rows that change anything, and the tasks that are not to run any more."""
+        batch = queries.batches.named(tx, self.project, self.name)
+        job = versions.find_job(tx, self.job, batch) if self.job else None
+        self.comparison = self._heading(tx, job)
+        pairing = Pairing(tx, self.request, self.job, job, batch, self.comparison.version)
+        tally, writer, changing = Tally(tx, self.comparison), row_owners.Writer(tx), []
+        paired = list(zip(self.entries, pairing.placements(self.entries), strict=True))
+        for page in pages(paired):
+            verdicts = row_owners.judge(tx, [placement for _, placement in page])
+            for (entry, placement), verdict in zip(page, verdicts, strict=True):
+                tally.add(entry, verdict, batch, is_ambiguous=pairing.is_ambiguous(verdict))
+                is_known = batch and verdict.own and not row_owners.takes_key(verdict)
+                if not (batch and is_known) or any(writer.changes(batch.key, verdict)):
+                    changing.append(placement)
+        added = sum(each.own is None for each in changing)
+        if batch and sum(batch.counts.values()) + added > limits.TASKS_PER_BATCH:
+            raise TooLargeError(f"A batch may hold {limits.TASKS_PER_BATCH:,} tasks.")
+        left, cancels = pairing.left_the_file(self.entries)
+        tally.conclude(left, are_cancelled=cancels)
+        return changing, left if cancels else []
+
+    def _heading(self, tx: Transaction, job: JobRow | None) -> Comparison:
+        if self.job is None:
+            return Comparison(batch=self.name)
+        number, is_new = versions.next_version(tx, self.job, job)
+        name, notes = self.job.settings.job, []
+        old = versions.site_in(versions.definition_of(tx, job.key, job.version)) if job else None
+        if self.request.rows and old not in (None, new := versions.site_in(self.job.definition)):
+            notes.append(
+                f"The job has moved from {old or 'no host'} to {new or 'no host'}. What was done"
+                " there does not count as done here."
+            )
+        return Comparison(
+            batch=self.name, job=name, version=number, is_new_version=is_new, notes=notes
+        )
+
+    def _open_batch(self, tx: Transaction, left: set[int]) -> None:
         place = self.project, self.name
         batch = queries.batches.named(tx, *place) or queries.batches.add(tx, *place)
+        if self.job:
+            job, version = versions.store(tx, self.job, batch)
+            source = batch.source or self.job.source_digest
+            file = self.job.file_digest or batch.job_file
+            queries.batches.change(
+                tx, batch.key, job=job.key, version=version, source=source, job_file=file
+            )
         given = self.request.model_dump(include={"max_cost_usd", "max_running"}, exclude_none=True)
         change_limits(tx, batch, BatchChange(**given))
+        # After a run was killed, such a task would be queued again once its lease has run out.
+        selections.stop_running(tx, batch.key, left, "cancel")
+        recording.rows_submitted(tx, self.comparison.counts)
+
+    def _require_uploads(self, tx: Transaction) -> None:
+        named = list(self.uploads.keys() - self.contents.keys())
+        found = queries.files.kept_among(tx, self.project, named)
+        for digest in named:
+            if digest not in found:
+                raise InvalidError(f"{self.uploads[digest]}: {digest} was not uploaded")
 
 
 def _weight(task: NewTask) -> float:
-    return rows_for(len(task.spec)) + len(task.labels) / 4
+    labels = json.loads(task.spec).get("labels", ()) if '"labels"' in task.spec else ()
+    return rows_for(len(task.spec)) + len(labels) / 4 + (task.key_digest is not None) / 2
+
+
+def stored_job(tx: Transaction, project: str, name: str) -> tuple[Definition, int]:
+    job = queries.jobs.find(tx, project, name)
+    return versions.definition_of(tx, job.key, job.version), job.version
 
 
 def prepare(
     request: BatchRequest,
     project: str,
-    resources: TaskResources,
-    before_each: Callable[[str], None] = lambda name: None,
+    resources: TaskResources | None,
+    stored: tuple[Definition, int] | None = None,
+    allowance: Allowance | None = None,
 ) -> Submission:
-    by_date = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-    submission = Submission(project, request.name or by_date, request)
+    """`stored` is the job that the request names. With no `resources`, it can only be previewed."""
+    if request.rows and (request.tasks or request.job is None):
+        raise InvalidError("rows: they need a `job`, and take the place of `tasks`")
+    if not request.model_fields_set & {"tasks", "rows"}:
+        raise InvalidError("tasks: is required")
+    definition = stored[0] if stored else request.job
+    assert not isinstance(definition, str)
     provided = set()
-    for position, given in enumerate(request.tasks, start=1):
-        name = given.id or str(position)
-        before_each(name)
-        if name in submission.tasks:
-            raise InvalidError(f"task {name!r}: id: another task of this batch has the same id")
-        changes: dict[str, Any] = {"id": name}
-        for kind in ("files", "examples"):
-            if items := getattr(given, kind):
-                place = f"task {name!r}: {kind}"
-                changes[kind] = [_by_digest(item, place, submission) for item in items]
-        task = given.model_copy(update=changes)
+
+    def require_resources(task: Task) -> None:
+        if allowance:
+            allowance.spend(f"task {task.id!r}: the tasks so far come to")
         needs = (task.model, task.effort, tuple(task.tools), tuple(task.secrets))
-        if needs not in provided:
+        if resources and needs not in provided:
             resources.model_of(task)
             resources.mcp_servers_of(task, project)
             resources.secrets_of(task, project)
             provided.add(needs)
-        try:
-            withheld_files(task)
-        except ValueError as error:
-            raise InvalidError(f"task {name!r}: {error}") from None
-        submission.tasks[name] = task
-        spec, host = task.model_dump_json(exclude_defaults=True), host_of_url(task.start_url)
-        submission.rows[name] = NewTask(
-            name, spec, task.model, host, task.priority, task.max_cost_usd, task.labels
+
+    with refusing():
+        maker = EntryMaker(definition, allowance or _allowance(request), require_resources)
+        entries = [
+            *(maker.of_task(*each) for each in _numbered(request.tasks, request.position)),
+            *(maker.of_row(*each) for each in _numbered(request.rows, request.position)),
+        ]
+    _refuse_duplicate_ids(entries)
+    job = None
+    if maker.definition:
+        sets = {entry.value_columns for entry in entries if entry.cells is not None}
+        version = stored and stored[1]
+        job = versions.SubmittedJob(
+            project, maker.definition, maker.settings, version, request.source, sets
         )
-    return submission
+    by_date = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    name = request.name or (request.source.name if request.source else by_date)
+    return Submission(project, name, request, job, entries, maker.contents, maker.uploads)
 
 
-def _by_digest(item: C, place: str, submission: Submission) -> C:
-    if item.digest is not None:
-        submission.uploads.setdefault(item.digest, place)
-        return item
-    try:
-        if item.text is not None:
-            content = item.text.encode()
-        else:
-            content = base64.b64decode("".join((item.base64 or "").split()), validate=True)
-    except (binascii.Error, ValueError) as error:
-        raise InvalidError(f"{place}: the content cannot be read: {error}") from None
-    if len(content) > limits.FILE_BYTES:
-        raise TooLargeError(f"{place}: a file may hold {limits.FILE_BYTES // limits.MIB} MiB")
-    if isinstance(item, Example) and not content.startswith(_IMAGE_SIGNATURES):
-        raise InvalidError(f"{place}: an example must be a PNG or a JPEG")
-    digest = digest_of(content)
-    submission.contents[digest] = content
-    return item.model_copy(update={"text": None, "base64": None, "digest": digest})
+def _numbered(items: Sequence[Any], first: int) -> Iterator[tuple[Any, int]]:
+    return zip(items, range(first, first + len(items)), strict=True)
 
 
-def add(tx: Transaction, batch: BatchRow, items: Sequence[Any], split_by: Sequence[str]) -> None:
-    new = [*starmap(NewTask, items)]
-    queries.tasks.add(tx, batch.key, new)
-    cost_labels.admit(tx, batch.project, split_by, (task.labels for task in new))
+def _allowance(request: BatchRequest) -> Allowance:
+    sizes = (_BYTES_PER_ROW + sum(map(len, row.cells.values())) for row in request.rows)
+    return Allowance(sum(sizes), _ROW_LIMITS)
 
 
-def amend(tx: Transaction, batch: BatchRow, items: Sequence[tuple[int, str]]) -> None:
-    """Each task's key comes with its new spec."""
-    specs = dict(items)
-    found = [task for task in queries.tasks.by_keys(tx, specs) if task.status in _MAY_BE_AMENDED]
-    queries.tasks.change_each(tx, {task.key: {"spec": specs[task.key]} for task in found})
-    again = [
-        task
-        for task in found
-        if retry_policy.may_run_again("amended", task.status, acted=task.acted, reason=task.reason)
+def _refuse_duplicate_ids(entries: Sequence[Entry]) -> None:
+    """Two keys can look the same when their parts are joined, so those get other ids."""
+    seen = set()
+    for entry in entries:
+        if entry.task.id in seen and entry.task.id != entry.task.row_key:
+            raise InvalidError(f"{entry.place}: id: another task of this batch has the same id")
+        seen.add(entry.task.id)
+
+
+def place(
+    tx: Transaction, batch: BatchRow, part: Part, split_by: Sequence[str], *, is_last: bool
+) -> None:
+    given = [Placement(NewTask(*task), *rest) for task, *rest in part.items]
+    # A new job or version has got its number since the plan.
+    placements = [
+        each._replace(task=each.task._replace(job=batch.job, version=batch.version))
+        for each in given
     ]
-    selections.requeue(tx, batch.key, again)
+    row_owners.place(tx, batch.key, placements, more_to_come=not is_last)
+    labels = (json.loads(each.task.spec).get("labels", {}) for each in given)
+    cost_labels.admit(tx, batch.project, split_by, labels)
 
 
-def new_tasks(tx: Transaction, submission: Submission) -> tuple[list[NewTask], list[NamedTask]]:
-    """The tasks that the batch lacks, and those to amend. Refuses any other difference."""
-    _require_uploads(tx, submission)
-    batch = queries.batches.named(tx, submission.project, submission.name)
-    if batch is None:
-        return list(submission.rows.values()), []
-    known, amended = _known_ids(tx, batch, submission)
-    new = [task for task_id, task in submission.rows.items() if task_id not in known]
-    if sum(batch.counts.values()) + len(new) > limits.TASKS_PER_BATCH:
-        raise TooLargeError(f"A batch may hold {limits.TASKS_PER_BATCH:,} tasks.")
-    return new, amended
+def withdraw(tx: Transaction, batch: BatchRow, keys: Sequence[int], *, is_last: bool) -> None:
+    said = "Its row is no longer in the file."
+    queued = [task for task in queries.tasks.by_keys(tx, keys) if task.status == Status.QUEUED]
+    changes = [(task, row_owners.withdrawn(tx, task, said)) for task in queued]
+    row_owners.end_queued(tx, changes, open_batch=None if is_last else batch.key)
 
 
 def change_limits(tx: Transaction, batch: BatchRow, change: BatchChange) -> None:
     if values := change.model_dump(exclude_unset=True):
         queries.batches.change(tx, batch.key, **values)
         tx.topics.add(DEMAND)
-
-
-def _require_uploads(tx: Transaction, submission: Submission) -> None:
-    named = list(submission.uploads.keys() - submission.contents.keys())
-    found = queries.files.kept_among(tx, submission.project, named)
-    for digest in named:
-        if digest not in found:
-            raise InvalidError(f"{submission.uploads[digest]}: {digest} was not uploaded")
-
-
-def _known_ids(
-    tx: Transaction, batch: BatchRow, submission: Submission
-) -> tuple[set[str], list[NamedTask]]:
-    known, amended = set(), []
-    for page in pages(list(submission.tasks)):
-        for row in queries.tasks.with_ids(tx, batch, page):
-            known.add(row.id)
-            if row.spec == submission.rows[row.id].spec:
-                continue
-            old, new = row.parse_spec(), submission.tasks[row.id]
-            changed = [name for name, value in new if getattr(old, name) != value]
-            if fixed := [name for name in changed if name not in _AMENDABLE]:
-                raise ConflictError(
-                    f"task {row.id!r}: batch {batch.name!r} already has this id with another"
-                    f" {' and '.join(fixed)}. Give the task a new id, or the batch a new name."
-                )
-            if changed and row.status in _MAY_BE_AMENDED:
-                amended.append(row)
-    return known, amended

@@ -135,9 +135,9 @@ class JobClueRow(Record):
 class RowKeyRow(Record):
     """Which task owns a row. No other task with the same key may run."""
 
-    job: Primary[int]
     digest: Primary[str]
     """Of the key's parts, whatever their case and leading zeros; or, with no key, of the cells."""
+    job: Primary[int]
     host: Primary[str]
     """Without a usual port."""
     task: int | None
@@ -293,13 +293,13 @@ class TaskSpec(Record):
     batch: int
     id: str
     spec: str
-    """A `Task` as JSON without its defaults."""
+    """A `Task` as JSON, without its defaults and mostly without its id."""
     model: str
     """Stored apart, so that a later default cannot change a queued task."""
 
     def parse_spec(self) -> Task:
         try:
-            return Task.model_validate(json.loads(self.spec) | {"model": self.model})
+            return Task.model_validate(json.loads(self.spec) | {"id": self.id, "model": self.model})
         except ValidationError as error:
             cause = explain(error.errors())
             raise InvalidError(f"task {self.id!r} is not valid in this release: {cause}") from None
@@ -353,12 +353,14 @@ class TaskRow(TaskSpec):
     value_digests: str | None
     """Of its values, for each of its job's `column_sets`. The first is for its own version."""
     row_files: str | None
-    """The digests of the files that its cells name, by path, as JSON."""
+    """The digests of the files that its cells name, by path, as JSON. None unless it is a row."""
     duplicate_of: str | None
     """While it is queued, it is in no lane, and waits for the task that owns its key."""
     outcome: Annotated[str | None, Stored(name="outcome_code")]
     correction: str | None
-    """A `NewTask` as JSON. It failed after acting, and takes these values if it runs again."""
+    """A `NewTask` as JSON. It has ended undone, and takes these newer values if it runs again."""
+    lookup_wait_s: float | None
+    """The `already_done_wait_s` that its next attempt has. None without `already_done`."""
     in_doubt: Flag
     """It is queued after acting, and only `already_done` can say whether to do the work."""
     is_void: Flag

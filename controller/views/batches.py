@@ -42,6 +42,7 @@ def report(tx: Transaction, batch: BatchRow) -> BatchReport:
         steps=steps,
         verified=sum(verified for _, _, verified in ran),
         failures=queries.statistics.failures(tx, batch.key),
+        outcomes=queries.statistics.outcomes(tx, batch.key),
         task_cost_usd=spread([cost_usd for cost_usd, _, _ in ran]) if ran else None,
         task_seconds=spread([duration_s for _, duration_s, _ in ran]) if ran else None,
         step_seconds={phase: spread(values) for phase, values in by_phase.items()},

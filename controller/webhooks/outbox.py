@@ -30,7 +30,7 @@ def list_webhooks(tx: Transaction, project: str) -> list[Webhook]:
     return [Webhook(id=hook.key, url=hook.url, events=hook.events) for hook in found]
 
 
-def tasks_finished(tx: Transaction, batch: BatchRow) -> None:
+def tasks_finished(tx: Transaction, batch: BatchRow, *, more_to_come: bool = False) -> None:
     """`batch` is the row from before those tasks finished."""
     hooks = queries.webhooks.of_project(tx, batch.project)
     if not hooks:
@@ -40,7 +40,7 @@ def tasks_finished(tx: Transaction, batch: BatchRow) -> None:
         count = after.finishes - batch.finishes
         finished = queries.tasks.finished_after(tx, batch.key, batch.finishes, count)
         post(tx, hooks, "task.finished", [read_result(row) for row in finished])
-    if not after.is_open:
+    if not after.is_open and not more_to_come:
         post(tx, hooks, "batch.finished", [read_batch(tx, after)])
 
 

@@ -148,7 +148,7 @@ class _Parts:
         return Request("POST", path, self._shared.model_copy(update=fields))
 
     def note(self, index: int, answer: Comparison) -> None:
-        self.name, self._ids[index] = answer.batch, answer.ids
+        self.name, self._ids[index] = self.name or answer.batch, answer.ids
 
 
 def _as_rows(rows: Iterable[Row | Mapping[str, str]]) -> Iterator[Row]:

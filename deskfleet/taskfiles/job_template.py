@@ -64,9 +64,9 @@ class JobTemplate:
         self.filled = self._task.used
         """The columns that a task's fields take."""
         self.used = self.filled | self._naming.used
-        self.value_columns = [self.names[at] for at in sorted(self.filled | set(self._key_at))]
+        self.value_columns = tuple(self.names[at] for at in sorted(self.filled | set(self._key_at)))
         """A change in one of these is a change of the row."""
-        self.identity_columns = [self.names[at] for at in self._key_at or id_columns]
+        self.identity_columns = tuple(self.names[at] for at in self._key_at or id_columns)
         """These say which row it is. A sheet with neither key nor id has none."""
 
     def _key_column(self, name: str) -> int:

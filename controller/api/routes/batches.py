@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -11,7 +12,7 @@ from controller.api.asgi import limit_size
 from controller.api.dependencies import Cursor, OnBatch, PageSize, Reader, Service, Shown, Submitter
 from controller.errors import ConflictError
 from controller.holds import budgets, pauses
-from controller.lifecycle import cancellation, retry_policy, submission
+from controller.lifecycle import bulk_changes, cancellation, retries, submission
 from controller.scheduling import admission
 from controller.store import queries
 from controller.store.file_store import digest_of
@@ -21,7 +22,7 @@ from controller.store.transaction import Transaction
 from controller.views import batches, tasks
 from deskfleet import limits
 from deskfleet.schema import api
-from deskfleet.schema.job import Comparison
+from deskfleet.schema.job import Comparison, Definition
 
 router = APIRouter(prefix="/v1", tags=["batches"])
 
@@ -32,31 +33,49 @@ _Change = Callable[[Transaction, BatchRow], None]
 
 async def accept(service: Service, ready: submission.Submission) -> api.Submitted:
     project, only = ready.project, service.rules.only_batch
-    if not admission.is_served(only, project, ready.request.name):
-        # It would not start now, and then would start unasked when the folder is next served.
-        raise ConflictError(
-            f"This fleet runs only the batch {only!r}. For other work, start `deskfleet serve`."
-        )
-    if ready.contents:
-        # The files of a request that is then refused would stay for a day.
-        await service.database.read(submission.new_tasks, ready)
-    for digest, content in ready.contents.items():
-        await service.files.put(digest, content)
 
     def answer(tx: Transaction, added: api.Changed) -> api.Submitted:
         shown = batches.read_batch(tx, queries.batches.find(tx, project, ready.name))
-        return api.Submitted(
-            **dict(shown), added=added.count, comparison=Comparison(batch=ready.name)
-        )
+        return api.Submitted(**dict(shown), added=added.count, comparison=ready.comparison)
 
-    return await service.bulk_changes.make_and_answer(project, ready.name, ready, answer)
+    while True:
+        if ready.request.source:
+            await service.database.read(ready.choose_name)
+        if not admission.is_served(only, project, ready.name):
+            # It would not start now, and then would start unasked when the folder is next served.
+            raise ConflictError(
+                f"This fleet runs only the batch {only!r}. For other work, start `deskfleet serve`."
+            )
+        with suppress(submission.BatchNameTakenError):
+            if ready.contents:
+                # The files of a request that is then refused would stay for a day.
+                await service.database.read(bulk_changes.plan_at_length, ready)
+            for digest, content in ready.contents.items():
+                await service.files.put(digest, content)
+            return await service.bulk_changes.make_and_answer(project, ready.name, ready, answer)
+
+
+async def stored_job(service: Service, project: str, job: object) -> tuple[Definition, int] | None:
+    if isinstance(job, str):
+        return await service.database.read(submission.stored_job, project, job)
+    return None
 
 
 @router.post("/batches")
 async def submit(service: Service, caller: Submitter, request: api.BatchRequest) -> api.Submitted:
-    resources = service.rules.resources
-    ready = await asyncio.to_thread(submission.prepare, request, caller.project, resources)
+    project, resources = caller.project, service.rules.resources
+    stored = await stored_job(service, project, request.job)
+    ready = await asyncio.to_thread(submission.prepare, request, project, resources, stored)
     return await accept(service, ready)
+
+
+@router.post("/batches/preview")
+async def preview_submit(
+    service: Service, caller: Submitter, request: api.BatchRequest
+) -> Comparison:
+    stored = await stored_job(service, caller.project, request.job)
+    ready = await asyncio.to_thread(submission.prepare, request, caller.project, None, stored)
+    return await service.database.read(ready.preview)
 
 
 @router.post("/files")
@@ -124,7 +143,7 @@ async def retry(
     service: Service, _: Submitter, batch: OnBatch, request: api.RetryRequest | None = None
 ) -> api.Changed:
     row = await service.database.read(batch.find)
-    again = retry_policy.Retry(row.key, request or api.RetryRequest())
+    again = retries.Retry(row.key, request or api.RetryRequest())
     return await service.bulk_changes.make(row.project, row.name, again)
 
 
@@ -132,7 +151,7 @@ async def retry(
 async def preview_retry(
     _: Submitter, batch: OnBatch, request: api.RetryRequest | None = None
 ) -> api.RetryPreview:
-    return await batch.read(retry_policy.preview_retry, request or api.RetryRequest())
+    return await batch.read(retries.preview_retry, request or api.RetryRequest())
 
 
 @router.get("/batches/{name}/tasks")

@@ -9,15 +9,13 @@ from fastapi import APIRouter
 
 from controller.api import sheet_uploads
 from controller.api.dependencies import Service, Submitter
-from controller.api.routes.batches import accept
+from controller.api.routes.batches import accept, stored_job
 from controller.store import queries
 from deskfleet.schema import api
-from deskfleet.schema.job import Comparison
 
 router = APIRouter(prefix="/v1", tags=["sheets"])
 
 T = TypeVar("T")
-_PREVIEWED = 20
 # A large sheet takes seconds and much memory, so few are open at once, in threads of their own.
 _THREADS = ThreadPoolExecutor(2, thread_name_prefix="sheets")
 
@@ -26,34 +24,35 @@ _THREADS = ThreadPoolExecutor(2, thread_name_prefix="sheets")
 async def submit_sheet(
     service: Service, caller: Submitter, upload: api.SheetRequest
 ) -> api.Submitted:
-    resources = service.rules.resources
-    ready, _ = await _in_thread(sheet_uploads.read_batch, upload, caller.project, resources)
-    return await accept(service, ready)
+    return await accept(service, (await _read(service, caller.project, upload)).submission)
 
 
 @router.post("/sheets/preview")
 async def preview_sheet(
     service: Service, caller: Submitter, upload: api.SheetRequest
 ) -> api.SheetPreview:
-    resources = service.rules.resources
-    ready, notes = await _in_thread(sheet_uploads.read_batch, upload, caller.project, resources)
-    request = ready.request
-    name = str(request.name)
+    ready, first_tasks, notes = await _read(service, caller.project, upload)
+    comparison, name = await service.database.read(ready.preview), ready.name
     if await service.database.read(queries.batches.named, caller.project, name):
         notes.append(f"The batch {name!r} exists. Tasks that it already has will not run again.")
-    shown = request.tasks[:_PREVIEWED]
     return api.SheetPreview(
         name=name,
-        total=len(request.tasks),
-        tasks=[task.model_dump(mode="json", exclude_unset=True) for task in shown],
+        total=len(ready.entries),
+        tasks=[task.model_dump(mode="json", exclude_unset=True) for task in first_tasks],
         notes=notes,
-        comparison=Comparison(batch=name),
+        comparison=comparison,
     )
 
 
 @router.post("/sheets/columns")
-async def list_columns(_: Submitter, upload: api.SheetRequest) -> list[str]:
-    return await _in_thread(sheet_uploads.read_columns, upload)
+async def list_columns(service: Service, caller: Submitter, upload: api.SheetRequest) -> list[str]:
+    stored = await stored_job(service, caller.project, upload.job)
+    return await _in_thread(sheet_uploads.read_columns, upload, stored)
+
+
+async def _read(service: Service, project: str, upload: api.SheetRequest) -> sheet_uploads.Upload:
+    stored, resources = await stored_job(service, project, upload.job), service.rules.resources
+    return await _in_thread(sheet_uploads.read_batch, upload, project, resources, stored)
 
 
 async def _in_thread(work: Callable[..., T], *arguments: object) -> T:

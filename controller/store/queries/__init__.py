@@ -29,6 +29,7 @@ from controller.store.queries import (
     permits,
     pods,
     restores,
+    row_keys,
     selections,
     statistics,
     tasks,

@@ -1,5 +1,6 @@
 """Attempts, and what each has recorded: steps, events, and whether it has acted."""
 
+import json
 from collections.abc import Iterable, Sequence
 
 from sqlalchemy import bindparam, func, insert, select, update
@@ -28,6 +29,12 @@ _LAST_SCREENSHOT = (
 
 def last_key(tx: Transaction) -> int:
     return used_keys.highest(tx, attempts)
+
+
+def note_old_row(tx: Transaction, task: schema.TaskRow) -> None:
+    """The task is about to get other values. Its attempts keep those that they acted with."""
+    these = update(attempts).filter_by(task=task.key, acted=True, old_row=None)
+    tx.run(these.values(old_row=json.dumps(task.spec_field("row")), old_version=task.version))
 
 
 def of_task(tx: Transaction, task: int) -> list[AttemptRow]:

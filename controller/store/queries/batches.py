@@ -27,6 +27,11 @@ def named(tx: Transaction, project: str, name: str) -> BatchRow | None:
     return tx.first(BatchRow, _BY_NAME, {"project": project, "name": name})
 
 
+def of_source(tx: Transaction, project: str, source: str) -> list[BatchRow]:
+    found = tx.all(BatchRow, select(batches).filter_by(project=project, source=source))
+    return sorted(found, key=lambda batch: batch.key)
+
+
 def find(tx: Transaction, project: str, name: str) -> BatchRow:
     if batch := named(tx, project, name):
         return batch

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
 
 from sqlalchemy import ColumnElement, bindparam, delete, exists, func, select
 
@@ -88,8 +87,7 @@ def remove_tasks(tx: Transaction, batch: BatchRow, gone: Sequence[TaskRow]) -> N
     _remove_messages(tx, batch, deliveries.c.task.in_([task.id for task in gone]))
     for column in (attempts.c.task, schema.offers.c.task, tasks.c.key):
         tx.run(delete(column.table).where(column.in_(keys)))
-    in_lanes = (t for t in gone if t.status == Status.QUEUED and t.duplicate_of is None)
-    lanes.leave(tx, batch.key, map(attrgetter(*lanes.MEMBER), in_lanes))
+    lanes.leave(tx, batch.key, filter(None, (lanes.member(task, task.status) for task in gone)))
     for status, count in Counter(task.status for task in gone).items():
         batches.recount(tx, batch.key, status, None, count)
 

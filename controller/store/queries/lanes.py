@@ -1,4 +1,4 @@
-"""Keeps the lanes in step with the queued tasks. Whatever queues or takes a task calls this."""
+"""Keeps the lanes in step with the queued tasks. `tasks` calls it with each change."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,17 +6,23 @@ from collections.abc import Iterable
 from sqlalchemy import and_, bindparam, delete, update
 
 from controller.store.queries import batches
-from controller.store.schema import LaneRow, lanes
+from controller.store.schema import LaneRow, TaskRow, lanes
 from controller.store.transaction import Transaction
+from deskfleet.schema.result import Status
 
-MEMBER = ("key", "priority", "model", "host")
-"""The columns of a task that make a `Member`."""
 Member = tuple[int, int, str, str]
+"""A task's key, priority, model and host."""
 
 _KEY = ("batch", "rank", "model", "host")
 _THIS = and_(*(lanes.c[name] == bindparam(f"this_{name}") for name in _KEY))
 _SUBTRACT = update(lanes).where(_THIS).values(queued=lanes.c.queued - bindparam("gone"))
 _DROP_EMPTY = delete(lanes).where(_THIS, lanes.c.queued <= 0)
+
+
+def member(task: TaskRow, status: Status) -> Member | None:
+    """None if a task with this status is in no lane, as one that waits for another's result."""
+    is_in = status == Status.QUEUED and task.duplicate_of is None
+    return (task.key, task.priority, task.model, task.host) if is_in else None
 
 
 def enter(tx: Transaction, batch: int, members: Iterable[Member]) -> None:

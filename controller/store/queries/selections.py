@@ -1,18 +1,15 @@
-"""Counts and finds the tasks of a batch that a request names, and changes a page of them."""
+"""Counts and finds the tasks of a batch that a request names."""
 
 from collections import Counter
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import starmap
-from operator import attrgetter
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import ColumnElement, func, select
 
-from controller.store.queries import batches, lanes
 from controller.store.queries.leases import signal_where
-from controller.store.queries.tasks import change_each, fresh_start
-from controller.store.schema import BatchRow, StopRequest, TaskRow, leases, task_labels, tasks
+from controller.store.schema import BatchRow, StopRequest, leases, task_labels, tasks
 from controller.store.transaction import Transaction, pages
 from deskfleet.schema.result import Reason, Status
 
@@ -26,19 +23,26 @@ class Selection:
     keys: Sequence[int] | None = None
     labels: Mapping[str, str] | None = None
     reasons: Collection[Reason] | None = None
+    outcomes: Collection[str] | None = None
     last_finish: int | None = None
+    with_withdrawn: bool = True
+    """Those that were cancelled because their rows had left the file."""
 
 
 class Found(NamedTuple):
     key: int
     acted: bool
+    needs_a_person: bool
     chars: int
 
 
-def count_by_acted(tx: Transaction, chosen: Selection) -> Counter[bool]:
+_NEEDS_A_PERSON = (tasks.c.acted & tasks.c.lookup_wait_s.is_(None)).label("needs_a_person")
+
+
+def count_by_need_of_a_person(tx: Transaction, chosen: Selection) -> Counter[bool]:
     counts: Counter[bool] = Counter()
     for part in _parts(chosen):
-        query = select(tasks.c.acted, func.count()).where(part).group_by(tasks.c.acted)
+        query = select(_NEEDS_A_PERSON, func.count()).where(part).group_by(_NEEDS_A_PERSON)
         counts.update(tx.mapping(query))
     return counts
 
@@ -47,17 +51,10 @@ def find(tx: Transaction, chosen: Selection) -> Iterator[Found]:
     """In the order of submission, or by pages of the keys that are given."""
     # PostgreSQL knows a value's bytes without reading it.
     size = func.length if tx.connection.dialect.name == "sqlite" else func.octet_length
-    query = select(*tasks.c["key", "acted"], size(tasks.c.spec)).order_by(tasks.c.key)
+    query = select(*tasks.c["key", "acted"], _NEEDS_A_PERSON, size(tasks.c.spec))
+    query = query.order_by(tasks.c.key)
     for part in _parts(chosen):
         yield from starmap(Found, tx.run(query.where(part)))
-
-
-def cancel(tx: Transaction, batch: BatchRow, queued: Sequence[TaskRow], message: str) -> None:
-    ended = {"reason": Reason.CANCELLED, "message": message, "finished_at": tx.wall}
-    places = enumerate(queued, batch.finishes + 1)
-    change_each(tx, {t.key: ended | {"status": Status.CANCELLED, "finish": n} for n, t in places})
-    lanes.leave(tx, batch.key, map(attrgetter(*lanes.MEMBER), queued))
-    batches.recount(tx, batch.key, Status.QUEUED, Status.CANCELLED, len(queued))
 
 
 def stop_running(tx: Transaction, batch: int, keys: Container[int], stop: StopRequest) -> None:
@@ -66,21 +63,16 @@ def stop_running(tx: Transaction, batch: int, keys: Container[int], stop: StopRe
         signal_where(tx, leases.c.task.in_(page), stop=stop)
 
 
-def requeue(tx: Transaction, batch: int, ended: Sequence[TaskRow]) -> None:
-    if ended:
-        again = update(tasks).values(status=Status.QUEUED, **fresh_start(tx))
-        tx.run(again.where(tasks.c.key.in_([task.key for task in ended])))
-    lanes.enter(tx, batch, map(attrgetter(*lanes.MEMBER), ended))
-    for status, count in Counter(task.status for task in ended).items():
-        batches.recount(tx, batch, status, Status.QUEUED, count)
-
-
 def _parts(chosen: Selection) -> list[ColumnElement[bool]]:
     """One condition for each page of keys."""
     batch = chosen.batch.key
     these = (tasks.c.batch == batch) & tasks.c.status.in_(chosen.statuses)
     if chosen.reasons is not None:
         these &= tasks.c.reason.in_(set(chosen.reasons))
+    if chosen.outcomes is not None:
+        these &= tasks.c.outcome.in_(set(chosen.outcomes))
+    if not chosen.with_withdrawn:
+        these &= ~tasks.c.is_void | (tasks.c.status != Status.CANCELLED)
     if chosen.last_finish is not None:
         these &= tasks.c.finish <= chosen.last_finish
     for name, value in (chosen.labels or {}).items():

@@ -80,6 +80,11 @@ def failures(tx: Transaction, batch: int) -> dict[Reason, int]:
     return tx.mapping(query.where(tasks.c.batch == batch, tasks.c.status == Status.FAILED))
 
 
+def outcomes(tx: Transaction, batch: int) -> dict[str, int]:
+    query = select(tasks.c.outcome, func.count()).filter_by(batch=batch, status=Status.FAILED)
+    return tx.mapping(query.where(tasks.c.outcome.is_not(None)).group_by(tasks.c.outcome))
+
+
 def finished_runs(tx: Transaction, batch: int) -> Sequence[tuple[float, float, bool]]:
     """The cost and the duration of each finished task that ran, and whether it was verified."""
     query = select(tasks.c.cost_usd, tasks.c.duration_s, tasks.c.verified).filter_by(batch=batch)

@@ -3,20 +3,37 @@
 Each change of status also updates the counts of the batch, its project and its lanes.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
-from operator import itemgetter
+from itertools import count
 from typing import Any, NamedTuple
 
-from sqlalchemy import ARRAY, Executable, Text, bindparam, func, insert, select, true, update
+from sqlalchemy import (
+    ARRAY,
+    Boolean,
+    Column,
+    Executable,
+    Text,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    true,
+    update,
+)
 
 from controller.errors import NotFoundError
 from controller.store import schema
 from controller.store.queries import file_users, lanes, used_keys
+from controller.store.queries.attempts import note_old_row
+from controller.store.queries.batches import get as get_batch
 from controller.store.queries.batches import recount
 from controller.store.records import select_for
 from controller.store.schema import BatchRow, TaskRow, batches, leases, task_labels, tasks
-from controller.store.transaction import Transaction, Values, pages
+from controller.store.transaction import Transaction, pages
 from deskfleet.schema.result import Reason, Status
 
 _LARGEST_KEY = 2**63 - 1
@@ -25,11 +42,14 @@ _BY_KEYS = (
     select(tasks).where(tasks.c.key.in_(bindparam("keys", expanding=True))).order_by(tasks.c.key)
 )
 _BY_ID = select(tasks).filter_by(batch=bindparam("batch"), id=bindparam("id"))
+_DELETE_LABEL = delete(task_labels).filter_by(**{c.key: bindparam(c.key) for c in task_labels.c})
+_UNFINISHED = [status for status in Status if not status.is_final]
+_PAGE = 2000
 _CHANGE = update(tasks).where(tasks.c.key == bindparam("this"))
 
 
 class NewTask(NamedTuple):
-    """The order of its fields is stored data, in a change that is under way."""
+    """The columns that a task has from its row. Their order is stored data, as in `correction`."""
 
     id: str
     spec: str
@@ -37,11 +57,43 @@ class NewTask(NamedTuple):
     host: str
     priority: int
     max_cost_usd: float | None
-    labels: Mapping[str, str]
+    lookup_wait_s: float | None = None
+    row_key: str | None = None
+    key_digest: str | None = None
+    value_digests: str | None = None
+    row_files: str | None = None
+    job: int = 0
+    version: int | None = None
+
+    @classmethod
+    def of(cls, task: TaskRow) -> "NewTask":
+        return cls(*(getattr(task, name) for name in cls._fields))
 
 
 class NamedTask(schema.TaskSpec):
     status: Status
+    host: str
+    version: int | None
+    row_key: str | None
+    key_digest: str | None
+    value_digests: str | None
+
+
+def _blank(column: Column[Any]) -> Any:
+    kind = column.type
+    return (
+        None
+        if column.nullable
+        else ""
+        if isinstance(kind, Text)
+        else False
+        if isinstance(kind, Boolean)
+        else 0
+    )
+
+
+BLANK = replace(TaskRow(*map(_blank, tasks.c)), status=Status.QUEUED)
+"""What a new task starts from."""
 
 
 class ResultRow(TaskRow, schema.TakeoverColumns):
@@ -107,43 +159,111 @@ def by_keys(tx: Transaction, keys: Iterable[int]) -> list[TaskRow]:
     return tx.all(TaskRow, _BY_KEYS, {"keys": list(keys)})
 
 
-def add(tx: Transaction, batch: int, new: Sequence[NewTask]) -> None:
-    shared = {"batch": batch, "status": Status.QUEUED, "created_at": tx.wall, "queued_at": tx.now}
+def first_of(tx: Transaction, batch: int) -> TaskRow | None:
+    return tx.first(TaskRow, select(tasks).filter_by(batch=batch).order_by(tasks.c.key).limit(1))
+
+
+def without_keys(tx: Transaction, batch: int) -> Iterator[NamedTask]:
+    """All of a batch's, in the order of submission."""
+    query = select_for(NamedTask, tasks).where(tasks.c.batch == batch, tasks.c.row_key.is_(None))
+    query, after = query.order_by(tasks.c.key).limit(_PAGE), 0
+    while found := tx.all(NamedTask, query.where(tasks.c.key > after)):
+        yield from found
+        after = found[-1].key
+
+
+def unfinished_ids(tx: Transaction, batch: int, *, started: bool) -> Sequence[tuple[int, str]]:
+    """With each one's key. Those that are queued, and if asked those that have `started`."""
+    statuses = _UNFINISHED if started else [Status.QUEUED]
+    query = select(tasks.c.key, tasks.c.id).filter_by(batch=batch).order_by(tasks.c.key)
+    return tx.tuples(query.where(tasks.c.status.in_(statuses)))
+
+
+def has_fresh_work(tx: Transaction, batch: int) -> bool:
+    """Whether a task that is not in doubt has yet to end."""
+    fresh = tasks.c.status.in_(_UNFINISHED), ~tasks.c.in_doubt, tasks.c.duplicate_of.is_(None)
+    return bool(tx.column(select(tasks.c.key).filter_by(batch=batch).where(*fresh).limit(1)))
+
+
+def last_key(tx: Transaction) -> int:
+    return used_keys.highest(tx, tasks)
+
+
+def save(tx: Transaction, changes: Sequence[tuple[TaskRow | None, TaskRow]]) -> list[TaskRow]:
+    """Writes each task whole, over what this transaction has read of it, or as a new one.
+
+    Gives them as they are stored. One that has ended and has no `finish` gets the next.
+    """
     # Keys chosen here keep the order of submission, and tie labels on with no second query.
-    first = used_keys.highest(tx, tasks) + 1
-    rows: list[dict[str, Any]]
-    rows = [shared | task._asdict() | {"key": key} for key, task in enumerate(new, first)]
-    labels = [
-        {"batch": batch, "task": row["key"], "name": name, "value": value}
-        for row in rows
-        for name, value in row.pop("labels").items()
+    keys = count(last_key(tx) + 1) if any(old is None for old, _ in changes) else count()
+    by_batch: defaultdict[int, list[tuple[TaskRow | None, TaskRow]]] = defaultdict(list)
+    for old, new in changes:
+        by_batch[new.batch].append((old, new if old else replace(new, key=next(keys))))
+    return [task for batch, each in by_batch.items() for task in _save(tx, batch, each)]
+
+
+def _save(
+    tx: Transaction, batch: int, changes: list[tuple[TaskRow | None, TaskRow]]
+) -> list[TaskRow]:
+    moves: Counter[tuple[Status | None, Status]] = Counter()
+    finishes = count(get_batch(tx, batch).finishes + 1)
+    for at, (old, new) in enumerate(changes):
+        before = old.status if old else None
+        if new.status.is_final and new.finish is None:
+            changes[at] = old, replace(new, finish=next(finishes))
+            if before == new.status:
+                # Only a change of status counts as a finish.
+                moves[before, Status.QUEUED] += 1
+                before = Status.QUEUED
+        moves[before, new.status] += 1
+    rows = {new.key: vars(new) for _, new in changes}
+    tx.run_many(insert(tasks), [rows[new.key] for old, new in changes if old is None])
+    tx.run_many(_CHANGE, [_but_key(new) for old, new in changes if old])
+    file_users.note_columns(tx, rows)
+    _save_labels(tx, batch, [(old, new) for old, new in changes if not old or old.spec != new.spec])
+    for old, new in changes:
+        if old and old.acted and old.spec != new.spec:
+            note_old_row(tx, old)
+    members = [
+        (old and lanes.member(old, old.status), lanes.member(new, new.status))
+        for old, new in changes
     ]
-    tx.run_many(insert(tasks), rows)
-    file_users.note_columns(tx, dict(enumerate(rows, first)))
-    tx.run_many(insert(task_labels), labels)
-    lanes.enter(tx, batch, map(itemgetter(*lanes.MEMBER), rows))
-    recount(tx, batch, None, Status.QUEUED, len(new))
+    lanes.leave(tx, batch, [was for was, now in members if was and was != now])
+    lanes.enter(tx, batch, [now for was, now in members if now and was != now])
+    for (before, status), moved in moves.items():
+        recount(tx, batch, before, status, moved)
+    return [new for _, new in changes]
 
 
-def change_each(tx: Transaction, changes: Mapping[int, Values]) -> None:
-    """Takes the same columns for each key. The caller keeps the counts and lanes in step."""
-    tx.run_many(_CHANGE, [{"this": key, **columns} for key, columns in changes.items()])
-    file_users.note_columns(tx, changes)
+def _but_key(task: TaskRow) -> dict[str, Any]:
+    columns = vars(task) | {"this": task.key}
+    del columns["key"]
+    return columns
+
+
+def _save_labels(
+    tx: Transaction, batch: int, changes: Sequence[tuple[TaskRow | None, TaskRow]]
+) -> None:
+    def rows(task: TaskRow | None) -> list[dict[str, object]]:
+        labels = task.spec_field("labels") if task and '"labels"' in task.spec else {}
+        return [
+            {"batch": batch, "task": task and task.key, "name": n, "value": v}
+            for n, v in labels.items()
+        ]
+
+    tx.run_many(_DELETE_LABEL, [row for old, _ in changes for row in rows(old)])
+    tx.run_many(insert(task_labels), [row for _, new in changes for row in rows(new)])
 
 
 def change(tx: Transaction, task: TaskRow, status: Status, **columns: object) -> None:
+    """For columns that its lane does not depend on."""
     tx.run(_CHANGE, {"this": task.key, "status": status, **columns})
     file_users.note_columns(tx, {task.key: columns})
     recount(tx, task.batch, task.status, status)
-    if Status.QUEUED in (task.status, status) and task.status != status:
-        move = lanes.enter if status == Status.QUEUED else lanes.leave
-        move(tx, task.batch, [(task.key, task.priority, task.model, task.host)])
-
-
-def fresh_start(tx: Transaction) -> dict[str, object]:
-    """The columns of an ended task that is queued again."""
-    cleared = dict.fromkeys(("reason", "message", "produced", "outcome", "finished_at", "finish"))
-    return cleared | {"queued_at": tx.now, "losses": 0, "repeats": 0, "setbacks": 0}
+    was, now = lanes.member(task, task.status), lanes.member(task, status)
+    if was != now:
+        lanes.leave(tx, task.batch, filter(None, [was]))
+        lanes.enter(tx, task.batch, filter(None, [now]))
 
 
 def result(tx: Transaction, task: int) -> ResultRow:

@@ -63,8 +63,8 @@ def _add_jobs() -> None:
     )
     op.create_table(
         "row_keys",
-        _primary("job", sa.BigInteger),
         _primary("digest"),
+        _primary("job", sa.BigInteger),
         _primary("host"),
         sa.Column("task", sa.BigInteger),
         sa.Column("deleted", sa.Text),
@@ -90,6 +90,7 @@ def _change_tasks() -> None:
     texts = ("row_key", "key_digest", "value_digests", "row_files", "duplicate_of", "outcome_code")
     for name in (*texts, "correction"):
         op.add_column("tasks", sa.Column(name, sa.Text))
+    op.add_column("tasks", sa.Column("lookup_wait_s", sa.Double))
     for name in ("in_doubt", "is_void"):
         op.add_column("tasks", _flag(name))
     for name in ("tasks_by_lane", "tasks_by_wait"):

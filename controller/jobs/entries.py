@@ -1,0 +1,167 @@
+"""Makes a task that is ready to store of each row or task of a request. No I/O."""
+
+import base64
+import binascii
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from controller.errors import InvalidError, TooLargeError
+from controller.jobs.keys import Columns
+from controller.store.file_store import digest_of as digest_of_content
+from controller.store.queries.tasks import NewTask
+from deskfleet import limits
+from deskfleet.schema.hosts import host_of_url
+from deskfleet.schema.job import Definition, Row
+from deskfleet.schema.owner_scripts import withheld_files
+from deskfleet.schema.task import Content, Example, Task
+from deskfleet.taskfiles import attachments
+from deskfleet.taskfiles.allowance import Allowance, TooMuchError
+from deskfleet.taskfiles.job_template import JobTemplate, key_of_task, split_job
+from deskfleet.taskfiles.keys import Key, KeysOfFile, KeyTemplate, digest_of
+from deskfleet.taskfiles.validation import TaskFileError, describe_errors, naming
+
+C = TypeVar("C", bound=Content)
+_IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
+GUARDS = ("allow_hosts", "secret_hosts", "setup", "check", "already_done", "already_done_wait_s")
+"""A refusal tells the owner to change these. They guard a row's work, and do not say what it is."""
+_HOLD_DATA = ("instruction", "start_url", "env", "row")
+
+
+@dataclass(slots=True)
+class Entry:
+    task: NewTask
+    position: int
+    line: int | None = None
+    cells: Mapping[str, str] | None = None
+    """None unless it is a sheet's row."""
+    value_columns: Columns = ()
+    identity_columns: Columns = ()
+
+    @property
+    def place(self) -> str:
+        """What a message calls it."""
+        if self.cells is None:
+            return f"task {self.task.row_key or self.task.id!r}"
+        name = self.task.row_key or (self.task.id if self.identity_columns else None)
+        return f"row {self.line or self.position}" + (f" ({name:.80})" if name else "")
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    try:
+        yield
+    except TooMuchError as error:
+        raise TooLargeError(str(error)) from None
+    except TaskFileError as error:
+        raise InvalidError(str(error)) from None
+    except ValidationError as error:
+        raise InvalidError("\n".join(describe_errors(error))) from None
+
+
+class EntryMaker:
+    """Its methods raise TaskFileError, so call them while `refusing`."""
+
+    def __init__(
+        self,
+        definition: Definition | None,
+        allowance: Allowance,
+        require_resources: Callable[[Task], None] = lambda task: None,
+    ) -> None:
+        self.contents: dict[str, bytes] = {}
+        """What was given in place, by digest. Put it in the file store first."""
+        self.uploads: dict[str, str] = {}
+        """Digests that must have been uploaded before, each with a place that names it."""
+        self.definition = definition and attachments.with_digests(definition, self._of_job)
+        self.settings, self._fields = split_job(self.definition or {})
+        self._key = None if self.settings.key is None else KeyTemplate(self.settings.key)
+        self._allowance = allowance
+        self._require_resources = require_resources
+        self._templates: dict[Columns, JobTemplate] = {}
+        self._seen = KeysOfFile()
+
+    def of_row(self, row: Row, position: int) -> Entry:
+        place, headers = f"row {row.line or position}", tuple(row.cells)
+        with naming(place):
+            if headers not in self._templates:
+                self._templates[headers] = JobTemplate(
+                    self.definition or {}, headers, self._allowance
+                )
+            template = self._templates[headers]
+            fields, key = template.fill(row)
+        self._allowance.spend_on_task(place, fields)
+        files = {path: self._by_digest(file, place) for path, file in row.files.items()}
+        try:
+            task = Task.model_validate(attachments.Attachments(None).attach(fields, place, files))
+        except ValidationError as error:
+            raise TaskFileError(f"{place}: {describe_errors(error)[0]}") from None
+        row_files = json.dumps({path: file.digest for path, file in files.items()})
+        new = self._new_task(task, key, position, place)._replace(row_files=row_files)
+        columns = template.value_columns, template.identity_columns
+        return Entry(new, position, row.line, row.cells, *columns)
+
+    def of_task(self, task: Task, position: int) -> Entry:
+        place, key = f"task {task.id or str(position)!r}", None
+        if self._key:
+            with naming(place):
+                key = key_of_task(self._key, task.id, task.row)
+        new = self._new_task(task, key, position, place)
+        if key:
+            own = json.loads(new.spec)
+            for name, value in self._fields.items():
+                if name not in _HOLD_DATA or own.get(name) == value:
+                    own.pop(name, None)
+            values = {name: value for name, value in own.items() if name not in GUARDS}
+            new = new._replace(value_digests=digest_of(json.dumps(values, sort_keys=True)))
+        return Entry(new, position)
+
+    def _new_task(self, given: Task, key: Key | None, position: int, place: str) -> NewTask:
+        if key:
+            self._seen.add(key, place)
+        changes: dict[str, Any] = {"id": given.id or (key.as_id if key else str(position))}
+        for kind in attachments.FIELDS:
+            if items := getattr(given, kind):
+                changes[kind] = [self._by_digest(item, f"{place}: {kind}") for item in items]
+        task = given.model_copy(update=changes)
+        self._require_resources(task)
+        try:
+            withheld_files(task)
+        except ValueError as error:
+            raise TaskFileError(f"{place}: {error}") from None
+        return NewTask(
+            id=changes["id"],
+            spec=task.model_dump_json(exclude_defaults=True, exclude={"id"}),
+            model=task.model,
+            host=host_of_url(task.start_url),
+            priority=task.priority,
+            max_cost_usd=task.max_cost_usd,
+            lookup_wait_s=task.already_done_wait_s if task.already_done else None,
+            row_key=key and key.text,
+            key_digest=key and key.digest,
+        )
+
+    def _of_job(self, encoded: str) -> str:
+        return str(self._by_digest(Content(base64=encoded), "job").digest)
+
+    def _by_digest(self, item: C, place: str) -> C:
+        if item.digest is not None:
+            self.uploads.setdefault(item.digest, place)
+            return item
+        try:
+            if item.text is not None:
+                content = item.text.encode()
+            else:
+                content = base64.b64decode("".join((item.base64 or "").split()), validate=True)
+        except (binascii.Error, ValueError) as error:
+            raise InvalidError(f"{place}: the content cannot be read: {error}") from None
+        if len(content) > limits.FILE_BYTES:
+            raise TooLargeError(f"{place}: a file may hold {limits.FILE_BYTES // limits.MIB} MiB")
+        if isinstance(item, Example) and not content.startswith(_IMAGE_SIGNATURES):
+            raise InvalidError(f"{place}: an example must be a PNG or a JPEG")
+        digest = digest_of_content(content)
+        self.contents[digest] = content
+        return item.model_copy(update={"text": None, "base64": None, "digest": digest})

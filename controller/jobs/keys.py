@@ -1,0 +1,141 @@
+"""The digests by which a row is recognised, and the task that owns each."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import islice
+
+from controller.store import queries
+from controller.store.queries.row_keys import Address
+from controller.store.queries.tasks import BLANK, NewTask
+from controller.store.schema import JobRow, RowKeyRow, TaskRow
+from controller.store.transaction import Transaction, pages
+from deskfleet.schema.result import Reason, Status
+from deskfleet.taskfiles.keys import KeyTemplate, as_seen, digest_of
+from deskfleet.taskfiles.placeholders.parse import column_key
+
+Columns = tuple[str, ...]
+_READINGS = 200
+
+
+def site_of(host: str) -> str:
+    """Keys belong to it. A move from HTTP to HTTPS does not make it another application."""
+    return host.removesuffix(":443").removesuffix(":80")
+
+
+def address_of(task: TaskRow | NewTask, digest: str | None = None) -> Address:
+    return Address(digest or task.key_digest or "", task.job, site_of(task.host))
+
+
+@lru_cache(maxsize=1024)
+def names_in(headers: Columns, columns: Columns) -> tuple[str | None, ...]:
+    """What a sheet calls each of these columns. None for one that it lacks."""
+    alike = {column_key(header): header for header in reversed(headers)}
+    return tuple(name if name in headers else alike.get(column_key(name)) for name in columns)
+
+
+@lru_cache(maxsize=1024)
+def in_order(columns: Columns) -> tuple[Columns, Columns]:
+    """Whatever their order and spelling in a sheet: their names, and one spelling of each."""
+    ordered = sorted(columns, key=column_key)
+    return tuple(ordered), tuple(map(column_key, ordered))
+
+
+def digest_of_cells(cells: Mapping[str, str], columns: Columns) -> str | None:
+    """None if the row lacks one of the columns."""
+    ordered, spelt = in_order(columns)
+    names = names_in(tuple(cells), ordered)
+    return None if None in names else digest_of(spelt, [as_seen(cells[str(n)]) for n in names])
+
+
+def value_digests(cells: Mapping[str, str], own: Columns, sets: Iterable[Sequence[str]]) -> str:
+    """An edit that makes a job use another column must not make its done rows look changed."""
+    spelt = in_order(own)[1]
+    others = (each for each in map(tuple, sets) if in_order(each)[1] != spelt)
+    return " ".join(filter(None, (digest_of_cells(cells, each) for each in (own, *others))))
+
+
+def same_values(one: str | None, other: str | None) -> bool:
+    """Takes two rows' `value_digests`, and compares by the columns that either was run with."""
+    if one is None or other is None:
+        return one == other
+    ones, others = one.split(), other.split()
+    return ones[0] in others or others[0] in ones
+
+
+def keyless_digest(values: str, repeat: int) -> str:
+    """A file may hold the same row twice, and mean it. `repeat` counts those above this one."""
+    return digest_of("cells", values, repeat)
+
+
+@dataclass(frozen=True)
+class Deleted:
+    """What stays of an owner that was deleted. It holds none of the row's text."""
+
+    status: Status
+    reason: Reason | None
+    outcome: str | None
+    acted: bool
+    verified: bool
+    is_void: bool
+    finished_at: float | None
+    value_digests: str | None
+    key_text_digest: str
+
+    @classmethod
+    def of(cls, task: TaskRow) -> "Deleted":
+        *copied, _ = cls.__dataclass_fields__
+        kept = {name: getattr(task, name) for name in copied}
+        return cls(**kept, key_text_digest=digest_of(task.row_key))
+
+    @classmethod
+    def parse(cls, text: str) -> "Deleted":
+        kept = json.loads(text)
+        enums = {
+            "status": Status(kept["status"]),
+            "reason": kept["reason"] and Reason(kept["reason"]),
+        }
+        return cls(**kept | enums)
+
+
+@dataclass(frozen=True)
+class Owner:
+    task: TaskRow
+    """For one that was deleted, a stand-in with the key 0."""
+    key_text_digest: str
+
+
+def owners(tx: Transaction, addresses: Collection[Address]) -> dict[Address, Owner]:
+    rows = queries.row_keys.with_digests(tx, {each.digest for each in addresses})
+    wanted = {a: row for row in rows if (a := Address(row.digest, row.job, row.host)) in addresses}
+    keys = [row.task for row in wanted.values() if row.task]
+    tasks = {task.key: task for page in pages(keys) for task in queries.tasks.by_keys(tx, page)}
+    found = {}
+    for address, row in wanted.items():
+        if row.deleted:
+            kept = vars(Deleted.parse(row.deleted)).copy()
+            exact = kept.pop("key_text_digest")
+            found[address] = Owner(replace(BLANK, **kept), exact)
+        # A row with no key gets another digest when its cells are corrected.
+        elif (task := tasks.get(row.task or 0)) and address_of(task) == address:
+            found[address] = Owner(task, digest_of(task.row_key))
+    return found
+
+
+@dataclass(frozen=True)
+class History:
+    owners: list[RowKeyRow]
+    """One for each host. Read `deleted` with `Deleted.parse`."""
+    tasks: list[TaskRow]
+    """Every task with the key, in any batch, oldest first."""
+
+
+def find(tx: Transaction, job: JobRow, text: str) -> History:
+    """By a key as it is shown, in any case and with or without leading zeros."""
+    readings = KeyTemplate(job.key_template).readings(text) if job.key_template else ()
+    digests = {key.digest for key in islice(readings, _READINGS)}
+    return History(
+        [row for row in queries.row_keys.with_digests(tx, digests) if row.job == job.key],
+        [task for task in queries.row_keys.tasks_with(tx, digests) if task.job == job.key],
+    )

@@ -1,0 +1,151 @@
+"""Finds the job and the batch that a request means, and stores an edited job as a new version.
+
+A job with no name is recognised by its batch, or else by a clue: its file, its sheet or its
+instruction. Taking two such jobs for one costs a question. Taking one for two enters rows twice.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+
+from controller.errors import ConflictError
+from controller.jobs.keys import Columns, in_order, site_of
+from controller.store import queries
+from controller.store.schema import BatchRow, JobRow
+from controller.store.transaction import Transaction
+from deskfleet import limits
+from deskfleet.schema.hosts import host_of_url
+from deskfleet.schema.job import Definition, JobSettings, Source
+from deskfleet.taskfiles.keys import KeyTemplate, digest_of
+
+
+@dataclass(frozen=True)
+class SubmittedJob:
+    project: str
+    definition: Definition
+    settings: JobSettings
+    stored_version: int | None = None
+    """It was named and not sent, so it is no edit, even if the job has been edited meanwhile."""
+    source: Source | None = None
+    column_sets: Iterable[Columns] = ()
+    """Empty unless it comes with rows."""
+
+    @cached_property
+    def source_digest(self) -> str | None:
+        """The same file on another host is other work."""
+        source = self.source
+        return digest_of(source.name, source.file, site_in(self.definition)) if source else None
+
+    @cached_property
+    def file_digest(self) -> str | None:
+        file = self.source and self.source.job_file
+        return digest_of("job file", file) if file else None
+
+    @cached_property
+    def clues(self) -> list[str]:
+        sheet = digest_of("sheet", self.source.file) if self.source else None
+        text = digest_of("instruction", self.definition.get("instruction"))
+        return [*filter(None, (self.file_digest, sheet, text))] if self.column_sets else []
+
+
+def site_in(definition: Definition) -> str:
+    return site_of(host_of_url(str(definition.get("start_url"))))
+
+
+def definition_of(tx: Transaction, job: int, number: int | None) -> Definition:
+    found = queries.jobs.version(tx, job, number or 0)
+    definition: Definition = json.loads(found.definition) if found else {}
+    return definition
+
+
+def batch_name(tx: Transaction, given: SubmittedJob, source: Source) -> str:
+    """Of the batch that this sheet has had with this job, or else one that is free."""
+    for batch in queries.batches.of_source(tx, given.project, str(given.source_digest)):
+        if _continues(tx, given, batch):
+            return batch.name
+    first = queries.batches.named(tx, given.project, source.name)
+    if first is None:
+        return source.name
+    # It was uploaded, or is from a release that did not note where a sheet lies.
+    if first.source is None and _continues(tx, given, first):
+        sample = queries.tasks.first_of(tx, first.key)
+        if sample is None or sample.spec_field("row"):
+            return first.name
+    names = (f"{source.name[: limits.NAME_CHARS - 8]}-{number}" for number in count(2))
+    return next(name for name in names if not queries.batches.named(tx, given.project, name))
+
+
+def _continues(tx: Transaction, given: SubmittedJob, batch: BatchRow) -> bool:
+    if batch.job and (name := queries.jobs.get(tx, batch.job).name):
+        return name == given.settings.job
+    return None in (batch.job_file, given.file_digest) or batch.job_file == given.file_digest
+
+
+def find_job(tx: Transaction, given: SubmittedJob, batch: BatchRow | None) -> JobRow | None:
+    """None if it is new. One that has no name yet gets that of `given` when it is stored."""
+    name, own = given.settings.job, batch and batch.job and queries.jobs.get(tx, batch.job)
+    if batch and own and own.name not in (None, name):
+        raise ConflictError(
+            f"Batch {batch.name!r} belongs to the job {own.name!r}. Name it, or another batch."
+        )
+    job = queries.jobs.named(tx, given.project, name) if name else None
+    if job is None:
+        clues = [*filter(None, [given.file_digest])] if name else given.clues
+        likely = [own] if own else queries.jobs.by_clues(tx, given.project, clues)
+        job = next((each for each in likely if each.name is None), None)
+    if job and _changes_key(job, given.settings.key) and queries.row_keys.job_has_any(tx, job.key):
+        raise ConflictError(
+            f"key: the rows of job {job.name!r} have the key {job.key_template!r}, and with"
+            " another they would all run again. Keep that key, or give the job a new name."
+        )
+    return job
+
+
+def _changes_key(job: JobRow, new: str | None) -> bool:
+    old = job.key_template
+    return old is not None and (new is None or not KeyTemplate(old).is_like(KeyTemplate(new)))
+
+
+def next_version(tx: Transaction, given: SubmittedJob, job: JobRow | None) -> tuple[int, bool]:
+    """The version that `given` is, and whether that is a new one."""
+    if job is None:
+        return 1, True
+    if given.stored_version or definition_of(tx, job.key, job.version) == given.definition:
+        return given.stored_version or job.version, False
+    return job.version + 1, True
+
+
+def store(tx: Transaction, given: SubmittedJob, batch: BatchRow | None) -> tuple[JobRow, int]:
+    """The job, and the version that `given` is. An unchanged job gets no new one."""
+    job, settings = find_job(tx, given, batch), given.settings
+    number, is_new = next_version(tx, given, job)
+    copied = settings.model_dump(include={"hours", "timezone", "max_running"})
+    copied |= {"name": settings.job, "key_template": settings.key, "version": number}
+    job = job or queries.jobs.add(tx, given.project, column_sets=[], **copied)
+    sets = {in_order(tuple(each))[1]: each for each in (*job.column_sets, *given.column_sets)}
+    is_keyless = bool(given.column_sets) and settings.key is None
+    queries.jobs.change(
+        tx,
+        job.key,
+        column_sets=[*map(list, sets.values())],
+        has_keyless_rows=job.has_keyless_rows or is_keyless,
+        **(copied if is_new else {}),
+    )
+    if is_new:
+        queries.jobs.add_version(tx, job.key, number, json.dumps(given.definition))
+    if not settings.job:
+        queries.jobs.put_clues(tx, job, given.clues)
+    return queries.jobs.get(tx, job.key), number
+
+
+def newest_for(tx: Transaction, batch: BatchRow) -> int | None:
+    """The version for a batch's rows that have not started.
+
+    A job with no name may be two that look alike, so an edit of it reaches only its own batch.
+    """
+    job = queries.jobs.get(tx, batch.job)
+    if job.version == batch.version or not definition_of(tx, job.key, batch.version).get("job"):
+        return batch.version
+    return job.version
