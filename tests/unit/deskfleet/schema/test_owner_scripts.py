@@ -47,3 +47,7 @@ def test_a_script_that_the_model_may_be_meant_to_change_needs_a_word_from_its_ow
     with pytest.raises(ValueError, match="visible: true"):
         withheld("app.py", **task)
     assert withheld({"path": "app.py", "visible": True}, **task) == []
+
+
+def test_the_script_of_already_done_is_withheld():
+    assert withheld("look.sh", "rows.csv", already_done="sh look.sh", check="true") == ["look.sh"]

@@ -1,10 +1,12 @@
 """What `already_done` is taken to say, with a real desktop, shell, curl and proxy."""
 
+import json
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
 import pytest
+import yaml
 
 from agent_pod.agent.attempt import already_done
 from agent_pod.agent.attempt.already_done import AlreadyDone
@@ -15,8 +17,11 @@ from agent_pod.agent.desktop_client.bubblewrap import start_sandboxed
 from agent_pod.agent.proxy.server import Proxy
 from agent_pod.agent.secrets import Secrets
 from deskfleet.schema.task import Task
+from deskfleet.taskfiles.reader import ReadOptions, read_tasks
 from tests.support.application import Application
 from tests.support.certificate_authority import CertificateAuthority
+from tests.support.manual import blocks
+from tests.support.page_server import PageServer
 from tests.support.services import free_port
 
 SAY = " && echo yes || echo no"
@@ -118,3 +123,28 @@ async def test_a_failed_request_is_never_read_as_no(tmp_path, monkeypatch, schem
             with ask.proxy.exchanges() as exchanges:
                 await ask.desktop.open_url(app.url)
             assert exchanges == [], "the browser's requests are not the command's"
+
+
+async def test_the_guides_example_tells_a_whole_entry_from_none_and_from_a_wrong_one(tmp_path):
+    def holding(*amounts):
+        return json.dumps({"invoices": [{"amount": amount} for amount in amounts]})
+
+    expected = {
+        holding(): (False, 1),
+        holding("12.50"): (True, 0),
+        holding("99.00"): (True, 1),
+        holding("12.50", "12.50"): (True, 1),
+        "<h1>Sign in</h1>": (None, 1),
+    }
+    with PageServer() as site:
+        example = blocks("how-to/check-results.md", "yaml")[1]
+        job = yaml.safe_load(example.replace("https://erp.example.com", site.url))
+        sheet = b"invoice,amount\nA&B 1,12.50\n"
+        (task,) = read_tasks(sheet, "rows.csv", ReadOptions(defaults=job)).tasks
+        async with asking(tmp_path, site.url, [site.address]) as ask:
+            for page, outcome in expected.items():
+                site.pages["/api/invoices"] = page
+                answer = await ask(task.already_done, **task.env)
+                check = await ask.desktop.run(task.check, task.env, 30, strict=True)
+                assert (answer.is_done, check.status) == outcome, page
+    assert set(site.requests) == {"GET /api/invoices?number=A%26B+1"}

@@ -234,3 +234,11 @@ def test_only_the_stand_in_that_attempts_nothing_is_a_rehearsal(attempt, policy,
     assert {each.rehearsal for each in (ending, *job.provisional)} == {rehearsal}
     assert ending.lookup == (None if rehearsal else "missed")
     assert ("marks nothing as done" in (ending.message or "")) == rehearsal
+
+
+def test_retries_does_not_repeat_checked_work_that_lacks_its_output(attempt, controller):
+    job = attempt(SAVE, blocked := BlockedReply(SAVE), check="passes", retries=1, **OUTPUT)
+    blocked.wait()
+    controller.http.post(f"/v1/batches/{job.batch}/interrupt").raise_for_status()
+    assert "must not be repeated" in job.ending().message
+    assert (job.now().status, job.now().reason) == ("failed", "interrupted")

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from agent_pod.agent.attempt import check, setup
+from agent_pod.agent.attempt import already_done, check, setup
 from agent_pod.agent.attempt.host_watch import HostWatch
 from agent_pod.agent.attempt.state import RunningAttempt
 from agent_pod.agent.clocks import TaskClock
@@ -101,6 +101,7 @@ def attempt(controller, model, authority, monkeypatch):
 
     monkeypatch.setattr(RunningAttempt, "finish", noting)
     monkeypatch.setattr(setup, "_PAGE_DELAYS_S", (0.01, 0.01))
+    monkeypatch.setattr(already_done, "_BLIP_DELAYS_S", (0.01, 0.01))
     monkeypatch.setattr(check, "_FIRST_DELAY_S", 0.01)
     monkeypatch.setattr(check, "_LONGEST_DELAY_S", 0.05)
     with ExitStack() as stack:
@@ -135,6 +136,15 @@ def test_a_setup_command_fails_on_a_host(attempt, app, answer, answered):
     ending = attempt(setup=f"curl {app.url}/seed", allow_hosts=[app.host]).ending()
     assert ending.reason == "setup_failed"
     assert ending.fault == (None if answered is None else down(app.host, answered=answered))
+
+
+@pytest.mark.parametrize("app", ["http"], indirect=True)
+@pytest.mark.parametrize(("answer", "is_down"), [(503, True), (500, False)])
+def test_already_done_is_tried_three_times_on_a_failing_host(attempt, app, model, answer, is_down):
+    app.answer = answer
+    ending = attempt(already_done=f"curl {app.url}/1", check="x", allow_hosts=[app.host]).ending()
+    assert (ending.reason, len(app.requests), model.served.count) == ("check_error", 3, 0)
+    assert ending.fault == (down(app.host, answered=True) if is_down else None)
 
 
 @pytest.mark.parametrize("app", ["https"], indirect=True)
