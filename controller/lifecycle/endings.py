@@ -65,7 +65,8 @@ def _end(tx: Transaction, rules: Rules, lease: LeaseRow, ending: Ending, *, lost
         stop=lease.stop,
         losses=task.losses,
         repeats=task.repeats,
-        retries=task.spec_field("retries"),
+        # Work whose check passed is done, whatever else its task lacks.
+        retries=0 if ending.verified else task.spec_field("retries"),
         ever_acted=task.acted,
         setbacks=task.setbacks,
         fault=None if ending.fault is None else "suspect" if blame.is_suspect else "outside",
