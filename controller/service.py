@@ -130,14 +130,17 @@ class Controller:
         self.database.notifier.announce(DEMAND)
 
     async def erase_deleted(self) -> None:
-        """Removes what deleted tasks have left in the database's log and in the file store."""
-        # A command on a stopped fleet may have been given another file store than the fleet's.
-        only_found = self.settings.purpose != "work"
+        """Removes what deleted tasks have left in SQLite's files and in the file store."""
+        is_stopped = self.settings.purpose != "work"
         async with self._erasing:
-            await self.database.erase_log()
             # The store's own hold says why, and the files stay noted.
             with suppress(FileStoreError):
-                await retention.delete_released(self.database, self.files, only_found=only_found)
+                # A command may have been given another file store than its stopped fleet had.
+                await retention.delete_released(self.database, self.files, only_found=is_stopped)
+            try:
+                await self.database.erase_deleted_text(at_any_size=is_stopped)
+            except StoreUnavailableError as error:
+                log.warning("deleted text may be left in the database's file", cause=str(error))
 
     async def _run_pool(self, url: str) -> None:
         with self.database.notifier.listening(DEMAND) as wake:

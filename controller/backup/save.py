@@ -40,7 +40,8 @@ def back_up(
             missing = asyncio.run(contents.failing(named, save))
             if not allow_missing:
                 advice = "Check that DESKFLEET_FILES is as the fleet has it."
-                contents.refuse_lost(contents.lost_among(copy, missing), location, advice)
+                lost = contents.lost_among(copy, _still_kept(database, missing))
+                contents.refuse_lost(lost, location, advice)
             database_copy.forget_files(copy, missing)
         manifest = Manifest(
             deskfleet=VERSION,
@@ -55,6 +56,14 @@ def back_up(
         return f"{said} It holds no files: a restore needs those of {location}."
     said += f" Files: {len(named) - len(missing):,}."
     return said + (f" Left out, since the store lacks them: {len(missing):,}." if missing else "")
+
+
+def _still_kept(database: Database, missing: set[str]) -> set[str]:
+    """The others have been deleted with their tasks since the snapshot."""
+    if not missing:
+        return missing
+    with database.reading() as tx:
+        return missing & database_copy.kept_files(tx)
 
 
 def _no_records(database: Database) -> FatalError:

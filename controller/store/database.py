@@ -34,6 +34,7 @@ DriverError = DBAPIError
 _READERS = 4
 _WAIT_FOR_LOCK_S = 30
 _WAIT_FOR_READERS_MS = 250
+_QUICK_REWRITE_BYTES = 100 * 2**20
 _TURN_S = 0.04
 # Another process that waits for SQLite's lock is in no queue: it only tries now and then.
 _BETWEEN_TURNS_S = 0.01
@@ -79,7 +80,8 @@ class Database:
         self.engine = (_sqlite_engine if self.is_sqlite else _postgres_engine)(self.url, read_only)
         self.notifier = Notifier()
         self.clock = clock or FleetClock()
-        # An earlier process may have been killed between a deletion and `erase_log`.
+        self._file_has_deleted_text = False
+        # An earlier process may have been killed just after a deletion.
         self._log_has_deleted_text = True
         self._writer = ThreadPoolExecutor(1, "store-write")
         self._readers = ThreadPoolExecutor(_READERS, "store-read")
@@ -138,7 +140,8 @@ class Database:
             yield tx
             tx.flush_sums()
             connection.commit()
-            self._log_has_deleted_text |= tx.erases
+            if tx.erases:
+                self._file_has_deleted_text = self._log_has_deleted_text = True
 
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
@@ -149,15 +152,23 @@ class Database:
             # A rollback would make the driver forget its prepared statements.
             connection.commit()
 
-    async def erase_log(self) -> None:
-        """Empties SQLite's write-ahead log, which has earlier copies of the pages of deleted rows.
+    async def erase_deleted_text(self, *, at_any_size: bool) -> None:
+        """SQLite overwrites a deleted row, but keeps earlier copies of it in two places.
 
-        A long read, such as a backup, keeps it from doing so. The next call then tries again.
+        One is the unused part of a page that it was moved from. Only rewriting the file clears
+        that, and stops every write for a time that grows with the file. The other is the
+        write-ahead log. A long read, such as a backup, keeps that until a later call.
         """
 
-        def truncate() -> None:
+        def erase() -> None:
             with self._connect() as connection:
                 run = connection.exec_driver_sql
+                if self._file_has_deleted_text:
+                    self._file_has_deleted_text = False
+                    pages = run("PRAGMA page_count").scalar_one()
+                    size = pages * run("PRAGMA page_size").scalar_one()
+                    if at_any_size or size <= _QUICK_REWRITE_BYTES:
+                        run("VACUUM").close()
                 # No pod can write while this waits.
                 run(f"PRAGMA busy_timeout = {_WAIT_FOR_READERS_MS}").close()
                 try:
@@ -167,7 +178,7 @@ class Database:
             self._log_has_deleted_text = bool(is_busy)
 
         if self.is_sqlite and self._log_has_deleted_text:
-            await asyncio.get_running_loop().run_in_executor(self._writer, truncate)
+            await asyncio.get_running_loop().run_in_executor(self._writer, erase)
 
     def close(self) -> None:
         self._writer.shutdown()

@@ -28,7 +28,7 @@ from controller.store.transaction import Transaction
 _ROWS_AT_ONCE = 200
 _SHOWING = ("steps", "approvals", "tasks")
 _KEPT = "SELECT digest FROM kept_files"
-_DIGESTS_IN = "SELECT part.value FROM tasks, json_tree(tasks.{}) AS part WHERE part.key = 'digest'"
+_DIGESTS_IN = "SELECT part.value FROM {0}, json_tree({0}.{1}) AS part WHERE part.key = 'digest'"
 # These describe running processes. The new fleet keeps its own, so no pod of the old one gets in.
 _OWN_TABLES = (schema.leaders.name, schema.offers.name, schema.pods.name)
 _OWN_STATE = (IDENTITY, clock.STATE_NAME, POOL_STATUS.name)
@@ -141,7 +141,10 @@ def kept_files(copy: Transaction) -> set[str]:
 
 
 def attached_or_collected_files(copy: Transaction) -> set[str]:
-    return set(copy.column(text(" UNION ".join(map(_DIGESTS_IN.format, ("spec", "outcome"))))))
+    naming = [("tasks", "spec"), ("tasks", "outcome"), ("job_versions", "definition")]
+    has_table = sa.inspect(copy.connection).has_table
+    parts = (_DIGESTS_IN.format(table, column) for table, column in naming if has_table(table))
+    return set(copy.column(text(" UNION ".join(parts))))
 
 
 def forget_files(copy: Transaction, missing: Collection[str]) -> None:

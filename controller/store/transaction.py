@@ -39,7 +39,7 @@ class Transaction:
         self.topics: set[Hashable] = set()
         """What listeners on this controller are notified of, after the commit."""
         self.erases = False
-        """It deletes what must not stay readable. See `Database.erase_log`."""
+        """It deletes what must not stay readable. See `Database.erase_deleted_text`."""
         self._totals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._minutes: defaultdict[str, Counter[str]] = defaultdict(lambda: Counter(_NO_SUMS))
 

@@ -63,6 +63,21 @@ async def test_what_an_earlier_version_stored_opens_whole(name, tmp_path, reques
     await assert_whole(tmp_path, url, json.loads((tmp_path / "said.json").read_text()))
 
 
+@pytest.mark.parametrize("name", ["1-sqlite", "3-postgresql"])
+async def test_what_an_earlier_version_stored_is_deleted_with_its_files(name, tmp_path, request):
+    async def delete(**which):
+        ok(await fleet.http.post("/v1/delete", json={"batch": "b"} | which))
+        return {file.read_bytes() for file in tmp_path.glob("files/*/*")}
+
+    async with open_fleet(tmp_path, unpack(name, tmp_path, request)) as fleet:
+        results = ok(await fleet.http.get("/v1/batches/b/tasks"))["results"]
+        others = [result["id"] for result in results if result["id"] != "queued"]
+        assert await delete(ids=others) == {"Zürich".encode()}
+        assert await delete(whole_batch=True) == set()
+        with fleet.database.reading() as tx:
+            assert tx.column(text("SELECT body FROM deliveries")) == []
+
+
 @pytest.mark.parametrize("name", ["1-sqlite", "1-postgresql"])
 async def test_pauses_and_hosts_survive_the_move_to_one_table_of_holds(name, tmp_path, request):
     url = unpack(name, tmp_path, request)

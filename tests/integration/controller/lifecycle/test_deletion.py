@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import random
+import re
 import sqlite3
 from contextlib import closing
 
@@ -302,6 +304,16 @@ async def test_a_large_deletion_is_finished_by_another_controller(fleet, monkeyp
     await fleet.controller.bulk_changes.take_over()
     await fleet.controller.erase_deleted()
     assert set(rows(fleet)) <= OF_THE_FLEET and stored(fleet) == set()
+
+
+async def test_sqlite_keeps_no_copy_of_a_row_that_it_had_moved_between_pages(local):
+    chance = random.Random(1)
+    names = [f"Zq{chance.getrandbits(32):08x}" for _ in range(2000)]
+    padded = (task(id=name, instruction=name + "." * chance.randrange(400)) for name in names)
+    await local.submit(*padded)
+    ok(await local.http.post("/v1/batches/b/cancel", json={"ids": chance.sample(names, 1000)}))
+    ok(await delete(local, batch="b", ids=names[::2]))
+    assert set(re.findall("Zq[0-9a-f]{8}", on_disk(local).decode("latin-1"))) == set(names[1::2])
 
 
 async def test_a_long_read_only_puts_off_the_erasing_of_sqlites_log(local):
