@@ -118,6 +118,10 @@ def _add_hosts_of_successes() -> None:
 def _add_file_users() -> None:
     op.add_column("kept_files", _flag("released"))
     op.create_index("loose_files_by_attempt", "loose_files", ["attempt", "digest"])
+    # These would spare an upload for a day, also from a deletion.
+    op.execute(
+        "DELETE FROM loose_files WHERE attempt = 0 AND digest IN (SELECT digest FROM kept_files)"
+    )
     users = op.create_table(
         "file_users", _primary("digest"), _primary("project"), _primary("task", sa.BigInteger)
     )
