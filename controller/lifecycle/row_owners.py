@@ -104,7 +104,9 @@ def _addresses(placement: Placement) -> list[Address]:
 
 def _earlier(own: TaskRow | None, owner: TaskRow | None) -> TaskRow | None:
     """Mostly the owner. But a task from before its job had keys may know more than that does."""
-    if own is None or (owner and owner.key == own.key):
+    if own is None:
+        return owner
+    if owner and owner.key == own.key:
         return own
     is_copy = own.duplicate_of is not None or own.reason == Reason.CONFLICT
     if owner is None:
