@@ -22,6 +22,15 @@ _RESTART_WAIT_S = 300
 _PANEL = "Instead of the fleet at DESKFLEET_URL"
 
 
+class NoRecordsError(CommandError):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(
+            f"There are no records in {folder}. Give a run's --data-dir (and its --database, if "
+            "it had one), or set DESKFLEET_URL and DESKFLEET_TOKEN."
+        )
+        self.folder = folder
+
+
 @dataclass(frozen=True)
 class FleetLocation:
     """The option group that says which fleet to use."""
@@ -43,6 +52,10 @@ class FleetLocation:
             return _checked_client(None, None)
         if running := running_fleet(self.folder):
             return _checked_client(running.url, running.admin_token(self.folder))
+        return self.open_records(read_only=read_only)
+
+    def open_records(self, *, read_only: bool = False) -> AbstractContextManager["Client"]:
+        """Through a controller of this command's own, whatever else runs in the data folder."""
         database = self.database or os.environ.get("DESKFLEET_DATABASE")
         return _open_stopped_fleet(self.folder, database, read_only)
 
@@ -89,21 +102,12 @@ def _checked_client(url: str | None, token: str | None) -> "Client":
 
 @contextmanager
 def _open_stopped_fleet(folder: Path, database: str | None, read_only: bool) -> Iterator["Client"]:
-    """Start a controller for this command alone. It starts no pods and no background jobs."""
-    from deskfleet.cli.local.controller_process import start_controller
+    """Start a controller for this command alone."""
+    from deskfleet.cli.local.controller_process import records_only, start_controller
 
     if not data_folder.has_records(folder, database):
-        raise CommandError(
-            f"There are no records in {folder}. Give a run's --data-dir (and its --database, if "
-            "it had one), or set DESKFLEET_URL and DESKFLEET_TOKEN."
-        )
-    settings: dict[str, object] = {
-        "DESKFLEET_BROKER": None,
-        "DESKFLEET_DATABASE": database,
-        "DESKFLEET_HOST": None,
-        "DESKFLEET_METRICS_PORT": None,
-        "DESKFLEET_PURPOSE": "look" if read_only else "steer",
-    }
+        raise NoRecordsError(folder)
+    settings = records_only("look" if read_only else "steer") | {"DESKFLEET_DATABASE": database}
     with ExitStack() as stack:
         log = None
         if read_only:

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from deskfleet.cli.batch import stopping_holds
 from deskfleet.cli.batch.follow import EarlyStop
+from deskfleet.cli.batch.idle_rows import count_in_progress
 from deskfleet.cli.output.holds import HoldKey, by_key, name_hold
 from deskfleet.cli.output.terminal import counted, say
 from deskfleet.client import Client
@@ -47,17 +48,19 @@ def stop_on_own_holds() -> Callable[[Batch], EarlyStop | None]:
     def check(batch: Batch) -> EarlyStop | None:
         own = [hold for hold in batch.holds if hold.kind in stopping_holds.SUBMITTERS_OWN]
         hold = chooser.to_stop_for(batch, own, datetime.now(UTC))
-        return EarlyStop(_stopped_by(hold)) if hold and not _count_in_progress(batch) else None
+        return EarlyStop(_stopped_by(hold)) if hold and not count_in_progress(batch) else None
 
     return check
 
 
+def will_continue(batch: Batch) -> bool:
+    """Whether a served fleet will start its queued tasks with nobody's help."""
+    needs_help = (*stopping_holds.SUBMITTERS_OWN, HoldKind.MANUAL)
+    return not any(h.kind in needs_help and h.scope == HoldScope.BATCH for h in batch.holds)
+
+
 def _stopped_by(hold: Hold) -> str:
     return f"Stopped {name_hold(hold)}: {hold.message}"
-
-
-def _count_in_progress(batch: Batch) -> int:
-    return batch.unfinished - batch.counts.get(Status.QUEUED, 0)
 
 
 class StopHandler:
@@ -91,7 +94,7 @@ class StopHandler:
 
     def check(self, batch: Batch) -> EarlyStop | None:
         """Called after each poll. Returns a value once the run should end."""
-        running, ending = _count_in_progress(batch), self._holds_that_end_the_run(batch)
+        running, ending = count_in_progress(batch), self._holds_that_end_the_run(batch)
         if self._stop is None:
             if self._presses:
                 self._drain(EarlyStop(f"Stopped. {_TO_CONTINUE}."))
@@ -162,5 +165,5 @@ class StopHandler:
 
     def _interrupt(self, batch: Batch) -> None:
         self._interrupted_at = time.monotonic()
-        if _count_in_progress(batch):
+        if count_in_progress(batch):
             say(f"Interrupting {counted(self._client.interrupt(batch.name).count, 'task')}.")

@@ -1,16 +1,22 @@
-"""Submits a batch, and prints its results as they arrive until it ends or is stopped early."""
+"""Prints the results of a file's rows as they arrive, until they end or the wait is stopped."""
 
+from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 
 from deskfleet.cli.batch.approval_prompt import ApprovalPrompt
+from deskfleet.cli.batch.confirmation import say_how_to_confirm
+from deskfleet.cli.batch.idle_rows import IdleRows
+from deskfleet.cli.batch.submission import Submission
+from deskfleet.cli.output.comparison import say_done_before
 from deskfleet.cli.output.holds import describe_lifted, hold_changes, say_holds
-from deskfleet.cli.output.progress import ProgressLine, result_line, show_summary
-from deskfleet.cli.output.terminal import counted, say, show, show_json
-from deskfleet.client import Client, FleetError
+from deskfleet.cli.output.progress import ProgressLine, result_line
+from deskfleet.cli.output.summary import count_set_aside, show_summary
+from deskfleet.cli.output.terminal import say, show, show_json
+from deskfleet.client import Client
 from deskfleet.schema.api import Batch, Hold, HoldKind, Submitted
+from deskfleet.schema.job import Comparison
 from deskfleet.schema.result import Result, Status
-from deskfleet.taskfiles import TaskFile
 
 _POLL_S = 0.5
 
@@ -25,55 +31,70 @@ class EarlyStop:
 
 @dataclass(frozen=True)
 class BatchOutcome:
-    batch: Batch
+    comparison: Comparison
     results: list[Result]
+    """Of the rows that the file holds. Its batch may have others."""
     stop: EarlyStop | None = None
 
     @property
     def exit_status(self) -> int:
         if self.stop:
             return self.stop.exit_status
-        return 0 if self.batch.counts.get(Status.SUCCEEDED, 0) == self.batch.total else 1
+        succeeded = all(result.status == Status.SUCCEEDED for result in self.results)
+        return 0 if succeeded and not count_set_aside(self.comparison) else 1
 
 
-def submit_batch(client: Client, file: TaskFile) -> Submitted:
-    try:
-        batch = client.submit(
-            file.tasks, name=file.name, max_cost_usd=file.max_cost_usd, max_running=file.max_running
-        )
-    except FleetError as error:
-        if error.status != 409:
-            raise
-        raise FleetError(
-            f"{error}\nTo run the whole file as new work, name another batch with --batch.",
-            error.status,
-        ) from None
-    if known := len(file.tasks) - batch.added:
-        say(
-            f"Batch {batch.name} continues: {known:,} already there, {batch.added:,} added, "
-            f"{batch.unfinished:,} to run. Finished tasks are not run again."
-        )
-    else:
-        say(f"Batch {batch.name}: {counted(batch.added, 'task')} queued.")
-    return batch
+class _Ended:
+    """The final results of the file's rows so far, with running counts for the progress line."""
+
+    def __init__(self, ids: list[str]) -> None:
+        self.ids = set(ids)
+        self.results: dict[str, Result] = {}
+        self.outcomes = 0
+        self._statuses: Counter[Status] = Counter()
+
+    def add(self, result: Result) -> None:
+        if earlier := self.results.get(result.id):
+            self._statuses[earlier.status] -= 1
+            self.outcomes -= bool(earlier.outcome)
+        self.results[result.id] = result
+        self._statuses[result.status] += 1
+        self.outcomes += bool(result.outcome)
+
+    @property
+    def missing(self) -> int:
+        return len(self.ids) - len(self.results)
+
+    def part_of(self, batch: Batch) -> Batch:
+        """The batch as if it held only these rows."""
+        counts = {
+            status: batch.counts.get(status, 0) for status in (Status.RUNNING, Status.WAITING)
+        }
+        counts[Status.QUEUED] = self.missing - sum(counts.values())
+        return batch.model_copy(update={"total": len(self.ids), "counts": counts | self._statuses})
 
 
 def follow(
     client: Client,
-    batch: Batch,
+    submission: Submission,
+    sent: Submitted,
     *,
     as_json: bool,
     prompt: ApprovalPrompt,
+    idle: IdleRows,
     should_stop: Callable[[Batch], EarlyStop | None],
     on_result: Callable[[Result], None] = lambda result: None,
     unannounced: Container[HoldKind] = (),
+    starts_the_batch: bool = False,
+    fleet_flags: str = "",
 ) -> BatchOutcome:
-    progress = ProgressLine(batch)
-    results: dict[str, Result] = {}
+    """A command that `starts_the_batch` stays until all of it has ended, not only its own rows."""
+    batch: Batch = sent
+    progress, ended = ProgressLine(), _Ended(sent.comparison.ids)
     unprinted: list[Result] = []
     announced: list[Hold] = []
-    cursor, stop = 0, None
-    finished_before = batch.total - batch.unfinished
+    cursor, seen, stop = 0, 0, None
+    finished_before = sent.total - sent.unfinished
 
     def print_results() -> None:
         progress.hide()
@@ -96,9 +117,12 @@ def follow(
             page = client.finished(batch.name, after=cursor, wait_s=_POLL_S)
             batch, cursor = page.batch, page.cursor
             for result in page.results:
-                results[result.id] = result
+                seen += 1
+                if result.id not in ended.ids:
+                    continue
+                ended.add(result)
                 # To a person, an earlier run's lines would look like work done a second time.
-                if as_json or len(results) > finished_before:
+                if as_json or seen > finished_before:
                     unprinted.append(result)
                 on_result(result)
             if not prompt.current:
@@ -107,22 +131,31 @@ def follow(
                 print_results()
             if page.more:
                 continue
-            if not batch.unfinished or (stop := should_stop(batch)):
+            if not batch.unfinished or not (ended.missing or starts_the_batch):
+                break
+            if stop := should_stop(batch):
+                break
+            if why := idle.check(batch, progress.hide):
+                stop = EarlyStop(why)
                 break
             waiting = client.approvals() if batch.counts.get(Status.WAITING) else []
             prompt.poll([each for each in waiting if each.batch == batch.name], progress.hide)
             if not prompt.current:
-                progress.update(batch, announced)
+                progress.update(ended.part_of(batch), announced, ended.outcomes)
     finally:
         print_results()
 
-    if stop:
-        for result in client.tasks(batch.name):
-            if as_json and result.id not in results:
-                show_json([result])
-            results[result.id] = result
-    outcome = BatchOutcome(batch, list(results.values()), stop)
-    show_summary(batch, outcome.results)
+    results = ended.results
+    if stop or ended.missing:
+        for result in client.iter_tasks(batch.name):
+            if result.id in ended.ids:
+                if as_json and result.id not in results:
+                    show_json([result])
+                results[result.id] = result
+    outcome = BatchOutcome(sent.comparison, list(results.values()), stop)
+    show_summary(sent.comparison, outcome.results)
+    say_done_before(sent.comparison, submission.file, submission.values)
+    say_how_to_confirm(sent.comparison, fleet_flags)
     if stop:
         say(stop.message, "yellow")
     return outcome

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
+from deskfleet.cli.errors import CommandError
+
 _Batch = partial(Option, rich_help_panel="The batch")
+_Job = partial(Option, rich_help_panel="The job")
 _Sheet = partial(Option, rich_help_panel="A sheet")
 
 
@@ -34,14 +37,31 @@ class TaskFileOptions:
         _Batch(metavar="DIR", help="Another folder or file that tasks may attach; repeatable."),
     ] = None
     defaults: Annotated[
-        Path | None, _Batch(metavar="FILE", help="Fields for every task, in YAML or JSON.")
+        Path | None, _Job(metavar="FILE", help="The job: fields for every task, in YAML or JSON.")
+    ] = None
+    job: Annotated[
+        str | None,
+        _Job(metavar="NAME", help="A stored job. With --defaults, the name of that file's job."),
+    ] = None
+    set: Annotated[
+        list[str] | None,
+        _Job(metavar="NAME=VALUE", help="A value for every row, such as its period; repeatable."),
+    ] = None
+    done_before: Annotated[
+        Literal["skip", "run"] | None,
+        _Job(metavar="skip|run", help="For rows with no key that match another batch's."),
     ] = None
     limit: Annotated[
         int | None,
         _Batch(min=1, metavar="N", help="Run the first N tasks, and estimate the cost of all."),
     ] = None
     dry_run: Annotated[
-        bool, _Batch("--dry-run", metavar="", help="Show the tasks without running them.")
+        bool,
+        _Batch(
+            "--dry-run",
+            metavar="",
+            help="Show the tasks, and count those that are new, done, changed and in conflict.",
+        ),
     ] = False
     encoding: Annotated[str, _Batch(metavar="NAME", help="The file's text encoding.")] = "utf-8"
     template: Annotated[
@@ -51,3 +71,36 @@ class TaskFileOptions:
         str | None, _Sheet(metavar="NAME", help="The column that holds the task ids.")
     ] = None
     sheet: Annotated[str | None, _Sheet(metavar="NAME", help="Which sheet of a workbook.")] = None
+
+    def __post_init__(self) -> None:
+        edits = {
+            "--template": self.template,
+            "--start-url": self.start_url,
+            "--allow-host": self.allow_host or None,
+            "--id-column": self.id_column,
+        }
+        if self.job == "":
+            raise CommandError("--job needs a name.")
+        for flag, value in edits.items():
+            if self.stored_job and value is not None:
+                raise CommandError(
+                    f"{flag} would edit the stored job {self.job} for everyone who uses it. "
+                    "To do that, give the job's file with --defaults."
+                )
+
+    @property
+    def stored_job(self) -> str | None:
+        return None if self.defaults else self.job
+
+    @property
+    def values(self) -> dict[str, str]:
+        values: dict[str, str] = {}
+        for pair in self.set or ():
+            name, _, value = (part.strip() for part in pair.partition("="))
+            # An unset shell variable gives an empty value.
+            if not (name and value):
+                raise CommandError(f"--set {pair!r}: write NAME=VALUE, as in --set month=2027-01.")
+            if name.casefold() in map(str.casefold, values):
+                raise CommandError(f"--set gives {name} twice.")
+            values[name] = value
+        return values

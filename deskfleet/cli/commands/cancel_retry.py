@@ -46,6 +46,9 @@ def retry(
     reason: Annotated[
         list[str] | None, Option(metavar="NAME", help="Only with this reason; repeatable.")
     ] = None,
+    outcome: Annotated[
+        list[str] | None, Option(metavar="CODE", help="Only with this outcome; repeatable.")
+    ] = None,
     label: Labels = None,
     include_acted: Annotated[
         bool, flag("--include-acted", "Also tasks that acted; may repeat their work.")
@@ -59,7 +62,12 @@ def retry(
     labels = parse_labels(label)
     with fleet.connect(read_only=dry_run) as client:
         changed = (client.preview_retry if dry_run else client.retry)(
-            batch, ids=ids or None, reasons=reasons, labels=labels, include_acted=include_acted
+            batch,
+            ids=ids or None,
+            reasons=reasons,
+            outcomes=outcome or None,
+            labels=labels,
+            include_acted=include_acted,
         )
     queued, left = ("Would queue", "Would leave") if dry_run else ("Queued", "Left")
     show(f"{queued} {counted(changed.count, 'task')} again.")

@@ -17,6 +17,7 @@ def list_(
     ] = None,
     status: Annotated[str | None, Option(metavar="NAME", help="Only with this status.")] = None,
     reason: Annotated[str | None, Option(metavar="NAME", help="Only with this reason.")] = None,
+    outcome: Annotated[str | None, Option(metavar="CODE", help="Only with this outcome.")] = None,
     label: Labels = None,
     limit: Annotated[int | None, Option(min=1, metavar="N", help="Only the first N.")] = None,
     as_json: AsJson = False,
@@ -27,8 +28,10 @@ def list_(
     from deskfleet.schema.result import Reason, Status
 
     if batch is None:
-        if status or reason or label:
-            raise CommandError("--status, --reason and --label filter tasks: name a batch.")
+        if status or reason or outcome or label:
+            raise CommandError(
+                "--status, --reason, --outcome and --label filter tasks: name a batch."
+            )
         with fleet.connect(read_only=True) as client:
             batches = client.iter_batches(limit=limit)
             show_json(batches) if as_json else show_batches(batches)
@@ -39,7 +42,12 @@ def list_(
     with fleet.connect(read_only=True) as client:
         say_holds(client.batch(batch).holds)
         results = client.iter_tasks(
-            batch, status=with_status, reason=with_reason, labels=labels, limit=limit
+            batch,
+            status=with_status,
+            reason=with_reason,
+            outcome=outcome,
+            labels=labels,
+            limit=limit,
         )
         show_json(results) if as_json else show_tasks(results)
 
@@ -54,11 +62,16 @@ def show(
     from deskfleet.cli.output.reports import show_batch
     from deskfleet.cli.output.screenshots import ScreenshotFolder
     from deskfleet.cli.output.task_record import show_record
+    from deskfleet.schema.result import Status
 
     with fleet.connect(read_only=True) as client:
         if task is None:
             found = client.batch(batch)
-            show_json([found]) if as_json else show_batch(found)
+            if as_json:
+                show_json([found])
+            else:
+                has_failed = found.counts.get(Status.FAILED)
+                show_batch(found, client.report(batch).outcomes if has_failed else {})
             return
         record = client.record(batch, task)
         if as_json:
@@ -70,7 +83,7 @@ def show(
 
 
 def report(fleet: FleetLocation, batch: BatchName, as_json: AsJson = False) -> None:
-    """Show a batch's cost, latency percentiles and failures by reason."""
+    """Show a batch's cost, latency percentiles, outcomes and failures by reason."""
     from deskfleet.cli.output.reports import show_report
 
     with fleet.connect(read_only=True) as client:

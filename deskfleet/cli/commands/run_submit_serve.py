@@ -2,22 +2,24 @@
 
 import os
 import shlex
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from deskfleet.cli.batch.task_file_options import TaskFileOptions
 from deskfleet.cli.commands.options import AsJson, Broker, Concurrency, Database, DataDir, flag
-from deskfleet.cli.connection import FleetLocation, connect_for_submit
+from deskfleet.cli.connection import FleetLocation, NoRecordsError, connect_for_submit
+from deskfleet.cli.errors import CommandError
 from deskfleet.cli.local import data_folder
 from deskfleet.cli.local.running_fleets import Registration
 from deskfleet.cli.output.terminal import say, show_json
 
 if TYPE_CHECKING:
+    from deskfleet.cli.batch.dry_run import Connect
     from deskfleet.cli.batch.follow import BatchOutcome
-    from deskfleet.taskfiles import TaskFile
+    from deskfleet.cli.batch.submission import Submission
 
 File = Annotated[
     Path,
@@ -38,21 +40,20 @@ def run(
     folder = data_folder.resolve_data_dir(data_dir)
     if not (data_dir or database):
         data_folder.refuse_overlooked_records(file, folder)
-    batch, tasks_in_file = _load_or_preview(file, options, as_json)
+    look = partial(FleetLocation(folder, database).open_records, read_only=True)
+    submission = _load_or_preview(file, options, look, "cancel", as_json)
 
-    from deskfleet.cli.batch.run_locally import refuse_tasks_beyond_limit, run_locally
+    from deskfleet.cli.batch.run_locally import run_locally
 
-    if len(batch.tasks) < tasks_in_file:
-        refuse_tasks_beyond_limit(batch, FleetLocation(folder, database))
     outcome = run_locally(
-        batch,
+        submission,
         data_dir=folder,
         concurrency=concurrency,
         broker=broker,
         database=database,
         as_json=as_json,
     )
-    _exit_with(outcome, tasks_in_file)
+    _exit_with(outcome, submission)
 
 
 def submit(
@@ -62,50 +63,80 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Send a file's tasks to the fleet at DESKFLEET_URL."""
-    batch, tasks_in_file = _load_or_preview(file, options, as_json)
+    submission = _load_or_preview(file, options, connect_for_submit, "report", as_json)
 
     from deskfleet.cli.batch.approval_prompt import ApprovalPrompt
-    from deskfleet.cli.batch.ctrl_c_and_early_stop import stop_on_own_holds
-    from deskfleet.cli.batch.follow import follow, submit_batch
+    from deskfleet.cli.batch.confirmation import say_how_to_confirm
+    from deskfleet.cli.batch.ctrl_c_and_early_stop import stop_on_own_holds, will_continue
+    from deskfleet.cli.batch.follow import follow
+    from deskfleet.cli.batch.idle_rows import IdleRows
+    from deskfleet.cli.output.comparison import say_comparison, say_done_before
     from deskfleet.cli.output.holds import say_holds
+    from deskfleet.cli.output.summary import count_set_aside
 
     with connect_for_submit() as client:
-        sent = submit_batch(client, batch)
+        sent = submission.send(client)
+        comparison = sent.comparison
+        say_comparison(comparison, submission.noun)
         if not wait:
+            say_done_before(comparison, submission.file, submission.values)
+            say_how_to_confirm(comparison, "")
             say_holds(sent.holds)
             if as_json:
-                ids = {task.id for task in batch.tasks}
+                ids = set(comparison.ids)
                 show_json(result for result in client.iter_tasks(sent.name) if result.id in ids)
             say(f"Follow its progress: deskfleet list {shlex.quote(sent.name)}")
-            return
-        prompt = ApprovalPrompt(client, interactive=False)
+            raise Exit(1 if count_set_aside(comparison) else 0)
         try:
             outcome = follow(
-                client, sent, as_json=as_json, prompt=prompt, should_stop=stop_on_own_holds()
+                client,
+                submission,
+                sent,
+                as_json=as_json,
+                prompt=ApprovalPrompt(client, interactive=False),
+                idle=IdleRows(client, will_continue),
+                should_stop=stop_on_own_holds(),
             )
         except KeyboardInterrupt:
             say(f"Stopped waiting. Batch {sent.name} keeps running; `deskfleet cancel` ends it.")
             raise Exit(1) from None
-    _exit_with(outcome, tasks_in_file)
+    _exit_with(outcome, submission)
 
 
-def _load_or_preview(file: Path, options: TaskFileOptions, as_json: bool) -> tuple["TaskFile", int]:
-    """The batch, cut to --limit, and how many tasks the file has. A dry run ends here."""
-    from deskfleet.cli.batch.load_task_file import load_task_file, preview
+def _load_or_preview(
+    file: Path,
+    options: TaskFileOptions,
+    connect: "Connect",
+    left: Literal["report", "cancel"],
+    as_json: bool,
+) -> "Submission":
+    """A dry run ends here."""
+    from deskfleet.cli.batch.dry_run import dry_run
+    from deskfleet.cli.batch.load_task_file import load_task_file
+    from deskfleet.cli.batch.submission import Submission
 
-    whole = load_task_file(file, options)
-    batch = replace(whole, tasks=whole.tasks[: options.limit])
+    stored_job = None
+    if options.stored_job:
+        try:
+            with connect() as client:
+                stored_job = client.job(options.stored_job).definition
+        except NoRecordsError as error:
+            raise CommandError(
+                f"There is no job {options.stored_job!r}: there are no records in {error.folder}. "
+                "Give the job's file with --defaults."
+            ) from None
+    submission = Submission.of(load_task_file(file, options, stored_job), file, options, left)
     if options.dry_run:
-        preview(batch, as_json)
+        dry_run(submission, connect, as_json)
         raise Exit
-    return batch, len(whole.tasks)
+    return submission
 
 
-def _exit_with(outcome: "BatchOutcome", tasks_in_file: int) -> None:
-    from deskfleet.cli.output.progress import show_cost_projection
+def _exit_with(outcome: "BatchOutcome", submission: "Submission") -> None:
+    from deskfleet.cli.output.summary import show_cost_projection
 
-    if tasks_in_file > outcome.batch.total:
-        show_cost_projection(outcome.results, tasks_in_file)
+    if submission.beyond_limit:
+        show_cost_projection(outcome.results, len(outcome.results) + submission.beyond_limit)
     raise Exit(outcome.exit_status)
 
 

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from deskfleet.cli.errors import CommandError
 from deskfleet.cli.local.data_folder import make_data_dir
@@ -39,6 +40,12 @@ def environment(changes: Mapping[str, object]) -> dict[str, str]:
     """This process's environment with `changes` applied. None removes a variable."""
     merged = {**os.environ, **changes}
     return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+def records_only(purpose: Literal["look", "steer"]) -> dict[str, object]:
+    """The settings of a controller that starts no pods and no background jobs."""
+    unused = ("DESKFLEET_BROKER", "DESKFLEET_HOST", "DESKFLEET_METRICS_PORT")
+    return {**dict.fromkeys(unused), "DESKFLEET_PURPOSE": purpose}
 
 
 @contextmanager

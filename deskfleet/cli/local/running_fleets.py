@@ -73,12 +73,23 @@ class Registration:
         os.pwrite(self.descriptor, json.dumps(asdict(fleet)).encode(), 0)
 
 
+def running_fleets(data_dir: Path) -> list[RunningFleet]:
+    if sys.platform != "linux" or not (data_dir / _GUARD).exists():
+        return []
+    with _guarded(data_dir, to_write=False):
+        return [fleet for fleet in _read_all(data_dir).values() if fleet]
+
+
 def running_fleet(data_dir: Path) -> RunningFleet | None:
     """One that can be reached. Any will do, because they share their records."""
-    if sys.platform != "linux" or not (data_dir / _GUARD).exists():
-        return None
-    with _guarded(data_dir, to_write=False):
-        return next((fleet for fleet in _read_all(data_dir).values() if fleet and fleet.url), None)
+    return next((fleet for fleet in running_fleets(data_dir) if fleet.url), None)
+
+
+def refuse_beside_serve(data_dir: Path) -> None:
+    """As a `Registration` would, for a run that does not know its batch's name yet."""
+    for other in running_fleets(data_dir):
+        if other.batch is None:
+            raise CommandError(_overlap("any", other, data_dir))
 
 
 def _overlap(batch: str | None, other: RunningFleet, data_dir: Path) -> str | None:
@@ -86,7 +97,7 @@ def _overlap(batch: str | None, other: RunningFleet, data_dir: Path) -> str | No
     if other.batch is None:
         return batch and (
             f"`deskfleet serve` is running {where}, and would run this batch too. "
-            "Use `deskfleet submit --wait`, or give this run another --data-dir."
+            "Use `deskfleet submit --wait`."
         )
     if batch is None:
         return (

@@ -1,8 +1,6 @@
 """Prints progress and results while a batch runs, and the summary when it ends."""
 
 import time
-from collections import Counter
-from collections.abc import Sequence
 
 from rich.live import Live
 from rich.text import Text
@@ -11,7 +9,6 @@ from deskfleet.cli.output import terminal
 from deskfleet.cli.output.holds import summarise_holds
 from deskfleet.cli.output.terminal import counted, dollars, duration, say
 from deskfleet.schema.api import Batch, Hold
-from deskfleet.schema.hosts import hosts_in_line, hosts_line
 from deskfleet.schema.result import Result, Status
 
 _BAR_WIDTH = 20
@@ -23,20 +20,35 @@ def seconds_left(unfinished: int, finished_here: int, elapsed_s: float) -> float
     return unfinished * elapsed_s / finished_here if finished_here and unfinished else None
 
 
-def counts_line(batch: Batch, left_s: float | None = None) -> str:
+def counts_line(batch: Batch, left_s: float | None = None, *, outcomes: int = 0) -> str:
+    """`outcomes` of the failed tasks ended with one."""
     parts = [f"{batch.total - batch.unfinished:,}/{batch.total:,} done"]
-    for status in (Status.RUNNING, Status.WAITING, Status.FAILED):
+    for status in (Status.RUNNING, Status.WAITING):
         if (count := batch.counts.get(status, 0)) or status != Status.WAITING:
             parts.append(f"{count:,} {status}")
+    if outcomes:
+        parts.append(f"{outcomes:,} with an outcome")
+    parts.append(f"{batch.counts.get(Status.FAILED, 0) - outcomes:,} failed")
     parts.append(dollars(batch.cost_usd))
     if left_s is not None:
         parts.append(f"about {duration(left_s)} left")
     return ", ".join(parts)
 
 
-def describe_outcome(result: Result, longest: int = 100) -> str:
-    if result.reason:
-        return terminal.one_line(f"{result.reason}: {result.message or ''}", 3 * longest)
+def status_of(result: Result) -> Text:
+    """An outcome is the application's answer, and a rehearsal's success is none."""
+    if result.outcome:
+        return Text("outcome", "yellow")
+    if result.rehearsal and result.status == Status.SUCCEEDED:
+        return Text("rehearsed", "yellow")
+    return terminal.status_text(result.status)
+
+
+def describe_ending(result: Result, longest: int = 100) -> str:
+    if cause := result.outcome or result.reason:
+        return terminal.one_line(f"{cause}: {result.message or ''}", 3 * longest)
+    if result.duplicate_of and not result.status.is_final:
+        return terminal.one_line(f"Waits for {result.duplicate_of}.", 3 * longest)
     answer = terminal.one_line(result.answer or "", longest)
     return (
         f"{answer} Note: {terminal.one_line(result.message, 3 * longest)}"
@@ -45,37 +57,43 @@ def describe_outcome(result: Result, longest: int = 100) -> str:
     )
 
 
-def result_line(result: Result, with_outcome: bool = True) -> Text:
+def result_line(result: Result, with_ending: bool = True) -> Text:
     details = [counted(result.steps, "step"), duration(result.duration_s), dollars(result.cost_usd)]
+    if result.duplicate_of:
+        details = [f"duplicate of {result.duplicate_of}"]
+    if result.rehearsal and result.status != Status.SUCCEEDED:
+        details.insert(0, "rehearsal")
     if result.verified:
         details.insert(0, "verified")
-    status = terminal.status_text(result.status)
+    status = status_of(result)
     status.align("left", len(Status.SUCCEEDED))
     parts = [
         status,
         terminal.plain(result.id, "bold"),
         terminal.plain(f"({', '.join(details)})", "dim"),
     ]
-    if with_outcome and (outcome := describe_outcome(result)):
-        parts.append(terminal.plain(outcome))
+    if with_ending and (ending := describe_ending(result)):
+        parts.append(terminal.plain(ending))
     return Text(" ").join(parts)
 
 
 class ProgressLine:
     """Updates in place at a terminal. Elsewhere it prints a line every 30 seconds."""
 
-    def __init__(self, batch: Batch) -> None:
-        self._done_before = batch.total - batch.unfinished
+    def __init__(self) -> None:
+        self._done_before: int | None = None
         self._started = self._logged = time.monotonic()
         self._live: Live | None = None
 
-    def update(self, batch: Batch, holds: list[Hold]) -> None:
+    def update(self, batch: Batch, holds: list[Hold], outcomes: int) -> None:
         now, done = time.monotonic(), batch.total - batch.unfinished
+        if self._done_before is None:
+            self._done_before = done
         left_s = seconds_left(batch.unfinished, done - self._done_before, now - self._started)
         line = (
-            f"{counts_line(batch)}, {summarise_holds(holds)}"
+            f"{counts_line(batch, outcomes=outcomes)}, {summarise_holds(holds)}"
             if holds
-            else counts_line(batch, left_s)
+            else counts_line(batch, left_s, outcomes=outcomes)
         )
         if terminal.stderr.is_interactive:
             if self._live is None:
@@ -100,42 +118,3 @@ class ProgressLine:
         if self._live:
             self._live.stop()
             self._live = None
-
-
-def show_summary(batch: Batch, results: Sequence[Result]) -> None:
-    succeeded = batch.counts.get(Status.SUCCEEDED, 0)
-    verified = sum(result.verified for result in results)
-    parts = [f"{succeeded:,} of {batch.total:,} succeeded ({verified:,} verified by a check)"]
-    parts += [
-        f"{batch.counts[status]:,} {status}"
-        for status in Status
-        if status != Status.SUCCEEDED and batch.counts.get(status)
-    ]
-    cost = dollars(batch.cost_usd)
-    if batch.unconfirmed_usd:
-        cost += f", and up to {dollars(batch.unconfirmed_usd)} unconfirmed"
-    say()
-    style = "bold green" if succeeded == batch.total else "bold"
-    say(f"{batch.name}: {', '.join(parts)}. Cost: {cost}.", style)
-
-    failed = [result for result in results if result.status == Status.FAILED]
-    for reason, count in Counter(result.reason for result in failed).most_common():
-        acted = sum(result.acted for result in failed if result.reason == reason)
-        say(f"  {reason}: {count:,}" + (f" ({acted:,} had acted)" if acted else ""))
-    if noted := sum(bool(each.message) for each in results if each.status == Status.SUCCEEDED):
-        say(f"  succeeded with a message to read: {noted:,}")
-    if hosts := [host for result in results for host in hosts_in_line(result.message or "")]:
-        say("Hosts were refused. If the job needs them and you trust them, give it this line:")
-        say(hosts_line(hosts), "bold")
-
-
-def show_cost_projection(results: Sequence[Result], total: int) -> None:
-    """Estimate what a batch of `total` tasks would cost, from those that have run."""
-    costs = [result.cost_usd for result in results if result.status.is_final and result.steps]
-    if costs:
-        mean = sum(costs) / len(costs)
-        say(
-            f"At {dollars(mean)} a task, all {total:,} would cost about {dollars(mean * total)} "
-            f"({dollars(min(costs) * total)} to {dollars(max(costs) * total)} at the cheapest and "
-            f"most expensive of {len(costs):,} tried). Leave out --limit to run the rest."
-        )

@@ -1,14 +1,14 @@
 """Prints lists of batches and tasks, a batch's report and the fleet's status."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
-from deskfleet.cli.output import terminal
 from deskfleet.cli.output.holds import HoldKey, by_key, list_kinds, say_holds, show_holds
-from deskfleet.cli.output.progress import counts_line, describe_outcome
+from deskfleet.cli.output.progress import counts_line, describe_ending, status_of
 from deskfleet.cli.output.terminal import dollars, duration, say, show, show_table
 from deskfleet.schema.api import Batch, BatchReport, Fleet, Hold, Spread
-from deskfleet.schema.result import Result, Status
+from deskfleet.schema.result import Reason, Result, Status
 
 
 def show_batches(batches: Iterator[Batch]) -> None:
@@ -46,21 +46,23 @@ def show_tasks(results: Iterator[Result]) -> None:
         (
             [
                 result.id,
-                terminal.status_text(result.status),
+                status_of(result),
                 "yes" if result.acted else "no",
                 "yes" if result.verified else "no",
                 str(result.steps),
                 duration(result.duration_s),
                 dollars(result.cost_usd),
-                describe_outcome(result, 60),
+                describe_ending(result, 60),
             ]
             for result in chain([first], results)
         ),
     )
 
 
-def show_batch(batch: Batch) -> None:
-    show(f"{batch.name}: {counts_line(batch)}", "bold")
+def show_batch(batch: Batch, outcomes: dict[str, int]) -> None:
+    show(f"{batch.name}: {counts_line(batch, outcomes=sum(outcomes.values()))}", "bold")
+    if batch.job:
+        show(f"Job: {batch.job}")
     if batch.unconfirmed_usd:
         show(f"Unconfirmed: up to {dollars(batch.unconfirmed_usd)} more")
     if batch.max_cost_usd is not None:
@@ -71,7 +73,7 @@ def show_batch(batch: Batch) -> None:
 
 
 def show_report(report: BatchReport) -> None:
-    show_batch(report.batch)
+    show_batch(report.batch, report.outcomes)
     succeeded = report.batch.counts.get(Status.SUCCEEDED, 0)
     for word, count in (("Succeeded", succeeded), ("Verified", report.verified)):
         each = f", at {dollars(report.batch.cost_usd / count)} each" if count else ""
@@ -93,10 +95,13 @@ def show_report(report: BatchReport) -> None:
     if rows:
         show()
         show_table(["", "p50", "p90", "p99", "max"], rows)
-    if failures := [(count, reason) for reason, count in report.failures.items() if count]:
-        show()
-        by_count = sorted(failures, reverse=True)
-        show_table(["Reason", "Tasks"], ([reason, f"{count:,}"] for count, reason in by_count))
+    outcomes, failures = Counter(report.outcomes), Counter[str]()
+    failures.update(report.failures)
+    failures[Reason.GAVE_UP] -= outcomes.total()
+    for heading, counts in (("Outcome", +outcomes), ("Reason", +failures)):
+        if counts:
+            show()
+            show_table([heading, "Tasks"], ([name, f"{n:,}"] for name, n in counts.most_common()))
 
 
 def show_fleet(fleet: Fleet) -> None:

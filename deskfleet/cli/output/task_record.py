@@ -9,16 +9,19 @@ from deskfleet.cli.output.progress import result_line
 from deskfleet.cli.output.terminal import dollars, duration, indented, one_line, show
 from deskfleet.schema.api import AttemptRecord, TaskRecord
 from deskfleet.schema.record import Step
-from deskfleet.schema.result import Reason, Status
+from deskfleet.schema.result import Reason, Result, Status
 
 
 def show_record(record: TaskRecord, screenshot: Path | None, fleet_flags: str) -> None:
     result = record.result
-    show(result_line(result, with_outcome=False))
+    show(result_line(result, with_ending=False))
+    _show_row(result)
     _section("Instruction", record.task.instruction)
     for attempt in record.attempts:
         _show_attempt(attempt)
-    if result.reason:
+    if result.outcome:
+        _section(f"Outcome: {result.outcome}", result.message or "")
+    elif result.reason:
         _section(f"Reason: {result.reason}", result.message or "")
     elif result.message:
         _section("Message", result.message)
@@ -33,12 +36,29 @@ def show_record(record: TaskRecord, screenshot: Path | None, fleet_flags: str) -
         _section("Last action", _last_action(record))
     if screenshot:
         _section("Last screenshot", str(screenshot))
-    if result.status == Status.FAILED and result.acted:
+    if result.outcome:
+        show()
+        show("To try this row again, correct its cells and run the file again.", "yellow")
+    elif result.status == Status.FAILED and result.acted:
         task = shlex.join([result.batch, result.id])
         command = f"deskfleet retry {task} --include-acted{fleet_flags}"
         show()
         show("It had acted, so its work may be partly or wholly done.", "yellow")
         show(f"Check the application before you run it again with `{command}`.", "yellow")
+
+
+def _show_row(result: Result) -> None:
+    if result.key:
+        show(f"Key: {one_line(result.key)}")
+    if result.version:
+        show(f"Version of the job: {result.version}")
+    if result.duplicate_of and result.finished_at:
+        ended = f"{result.finished_at.astimezone():%Y-%m-%d %H:%M}"
+        show(
+            f"It did not run here. {one_line(result.duplicate_of)} has the row, and ended {ended}."
+        )
+    elif result.duplicate_of:
+        show(f"It does not run here, and waits for the result of {one_line(result.duplicate_of)}.")
 
 
 def _last_action(record: TaskRecord) -> str:
@@ -65,6 +85,11 @@ def _show_attempt(attempt: AttemptRecord) -> None:
     started = f"{attempt.started_at.astimezone():%Y-%m-%d %H:%M:%S}"
     show()
     show(f"Attempt {attempt.number}, on {attempt.pod} from {started}{ending}", "bold")
+    if attempt.row is not None:
+        version = f", under version {attempt.version}" if attempt.version else ""
+        show(f"  The row has changed since. It acted with these cells{version}:")
+        for column, cell in attempt.row.items():
+            show(f"    {one_line(column)}: {one_line(cell)}")
     for step in attempt.steps:
         if step.index:
             _show_step(step)

@@ -1,4 +1,4 @@
-from deskfleet.cli.output.progress import show_cost_projection
+from deskfleet.cli.output.summary import show_cost_projection
 from deskfleet.schema.result import Result, Status
 
 

@@ -1,0 +1,76 @@
+"""`--dry-run`: shows a file's tasks, and what the fleet would do with them. It changes nothing."""
+
+import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import yaml
+
+from deskfleet.cli.batch.submission import Submission
+from deskfleet.cli.connection import NoRecordsError
+from deskfleet.cli.errors import CommandError
+from deskfleet.cli.output.comparison import say_comparison, say_done_before
+from deskfleet.cli.output.terminal import counted, say, show
+from deskfleet.client import Client, FleetError
+from deskfleet.schema.job import Comparison, RowState
+from deskfleet.schema.task import Task
+
+Connect = Callable[[], AbstractContextManager[Client]]
+
+
+def dry_run(submission: Submission, connect: Connect, as_json: bool) -> None:
+    """Raises if the fleet would refuse the file, but not if there is no fleet to ask."""
+    file = submission.file
+    for task in file.tasks:
+        _show_task(task, as_json)
+    comparison = _compare(submission, connect)
+    if comparison is None:
+        say(f"Batch {file.name} would have {counted(len(file.tasks), 'task')}.")
+    else:
+        say_comparison(comparison, submission.noun, is_preview=True)
+        say_done_before(comparison, file, submission.values)
+        if comparison.refusal:
+            raise CommandError(f"It would be refused. {comparison.refusal}")
+    say("Nothing was run.")
+
+
+def _compare(submission: Submission, connect: Connect) -> Comparison | None:
+    try:
+        with connect() as client:
+            return submission.preview(client)
+    except NoRecordsError as error:
+        say(f"There are no records in {error.folder} to compare with.")
+        file = submission.file
+        return Comparison(batch=file.name, counts={RowState.NEW: len(file.tasks)})
+    except (CommandError, FleetError) as error:
+        if isinstance(error, FleetError) and error.status == 409:
+            raise
+        say(f"Could not compare its {submission.noun}s with those done before. {error}", "yellow")
+        return None
+
+
+def _show_task(task: Task, as_json: bool) -> None:
+    """With the fields that were given, as a task file would hold them."""
+    fields = task.model_dump(mode="json", exclude_unset=True)
+    if as_json:
+        print(json.dumps(fields))
+        return
+    for name in ("row", "row_types"):
+        fields.pop(name, None)
+    for entry in (*fields.get("files", ()), *fields.get("examples", ())):
+        if encoded := entry.get("base64"):
+            entry["base64"] = f"({len(encoded.rstrip('=')) * 3 // 4:,} bytes)"
+    show(_as_yaml([fields]))
+
+
+class _BlockText(yaml.SafeDumper):
+    """Writes text of several lines as a block, the way a person would."""
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _as_yaml(value: object) -> str:
+    text = yaml.dump(value, Dumper=_BlockText, allow_unicode=True, sort_keys=False, width=1000)
+    return text.rstrip()

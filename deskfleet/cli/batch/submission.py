@@ -1,0 +1,66 @@
+"""A file's rows or tasks, as they are sent to a fleet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, Self
+
+from deskfleet.cli.batch.task_file_options import TaskFileOptions
+from deskfleet.client import Client
+from deskfleet.client.submit import Options
+from deskfleet.schema.api import Submitted
+from deskfleet.schema.job import Comparison, Source
+from deskfleet.taskfiles import TaskFile
+
+
+@dataclass(frozen=True)
+class Submission:
+    file: TaskFile
+    """Cut to --limit."""
+    options: Options
+    beyond_limit: int = 0
+    """How many more tasks the file holds."""
+    values: Mapping[str, str] = field(default_factory=dict)
+    """Those of --set."""
+
+    @classmethod
+    def of(
+        cls, file: TaskFile, path: Path, flags: TaskFileOptions, left: Literal["report", "cancel"]
+    ) -> Self:
+        limit = flags.limit
+        beyond_limit = len(file.tasks[limit:]) if limit else 0
+        options = Options(
+            name=flags.batch if file.rows else file.name,
+            max_cost_usd=file.max_cost_usd,
+            max_running=file.max_running,
+            job=flags.stored_job or file.job,
+            done_before=flags.done_before,
+            # Rows beyond the limit have not left the file.
+            left=None if beyond_limit else left,
+        )
+        if file.rows:
+            place = f"{path.resolve()}#{flags.sheet}" if flags.sheet else path.resolve()
+            job_file = flags.defaults and _storable(flags.defaults.resolve())
+            options["source"] = Source(name=file.name, file=_storable(place), job_file=job_file)
+        cut = replace(file, tasks=file.tasks[:limit], rows=file.rows[:limit])
+        return cls(cut, options, beyond_limit, flags.values)
+
+    @property
+    def noun(self) -> str:
+        return "row" if self.file.rows else "task"
+
+    def named(self, batch: str) -> Self:
+        return replace(self, options=self.options | Options(name=batch))
+
+    def preview(self, client: Client) -> Comparison:
+        rows = self.file.rows
+        return client.preview_submit(() if rows else self.file.tasks, rows=rows, **self.options)
+
+    def send(self, client: Client) -> Submitted:
+        rows = self.file.rows
+        return client.submit(() if rows else self.file.tasks, rows=rows, **self.options)
+
+
+def _storable(path: Path | str) -> str:
+    """A folder's name need not be valid UTF-8."""
+    return str(path).encode(errors="backslashreplace").decode()
