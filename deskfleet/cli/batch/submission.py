@@ -3,14 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, TypedDict
 
 from deskfleet.cli.batch.task_file_options import TaskFileOptions
 from deskfleet.client import Client
-from deskfleet.client.submit import Options
 from deskfleet.schema.api import Submitted
-from deskfleet.schema.job import Comparison, Source
+from deskfleet.schema.job import Comparison, Definition, DoneBefore, Source
 from deskfleet.taskfiles import TaskFile
+
+
+class Options(TypedDict, total=False):
+    """Keywords of `Client.submit`."""
+
+    name: str | None
+    max_cost_usd: float | None
+    max_running: int | None
+    job: str | Definition | None
+    done_before: DoneBefore | None
+    source: Source | None
+    left: Literal["report", "cancel"] | None
 
 
 @dataclass(frozen=True)

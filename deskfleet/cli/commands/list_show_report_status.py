@@ -71,7 +71,7 @@ def show(
                 show_json([found])
             else:
                 has_failed = found.counts.get(Status.FAILED)
-                show_batch(found, client.report(batch).outcomes if has_failed else {})
+                show_batch(found, sum(client.report(batch).outcomes.values()) if has_failed else 0)
             return
         record = client.record(batch, task)
         if as_json:

@@ -40,8 +40,8 @@ def say_comparison(comparison: Comparison, noun: str, *, is_preview: bool = Fals
     total = sum(counts.get(state, 0) for state in _WORDS)
     size = f"would have {counted(total, 'task')}" if is_preview else f"gets {counted(total, noun)}"
     say(f"Batch {comparison.batch} {size}: {', '.join(parts)}.")
-    for note in comparison.notes:
-        say(note, "yellow")
+    for remark in comparison.notes:
+        say(remark, "yellow")
     for state in _NAMED:
         if count := counts.get(state):
             say(f"{_heading(state, comparison)}: {counted(count, noun)}", "yellow")

@@ -59,8 +59,8 @@ def show_tasks(results: Iterator[Result]) -> None:
     )
 
 
-def show_batch(batch: Batch, outcomes: dict[str, int]) -> None:
-    show(f"{batch.name}: {counts_line(batch, outcomes=sum(outcomes.values()))}", "bold")
+def show_batch(batch: Batch, outcomes: int = 0) -> None:
+    show(f"{batch.name}: {counts_line(batch, outcomes=outcomes)}", "bold")
     if batch.job:
         show(f"Job: {batch.job}")
     if batch.unconfirmed_usd:
@@ -73,7 +73,7 @@ def show_batch(batch: Batch, outcomes: dict[str, int]) -> None:
 
 
 def show_report(report: BatchReport) -> None:
-    show_batch(report.batch, report.outcomes)
+    show_batch(report.batch, sum(report.outcomes.values()))
     succeeded = report.batch.counts.get(Status.SUCCEEDED, 0)
     for word, count in (("Succeeded", succeeded), ("Verified", report.verified)):
         each = f", at {dollars(report.batch.cost_usd / count)} each" if count else ""

@@ -9,6 +9,17 @@ from deskfleet.default_folder import user_data_dir
 from tests.support.command import deskfleet
 from tests.support.manual import EXAMPLES, REPOSITORY, blocks, page
 
+SHEET, JOB = EXAMPLES / "suppliers.csv", EXAMPLES / "supplier-job.yaml"
+
+
+def test_a_dry_run_needs_no_records_and_no_fleet_and_makes_none():
+    ran = deskfleet("run", SHEET, "--defaults", JOB, "--dry-run")
+    assert "3 new, 0 done before, 0 changed, 0 in conflict" in ran.err
+    ran = deskfleet("submit", SHEET, "--defaults", JOB, "--dry-run", "--json")
+    assert "Could not compare" in ran.err and "3 new" not in ran.err
+    assert len(ran.objects) == 3
+    assert not user_data_dir().exists()
+
 
 def test_the_manuals_dry_runs_show_the_tasks(monkeypatch):
     monkeypatch.chdir(REPOSITORY)
@@ -46,6 +57,14 @@ def test_flags_reach_the_tasks_and_paths_are_relative_to_the_file_that_names_the
         (["run", EXAMPLES / "tasks.yaml"], "Set ANTHROPIC_API_KEY"),
         (["run", EXAMPLES / "tasks.yaml", "--max-cost-usd", "0"], "max_cost_usd"),
         (["run", EXAMPLES / "tasks.yaml", "--batch", ".."], "name: cannot be"),
+        (["run", SHEET, "--job", "j"], "There is no job 'j'"),
+        *(
+            (["submit", SHEET, "--job", "j", flag, "x"], f"{flag} would edit the stored job j")
+            for flag in ("--template", "--start-url", "--allow-host", "--id-column")
+        ),
+        (["run", SHEET, "--defaults", JOB, "--job", "other"], "is job suppliers"),
+        (["run", SHEET, "--defaults", JOB, "--set", "month="], "write NAME=VALUE"),
+        (["run", SHEET, "--set", "m=1", "--set", "M=2"], "gives M twice"),
         (["serve"], "Set ANTHROPIC_API_KEY"),
         (["submit", EXAMPLES / "tasks.yaml"], "Set DESKFLEET_URL"),
         (["list"], "There are no records in /"),

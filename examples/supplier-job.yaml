@@ -1,0 +1,19 @@
+# deskfleet run examples/suppliers.csv --defaults examples/supplier-job.yaml --dry-run
+# Each supplier is added once, whatever file it comes in. Put your own application's address in
+# place of erp.example.com.
+job: suppliers
+key: "{id}"
+instruction: |
+  Add the supplier "{name}", with postcode {postcode}, country {country}
+  and a credit limit of {credit limit}. Save it once.
+start_url: https://erp.example.com/suppliers/new?ref={id}
+allow_hosts: [erp.example.com]
+# Does the application hold anything for this key? If the request fails, it says neither.
+already_done: |
+  found=$(curl -fsS "https://erp.example.com/api/suppliers?ref={id}")
+  if [ "$found" = "[]" ]; then echo no; else echo yes; fi
+# Is it there, whole?
+check: curl -fsS "https://erp.example.com/api/suppliers?ref={id}" | grep -qF -- "{postcode}"
+outcomes:
+  bad_postcode: The form says that the postcode does not exist in that country.
+  limit_too_high: The form says that the credit limit needs a manager's approval.
