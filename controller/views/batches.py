@@ -41,6 +41,7 @@ def report(tx: Transaction, batch: BatchRow) -> BatchReport:
         tokens=tokens,
         steps=steps,
         verified=sum(verified for _, _, verified in ran),
+        duplicates=queries.statistics.copied_successes(tx, batch.key),
         failures=queries.statistics.failures(tx, batch.key),
         outcomes=queries.statistics.outcomes(tx, batch.key),
         task_cost_usd=spread([cost_usd for cost_usd, _, _ in ran]) if ran else None,

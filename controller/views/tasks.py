@@ -11,7 +11,7 @@ from controller.store.schema import BatchRow, EventRow, TaskRow, to_datetime
 from controller.store.transaction import Transaction
 from controller.views.batches import read_batch
 from deskfleet.schema import api
-from deskfleet.schema.result import TOKEN_KINDS, Result
+from deskfleet.schema.result import TOKEN_KINDS, Result, Status
 
 
 def read_result(row: ResultRow) -> Result:
@@ -27,6 +27,7 @@ def read_result(row: ResultRow) -> Result:
         "row": spec.get("row", {}),
         "row_types": spec.get("row_types", {}),
         "key": row.row_key,
+        "rehearsal": row.is_void and row.status != Status.CANCELLED,
     }
     return Result.model_validate(vars(row) | shown)
 

@@ -54,7 +54,7 @@ class FleetLocation:
             return _checked_client(running.url, running.admin_token(self.folder))
         return self.open_records(read_only=read_only)
 
-    def open_records(self, *, read_only: bool = False) -> AbstractContextManager["Client"]:
+    def open_records(self, *, read_only: bool) -> AbstractContextManager["Client"]:
         """Through a controller of this command's own, whatever else runs in the data folder."""
         database = self.database or os.environ.get("DESKFLEET_DATABASE")
         return _open_stopped_fleet(self.folder, database, read_only)

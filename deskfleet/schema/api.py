@@ -351,6 +351,8 @@ class BatchReport(BaseModel):
     tokens: Tokens
     steps: int
     verified: int
+    duplicates: int = 0
+    """How many have the success of another task, at no cost. `verified` leaves them out."""
     failures: dict[Reason, int]
     outcomes: dict[str, int] = {}
     """These are among the failures, as `gave_up`."""

@@ -93,6 +93,8 @@ class Result(BaseModel):
     """The reason, as a sentence for a person. With a success, what its owner should know."""
     acted: bool = False
     verified: bool = False
+    rehearsal: bool = False
+    """The model was the stand-in that attempts nothing, so its row does not count as done."""
     answer: str | None = None
     output: JsonValue = None
     files: list[str] = []

@@ -85,6 +85,11 @@ def outcomes(tx: Transaction, batch: int) -> dict[str, int]:
     return tx.mapping(query.where(tasks.c.outcome.is_not(None)).group_by(tasks.c.outcome))
 
 
+def copied_successes(tx: Transaction, batch: int) -> int:
+    query = select(func.count()).where(tasks.c.duplicate_of.is_not(None))
+    return tx.number(query.where(tasks.c.batch == batch, tasks.c.status == Status.SUCCEEDED))
+
+
 def finished_runs(tx: Transaction, batch: int) -> Sequence[tuple[float, float, bool]]:
     """The cost and the duration of each finished task that ran, and whether it was verified."""
     query = select(tasks.c.cost_usd, tasks.c.duration_s, tasks.c.verified).filter_by(batch=batch)

@@ -75,7 +75,7 @@ def run_locally(
                     raise CommandError(comparison.refusal)
                 if submission.beyond_limit:
                     _refuse_tasks_beyond_limit(records.client, comparison)
-                sent = _submit(records.client, submission)
+                sent = _submit(records.client, submission, flags)
         else:
             name = submission.file.name
             submission = submission.named(name)
@@ -90,7 +90,7 @@ def run_locally(
         client = controller.client
         registration.publish(client.url, controller.token)
 
-        sent = sent or _submit(client, submission)
+        sent = sent or _submit(client, submission, flags)
         # Running the command again is how a user says that what paused the work is fixed.
         # A pause of the whole fleet may be someone else's, and holds other batches too.
         if not registration.others:
@@ -134,9 +134,9 @@ def run_locally(
     return outcome
 
 
-def _submit(client: Client, submission: Submission) -> Submitted:
+def _submit(client: Client, submission: Submission, fleet_flags: str) -> Submitted:
     sent = submission.send(client)
-    say_comparison(sent.comparison, submission.noun)
+    say_comparison(sent.comparison, submission.noun, fleet_flags)
     return ask_to_confirm(client, submission, sent) if has_terminal() else sent
 
 

@@ -28,7 +28,9 @@ def notes_of(comparison: Comparison, state: RowState) -> list[RowNote]:
     return [note for note in comparison.rows if note.state == state]
 
 
-def say_comparison(comparison: Comparison, noun: str, *, is_preview: bool = False) -> None:
+def say_comparison(
+    comparison: Comparison, noun: str, fleet_flags: str = "", *, is_preview: bool = False
+) -> None:
     counts = comparison.counts
     if line := _version_line(comparison):
         say(line)
@@ -44,10 +46,12 @@ def say_comparison(comparison: Comparison, noun: str, *, is_preview: bool = Fals
         say(remark, "yellow")
     for state in _NAMED:
         if count := counts.get(state):
-            say(f"{_heading(state, comparison)}: {counted(count, noun)}", "yellow")
+            say(f"{_heading(state)}: {counted(count, noun)}", "yellow")
             named = notes_of(comparison, state)[:FEW]
             for note in named:
-                say(f"  {one_line(note.message, 600)}")
+                # Such a message ends with a command, and the fleet cannot know how it is reached.
+                flags = fleet_flags if ": deskfleet retry " in note.message else ""
+                say(f"  {one_line(note.message, 2000)}{flags}")
             if count > len(named):
                 say(f"  And {count - len(named):,} more.")
 
@@ -60,10 +64,9 @@ def _version_line(comparison: Comparison) -> str | None:
     return f"Job {job}, version {version}." if job else None
 
 
-def _heading(state: RowState, comparison: Comparison) -> str:
+def _heading(state: RowState) -> str:
     if state == RowState.LEFT:
-        fate = "not to be run" if comparison.left_cancelled else "still queued"
-        return f"No longer in the file, and {fate}"
+        return "Left the file"
     if state == RowState.FAILED:
         return "Not run again without `deskfleet retry`"
     return f"{_WORDS[state].capitalize()}, and not run"

@@ -74,10 +74,12 @@ def show_batch(batch: Batch, outcomes: int = 0) -> None:
 
 def show_report(report: BatchReport) -> None:
     show_batch(report.batch, sum(report.outcomes.values()))
-    succeeded = report.batch.counts.get(Status.SUCCEEDED, 0)
+    succeeded = report.batch.counts.get(Status.SUCCEEDED, 0) - report.duplicates
     for word, count in (("Succeeded", succeeded), ("Verified", report.verified)):
         each = f", at {dollars(report.batch.cost_usd / count)} each" if count else ""
         show(f"{word}: {count:,}{each}")
+    if report.duplicates:
+        show(f"Done in other batches, at no cost here: {report.duplicates:,}")
     show(f"Steps: {report.steps:,}")
     show("Tokens: " + ", ".join(f"{count:,} {kind}" for kind, count in report.tokens))
     if report.tokens.prompt:

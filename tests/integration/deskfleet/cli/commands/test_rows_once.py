@@ -7,7 +7,6 @@ import shlex
 import sqlite3
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -15,8 +14,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from deskfleet import Client
-from deskfleet.cli.batch.idle_rows import IdleRows
 from deskfleet.default_folder import user_data_dir
 from deskfleet.standin import StandIn, bash, give_up
 from tests.support.command import deskfleet
@@ -42,7 +39,7 @@ class Payer:
 
 
 @pytest.fixture
-def paid(monkeypatch, request):
+def paid(monkeypatch):
     """For `run`, with real desktops."""
     with StandIn(payer := Payer()) as model:
         for name, value in model.env.items():
@@ -69,18 +66,18 @@ def job(**fields):
     return "--defaults", Path("job.yaml").resolve()
 
 
-def to_the_data_folder(monkeypatch, controller):
+def submit_to(monkeypatch, controller):
     monkeypatch.setenv("DESKFLEET_URL", controller.url)
     monkeypatch.setenv("DESKFLEET_TOKEN", controller.token)
 
 
 def test_a_row_deleted_after_a_stopped_run_is_named_and_not_paid(paid, monkeypatch):
     with Controller(user_data_dir()) as stopped:
-        to_the_data_folder(monkeypatch, stopped)
+        submit_to(monkeypatch, stopped)
         deskfleet("submit", sheet("pay.csv", "1,Bob,5", "2,Ann,7"), *job())
     ran = deskfleet("run", sheet("pay.csv", "2,Ann,7"), *job())
     assert paid == ["Pay Ann 7."]
-    assert "No longer in the file, and not to be run: 1 row" in ran.err and "Bob" in ran.err
+    assert "Left the file: 1 row" in ran.err and "Bob" in ran.err
     assert "1 of 1 succeeded" in ran.err
 
 
@@ -164,6 +161,7 @@ def test_a_conflict_fails_the_command_though_its_task_succeeded(served):
         deskfleet(*command, expect=1)
         said = deskfleet(*command, "--wait", expect=1).err
         assert "1 of 2 succeeded" in said and "in conflict: a" in said
+    assert "Succeeded: 0\n" in deskfleet("report", "more-fees").out
     assert "fees/b" in deskfleet("show", "more-fees", "b").out
     assert sorted(served) == ["Pay Ida 1.", "Pay Jo 2."]
 
@@ -180,7 +178,7 @@ def test_each_period_is_a_batch_and_says_how_to_run_the_next(served):
 def test_run_at_a_terminal_asks_once_about_corrected_rows(paid, monkeypatch):
     flags = job(job="pay", key="{ref}", outcomes={"no_payee": "No such payee."})
     with Controller(user_data_dir()) as earlier, StandIn(Payer()) as model:
-        to_the_data_folder(monkeypatch, earlier)
+        submit_to(monkeypatch, earlier)
         with PodsInProcess(earlier, model):
             wrong = sheet("pay.csv", "a,Nobody,1", "b,Nobody,2")
             deskfleet("submit", wrong, *flags, "--wait", expect=1)
@@ -209,9 +207,11 @@ def test_run_at_a_terminal_asks_once_about_corrected_rows(paid, monkeypatch):
 def test_run_takes_back_a_row_that_a_killed_run_of_another_file_had_started(paid, monkeypatch):
     flags = job(job="pay", key="{ref}")
     with Controller(user_data_dir(), lease_s=6) as killed:
-        to_the_data_folder(monkeypatch, killed)
+        submit_to(monkeypatch, killed)
         deskfleet("submit", sheet("monday.csv", "a,Ned,1"), *flags)
         Pod(killed)
-        assert "1 already running" in deskfleet("submit", sheet("tuesday.csv", "a,Ned,1"), *flags).err
+        assert (
+            "1 already running" in deskfleet("submit", sheet("tuesday.csv", "a,Ned,1"), *flags).err
+        )
     assert "1 of 1 succeeded" in deskfleet("run", "tuesday.csv", *flags).err
     assert paid == ["Pay Ned 1."]
