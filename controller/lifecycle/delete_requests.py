@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import structlog
 
 from controller.errors import ConflictError, NotFoundError
+from controller.jobs import keys as row_keys
 from controller.lifecycle.bulk_changes import BulkChanges
 from controller.lifecycle.deletion import Delete, require_at_most
 from controller.store import queries
@@ -75,7 +76,7 @@ def _with_keys(
     """Refuses a key that no task has, since a mistyped one must not look like a deletion."""
     found: dict[int, TaskRow] = {}
     for text in texts:
-        tasks = queries.deletions.with_key(tx, job.key, text) if job else []
+        tasks = row_keys.find(tx, job, text).tasks if job else []
         tasks = [task for task in tasks if batch is None or task.batch == batch.key]
         if not tasks:
             whose = f"Batch {batch.name!r}" if batch else f"Job {job and job.name!r}"

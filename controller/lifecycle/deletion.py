@@ -14,6 +14,7 @@ import structlog
 from controller.config.task_resources import Rules
 from controller.errors import ConflictError
 from controller.holds import table
+from controller.lifecycle import row_owners
 from controller.lifecycle.plans import ROWS_PER_PART, Part, Plan, cut, rows_for
 from controller.metrics import catalogue
 from controller.store import queries, scopes
@@ -124,6 +125,8 @@ def delete_tasks(
         found = queries.tasks.by_keys(tx, keys)
         return [task for task in found if task.batch == batch.key and task.status not in _RUNNING]
 
+    row_owners.release(tx, read())
+    # The release has ended those that were queued with a key.
     gone, before = read(), queries.batches.get(tx, batch.key)
     deletions.remove_tasks(tx, batch, gone)
     if before.is_open:

@@ -50,10 +50,6 @@ def describe(tx: Transaction, keys: Sequence[int]) -> Iterator[ChosenTask]:
         yield from tx.all(ChosenTask, query.where(tasks.c.key.in_(page)))
 
 
-def with_key(tx: Transaction, job: int, text: str) -> list[TaskRow]:
-    return tx.all(TaskRow, select(tasks).filter_by(job=job, row_key=text))
-
-
 def _is_older(cutoff: float) -> ColumnElement[bool]:
     # A duplicate has the `finished_at` of its owner, however new it is.
     return (tasks.c.finished_at < cutoff) & (tasks.c.created_at < cutoff)

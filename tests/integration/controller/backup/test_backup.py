@@ -7,6 +7,7 @@ import sqlite3
 import stat
 import subprocess
 import sys
+from base64 import b64encode
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
@@ -15,10 +16,11 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from benchmarks import backup as benchmark
+from controller.backup.save import back_up
 from controller.scheduling import fair_order
-from controller.store import clock
+from controller.store import clock, database_copy
 from controller.store.file_store import digest_of
-from controller.store.queries import fleet_state, webhooks
+from controller.store.queries import batches, fleet_state, webhooks
 from controller.webhooks.delivery import WebhookSender
 from deskfleet.cli.local.running_fleets import Registration
 from tests.support.command import deskfleet
@@ -255,6 +257,44 @@ async def test_a_backup_holds_every_file_that_it_names_and_changes_nothing(store
     assert digest_of(b"attached") in deskfleet("backup", "second", *old.flags, expect=2).err
     assert list(Path().glob("second*")) == []
     deskfleet("backup", "second", "--allow-missing-files", *old.flags)
+
+
+@BOTH
+async def test_a_restored_fleet_knows_its_jobs_and_their_deleted_rows(store, kind):
+    job = {"job": "pay", "key": "{n}", "instruction": "Pay {n}.", "allow_hosts": []}
+    job["files"] = [{"path": "guide.txt", "base64": b64encode(b"of the job").decode()}]
+
+    async def submit(name, job):
+        request = {"name": name, "job": job, "rows": [{"cells": {"n": "7"}}]}
+        return ok(await fleet.http.post("/v1/batches", json=request))["comparison"]["counts"]
+
+    old, new = store("old", kind), store("new", kind)
+    async with old.open() as fleet:
+        await submit("b", job)
+        ok(await (await fleet.claim()).post("finish"))
+        ok(await fleet.http.post("/v1/delete", json={"batch": "b", "whole_batch": True}))
+    deskfleet("backup", "saved", *old.flags)
+    deskfleet("restore", "saved", *new.flags)
+    assert new.file(b"of the job").exists()
+    async with new.open() as fleet:
+        assert await submit("c", "pay") == {"done": 1}
+        assert (await fleet.database.read(batches.find, "default", "c")).key == 2
+
+
+async def test_a_file_that_is_deleted_during_a_backup_does_not_stop_it(store, monkeypatch):
+    old, copy = store("old"), database_copy.copy_database
+
+    def copy_and_delete(database, file):
+        copy(database, file)
+        deleting = fleet.http.post("/v1/delete", json={"batch": "b", "whole_batch": True})
+        ok(asyncio.run_coroutine_threadsafe(deleting, loop).result())
+
+    monkeypatch.setattr(database_copy, "copy_database", copy_and_delete)
+    async with old.open() as fleet:
+        await fleet.submit(task(files=[{"path": "a.txt", "text": "attached"}]))
+        loop, where = asyncio.get_running_loop(), (Path("saved"), fleet.settings, fleet.database)
+        said = await asyncio.to_thread(back_up, *where, with_files=True, allow_missing=False)
+    assert "store lacks them: 1" in said
 
 
 async def test_a_database_alone_is_restored_only_beside_its_files(store, monkeypatch):

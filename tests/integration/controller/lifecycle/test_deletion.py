@@ -5,6 +5,7 @@ import json
 import random
 import re
 import sqlite3
+from base64 import b64encode
 from contextlib import closing
 
 import pytest
@@ -347,6 +348,88 @@ async def test_files_in_a_bucket_go_once_it_lets_them(local, monkeypatch):
             await local.controller.files.watch.keep()
         await local.controller.erase_deleted()
         assert bucket.objects == {}
+
+
+JOB = {
+    "job": "pay",
+    "key": "{invoice}",
+    "instruction": "Pay {amount} for {invoice}.",
+    "allow_hosts": [],
+    "labels": {"invoice": "{invoice}"},
+    "files": [{"path": "guide.txt", "base64": b64encode(b"of the job").decode()}],
+}
+
+
+async def submit_rows(fleet, name, *invoices, amount="10"):
+    sheet = [{"cells": {"invoice": invoice, "amount": amount}} for invoice in invoices]
+    request = {"name": name, "job": JOB, "rows": sheet}
+    return ok(await fleet.http.post("/v1/batches", json=request))["comparison"]["counts"]
+
+
+@pytest.mark.parametrize("by", ["request", "expiry"])
+async def test_a_deleted_row_that_was_done_is_not_entered_again(fleet, by):
+    await submit_rows(fleet, "b", "Ingeborg-1", "Ingeborg-2", "Ingeborg-3", "Ingeborg-4")
+    await run_next(fleet, b"paid", answer="Paid Ingeborg-1.")
+    clicked = await fleet.claim()
+    ok(await clicked.post("finish", report={"acted": True}, reason="timeout"))
+    await run_next(fleet, reason="setup_failed")
+    if by == "request":
+        await delete_batch(fleet)
+    else:
+        await expire_after(fleet, 2, delete_after_days=1)
+        ok(await delete(fleet, batch="b", keys=["Ingeborg-4"]))
+    assert "ingeborg" not in str(rows(fleet)).lower()
+    assert not fleet.database.is_sqlite or b"ingeborg" not in on_disk(fleet).lower()
+    assert stored(fleet) == {b"of the job"}
+
+    again = await submit_rows(fleet, "c", "Ingeborg-1", "Ingeborg-2", "Ingeborg-3", "Ingeborg-4")
+    assert again == {"done": 1, "failed": 1, "new": 2}
+    assert await submit_rows(fleet, "d", "Ingeborg-1", amount="99") == {"conflict": 1}
+    assert [(await fleet.claim()).claim["task"]["id"] for _ in "34"] == ["Ingeborg-3", "Ingeborg-4"]
+    assert "lanes" not in rows(fleet)
+    check_counts(fleet)
+
+
+async def test_a_key_is_deleted_from_every_batch_of_its_job(fleet):
+    await submit_rows(fleet, "b", "Ingeborg", "Waiting", "Other")
+    await run_next(fleet, b"paid", collected=b"receipt")
+    await submit_rows(fleet, "c", "Ingeborg", "Waiting")
+    await submit_rows(fleet, "d", "Ingeborg", amount="99")
+
+    ok(await delete(fleet, batch="b", keys=["Ingeborg"]))
+    assert stored(fleet) == {b"of the job", b"paid", b"receipt"}
+    deleted = ok(await delete(fleet, job="pay", keys=["ingeborg", "Waiting"]))
+    assert deleted["ids"] == {"b": ["Waiting"], "c": ["Ingeborg", "Waiting"], "d": ["Ingeborg"]}
+    assert "Ingeborg" not in str(rows(fleet)) and stored(fleet) == {b"of the job"}
+    assert [each.id for each in rows(fleet)["tasks"]] == ["Other"]
+    check_counts(fleet)
+
+
+async def test_a_key_that_runs_in_one_batch_is_deleted_from_none(local):
+    await submit_rows(local, "b", "A")
+    await local.claim()
+    await submit_rows(local, "c", "A")
+    assert (await delete(local, job="pay", keys=["A"])).status_code == 409
+    assert await ids(local, "c") == ["A"]
+
+
+async def test_a_task_that_waited_for_a_deleted_one_runs_in_its_place(local):
+    await submit_rows(local, "b", "A")
+    await submit_rows(local, "c", "A")
+    await delete_batch(local, "c")
+    assert (await local.claim()).claim["batch"] == "b"
+    check_counts(local)
+
+
+async def test_a_new_copy_of_an_old_result_does_not_expire_with_it(local):
+    await submit_rows(local, "b", "A")
+    await run_next(local, b"paid")
+    await submit_rows(local, "c", "B")
+    local.now += 10 * DAY
+    await submit_rows(local, "c", "A", "B")
+    await expire_after(local, 1, delete_after_days=5)
+    assert [batch.name for batch in rows(local)["batches"]] == ["c"]
+    assert await ids(local, "c") == ["B", "A"] and b"paid" in stored(local)
 
 
 async def expire_after(fleet, days, **settings):
