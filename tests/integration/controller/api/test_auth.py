@@ -28,6 +28,7 @@ NEEDS = {
     "approve": [f"POST {T}/{v}" for v in ("approve", "deny", "takeover", "input", "handback")],
     "admin": [
         *(f"{method} /v1/{p}" for method in ("GET", "POST") for p in ("tokens", "webhooks")),
+        *(f"POST /v1/delete{part}" for part in ("", "/preview")),
         "DELETE /v1/tokens/{name}",
         "DELETE /v1/webhooks/{id}",
     ],

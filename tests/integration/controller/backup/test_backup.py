@@ -259,8 +259,7 @@ async def test_a_backup_holds_every_file_that_it_names_and_changes_nothing(store
     deskfleet("backup", "second", "--allow-missing-files", *old.flags)
 
 
-@BOTH
-async def test_a_restored_fleet_knows_its_jobs_and_their_deleted_rows(store, kind):
+async def test_a_restored_fleet_knows_its_jobs_and_their_deleted_rows(store):
     job = {"job": "pay", "key": "{n}", "instruction": "Pay {n}.", "allow_hosts": []}
     job["files"] = [{"path": "guide.txt", "base64": b64encode(b"of the job").decode()}]
 
@@ -268,7 +267,7 @@ async def test_a_restored_fleet_knows_its_jobs_and_their_deleted_rows(store, kin
         request = {"name": name, "job": job, "rows": [{"cells": {"n": "7"}}]}
         return ok(await fleet.http.post("/v1/batches", json=request))["comparison"]["counts"]
 
-    old, new = store("old", kind), store("new", kind)
+    old, new = store("old"), store("new", "postgresql")
     async with old.open() as fleet:
         await submit("b", job)
         ok(await (await fleet.claim()).post("finish"))
