@@ -54,7 +54,7 @@ def _deletions(tx: Transaction, project: str, request: DeleteRequest) -> list[De
         groups: defaultdict[tuple[bool, int], list[int]] = defaultdict(list)
         for task in _with_keys(tx, job, None, request.keys or []):
             groups[task.duplicate_of is None, task.batch].append(task.key)
-        # Owners go last, or a task that waits for one would start in its place.
+        # Owners go last, or a task that waits for one would first be given its ending.
         return [
             Delete(queries.batches.get(tx, batch), keys, request.labels)
             for (_, batch), keys in sorted(groups.items())

@@ -110,11 +110,7 @@ def _refuse_running(batch: BatchRow, ids: Sequence[str]) -> None:
 def _plan(
     kind: Literal["delete", "expire"], chosen: Sequence[ChosenTask], *, with_batch: bool
 ) -> Plan:
-    # Duplicates go first, or one would take over the row of an owner that goes before it.
-    ordered = sorted(chosen, key=lambda task: not task.is_duplicate)
-    parts = list(
-        cut(kind, ((t.key, rows_for(t.chars) + t.steps / _STEPS_PER_ROW) for t in ordered))
-    )
+    parts = list(cut(kind, ((t.key, rows_for(t.chars) + t.steps / _STEPS_PER_ROW) for t in chosen)))
     return Plan(Changed(count=len(chosen)), parts + [Part("delete batch", [])] * with_batch)
 
 

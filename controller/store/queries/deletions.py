@@ -32,7 +32,6 @@ class ChosenTask(Record):
     acted: bool
     steps: int
     has_key: bool
-    is_duplicate: bool
     chars: int
 
 
@@ -43,7 +42,6 @@ def describe(tx: Transaction, keys: Sequence[int]) -> Iterator[ChosenTask]:
         ChosenTask,
         tasks,
         has_key=tasks.c.key_digest.is_not(None),
-        is_duplicate=tasks.c.duplicate_of.is_not(None),
         chars=size(tasks.c.spec) + func.coalesce(size(tasks.c.produced), 0),
     ).order_by(tasks.c.key)
     for page in pages(keys):

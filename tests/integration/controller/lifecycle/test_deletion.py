@@ -413,12 +413,24 @@ async def test_a_key_that_runs_in_one_batch_is_deleted_from_none(local):
     assert await ids(local, "c") == ["A"]
 
 
-async def test_a_task_that_waited_for_a_deleted_one_runs_in_its_place(local):
+async def test_a_task_that_waited_for_a_deleted_one_runs_only_if_it_is_submitted_again(local):
     await submit_rows(local, "b", "A")
     await submit_rows(local, "c", "A")
     await delete_batch(local, "c")
+    assert (await local.result("A"))["status"] == "cancelled"
+    await submit_rows(local, "b", "A")
     assert (await local.claim()).claim["batch"] == "b"
     check_counts(local)
+
+
+async def test_a_deleted_row_with_no_key_is_known_by_its_cells(local):
+    job = {name: value for name, value in JOB.items() if name != "key"}
+    request = {"name": "b", "job": job, "rows": [{"cells": {"invoice": "A", "amount": "1"}}]}
+    ok(await local.http.post("/v1/batches", json=request))
+    await run_next(local)
+    assert (await delete_batch(local))["keyless"] == 0
+    refused = await local.http.post("/v1/batches", json=request)
+    assert refused.status_code == 409 and "deleted" in refused.json()["detail"]
 
 
 async def test_a_new_copy_of_an_old_result_does_not_expire_with_it(local):

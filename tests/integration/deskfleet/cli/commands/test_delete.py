@@ -1,11 +1,15 @@
 """`deskfleet delete`, on a fleet that is not running."""
 
+import asyncio
 import io
 from pathlib import Path
 
 import pytest
 
 from tests.support.command import deskfleet
+from tests.support.controller_process import Controller
+from tests.support.in_process_controller import ok, open_fleet
+from tests.support.services import wait_until
 from tests.support.stopped_fleet import leave_old_work
 
 DATA = Path(".deskfleet")
@@ -55,3 +59,16 @@ def test_files_in_a_store_that_the_command_was_not_given_are_not_forgotten():
     (DATA / "files").rename("elsewhere")
     assert "3 files could not be deleted yet" in deskfleet("delete", "b", "1", "--yes").err
     assert len(stored(Path("elsewhere"))) == 3
+
+
+def test_a_fleet_that_is_started_with_an_expiry_deletes_what_is_older():
+    async def end_the_rest():
+        async with open_fleet(DATA.resolve(), f"sqlite:///{DATA}/deskfleet.db") as fleet:
+            ok(await fleet.http.post("/v1/batches/b/cancel"))
+            await fleet.pass_time(30)
+
+    asyncio.run(end_the_rest())
+    with Controller(DATA, delete_after_days=99) as fleet:
+        wait_until(lambda: not stored(), "the expiry")
+        assert ok(fleet.http.get("/v1/batches/b"))["total"] == 2
+    assert [file.name for file in (DATA / "screens/b").iterdir()] == ["3.png"]
