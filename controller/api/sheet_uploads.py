@@ -42,6 +42,8 @@ def read_batch(
             sheet=upload.sheet,
             encoding=upload.encoding,
             set=upload.set,
+            numbers=upload.numbers,
+            keep_rows=upload.keep_rows,
         )
         content = _content(upload)
         allowance = _allowance(content)

@@ -12,8 +12,9 @@ from controller.store.queries.tasks import BLANK, NewTask
 from controller.store.schema import JobRow, RowKeyRow, TaskRow
 from controller.store.transaction import Transaction, pages
 from deskfleet.schema.result import Reason, Status
-from deskfleet.taskfiles.keys import KeyTemplate, as_seen, digest_of
+from deskfleet.taskfiles.keys import KeyTemplate, digest_of
 from deskfleet.taskfiles.placeholders.parse import column_key
+from deskfleet.taskfiles.visible_text import as_seen
 
 Columns = tuple[str, ...]
 _READINGS = 200

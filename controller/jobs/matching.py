@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from controller.jobs import keys
 from controller.jobs.entries import Entry
 from deskfleet.schema.result import Status
-from deskfleet.taskfiles.keys import as_seen
+from deskfleet.taskfiles.visible_text import as_seen
 
 
 @dataclass(slots=True)

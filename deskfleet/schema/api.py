@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError, 
 
 from deskfleet import limits
 from deskfleet.schema.actions import Action
-from deskfleet.schema.job import Comparison, Definition, DoneBefore, Row, Source
+from deskfleet.schema.job import Comparison, Definition, DoneBefore, Numbers, Row, Source
 from deskfleet.schema.record import CollectedFile, Decision, Event, Question, Step
 from deskfleet.schema.result import Reason, Result, Status, Tokens
 from deskfleet.schema.task import Digest, Dollars, Label, Name, Strict, Task, Text
@@ -65,6 +65,9 @@ class SheetRequest(Strict):
     id_column: Text | None = None
     sheet: Text | None = None
     encoding: Name = "utf-8"
+    numbers: Numbers | None = None
+    keep_rows: list[Annotated[int, Field(ge=1)]] = Field(default=[], max_length=1000)
+    """Rows that are tasks, though they look like totals or notes."""
     name: Name | None = None
     max_cost_usd: Dollars | None = None
     max_running: int | None = Field(default=None, ge=1, le=1_000_000)

@@ -16,6 +16,8 @@ Definition = dict[str, Any]
 DoneBefore = Literal["skip", "run"]
 """What is meant by a row that has no key, and the same cells as a row of another batch."""
 NOTES_PER_STATE = 100
+Numbers = Literal["shown", "exact"]
+"""What is entered for a workbook's cell that holds 23.48825 and shows 23.49."""
 _Texts = Annotated[list[Text], Field(max_length=limits.LIST_ITEMS), BeforeValidator(one_or_many)]
 
 

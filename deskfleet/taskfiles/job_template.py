@@ -12,6 +12,7 @@ from deskfleet.taskfiles.keys import Key, KeyTemplate
 from deskfleet.taskfiles.placeholders.fill import TaskTemplate
 from deskfleet.taskfiles.placeholders.parse import column_key
 from deskfleet.taskfiles.validation import TaskFileError, describe_errors
+from deskfleet.taskfiles.visible_text import as_seen, trimmed
 
 _KNOWN = (*Task.model_fields, *JobSettings.model_fields)
 
@@ -52,7 +53,7 @@ class JobTemplate:
         self.names = distinct_names(headers)
         """Of the columns, as a `Row` has them."""
         given_id, id_column = fields.pop("id", None), self.settings.id_column
-        self._task = TaskTemplate(fields, headers, allowance)
+        self._task = TaskTemplate(fields, headers, allowance, self.settings.optional)
         self._naming = TaskTemplate({"id": given_id}, headers, allowance)
         self._key = None if self.settings.key is None else KeyTemplate(self.settings.key)
         if not (id_column or given_id or self._key) and "id" in map(column_key, headers):
@@ -77,11 +78,13 @@ class JobTemplate:
 
     def fill(self, row: Row) -> tuple[dict[str, Any], Key | None]:
         """The task's fields, with no `id` unless the sheet gives one."""
-        cells = [row.cells.get(name, "").strip() for name in self.names]
+        cells = [trimmed(row.cells.get(name, "")) for name in self.names]
         key = self._key.fill(cells[at] for at in self._key_at) if self._key else None
         task = self._task.fill(cells) | self._naming.fill(cells) | {"row": row.cells}
+        if isinstance(task["id"], str):
+            task["id"] = as_seen(task["id"])
         if self._id_at is not None:
-            task["id"] = cells[self._id_at]
+            task["id"] = as_seen(cells[self._id_at])
             if not task["id"]:
                 raise TaskFileError(f"{self.names[self._id_at]!r} names the task, and is empty")
         if row.types:

@@ -6,11 +6,11 @@ import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import chain, count
 from typing import NamedTuple
-from unicodedata import category, normalize
 
 from deskfleet import limits
 from deskfleet.taskfiles.placeholders.parse import column_key
 from deskfleet.taskfiles.validation import TaskFileError
+from deskfleet.taskfiles.visible_text import as_seen
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _LEADING_ZEROS = re.compile(r"^0+(?=\d)")
@@ -39,13 +39,6 @@ def digest_of(*values: object) -> str:
 def free_id(wanted: str, taken: Container[str]) -> str:
     others = (f"{wanted[: limits.NAME_CHARS - 8]}-{number}" for number in count(2))
     return next(name for name in chain([wanted], others) if name not in taken)
-
-
-def as_seen(text: str) -> str:
-    """Trimmed, in NFC, and without the characters that show as nothing."""
-    if not text.isascii():
-        text = normalize("NFC", "".join(each for each in text if category(each) != "Cf"))
-    return text.strip()
 
 
 class KeyTemplate:

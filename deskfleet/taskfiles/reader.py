@@ -1,7 +1,7 @@
 """Reads a file's bytes as a batch of valid tasks: picks the format, and applies the defaults."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from deskfleet import limits
-from deskfleet.schema.job import Definition, Row
+from deskfleet.schema.job import Definition, Numbers, Row
 from deskfleet.schema.task import Dollars, Name, Strict, Task
 from deskfleet.taskfiles.allowance import Allowance, values_and_texts
 from deskfleet.taskfiles.attachments import FIELDS, Attachments, Own, ReadLocal, as_entries
@@ -50,6 +50,10 @@ class ReadOptions:
     encoding: str = "utf-8"
     set: Mapping[str, str] = field(default_factory=dict)
     """Further columns, with the same value in every row."""
+    numbers: Numbers | None = None
+    """What to enter for a workbook's cell that is shown rounded. Without it, that is refused."""
+    keep_rows: Collection[int] = ()
+    """Rows that are tasks, though they look like totals or notes."""
 
 
 @dataclass(frozen=True)
@@ -131,9 +135,9 @@ def _in_file(file_name: str, error: TaskFileError) -> TaskFileError:
 def _entries(
     data: bytes, suffix: str, options: ReadOptions, allowance: Allowance
 ) -> tuple[_BatchFields, Entries]:
-    if options.template or options.id_column or options.sheet:
+    if options.template or options.id_column or options.sheet or options.keep_rows:
         raise TaskFileError(
-            "--template, --id-column and --sheet are for a .csv, .tsv or .xlsx file"
+            "--template, --id-column, --sheet and --keep-row are for a .csv, .tsv or .xlsx file"
         )
 
     text = decode(data, options.encoding)
@@ -197,7 +201,8 @@ class _TaskMaker:
         attached = (entry for name in FIELDS for entry in as_entries(job.get(name)))
         shared = [entry.get("from") for entry in attached if isinstance(entry, dict)]
         used = {at for at in template.used if at < width}
-        for row in data_rows(table, used, self.notes, allowance):
+        choices = options.numbers, options.keep_rows
+        for row in data_rows(table, used, *choices, self.notes, allowance):
             place = f"row {row.line}"
             row.cells.update(options.set)
             with naming(place):

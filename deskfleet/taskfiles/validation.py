@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from deskfleet import limits
 from deskfleet.errors import DeskfleetError
 from deskfleet.schema.task import Task
+from deskfleet.taskfiles.visible_text import as_seen
 
 _PROBLEMS_SHOWN = 10
 _ERRORS_SHOWN = 50
@@ -69,9 +70,9 @@ def validate_tasks(entries: Iterable[tuple[str, Any]], *, with_ids: bool = True)
             problems += [f"{place}: {problem}" for problem in describe_errors(error)]
             continue
         name = task.id or str(position)
-        if name in places:
-            problems.append(f"{place}: duplicate id {name!r}, which {places[name]} has too")
-        places.setdefault(name, place)
+        if (seen := as_seen(name)) in places:
+            problems.append(f"{place}: duplicate id {name!r}, which {places[seen]} has too")
+        places.setdefault(seen, place)
         tasks.append(task if task.id or not with_ids else task.model_copy(update={"id": name}))
     if problems:
         raise TaskFileError("\n".join(problems))

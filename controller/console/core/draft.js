@@ -10,6 +10,8 @@ const SHEET = /\.(csv|tsv|tab|txt|xlsx|xlsm)$/i;
 export class Draft {
   fields = {};
   file = null;
+  /** How many files have been chosen. It keys the controls that start afresh with each. */
+  choices = 0;
   columns = [];
   preview = null;
   problem = null;
@@ -37,6 +39,10 @@ export class Draft {
     const tooLarge = file.size > LARGEST_MIB * 2 ** 20;
     this.file = { name: file.name, size: file.size, base64: tooLarge ? null : await base64(file) };
     this.columns = [];
+    // These were said of the other file's rows.
+    delete this.fields.numbers;
+    delete this.fields.keep_rows;
+    this.choices++;
     this.preview = null;
     this.#changed();
   }
@@ -63,6 +69,7 @@ export class Draft {
       ...shared,
       ...(this.isSheet && { template: text("instruction") }),
       ...(this.isSheet && { id_column: text("id_column"), sheet: text("sheet") }),
+      ...(this.isSheet && { numbers: text("numbers"), keep_rows: rowNumbers(text("keep_rows")) }),
       file_name: this.file.name,
       base64: this.file.base64,
       encoding: text("encoding"),
@@ -122,6 +129,9 @@ export class Draft {
     return preview;
   }
 }
+
+// What is no number goes as it is, so that the refusal names it.
+const rowNumbers = (text) => text?.match(/[^\s,]+/g)?.map((word) => Number(word) || word);
 
 const base64 = async (file) => encode(new Uint8Array(await file.arrayBuffer()));
 

@@ -14,6 +14,8 @@ const FLAGS = {
   "--id-column": "“Id column”",
   "--sheet": "“Worksheet”",
   "--encoding": "“Encoding”",
+  "--numbers exact or --numbers shown": "“Rounded numbers”, under “More options”",
+  "--keep-row": "“Rows to keep”, under “More options”:",
 };
 
 /** The readers' messages name the command line's flags, which here are fields. */
@@ -102,6 +104,26 @@ export function draftForm(draft) {
                 control("input", "sheet", { placeholder: "Found by its columns" }),
               ),
             field("Encoding", control("input", "encoding", { ...code, placeholder: "utf-8" })),
+            isSheet &&
+              field(
+                "Rounded numbers",
+                control(
+                  "select",
+                  "numbers",
+                  { key: draft.choices },
+                  h("option", { value: "" }, "Ask me"),
+                  h("option", { value: "shown" }, "As shown: 23.49"),
+                  h("option", { value: "exact" }, "Exact: 23.48825"),
+                ),
+              ),
+            isSheet &&
+              field(
+                "Rows to keep",
+                control("input", "keep_rows", {
+                  key: draft.choices,
+                  placeholder: "That only look like totals: 7, 32",
+                }),
+              ),
           ),
       ),
     ),

@@ -30,6 +30,8 @@ def load_task_file(
         options.sheet,
         options.encoding,
         set=options.values,
+        numbers=options.numbers,
+        keep_rows=options.keep_row or (),
     )
     read_local = AllowedFiles(path, options.allow_files or ()).read
     file = read_tasks(_read(path), str(path), read_options, read_local)

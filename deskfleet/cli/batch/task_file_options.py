@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from deskfleet.cli.errors import CommandError
+from deskfleet.schema.job import Numbers
 
 _Batch = partial(Option, rich_help_panel="The batch")
 _Job = partial(Option, rich_help_panel="The job")
@@ -71,6 +72,14 @@ class TaskFileOptions:
         str | None, _Sheet(metavar="NAME", help="The column that holds the task ids.")
     ] = None
     sheet: Annotated[str | None, _Sheet(metavar="NAME", help="Which sheet of a workbook.")] = None
+    numbers: Annotated[
+        Numbers | None,
+        _Sheet(metavar="shown|exact", help="What to enter for a cell that is shown rounded."),
+    ] = None
+    keep_row: Annotated[
+        list[int] | None,
+        _Sheet(min=1, metavar="N", help="Run row N though it looks like a total; repeatable."),
+    ] = None
 
     def __post_init__(self) -> None:
         edits = {

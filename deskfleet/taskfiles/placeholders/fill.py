@@ -1,9 +1,10 @@
 """Fills a task's `{column}` placeholders from a row, escaping each value for where it lands."""
 
 import difflib
+import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import PurePath
 from typing import Any
@@ -21,6 +22,7 @@ Fill = Callable[[Row], Any]
 Escape = Callable[[str], str]
 
 _COMMANDS = ("setup", "launch", "already_done", "check", "teardown")
+_FOR_THE_MODEL = ("instruction", "system", "outcomes")
 # A blank cell must not quietly lift a limit, or leave a task without its page, name or guard.
 _MAY_BE_BLANK = ("system", "effort", "priority", "settle_ms", "retries", "files", "examples")
 _FILLED_CHARS = 2_000_000
@@ -32,6 +34,10 @@ def _in_url(value: str) -> str:
     if value in (".", ".."):
         raise TaskFileError(f"{value!r} would lead elsewhere in a URL")
     return quote(value, safe="")
+
+
+def _empty_mark(column: str) -> str:
+    return f'[the cell "{column:.60}" is empty]'
 
 
 def _in_local_path(value: str) -> str:
@@ -73,7 +79,11 @@ class TaskTemplate:
     """Parsed once, for the sheet's headers, and then filled for every row."""
 
     def __init__(
-        self, fields: Mapping[str, Any], headers: Sequence[str], allowance: Allowance
+        self,
+        fields: Mapping[str, Any],
+        headers: Sequence[str],
+        allowance: Allowance,
+        optional: Collection[str] = (),
     ) -> None:
         self._headers = headers
         self._allowance = allowance
@@ -84,8 +94,12 @@ class TaskTemplate:
         self._variables: dict[str, tuple[int, Escape]] = {}
         self._own_variables = set(fields["env"]) if isinstance(fields.get("env"), dict) else set()
         self._script_checks: list[tuple[int, Escape, ScriptContext]] = []
+        self._optional = {*map(column_key, optional)}
+        self._needed: dict[int, str] = {}
+        """The columns that may not be empty, each with the first field that needs it."""
         self._fields = {}
         for name, value in fields.items():
+            self._field = name
             try:
                 self._fields[name] = self._compile_field(name, value)
             except TaskFileError as error:
@@ -108,6 +122,13 @@ class TaskTemplate:
     def fill(self, row: Row) -> dict[str, Any]:
         if sum(uses * len(row[at]) for at, uses in self._uses.items()) > _FILLED_CHARS:
             raise TooMuchError(f"its cells would put over {_FILLED_CHARS:,} characters in one task")
+        for at, field in self._needed.items():
+            if not row[at]:
+                name = self._headers[at]
+                raise TaskFileError(
+                    f"{name!r} is empty, and {field} needs it. Fill it in, or let it be empty by "
+                    f"adding to the job: optional: [{json.dumps(name, ensure_ascii=False)}]"
+                )
         for at, escape, place in self._script_checks:
             place.check(escape(row[at]))
         for at in self.used if self._has_secrets else ():
@@ -164,7 +185,7 @@ class TaskTemplate:
             return self._compile(value, re.escape)
         if name == "start_url" and isinstance(value, str):
             return self._text(self._parse(value.strip()), None, is_url=True)
-        return self._compile(value, None if name in ("instruction", "system", "env") else str)
+        return self._compile(value, None if name in (*_FOR_THE_MODEL, "env") else str)
 
     def _attachment(self, entry: Any) -> Fill:
         if not isinstance(entry, dict) or not isinstance(entry.get("from"), str):
@@ -200,14 +221,32 @@ class TaskTemplate:
                 (at, within or ("rest" if number or pieces[0] else None))
                 for number, (at, within) in enumerate(slots)
             ]
-        filled = [(at, escape or _URL_ESCAPES[within]) for at, within in slots]
+        # `env` is how a value reaches a command.
+        is_exact = is_url or self._field == "env"
+        self._need(at for at, within in slots if is_exact or (within and not escape))
+        # A text that is one cell and no more is left out, or refused, when that is empty.
+        tells = self._field in _FOR_THE_MODEL and (
+            len(slots) > 1 or "".join(pieces).strip() or self._field == "outcomes"
+        )
+        marks = {at: _empty_mark(self._headers[at]) if tells else "" for at, _ in slots}
+        filled = [
+            (at, escape or _URL_ESCAPES[within], "" if within else marks[at])
+            for at, within in slots
+        ]
         return lambda row: (
             pieces[0]
             + "".join(
-                change(row[at]) + piece
-                for (at, change), piece in zip(filled, pieces[1:], strict=True)
+                (change(row[at]) or if_empty) + piece
+                for (at, change, if_empty), piece in zip(filled, pieces[1:], strict=True)
             )
         )
+
+    def _need(self, columns: Iterable[int]) -> None:
+        """An empty value makes a URL another page's, and lets a search match anything."""
+        where = f"a URL in {self._field}" if self._field in _FOR_THE_MODEL else self._field
+        for at in dict.fromkeys(columns):
+            if column_key(self._headers[at]) not in self._optional:
+                self._needed.setdefault(at, where)
 
     def _command(self, parts: Template) -> str:
         pieces, slots = self._slots(parts)
@@ -216,6 +255,7 @@ class TaskTemplate:
                 "a command cannot start with a column, whose value is data and is never run; "
                 "to give each task a command of its own, use a YAML or JSON file"
             )
+        self._need(at for at, _ in slots)
         variables = [self._variable(at, within) for at, within in slots]
         command = with_variables(pieces, variables)
         for number, place in script_contexts(pieces).items():

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from unicodedata import normalize
 
 from deskfleet.taskfiles.allowance import Allowance
+from deskfleet.taskfiles.visible_text import as_seen
 
 _BRACES = re.compile(r"\{\{secret:[^{}]*\}\}|\{\{(?P<escaped>[^{}\n]+)\}\}|\{(?P<name>[^{}\n]+)\}")
 # Matches what could be a mistyped column, but not JSON, `{a,b}`, `\d{3}` or `{ list; }`.
@@ -27,7 +28,8 @@ Template = list[str | Placeholder]
 
 def column_key(name: str) -> str:
     """One spelling for `First name`, `first_name` and `FIRST-NAME`."""
-    return re.sub(r"[\s_-]+", " ", normalize("NFKC", name[:_KEY_CHARS]).casefold()).strip()
+    plain = normalize("NFKC", as_seen(name[:_KEY_CHARS]))
+    return re.sub(r"[\s_-]+", " ", plain.casefold()).strip()
 
 
 def parse(

@@ -1,88 +1,139 @@
 """Gives a table's data rows, and refuses those that look like totals, notes or errors."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 
-from deskfleet.schema.job import Row
+from deskfleet.schema.job import Numbers, Row
+from deskfleet.schema.task import TypedCell
 from deskfleet.taskfiles.allowance import Allowance
 from deskfleet.taskfiles.job_template import distinct_names
-from deskfleet.taskfiles.sheets.header_row import NumberedRow, Table, UnreadableCell, spend_on_width
+from deskfleet.taskfiles.sheets.cells import WorkbookCell
+from deskfleet.taskfiles.sheets.doubtful_cells import DoubtfulCells
+from deskfleet.taskfiles.sheets.header_row import Table, spend_on_width
+from deskfleet.taskfiles.sheets.total_rows import TotalRows
 from deskfleet.taskfiles.validation import TaskFileError
+from deskfleet.taskfiles.visible_text import trimmed
 
-_TOTAL = re.compile(r"(grand |sub-? ?)?(totals?|sum)\s*:?", re.IGNORECASE)
 # What a spreadsheet saves in a text file for a formula that failed.
 _ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"})
+_ROUNDED = {
+    "shown": "is entered as it is shown, though the cell holds more",
+    "exact": "is entered in full, though the sheet shows less",
+}
 
 
 def data_rows(
-    table: Table, used: Collection[int], notes: list[str], allowance: Allowance
+    table: Table,
+    used: Collection[int],
+    numbers: Numbers | None,
+    keep_rows: Collection[int],
+    notes: list[str],
+    allowance: Allowance,
 ) -> Iterator[Row]:
     """`used` are the job's columns. What is allowed but may be a mistake is added to `notes`."""
-    names = distinct_names(table.headers)
-    empty_rows: dict[int, list[int]] = {at: [] for at in sorted(used)}
+    headers, names, kept = table.headers, distinct_names(table.headers), set(keep_rows)
+    doubts = {at: DoubtfulCells(names[at]) for at in sorted(used)}
+    totals, number = TotalRows(headers), 0
+    for number, cells, texts in _filled_rows(table, allowance):
+        why = totals.why(cells, texts)
+        if why and number not in kept:
+            raise _no_task(number, f"it looks like a total: {why}")
+        if problem := _row_problem(cells, texts, headers, doubts.keys(), numbers):
+            raise TaskFileError(f"row {number}: {problem}")
+        if len(used) > 2 and sum(map(bool, texts)) == 1 and number not in kept:
+            raise _no_task(number, f"{max(texts)!r:.60} stands alone, like a note")
+        for at, column in doubts.items():
+            column.add(number, texts[at])
+            if numbers and _rounded(cells[at]):
+                column.remark(_ROUNDED[numbers], number, _entered(cells[at], numbers))
+        yield _row(number, cells + [""] * (len(headers) - len(cells)), headers, names, numbers)
+    if totals.if_last and number not in kept:
+        raise _no_task(number, f"it looks like a total: {totals.if_last}")
+    notes += (note for column in doubts.values() for note in column.notes())
 
-    for number, cells in _data_rows(table, used, allowance):
-        for at, rows in empty_rows.items():
-            if not cells[at].strip():
-                rows.append(number)
-        # A column with no header is kept only where it holds something.
-        kept = {
-            name: str(cell)
-            for name, header, cell in zip(names, table.headers, cells, strict=False)
-            if header or cell
-        }
-        # Its cells are validated as part of its task.
-        yield Row.model_construct(cells=kept, line=number)
 
-    for at, rows in empty_rows.items():
-        if rows:
-            more = f" and {len(rows) - 1:,} more" if rows[1:] else ""
-            notes.append(f"The column {names[at]!r} is empty in row {rows[0]}{more}.")
-
-
-def _data_rows(table: Table, used: Collection[int], allowance: Allowance) -> Iterator[NumberedRow]:
-    """Rows as wide as the header. Blank rows and repeats of the header are left out."""
+def _filled_rows(table: Table, allowance: Allowance) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Each row's number, cells and trimmed cells, but for blank rows and repeats of the header."""
     headers = table.headers
     width = max(at for at, header in enumerate(headers) if header) + 1
-    named = headers[:width]
+    named = [*map(trimmed, headers[:width])]
     for number, cells in table.lines:
         if not cells:
             continue
         spend_on_width(allowance, number, max(len(cells), len(headers)))
         cause, size = f"row {number}: the rows so far come to", sum(map(len, cells))
         allowance.require_room(cause, text=size)
-        trimmed = [cell.strip() for cell in cells]
-        is_blank = not any(trimmed) and not any(isinstance(cell, UnreadableCell) for cell in cells)
-        if is_blank or trimmed[:width] == named:
+        texts = [*map(trimmed, cells)]
+        if not (any(texts) or any(map(_problem, cells))) or texts[:width] == named:
             # Any other row is counted as part of its task.
             allowance.spend(cause, text=size)
-            continue
-        if problem := _row_problem(cells, headers, used):
-            raise TaskFileError(f"row {number}: {problem}")
-        yield number, cells + [""] * (len(headers) - len(cells))
+        else:
+            yield number, cells, texts
 
 
-def _row_problem(cells: Sequence[str], headers: Sequence[str], used: Collection[int]) -> str | None:
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    if extra := [cell for cell in cells[len(headers) :] if cell.strip()]:
+def _row_problem(
+    cells: Sequence[str],
+    texts: Sequence[str],
+    headers: Sequence[str],
+    used: Collection[int],
+    numbers: Numbers | None,
+) -> str | None:
+    if extra := next(filter(None, texts[len(headers) :]), None):
         return (
-            f"{extra[0]!r:.60} lies beyond the header's last column; "
+            f"{extra!r:.60} lies beyond the header's last column; "
             "put a value that holds the delimiter in double quotes"
         )
-    for at in sorted(used):
+    for at in used:
         if at >= len(cells):
             return (
-                f"it ends before the column {headers[at]!r}; "
-                f"complete it, or delete it if it is a note ({filled[0]!r:.60})"
+                f"it ends before the column {headers[at]!r}; complete it, "
+                f"or delete it if it is a note ({next(filter(None, texts), '')!r:.60})"
             )
-        if isinstance(cell := cells[at], UnreadableCell):
-            return f"{headers[at]}: {cell.why}"
-        if cell.strip() in _ERRORS:
-            return f"{headers[at]}: it holds the error {cell.strip()}"
-    if not any(cells[at].strip() for at in used):
+        if problem := _problem(cells[at]):
+            return f"{headers[at]}: {problem}"
+        if texts[at] in _ERRORS:
+            return f"{headers[at]}: it holds the error {texts[at]}"
+        if not numbers and (shown := _rounded(cells[at])):
+            return (
+                f"{headers[at]}: it holds {texts[at]:.60}, and shows {shown:.60}. "
+                "Say which to enter, with --numbers exact or --numbers shown"
+            )
+    if not any(texts[at] for at in used):
         return "every column that the task takes is empty; fill it in or delete the row"
-    if _TOTAL.fullmatch(filled[0]) and len(filled) < sum(map(bool, headers)):
-        return f"{filled[0]!r} looks like a total, not a task; delete the row or fill every cell"
-    if len(filled) == 1 and len(used) > 2:
-        return f"{filled[0]!r:.60} stands alone, like a note; delete the row or fill it in"
     return None
+
+
+def _row(
+    number: int,
+    cells: Sequence[str],
+    headers: Sequence[str],
+    names: Sequence[str],
+    numbers: Numbers | None,
+) -> Row:
+    texts, types = {}, {}
+    for name, header, cell in zip(names, headers, cells, strict=False):
+        # A column with no header is kept only where it holds something.
+        if header or cell:
+            texts[name] = _entered(cell, numbers)
+        if isinstance(cell, WorkbookCell) and cell.stored:
+            types[name] = TypedCell(**cell.stored._asdict())
+    # Its cells are validated as part of its task.
+    row = Row.model_construct(cells=texts, line=number)
+    return row.model_copy(update={"types": types}) if types else row
+
+
+def _entered(cell: str, numbers: Numbers | None) -> str:
+    return (numbers == "shown" and _rounded(cell)) or str(cell)
+
+
+def _rounded(cell: str) -> str | None:
+    return cell.rounded if isinstance(cell, WorkbookCell) else None
+
+
+def _problem(cell: str) -> str | None:
+    return cell.problem if isinstance(cell, WorkbookCell) else None
+
+
+def _no_task(number: int, why: str) -> TaskFileError:
+    return TaskFileError(
+        f"row {number}: {why}. Delete the row or, if it is a task, keep it with --keep-row {number}"
+    )

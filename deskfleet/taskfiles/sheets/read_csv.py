@@ -21,8 +21,9 @@ def read_csv(text: str, suffix: str, wanted: Collection[str], allowance: Allowan
     }
     if not found:
         raise TaskFileError("is empty")
-    delimiter = max(found, key=lambda mark: (found[mark].matches, len(found[mark].cells)))
-    header = found[delimiter]
+    delimiter, header = max(
+        found.items(), key=lambda each: (each[1].matches, each[1].fits, len(each[1].cells))
+    )
     # Values keep their spaces, unless the header shows that the file was padded to line up.
     padded = len(header.cells) > 1 and (
         all(cell.startswith(" ") for cell in header.cells[1:])

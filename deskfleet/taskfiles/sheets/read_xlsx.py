@@ -9,18 +9,17 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from openpyxl.styles.numbers import BUILTIN_FORMATS
 from openpyxl.utils.cell import column_index_from_string, range_boundaries
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 from openpyxl.utils.escape import unescape
 
 from deskfleet.taskfiles.allowance import Allowance
-from deskfleet.taskfiles.sheets import xlsx_cells
+from deskfleet.taskfiles.sheets import xlsx_cells, xlsx_formulas
+from deskfleet.taskfiles.sheets.cells import as_total
 from deskfleet.taskfiles.sheets.header_row import (
     HEADER_SEARCH_ROWS,
-    HeaderCandidate,
+    Header,
     Table,
-    UnreadableCell,
     find_header,
     spend_on_width,
 )
@@ -28,13 +27,12 @@ from deskfleet.taskfiles.sheets.xlsx_parts import Parts, refusing_damage, short_
 from deskfleet.taskfiles.validation import TaskFileError
 
 _TRUE = ("1", "true")
+_NO_RESULTS = ("", "0", "0.0")
 _LAST_ROW = 1_048_576
 _LAST_COLUMN = 16_384
+_IN_A_WORKBOOK = frozenset({"workbook/workbookPr", "workbook/calcPr", "sheets/sheet"})
 _IN_A_SHEET = frozenset(
     {"c/v", "c/f", "is/t", "r/t", "row/c", "sheetData/row", "mergeCells/mergeCell"}
-)
-_NEVER_CALCULATED = UnreadableCell(
-    "", "its formula was never calculated; open the workbook in a spreadsheet and save it"
 )
 # What opening a sheet and making a row cost, in values.
 _VALUES_PER_SHEET = 100
@@ -83,7 +81,7 @@ def read_xlsx(
 
 def _choose_sheet(
     book: "_Workbook", sheet_name: str | None, wanted: Collection[str], allowance: Allowance
-) -> tuple[_Sheet, HeaderCandidate]:
+) -> tuple[_Sheet, Header]:
     def top_of(sheet: _Sheet) -> Iterator[tuple[int, list[str]]]:
         for number, cells in sorted(book.read(sheet, last_row=HEADER_SEARCH_ROWS).rows.items()):
             spend_on_width(allowance, number, max(cells))
@@ -146,8 +144,12 @@ class _Workbook:
             raise ValueError(f"it has no {main}")
         related = parts.relations(main)
         self._epoch = WINDOWS_EPOCH
+        self._awaits_calculation = False
         self.sheets: list[_Sheet] = []
-        for path, fields, _ in parts.elements(main, {"workbook/workbookPr", "sheets/sheet"}):
+        for path, fields, _ in parts.elements(main, _IN_A_WORKBOOK):
+            if path == "workbook/calcPr":
+                self._awaits_calculation = xlsx_formulas.awaits_calculation(fields)
+                continue
             if path == "workbook/workbookPr":
                 self._epoch = MAC_EPOCH if fields.get("date1904") in _TRUE else self._epoch
                 continue
@@ -163,15 +165,26 @@ class _Workbook:
     def read(self, sheet: _Sheet, last_row: int | None = None) -> _Content:
         content, number, column = _Content(), 0, 0
         in_row: list[tuple[int | None, int, str]] = []
-        stored, is_formula = "", False
+        stored, formula = "", None
+        # By column, the last row that an array formula fills. Only its first cell names it.
+        arrays: dict[int, int] = {}
         for path, fields, text in self._parts.elements(sheet.part, _IN_A_SHEET):
             if path == "row/c":
                 own_row, column = _position(fields.get("r"), column)
+                row = own_row or number + 1
+                is_formula = formula is not None or row <= arrays.get(column, 0)
                 if (cell := self._cell(sheet, fields, stored, is_formula)) is not None:
+                    if formula and xlsx_formulas.adds_up_column(formula, row, column):
+                        cell = as_total(cell)
                     in_row.append((own_row, column, cell))
-                stored, is_formula = "", False
+                stored, formula = "", None
             elif path == "c/f":
-                is_formula = True
+                formula = text
+                if fields.get("t") == "array":
+                    left, _, right, bottom = range_boundaries(fields.get("ref", "A1")[:100])
+                    columns = range(left or 1, (right or 0) + 1)
+                    self._allowance.spend("its array formulas come to", values=len(columns) // 8)
+                    arrays.update(dict.fromkeys(columns, bottom or 0))
             elif path == "c/v":
                 stored = stored or text
             elif path == "sheetData/row":
@@ -197,12 +210,17 @@ class _Workbook:
         self, sheet: _Sheet, fields: dict[str, str], stored: str, is_formula: bool
     ) -> str | None:
         kind = fields.get("t", "n")
+        if is_formula and (
+            (not stored and kind == "n")
+            or (self._awaits_calculation and kind != "s" and stored in _NO_RESULTS)
+        ):
+            return xlsx_formulas.NEVER_CALCULATED
         if not stored:
-            return _NEVER_CALCULATED if is_formula and kind == "n" else None
+            return None
         if kind == "s":
             return self._strings[int(stored)] or None
         if kind == "b":
-            return "TRUE" if int(stored) else "FALSE"
+            return xlsx_cells.boolean_cell(stored)
         if kind == "e":
             return xlsx_cells.error_cell(stored[:100])
         if kind not in ("n", "d"):
@@ -231,7 +249,7 @@ class _Workbook:
 
     def _read_formats(self, part: str) -> list[str]:
         """The number format of each style."""
-        codes, of_styles = dict(BUILTIN_FORMATS), []
+        codes, of_styles = dict(xlsx_cells.FORMATS_BY_ID), []
         for path, fields, _ in self._parts.elements(part, {"numFmts/numFmt", "cellXfs/xf"}):
             number = int(fields.get("numFmtId", 0))
             if path == "cellXfs/xf":

@@ -14,7 +14,7 @@ HOSTILE = "a  b'\"; touch pwned; $(touch pwned) `touch pwned` * \\n $HOME\nEOF\n
 
 
 def fill(fields, **row):
-    return TaskTemplate(fields, list(row), Allowance(0)).fill(list(row.values()))
+    return TaskTemplate(fields, list(row), Allowance(0), optional=row).fill(list(row.values()))
 
 
 def output_of(task, folder):

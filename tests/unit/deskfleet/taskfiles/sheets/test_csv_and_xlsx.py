@@ -81,8 +81,11 @@ def test_another_encoding_is_refused_until_it_is_named(encoding):
     [
         ("name,zip\nBo,1\nLee, Zoë,2\n", "row 3: '2' lies beyond"),
         ("name,zip\nBo,1\n\nPrinted on Monday\n", "row 4: it ends before the column 'zip'"),
-        ("name,zip,due\nBo,1,5\nTotal,,5\n", "row 3: 'Total' looks like a total"),
-        ("name,zip,due\nBo,1,5\n,,5\n", "row 3: every column that the task takes is empty"),
+        (
+            "name,zip,due\nBo,1,5\nTotal,,5\n",
+            "row 3: it looks like a total: it starts with 'Total'",
+        ),
+        ("name,zip,due\nBo,1,5\n,,6\n", "row 3: every column that the task takes is empty"),
         ('name,zip\n"Bo,1\nLee,2\n', "row 2: a quote is not closed"),
         ("id,name,zip\n,Bo,1\n", "row 2: 'id' names the task, and is empty"),
         ("id,name,zip\na,Bo,1\na,Li,2\n", "row 3: duplicate id 'a', which row 2 has too"),
@@ -110,7 +113,7 @@ def test_a_workbooks_cells_read_as_their_author_typed_them():
         (501, "00000", "00501"),
         (5011234, "00000\\-0000", "00501-1234"),
         (12.5, '"$"#,##0.00', "12.50"),
-        (-12.345, "0.00;[Red]-0.00", "-12.345"),
+        (-12.3, "0.00;[Red]-0.00", "-12.30"),
         (0.1 + 0.2, "General", "0.3"),
         (1e-7, "General", "0.0000001"),
         (123456789012.0, "General", "123456789012"),
