@@ -27,6 +27,7 @@ def _row(parameter):
         notes.append(f"Default: `{parameter.default}`.")
     if parameter.envvar:
         notes.append(f"Variable: `{parameter.envvar}`.")
+    name = name.replace("|", r"\|")
     return f"| `{name}` | {' '.join(notes)} |"
 
 

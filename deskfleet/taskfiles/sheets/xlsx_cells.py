@@ -54,7 +54,8 @@ def iso_date_cell(stored: str, shown_as: str) -> WorkbookCell | None:
     if len(shown_as) > FORMAT_CHARS or not _kind_of_format(shown_as)[0]:
         usual = {datetime: "yyyy-mm-dd h:mm", date: "yyyy-mm-dd", time: "h:mm"}
         shown_as = usual.get(type(value), "[h]:mm:ss")
-    return _date_cell(float(to_excel(value)), shown_as, WINDOWS_EPOCH)
+    days = float(to_excel(value))  # type: ignore[no-untyped-call]
+    return _date_cell(days, shown_as, WINDOWS_EPOCH)
 
 
 @lru_cache(maxsize=256)

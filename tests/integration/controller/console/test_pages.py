@@ -1,9 +1,11 @@
 """The pages, against a real controller. The tests speak for its pods."""
 
+import io
 import re
 from urllib.parse import quote
 
 import pytest
+from openpyxl import Workbook
 from playwright.sync_api import expect
 
 from tests.support.controller_process import Controller
@@ -200,3 +202,28 @@ def test_an_export_may_follow_the_filter_and_says_what_it_changed(console, fleet
     assert download("gains an apostrophe") == ['"\'+33 1 1"', '"\'+33 1 2"']
     expect(console.get_by_role("dialog")).to_contain_text("in front of 2 cells")
     ok(fleet.http.post("/v1/batches/phones/cancel", json={}))
+
+
+def test_a_rounded_number_and_a_total_are_settled_in_the_form_for_one_file(console):
+    book, file = Workbook(), io.BytesIO()
+    for row in (["supplier", "amount"], ["Ann", 23.48825], ["Total", 5]):
+        book.active.append(row)
+    book.active["B2"].number_format = "0.00"
+    book.save(file)
+    sheet = {"name": "may.xlsx", "mimeType": "application/zip", "buffer": file.getvalue()}
+    console.get_by_role("link", name="New batch").first.click()
+    console.get_by_label("Sheet or task file").set_input_files(sheet)
+    console.get_by_label("Instruction").fill("Pay {supplier} {amount}")
+    alert = console.get_by_role("alert")
+    expect(alert).to_contain_text("shows 23.49. Say which to enter, with “Rounded numbers”")
+    console.get_by_text("More options", exact=True).click()
+    console.get_by_label("Rounded numbers").select_option("shown")
+    expect(alert).to_contain_text("row 3: it looks like a total")
+    console.get_by_label("Rows to keep").fill("3")
+    tasks = console.get_by_role("list", name="Tasks that would run")
+    expect(tasks).to_contain_text("Pay Ann 23.49")
+    expect(tasks).to_contain_text("Pay Total 5")
+
+    console.get_by_label("Sheet or task file").set_input_files(sheet | {"name": "june.xlsx"})
+    expect(alert).to_contain_text("june.xlsx: row 2")
+    expect(console.get_by_label("Rows to keep")).to_have_value("")

@@ -50,7 +50,8 @@ async def test_every_file_that_the_console_names_is_served_with_its_policy(fleet
 
 
 async def test_a_preview_shows_the_tasks_and_stores_nothing(fleet):
-    request = upload(start_url="http://127.0.0.1/?q={name}", defaults="max_steps: 7")
+    job = "max_steps: 7\noptional: name"
+    request = upload(start_url="http://127.0.0.1/?q={name}", defaults=job)
     assert ok(await fleet.http.post("/v1/sheets/columns", json=request)) == ["ID", "Name"]
     preview = ok(await fleet.http.post("/v1/sheets/preview", json=request))
     assert (preview["name"], preview["total"]) == ("suppliers", 3)
