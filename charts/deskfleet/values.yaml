@@ -176,6 +176,26 @@ networkPolicy:
   # Who may read the metrics, likewise. Empty is every pod in the cluster but task pods.
   metricsFrom: []
 
+# Sheets to submit at set times, each by a CronJob. See docs/how-to/run-on-a-schedule.md.
+schedules: []
+# - name: balances
+#   cron: "0 6 * * 1"
+#   timeZone: Europe/Berlin
+#   # A Secret whose key token has a token with the submit role.
+#   tokenSecretName: scheduler
+#   # The files of a ConfigMap are in the working folder, and those of a claim in volume/.
+#   configMapName: balances
+#   claimName: ""
+#   sheet: accounts.csv
+#   # A file of defaults, or else `job`, the name of a stored job.
+#   jobFile: balances.yaml
+#   # Gives --set week=2027-W01, for the job's key.
+#   period: {name: week, format: "%G-W%V"}
+#   # More flags of `deskfleet submit`.
+#   args: [--wait]
+#   suspend: false
+#   resources: {}
+
 service:
   type: ClusterIP
   port: 8420

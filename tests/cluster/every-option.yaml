@@ -58,6 +58,25 @@ networkPolicy:
   egress: [{to: [{namespaceSelector: {matchLabels: {team: finance}}}]}]
   apiFrom: [{namespaceSelector: {matchLabels: {team: ingress}}}]
   metricsFrom: [{namespaceSelector: {matchLabels: {team: monitoring}}}]
+schedules:
+  - name: balances
+    cron: "0 6 * * 1"
+    timeZone: Europe/Berlin
+    tokenSecretName: scheduler
+    configMapName: balances
+    claimName: inbox
+    sheet: volume/accounts.csv
+    jobFile: balances.yaml
+    period: {name: week, format: "%G-W%V"}
+    args: [--wait, --limit, 2000000]
+    suspend: true
+    resources: {limits: {memory: 2Gi}}
+  - name: a-schedule-whose-name-is-too-long-for-the-name-of-a-cron-job
+    cron: "@daily"
+    tokenSecretName: scheduler
+    claimName: inbox
+    sheet: volume/invoices.xlsx
+    job: invoices
 monitoring: {serviceAnnotations: {prometheus.io/scrape: "true"}}
 service: {type: NodePort, port: 80, annotations: {example.com/note: "yes"}}
 ingress: {enabled: true, className: nginx, host: fleet.example.com, tlsSecretName: tls}

@@ -31,6 +31,8 @@ def pod_specs(objects):
     for (kind, _), each in objects.items():
         if kind in ("Deployment", "ReplicaSet", "StatefulSet", "Job"):
             yield each["spec"]["template"]["spec"]
+        elif kind == "CronJob":
+            yield each["spec"]["jobTemplate"]["spec"]["template"]["spec"]
         elif kind in ("Pod", "PodTemplate"):
             yield each.get("template", each)["spec"]
 

@@ -148,6 +148,29 @@ def test_the_manuals_ways_to_reach_the_fleet_work(fleet):
     assert "twelve" in shell(example(" exec ").replace("status", "list"))
 
 
+def test_a_schedule_that_is_triggered_twice_runs_its_rows_once(fleet, model, tmp_path):
+    guide = "how-to/run-on-a-schedule.md"
+    (job, values), (*_, provide, trigger) = blocks(guide, "yaml"), blocks(guide, "sh")
+    job = yaml.safe_load(job) | {"start_url": None, "allow_hosts": []}
+    (tmp_path / "balances.yaml").write_text(json.dumps(job))
+    (tmp_path / "accounts.csv").write_text(blocks(guide, "csv")[0])
+    model.script = Script(["Done."])
+    shell(f"cd {tmp_path}\n{provide}")
+    fleet.upgrade(yaml.safe_load(values))
+    schedule = ("jobs", "-l", "app.kubernetes.io/component=schedule")
+    with enforcing():
+        for _ in range(2):
+            shell(trigger)
+            fleet.kubectl("wait", "--for=condition=complete", *schedule, "--timeout=2m")
+            names = [each["name"] for each in fleet.call("GET", "/v1/batches")["batches"]]
+            [batch] = [name for name in names if name.startswith("balances")]
+            results = fleet.finish(batch)
+    assert re.fullmatch(r"balances-\d{4}-W\d\d", batch)
+    assert [(each["status"], each["attempts"]) for each in results] == [("succeeded", 1)] * 2
+    assert len(fleet.pods("schedule")) == 2
+    fleet.upgrade({"schedules": []})
+
+
 def test_a_tasks_shell_finds_no_key_and_no_unlisted_server(fleet, model, application):
     secrets = [API_KEY, *fleet.passwords().values()]
     # The brackets keep the search from finding itself. The planted value shows that it can find.

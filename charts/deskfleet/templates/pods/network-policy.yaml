@@ -11,18 +11,7 @@ spec:
   # With no ingress rule, nothing may connect to a pod.
   policyTypes: [Ingress, Egress]
   egress:
-    # To any address, since a cluster's resolver may be a pod, the node or a link-local cache.
-    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-    {{- if include "deskfleet.onOpenShift" . }}
-    # A policy sees the port behind a Service, and OpenShift's resolvers listen on this one.
-    - ports: [{port: 5353, protocol: UDP}, {port: 5353, protocol: TCP}]
-      to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: openshift-dns}}}]
-    {{- end }}
-    - ports: [{port: 8420}]
-      to:
-        - podSelector:
-            matchLabels:
-              {{- include "deskfleet.selector" (list . "controller") | nindent 14 }}
+    {{- include "deskfleet.toResolverAndController" . | nindent 4 }}
     {{- if not .Values.broker.urlSecretName }}
     - ports: [{port: 5672}]
       to:
