@@ -18,6 +18,7 @@ NEEDS = {
     ],
     "submit": [
         "POST /v1/batches",
+        "POST /v1/batches/preview",
         "POST /v1/files",
         *(f"POST /v1/sheets{part}" for part in ("", "/columns", "/preview")),
         f"PATCH {B}",

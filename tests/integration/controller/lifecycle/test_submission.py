@@ -43,8 +43,13 @@ async def test_amended_guards_run_again_only_what_failed_without_acting(fleet):
     assert again["added"] == 0
     statuses = [(await fleet.result(name))["status"] for name in ids]
     assert statuses == ["queued", "failed", "failed", "succeeded", "queued"]
-    stored = [(await fleet.result(name, part="/record"))["task"]["allow_hosts"] for name in ids]
-    assert stored == [hosts, hosts, hosts, [], hosts]
+
+    async def stored():
+        return [(await fleet.result(name, part="/record"))["task"]["allow_hosts"] for name in ids]
+
+    assert await stored() == [hosts, [], [], [], hosts]
+    ok(await fleet.http.post("/v1/batches/b/retry", json={"include_acted": True}))
+    assert await stored() == [hosts, hosts, hosts, [], hosts]
 
 
 async def test_a_script_that_may_be_the_judge_or_the_work_is_refused_until_it_says_which(fleet):

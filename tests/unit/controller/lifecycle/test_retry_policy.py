@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from controller.lifecycle.retry_policy import MAX_SETBACKS, RetryState, decide
+from controller.lifecycle.retry_policy import MAX_LOOKUPS, MAX_SETBACKS, RetryDecision, RetryState, decide
 from deskfleet.schema.result import Reason, Status
 
 endings = st.tuples(
@@ -35,13 +35,7 @@ def test_an_outside_fault_never_uses_up_a_task_that_has_not_acted_nor_repeats_on
         state = RetryState(acted, stop, 2, 0, 0, setbacks=MAX_SETBACKS - 1, fault=fault)
         return decide(reason, state, max_losses=3)
 
-    assert vars(after()) == {
-        "status": Status.QUEUED,
-        "reason": None,
-        "losses": 2,
-        "repeats": 0,
-        "setbacks": MAX_SETBACKS - 1,
-    }
+    assert after() == RetryDecision(Status.QUEUED, losses=2, setbacks=MAX_SETBACKS - 1)
     assert after(acted=True).status == after(fault="suspect").status == Status.FAILED
     assert after(stop="cancel").status == Status.CANCELLED
 
@@ -49,3 +43,14 @@ def test_an_outside_fault_never_uses_up_a_task_that_has_not_acted_nor_repeats_on
 def test_a_task_that_acted_in_an_earlier_attempt_is_not_reported_as_untouched():
     state = RetryState(False, None, 2, 1, 1, ever_acted=True)
     assert decide(Reason.POD_FAILED, state, max_losses=3).reason == Reason.INTERRUPTED
+
+
+def test_already_done_settles_an_interrupted_task_but_not_for_ever():
+    def after(repeats, stop=None):
+        state = RetryState(True, stop, 0, repeats, 0, can_look_up=True)
+        return decide(Reason.POD_FAILED, state, max_losses=3)
+
+    assert after(0) == RetryDecision(Status.QUEUED, repeats=1, in_doubt=True, waits=True)
+    assert after(MAX_LOOKUPS).reason == Reason.INTERRUPTED
+    assert after(MAX_LOOKUPS, "interrupt").status == Status.QUEUED
+    assert after(0, "cancel").status == Status.CANCELLED
