@@ -1,11 +1,10 @@
 """Whether a job that holds a million keys is slower to submit to than an empty one.
 
 Method. A real controller, on PostgreSQL and then on SQLite, gets 100,000 rows of a job with a key
-through the Python client. The baseline is a new store. In the other, the job has a million rows that
-succeeded, and every second submitted row is one of them. Those are written straight into the
+through the Python client. The baseline is a new store. In the other, the job has a million rows
+that succeeded, and every second submitted row is one of them. Those are written straight into the
 database, as copies of a task that was really submitted, each with its own key and values. Times are
-of the whole call, and the better of two, with a store of its own each time. Memory is the
-controller's peak.
+of the whole call, with a store of its own each time. Memory is the controller's peak.
 """
 
 import argparse
@@ -124,6 +123,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--held", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=1, help="the best counts")
     parser.add_argument("--only", nargs="+", choices=["PostgreSQL", "SQLite"])
     main(**vars(parser.parse_args()))

@@ -5,6 +5,7 @@ MIB = 1024 * 1024
 REQUEST_BYTES = 64 * MIB
 TASKS_PER_REQUEST = 100_000
 TASKS_PER_PART = 10_000
+ROWS_PER_PART = 25_000
 """What the client sends at once, since the controller holds a request in memory."""
 TASKS_PER_BATCH = 1_000_000
 NESTING_DEPTH = 40

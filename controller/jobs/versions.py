@@ -1,4 +1,4 @@
-"""Finds the job and the batch that a request means, and stores an edited job as a new version.
+"""Finds the job that a request means, and stores an edited job as a new version.
 
 A job with no name is recognised by its batch, or else by a clue: its file, its sheet or its
 instruction. Taking two such jobs for one costs a question. Taking one for two enters rows twice.
@@ -8,14 +8,12 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
 
 from controller.errors import ConflictError
 from controller.jobs.keys import Columns, in_order, site_of
 from controller.store import queries
 from controller.store.schema import BatchRow, JobRow
 from controller.store.transaction import Transaction
-from deskfleet import limits
 from deskfleet.schema.hosts import host_of_url
 from deskfleet.schema.job import Definition, JobSettings, Source
 from deskfleet.taskfiles.keys import KeyTemplate, digest_of
@@ -31,12 +29,6 @@ class SubmittedJob:
     source: Source | None = None
     column_sets: Iterable[Columns] = ()
     """Empty unless it comes with rows."""
-
-    @cached_property
-    def source_digest(self) -> str | None:
-        """The same file on another host is other work."""
-        source = self.source
-        return digest_of(source.name, source.file, site_in(self.definition)) if source else None
 
     @cached_property
     def file_digest(self) -> str | None:
@@ -58,29 +50,6 @@ def definition_of(tx: Transaction, job: int, number: int | None) -> Definition:
     found = queries.jobs.version(tx, job, number or 0)
     definition: Definition = json.loads(found.definition) if found else {}
     return definition
-
-
-def batch_name(tx: Transaction, given: SubmittedJob, source: Source) -> str:
-    """Of the batch that this sheet has had with this job, or else one that is free."""
-    for batch in queries.batches.of_source(tx, given.project, str(given.source_digest)):
-        if _continues(tx, given, batch):
-            return batch.name
-    first = queries.batches.named(tx, given.project, source.name)
-    if first is None:
-        return source.name
-    # It was uploaded, or is from a release that did not note where a sheet lies.
-    if first.source is None and _continues(tx, given, first):
-        sample = queries.tasks.first_of(tx, first.key)
-        if sample is None or sample.spec_field("row"):
-            return first.name
-    names = (f"{source.name[: limits.NAME_CHARS - 8]}-{number}" for number in count(2))
-    return next(name for name in names if not queries.batches.named(tx, given.project, name))
-
-
-def _continues(tx: Transaction, given: SubmittedJob, batch: BatchRow) -> bool:
-    if batch.job and (name := queries.jobs.get(tx, batch.job).name):
-        return name == given.settings.job
-    return None in (batch.job_file, given.file_digest) or batch.job_file == given.file_digest
 
 
 def find_job(tx: Transaction, given: SubmittedJob, batch: BatchRow | None) -> JobRow | None:

@@ -68,16 +68,16 @@ class Pairing:
         was_keyed = each.task.row_key and not each.alias
         return not was_keyed and not (own and own.key_digest in (each.task.key_digest, each.alias))
 
-    def left_the_file(self, entries: Sequence[Entry]) -> tuple[list[int], bool]:
+    def left_the_file(self, entries: Sequence[Entry], source: str | None) -> tuple[list[int], bool]:
         """The unfinished tasks that no row stands for, and whether they are to be cancelled."""
         batch, wish = self._batch, self._request.left
         if not batch or not wish:
             return [], False
-        is_same_file = self._given and self._given.source_digest in (None, batch.source)
-        has_no_ids = all(e.cells is not None and not e.identity_columns for e in entries)
+        is_same_file = source is None or batch.source in (None, source)
+        has_no_ids = bool(self._request.rows) and not any(e.identity_columns for e in entries)
         unfinished = queries.tasks.unfinished_ids(self._tx, batch.key, started=wish == "cancel")
         left = [k for k, id in unfinished if k not in self._paired and id not in self._other_ids]
-        return left, wish == "cancel" or bool(has_no_ids and is_same_file)
+        return left, wish == "cancel" or (has_no_ids and is_same_file)
 
     def _pair(self, batch: BatchRow, entries: Sequence[Entry], found: list[Placement]) -> None:
         def pair(at: int, task: TaskSpec | KnownRow, **more: object) -> None:

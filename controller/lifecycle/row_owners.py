@@ -7,10 +7,10 @@ the write lock, so two submitters at once cannot both get a row.
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from controller.jobs import keys
 from controller.lifecycle.retry_policy import RUNS, Cause, Earlier, judge_row
@@ -36,6 +36,7 @@ _UNFINISHED = {
     **dict.fromkeys(("verified", "is_void", "in_doubt"), False),
     "status": Status.QUEUED,
 }
+_NO_TRIES = {"losses": 0, "repeats": 0, "setbacks": 0}
 
 
 class Placement(NamedTuple):
@@ -198,25 +199,26 @@ class Writer:
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
+        self._blank = replace(BLANK, created_at=tx.wall, queued_at=tx.now)
         self._batch_name = cache(lambda key: queries.batches.get(tx, key).name)
 
     def name_of(self, task: TaskRow) -> str:
         return f"{self._batch_name(task.batch)}/{task.id}" if task.key else DELETED
 
     def changes(self, batch: int, verdict: Verdict) -> Iterator[Change]:
-        tx, own, earlier, row = self._tx, verdict.own, verdict.earlier, verdict.placement.task
+        own, earlier, row = verdict.own, verdict.earlier, verdict.placement.task
         if own:
             row = row._replace(id=own.id)
-        start = own or replace(BLANK, batch=batch, created_at=tx.wall, queued_at=tx.now)
+        start = own or _with(self._blank, {"batch": batch})
         if own and verdict.is_own and not self._restarts(verdict):
             new = _kept(own, row, verdict)
         elif verdict.state in RUNS:
-            new = self._queued(replace(start, **row._asdict()), verdict)
+            new = self._queued(_with(start, row._asdict()), verdict)
             if earlier and earlier.status == Status.QUEUED and not verdict.is_own:
                 yield earlier, self._moved(earlier, new, verdict.same_values)
         else:
             assert earlier
-            new = self._duplicate(replace(start, **row._asdict()), earlier, verdict.state)
+            new = self._duplicate(_with(start, row._asdict()), earlier, verdict.state)
         if new != own:
             yield own, new
 
@@ -229,7 +231,7 @@ class Writer:
         tx, earlier = self._tx, verdict.earlier
         if verdict.is_own and verdict.state == RowState.QUEUED:
             return task
-        task = replace(task, **_UNFINISHED, queued_at=tx.now, losses=0, repeats=0, setbacks=0)  # type: ignore[arg-type]
+        task = _with(task, _UNFINISHED | _NO_TRIES | {"queued_at": tx.now})
         if earlier is None or not earlier.acted:
             return task
         if earlier.status == Status.QUEUED:
@@ -250,7 +252,7 @@ class Writer:
 
     def _duplicate(self, task: TaskRow, owner: TaskRow, state: RowState) -> TaskRow:
         name = (owner.status.is_final and owner.duplicate_of) or self.name_of(owner)
-        new = replace(task, **_UNFINISHED)  # type: ignore[arg-type]
+        new = _with(task, _UNFINISHED)
         if state == RowState.RUNNING:
             return replace(new, duplicate_of=name)
         if state == RowState.CONFLICT:
@@ -273,6 +275,11 @@ class Writer:
             task.finished_at,
         )
         return replace(new, message=said, finish=None if is_news else task.finish)
+
+
+def _with(task: TaskRow, columns: Mapping[str, Any]) -> TaskRow:
+    """As `replace`, at a fraction of its cost for so many fields."""
+    return TaskRow(**(vars(task) | dict(columns)))
 
 
 def _kept(own: TaskRow, row: NewTask, verdict: Verdict) -> TaskRow:

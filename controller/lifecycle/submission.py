@@ -10,7 +10,7 @@ from typing import Any
 
 from controller.config.task_resources import TaskResources
 from controller.errors import ConflictError, InvalidError, TooLargeError
-from controller.jobs import versions
+from controller.jobs import batch_names, versions
 from controller.jobs.entries import Entry, EntryMaker, refusing
 from controller.lifecycle import row_owners
 from controller.lifecycle.comparison import Tally
@@ -64,9 +64,18 @@ class Submission:
         self.name = self._own_name(tx)
 
     def _own_name(self, tx: Transaction) -> str:
-        if self.request.name or not (self.job and self.request.source):
+        source = self.request.source
+        if self.request.name or not source:
             return self.name
-        return versions.batch_name(tx, self.job, self.request.source)
+        if self.job and self.request.rows:
+            return batch_names.for_sheet(tx, self.job, source)
+        instructions = {task.instruction for task in self.request.tasks}
+        return batch_names.for_tasks(tx, self.project, source, instructions)
+
+    @property
+    def _source_digest(self) -> str | None:
+        source, of_rows = self.request.source, self.job if self.request.rows else None
+        return batch_names.digest_of_source(source, of_rows) if source else None
 
     def is_small(self, tx: Transaction) -> bool:
         if len(self.entries) > ROWS_PER_PART:
@@ -122,7 +131,7 @@ class Submission:
         added = sum(each.own is None for each in changing)
         if batch and sum(batch.counts.values()) + added > limits.TASKS_PER_BATCH:
             raise TooLargeError(f"A batch may hold {limits.TASKS_PER_BATCH:,} tasks.")
-        left, cancels = pairing.left_the_file(self.entries)
+        left, cancels = pairing.left_the_file(self.entries, self._source_digest)
         tally.conclude(left, are_cancelled=cancels)
         return changing, left if cancels else []
 
@@ -144,13 +153,12 @@ class Submission:
     def _open_batch(self, tx: Transaction, left: set[int]) -> None:
         place = self.project, self.name
         batch = queries.batches.named(tx, *place) or queries.batches.add(tx, *place)
+        if self._source_digest and not batch.source:
+            queries.batches.change(tx, batch.key, source=self._source_digest)
         if self.job:
             job, version = versions.store(tx, self.job, batch)
-            source = batch.source or self.job.source_digest
             file = self.job.file_digest or batch.job_file
-            queries.batches.change(
-                tx, batch.key, job=job.key, version=version, source=source, job_file=file
-            )
+            queries.batches.change(tx, batch.key, job=job.key, version=version, job_file=file)
         given = self.request.model_dump(include={"max_cost_usd", "max_running"}, exclude_none=True)
         change_limits(tx, batch, BatchChange(**given))
         # After a run was killed, such a task would be queued again once its lease has run out.

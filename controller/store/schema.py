@@ -190,7 +190,7 @@ class BatchRow(Record):
     version: Int32 | None
     """Of the job, when the batch was last submitted."""
     source: str | None
-    """The digest of where its sheet lies."""
+    """The digest of where its file lies."""
     job_file: str | None
     """The same for its file of defaults."""
 

@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import ValidationError
 
 from deskfleet import limits
+from deskfleet.client import job_operations
 from deskfleet.client.transport import FleetError, Plan, Request, fetch
 from deskfleet.schema.api import BatchRequest, Submitted
 from deskfleet.schema.job import (
@@ -34,7 +35,7 @@ M = TypeVar("M", Task, Row)
 
 # The rest is room for the job, and for the ids of the other parts.
 _BYTES_PER_REQUEST = limits.REQUEST_BYTES * 3 // 4
-_JOB_BYTES = 4000
+_FEW_ROWS = 100
 
 
 def submit(
@@ -55,6 +56,7 @@ def submit(
     """
     batch = {"name": name, "max_cost_usd": max_cost_usd, "max_running": max_running}
     parts = _Parts(tasks, rows, job=job, done_before=done_before, source=source, left=left, **batch)
+    yield from parts.cut()
     # So that the last part cannot refuse a file whose first part has started.
     looks_first = len(parts.requests) > 1 and (job or left)
     if looks_first and (refusal := (yield from _preview(parts)).refusal):
@@ -93,7 +95,8 @@ def preview_submit(
     """What `submit` would do with each row. It changes nothing."""
     batch = {"name": name, "max_cost_usd": max_cost_usd, "max_running": max_running}
     parts = _Parts(tasks, rows, job=job, done_before=done_before, source=source, left=left, **batch)
-    return _preview(parts)
+    yield from parts.cut()
+    return (yield from _preview(parts))
 
 
 def _preview(parts: "_Parts") -> Plan[Comparison]:
@@ -126,19 +129,20 @@ class _Parts:
         tasks, sheet = list(tasks), [*map(uploads.extract_from_row, _as_rows(rows))]
         if tasks and sheet:
             raise TaskFileError("give tasks or rows, not both")
-        self.requests: list[dict[str, Any]]
-        if sheet:
-            # A stored job's size is not known here, so it is taken to be large.
-            job_bytes = len(json.dumps(given["job"])) if isinstance(job, dict) else _JOB_BYTES
-            cut = _split(sheet, limits.TASKS_PER_REQUEST, job_bytes)
-            self.requests = [{"rows": part, "position": first} for first, part in cut]
-        else:
-            numbered = ((f"task {position}", task) for position, task in enumerate(tasks, 1))
-            valid = [*map(uploads.extract, validate_tasks(numbered, with_ids=not job))]
-            self.requests = [
-                {"tasks": part} | ({"position": first} if job else {})
-                for first, part in _split(valid, limits.TASKS_PER_PART, 0)
-            ]
+        numbered = ((f"task {position}", task) for position, task in enumerate(tasks, 1))
+        valid = [] if sheet else validate_tasks(numbered, with_ids=not job)
+        self._tasks, self._rows = [*map(uploads.extract, valid)], sheet
+        self.requests: list[dict[str, Any]] = []
+
+    def cut(self) -> Plan[None]:
+        """The controller holds a copy of the job for each row of a request."""
+        job = self._shared.job
+        if isinstance(job, str) and len(self._rows) > _FEW_ROWS:
+            job = (yield from job_operations.job(job)).definition
+        for first, rows in _split(self._rows, limits.ROWS_PER_PART, len(json.dumps(job))):
+            self.requests.append({"rows": rows, "position": first})
+        for first, tasks in _split(self._tasks, limits.TASKS_PER_PART, 0):
+            self.requests.append({"tasks": tasks} | ({"position": first} if job else {}))
 
     def request(self, index: int, path: str) -> Request:
         fields = self.requests[index] | ({"name": self.name} if self.name else {})
@@ -244,4 +248,5 @@ def _split(items: Sequence[M], most: int, more_bytes: int) -> Iterator[tuple[int
             first, part, part_bytes = position, [], 0
         part.append(item)
         part_bytes += size
-    yield first, part
+    if part:
+        yield first, part

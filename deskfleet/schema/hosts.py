@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -28,6 +29,7 @@ def hosts_in_line(message: str) -> list[str]:
     return re.findall(r'"([^", ]+)"', lines[-1]) if lines else []
 
 
+@lru_cache(maxsize=1024)
 def normal_host(host: str) -> str:
     """One spelling for each host: lower case, ASCII, no brackets and no final dot."""
     host = host.strip("[]").removesuffix(".")

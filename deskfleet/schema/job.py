@@ -65,7 +65,7 @@ class Row(Strict):
 
 
 class Source(Strict):
-    """Where a sheet lies, which tells it from another of the same name."""
+    """Where a file lies, which tells it from another of the same name."""
 
     name: Name
     """Of its batch, unless another file has that already."""

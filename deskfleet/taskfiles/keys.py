@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
-from itertools import chain, count
+from itertools import count
 from typing import NamedTuple
 
 from deskfleet import limits
@@ -36,9 +36,14 @@ def digest_of(*values: object) -> str:
     return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]
 
 
+def numbered(name: str) -> Iterator[str]:
+    """The name, and then others to try if it is taken."""
+    yield name
+    yield from (f"{name[: limits.NAME_CHARS - 8]}-{number}" for number in count(2))
+
+
 def free_id(wanted: str, taken: Container[str]) -> str:
-    others = (f"{wanted[: limits.NAME_CHARS - 8]}-{number}" for number in count(2))
-    return next(name for name in chain([wanted], others) if name not in taken)
+    return next(name for name in numbered(wanted) if name not in taken)
 
 
 class KeyTemplate:

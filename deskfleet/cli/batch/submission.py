@@ -40,8 +40,10 @@ class Submission:
     ) -> Self:
         limit = flags.limit
         beyond_limit = len(file.tasks[limit:]) if limit else 0
+        # All folders share the records of `run`, and many have a `tasks.yaml`.
+        has_source = file.rows or (left == "cancel" and file.name == path.stem)
         options = Options(
-            name=flags.batch if file.rows else file.name,
+            name=flags.batch if has_source else file.name,
             max_cost_usd=file.max_cost_usd,
             max_running=file.max_running,
             job=flags.stored_job or file.job,
@@ -49,7 +51,7 @@ class Submission:
             # Rows beyond the limit have not left the file.
             left=None if beyond_limit else left,
         )
-        if file.rows:
+        if has_source:
             place = f"{path.resolve()}#{flags.sheet}" if flags.sheet else path.resolve()
             job_file = flags.defaults and _storable(flags.defaults.resolve())
             options["source"] = Source(name=file.name, file=_storable(place), job_file=job_file)

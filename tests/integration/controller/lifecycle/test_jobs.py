@@ -5,6 +5,8 @@ import base64
 import pytest
 
 from controller.scheduling import fair_order
+from deskfleet import AsyncClient, FleetError, limits
+from deskfleet.schema.job import Source
 from tests.support.in_process_controller import ok, task
 
 PAY = {
@@ -351,3 +353,34 @@ async def test_a_jobs_files_and_a_rows_own_are_stored_with_it(fleet):
         for file in attempt.claim["task"]["files"]
     }
     assert got == {"terms.txt": "Terms", "Ann.txt": "Scan"}
+
+
+async def test_task_files_of_one_name_share_a_batch_only_if_they_share_work(fleet):
+    async def batch_of(folder, *instructions):
+        tasks = [task(instruction=each) for each in instructions]
+        source = {"name": "tasks", "file": f"{folder}/tasks.yaml"}
+        return (await fleet.submit(*tasks, name=None, source=source))["name"]
+
+    assert await batch_of("a", "Pay.") == await batch_of("moved", "Pay.", "Call.") == "tasks"
+    assert await batch_of("b", "Read.") == await batch_of("c", "Read.") == "tasks-2"
+    assert sorted(await work(fleet)) == ["Call.", "Pay.", "Read."]
+
+
+async def test_a_file_that_is_sent_in_parts_is_compared_and_refused_as_a_whole(fleet, monkeypatch):
+    monkeypatch.setattr(limits, "ROWS_PER_PART", 2)
+
+    async def send(text, file):
+        cells = [row["cells"] for row in rows(text)]
+        source = Source(name=file, file=file)
+        return (await client.submit(rows=cells, job=PAY, source=source, left="cancel")).comparison
+
+    client = AsyncClient("http://127.0.0.1", "token")
+    await client.close()
+    monkeypatch.setattr(client, "_http", fleet.http)
+    await send("Ann,1 Bob,2 Cy,3 Ann,1 Di,4", "a")
+    again = await send("Di,4 Ann,1 Ed,5 Cy,3 Ann,1", "a")
+    assert again.counts == {"queued": 4, "new": 1, "left": 1} and len(set(again.ids)) == 5
+    with pytest.raises(FleetError, match="Row 3 has the same cells"):
+        await send("Flo,6 Gus,7 Cy,3", "b")
+    paid = sorted(each.split()[1] for each in await work(fleet))
+    assert paid == ["Ann", "Ann", "Cy", "Di", "Ed"]

@@ -2,7 +2,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from controller.lifecycle.retry_policy import MAX_LOOKUPS, MAX_SETBACKS, RetryDecision, RetryState, decide
+from controller.lifecycle.retry_policy import (
+    MAX_LOOKUPS,
+    MAX_SETBACKS,
+    RetryDecision,
+    RetryState,
+    decide,
+)
 from deskfleet.schema.result import Reason, Status
 
 endings = st.tuples(
