@@ -107,12 +107,13 @@ def _merged(*ranges):
     return "<mergeCells>" + "".join(f'<mergeCell ref="{r}"/>' for r in ranges) + "</mergeCells>"
 
 
-def _formatted(code, rows):
+def _formatted(code, rows, different=1):
     styles = (
         f'<numFmts><numFmt numFmtId="164" formatCode="{code}"/></numFmts>'
         '<cellXfs><xf numFmtId="164"/></cellXfs>'
     )
-    return workbook("<row><c><v>1</v></c></row>" * rows, styles=styles)
+    cells = (f"<row><c><v>{1 + n % different}</v></c></row>" for n in range(rows))
+    return workbook("".join(cells), styles=styles)
 
 
 def _entities():
@@ -231,6 +232,19 @@ FILES = {
     ),
     "long-format": _xlsx(lambda: _formatted("0" * 900_000, 2000), "its number format is over"),
     "padding-format": _xlsx(lambda: _formatted("0" * 999, 200_000), _WORK),
+    "slow-format": _xlsx(lambda: _formatted("0-" * 499, 20_000, 2000), _WORK),
+    "fraction-format": _xlsx(
+        lambda: workbook(
+            "<row><c><v>0.123456789012345</v></c></row>",
+            styles=f'<numFmts><numFmt numFmtId="0" formatCode="?/{"?" * 900}"/></numFmts>'
+            "<cellXfs><xf/></cellXfs>",
+        ),
+        "cannot be applied",
+    ),
+    "many-array-formulas": _xlsx(
+        lambda: workbook(f'<row><c><f t="array" ref="{_ALL}">1</f></c></row>' * 9000),
+        "array formulas come to",
+    ),
     "huge-number": _xlsx(
         lambda: workbook(f"<row><c><v>{'9' * 900_000}</v></c></row>"), "a number this long"
     ),

@@ -62,7 +62,7 @@ def _filled_rows(table: Table, allowance: Allowance) -> Iterator[tuple[int, list
         spend_on_width(allowance, number, max(len(cells), len(headers)))
         cause, size = f"row {number}: the rows so far come to", sum(map(len, cells))
         allowance.require_room(cause, text=size)
-        texts = [*map(trimmed, cells)]
+        texts = [trimmed(cell) if cell else "" for cell in cells]
         if not (any(texts) or any(map(_problem, cells))) or texts[:width] == named:
             # Any other row is counted as part of its task.
             allowance.spend(cause, text=size)
@@ -114,8 +114,8 @@ def _row(
         # A column with no header is kept only where it holds something.
         if header or cell:
             texts[name] = _entered(cell, numbers)
-        if isinstance(cell, WorkbookCell) and cell.stored:
-            types[name] = TypedCell(**cell.stored._asdict())
+            if isinstance(cell, WorkbookCell) and cell.stored:
+                types[name] = TypedCell(**cell.stored._asdict())
     # Its cells are validated as part of its task.
     row = Row.model_construct(cells=texts, line=number)
     return row.model_copy(update={"types": types}) if types else row

@@ -54,7 +54,8 @@ def number_text(number: Decimal, code: str) -> tuple[str, str | None]:
     suffix = "%" if is_percent or dressed.endswith("%") else ""
     text = _plain(shown, figures) + suffix
     if form.is_code and number >= 0 and shown == int(shown) and any(map(str.isalnum, dressed)):
-        text = _UNIT.sub("", dressed)
+        # Under `###-####`, 501 shows as -501.
+        text = _UNIT.sub("", dressed).lstrip("-")
     if shown == exact or _is_noise(exact, shown):
         return text, None
     return _plain(exact, figures) + suffix, text

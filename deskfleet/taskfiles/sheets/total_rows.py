@@ -13,7 +13,8 @@ _WORD = (
     r"|итого?|всего|合計|合计|総計|总计|總計|小計|小计|합계|소계|المجموع"
 )
 _LABEL = re.compile(rf"\W*(?:{_WORD})\W*", re.IGNORECASE)
-_IN_A_LABEL = re.compile(rf"\b(?:{_WORD})\b", re.IGNORECASE)
+# pandas calls its total `All`.
+_IN_A_LABEL = re.compile(rf"\b(?:{_WORD})\b|^all$", re.IGNORECASE)
 _LABEL_CHARS = 80
 _AMOUNT = re.compile(
     r"(?P<before>[^\w.,]*(?:[A-Z]{3} )?[^\w.,]*)(?P<whole>\d[\d.,'\u2019\s]*?)"
@@ -65,7 +66,7 @@ class TotalRows:
         return why
 
     def _by_formula(self, cells: Sequence[str]) -> str | None:
-        for header, cell in zip(self._headers, cells, strict=False):
+        for header, cell in zip(self._headers[:_COLUMNS], cells, strict=False):
             if isinstance(cell, WorkbookCell) and cell.adds_up_column:
                 return f"its formula adds up the column {header!r:.60}"
         return None
