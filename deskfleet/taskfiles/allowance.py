@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from deskfleet import limits
+from deskfleet.schema.task import TypedCell
 from deskfleet.taskfiles.validation import TaskFileError
 
 _OVER_TWO_BYTES = re.compile("[\U00010000-\U0010ffff]")
@@ -116,6 +117,8 @@ def values_and_texts(fields: object, place: str) -> tuple[int, list[str]]:
         if isinstance(value, dict):
             texts += [key for key in value if isinstance(key, str)]
             values += value.values()
+        elif isinstance(value, TypedCell):
+            values += value.type, value.value, value.format
         elif isinstance(value, list):
             values += value
         if len(values) > limits.VALUES_PER_TASK:

@@ -88,7 +88,7 @@ class JobTemplate:
             if not task["id"]:
                 raise TaskFileError(f"{self.names[self._id_at]!r} names the task, and is empty")
         if row.types:
-            task["row_types"] = {name: dict(cell) for name, cell in row.types.items()}
+            task["row_types"] = row.types
         given = {name: value for name, value in task.items() if value is not None}
         return given, key
 

@@ -157,6 +157,7 @@ def _with_defaults(count, **defaults):
 
 _TEXT, _VALUES, _WORK = "MiB of text", "values", "the limit for a file of"
 _LONG = "x" * 98_000
+_NUMBERS = "".join(f"<c><v>{n}</v></c>" for n in range(1100))
 _ROW_3 = f"<row>{cell('Li')}</row>"
 
 FILES = {
@@ -245,6 +246,7 @@ FILES = {
         lambda: workbook(f'<row><c><f t="array" ref="{_ALL}">1</f></c></row>' * 9000),
         "array formulas come to",
     ),
+    "many-numbers": _xlsx(lambda: workbook(f"<row>{_NUMBERS}</row>" * 300), _WORK),
     "huge-number": _xlsx(
         lambda: workbook(f"<row><c><v>{'9' * 900_000}</v></c></row>"), "a number this long"
     ),

@@ -1,12 +1,13 @@
 """Gives a table's data rows, and refuses those that look like totals, notes or errors."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 
 from deskfleet.schema.job import Numbers, Row
 from deskfleet.schema.task import TypedCell
 from deskfleet.taskfiles.allowance import Allowance
 from deskfleet.taskfiles.job_template import distinct_names
-from deskfleet.taskfiles.sheets.cells import WorkbookCell
+from deskfleet.taskfiles.sheets.cells import Stored, WorkbookCell
 from deskfleet.taskfiles.sheets.doubtful_cells import DoubtfulCells
 from deskfleet.taskfiles.sheets.header_row import Table, spend_on_width
 from deskfleet.taskfiles.sheets.total_rows import TotalRows
@@ -115,10 +116,15 @@ def _row(
         if header or cell:
             texts[name] = _entered(cell, numbers)
             if isinstance(cell, WorkbookCell) and cell.stored:
-                types[name] = TypedCell(**cell.stored._asdict())
+                types[name] = _typed(cell.stored)
     # Its cells are validated as part of its task.
     row = Row.model_construct(cells=texts, line=number)
     return row.model_copy(update={"types": types}) if types else row
+
+
+@lru_cache(maxsize=1024)
+def _typed(stored: Stored) -> TypedCell:
+    return TypedCell(**stored._asdict())
 
 
 def _entered(cell: str, numbers: Numbers | None) -> str:

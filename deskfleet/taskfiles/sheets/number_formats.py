@@ -17,6 +17,7 @@ _TOKEN = re.compile(r'"[^"]*"?|[\\_*].|\[[^\]]*\]|general|e[+-]|.', re.IGNORECAS
 _FIGURES = frozenset([*"0123456789#?.,%/", "E+", "E-", "e+", "e-"])
 _SIGN_OF_AN_AMOUNT = re.compile(r"[.,%]|[Ee][+-]|\?/")
 _GROUPED_BY_HAND = re.compile(r"#[\s,.'\u2019]##0")
+_FIXED_DECIMALS = re.compile(r"([#,]*0(?:\.(?P<zeros>0{1,9}))?)(?:;\1(?:;[^\[]*)?)?")
 _UNIT = re.compile(r"(?<=\d)\s+[^\W\d]\D*$")
 # xlfmt takes even a quoted slash for a fraction's, so this stands in for it.
 _SLASH = "\ue000"
@@ -31,11 +32,16 @@ class _Format(NamedTuple):
     dressed: str
     """With its text, and without padding, colour or locale."""
     is_code: bool
+    decimals: int | None
+    """If it does no more than fix their number, as most formats do."""
 
 
 def number_text(number: Decimal, code: str) -> tuple[str, str | None]:
     """With all its digits; and as it is shown, if that is another number."""
     form = _parse(code)
+    if number and form.decimals is not None and number == round(number, form.decimals):
+        # Far quicker than applying the format.
+        return f"{number:.{form.decimals}f}", None
     figures = _apply(number, form.figures)
     if not number and not any(map(str.isdigit, figures)):
         # Accountants show zero as a dash.
@@ -54,6 +60,8 @@ def number_text(number: Decimal, code: str) -> tuple[str, str | None]:
     suffix = "%" if is_percent or dressed.endswith("%") else ""
     text = _plain(shown, figures) + suffix
     if form.is_code and number >= 0 and shown == int(shown) and any(map(str.isalnum, dressed)):
+        if (digits := re.sub(r"\D", "", dressed)) and not _within(str(int(shown)), digits):
+            raise ValueError(f"{code} changes the digits of {number}")
         # Under `###-####`, 501 shows as -501.
         text = _UNIT.sub("", dressed).lstrip("-")
     if shown == exact or _is_noise(exact, shown):
@@ -63,6 +71,12 @@ def number_text(number: Decimal, code: str) -> tuple[str, str | None]:
 
 def _apply(number: Decimal, code: str) -> str:
     return " ".join(format_value(number, code).replace(_SLASH, "/").split()) if code else ""
+
+
+def _within(digits: str, longer: str) -> bool:
+    """A format may put digits of its own between those of the number."""
+    rest = iter(longer)
+    return all(digit in rest for digit in digits.lstrip("0"))
 
 
 def _value(figures: str) -> Decimal | None:
@@ -108,7 +122,9 @@ def _parse(code: str) -> _Format:
     has_text = re.search(r"[^0#?;]", re.sub(r"\[.*?\]", "", text).strip())
     is_code = bool(has_text) and not is_amount
     is_needed = is_code or text.count("%") > figures.count("%")
-    return _Format(figures, dressed if is_needed else "", is_code)
+    fixed = None if is_needed else _FIXED_DECIMALS.fullmatch(figures)
+    decimals = len(fixed["zeros"] or "") if fixed else None
+    return _Format(figures, dressed if is_needed else "", is_code, decimals)
 
 
 def _figures(section: list[str]) -> str:

@@ -90,7 +90,9 @@ class TotalRows:
         for at in sums:
             why = f"{filled[at]} is the sum of the column {self._headers[at]!r:.60} above it"
             terms = self._columns[at].terms
-            if has_gap or (labels and terms > 1):
+            # In a wide row of numbers, one is often a sum by chance.
+            is_mostly_sums = 2 * len(sums) >= sum(map(bool, numbers.values()))
+            if (has_gap and (labels or is_mostly_sums)) or (labels and terms > 1):
                 return why
             # Small counts add up by chance.
             if labels or (terms >= _BEYOND_CHANCE and abs(numbers[at]) > 4 * terms):

@@ -132,8 +132,9 @@ def test_a_cell_that_is_shown_rounded_needs_a_choice(value, code, exact, shown):
     assert read(data, "Greet {supplier}").notes == []
 
 
-def test_a_format_that_cannot_be_applied_refuses_only_a_cell_that_is_used():
-    data = workbook(["supplier", "amount"], ["Bo", (5, "0." + "0" * 40)])
+@pytest.mark.parametrize("code", ["0." + "0" * 40, "e"])
+def test_a_format_that_cannot_be_applied_refuses_only_a_cell_that_is_used(code):
+    data = workbook(["supplier", "amount"], ["Bo", (5, code)])
     with pytest.raises(TaskFileError, match=r"row 2: amount: its number format .* cannot be"):
         read(data)
     assert instructions(data, "{supplier}") == ["Bo"]
@@ -267,6 +268,7 @@ def test_other_sums_are_data(formula):
         "supplier,amount\na,10\nb,20\nc,30\n",
         "supplier,amount\na,1\nb,1\nc,1\nd,1\ne,1\nf,5\n",
         "supplier,amount,cover\na,5,Partial\nb,7,Total\n",
+        "supplier,year,amount,x\n77,1,5,2\n77,2,6,2\n77,3,9,\n",
         "amount,supplier\n1,a\n2,b\n3,\n",
         "supplier,amount\na,5\n,8\nb,\n",
     ],
