@@ -4,7 +4,8 @@ Method. A SQLite store is filled with a batch of finished tasks, each with a row
 an answer, an output and a step. A batch of 1,000 in the same store is the baseline. Each line has
 a new controller. A command is a process of its own that writes to /dev/null, and the figures are
 the kernel's peak resident memory of it and of the controller. `download` asks for the record of
-each task that has run, so only one task in a hundred has an attempt counted.
+each task that has run, so only one task in a hundred has an attempt counted. With `--items`, each output
+also holds a list of that many invoices.
 """
 
 import argparse
@@ -41,11 +42,15 @@ WAYS = {
 }
 
 
-def store_batch(folder, batch, count, first_key):
+def store_batch(folder, batch, count, first_key, items):
+    line = {"date": "2026-12-31", "amount": 12.5, "text": "Goods and services as ordered"}
+    invoices = [{"number": f"INV-{n:05}", **line} for n in range(items)]
+
     def task(key):
         row = {f"Column {n}": f"value {key * n:012}" for n in range(8)}
         spec = {"instruction": f"Enter invoice {key}, then save it. " * 10, "row": row}
         outcome = {"answer": f"Invoice {key} is saved. " * 8, "output": {"number": key}}
+        outcome["output"] |= {"invoices": invoices} if invoices else {}
         return key, batch, str(key), json.dumps(spec), json.dumps(outcome), key % 100 == 0, key
 
     keys = range(first_key, first_key + count)
@@ -84,13 +89,13 @@ def measure(folder, command, count):
         return own_mb, peak_mb(controller.process.pid)
 
 
-def main(rows, only):
+def main(rows, only, items):
     small, large = rows
     with tempfile.TemporaryDirectory() as folder:
         with Controller(folder):
             pass
-        store_batch(folder, 1, small, 1)
-        store_batch(folder, 2, large, small + 1)
+        store_batch(folder, 1, small, 1, items)
+        store_batch(folder, 2, large, small + 1, items)
         print(f"| Peak MB | Command, {small:,} | {large:,} | Controller, {small:,} | {large:,} |")
         print("|---|" + "---:|" * 4)
         for name in only or WAYS:
@@ -103,4 +108,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, nargs=2, default=[1000, 100_000])
     parser.add_argument("--only", nargs="+", choices=WAYS)
+    parser.add_argument("--items", type=int, default=0)
     main(**vars(parser.parse_args()))

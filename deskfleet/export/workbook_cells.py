@@ -9,6 +9,8 @@ from deskfleet.export.cells import OutputText, SheetCell, as_text
 
 GENERAL = "General"
 _TEXT = "@"
+# In the General format, LibreOffice may show 1 and 0.
+_BOOLEAN = '"TRUE";"TRUE";"FALSE"'
 _DATE = "yyyy-mm-dd"
 _DATE_AND_TIME = "yyyy-mm-dd hh:mm:ss"
 _DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
@@ -45,7 +47,7 @@ def cell_of(value: Any) -> Cell:
         case OutputText():
             return _date_in(value) or text_cell(str(value))
         case bool():
-            return Cell("b", str(int(value)))
+            return Cell("b", str(int(value)), _BOOLEAN)
         case int() | float() if abs(value) < _GENERAL_BELOW:
             return Cell("n", repr(value))
         case int() | float() if abs(value) < 10**_DIGITS_KEPT:

@@ -155,7 +155,7 @@ def test_a_workbooks_cell_comes_back_with_its_type_and_format(text, typed, value
     ("given", "value", "number_format"),
     [
         (12.5, 12.5, "General"),
-        (False, False, "General"),
+        (False, False, '"TRUE";"TRUE";"FALSE"'),
         (4006381333931, 4006381333931, "0"),
         (123456789012.34, 123456789012.34, "0.00"),
         (4111111111111111, "4111111111111111", "@"),
