@@ -4,8 +4,8 @@ Method. A SQLite store is filled with a batch of finished tasks, each with a row
 an answer, an output and a step. A batch of 1,000 in the same store is the baseline. Each line has
 a new controller. A command is a process of its own that writes to /dev/null, and the figures are
 the kernel's peak resident memory of it and of the controller. `download` asks for the record of
-each task that has run, so only one task in a hundred has an attempt counted. With `--items`, each output
-also holds a list of that many invoices.
+each task that has run, so only one task in a hundred has an attempt counted. With `--items`,
+each output also holds a list of that many invoices.
 """
 
 import argparse

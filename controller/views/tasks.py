@@ -1,6 +1,8 @@
 """Tasks: their results, one at a time and by the page, their approvals, and their whole record."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from controller.errors import NotFoundError
@@ -10,8 +12,13 @@ from controller.store.queries.tasks import ResultFilter, ResultRow
 from controller.store.schema import BatchRow, EventRow, TaskRow, to_datetime
 from controller.store.transaction import Transaction
 from controller.views.batches import read_batch
+from deskfleet import limits
 from deskfleet.schema import api
 from deskfleet.schema.result import TOKEN_KINDS, Result, Status
+
+# One output may be 1 MiB, and takes ten times that once it is parsed.
+_PAGE_CHARS = 2 * limits.MIB
+_READ_AT_ONCE = 64
 
 
 def read_result(row: ResultRow) -> Result:
@@ -39,20 +46,39 @@ def result_of(tx: Transaction, task: TaskRow) -> Result:
 def list_results(
     tx: Transaction, batch: BatchRow, only: ResultFilter, after: int, limit: int
 ) -> api.ResultPage:
-    found = queries.tasks.page(tx, batch.key, only, after, limit + 1)
-    cursor = found[limit - 1].key if len(found) > limit else None
-    return api.ResultPage(results=[read_result(row) for row in found[:limit]], next=cursor)
+    found, more = _page(partial(queries.tasks.page, tx, batch.key, only), "key", after, limit)
+    return api.ResultPage(results=[*map(read_result, found)], next=found[-1].key if more else None)
 
 
 def finished_after(tx: Transaction, batch: BatchRow, after: int, limit: int) -> api.Finished:
     """Results in the order they came, with the cursor for later ones."""
-    found = queries.tasks.finished_after(tx, batch.key, after, limit + 1)
+    found, more = _page(
+        partial(queries.tasks.finished_after, tx, batch.key), "finish", after, limit
+    )
     return api.Finished(
-        results=[read_result(row) for row in found[:limit]],
-        cursor=max((row.finish or 0 for row in found[:limit]), default=after),
-        more=len(found) > limit,
+        results=[*map(read_result, found)],
+        cursor=max((row.finish or 0 for row in found), default=after),
+        more=more,
         batch=read_batch(tx, batch),
     )
+
+
+def _page(
+    read: Callable[[int, int], list[ResultRow]], order: str, after: int, limit: int
+) -> tuple[list[ResultRow], bool]:
+    """Up to `limit` rows, but fewer if they are large, and whether more follow."""
+    found: list[ResultRow] = []
+    size = 0
+    while True:
+        wanted = min(_READ_AT_ONCE, limit + 1 - len(found))
+        part = read(getattr(found[-1], order) if found else after, wanted)
+        for row in part:
+            if len(found) == limit or size >= _PAGE_CHARS:
+                return found, True
+            found.append(row)
+            size += len(row.produced or "")
+        if len(part) < wanted:
+            return found, False
 
 
 def live_result_of(tx: Transaction, task: TaskRow) -> api.LiveResult:

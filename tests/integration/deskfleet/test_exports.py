@@ -12,7 +12,7 @@ from deskfleet.standin import Script, StandIn, hand_in, tool
 from tests.support.command import deskfleet
 from tests.support.controller_process import Controller
 from tests.support.fake_desktop import FakeDesktop
-from tests.support.in_process_controller import ok, task
+from tests.support.in_process_controller import ok, open_fleet, task
 from tests.support.pods import PodsInProcess
 from tests.support.services import wait_until
 
@@ -108,3 +108,15 @@ def test_an_unknown_list_is_refused_and_replaces_no_file(export, controller):
     assert "'output.invoices'" in ran.err and Path("b.csv").read_text() == "mine"
     answer = controller.http.get(f"{EXPORT}?list=lines")
     assert answer.status_code == 422 and "'output.invoices'" in answer.json()["detail"]
+
+
+async def test_a_page_of_long_outputs_is_short_and_the_next_goes_on_from_it(tmp_path):
+    async with open_fleet(tmp_path, f"sqlite:///{tmp_path}/store.db") as fleet:
+        await fleet.submit(*[task()] * 4)
+        for _ in range(4):
+            ok(await (await fleet.claim()).post("finish", output=["x" * 900_000]))
+        for route, cursor, more in (("tasks", "next", "next"), ("results", "cursor", "more")):
+            first = ok(await fleet.http.get(f"/v1/batches/b/{route}"))
+            last = ok(await fleet.http.get(f"/v1/batches/b/{route}?after={first[cursor]}"))
+            ids = [[result["id"] for result in page["results"]] for page in (first, last)]
+            assert ids == [["1", "2", "3"], ["4"]] and first[more] and not last[more]
