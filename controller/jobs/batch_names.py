@@ -32,8 +32,8 @@ def for_sheet(tx: Transaction, job: SubmittedJob, source: Source) -> str:
 
 def for_tasks(tx: Transaction, project: str, source: Source, instructions: Collection[str]) -> str:
     """Only its batch knows a task, so a file that may just have moved stays with it."""
-    for batch in queries.batches.of_source(tx, project, digest_of_source(source, None)):
-        return batch.name
+    if own := queries.batches.of_source(tx, project, digest_of_source(source, None)):
+        return own[0].name
     for name in numbered(source.name):
         batch = queries.batches.named(tx, project, name)
         if batch is None or (batch.source is None and name == source.name):

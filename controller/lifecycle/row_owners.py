@@ -136,6 +136,8 @@ def place(
     _rename_keys(tx, verdicts)
     writer = Writer(tx)
     changes = [change for verdict in verdicts for change in writer.changes(batch, verdict)]
+    # With no key, a correction is a guess. The row as it was may come back, and may have been done.
+    _remember(tx, [old for old, new in changes if old and old.acted and _is_other_row(old, new)])
     saved = _save(tx, changes, open_batch=batch if more_to_come else None)
     new_keys = {task.id: task.key for task in saved if task.batch == batch}
     taken = [
@@ -149,6 +151,10 @@ def place(
     ]
     queries.row_keys.put(tx, taken)
     return Counter(verdict.state for verdict in verdicts)
+
+
+def _is_other_row(old: TaskRow, new: TaskRow) -> bool:
+    return new.row_key is None and old.key_digest not in (None, new.key_digest)
 
 
 def takes_key(verdict: Verdict) -> bool:
@@ -214,8 +220,9 @@ class Writer:
             new = _kept(own, row, verdict)
         elif verdict.state in RUNS:
             new = self._queued(_with(start, row._asdict()), verdict)
-            if earlier and earlier.status == Status.QUEUED and not verdict.is_own:
-                yield earlier, self._moved(earlier, new, verdict.same_values)
+            owner = verdict.owner.task if verdict.owner else None
+            if owner and owner.status == Status.QUEUED and owner.key != new.key:
+                yield owner, self._moved(owner, new)
         else:
             assert earlier
             new = self._duplicate(_with(start, row._asdict()), earlier, verdict.state)
@@ -241,9 +248,9 @@ class Writer:
         in_doubt = verdict.placement.cause != "confirm"
         return replace(task, acted=True, in_doubt=in_doubt, queued_at=tx.now + left_s)
 
-    def _moved(self, task: TaskRow, to: TaskRow, same_values: bool) -> TaskRow:
+    def _moved(self, task: TaskRow, to: TaskRow) -> TaskRow:
         task, name = replace(task, key_digest=to.key_digest, row_key=to.row_key), self._new_name(to)
-        if same_values:
+        if keys.same_values(task.value_digests, to.value_digests):
             return replace(task, duplicate_of=name, message=None)
         return withdrawn(self._tx, task, f"Its row has moved to {name}, with other values.")
 
@@ -298,7 +305,7 @@ def _kept(own: TaskRow, row: NewTask, verdict: Verdict) -> TaskRow:
 
 def history(task: TaskRow, name: str) -> str:
     """What became of it, to follow "it"."""
-    where = "in a task that has been deleted" if name == DELETED else f"as {name}"
+    where = "in a task that is no longer kept" if name == DELETED else f"as {name}"
     if not task.status.is_final:
         has_started = task.status != Status.QUEUED or task.acted
         return f"{'is being done' if has_started else 'is queued'} {where}"
@@ -372,8 +379,13 @@ def release(tx: Transaction, tasks: Sequence[TaskRow]) -> None:
     keyed = [task for task in tasks if task.key_digest]
     queued = [task for task in keyed if task.status == Status.QUEUED]
     end_queued(tx, [(task, withdrawn(tx, task, "It was deleted.")) for task in queued])
-    owners = keys.owners(tx, {keys.address_of(task) for task in keyed})
-    going = {task.key for task in keyed}
+    _remember(tx, keyed)
+
+
+def _remember(tx: Transaction, tasks: Sequence[TaskRow]) -> None:
+    """Those of them that own their keys give them up."""
+    owners = keys.owners(tx, {keys.address_of(task) for task in tasks})
+    going = {task.key for task in tasks}
     kept, dropped = [], []
     for address, owner in owners.items():
         task = owner.task

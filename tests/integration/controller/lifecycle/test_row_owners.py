@@ -195,7 +195,7 @@ def name_of(task):
     return task.spec_field("row")["name"]
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 3, 6, 7])
+@pytest.mark.parametrize("seed", [0, 1, 2, 6, 7, 11])
 async def test_whatever_happens_no_row_is_entered_twice_and_each_can_be_entered(
     fleet, seed, monkeypatch, configure
 ):
