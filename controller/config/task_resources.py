@@ -36,6 +36,11 @@ class TaskResources:
             raise FatalError(f"The table of models cannot be read: {error}") from None
         return cls(models, read_mcp_servers(settings.mcp_file), settings.secrets_dir)
 
+    def require_all(self, task: Task, project: str) -> None:
+        self.model_of(task)
+        self.mcp_servers_of(task, project)
+        self.secrets_of(task, project)
+
     def model_of(self, task: Task) -> ModelSpec:
         model = self.models.get(task.model)
         if model is None:

@@ -78,6 +78,11 @@ class EntryMaker:
         """Digests that must have been uploaded before, each with a place that names it."""
         self.definition = definition and attachments.with_digests(definition, self._of_job)
         self.settings, self._fields = split_job(self.definition or {})
+        # A job may come with no row, and its files then reach rows at their claim.
+        for kind in attachments.FIELDS:
+            for entry in self._fields.get(kind) or ():
+                if isinstance(entry, dict) and "digest" in entry:
+                    self.uploads.setdefault(str(entry["digest"]), f"job: {kind}")
         self._key = None if self.settings.key is None else KeyTemplate(self.settings.key)
         self._allowance = allowance
         self._require_resources = require_resources

@@ -5,6 +5,7 @@
     row_owners      each row runs, or takes the result of the task that owns its key
     comparison      its submitter is told which
     job_edits       a row that has not started takes its job's newest version
+    job_saving      a version is stored with no rows
     claims          a pod takes a task, which starts an attempt with a lease
     lease_renewal   the pod keeps its lease, and gets its directives
     reports         the pod records steps, calls, and that it has acted

@@ -99,7 +99,7 @@ class Submission:
         """Its count is of the tasks that are new."""
         if self._own_name(tx) != self.name:
             raise BatchNameTakenError(f"Another file has just taken the name {self.name!r}.")
-        self._require_uploads(tx)
+        require_uploads(tx, self.project, self.uploads, self.contents)
         placements, left = self._compare(tx)
         if self.comparison.refusal:
             raise ConflictError(self.comparison.refusal)
@@ -165,12 +165,15 @@ class Submission:
         selections.stop_running(tx, batch.key, left, "cancel")
         recording.rows_submitted(tx, self.comparison.counts)
 
-    def _require_uploads(self, tx: Transaction) -> None:
-        named = list(self.uploads.keys() - self.contents.keys())
-        found = queries.files.kept_among(tx, self.project, named)
-        for digest in named:
-            if digest not in found:
-                raise InvalidError(f"{self.uploads[digest]}: {digest} was not uploaded")
+
+def require_uploads(
+    tx: Transaction, project: str, uploads: dict[str, str], contents: dict[str, bytes]
+) -> None:
+    named = list(uploads.keys() - contents.keys())
+    found = queries.files.kept_among(tx, project, named)
+    for digest in named:
+        if digest not in found:
+            raise InvalidError(f"{uploads[digest]}: {digest} was not uploaded")
 
 
 def _weight(task: NewTask) -> float:
@@ -204,9 +207,7 @@ def prepare(
             allowance.spend(f"task {task.id!r}: the tasks so far come to")
         needs = (task.model, task.effort, tuple(task.tools), tuple(task.secrets))
         if resources and needs not in provided:
-            resources.model_of(task)
-            resources.mcp_servers_of(task, project)
-            resources.secrets_of(task, project)
+            resources.require_all(task, project)
             provided.add(needs)
 
     with refusing():

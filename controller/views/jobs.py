@@ -1,17 +1,20 @@
-"""Jobs that have a name, and their versions."""
+"""Jobs that have a name, their versions, and what became of a key."""
 
 import json
 
-from controller.errors import NotFoundError
+from controller.errors import InvalidError, NotFoundError
+from controller.jobs import keys
 from controller.store import queries
 from controller.store.schema import JobRow
 from controller.store.transaction import Transaction
 from controller.views.batches import read_batch
+from controller.views.tasks import result_of
 from deskfleet.schema.job import JobSettings
-from deskfleet.schema.job_api import Job, JobPage, JobSummary
+from deskfleet.schema.job_api import Job, JobPage, JobSummary, KeyHistory, KeyOwner
 
 _VERSIONS_SHOWN = 100
 _BATCHES_SHOWN = 20
+_TASKS_SHOWN = 100
 
 
 def list_jobs(tx: Transaction, project: str, after: int, limit: int) -> JobPage:
@@ -43,3 +46,21 @@ def read_job(tx: Transaction, job: JobRow, number: int | None = None) -> Job:
         "batches": [read_batch(tx, batch) for batch in batches],
     }
     return Job.model_validate(dict(JobSettings.model_validate(settings)) | shown)
+
+
+def read_key(tx: Transaction, job: JobRow, text: str) -> KeyHistory:
+    if job.key_template is None:
+        raise InvalidError(f"The job {job.name!r} has no `key`, so its rows cannot be looked up.")
+    found = keys.find(tx, job, text)
+    tasks, owners = {task.key: task for task in found.tasks}, []
+    for row in sorted(found.owners, key=lambda row: row.host):
+        task = tasks.get(row.task or 0)
+        owner = keys.Deleted.parse(row.deleted) if row.deleted else task
+        # Such as a rehearsal, after which the row is as good as new.
+        if owner is None or (owner.is_void and not owner.acted):
+            continue
+        shown = {"host": row.host, "status": owner.status, "finished_at": owner.finished_at}
+        place = task and {"batch": queries.batches.get(tx, task.batch).name, "id": task.id}
+        owners.append(KeyOwner.model_validate(shown | (place or {"deleted": True})))
+    newest = [result_of(tx, task) for task in reversed(found.tasks[-_TASKS_SHOWN:])]
+    return KeyHistory(job=str(job.name), key=text, owners=owners, tasks=newest)

@@ -150,6 +150,8 @@ class _Operations:
 
     jobs = _Operation(job_operations.jobs)
     job = _Operation(job_operations.job)
+    job_key = _Operation(job_operations.job_key)
+    save_job = _Operation(job_operations.save_job)
 
     fleet = _Operation(fleet_operations.fleet)
     pause_fleet = _Operation(fleet_operations.pause_fleet)

@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 from deskfleet.schema.api import Batch
 from deskfleet.schema.job import Definition
+from deskfleet.schema.result import Result, Status
+from deskfleet.schema.task import Strict
 
 
 class JobSummary(BaseModel):
@@ -40,3 +42,34 @@ class Job(JobSummary):
     """The newest 100, newest first."""
     batches: list[Batch]
     """The newest 20, newest first."""
+
+
+class JobRequest(Strict):
+    definition: Definition
+    """Its `job`, if it has one, must be the name in the path."""
+
+
+class SavedJob(Job):
+    is_new_version: bool
+
+
+class KeyOwner(BaseModel):
+    """The one task that may do, or has done, a row on a host."""
+
+    host: str
+    """Of the task's `start_url`. Empty if it has none."""
+    status: Status
+    finished_at: datetime | None = None
+    batch: str | None = None
+    id: str | None = None
+    deleted: bool = False
+    """Its record is gone. The key is kept, so that the row is not done twice."""
+
+
+class KeyHistory(BaseModel):
+    job: str
+    key: str
+    """As it was asked for."""
+    owners: list[KeyOwner]
+    tasks: list[Result]
+    """The newest 100 with this key, in any batch, newest first."""

@@ -1,12 +1,14 @@
-"""Reading jobs."""
+"""Reading and saving jobs, and looking their keys up."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from controller.api.dependencies import Cursor, OnJob, PageSize, Reader, Service
+from controller.api.dependencies import Cursor, OnJob, PageSize, Reader, Segment, Service, Submitter
+from controller.lifecycle import job_saving
 from controller.views import jobs
-from deskfleet.schema.job_api import Job, JobPage
+from deskfleet.schema.job_api import Job, JobPage, JobRequest, KeyHistory, SavedJob
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 
@@ -21,3 +23,19 @@ async def list_jobs(
 @router.get("/jobs/{name}")
 async def get_job(job: OnJob, version: Annotated[int | None, Query(ge=1, lt=2**31)] = None) -> Job:
     return await job.read(jobs.read_job, version)
+
+
+@router.put("/jobs/{name}")
+async def save_job(
+    service: Service, caller: Submitter, name: Segment, request: JobRequest
+) -> SavedJob:
+    given = name, request.definition, caller.project, service.rules.resources
+    ready = await asyncio.to_thread(job_saving.prepare, *given)
+    for digest, content in ready.contents.items():
+        await service.files.put(digest, content)
+    return await service.database.write(job_saving.save, ready)
+
+
+@router.get("/jobs/{name}/keys")
+async def look_up_key(job: OnJob, key: str) -> KeyHistory:
+    return await job.read(jobs.read_key, key)

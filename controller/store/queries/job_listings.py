@@ -3,8 +3,9 @@
 from sqlalchemy import select
 
 from controller.store.records import select_for
-from controller.store.schema import BatchRow, JobRow, batches, job_versions, jobs
+from controller.store.schema import BatchRow, JobRow, TaskRow, batches, job_versions, jobs, tasks
 from controller.store.transaction import Transaction
+from deskfleet.schema.result import Status
 
 
 class DatedJob(JobRow):
@@ -32,3 +33,14 @@ def version_dates(tx: Transaction, job: int, limit: int) -> dict[int, float]:
 def newest_batches(tx: Transaction, job: int, limit: int) -> list[BatchRow]:
     query = select(batches).filter_by(job=job)
     return tx.all(BatchRow, query.order_by(batches.c.key.desc()).limit(limit))
+
+
+def with_queued_tasks(tx: Transaction, job: int, limit: int) -> list[BatchRow]:
+    """Newest first."""
+    query = select(batches).filter_by(job=job).where(batches.c.queued > 0)
+    return tx.all(BatchRow, query.order_by(batches.c.key.desc()).limit(limit))
+
+
+def last_queued(tx: Transaction, batch: int) -> TaskRow:
+    query = select(tasks).filter_by(batch=batch, status=Status.QUEUED)
+    return tx.one(TaskRow, query.order_by(tasks.c.key.desc()).limit(1))

@@ -15,12 +15,14 @@ NEEDS = {
         *(f"GET {B}{part}" for part in ("", "/tasks", "/results", "/report", "/export")),
         *(f"GET {T}{part}" for part in ("", "/record", "/files/{digest}", "/frame")),
         *(f"GET /v1/{p}" for p in ("batches", "running", "approvals", "fleet", "fleet/history")),
+        *(f"GET /v1/jobs{part}" for part in ("", "/{name}", "/{name}/keys")),
     ],
     "submit": [
         "POST /v1/batches",
         "POST /v1/batches/preview",
         "POST /v1/files",
         *(f"POST /v1/sheets{part}" for part in ("", "/columns", "/preview")),
+        "PUT /v1/jobs/{name}",
         f"PATCH {B}",
         *(f"POST {B}/{verb}" for verb in ("cancel", "interrupt", "retry", "pause", "resume")),
         *(f"POST {B}/{verb}/preview" for verb in ("cancel", "retry")),
@@ -58,7 +60,7 @@ async def fleet(tmp_path):
 
 
 async def send(fleet, client, route):
-    method, path = route.split()
+    method, path = route.replace("/keys", "/keys?key=1").split()
     body = {"actions": [{"name": "left_click"}]} if path.endswith("/input") else {}
     return await client.request(method, path.format(name="b", id=1, digest=fleet.digest), json=body)
 
@@ -101,7 +103,7 @@ async def test_another_projects_admin_sees_and_changes_nothing(fleet):
         answer = await send(fleet, stranger, route)
         if need == "operator":
             assert answer.status_code == 403, route
-        elif "{" in route:
+        elif "{" in route and route != "PUT /v1/jobs/{name}":
             assert answer.status_code == 404, route
         assert not re.search('Confidential|"name":"b"', answer.text), route
     request = {"name": "x", "roles": ["admin"], "project": "default"}

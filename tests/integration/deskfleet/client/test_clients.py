@@ -70,17 +70,18 @@ async def test_the_async_client_approves_and_downloads(client, pods):
 
 
 def test_the_manuals_and_the_folders_examples_run(client, pods, capsys):
-    for code in blocks("how-to/use-the-python-client.md", "python")[:2]:
+    for code in blocks("how-to/use-the-python-client.md", "python")[:3]:
         exec(code, {})
     runpy.run_path(EXAMPLES / "submit.py")
     printed = capsys.readouterr().out
     assert all(words in printed for words in ("Nairobi succeeded", "Done", "2028 succeeded"))
+    assert "Peru succeeded None monday/Peru" in printed
     assert Path("zones/Lisbon/zone.txt").read_text() == "UTC"
     assert Path("mondays/2027/mondays.txt").read_text() == "4"
 
 
 def test_the_manuals_receiver_accepts_what_the_controller_signs(client):
-    exec(blocks("how-to/use-the-python-client.md", "python")[2], example := {})
+    exec(blocks("how-to/use-the-python-client.md", "python")[3], example := {})
     received = []
 
     class Receiver(BaseHTTPRequestHandler):
