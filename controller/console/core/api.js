@@ -16,6 +16,7 @@ export class Refusal extends Error {
 }
 
 // The API's paths are also the console's own, after the `#`.
+export const jobPath = (name) => `/jobs/${encodeURIComponent(name)}`;
 export const batchPath = (name) => `/batches/${encodeURIComponent(name)}`;
 export const taskPath = (batch, id) => `${batchPath(batch)}/tasks/${encodeURIComponent(id)}`;
 

@@ -5,6 +5,8 @@ import { redraw } from "./redraw.js";
 
 const PAUSE_MS = 350;
 const LARGEST_MIB = 32;
+const KEEP_THE_ROWS = ["name", "max_cost_usd", "max_running"];
+const IN_A_JOB = ["instruction", "defaults", "start_url", "allow_hosts", "id_column"];
 const SHEET = /\.(csv|tsv|tab|txt|xlsx|xlsm)$/i;
 
 export class Draft {
@@ -30,7 +32,14 @@ export class Draft {
     return !this.isSingle && SHEET.test(this.file?.name ?? ".csv");
   }
 
+  /** The stored job, which stands for the instruction and the fields that go with it. */
+  get job() {
+    return (this.isSheet && this.fields.job) || undefined;
+  }
+
   set(name, value) {
+    // That answer is about certain rows, and must not pass to others unasked.
+    if (!KEEP_THE_ROWS.includes(name)) delete this.fields.done_before;
     this.fields[name] = value;
     this.#changed();
   }
@@ -42,13 +51,15 @@ export class Draft {
     // These were said of the other file's rows.
     delete this.fields.numbers;
     delete this.fields.keep_rows;
+    delete this.fields.done_before;
     this.choices++;
     this.preview = null;
     this.#changed();
   }
 
   request() {
-    const text = (name) => this.fields[name]?.trim() || undefined;
+    const text = (name) =>
+      (!(this.job && IN_A_JOB.includes(name)) && this.fields[name]?.trim()) || undefined;
     const number = (name) => text(name) && Number(text(name));
     const shared = {
       name: text("name"),
@@ -70,6 +81,8 @@ export class Draft {
       ...(this.isSheet && { template: text("instruction") }),
       ...(this.isSheet && { id_column: text("id_column"), sheet: text("sheet") }),
       ...(this.isSheet && { numbers: text("numbers"), keep_rows: rowNumbers(text("keep_rows")) }),
+      ...(this.isSheet && { job: this.job, set: values(text("set")) }),
+      done_before: text("done_before"),
       file_name: this.file.name,
       base64: this.file.base64,
       encoding: text("encoding"),
@@ -117,7 +130,7 @@ export class Draft {
       throw new Refusal(413, `The file is over ${LARGEST_MIB} MiB. Send it with deskfleet submit.`);
     }
     const request = this.request();
-    if (this.isSheet) {
+    if (this.isSheet && !this.job) {
       if (!this.columns.length || !hasInstruction) {
         this.columns = await post("/sheets/columns", request);
       }
@@ -125,13 +138,24 @@ export class Draft {
     }
     const preview = await post("/sheets/preview", request);
     // The instruction settles which row is the header.
-    if (this.isSheet) this.columns = Object.keys(preview.tasks[0].row);
+    if (this.isSheet) this.columns = Object.keys(preview.tasks[0]?.row ?? {});
     return preview;
   }
 }
 
 // What is no number goes as it is, so that the refusal names it.
 const rowNumbers = (text) => text?.match(/[^\s,]+/g)?.map((word) => Number(word) || word);
+
+function values(text = "") {
+  const found = new Map();
+  for (const line of text.split("\n").filter((each) => each.trim())) {
+    const [name, value] = line.split(/=(.*)/s).map((part) => part.trim());
+    if (!name || value === undefined) throw new Error(`Write “${line}” as name=value.`);
+    if (found.has(name)) throw new Error(`“Values for every row” has ${name} twice.`);
+    found.set(name, value);
+  }
+  return Object.fromEntries(found);
+}
 
 const base64 = async (file) => encode(new Uint8Array(await file.arrayBuffer()));
 

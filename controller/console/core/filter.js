@@ -6,11 +6,14 @@ import { words } from "./format.js";
 export const shownFilter = () => ({
   status: asked("status"),
   reason: asked("reason"),
+  outcome: asked("outcome"),
   label: asked("label"),
 });
 
-export const inWords = ({ status, reason, label }) =>
-  [reason ? words(reason) : status && words(status), label].filter(Boolean).join(", ");
+export const inWords = ({ status, reason, outcome, label }) =>
+  [reason ? words(reason) : !outcome && status && words(status), outcome, label]
+    .filter(Boolean)
+    .join(", ");
 
 export function labelsOf({ label }) {
   if (!label) return null;
@@ -20,11 +23,11 @@ export function labelsOf({ label }) {
 }
 
 /** Of the tasks that the filter shows, those to retry: "failed", "cancelled" or null. */
-export function retriable({ status, reason }, counts) {
-  const implied = reason && (reason === "cancelled" ? "cancelled" : "failed");
+export function retriable({ status, reason, outcome }, counts) {
+  const implied = (reason || outcome) && (reason === "cancelled" ? "cancelled" : "failed");
   const fits = (each) => counts[each] && [status, implied].every((set) => !set || set === each);
   return ["failed", "cancelled"].find(fits) ?? null;
 }
 
-export const showsUnfinished = ({ status, reason }) =>
-  !reason && ["", "queued", "running", "waiting"].includes(status);
+export const showsUnfinished = ({ status, reason, outcome }) =>
+  !reason && !outcome && ["", "queued", "running", "waiting"].includes(status);

@@ -17,7 +17,9 @@ export function momentsOf(record) {
       screen = moment.step?.screenshot ?? screen;
     }
     screen = (isLast && record.screenshot) || screen;
-    return [...moments, { id: `${attempt.number}.end`, at: attempt.ended_at, attempt, screen }];
+    const outcome = isLast && record.result?.outcome;
+    const end = { id: `${attempt.number}.end`, at: attempt.ended_at, attempt, screen, outcome };
+    return [...moments, end];
   });
 }
 

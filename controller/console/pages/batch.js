@@ -1,9 +1,9 @@
 // One batch: how far it is, what it costs, and its tasks.
 
-import { batchPath, get, post } from "../core/api.js";
+import { batchPath, get, jobPath, post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { retriable, shownFilter, showsUnfinished } from "../core/filter.js";
-import { count, counted, dollars, duration, percent } from "../core/format.js";
+import { count, counted, dollars, duration, percent, sum } from "../core/format.js";
 import { button, DANGER, heading, linkButton, loaded, notice, stat } from "../parts/blocks.js";
 import { deleteShown, showsDeletable } from "../parts/delete-commands.js";
 import { holdNotices, isPaused } from "../parts/holds.js";
@@ -26,22 +26,23 @@ export function batchPage(app, scope, name) {
     return { ...fresh, dueAt: Date.now() + fresh.batch.total * REPORT_MS_PER_TASK };
   }, 1500);
 
-  const failures = () => report.value?.failures ?? {};
   const view = () => [
     heading(name, {
       trail: [["Batches", "#/batches"]],
-      beside: batch.value && batchBadge(batch.value),
+      beside: batch.value && [batchBadge(batch.value), jobTag(batch.value)],
       actions: batch.value && actions(app, batch.value),
     }),
     loaded(batch, (now) => [
       holdNotices(app, now.holds, name),
-      trial(app.memory.trial, now),
+      trial(app.memory.trial, now, tasks.value?.results ?? []),
       h(".card", totals(now, report.value), h(".overall", progress(now.counts))),
-      taskList(now, failures(), tasks),
+      taskList(now, report.value, tasks),
     ]),
   ];
   return { title: name, section: "batches", view };
 }
+
+const jobTag = ({ job }) => job && h("a.tag", { href: `#${jobPath(job)}` }, `Job ${job}`);
 
 function actions(app, batch) {
   const command = (work) => () => attempt(app, () => work(batch));
@@ -64,21 +65,24 @@ function actions(app, batch) {
 }
 
 /** After the first few rows of a sheet were tried, what all of them would cost. */
-function trial(tried, batch) {
+function trial(tried, batch, results) {
   if (tried?.name !== batch.name || batch.total >= tried.total) return null;
-  const ran = batch.counts.succeeded + batch.counts.failed;
-  const each = batch.cost_usd / ran;
+  // A row that was done before cost nothing, and says nothing about the others.
+  const costs = results.filter(({ attempts }) => attempts).map(({ cost_usd }) => cost_usd);
+  const each = sum(costs) / costs.length;
   const projection =
-    unfinished(batch) || !ran
+    unfinished(batch) || !costs.length
       ? "The cost of them all is projected here once these have run."
-      : `At ${dollars(each)} a task, they would all cost about ${dollars(each * tried.total)}.`;
+      : `At ${dollars(each)} a task, they would all cost about ${dollars(each * tried.toRun)}.`;
   const text = `This is a trial of ${count(batch.total)} out of ${counted(tried.total, "task")}. ${projection}`;
   return notice("info", text, linkButton("Go on to the rest", null, "#/new"));
 }
 
 function totals(batch, report) {
   const { counts, total, cost_usd, max_cost_usd, unconfirmed_usd } = batch;
-  const ended = counts.succeeded + counts.failed;
+  const turnedDown = sum(Object.values(report?.outcomes ?? {}));
+  // The report may be older than the counts.
+  const ended = counts.succeeded + Math.max(counts.failed - turnedDown, 0);
   const left = unfinished(batch);
   const spread = (label, figures, format) =>
     stat(
@@ -96,7 +100,10 @@ function totals(batch, report) {
     stat(
       "Succeeded",
       ended ? percent(counts.succeeded / ended) : "–",
-      report && `${count(report.verified)} verified by a check`,
+      report && [
+        `${count(report.verified)} verified by a check`,
+        turnedDown > 0 && `; ${counted(turnedDown, "outcome")} aside`,
+      ],
     ),
     stat("Cost", dollars(cost_usd), costNote.filter(Boolean).join(", ") || "no budget"),
     spread("Cost a task", report?.task_cost_usd, dollars),

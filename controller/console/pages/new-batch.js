@@ -1,33 +1,43 @@
 // Starts work: a sheet or a task file, or one task. What would run is shown before anything does.
 
 import { asked, go } from "../core/url-state.js";
-import { batchPath, post, taskPath } from "../core/api.js";
+import { batchPath, get, post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { Draft } from "../core/draft.js";
 import { count, counted } from "../core/format.js";
 import { redraw } from "../core/redraw.js";
 import { button, card, heading, nothing, notice, PRIMARY, tabs } from "../parts/blocks.js";
+import { comparison, rowsToRun, stateTag, whatWasQueued } from "../parts/comparison.js";
 import { draftForm, inFormWords } from "../parts/draft-form.js";
 import { taskFields } from "../parts/task-fields.js";
 import { attempt } from "../parts/toasts.js";
 
 const TRIAL_TASKS = 3;
 
-export function newPage(app) {
-  const drafts = (app.memory.drafts ??= { sheet: new Draft(false), task: new Draft(true) });
+const draftsOf = (app) => (app.memory.drafts ??= { sheet: new Draft(false), task: new Draft(true) });
+
+export function startWithJob(app, name) {
+  draftsOf(app).sheet.set("job", name);
+  go("#/new");
+}
+
+export function newPage(app, scope) {
+  const drafts = draftsOf(app);
+  const jobs = scope.watch(async () => (await get("/jobs?limit=1000")).jobs, 10_000);
   let isSending = false;
 
   async function start(draft, limit) {
     const { total, tasks } = draft.preview;
+    const toRun = rowsToRun(draft.preview.comparison);
     isSending = true;
     redraw();
     await attempt(app, async () => {
-      const { name, added } = await post("/sheets", { ...draft.request(), limit });
-      app.memory.trial = limit && { name, total };
+      const { name, comparison: made } = await post("/sheets", { ...draft.request(), limit });
+      app.memory.trial = limit && { name, total, toRun };
       if (limit || draft.isSingle) draft.renew();
       else drafts.sheet = new Draft(false);
       go(`#${draft.isSingle ? `${taskPath(name, tasks[0].id)}/desktop` : batchPath(name)}`);
-      return added ? `Queued ${counted(added, "task")}.` : "The batch already has these tasks.";
+      return whatWasQueued(made);
     });
     isSending = false;
     redraw();
@@ -35,12 +45,16 @@ export function newPage(app) {
 
   function buttons(draft) {
     const total = draft.preview?.total ?? 0;
-    const disabled = !total || !draft.isCurrent || isSending;
+    const compared = draft.preview?.comparison;
+    const disabled = !total || Boolean(compared.refusal) || !draft.isCurrent || isSending;
+    const toRun = total && !compared.refusal && rowsToRun(compared);
+    const idle = total && !compared.refusal ? "Submit, and run none" : "Start";
+    const label = toRun ? `Start ${counted(toRun, "task")}` : idle;
     return h(
       ".actions",
       total > TRIAL_TASKS &&
         button(`Try the first ${TRIAL_TASKS}`, null, () => start(draft, TRIAL_TASKS), { disabled }),
-      button(total ? `Start ${counted(total, "task")}` : "Start", "play", () => start(draft), {
+      button(label, "play", () => start(draft), {
         ...PRIMARY,
         disabled,
         key: "all",
@@ -66,7 +80,7 @@ export function newPage(app) {
       h(
         ".composer",
         { key: isSingle },
-        draftForm(draft),
+        draftForm(draft, jobs.value ?? []),
         card(
           "Preview",
           buttons(draft),
@@ -78,7 +92,8 @@ export function newPage(app) {
   return { title: "New batch", section: "plus", view };
 }
 
-function preview({ preview: found, problem, isSingle, file }) {
+function preview(draft) {
+  const { preview: found, problem, isSingle, file } = draft;
   if (problem) return notice("danger", inFormWords(problem));
   if (!found) {
     const next = isSingle || file ? "Write the instruction" : "Choose a file";
@@ -89,14 +104,20 @@ function preview({ preview: found, problem, isSingle, file }) {
     );
   }
   const { name, total, tasks, notes } = found;
-  const shown = (task) =>
+  const shown = (task, at) =>
     h(
       "li",
       h("strong", task.id),
-      h(".stack", h("p.prose", task.instruction), taskFields(task, ["id", "instruction", "row"])),
+      h(
+        ".stack",
+        stateTag(found.comparison, found.comparison.ids[at]),
+        h("p.prose", task.instruction),
+        taskFields(task, ["id", "instruction", "row"]),
+      ),
     );
   return [
     notes.map((note) => notice("warning", note)),
+    !isSingle && comparison(draft),
     h(
       "p.muted",
       total > tasks.length

@@ -7,6 +7,8 @@ import { batchesPage } from "./batches.js";
 import { desktopPage } from "./desktop.js";
 import { desktopsPage } from "./desktops.js";
 import { fleetPage } from "./fleet.js";
+import { jobPage } from "./job.js";
+import { jobsPage } from "./jobs.js";
 import { newPage } from "./new-batch.js";
 import { taskPage } from "./task.js";
 
@@ -15,6 +17,8 @@ const ROUTES = [
   ["/desktops", desktopsPage],
   ["/approvals", approvalsPage],
   ["/new", newPage],
+  ["/jobs", jobsPage],
+  ["/jobs/*", jobPage],
   ["/batches", batchesPage],
   ["/batches/*", batchPage],
   ["/batches/*/tasks/*", taskPage],

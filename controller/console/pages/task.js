@@ -1,12 +1,13 @@
 // One task: what was asked, what came of it, and every step between.
 
-import { batchPath, download, get, taskPath } from "../core/api.js";
+import { batchPath, download, get, jobPath, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { asText, count, dollars, duration, revealed, size, sum, words } from "../core/format.js";
 import { card, facts, loaded, nothing, notice } from "../parts/blocks.js";
 import { holdNotices, holdsOfTask } from "../parts/holds.js";
 import { whoHolds } from "../parts/takeover.js";
 import { icon } from "../parts/icons.js";
+import { keyLink } from "../parts/key-search.js";
 import { followQuestion } from "../parts/question.js";
 import { isFinal } from "../parts/status.js";
 import { taskFields } from "../parts/task-fields.js";
@@ -17,9 +18,10 @@ import { attempt } from "../parts/toasts.js";
 export function taskPage(app, scope, batch, id) {
   const path = taskPath(batch, id);
   const watch = watchRecord(scope, path);
-  const holds = scope.watch(async () => {
+  const parent = scope.watch(async (known) => {
     const isOver = watch.value && isFinal(watch.value.result);
-    return isOver ? [] : (await get(batchPath(batch))).holds;
+    const found = (isOver && known) || (await get(batchPath(batch)));
+    return isOver ? { ...found, holds: [] } : found;
   }, 2000);
   const questionOf = followQuestion(app);
   const by = (to) => () => stepTo(watch.value, to);
@@ -33,15 +35,18 @@ export function taskPage(app, scope, batch, id) {
     End: by(() => Infinity),
   };
 
-  const holdsOf = (record) => holdsOfTask(holds.value ?? [], record);
+  const holds = () => parent.value?.holds ?? [];
+  const holdsOf = (record) => holdsOfTask(holds(), record);
   const view = () => [
     taskHeading(app, batch, id, watch.value?.result, false),
     loaded(watch, (record) => [
-      holdNotices(app, holds.value ?? [], batch, holdsOf(record)),
-      ending(record.result),
+      holdNotices(app, holds(), batch, holdsOf(record)),
+      ending(record),
+      duplicate(record.result),
       record.holder && notice("info", `${whoHolds(path, record.holder)}.`),
       questionOf(record),
-      h(".halves", instruction(record), outcome(app, path, record)),
+      h(".halves", instruction(record), answerCard(app, path, record)),
+      rowCard(parent.value?.job, record),
       record.attempts.length
         ? timeline(path, record)
         : nothing("queued", "No steps", whyNoSteps(record.result, holdsOf(record))),
@@ -52,18 +57,57 @@ export function taskPage(app, scope, batch, id) {
 }
 
 function whyNoSteps(result, holds) {
+  if (result.duplicate_of) return "Another task has this row, so this one does not run.";
   if (isFinal(result)) return "It never started.";
   return `They appear here once ${holds.length ? "it is no longer on hold" : "a desktop is free"}.`;
 }
 
-function ending({ status, reason, message, acted }) {
-  if (!reason) return message && notice("warning", message);
+function ending({ task, result: { status, reason, outcome, message, acted, duplicate_of } }) {
+  if (outcome) {
+    const said = [task.outcomes[outcome], message].filter(Boolean).join("\n");
+    return notice("info", [h("strong", `Outcome: ${outcome}. `), said]);
+  }
+  if (!reason) return message && notice(duplicate_of ? "info" : "warning", message);
   const caution = acted ? " It had acted, so its work may be partly or wholly done." : "";
   return notice(status === "failed" ? "danger" : "info", [
     h("strong", `${words(reason)}. `),
     message,
     caution,
   ]);
+}
+
+function duplicate(result) {
+  const { duplicate_of: other, id } = result;
+  if (!other) return null;
+  // A name and an id may each hold a slash. The same row mostly has the same id.
+  const names = other.endsWith(`/${id}`) ? [other.slice(0, -id.length - 1), id] : other.split("/");
+  const link = names.length === 2 ? h("a", { href: `#${taskPath(...names)}` }, other) : other;
+  const what = isFinal(result) ? ", and has its result at no cost." : ", and waits for its result.";
+  return notice("info", ["This is the same row as ", link, what]);
+}
+
+function rowCard(job, { result: { key, version, row }, attempts }) {
+  const corrected = attempts.filter((attempt) => attempt.row);
+  if (!job && !key && !corrected.length) return null;
+  const earlier = ({ number, row: cells, version: then }) => {
+    const changed = Object.entries(cells).filter(([name, value]) => row[name] !== value);
+    const lines = changed.map(([name, value]) => `${name}: ${value} (now ${row[name] ?? "gone"})`);
+    const all = [...lines, then && then !== version && `Version ${then} of the job`];
+    return [`Attempt ${number} acted with`, h("code", all.filter(Boolean).join("\n") || "The same")];
+  };
+  const versionLink = job && `#${jobPath(job)}${version ? `?version=${version}` : ""}`;
+  return card(
+    "Row",
+    null,
+    h(
+      ".body",
+      facts([
+        job && ["Job", h("a.prose", { href: versionLink }, job, version && `, version ${version}`)],
+        key && ["Key", job ? h("a.prose", { href: keyLink(job, key) }, key) : key],
+        ...corrected.map(earlier),
+      ]),
+    ),
+  );
 }
 
 const instruction = ({ task }) =>
@@ -73,7 +117,7 @@ const instruction = ({ task }) =>
     h(".body", { tabindex: 0 }, h("p.prose", task.instruction)),
   );
 
-function outcome(app, path, { result, files }) {
+function answerCard(app, path, { result, files }) {
   const { answer, output } = result;
   const file = ({ path: name, digest, size: bytes }) => {
     const onclick = () =>

@@ -49,6 +49,7 @@ function sidebar(app, section) {
         "#/desktops",
         fleet && fleet.tasks.running + fleet.tasks.waiting,
       ),
+      place("jobs", "Jobs", "#/jobs"),
       place("batches", "Batches", "#/batches"),
       place("approvals", "Approvals", "#/approvals", app.approvals.value?.length, "waiting"),
       fleet && app.may("submit") && place("plus", "New batch", "#/new"),

@@ -7,8 +7,8 @@ import { count, counted } from "../core/format.js";
 import { DANGER } from "./blocks.js";
 import { ask } from "./dialog.js";
 
-/** A deletion takes no status or reason, and must never take more than the list shows. */
-export const showsDeletable = ({ status, reason }) => !status && !reason;
+/** A deletion takes no status, reason or outcome, and must never take more than the list shows. */
+export const showsDeletable = ({ status, reason, outcome }) => !status && !reason && !outcome;
 
 export function deleteShown({ name }) {
   const filter = shownFilter();

@@ -11,6 +11,9 @@ const FIELDS_EXAMPLE = "max_steps: 20\napprove_when: [Pay, Delete]\ncollect: [Do
 const FLAGS = {
   "--template": "“Instruction”",
   "--defaults FILE": "one in “Other fields”",
+  "--set": "“Values for every row”",
+  "--done-before skip": "“Skip them”",
+  "--done-before run": "“Run them again”",
   "--id-column": "“Id column”",
   "--sheet": "“Worksheet”",
   "--encoding": "“Encoding”",
@@ -22,8 +25,8 @@ const FLAGS = {
 export const inFormWords = (message) =>
   message.replace(new RegExp(Object.keys(FLAGS).join("|"), "g"), (flag) => FLAGS[flag]);
 
-export function draftForm(draft) {
-  const { isSingle, isSheet, columns } = draft;
+export function draftForm(draft, jobs) {
+  const { isSingle, isSheet, columns, job } = draft;
   const control = (tag, name, props, ...children) => {
     const oninput = ({ target }) => draft.set(name, target.value);
     // Set once: the user's typing is the source from then on.
@@ -38,25 +41,34 @@ export function draftForm(draft) {
   return h(
     ".card.body.stack",
     !isSingle && chooser(draft),
-    (isSingle || isSheet) &&
+    isSheet && (jobs.length > 0 || job) && jobChoice(draft, jobs),
+    (isSingle || (isSheet && !job)) &&
       field(
         "Instruction",
         control("textarea", "instruction", { rows: 4, placeholder: example }),
         isSheet &&
           (columns.length ? columnButtons(draft) : "{column} stands for each row's value."),
       ),
-    field(
-      "Start page",
-      control("input", "start_url", {
-        ...code,
-        placeholder: "https://erp.example.com/suppliers/new",
-      }),
-    ),
-    field(
-      "Allowed hosts",
-      control("input", "allow_hosts", { ...code, placeholder: "erp.example.com, *.example.net" }),
-      "Left empty, a task with a start page reaches only that page's host. For every public host, write: public",
-    ),
+    !job && [
+      field(
+        "Start page",
+        control("input", "start_url", {
+          ...code,
+          placeholder: "https://erp.example.com/suppliers/new",
+        }),
+      ),
+      field(
+        "Allowed hosts",
+        control("input", "allow_hosts", { ...code, placeholder: "erp.example.com, *.example.net" }),
+        "Left empty, a task with a start page reaches only that page's host. For every public host, write: public",
+      ),
+    ],
+    isSheet &&
+      field(
+        "Values for every row",
+        control("textarea.code", "set", { ...code, rows: 1, placeholder: "month=2027-01" }),
+        "One name=value a line. Each fills a placeholder, as a column does.",
+      ),
     h(
       ".pair",
       field("Batch name", control("input", "name", { placeholder: draft.preview?.name })),
@@ -75,15 +87,17 @@ export function draftForm(draft) {
       h("summary", "More options"),
       h(
         ".stack",
-        field(
-          "Other fields",
-          control("textarea.code", "defaults", { ...code, rows: 4, placeholder: FIELDS_EXAMPLE }),
-          "Any of a task's fields, as YAML: a check, secrets, an output schema.",
-        ),
+        !job &&
+          field(
+            "Other fields",
+            control("textarea.code", "defaults", { ...code, rows: 4, placeholder: FIELDS_EXAMPLE }),
+            "Any of a task's or a job's fields, as YAML: a check, secrets, a job's name and key.",
+          ),
         !isSingle &&
           h(
             ".pair",
             isSheet &&
+              !job &&
               field(
                 "Id column",
                 control(
@@ -128,6 +142,18 @@ export function draftForm(draft) {
       ),
     ),
   );
+}
+
+function jobChoice(draft, jobs) {
+  const names = new Set(["", ...jobs.map(({ name }) => name), draft.job ?? ""]);
+  const option = (value) =>
+    h(
+      "option",
+      { key: value, value, selected: value === (draft.job ?? "") },
+      value || "None: write the instruction here",
+    );
+  const onchange = ({ target }) => draft.set("job", target.value);
+  return field("Stored job", h("select", { onchange }, [...names].map(option)));
 }
 
 function chooser(draft) {

@@ -4,10 +4,18 @@ import { go } from "../core/url-state.js";
 import { h } from "../core/dom.js";
 import { ask } from "./dialog.js";
 
-const PLACES = { f: "#/", d: "#/desktops", b: "#/batches", a: "#/approvals", n: "#/new" };
+const PLACES = {
+  f: "#/",
+  d: "#/desktops",
+  j: "#/jobs",
+  b: "#/batches",
+  a: "#/approvals",
+  n: "#/new",
+};
 const LISTED = [
   ["g f", "Go to the fleet"],
   ["g d", "Go to the desktops"],
+  ["g j", "Go to the jobs"],
   ["g b", "Go to the batches"],
   ["g a", "Go to the approvals"],
   ["g n", "Start a new batch"],

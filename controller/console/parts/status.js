@@ -13,6 +13,10 @@ export const unfinished = ({ counts }) => counts.queued + counts.running + count
 export const badge = (status, label = words(status)) =>
   h("span.badge", { "data-status": status }, icon(status), label);
 
+/** A declared outcome is the application's answer, and does not look like an error. */
+export const resultBadge = ({ status, reason, outcome }) =>
+  outcome ? badge("info", outcome) : badge(status, words(reason ?? status));
+
 export function batchBadge(batch) {
   const { counts, hold } = batch;
   if (hold) return badge("waiting", hold.kind === "manual" ? "Paused" : "Held");

@@ -82,7 +82,11 @@ export async function retryShown({ name, counts }) {
   const status = retriable(shownFilter(), counts);
   const filter = { ...shownFilter(), status };
   const reason = status === "cancelled" ? status : filter.reason;
-  const which = { reasons: reason ? [reason] : null, labels: labelsOf(filter) };
+  const which = {
+    reasons: reason ? [reason] : null,
+    outcomes: filter.outcome ? [filter.outcome] : null,
+    labels: labelsOf(filter),
+  };
   const { acted, total, queue } = await previewRetry(name, which);
   if (!total(true)) return sayNone("No task to run again", filter);
   let withActed = false;

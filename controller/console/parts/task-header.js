@@ -4,7 +4,7 @@ import { batchPath, get, taskPath } from "../core/api.js";
 import { button, DANGER, heading, tabs } from "./blocks.js";
 import { deleteTask } from "./delete-commands.js";
 import { cancelTask, retryTask } from "./task-commands.js";
-import { badge, isFinal, isLive } from "./status.js";
+import { badge, isFinal, isLive, resultBadge } from "./status.js";
 import { attempt } from "./toasts.js";
 
 export function watchRecord(scope, path) {
@@ -28,7 +28,10 @@ export function taskHeading(app, batch, id, result, isDesktop) {
       ["Batches", "#/batches"],
       [batch, `#${batchPath(batch)}`],
     ],
-    beside: result && [badge(result.status), result.verified && badge("check", "Verified")],
+    beside: result && [
+      result.outcome ? resultBadge(result) : badge(result.status),
+      result.verified && badge("check", "Verified"),
+    ],
     actions: result && [
       (isLive(result) || isDesktop) &&
         tabs("View", [

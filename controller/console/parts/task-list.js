@@ -6,17 +6,17 @@ import { h } from "../core/dom.js";
 import { count, dollars, duration, words } from "../core/format.js";
 import { linkButton, loaded, nothing, notice, rowLink, table, tabs } from "./blocks.js";
 import { pageQuery, pager } from "./pager.js";
-import { badge, isFinal } from "./status.js";
+import { isFinal, resultBadge } from "./status.js";
 
-const FILTERS = ["status", "reason", "label"];
+const FILTERS = ["status", "reason", "outcome", "label"];
 const TABS = ["running", "waiting", "queued", "succeeded", "failed", "cancelled"];
 
 const filtered = (changes) => linkWith({ ...changes, after: null });
 
 const COLUMNS = [
   ["Task", "name", ({ batch, id }) => rowLink(`#${taskPath(batch, id)}`, id)],
-  ["Status", "status", ({ status, reason }) => badge(status, words(reason ?? status))],
-  ["Outcome", "wide", outcome],
+  ["Status", "status", resultBadge],
+  ["Result", "wide", summary],
   ["Steps", "extra", ({ steps, attempts }) => attempts > 0 && count(steps)],
   ["Time", "extra", ({ duration_s }) => duration_s > 0 && duration(duration_s)],
   ["Cost", "figure", ({ cost_usd, attempts }) => attempts > 0 && dollars(cost_usd)],
@@ -28,12 +28,10 @@ export function loadTasks(name) {
   return get(`${batchPath(name)}/tasks?${query}`);
 }
 
-export function taskList(batch, failures, tasks) {
-  const total = asked("label")
-    ? null
-    : asked("reason")
-      ? failures[asked("reason")]
-      : (batch.counts[asked("status")] ?? batch.total);
+export function taskList(batch, { failures = {}, outcomes = {} } = {}, tasks) {
+  const counts = { outcome: outcomes, reason: failures, status: batch.counts };
+  const narrowest = Object.keys(counts).find(asked);
+  const total = asked("label") ? null : narrowest ? counts[narrowest][asked(narrowest)] : batch.total;
   const rows = ({ results, next }) => [
     results.length
       ? table(COLUMNS, results, ({ id }) => id)
@@ -49,19 +47,35 @@ export function taskList(batch, failures, tasks) {
   return h(
     "section.card",
     { "aria-label": "Tasks" },
-    filters(batch, failures),
+    filters(batch, failures, outcomes),
     refusal || loaded(tasks, rows),
   );
 }
 
-function filters({ name, counts, total }, failures) {
+/** Narrows the failed tasks by `filter`, which is reason or outcome. */
+function endings(filter, counts, inWords) {
+  const values = [...new Set([...Object.keys(counts), asked(filter)])].filter(Boolean);
+  const onchange = ({ target }) =>
+    go(filtered({ reason: null, outcome: null, [filter]: target.value, status: "failed" }));
+  const option = (value) =>
+    h(
+      "option",
+      { key: value, value, selected: value === asked(filter) },
+      value ? `${inWords(value)} (${count(counts[value] ?? 0)})` : `Any ${filter}`,
+    );
+  return (
+    values.length > 0 &&
+    h("select", { key: filter, "aria-label": words(filter), onchange }, ["", ...values].map(option))
+  );
+}
+
+function filters({ name, counts, total }, failures, outcomes) {
   const tab = (status, label, number) => [
     [label, h("span.muted", count(number))],
-    filtered({ status, reason: null }),
+    filtered({ status, reason: null, outcome: null }),
     asked("status") === status,
   ];
   const present = TABS.filter((status) => counts[status] || status === asked("status"));
-  const reasons = [...new Set([...Object.keys(failures), asked("reason")])].filter(Boolean);
   const onEnter = (act) => (event) => event.key === "Enter" && act(event.target.value.trim());
   return h(
     ".filters",
@@ -69,21 +83,8 @@ function filters({ name, counts, total }, failures) {
       tab("", "All", total),
       ...present.map((each) => tab(each, words(each), counts[each])),
     ]),
-    reasons.length > 0 &&
-      h(
-        "select",
-        {
-          "aria-label": "Reason",
-          onchange: ({ target }) => go(filtered({ reason: target.value, status: "failed" })),
-        },
-        ["", ...reasons].map((value) =>
-          h(
-            "option",
-            { key: value, value, selected: value === asked("reason") },
-            value ? `${words(value)} (${count(failures[value] ?? 0)})` : "Any reason",
-          ),
-        ),
-      ),
+    endings("reason", failures, words),
+    endings("outcome", outcomes, String),
     h("input", {
       "aria-label": "Label",
       placeholder: "label=value",
@@ -98,7 +99,7 @@ function filters({ name, counts, total }, failures) {
   );
 }
 
-function outcome(result) {
+export function summary(result) {
   const { status, acted, verified, message, answer, output, row, labels } = result;
   const gave = answer ?? (output !== null && JSON.stringify(output));
   const parts = status === "succeeded" ? [message, gave] : [message ?? gave];
@@ -107,8 +108,12 @@ function outcome(result) {
     h("a.tag", { href: filtered({ label: `${name}=${value}` }), tabindex: -1 }, `${name}=${value}`);
   return h(
     ".outcome",
+    result.duplicate_of && h("span.tag", { title: result.duplicate_of }, "duplicate"),
     verified && h("span.tag", { "data-status": "succeeded" }, "verified"),
-    status === "succeeded" && message && h("span.tag", { "data-status": "waiting" }, "note"),
+    status === "succeeded" &&
+      message &&
+      !result.duplicate_of &&
+      h("span.tag", { "data-status": "waiting" }, "note"),
     acted &&
       status !== "succeeded" &&
       isFinal(result) &&

@@ -17,7 +17,7 @@ const PHASES = {
   settle: "Settling",
   overhead: "Other",
 };
-const EVENTS = { takeover: "Takeover", check: "Check", setup: "Set-up", teardown: "Teardown" };
+const EVENTS = { setup: "Set-up", already_done: "Already done?" };
 // Any other kind of event is marked for attention.
 const ROUTINE = new Set(["setup", "already_done", "check", "teardown", "new_conversation"]);
 
@@ -107,21 +107,24 @@ function reveal({ parentElement: item }) {
   if (list.contains(document.activeElement)) item.firstChild.focus({ preventScroll: true });
 }
 
-function titleOf({ step, event, approval, attempt }) {
+function titleOf({ step, event, approval, attempt, outcome }) {
+  if (outcome) return outcome;
   if (step) return [...new Set(step.actions.map(actionName))].join(", ") || "Reply";
   if (event) return EVENTS[event.kind] ?? words(event.kind);
   if (approval) return words(approval.decision?.verdict ?? "waiting_for_a_person");
   return attempt.ended_at ? words(attempt.reason ?? "succeeded") : "Latest screen";
 }
 
-function statusOf({ step, event, approval, attempt }) {
+function statusOf({ step, event, approval, attempt, outcome }) {
+  if (outcome) return null;
   if (step) return step.actions.some(({ state }) => state === "failed") ? "failed" : null;
   if (approval || event) return ROUTINE.has(event?.kind) ? null : "waiting";
   if (!attempt.ended_at) return "running";
   return attempt.reason === "cancelled" ? "cancelled" : attempt.reason ? "failed" : "succeeded";
 }
 
-function iconOf({ event, approval, attempt }) {
+function iconOf({ event, approval, attempt, outcome }) {
+  if (outcome) return "info";
   if (event) return event.kind === "takeover" ? "pointer" : "info";
   if (approval) return "approvals";
   return attempt.ended_at ? (attempt.reason ? "cross" : "check") : "desktops";

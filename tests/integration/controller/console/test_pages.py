@@ -138,6 +138,7 @@ def test_no_page_is_wider_than_a_phone(console, fleet):
         "/desktops": "Desktops",
         f"{path}/tasks/{name}": name,
     }
+    pages["/jobs"] = "Jobs"
     pages |= {"/approvals": "Approvals", "/new": "New batch", "/%": "Not found", "/": "Fleet"}
     for address, title in pages.items():
         console.goto(f"{fleet.url}/#{address}")
