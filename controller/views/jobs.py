@@ -60,7 +60,7 @@ def read_key(tx: Transaction, job: JobRow, text: str) -> KeyHistory:
         if owner is None or (owner.is_void and not owner.acted):
             continue
         shown = {"host": row.host, "status": owner.status, "finished_at": owner.finished_at}
-        place = task and {"batch": queries.batches.get(tx, task.batch).name, "id": task.id}
-        owners.append(KeyOwner.model_validate(shown | (place or {"deleted": True})))
+        place = {"batch": queries.batches.get(tx, task.batch).name, "id": task.id} if task else {}
+        owners.append(KeyOwner.model_validate(shown | place | {"deleted": bool(row.deleted)}))
     newest = [result_of(tx, task) for task in reversed(found.tasks[-_TASKS_SHOWN:])]
     return KeyHistory(job=str(job.name), key=text, owners=owners, tasks=newest)
