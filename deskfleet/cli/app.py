@@ -13,6 +13,7 @@ from deskfleet.cli.commands.cancel_retry import cancel, retry
 from deskfleet.cli.commands.delete import delete
 from deskfleet.cli.commands.demo_standin_doctor import demo, doctor, standin
 from deskfleet.cli.commands.export_download import download, export
+from deskfleet.cli.commands.jobs import JOBS, list_by_default
 from deskfleet.cli.commands.list_show_report_status import list_, report, show, status
 from deskfleet.cli.commands.options import expand_option_groups
 from deskfleet.cli.commands.pause_resume_budget import budget, pause, resume
@@ -43,6 +44,10 @@ _register(app, "See results", list_, show, report, status, export, download)
 _register(app, "Control work", cancel, retry, pause, resume, budget, delete)
 _register(app, "Approvals", approvals, approve, deny)
 _register(app, "Back up", backup, restore)
+_jobs = Typer(help="List, show, compare and save jobs, and look a key up.")
+_jobs.callback(invoke_without_command=True)(expand_option_groups(list_by_default))
+_register(_jobs, None, *JOBS)
+app.add_typer(_jobs, name="jobs", rich_help_panel="See results")
 for _panel, _name, _summary, _commands in (
     ("Back up", "restored", "Settle what is in doubt after a restore.", RESTORED),
     ("Share a fleet", "tokens", "Create, list and revoke tokens.", TOKENS),

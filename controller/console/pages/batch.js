@@ -102,6 +102,7 @@ function totals(batch, report) {
       ended ? percent(counts.succeeded / ended) : "–",
       report && [
         `${count(report.verified)} verified by a check`,
+        report.duplicates > 0 && `; ${count(report.duplicates)} done before`,
         turnedDown > 0 && `; ${counted(turnedDown, "outcome")} aside`,
       ],
     ),

@@ -13,9 +13,12 @@ export const unfinished = ({ counts }) => counts.queued + counts.running + count
 export const badge = (status, label = words(status)) =>
   h("span.badge", { "data-status": status }, icon(status), label);
 
-/** A declared outcome is the application's answer, and does not look like an error. */
-export const resultBadge = ({ status, reason, outcome }) =>
-  outcome ? badge("info", outcome) : badge(status, words(reason ?? status));
+/** A declared outcome is the application's answer and no error. A rehearsal is no success. */
+export function resultBadge({ status, reason, outcome, rehearsal }) {
+  if (outcome) return badge("info", outcome);
+  if (rehearsal && status === "succeeded") return badge("info", "Rehearsed");
+  return badge(status, words(reason ?? status));
+}
 
 export function batchBadge(batch) {
   const { counts, hold } = batch;

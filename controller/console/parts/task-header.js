@@ -29,7 +29,7 @@ export function taskHeading(app, batch, id, result, isDesktop) {
       [batch, `#${batchPath(batch)}`],
     ],
     beside: result && [
-      result.outcome ? resultBadge(result) : badge(result.status),
+      resultBadge({ ...result, reason: null }),
       result.verified && badge("check", "Verified"),
     ],
     actions: result && [

@@ -3,15 +3,13 @@
 import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
-
-import yaml
 
 from deskfleet.cli.batch.submission import Submission
 from deskfleet.cli.connection import NoRecordsError
 from deskfleet.cli.errors import CommandError
 from deskfleet.cli.output.comparison import say_comparison, say_done_before
 from deskfleet.cli.output.terminal import counted, say, show
+from deskfleet.cli.output.yaml_text import as_yaml
 from deskfleet.client import Client, FleetError
 from deskfleet.schema.job import Comparison, RowState
 from deskfleet.schema.task import Task
@@ -61,16 +59,4 @@ def _show_task(task: Task, as_json: bool) -> None:
     for entry in (*fields.get("files", ()), *fields.get("examples", ())):
         if encoded := entry.get("base64"):
             entry["base64"] = f"({len(encoded.rstrip('=')) * 3 // 4:,} bytes)"
-    show(_as_yaml([fields]))
-
-
-class _BlockText(yaml.SafeDumper):
-    """Writes text of several lines as a block, the way a person would."""
-
-    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
-
-
-def _as_yaml(value: object) -> str:
-    text = yaml.dump(value, Dumper=_BlockText, allow_unicode=True, sort_keys=False, width=1000)
-    return text.rstrip()
+    show(as_yaml([fields]))

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from deskfleet.cli.output.terminal import say
 from deskfleet.schema.api import BatchRequest
 from deskfleet.schema.job import Definition
 from deskfleet.taskfiles import ReadOptions, TaskFile, read_defaults, read_tasks
-from deskfleet.taskfiles.attachments import with_reader
+from deskfleet.taskfiles.attachments import Attachments, with_reader
 from deskfleet.taskfiles.reader import MAX_FILE_BYTES
 
 
@@ -47,11 +48,17 @@ def load_task_file(
     )
 
 
+def load_job_file(path: Path, allowed: Sequence[Path]) -> Definition:
+    """A job that comes with no rows, with its files in it."""
+    return Attachments(None).attach_shared(_read_job(path, allowed))
+
+
+def _read_job(path: Path, allowed: Sequence[Path]) -> Definition:
+    return with_reader(read_defaults(_read(path), str(path)), AllowedFiles(path, allowed).read)
+
+
 def _given_job(options: TaskFileOptions) -> Definition:
-    job: Definition = {}
-    if options.defaults:
-        written = read_defaults(_read(options.defaults), str(options.defaults))
-        job = with_reader(written, AllowedFiles(options.defaults, options.allow_files or ()).read)
+    job = _read_job(options.defaults, options.allow_files or ()) if options.defaults else {}
     if options.job:
         if str(job.get("job") or options.job) != options.job:
             raise CommandError(

@@ -105,3 +105,10 @@ async def test_a_key_has_an_owner_on_each_host_and_tasks_in_every_batch(fleet):
         ("trial", None),
     ]
     assert await look_up(fleet, "C") == {"job": "bills", "key": "C", "owners": [], "tasks": []}
+
+    ok(await fleet.http.post("/v1/delete", json={"job": "bills", "keys": ["A"]}))
+    found = await look_up(fleet, "A")
+    assert [(each["status"], each["deleted"], each["id"]) for each in found["owners"]] == [
+        ("succeeded", True, None)
+    ] * 2
+    assert found["tasks"] == []

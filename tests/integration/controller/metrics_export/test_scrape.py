@@ -78,6 +78,32 @@ async def test_a_declared_outcome_is_not_counted_as_a_failure(fleet):
 
 
 @only_sqlite
+async def test_rows_and_lookups_are_counted_and_a_duplicate_is_no_work(fleet):
+    job = task(job="j", key="{n}", instruction="{n} {sum}", check="true", already_done="echo no")
+
+    def batch(name, *rows):
+        return {"name": name, "job": job, "rows": [{"cells": {"n": n, "sum": s}} for n, s in rows]}
+
+    ok(await fleet.http.post("/v1/batches", json=batch("first", "a1", "b1", "c1")))
+    ok(await (await fleet.claim()).post("finish", verified=True, lookup="yes"))
+    await spend(fleet, 0.1, verified=True, lookup="missed")
+    running, before = await fleet.claim(), scraped(fleet)
+    for route in ("/v1/batches/preview", "/v1/batches"):
+        ok(await fleet.http.post(route, json=batch("second", "a1", "b2", "c1")))
+    assert above_zero(fleet, "queued_tasks") == {"duplicate": 1}
+    ok(await running.post("finish", verified=True))
+
+    assert scraped(fleet).keys() == before.keys()
+    rows = {"new": 3, "done": 1, "conflict": 1, "running": 1}
+    assert above_zero(fleet, "submitted_rows_total") == rows
+    assert above_zero(fleet, "already_done_total") == {"found_done": 1, "missed": 1}
+    assert above_zero(fleet, "duplicate_tasks_total") == {"": 2}
+    assert above_zero(fleet, "tasks_total") == {" succeeded": 3}
+    for name in ("verified_tasks_total", "task_duration_seconds_count"):
+        assert above_zero(fleet, name) == {"": 3}
+
+
+@only_sqlite
 async def test_promtool_finds_no_fault_and_no_content_is_shown(fleet):
     await fleet.submit(task(id="hidden-id", labels={"team": 'a"\\\nb', "x": "hidden-label"}))
     await spend(fleet, 0.1, reason="gave_up", message="hidden-message")
