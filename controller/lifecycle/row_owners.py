@@ -341,9 +341,11 @@ def _save(tx: Transaction, changes: Sequence[Change], open_batch: int | None) ->
     ending = [new for _, new in changes if new.status.is_final and new.finish is None]
     before = [*map(partial(queries.batches.get, tx), {task.batch for task in ending})]
     saved = queries.tasks.save(tx, changes)
-    copies = sum(task.duplicate_of is not None or task.reason == Reason.CONFLICT for task in ending)
+    # A conflict has got nobody's result, and is counted among the submitted rows.
+    conflicts = sum(task.reason == Reason.CONFLICT and not task.duplicate_of for task in ending)
+    copies = sum(task.duplicate_of is not None for task in ending)
     recording.duplicates_finished(tx, copies)
-    recording.queued_tasks_cancelled(tx, len(ending) - copies)
+    recording.queued_tasks_cancelled(tx, len(ending) - copies - conflicts)
     for batch in before:
         outbox.tasks_finished(tx, batch, more_to_come=batch.key == open_batch)
     tx.topics.add(DEMAND)
