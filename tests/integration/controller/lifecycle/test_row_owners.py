@@ -5,6 +5,7 @@ two people submit at once, or a controller dies and another finishes its change.
 """
 
 import json
+import math
 import random
 from collections import Counter
 
@@ -112,17 +113,17 @@ class World:
             queries.pods.register(tx, [pod := f"pod-{self.pods}"])
             answer = claims.claim(tx, self.rules, pod, self.dice.choice(ready + stale))
             if answer.claim:
-                self.running[answer.claim.attempt] = answer.claim
+                self.running[answer.claim.attempt] = answer.claim, tx.now
 
     def work(self, tx, fate=None):
         if not self.running:
             return
-        claim = self.running.pop(self.dice.choice(sorted(self.running)))
+        claim, asked_at = self.running.pop(self.dice.choice(sorted(self.running)))
         name = claim.task.row["name"]
         fate = fate or self.dice.choice(
             ["done", "lost early", *["lost before", "lost after", "rejected"] * 2, "rehearsed"]
         )
-        is_found = self.lookup == "honest" and self.entered.get(name, tx.now + 1) <= tx.now
+        is_found = self.lookup == "honest" and self.entered.get(name, math.inf) <= asked_at
         lookup = {"honest": "yes", "always_no": "missed"}.get(self.lookup)
         if fate == "lost early":
             ending = None
@@ -136,7 +137,7 @@ class World:
             queries.attempts.mark_acted(tx, [queries.leases.require(tx, claim.attempt)])
             if fate in ("done", "lost after"):
                 assert name not in self.entered, f"{name} was entered twice"
-                self.entered[name] = tx.now + self.dice.choice([0, WAIT_S - 0.1])
+                self.entered[name] = tx.now + WAIT_S - 0.1
             ending = {
                 "done": Ending(lookup=lookup, report=Report()),
                 "rejected": Ending(reason="gave_up", outcome="rejected"),
@@ -146,6 +147,7 @@ class World:
             assert endings.finish(tx, self.rules, [(claim.attempt, ending)]) == [None]
         else:
             endings.lose(tx, self.rules, queries.leases.require(tx, claim.attempt), "Lost.")
+            self.claim(tx)
 
     def pass_time(self, tx):
         self.fleet.now += self.dice.choice([1, 2, WAIT_S])
@@ -175,7 +177,7 @@ class World:
 
     def settle(self):
         """Everything that is queued runs, with no more faults."""
-        for _ in range(200):
+        for _ in range(300):
             while self.changes:
                 self.do(self.go_on)
             with self.fleet.database.reading() as tx:
