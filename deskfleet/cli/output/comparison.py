@@ -102,6 +102,6 @@ def _for_a_new_period(file: TaskFile, values: Mapping[str, str]) -> str:
             given = shlex.quote(f"{name}={value}")
             return f"For a new period, give another value than in --set {given}."
     return (
-        "Work that recurs has its period in the key, as a column or with --set period=VALUE. "
-        f'To add one, give the job a new name and key: "{{period}}/{key}"'
+        "If this is a new period of work that recurs, the key needs the period: make it a new job "
+        f'with key: "{{period}}/{key}", and add --set period=VALUE.'
     )

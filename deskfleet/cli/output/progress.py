@@ -45,6 +45,8 @@ def status_of(result: Result) -> Text:
 
 
 def describe_ending(result: Result, longest: int = 100) -> str:
+    if result.outcome and result.outcome in (result.message or "")[:longest]:
+        return terminal.one_line(result.message or "", 3 * longest)
     if cause := result.outcome or result.reason:
         return terminal.one_line(f"{cause}: {result.message or ''}", 3 * longest)
     if result.duplicate_of and not result.status.is_final:

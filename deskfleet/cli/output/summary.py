@@ -72,8 +72,8 @@ def show_summary(comparison: Comparison, results: Sequence[Result]) -> None:
             f"{counted(rehearsed, 'task')}, and nothing is marked as done.",
             "yellow",
         )
-    noted = [r for r in own if r.status == Status.SUCCEEDED and r.message and not r.rehearsal]
-    if noted:
+    worked = [result for result in own if not (result.rehearsal or result.duplicate_of)]
+    if noted := [each for each in worked if each.status == Status.SUCCEEDED and each.message]:
         say(f"  succeeded with a message to read: {len(noted):,}")
     if hosts := [host for result in own for host in hosts_in_line(result.message or "")]:
         say("Hosts were refused. If the job needs them and you trust them, give it this line:")

@@ -52,12 +52,7 @@ def _show_row(result: Result) -> None:
         show(f"Key: {one_line(result.key)}")
     if result.version:
         show(f"Version of the job: {result.version}")
-    if result.duplicate_of and result.finished_at:
-        ended = f"{result.finished_at.astimezone():%Y-%m-%d %H:%M}"
-        show(
-            f"It did not run here. {one_line(result.duplicate_of)} has the row, and ended {ended}."
-        )
-    elif result.duplicate_of:
+    if result.duplicate_of and not result.status.is_final:
         show(f"It does not run here, and waits for the result of {one_line(result.duplicate_of)}.")
 
 

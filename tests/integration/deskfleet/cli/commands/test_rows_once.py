@@ -7,6 +7,7 @@ import shlex
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -14,10 +15,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from agent_pod.desktop_protocol.interface import CommandOutput
 from deskfleet.default_folder import user_data_dir
 from deskfleet.standin import StandIn, bash, give_up
 from tests.support.command import deskfleet
 from tests.support.controller_process import Controller
+from tests.support.fake_desktop import FakeDesktop
 from tests.support.pods import PodsInProcess
 from tests.support.scripted_pods import Pod
 from tests.support.services import wait_until
@@ -213,5 +216,43 @@ def test_run_takes_back_a_row_that_a_killed_run_of_another_file_had_started(paid
         assert (
             "1 already running" in deskfleet("submit", sheet("tuesday.csv", "a,Ned,1"), *flags).err
         )
-    assert "1 of 1 succeeded" in deskfleet("run", "tuesday.csv", *flags).err
+    said = deskfleet("run", "tuesday.csv", *flags).err
+    assert "Nothing runs batch monday" in said and "1 of 1 succeeded" in said
     assert paid == ["Pay Ned 1."]
+
+
+def test_submit_does_not_wait_for_ever_for_a_paused_batch_that_has_its_row(client, controller):
+    flags = job(job="tips", key="{ref}")
+    deskfleet("submit", sheet("tips.csv", "a,Oz,1"), *flags)
+    with ThreadPoolExecutor(1) as other_user:
+
+        def take_the_row():
+            wait_until(lambda: any(b.name == "later" for b in client.batches()), "the submission")
+            client.submit(rows=[{"ref": "a", "name": "Oz", "amount": "1"}], job="tips", name="last")
+            client.pause("last")
+
+        other_user.submit(take_the_row)
+        said = deskfleet("submit", sheet("later.csv", "a,Oz,1"), *flags, "--wait", expect=1).err
+    assert "nothing runs batch last" in said
+    deskfleet("submit", "later.csv", *flags)
+    assert client.result("later", "a").duplicate_of is None
+
+
+def test_a_row_that_waits_for_its_action_to_show_says_so(client, controller):
+    def desktop():
+        return FakeDesktop(
+            on_command=lambda command, env: CommandOutput(text="no", status=int("judge" in command))
+        )
+
+    lookup = {"check": "judge", "already_done": "look", "already_done_wait_s": 600}
+    flags = job(job="tolls", key="{ref}", outcomes={"no_payee": "No such payee."}, **lookup)
+    with StandIn(Payer()) as model, PodsInProcess(controller, model, desktop=desktop):
+        deskfleet("submit", sheet("tolls.csv", "a,Nobody,1"), *flags, "--wait", expect=1)
+    assert "1 changed" in deskfleet("submit", sheet("tolls.csv", "a,Pam,1"), *flags).err
+
+    command = [sys.executable, "-m", "deskfleet", "submit", "tolls.csv", *flags, "--wait"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert any("a had acted. Waiting up to 10 min" in line for line in process.stderr)
+        finally:
+            process.kill()
