@@ -1,15 +1,17 @@
 """A file's rows or tasks, as they are sent to a fleet."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self, TypedDict
+from typing import Literal, Self, TypedDict, TypeVar
 
 from deskfleet.cli.batch.task_file_options import TaskFileOptions
-from deskfleet.client import Client
+from deskfleet.client import Client, FleetError
 from deskfleet.schema.api import Submitted
 from deskfleet.schema.job import Comparison, Definition, DoneBefore, Source
 from deskfleet.taskfiles import TaskFile
+
+T = TypeVar("T")
 
 
 class Options(TypedDict, total=False):
@@ -66,12 +68,21 @@ class Submission:
         return replace(self, options=self.options | Options(name=batch))
 
     def preview(self, client: Client) -> Comparison:
-        rows = self.file.rows
-        return client.preview_submit(() if rows else self.file.tasks, rows=rows, **self.options)
+        return self._call(client.preview_submit)
 
     def send(self, client: Client) -> Submitted:
+        return self._call(client.submit)
+
+    def _call(self, method: Callable[..., T]) -> T:
         rows = self.file.rows
-        return client.submit(() if rows else self.file.tasks, rows=rows, **self.options)
+        try:
+            return method(() if rows else self.file.tasks, rows=rows, **self.options)
+        except FleetError as error:
+            if error.status != 409 or rows or self.file.keys:
+                raise
+            # Task files of the same name share a batch, and may have nothing else in common.
+            advice = "If the whole file is other work, name another batch with --batch."
+            raise FleetError(f"{error}\n{advice}", error.status) from None
 
 
 def _storable(path: Path | str) -> str:

@@ -8,7 +8,6 @@ from typing import Annotated, Literal
 from typer import Option
 
 from deskfleet.cli.errors import CommandError
-from deskfleet.schema.job import Numbers
 
 _Batch = partial(Option, rich_help_panel="The batch")
 _Job = partial(Option, rich_help_panel="The job")
@@ -73,7 +72,7 @@ class TaskFileOptions:
     ] = None
     sheet: Annotated[str | None, _Sheet(metavar="NAME", help="Which sheet of a workbook.")] = None
     numbers: Annotated[
-        Numbers | None,
+        Literal["shown", "exact"] | None,
         _Sheet(metavar="shown|exact", help="What to enter for a cell that is shown rounded."),
     ] = None
     keep_row: Annotated[
