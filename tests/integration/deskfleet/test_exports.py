@@ -3,10 +3,12 @@
 import csv
 import io
 import json
+from datetime import datetime, time, timedelta
 from pathlib import Path
 
 import pytest
-from openpyxl import load_workbook
+from openpyxl import Workbook, load_workbook
+from openpyxl.utils.datetime import MAC_EPOCH
 
 from deskfleet.standin import Script, StandIn, hand_in, tool
 from tests.support.command import deskfleet
@@ -120,3 +122,27 @@ async def test_a_page_of_long_outputs_is_short_and_the_next_goes_on_from_it(tmp_
             last = ok(await fleet.http.get(f"/v1/batches/b/{route}?after={first[cursor]}"))
             ids = [[result["id"] for result in page["results"]] for page in (first, last)]
             assert ids == [["1", "2", "3"], ["4"]] and first[more] and not last[more]
+
+
+def test_a_submitted_workbooks_cells_come_back_as_they_were(controller, export):
+    cells = {
+        "amount": (1234.5, '#,##0.00 "€"'),
+        "share": (0.15, "0%"),
+        "zip": (501, "00000"),
+        "due": (datetime.fromisoformat("2024-03-01"), "dd/mm/yyyy"),
+        "at": (time(14, 30), "h:mm"),
+        "worked": (timedelta(hours=36), "[h]:mm"),
+        "paid": (True, "General"),
+        "card": ("4111111111111111", "@"),
+    }
+    book = Workbook()
+    # Its own days count from 1904, and the export's do not.
+    book.epoch = MAC_EPOCH
+    book.active.append(list(cells))
+    for column, (value, number_format) in enumerate(cells.values(), 1):
+        book.active.cell(2, column, value).number_format = number_format
+    book.save("typed.xlsx")
+    deskfleet("submit", "typed.xlsx", "--template", "Pay {amount}", "--allow-host", "a.test")
+    deskfleet("export", "typed", "-o", "back.xlsx")
+    back = load_workbook("back.xlsx").active.iter_cols(max_col=len(cells))
+    assert {name.value: (cell.value, cell.number_format) for name, cell in back} == cells
