@@ -127,6 +127,29 @@ def test_a_run_that_an_earlier_version_left_unfinished_carries_on(stopped_run, m
         assert Path(f"jobs/row-{row}/out.txt").read_text() == f"ZüRICH {row}"
 
 
+@pytest.mark.parametrize("keyed", ["", 'job: rent\nkey: "{name}"\n'], ids=["no key", "key"])
+def test_a_sheet_that_an_earlier_version_left_unfinished_carries_on(tmp_path, monkeypatch, keyed):
+    """Release 0.1.0 paid Ann, of Ann, Bob, Cy and Di, and named the tasks by position."""
+    subprocess.run(["tar", "-xf", STORED / "1-sheet.tar.gz", "-C", tmp_path], check=True)
+    monkeypatch.chdir(tmp_path)
+    for name in ("rent.csv", "copy.csv"):
+        Path(name).write_text("name,amount,note\nDi,400,d\nAnn,100,a\n")
+    Path("job.yaml").write_text(keyed + Path("job.yaml").read_text().replace("Pay", "Do pay"))
+    paid = []
+    with StandIn(lambda conversation: paid.append(conversation.task) or "Paid.") as model:
+        for name, value in model.env.items():
+            monkeypatch.setenv(name, value)
+        ran = deskfleet("run", "rent.csv", "--defaults", "job.yaml", "--json")
+    assert len(paid) == 1 and "Do pay Di 400." in paid[0]
+    assert {result["id"]: result["row"]["name"] for result in ran.objects} == {
+        "1": "Ann",
+        "4": "Di",
+    }
+    assert "Bob" in ran.err and "Cy" in ran.err
+    copy = "run", "copy.csv", "--defaults", "job.yaml", "--dry-run", "--done-before", "skip"
+    assert "2 done before" in deskfleet(*copy).err
+
+
 def dump(file):
     with closing(sqlite3.connect(file)) as database:
         return sorted(database.iterdump())
