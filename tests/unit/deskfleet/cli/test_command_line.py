@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from openpyxl import Workbook
 
 from deskfleet.cli.app import app
 from deskfleet.default_folder import user_data_dir
@@ -35,6 +36,19 @@ def test_a_dry_runs_json_is_itself_a_task_file(name, tmp_path):
     (tmp_path / "again.jsonl").write_text(first.out)
     assert len(first.objects) == 2
     assert deskfleet("submit", "again.jsonl", "--dry-run", "--json").out == first.out
+
+
+def test_flags_settle_a_rounded_number_and_a_total(tmp_path):
+    book = Workbook()
+    for row in (["name", "amount"], ["Ann", 23.48825], ["Total", 5]):
+        book.active.append(row)
+    book.active["B2"].number_format = "0.00"
+    book.save(tmp_path / "rows.xlsx")
+    command = ["run", "rows.xlsx", "--template", "{name} {amount}", "--dry-run", "--json"]
+    assert "row 2: amount: it holds 23.48825" in deskfleet(*command, expect=2).err
+    assert "--keep-row 3" in deskfleet(*command, "--numbers", "exact", expect=2).err
+    tasks = deskfleet(*command, "--numbers", "shown", "--keep-row", "3").objects
+    assert [task["instruction"] for task in tasks] == ["Ann 23.49", "Total 5"]
 
 
 def test_flags_reach_the_tasks_and_paths_are_relative_to_the_file_that_names_them(tmp_path):
