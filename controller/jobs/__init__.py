@@ -6,5 +6,5 @@
     keys        the digests by which rows are recognised, and the task that owns each
     matching    pairs a file's rows with the tasks that its batch already has
 
-Nothing here changes a task. `lifecycle.row_owners` does that, by `lifecycle.retry_policy`.
+Nothing here changes a task. `lifecycle.row_owners` does that.
 """

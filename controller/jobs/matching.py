@@ -4,7 +4,7 @@ Between two submissions rows are added, deleted, sorted and corrected, and the j
 column or a key. So a position proves nothing, and is only the last hint.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -31,55 +31,62 @@ def match(
     entries: Sequence[Entry], known: Iterable[KnownRow], *, by_position: bool
 ) -> dict[int, KnownRow]:
     """By the entry's index. Entries and tasks that have the same key are paired already."""
-    free = {row.key: row for row in known}
-    pairs: dict[int, KnownRow] = {}
+    pairs = _Pairs(entries, known)
+    identity, own = entries[0].identity_columns, entries[0].value_columns
 
-    def pair(
-        of_known: Callable[[KnownRow], Hashable | None],
-        of_entry: Callable[[Entry], Iterable[Hashable]],
-        fits: Callable[[Entry, KnownRow], bool] = lambda entry, row: True,
-    ) -> None:
-        index: defaultdict[Hashable, dict[int, KnownRow]] = defaultdict(dict)
-        for row in free.values():
-            if (mark := of_known(row)) is not None:
-                index[row.site, mark][row.key] = row
-        for at, entry in enumerate(entries):
-            marks = of_entry(entry) if index and at not in pairs else ()
-            groups = [index.get((keys.site_of(entry.task.host), mark), {}) for mark in marks]
-            fitting = ((g, row) for g in groups for row in g.values() if fits(entry, row))
-            group, found = next(fitting, ({}, None))
-            if found:
-                pairs[at] = free.pop(group.pop(found.key).key)
-
-    for columns in {entry.identity_columns for entry in entries} - {()}:
-        # Those that the earlier rows have: a period may have been added to a key since.
-        for had in {_filled(row.cells, columns) for row in free.values()} - {()}:
-            pair(
-                lambda row, c=columns, h=had: (  # type: ignore[misc]
-                    _cells_in(row.cells, h) if _filled(row.cells, c) == h else None
-                ),
-                lambda entry, h=had: [_cells_in(entry.cells or {}, h)],  # type: ignore[misc]
-            )
-    own = entries[0].value_columns if entries else ()
+    def by_identity(had: keys.Columns) -> None:
+        pairs.join(
+            lambda row: _cells_in(row.cells, had) if _filled(row.cells, identity) == had else None,
+            lambda entry: [_cells_in(entry.cells or {}, had)],
+        )
 
     def values(row: KnownRow) -> str | None:
-        has_other_identity = _filled(row.cells, entries[0].identity_columns)
+        """None for one whose id or key cells have shown it to be another row."""
+        if _filled(row.cells, identity):
+            return None
         stored = row.value_digests and row.value_digests.partition(" ")[0]
-        return None if has_other_identity else stored or keys.digest_of_cells(row.cells, own)
+        return stored or keys.digest_of_cells(row.cells, own)
 
     def all_values(entry: Entry) -> list[str]:
         return str(entry.task.value_digests).split()
 
-    if entries:
-        # Of two identical rows, each keeps its own task.
-        pair(
-            lambda row: (values(row), row.id),
-            lambda entry: [(each, entry.task.id) for each in all_values(entry)],
-        )
-        pair(values, all_values)
+    # The earlier rows may have only some of those columns: a period may have been added since.
+    for had in {_filled(row.cells, identity) for row in pairs.free.values()} - {()}:
+        by_identity(had)
+    # First with their ids, so that of two identical rows each keeps its own task.
+    pairs.join(
+        lambda row: (values(row), row.id),
+        lambda entry: [(each, entry.task.id) for each in all_values(entry)],
+    )
+    pairs.join(values, all_values)
     if by_position:
-        pair(lambda row: row.id, lambda entry: [str(entry.position)], _is_likely_corrected)
-    return pairs
+        pairs.join(lambda row: row.id, lambda entry: [str(entry.position)], _is_likely_corrected)
+    return pairs.found
+
+
+class _Pairs:
+    def __init__(self, entries: Sequence[Entry], known: Iterable[KnownRow]) -> None:
+        self._entries = entries
+        self.free = {row.key: row for row in known}
+        self.found: dict[int, KnownRow] = {}
+
+    def join(
+        self,
+        mark_of_row: Callable[[KnownRow], Hashable | None],
+        marks_of_entry: Callable[[Entry], Iterable[Hashable]],
+        fits: Callable[[Entry, KnownRow], bool] = lambda entry, row: True,
+    ) -> None:
+        """Pairs the rest, in their order, where they have a host and a mark in common."""
+        index: defaultdict[Hashable, deque[KnownRow]] = defaultdict(deque)
+        for row in self.free.values():
+            if (mark := mark_of_row(row)) is not None:
+                index[row.site, mark].append(row)
+        for at, entry in enumerate(self._entries if index else ()):
+            for mark in () if at in self.found else marks_of_entry(entry):
+                rows = index.get((keys.site_of(entry.task.host), mark))
+                if rows and fits(entry, rows[0]):
+                    self.found[at] = self.free.pop(rows.popleft().key)
+                    break
 
 
 def has_same_values(entry: Entry, row: KnownRow) -> bool:

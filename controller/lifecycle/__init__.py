@@ -2,7 +2,9 @@
 
     submission      a batch is accepted whole, and its tasks are queued
     placements      each of its rows is paired with what the batch has already
-    row_owners      each row runs, or takes the result of the task that owns its key
+    row_verdicts    each is judged against the task that owns its key
+    row_changes     so it runs, waits, or takes that task's result
+    row_owners      which is stored, with the key's new owner
     comparison      its submitter is told which
     job_edits       a row that has not started takes its job's newest version
     job_saving      a version is stored with no rows

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from controller.errors import ConflictError
 from controller.jobs.entries import Entry
-from controller.lifecycle.row_owners import Verdict, Writer, conflict, history
+from controller.lifecycle.row_changes import TaskChanges, conflict, history
+from controller.lifecycle.row_verdicts import Verdict
 from controller.store import queries
 from controller.store.schema import BatchRow, to_datetime
 from controller.store.transaction import Transaction
@@ -24,7 +25,7 @@ class Tally:
     def __init__(self, tx: Transaction, comparison: Comparison) -> None:
         self._tx = tx
         self._comparison = comparison
-        self._name_of = Writer(tx).name_of
+        self._name_of = TaskChanges(tx).name_of
         self._counts: Counter[RowState] = Counter()
         self._done_at: list[float] = []
 

@@ -3,13 +3,12 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import count
 
 from controller.errors import ConflictError
 from controller.jobs import keys, matching, versions
 from controller.jobs.entries import GUARDS, Entry
 from controller.jobs.matching import KnownRow
-from controller.lifecycle.row_owners import Placement, Verdict
+from controller.lifecycle.row_verdicts import Placement, Verdict
 from controller.store import queries
 from controller.store.queries.tasks import NamedTask, NewTask
 from controller.store.schema import BatchRow, JobRow, TaskSpec
@@ -60,13 +59,14 @@ class Pairing:
 
     def is_ambiguous(self, verdict: Verdict) -> bool:
         """Whether nothing but its cells ties the row to one of another batch."""
-        each, own, owner = verdict.placement, verdict.own, verdict.owner
-        if self._request.done_before or owner is None or (owner.task.row_key and each.task.row_key):
+        each, own = verdict.placement, verdict.own
+        if self._request.done_before or verdict.is_own or verdict.state == RowState.NEW:
             return False
-        if verdict.is_own or verdict.state == RowState.NEW:
-            return False
-        was_keyed = each.task.row_key and not each.alias
-        return not was_keyed and not (own and own.key_digest in (each.task.key_digest, each.alias))
+        has_key = each.task.row_key is not None
+        by_cells = each.alias if has_key else each.task.key_digest
+        is_by_key = has_key and verdict.earlier and verdict.earlier.row_key
+        was_settled = own and own.key_digest == by_cells
+        return bool(verdict.owner and by_cells and not is_by_key and not was_settled)
 
     def left_the_file(self, entries: Sequence[Entry], source: str | None) -> tuple[list[int], bool]:
         """The unfinished tasks that no row stands for, and whether they are to be cancelled."""
@@ -80,9 +80,11 @@ class Pairing:
         return left, wish == "cancel" or (has_no_ids and is_same_file)
 
     def _pair(self, batch: BatchRow, entries: Sequence[Entry], found: list[Placement]) -> None:
-        def pair(at: int, task: TaskSpec | KnownRow, **more: object) -> None:
+        def pair(
+            at: int, task: TaskSpec | KnownRow, same: bool | None = None, alias: str | None = None
+        ) -> None:
             new = found[at].task._replace(id=task.id)
-            found[at] = found[at]._replace(task=new, own=task.key, **more)  # type: ignore[arg-type]
+            found[at] = Placement(new, own=task.key, same_as_own=same, alias=alias)
             self._paired.add(task.key)
 
         keyed = {keys.address_of(e.task): at for at, e in enumerate(entries) if e.task.row_key}
@@ -95,10 +97,10 @@ class Pairing:
         rest = [at for at, each in enumerate(found) if each.own is None]
         if not self._request.rows:
             by_id = {entries[at].task.id: at for at in rest}
-            for named in self._with_ids(batch, list(by_id)):
+            for named in self._with_ids(list(by_id)):
                 if named.row_key is None:
                     self._refuse_other_work(batch, named, entries[by_id[named.id]].task)
-                    pair(by_id[named.id], named, same_as_own=True)
+                    pair(by_id[named.id], named, same=True)
         elif rest and (not self._job or self._job.has_keyless_rows or batch.job != self._job_key):
             by_position = self._request.done_before != "run"
             unpaired = [entries[at] for at in rest]
@@ -106,11 +108,12 @@ class Pairing:
             for index, row in pairs.items():
                 at, same = rest[index], matching.has_same_values(unpaired[index], row)
                 alias = row.key_digest if same or entries[at].task.row_key else None
-                pair(at, row, same_as_own=same, alias=alias)
+                pair(at, row, same, alias)
 
-    def _with_ids(self, batch: BatchRow, ids: Sequence[str]) -> Iterator[NamedTask]:
-        for page in pages(ids):
-            yield from queries.tasks.with_ids(self._tx, batch, page)
+    def _with_ids(self, ids: Sequence[str]) -> Iterator[NamedTask]:
+        if batch := self._batch:
+            for page in pages(ids):
+                yield from queries.tasks.with_ids(self._tx, batch, page)
 
     def _known_rows(self, batch: BatchRow) -> Iterator[KnownRow]:
         for task in queries.tasks.without_keys(self._tx, batch.key):
@@ -146,11 +149,7 @@ class Pairing:
             for at in sorted(waiting, key=lambda at: wanted[at] in taken):
                 names[at] = free_id(wanted[at], taken)
                 taken.add(names[at])
-            held = (
-                {t.id for t in self._with_ids(self._batch, [*names.values()])}
-                if self._batch
-                else ()
-            )
+            held = {task.id for task in self._with_ids([*names.values()])}
             waiting = [at for at, name in names.items() if name in held]
             for at, name in names.items():
                 if name != found[at].task.id:
@@ -165,11 +164,11 @@ class Pairing:
         repeats: Counter[str] = Counter()
 
         def unused(values: str) -> str:
-            for repeat in count(repeats[values]):
-                if (digest := keys.keyless_digest(values, repeat)) not in in_use:
-                    repeats[values] = repeat + 1
-                    return digest
-            raise AssertionError
+            """The next identical row's."""
+            while (digest := keys.keyless_digest(values, repeats[values])) in in_use:
+                repeats[values] += 1
+            repeats[values] += 1
+            return digest
 
         for page in pages(range(len(found))):
             choices = {

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from controller.errors import ConflictError
 from controller.lifecycle import row_owners
 from controller.lifecycle.plans import ROWS_PER_PART, Plan, cut, rows_for
+from controller.lifecycle.row_verdicts import Placement
 from controller.store import queries
 from controller.store.queries import selections
 from controller.store.queries.selections import Selection
@@ -57,7 +58,7 @@ def requeue(tx: Transaction, batch: int, items: Sequence[tuple[int, bool]]) -> N
     """Each task comes with whether a person has allowed for its having acted."""
     confirmed = dict(items)
     placements = [
-        row_owners.Placement.of(task, "confirm" if confirmed[task.key] else "retry")
+        Placement.of(task, "confirm" if confirmed[task.key] else "retry")
         for task in queries.tasks.by_keys(tx, confirmed)
         if task.status in _MAY_BE_RETRIED
     ]

@@ -16,7 +16,8 @@ from controller.lifecycle import row_owners
 from controller.lifecycle.comparison import Tally
 from controller.lifecycle.placements import Pairing
 from controller.lifecycle.plans import ROWS_PER_PART, Part, Plan, cut, rows_for
-from controller.lifecycle.row_owners import Placement
+from controller.lifecycle.row_changes import TaskChanges, withdrawn
+from controller.lifecycle.row_verdicts import Placement, judge
 from controller.metrics import cost_labels, recording
 from controller.store import queries
 from controller.store.notifications import DEMAND
@@ -119,14 +120,14 @@ class Submission:
         job = versions.find_job(tx, self.job, batch) if self.job else None
         self.comparison = self._heading(tx, job)
         pairing = Pairing(tx, self.request, self.job, job, batch, self.comparison.version)
-        tally, writer, changing = Tally(tx, self.comparison), row_owners.Writer(tx), []
+        tally, made, changing = Tally(tx, self.comparison), TaskChanges(tx), []
         paired = list(zip(self.entries, pairing.placements(self.entries), strict=True))
         for page in pages(paired):
-            verdicts = row_owners.judge(tx, [placement for _, placement in page])
+            verdicts = judge(tx, [placement for _, placement in page])
             for (entry, placement), verdict in zip(page, verdicts, strict=True):
                 tally.add(entry, verdict, batch, is_ambiguous=pairing.is_ambiguous(verdict))
-                is_known = batch and verdict.own and not row_owners.takes_key(verdict)
-                if not (batch and is_known) or any(writer.changes(batch.key, verdict)):
+                is_known = batch and verdict.own and not verdict.takes_key
+                if not (batch and is_known) or any(made.of(batch.key, verdict)):
                     changing.append(placement)
         added = sum(each.own is None for each in changing)
         if batch and sum(batch.counts.values()) + added > limits.TASKS_PER_BATCH:
@@ -264,7 +265,7 @@ def place(
 def withdraw(tx: Transaction, batch: BatchRow, keys: Sequence[int], *, is_last: bool) -> None:
     said = "Its row is no longer in the file."
     queued = [task for task in queries.tasks.by_keys(tx, keys) if task.status == Status.QUEUED]
-    changes = [(task, row_owners.withdrawn(tx, task, said)) for task in queued]
+    changes = [(task, withdrawn(tx, task, said)) for task in queued]
     row_owners.end_queued(tx, changes, open_batch=None if is_last else batch.key)
 
 

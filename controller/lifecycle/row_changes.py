@@ -1,0 +1,162 @@
+"""What a verdict on a row makes of its tasks, and how that is worded. It writes nothing."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from controller.jobs import keys
+from controller.lifecycle.retry_policy import RUNS
+from controller.lifecycle.row_verdicts import Verdict, is_same_work
+from controller.store import queries
+from controller.store.queries.tasks import BLANK, NewTask
+from controller.store.schema import TaskRow, to_datetime
+from controller.store.transaction import Transaction
+from deskfleet.schema.job import RowState
+from deskfleet.schema.result import Reason, Status
+
+DELETED = "(deleted)"
+"""As `duplicate_of`."""
+_RESULT = ("status", "reason", "outcome", "produced", "verified", "screenshot", "is_void")
+_UNFINISHED = {
+    **dict.fromkeys(("reason", "message", "produced", "outcome", "finished_at", "finish")),
+    **dict.fromkeys(("duplicate_of", "correction")),
+    **dict.fromkeys(("verified", "is_void", "in_doubt"), False),
+    "status": Status.QUEUED,
+}
+_NO_TRIES = {"losses": 0, "repeats": 0, "setbacks": 0}
+
+
+Change = tuple[TaskRow | None, TaskRow]
+
+
+class TaskChanges:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._blank = replace(BLANK, created_at=tx.wall, queued_at=tx.now)
+        self._batch_name = cache(lambda key: queries.batches.get(tx, key).name)
+
+    def name_of(self, task: TaskRow) -> str:
+        return f"{self._batch_name(task.batch)}/{task.id}" if task.key else DELETED
+
+    def of(self, batch: int, verdict: Verdict) -> Iterator[Change]:
+        own, earlier, row = verdict.own, verdict.earlier, verdict.placement.task
+        if own:
+            row = row._replace(id=own.id)
+        start = own or _with(self._blank, {"batch": batch})
+        if own and verdict.is_own and not self._restarts(verdict):
+            new = _kept(own, row, verdict)
+        elif verdict.state in RUNS:
+            new = self._queued(_with(start, row._asdict()), verdict)
+            owner = verdict.owner.task if verdict.owner else None
+            if owner and owner.status == Status.QUEUED and owner.key != new.key:
+                yield owner, self._moved(owner, new)
+        else:
+            assert earlier
+            new = self._duplicate(_with(start, row._asdict()), earlier, verdict.state)
+        if new != own:
+            yield own, new
+
+    def _restarts(self, verdict: Verdict) -> bool:
+        """A task that has acted keeps its values and version, until it has ended."""
+        is_under_way = verdict.state == RowState.QUEUED and verdict.own and verdict.own.acted
+        return verdict.state in RUNS and not is_under_way
+
+    def _queued(self, task: TaskRow, verdict: Verdict) -> TaskRow:
+        tx, earlier = self._tx, verdict.earlier
+        if verdict.is_own and verdict.state == RowState.QUEUED:
+            return task
+        task = _with(task, _UNFINISHED | _NO_TRIES | {"queued_at": tx.now})
+        if earlier is None or not earlier.acted:
+            return task
+        if earlier.status == Status.QUEUED:
+            return replace(task, acted=True, in_doubt=earlier.in_doubt, queued_at=earlier.queued_at)
+        wait_s = task.lookup_wait_s or 0
+        left_s = min(wait_s, max(0, wait_s - (tx.wall - (earlier.finished_at or tx.wall))))
+        in_doubt = verdict.placement.cause != "confirm"
+        return replace(task, acted=True, in_doubt=in_doubt, queued_at=tx.now + left_s)
+
+    def _moved(self, task: TaskRow, to: TaskRow) -> TaskRow:
+        task, name = replace(task, key_digest=to.key_digest, row_key=to.row_key), self._new_name(to)
+        if keys.same_values(task.value_digests, to.value_digests):
+            return replace(task, duplicate_of=name, message=None)
+        return withdrawn(self._tx, task, f"Its row has moved to {name}, with other values.")
+
+    def _new_name(self, task: TaskRow) -> str:
+        return f"{self._batch_name(task.batch)}/{task.id}"
+
+    def _duplicate(self, task: TaskRow, owner: TaskRow, state: RowState) -> TaskRow:
+        name = (owner.status.is_final and owner.duplicate_of) or self.name_of(owner)
+        new = _with(task, _UNFINISHED)
+        if state == RowState.RUNNING:
+            return replace(new, duplicate_of=name)
+        if state == RowState.CONFLICT:
+            said, ended = f"Its row {conflict(owner, name)}", task.finished_at or self._tx.wall
+            new = replace(new, status=Status.FAILED, reason=Reason.CONFLICT, finished_at=ended)
+        else:
+            said = f"It did not run again: it {history(owner, name)}. {owner.message or ''}".strip()
+            new = replace(
+                new,
+                **{column: getattr(owner, column) for column in _RESULT},
+                duplicate_of=name,
+                acted=owner.acted or task.acted,
+                # So that old results never look new.
+                started_at=owner.started_at,
+                finished_at=owner.finished_at,
+            )
+        is_news = (new.status, new.reason, new.finished_at) != (
+            task.status,
+            task.reason,
+            task.finished_at,
+        )
+        return replace(new, message=said, finish=None if is_news else task.finish)
+
+
+def _with(task: TaskRow, columns: Mapping[str, Any]) -> TaskRow:
+    """As `replace`, at a fraction of its cost for so many fields."""
+    return TaskRow(**(vars(task) | dict(columns)))
+
+
+def _kept(own: TaskRow, row: NewTask, verdict: Verdict) -> TaskRow:
+    """A task that stands for its row and does not start afresh. A retry takes the newest values."""
+    task = own
+    if row.key_digest and verdict.keeps_identity:
+        task = replace(task, job=row.job, key_digest=row.key_digest, row_key=row.row_key)
+    if verdict.same_values and own.value_digests is None:
+        task = replace(task, value_digests=row.value_digests)
+    if verdict.state not in (RowState.FAILED, RowState.UNCONFIRMED):
+        return task
+    if verdict.same_values and is_same_work(own, row):
+        return replace(task, correction=None)
+    return replace(task, correction=json.dumps(row), lookup_wait_s=row.lookup_wait_s)
+
+
+def history(task: TaskRow, name: str) -> str:
+    """What became of it, to follow "it"."""
+    where = "in a task that is no longer kept" if name == DELETED else f"as {name}"
+    if not task.status.is_final:
+        has_started = task.status != Status.QUEUED or task.acted
+        return f"{'is being done' if has_started else 'is queued'} {where}"
+    how = {
+        Status.SUCCEEDED: "was rehearsed" if task.is_void else "was done",
+        Status.CANCELLED: "was cancelled",
+    }.get(task.status, f"ended with {task.outcome or task.reason}")
+    return f"{how} on {to_datetime(task.finished_at or 0):%Y-%m-%d at %H:%M} UTC {where}"
+
+
+def conflict(owner: TaskRow, name: str) -> str:
+    return (
+        f"{history(owner, name)}, with other values, so it does not run. Change the entry by hand,"
+        " or put the old values back."
+    )
+
+
+def withdrawn(tx: Transaction, task: TaskRow, message: str) -> TaskRow:
+    """Unlike one that a person has cancelled, it runs if its row is submitted again."""
+    return replace(cancelled(tx, task, message), is_void=True)
+
+
+def cancelled(tx: Transaction, task: TaskRow, message: str) -> TaskRow:
+    ended = replace(task, status=Status.CANCELLED, reason=Reason.CANCELLED, message=message)
+    return replace(ended, finished_at=tx.wall, finish=None, duplicate_of=None, in_doubt=False)
