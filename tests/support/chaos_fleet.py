@@ -20,13 +20,12 @@ from deskfleet.schema.api import HoldKind, HoldScope
 from deskfleet.schema.task import DEFAULT_MODEL
 from deskfleet.standin import StandIn, click, computer, tool, type_text
 from tests.support.controller_process import Controller
-from tests.support.form_desktop import Forms
 from tests.support.pods import ForkedPods, operator_client
+from tests.support.searchable_forms import SearchableForms
 from tests.support.services import Postgres, RabbitMQ, wait_until
 from tests.support.stepped_clock import SteppedClock
 from tests.support.tcp_relay import Relay
 
-BATCH = "chaos"
 MODELS = (DEFAULT_MODEL, "claude-opus-5-5")
 """The second is the one that gets forbidden."""
 HOLD_OF = {
@@ -93,15 +92,18 @@ class ChaosFleet(ExitStack):
     It returns False if it found nothing to hit. Faults may overlap, on threads.
     """
 
-    def __init__(self, folder, pods, lease_s, fenced):
+    def __init__(self, folder, pods, lease_s, fenced, lookup):
         super().__init__()
+        self._lookup = lookup
         self._folder, self._pod_count, self._lease_s, self._fenced = folder, pods, lease_s, fenced
         self._target_locks = {}
         self._fault = threading.local()
         self._controller_crashes = []
-        self._batch = None
+        self._shown, self._ended = set(), set()
+        self.is_over = False
+        """Every row has its result, so a fault would test nothing."""
         self.holds = set()
-        """Every hold that the batch has shown, as its kind, its scope and when it began."""
+        """Every hold that the fleet has shown, as its kind, its scope and when it began."""
 
     @property
     def crashes(self):
@@ -110,10 +112,11 @@ class ChaosFleet(ExitStack):
         pods = [f"{name} ({status})" for name, status in self.pods.exits.items() if status > 0]
         return self._controller_crashes + down + pods
 
-    def see(self, batch):
-        """Whoever follows the batch shows it here, since an outage lasts until its hold shows."""
-        self.holds |= {(hold.kind, hold.scope, hold.since) for hold in batch.holds}
-        self._batch = batch
+    def see(self, holds, results):
+        """Whoever follows the work shows it here, since an outage lasts until its hold shows."""
+        self.holds |= {(hold.kind, hold.scope, hold.since) for hold in holds}
+        self._shown = {(hold.kind, hold.scope) for hold in holds}
+        self._ended |= {result.key for result in results}
 
     def strike(self, kind, random):
         """When the fault began, which may be after a wait for its target. None if it missed."""
@@ -123,7 +126,7 @@ class ChaosFleet(ExitStack):
     def start(self, *, broker=True):
         """Without a broker, the controllers hand out the work themselves."""
         enter = self.enter_context
-        self.forms = enter(Forms())
+        self.forms = enter(SearchableForms(self._lookup))
         self.model = enter(StandIn(_submit_form, latency_s=0.3, keep_bodies=False))
         self.clock = enter(SteppedClock())
         self.postgres = enter(Postgres(env=self.clock.env))
@@ -148,12 +151,12 @@ class ChaosFleet(ExitStack):
             self._lanes.append(lane := enter(Relay(self.rabbitmq.port)))
             env["DESKFLEET_BROKER"] = f"amqp://guest:guest@127.0.0.1:{lane.port}/"
         started = itertools.count()
-        desktop = "FormDesktop" if self._fenced else "unfenced_desktop"
+        desktop = "SearchingDesktop" if self._fenced else "unfenced_desktop"
         pods = ForkedPods(
             self.entrance,
             self.model,
             self._pod_count,
-            desktop=f"tests.support.form_desktop:{desktop}",
+            desktop=f"tests.support.searchable_forms:{desktop}",
             env=env,
             pod_url=lambda: f"http://127.0.0.1:{self._lanes[next(started) % _LANES].port}",
         )
@@ -162,6 +165,26 @@ class ChaosFleet(ExitStack):
     def kill_pod(self, random):
         with self._busy_pod(random) as name:
             return self.pods.signal(name, signal.SIGKILL)
+
+    def kill_pod_after_entry(self, _):
+        """The application has taken the form, and the pod never hears so."""
+        return self._kill_next_to_submit(arrives=True)
+
+    def kill_pod_before_entry(self, _):
+        """It has clicked, and its form is lost with it. The fleet cannot tell the two apart."""
+        return self._kill_next_to_submit(arrives=False)
+
+    def _kill_next_to_submit(self, *, arrives):
+        killed = threading.Event()
+
+        def kill(name):
+            if self.pods.signal(name, signal.SIGKILL):
+                killed.set()
+            return arrives or not killed.is_set()
+
+        self.forms.on_next_form.append(kill)
+        with self._alone():
+            return self._comes_true(killed.is_set)
 
     def freeze_pod(self, random):
         with self._busy_pod(random) as name:
@@ -180,11 +203,11 @@ class ChaosFleet(ExitStack):
         except TimeoutError:
             return False
         name = self.forms.visitors[-1]
-        task = f"/v1/batches/{BATCH}/tasks/{opened_by[name]}"
+        form = opened_by[name]
 
         def moved_on():
-            result = self.controllers[0].http.get(task).json()
-            return result["status"] != "running" or result["attempts"] > 1
+            openers = [pod for pod, opened in list(opened_by.items()) if opened == form]
+            return form in self._ended or openers[-1] != name
 
         with self._alone(name):
             if not self.pods.signal(name, signal.SIGSTOP):
@@ -283,8 +306,7 @@ class ChaosFleet(ExitStack):
         """One at a time, since a fleet that is held for one would not meet another."""
 
         def is_held():
-            shown = self._batch.holds if self._batch else ()
-            return HOLD_OF[self._fault.kind] in {(hold.kind, hold.scope) for hold in shown}
+            return HOLD_OF[self._fault.kind] in self._shown
 
         with self._alone("the outside"):
             if not self._comes_true(lambda: not is_held()):
@@ -296,9 +318,8 @@ class ChaosFleet(ExitStack):
                 return True
 
     def _comes_true(self, condition):
-        """False once the batch has ended, since a fault then tests nothing."""
         deadline = time.monotonic() + _NOTICED_WITHIN_S
-        while (self._batch is None or self._batch.unfinished) and time.monotonic() < deadline:
+        while not self.is_over and time.monotonic() < deadline:
             if condition():
                 return True
             time.sleep(0.1)

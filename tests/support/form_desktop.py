@@ -96,20 +96,22 @@ class FormDesktop(FakeDesktop):
             await self.request("POST", self.url)
 
     async def request(self, method, url):
+        if b" 200 " not in (status := await self.status_line(method, url)):
+            raise ActionError(f"{url} answered {status.decode().strip()}")
+
+    async def status_line(self, method, url):
         reader, writer = await asyncio.open_unix_connection(self.proxy_socket)
         pod = os.environ.get("DESKFLEET_POD_NAME", "a pod")
         head = f"{method} {url} HTTP/1.1\r\nHost: forms\r\nFrom: {pod}\r\nContent-Length: 0\r\n\r\n"
         try:
             writer.write(head.encode())
-            status = await reader.readline()
+            return await reader.readline()
         finally:
             writer.close()
-        if b" 200 " not in status:
-            raise ActionError(f"{url} answered {status.decode().strip()}")
 
 
-def unfenced_desktop():
-    """Also makes its pod one without fencing: it ignores its own clock and every 410."""
+def unfence():
+    """Makes this process's pod one without fencing: it ignores its own clock and every 410."""
     fenced_request = controller_client.ControllerClient._request
     as_if_leased = {
         "/renew": Directives(version=0).model_dump_json(),
@@ -128,4 +130,3 @@ def unfenced_desktop():
     controller_client.ControllerClient._request = request
     Lease.holds = True
     Lease._lapse = lambda self: None
-    return FormDesktop()
