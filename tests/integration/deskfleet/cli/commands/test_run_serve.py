@@ -135,7 +135,8 @@ def test_the_manuals_session_runs_the_example_and_reads_its_records_afterwards(m
     assert "sed -i" in shown.out
     assert (user_data_dir() / "screens/tasks/count.png").read_bytes().startswith(b"\x89PNG")
     assert Path("tasks/welcome/letter.txt").read_text().startswith("Dear Zoë,")
-    assert list(load_workbook("results.xlsx").active.values)[2][-1] == 2
+    header, _, counted = load_workbook("results.xlsx").active.values
+    assert counted[header.index("output.count")] == 2
 
 
 def test_one_ctrl_c_lets_a_task_finish_two_interrupt_and_the_command_carries_on(model, gate, start):
