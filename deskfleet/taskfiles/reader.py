@@ -120,12 +120,16 @@ def read_defaults(data: bytes, file_name: str) -> dict[str, Any]:
         documents = [parse_json(text)] if is_json else parse_yaml(text, Allowance(len(data)))
         match documents:
             case [{"defaults": dict(fields), **rest}] if not rest:
-                return fields
+                pass
             case [dict(fields)]:
-                return fields
-        raise TaskFileError("defaults are one task's fields, such as 'instruction: ...'")
+                pass
+            case _:
+                raise TaskFileError("defaults are one task's fields, such as 'instruction: ...'")
+        # So that a mistake is put down to this file. A flag may yet give the job its name.
+        split_job(fields | {"job": fields.get("job") or "unnamed"})
     except TaskFileError as error:
         raise _in_file(file_name, error) from None
+    return fields
 
 
 def _in_file(file_name: str, error: TaskFileError) -> TaskFileError:
