@@ -430,7 +430,7 @@ async def test_a_deleted_row_with_no_key_is_known_by_its_cells(local):
     await run_next(local)
     assert (await delete_batch(local))["keyless"] == 0
     refused = await local.http.post("/v1/batches", json=request)
-    assert refused.status_code == 409 and "deleted" in refused.json()["detail"]
+    assert refused.status_code == 409 and "--done-before" in refused.json()["detail"]
 
 
 async def test_a_new_copy_of_an_old_result_does_not_expire_with_it(local):
