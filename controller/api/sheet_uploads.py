@@ -51,14 +51,14 @@ def read_batch(
         file = read_tasks(content, upload.file_name, options, None, allowance)
         first_tasks, notes = file.tasks[: upload.limit][:_PREVIEWED], list(file.notes)
         batch = BatchRequest(
-            name=upload.name or "-".join([file.name, *upload.set.values()]),
+            name=upload.name or file.name,
             max_cost_usd=upload.max_cost_usd or file.max_cost_usd,
             max_running=upload.max_running or file.max_running,
             tasks=[] if file.rows else file.tasks[: upload.limit],
             rows=list(file.rows[: upload.limit]),
             job=upload.job or file.job,
             done_before=upload.done_before,
-            left=None if upload.limit else "report",
+            left="keep" if upload.limit else "report",
         )
         del file
         ready = prepare(batch, project, resources, stored, allowance.fresh())

@@ -8,7 +8,7 @@ from controller.budgets.forecast import Forecaster
 from controller.config.task_resources import Rules
 from controller.errors import ConflictError, NotFoundError
 from controller.holds import table
-from controller.lifecycle import cancellation, endings
+from controller.lifecycle import cancellation, endings, row_owners
 from controller.lifecycle.bulk_changes import BulkChanges
 from controller.permits import ledger
 from controller.store import queries, scopes
@@ -137,14 +137,18 @@ def _find_done(tx: Transaction, rules: Rules, findings: Findings) -> list[tuple[
 def _note_done(tx: Transaction, rules: Rules, project: str, key: int, likely_usd: float) -> None:
     _require_hold(tx)
     task = queries.tasks.get(tx, key)
-    if task.status == Status.SUCCEEDED or task.message == restores.DONE_WITHOUT_OUTPUT:
+    is_done = task.status == Status.SUCCEEDED and not task.is_void
+    if is_done or task.message == restores.DONE_WITHOUT_OUTPUT:
         return
+    row_owners.take_key(tx, task)
+    found = {"acted": True, "duplicate_of": None, "is_void": False, "in_doubt": False}
     # A success would promise an output that nobody has any more.
     if task.spec_field("output_schema") is not None or task.spec_field("collect"):
         ending = Status.FAILED, Reason.INTERRUPTED, restores.DONE_WITHOUT_OUTPUT
-        endings.conclude(tx, rules, _requeued(tx, task), *ending, acted=True)
+        endings.conclude(tx, rules, _requeued(tx, task), *ending, **found)
     else:
-        columns = {"acted": True, "verified": False, "produced": None}
+        columns = found | {"verified": False, "produced": None, "outcome": None}
+        task = _requeued(tx, task) if task.is_void else task
         endings.conclude(tx, rules, task, Status.SUCCEEDED, None, restores.DONE, **columns)
     # Its calls were paid for, and the budgets have not heard of them.
     ledger.add_unconfirmed(tx, project, task.batch, task.key, likely_usd)

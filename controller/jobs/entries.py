@@ -3,6 +3,7 @@
 import base64
 import binascii
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,18 +18,23 @@ from controller.store.queries.tasks import NewTask
 from deskfleet import limits
 from deskfleet.schema.hosts import host_of_url
 from deskfleet.schema.job import Definition, Row
+from deskfleet.schema.json_values import is_deeper
 from deskfleet.schema.owner_scripts import withheld_files
 from deskfleet.schema.task import Content, Example, Task
 from deskfleet.taskfiles import attachments
-from deskfleet.taskfiles.allowance import Allowance, TooMuchError
+from deskfleet.taskfiles.allowance import Allowance, TooMuchError, values_and_texts
 from deskfleet.taskfiles.job_template import JobTemplate, key_of_task, split_job
 from deskfleet.taskfiles.keys import Key, KeysOfFile, KeyTemplate, digest_of
+from deskfleet.taskfiles.placeholders.parse import mentioned_keys
 from deskfleet.taskfiles.validation import TaskFileError, describe_errors, naming
 
 C = TypeVar("C", bound=Content)
 _IMAGE_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
 GUARDS = ("allow_hosts", "secret_hosts", "setup", "check", "already_done", "already_done_wait_s")
 """A refusal tells the owner to change these. They guard a row's work, and do not say what it is."""
+# These are valid or not whatever their placeholders stand for.
+_FREE_TEXT = ("instruction", "system", "setup", "launch", "already_done", "check", "teardown")
+_UNSTORABLE = re.compile("[\\x00\\ud800-\\udfff]")
 _HOLD_DATA = ("instruction", "start_url", "env", "row")
 
 
@@ -63,6 +69,13 @@ def refusing() -> Iterator[None]:
         raise InvalidError("\n".join(describe_errors(error))) from None
 
 
+def _refuse_unstorable(definition: Definition | None) -> None:
+    if is_deeper(definition, limits.NESTING_DEPTH):
+        raise TaskFileError(f"job: it is nested more than {limits.NESTING_DEPTH} deep")
+    if any(_UNSTORABLE.search(text) for text in values_and_texts(definition, "job")[1]):
+        raise TaskFileError("job: it holds a NUL character, or half of a surrogate pair")
+
+
 class EntryMaker:
     """Its methods raise TaskFileError, so call them while `refusing`."""
 
@@ -76,6 +89,7 @@ class EntryMaker:
         """What was given in place, by digest. Put it in the file store first."""
         self.uploads: dict[str, str] = {}
         """Digests that must have been uploaded before, each with a place that names it."""
+        _refuse_unstorable(definition)
         self.definition = definition and attachments.with_digests(definition, self._of_job)
         self.settings, self._fields = split_job(self.definition or {})
         # A job may come with no row, and its files then reach rows at their claim.
@@ -88,6 +102,25 @@ class EntryMaker:
         self._require_resources = require_resources
         self._templates: dict[Columns, JobTemplate] = {}
         self._seen = KeysOfFile()
+
+    def without_a_row(self, name: str) -> Task | None:
+        """Validates the fields that no cell goes into. None if only a row could complete them."""
+        fixed = {
+            field: value
+            for field, value in self._fields.items()
+            if field in _FREE_TEXT or not mentioned_keys(values_and_texts(value, field)[1])
+        }
+        given = {field: value for field, value in fixed.items() if value is not None}
+        task = attachments.Attachments(None).attach(
+            {"instruction": name} | given | {"id": name}, "job"
+        )
+        try:
+            return Task.model_validate(task)
+        except ValidationError as error:
+            # An error with no place is about several fields, of which one may have been left out.
+            if len(fixed) < len(self._fields) and not any(each["loc"] for each in error.errors()):
+                return None
+            raise
 
     def of_row(self, row: Row, position: int) -> Entry:
         place, headers = f"row {row.line or position}", tuple(row.cells)

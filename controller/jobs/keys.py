@@ -25,8 +25,8 @@ def site_of(host: str) -> str:
     return host.removesuffix(":443").removesuffix(":80")
 
 
-def address_of(task: TaskRow | NewTask, digest: str | None = None) -> Address:
-    return Address(digest or task.key_digest or "", task.job, site_of(task.host))
+def address_of(task: TaskRow | NewTask) -> Address:
+    return Address(task.key_digest or "", task.job, site_of(task.host))
 
 
 @lru_cache(maxsize=1024)
@@ -43,18 +43,36 @@ def in_order(columns: Columns) -> tuple[Columns, Columns]:
     return tuple(ordered), tuple(map(column_key, ordered))
 
 
-def digest_of_cells(cells: Mapping[str, str], columns: Columns) -> str | None:
-    """None if the row lacks one of the columns."""
+def digest_of_cells(cells: Mapping[str, str], columns: Columns, own: Columns = ()) -> str | None:
+    """None if the row lacks one of the columns, unless that has been renamed to one of `own`."""
     ordered, spelt = in_order(columns)
-    names = names_in(tuple(cells), ordered)
-    return None if None in names else digest_of(spelt, [as_seen(cells[str(n)]) for n in names])
+    names = _renamed(tuple(cells), columns, own)
+    return digest_of(spelt, [as_seen(cells[names[name]]) for name in ordered]) if names else None
+
+
+@lru_cache(maxsize=1024)
+def _renamed(headers: Columns, columns: Columns, own: Columns) -> dict[str, str] | None:
+    found = dict(zip(columns, names_in(headers, columns), strict=True))
+    gone = [column for column, name in found.items() if name is None]
+    new = [name for name in own if name not in found.values()]
+    if gone and len(gone) != len(new):
+        return None
+    return {c: name for c, name in found.items() if name} | dict(zip(gone, new, strict=False))
 
 
 def value_digests(cells: Mapping[str, str], own: Columns, sets: Iterable[Sequence[str]]) -> str:
     """An edit that makes a job use another column must not make its done rows look changed."""
-    spelt = in_order(own)[1]
-    others = (each for each in map(tuple, sets) if in_order(each)[1] != spelt)
-    return " ".join(filter(None, (digest_of_cells(cells, each) for each in (own, *others))))
+    digests = (digest_of_cells(cells, each, own) for each in _distinct(own, *map(tuple, sets)))
+    return " ".join(filter(None, digests))
+
+
+@lru_cache(maxsize=64)
+def _distinct(*sets: Columns) -> list[Columns]:
+    """Each once, however it is spelt. The first stays first."""
+    found: dict[Columns, Columns] = {}
+    for each in sets:
+        found.setdefault(in_order(each)[1], each)
+    return list(found.values())
 
 
 def same_values(one: str | None, other: str | None) -> bool:
@@ -102,6 +120,7 @@ class Deleted:
 
 @dataclass(frozen=True)
 class Owner:
+    address: Address
     task: TaskRow
     """For one that was deleted, a stand-in with the key 0."""
     key_text_digest: str
@@ -117,10 +136,10 @@ def owners(tx: Transaction, addresses: Collection[Address]) -> dict[Address, Own
         if row.deleted:
             kept = vars(Deleted.parse(row.deleted)).copy()
             exact = kept.pop("key_text_digest")
-            found[address] = Owner(replace(BLANK, **kept), exact)
+            found[address] = Owner(address, replace(BLANK, **kept), exact)
         # A row with no key gets another digest when its cells are corrected.
         elif (task := tasks.get(row.task or 0)) and address_of(task) == address:
-            found[address] = Owner(task, digest_of(task.row_key))
+            found[address] = Owner(address, task, digest_of(task.row_key))
     return found
 
 

@@ -7,9 +7,11 @@ column or a key. So a position proves nothing, and is only the last hint.
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from controller.jobs import keys
 from controller.jobs.entries import Entry
+from controller.store.queries.row_keys import Address
 from deskfleet.schema.result import Status
 from deskfleet.taskfiles.visible_text import as_seen
 
@@ -21,16 +23,20 @@ class KnownRow:
     key: int
     id: str
     status: Status
+    acted: bool
     site: str
-    key_digest: str | None
+    address: Address | None
     value_digests: str | None
     cells: Mapping[str, str]
 
 
 def match(
-    entries: Sequence[Entry], known: Iterable[KnownRow], *, by_position: bool
+    entries: Sequence[Entry], known: Iterable[KnownRow], *, is_file: bool, is_cut: bool
 ) -> dict[int, KnownRow]:
-    """By the entry's index. Entries and tasks that have the same key are paired already."""
+    """By the entry's index. Entries and tasks that have the same key are paired already.
+
+    A corrected row is looked for only in a file. `is_cut` if these are only its first rows.
+    """
     pairs = _Pairs(entries, known)
     identity, own = entries[0].identity_columns, entries[0].value_columns
 
@@ -59,8 +65,17 @@ def match(
         lambda entry: [(each, entry.task.id) for each in all_values(entry)],
     )
     pairs.join(values, all_values)
-    if by_position:
-        pairs.join(lambda row: row.id, lambda entry: [str(entry.position)], _is_likely_corrected)
+    if is_file:
+        pairs.join(
+            lambda row: None if _filled(row.cells, identity) else row.id,
+            lambda entry: [str(entry.position)],
+            partial(_is_likely_corrected, is_cut=is_cut),
+        )
+        # Taking a row that may have been entered for a new one could enter it twice.
+        pairs.join(
+            lambda row: _first_cell(row.cells, own) if _may_be_done(row, identity) else None,
+            lambda entry: [_first_cell(entry.cells or {}, own)],
+        )
     return pairs.found
 
 
@@ -94,16 +109,25 @@ def has_same_values(entry: Entry, row: KnownRow) -> bool:
     return keys.same_values(own, entry.task.value_digests)
 
 
-def _is_likely_corrected(entry: Entry, row: KnownRow) -> bool:
-    """Whether a row that has taken the place of one that ran is the same with a cell changed."""
-    if row.status == Status.QUEUED or _filled(row.cells, entry.identity_columns):
-        return False
+def _is_likely_corrected(entry: Entry, row: KnownRow, *, is_cut: bool) -> bool:
+    """Whether a row that has taken the place of another is the same with a cell changed."""
+    if row.status in (Status.QUEUED, Status.CANCELLED) and not row.acted:
+        # With the whole file at hand, a queued row is instead known to have left it.
+        return is_cut and row.status == Status.QUEUED
     old, new = (_cells_in(cells, entry.value_columns) for cells in (row.cells, entry.cells or {}))
     same = [bool(one) and one == other for one, other in zip(old, new, strict=True)]
-    if row.status == Status.FAILED:
-        return any(same) or len(same) == 1
-    # The first column mostly says whose row it is. Other rows often share an amount or a date.
-    return row.status != Status.CANCELLED and same[0]
+    if row.status in (Status.RUNNING, Status.WAITING, Status.SUCCEEDED):
+        # The first column mostly says whose row it is. Other rows often share an amount or a date.
+        return same[0]
+    return any(same) or len(same) == 1
+
+
+def _may_be_done(row: KnownRow, identity: keys.Columns) -> bool:
+    return row.acted and row.status != Status.SUCCEEDED and not _filled(row.cells, identity)
+
+
+def _first_cell(cells: Mapping[str, str], columns: keys.Columns) -> str | None:
+    return _cells_in(cells, columns[:1])[0] or None
 
 
 def _cells_in(cells: Mapping[str, str], columns: keys.Columns) -> tuple[str, ...]:

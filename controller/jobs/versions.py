@@ -18,6 +18,8 @@ from deskfleet.schema.hosts import host_of_url
 from deskfleet.schema.job import Definition, JobSettings, Source
 from deskfleet.taskfiles.keys import KeyTemplate, digest_of
 
+_JOBS_PER_CLUE = 5
+
 
 @dataclass(frozen=True)
 class SubmittedJob:
@@ -62,7 +64,7 @@ def find_job(tx: Transaction, given: SubmittedJob, batch: BatchRow | None) -> Jo
     job = queries.jobs.named(tx, given.project, name) if name else None
     if job is None:
         clues = [*filter(None, [given.file_digest])] if name else given.clues
-        likely = [own] if own else queries.jobs.by_clues(tx, given.project, clues)
+        likely = [own] if own else queries.jobs.by_clues(tx, given.project, clues, _JOBS_PER_CLUE)
         job = next((each for each in likely if each.name is None), None)
     if job and _changes_key(job, given.settings.key) and queries.row_keys.job_has_any(tx, job.key):
         raise ConflictError(
@@ -70,6 +72,13 @@ def find_job(tx: Transaction, given: SubmittedJob, batch: BatchRow | None) -> Jo
             " another they would all run again. Keep that key, or give the job a new name."
         )
     return job
+
+
+def former_jobs(tx: Transaction, given: SubmittedJob, job: JobRow | None) -> list[JobRow]:
+    """Those that may be this one from before it got its name, or lost it, and have keyless rows."""
+    found = queries.jobs.by_clues(tx, given.project, given.clues, _JOBS_PER_CLUE)
+    others = (each for each in found if each.has_keyless_rows and not (job and each.key == job.key))
+    return [each for each in others if not (each.name and given.settings.job)]
 
 
 def _changes_key(job: JobRow, new: str | None) -> bool:
@@ -104,8 +113,7 @@ def store(tx: Transaction, given: SubmittedJob, batch: BatchRow | None) -> tuple
     )
     if is_new:
         queries.jobs.add_version(tx, job.key, number, json.dumps(given.definition))
-    if not settings.job:
-        queries.jobs.put_clues(tx, job, given.clues)
+    queries.jobs.put_clues(tx, job, given.clues)
     return queries.jobs.get(tx, job.key), number
 
 

@@ -1,10 +1,6 @@
 """Stores a version of a job that comes with no rows."""
 
-import json
 from dataclasses import dataclass
-from typing import Any
-
-from pydantic import ValidationError
 
 from controller.config.task_resources import TaskResources
 from controller.errors import ConflictError, InvalidError
@@ -20,14 +16,8 @@ from controller.store.transaction import Transaction
 from controller.views.jobs import read_job
 from deskfleet.schema.job import Definition
 from deskfleet.schema.job_api import SavedJob
-from deskfleet.schema.task import Task
-from deskfleet.taskfiles.allowance import Allowance, values_and_texts
-from deskfleet.taskfiles.attachments import Attachments
-from deskfleet.taskfiles.job_template import split_job
-from deskfleet.taskfiles.placeholders.parse import mentioned_keys
+from deskfleet.taskfiles.allowance import Allowance
 
-# These are valid or not whatever their placeholders stand for.
-_FREE_TEXT = ("instruction", "system", "setup", "launch", "already_done", "check", "teardown")
 _BATCHES_TRIED = 20
 
 
@@ -44,30 +34,12 @@ def prepare(name: str, given: Definition, project: str, resources: TaskResources
         raise InvalidError(f"job: {given['job']!r:.200} is not the name in the path, {name!r}")
     definition = given | {"job": given.get("job") or name}
     with refusing():
-        maker = EntryMaker(definition, Allowance(len(json.dumps(definition))))
+        maker = EntryMaker(definition, Allowance(0))
         assert maker.definition
-        if task := _without_a_row(name, split_job(maker.definition)[1]):
+        if task := maker.without_a_row(name):
             resources.require_all(task, project)
     job = versions.SubmittedJob(project, maker.definition, maker.settings)
     return ReadyJob(job, maker.contents, maker.uploads)
-
-
-def _without_a_row(name: str, fields: dict[str, Any]) -> Task | None:
-    """Validates the fields that no cell goes into. None if only a row could complete them."""
-    fixed = {
-        field: value
-        for field, value in fields.items()
-        if field in _FREE_TEXT or not mentioned_keys(values_and_texts(value, field)[1])
-    }
-    given = {field: value for field, value in fixed.items() if value is not None}
-    task = Attachments(None).attach({"instruction": name} | given | {"id": name}, "job")
-    try:
-        return Task.model_validate(task)
-    except ValidationError as error:
-        # An error with no place is about several fields, of which one may have been left out.
-        if len(fixed) < len(fields) and not any(each["loc"] for each in error.errors()):
-            return None
-        raise
 
 
 def save(tx: Transaction, ready: ReadyJob) -> SavedJob:

@@ -4,17 +4,19 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from controller.errors import ConflictError
+from controller.errors import ConflictError, InvalidError
 from controller.jobs import keys, matching, versions
 from controller.jobs.entries import GUARDS, Entry
 from controller.jobs.matching import KnownRow
-from controller.lifecycle.row_verdicts import Placement, Verdict
+from controller.lifecycle.row_verdicts import Placement, Verdict, progress
 from controller.store import queries
+from controller.store.queries.row_keys import Address
 from controller.store.queries.tasks import NamedTask, NewTask
-from controller.store.schema import BatchRow, JobRow, TaskSpec
+from controller.store.schema import BatchRow, JobRow, TaskRow, TaskSpec
 from controller.store.transaction import Transaction, pages
 from deskfleet.schema.api import BatchRequest
 from deskfleet.schema.job import RowState
+from deskfleet.schema.result import Status
 from deskfleet.taskfiles.keys import free_id
 
 
@@ -38,10 +40,15 @@ class Pairing:
         of_batch = (batch.job, batch.version) if batch else (0, None)
         self._job_key, self._version = (job.key if job else 0, version) if given else of_batch
         self._other_ids = set(request.other_ids)
+        self._former_jobs = versions.former_jobs(tx, given, job) if given else []
         self._paired: set[int] = set()
+        self._with_other_values: set[int] = set()
+        """Tasks that are paired with a row which has changed."""
+        self.has_lost_done_rows = False
+        """The batch has a keyless row that is done, and that the file lacks."""
 
     def placements(self, entries: Sequence[Entry]) -> list[Placement]:
-        sets = self._job.column_sets if self._job else ()
+        sets = [each for job in (self._job, *self._former_jobs) if job for each in job.column_sets]
         for entry in entries:
             values = entry.task.value_digests
             if entry.cells is not None:
@@ -59,32 +66,31 @@ class Pairing:
 
     def is_ambiguous(self, verdict: Verdict) -> bool:
         """Whether nothing but its cells ties the row to one of another batch."""
-        each, own = verdict.placement, verdict.own
-        if self._request.done_before or verdict.is_own or verdict.state == RowState.NEW:
+        own, owner = verdict.own, verdict.owner
+        if (
+            self._request.done_before
+            or not owner
+            or verdict.is_own
+            or verdict.state == RowState.NEW
+        ):
             return False
-        has_key = each.task.row_key is not None
-        by_cells = each.alias if has_key else each.task.key_digest
-        is_by_key = has_key and verdict.earlier and verdict.earlier.row_key
-        was_settled = own and own.key_digest == by_cells
-        return bool(verdict.owner and by_cells and not is_by_key and not was_settled)
+        is_by_key = verdict.placement.task.row_key and not verdict.is_by_former_address
+        return not is_by_key and not (own and keys.address_of(own) == owner.address)
 
     def left_the_file(self, entries: Sequence[Entry], source: str | None) -> tuple[list[int], bool]:
         """The unfinished tasks that no row stands for, and whether they are to be cancelled."""
         batch, wish = self._batch, self._request.left
-        if not batch or not wish:
+        if not batch or wish in (None, "keep"):
             return [], False
-        is_same_file = source is None or batch.source in (None, source)
+        is_same_file = batch.source in (None, source)
         has_no_ids = bool(self._request.rows) and not any(e.identity_columns for e in entries)
         unfinished = queries.tasks.unfinished_ids(self._tx, batch.key, started=wish == "cancel")
         left = [k for k, id in unfinished if k not in self._paired and id not in self._other_ids]
         return left, wish == "cancel" or (has_no_ids and is_same_file)
 
     def _pair(self, batch: BatchRow, entries: Sequence[Entry], found: list[Placement]) -> None:
-        def pair(
-            at: int, task: TaskSpec | KnownRow, same: bool | None = None, alias: str | None = None
-        ) -> None:
-            new = found[at].task._replace(id=task.id)
-            found[at] = Placement(new, own=task.key, same_as_own=same, alias=alias)
+        def pair(at: int, task: TaskSpec | KnownRow, same: bool | None = None) -> None:
+            found[at] = Placement(found[at].task._replace(id=task.id), "submit", task.key, same)
             self._paired.add(task.key)
 
         keyed = {keys.address_of(e.task): at for at, e in enumerate(entries) if e.task.row_key}
@@ -92,6 +98,8 @@ class Pairing:
             for task in queries.row_keys.tasks_of_batch(self._tx, batch.key, page):
                 # The batch may have had a job with no name before.
                 at = keyed.get(keys.address_of(task)._replace(job=self._job_key))
+                if at is not None and task.id in self._other_ids:
+                    raise InvalidError(f"{entries[at].place}: duplicate key {task.row_key!r}")
                 if at is not None:
                     pair(at, task)
         rest = [at for at, each in enumerate(found) if each.own is None]
@@ -101,14 +109,26 @@ class Pairing:
                 if named.row_key is None:
                     self._refuse_other_work(batch, named, entries[by_id[named.id]].task)
                     pair(by_id[named.id], named, same=True)
-        elif rest and (not self._job or self._job.has_keyless_rows or batch.job != self._job_key):
-            by_position = self._request.done_before != "run"
-            unpaired = [entries[at] for at in rest]
-            pairs = matching.match(unpaired, self._known_rows(batch), by_position=by_position)
+        elif rest and (batch.job != self._job_key or self._jobs_with_keyless_rows):
+            # A position means something only in a file.
+            left = None if self._request.done_before == "run" else self._request.left
+            unpaired, known = [entries[at] for at in rest], list(self._known_rows(batch))
+            pairs = matching.match(unpaired, known, is_file=bool(left), is_cut=left == "keep")
             for index, row in pairs.items():
                 at, same = rest[index], matching.has_same_values(unpaired[index], row)
-                alias = row.key_digest if same or entries[at].task.row_key else None
-                pair(at, row, same, alias)
+                pair(at, row, same)
+                if same or entries[at].task.row_key:
+                    found[at] = found[at]._replace(former=row.address)
+                if not same:
+                    self._with_other_values.add(row.key)
+            lost = (row for row in known if row.key not in self._paired)
+            self.has_lost_done_rows = any(row.status == Status.SUCCEEDED for row in lost)
+
+    @property
+    def _jobs_with_keyless_rows(self) -> list[int]:
+        """Its own first. One that is new is taken to have some, since its batch may be old."""
+        own = [self._job_key] if self._job is None or self._job.has_keyless_rows else []
+        return own + [job.key for job in self._former_jobs]
 
     def _with_ids(self, ids: Sequence[str]) -> Iterator[NamedTask]:
         if batch := self._batch:
@@ -118,12 +138,17 @@ class Pairing:
     def _known_rows(self, batch: BatchRow) -> Iterator[KnownRow]:
         for task in queries.tasks.without_keys(self._tx, batch.key):
             if task.id not in self._other_ids and (cells := json.loads(task.spec).get("row")):
-                site, digests = keys.site_of(task.host), (task.key_digest, task.value_digests)
-                yield KnownRow(task.key, task.id, task.status, site, *digests, cells)
+                address = Address(task.key_digest or "", task.job, keys.site_of(task.host))
+                yield KnownRow(
+                    *(task.key, task.id, task.status, task.acted, address.host),
+                    address if address.digest else None,
+                    task.value_digests,
+                    cells,
+                )
 
     def _refuse_other_work(self, batch: BatchRow, old: NamedTask, new: NewTask) -> None:
         """A task with no key and no row is known only by its id."""
-        if old.spec == new.spec:
+        if old.spec == new.spec or (old.is_void and not old.acted):
             return
         before = old.parse_spec()
         after = TaskSpec(0, 0, new.id, new.spec, new.model).parse_spec()
@@ -156,36 +181,60 @@ class Pairing:
                     found[at] = found[at]._replace(task=found[at].task._replace(id=name))
 
     def _give_digests(self, found: list[Placement]) -> None:
-        """By its cells, for a row with no key, and for one whose job had none at first."""
-        is_keyed = bool(found and found[0].task.row_key)
-        if is_keyed and not (self._job and self._job.has_keyless_rows):
+        """Looks rows up by their cells: those with no key, and those whose job once had none."""
+        jobs = self._jobs_with_keyless_rows
+        if found[0].task.row_key and not jobs:
             return
-        in_use = {each.alias for each in found}
-        repeats: Counter[str] = Counter()
-
-        def unused(values: str) -> str:
-            """The next identical row's."""
-            while (digest := keys.keyless_digest(values, repeats[values])) in in_use:
-                repeats[values] += 1
-            repeats[values] += 1
-            return digest
-
+        digests = _CellDigests({each.former.digest for each in found if each.former})
         for page in pages(range(len(found))):
+            own = {at: digests.of(found[at].task) for at in page if not found[at].former}
             choices = {
-                at: [keys.address_of(found[at].task, unused(values)) for values in digests.split()]
-                for at in page
-                if found[at].alias is None and (digests := found[at].task.value_digests)
+                at: [Address(d, job, keys.site_of(found[at].task.host)) for job in jobs for d in ds]
+                for at, ds in own.items()
             }
             owners = keys.owners(self._tx, {a for each in choices.values() for a in each})
             for at in page:
-                each = found[at]
-                known = next((a for a in choices.get(at, ()) if a in owners), None)
-                digest = each.alias or (known or choices[at][0]).digest
-                other = owners[known].task if known and owners[known].task.key != each.own else None
-                is_here = other and self._batch and other.batch == self._batch.key
-                is_unlike = other and (is_here or self._request.done_before == "run")
-                alias = digest if is_keyed and (known or each.alias) else None
-                task = each.task if is_keyed else each.task._replace(key_digest=digest)
-                found[at] = each._replace(
-                    task=task, alias=alias, unlike=digest if is_unlike else None
-                )
+                if former := found[at].former:
+                    found[at] = self._at(found[at], former, former.digest)
+                    continue
+                owner = next(filter(None, map(owners.get, choices[at])), None)
+                found[at] = self._at(found[at], owner.address if owner else None, own[at][0])
+                if owner and self._is_other_work(found[at], owner.task):
+                    found[at] = found[at]._replace(former=None, unlike=owner.address)
+
+    def _at(self, row: Placement, known: Address | None, digest: str) -> Placement:
+        """`known` is where its cells are known. `digest` is for a row that is new to its job."""
+        if row.task.row_key:
+            return row._replace(former=known)
+        if known and known.job == self._job_key:
+            digest, known = known.digest, None
+        return row._replace(task=row.task._replace(key_digest=digest), former=known)
+
+    def _is_other_work(self, row: Placement, owner: TaskRow) -> bool:
+        """Than a task with the same cells, which is not its own."""
+        if owner.key == row.own:
+            return False
+        if not self._batch or owner.batch != self._batch.key:
+            return self._request.done_before == "run"
+        # Another id in the same file is another row, unless the ids have been dealt out anew.
+        is_renumbered = owner.key in self._with_other_values and progress(owner)
+        return not is_renumbered or self._request.done_before == "run"
+
+
+class _CellDigests:
+    """Gives identical rows of a file one digest after another, past those that are in use."""
+
+    def __init__(self, in_use: set[str]) -> None:
+        self._in_use = in_use
+        self._repeats: Counter[str] = Counter()
+
+    def of(self, task: NewTask) -> list[str]:
+        """One for each set of columns that its job has used."""
+        return [*map(self._next, str(task.value_digests).split())]
+
+    def _next(self, values: str) -> str:
+        while True:
+            digest = keys.keyless_digest(values, self._repeats[values])
+            self._repeats[values] += 1
+            if digest not in self._in_use:
+                return digest

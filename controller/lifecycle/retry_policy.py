@@ -101,6 +101,13 @@ class Earlier:
     same_values: bool
     same_work: bool = True
     """The job makes the same task of it."""
+    is_own: bool = True
+    """It is the task that the row's batch has for it."""
+
+
+def was_refused(status: Status, reason: Reason | None) -> bool:
+    """By a person, whom no change to a file overrules."""
+    return status == Status.CANCELLED or reason == Reason.DENIED
 
 
 def judge_row(cause: Cause, earlier: Earlier | None, *, can_look_up: bool) -> RowState:
@@ -108,6 +115,8 @@ def judge_row(cause: Cause, earlier: Earlier | None, *, can_look_up: bool) -> Ro
     if earlier is None:
         return RowState.NEW
     is_void = earlier.is_void and cause != "follow"
+    if cause in ("retry", "confirm") and not (earlier.is_own or earlier.same_values or is_void):
+        return RowState.CONFLICT
     if not earlier.status.is_final:
         if cause == "follow":
             return RowState.RUNNING
@@ -120,9 +129,8 @@ def judge_row(cause: Cause, earlier: Earlier | None, *, can_look_up: bool) -> Ro
     if is_void and not earlier.acted:
         return RowState.NEW
 
-    # No change to a file overrules a person.
-    was_refused = earlier.status == Status.CANCELLED or earlier.reason == Reason.DENIED
-    has_changed = not (earlier.same_values and earlier.same_work) and not was_refused
+    is_same = earlier.same_values and earlier.same_work
+    has_changed = not is_same and not was_refused(earlier.status, earlier.reason)
     if cause == "follow" or (cause == "submit" and not (has_changed or is_void)):
         return RowState.FAILED
     if earlier.acted and not can_look_up and cause != "confirm":

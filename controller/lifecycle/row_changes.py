@@ -8,7 +8,7 @@ from typing import Any
 
 from controller.jobs import keys
 from controller.lifecycle.retry_policy import RUNS
-from controller.lifecycle.row_verdicts import Verdict, is_same_work
+from controller.lifecycle.row_verdicts import Progress, Verdict, is_same_work, progress
 from controller.store import queries
 from controller.store.queries.tasks import BLANK, NewTask
 from controller.store.schema import TaskRow, to_datetime
@@ -37,8 +37,11 @@ class TaskChanges:
         self._blank = replace(BLANK, created_at=tx.wall, queued_at=tx.now)
         self._batch_name = cache(lambda key: queries.batches.get(tx, key).name)
 
-    def name_of(self, task: TaskRow) -> str:
-        return f"{self._batch_name(task.batch)}/{task.id}" if task.key else DELETED
+    def name_of(self, stored: TaskRow) -> str:
+        return self._name(stored) if stored.key else DELETED
+
+    def _name(self, task: TaskRow) -> str:
+        return f"{self._batch_name(task.batch)}/{task.id}"
 
     def of(self, batch: int, verdict: Verdict) -> Iterator[Change]:
         own, earlier, row = verdict.own, verdict.earlier, verdict.placement.task
@@ -49,12 +52,17 @@ class TaskChanges:
             new = _kept(own, row, verdict)
         elif verdict.state in RUNS:
             new = self._queued(_with(start, row._asdict()), verdict)
-            owner = verdict.owner.task if verdict.owner else None
-            if owner and owner.status == Status.QUEUED and owner.key != new.key:
-                yield owner, self._moved(owner, new)
         else:
             assert earlier
             new = self._duplicate(_with(start, row._asdict()), earlier, verdict.state)
+            if verdict.corrects_a_failure:
+                new = replace(new, value_digests=earlier.value_digests, correction=json.dumps(row))
+            elif verdict.is_by_former_address and not verdict.takes_key:
+                # It waits there, and gets its new address when its file is next submitted.
+                new = replace(new, job=earlier.job, key_digest=earlier.key_digest, row_key=None)
+        old = verdict.owner.task if verdict.owner and verdict.takes_key else None
+        if old and old.key not in (0, new.key) and (moved := self._displaced(old, new, verdict)):
+            yield old, moved
         if new != own:
             yield own, new
 
@@ -77,14 +85,17 @@ class TaskChanges:
         in_doubt = verdict.placement.cause != "confirm"
         return replace(task, acted=True, in_doubt=in_doubt, queued_at=tx.now + left_s)
 
-    def _moved(self, task: TaskRow, to: TaskRow) -> TaskRow:
-        task, name = replace(task, key_digest=to.key_digest, row_key=to.row_key), self._new_name(to)
-        if keys.same_values(task.value_digests, to.value_digests):
+    def _displaced(self, task: TaskRow, by: TaskRow, verdict: Verdict) -> TaskRow | None:
+        said = f"Its row has moved to {(name := self._name(by))}"
+        if verdict.is_by_former_address:
+            # No key ties the two, so a retry of this one would not know of the other.
+            is_undone = task.status in (Status.QUEUED, Status.FAILED)
+            return cancelled(self._tx, task, f"{said}.") if is_undone else None
+        if task.status != Status.QUEUED or by.status.is_final:
+            return None
+        if keys.same_values(task.value_digests, by.value_digests):
             return replace(task, duplicate_of=name, message=None)
-        return withdrawn(self._tx, task, f"Its row has moved to {name}, with other values.")
-
-    def _new_name(self, task: TaskRow) -> str:
-        return f"{self._batch_name(task.batch)}/{task.id}"
+        return withdrawn(self._tx, task, f"{said}, with other values.")
 
     def _duplicate(self, task: TaskRow, owner: TaskRow, state: RowState) -> TaskRow:
         name = (owner.status.is_final and owner.duplicate_of) or self.name_of(owner)
@@ -146,10 +157,10 @@ def history(task: TaskRow, name: str) -> str:
 
 
 def conflict(owner: TaskRow, name: str) -> str:
-    return (
-        f"{history(owner, name)}, with other values, so it does not run. Change the entry by hand,"
-        " or put the old values back."
-    )
+    advice = "If these are the right ones, submit their file again"
+    if progress(owner) == Progress.DONE or (owner.status == Status.QUEUED and owner.acted):
+        advice = "Change the entry by hand, or put the old values back"
+    return f"{history(owner, name)}, with other values, so it does not run. {advice}."
 
 
 def withdrawn(tx: Transaction, task: TaskRow, message: str) -> TaskRow:

@@ -12,8 +12,9 @@ from dataclasses import replace
 from functools import partial
 
 from controller.jobs import keys
+from controller.lifecycle.retry_policy import was_refused
 from controller.lifecycle.row_changes import Change, TaskChanges, withdrawn
-from controller.lifecycle.row_verdicts import Placement, Verdict, judge, progress
+from controller.lifecycle.row_verdicts import Placement, judge, progress
 from controller.metrics import recording
 from controller.store import queries
 from controller.store.notifications import DEMAND
@@ -31,12 +32,13 @@ def place(
 ) -> Counter[RowState]:
     """Judges the rows as they stand now, and makes it so."""
     verdicts = judge(tx, placements)
-    _rename_keys(tx, verdicts)
+    _set_apart(tx, [each.unlike for each in placements if each.unlike])
     made = TaskChanges(tx)
     changes = [change for verdict in verdicts for change in made.of(batch, verdict)]
     # With no key, a correction is a guess. The row as it was may come back, and may have been done.
     _remember(tx, [old for old, new in changes if old and old.acted and _is_other_row(old, new)])
     saved = _save(tx, changes, open_batch=batch if more_to_come else None)
+    _move_duplicates(tx, changes)
     new_keys = {task.id: task.key for task in saved if task.batch == batch}
     taken = [
         RowKeyRow(
@@ -55,32 +57,41 @@ def _is_other_row(old: TaskRow, new: TaskRow) -> bool:
     return new.row_key is None and old.key_digest not in (None, new.key_digest)
 
 
-def _rename_keys(tx: Transaction, verdicts: Sequence[Verdict]) -> None:
-    """Each digest's owner and duplicates stay together."""
-    renamed: dict[Address, tuple[str, str | None]] = {}
-    for verdict in verdicts:
-        each, owner = verdict.placement, verdict.owner
-        if each.unlike:
-            apart = digest_of(each.unlike, each.task.id, queries.tasks.last_key(tx))
-            renamed[keys.address_of(each.task, each.unlike)] = apart, None
-        elif each.alias and owner and owner.task.row_key is None:
-            renamed[keys.address_of(each.task, each.alias)] = (
-                str(each.task.key_digest),
-                each.task.row_key,
-            )
-    digests = {address.digest for address in renamed}
+def _set_apart(tx: Transaction, addresses: Sequence[Address]) -> None:
+    """Gives the owner and the duplicates at each address another digest."""
+    if not addresses:
+        return
+    salt = queries.tasks.last_key(tx)
+    apart = {address: digest_of(address.digest, salt) for address in addresses}
+    digests = {address.digest for address in apart}
     rows = {Address(r.digest, r.job, r.host): r for r in queries.row_keys.with_digests(tx, digests)}
-    moved = [address for address in renamed if address in rows]
+    moved = [address for address in apart if address in rows]
     queries.row_keys.remove(tx, moved)
-    queries.row_keys.put(tx, [_renamed(rows[address], *renamed[address]) for address in moved])
-    tasks = queries.row_keys.tasks_with(tx, {address.digest for address in moved})
-    found = ((task.key, renamed.get(keys.address_of(task))) for task in tasks)
-    queries.row_keys.rename(tx, [(key, *new) for key, new in found if new])
+    queries.row_keys.put(tx, [replace(rows[each], digest=apart[each]) for each in moved])
+    found = ((t, apart.get(keys.address_of(t))) for t in queries.row_keys.tasks_with(tx, digests))
+    queries.tasks.save(tx, [(task, replace(task, key_digest=new)) for task, new in found if new])
 
 
-def _renamed(row: RowKeyRow, digest: str, text: str | None) -> RowKeyRow:
-    kept = row.deleted and replace(keys.Deleted.parse(row.deleted), key_text_digest=digest_of(text))
-    return replace(row, digest=digest, deleted=json.dumps(vars(kept)) if kept else None)
+def _move_duplicates(tx: Transaction, changes: Sequence[Change]) -> None:
+    """An unfinished owner that gets another address takes along those that wait for it."""
+    moved = {
+        keys.address_of(old): new
+        for old, new in changes
+        if old and old.key_digest and not old.status.is_final and old.duplicate_of is None
+        if keys.address_of(old) != keys.address_of(new)
+    }
+    along = []
+    for task in queries.row_keys.queued_tasks(tx, {address.digest for address in moved}):
+        if task.duplicate_of and (to := moved.get(keys.address_of(task))):
+            new = replace(task, job=to.job, key_digest=to.key_digest, row_key=to.row_key)
+            along.append((task, new))
+    queries.tasks.save(tx, along)
+
+
+def take_key(tx: Transaction, task: TaskRow) -> None:
+    """For one that a person has found done. Its result then goes to the others."""
+    if task.key_digest:
+        queries.row_keys.put(tx, [RowKeyRow(*keys.address_of(task), task.key, None)])
 
 
 def end_queued(tx: Transaction, changes: Sequence[Change], open_batch: int | None = None) -> None:
@@ -105,7 +116,7 @@ def _save(tx: Transaction, changes: Sequence[Change], open_batch: int | None) ->
 def share_results(tx: Transaction, ended: Sequence[TaskRow]) -> None:
     """Gives the tasks that waited for these their results."""
     addresses = {keys.address_of(task) for task in ended if task.key_digest}
-    waiting = queries.row_keys.waiting_tasks(tx, {each.digest for each in addresses})
+    waiting = queries.row_keys.queued_tasks(tx, {each.digest for each in addresses})
     by_batch: dict[int, list[Placement]] = {}
     for task in waiting:
         if keys.address_of(task) in addresses:
@@ -143,8 +154,7 @@ def _remember(tx: Transaction, tasks: Sequence[TaskRow]) -> None:
         task = owner.task
         if task.key not in going:
             continue
-        was_refused = task.status == Status.CANCELLED or task.reason == Reason.DENIED
-        if progress(task) or (was_refused and not task.is_void):
+        if progress(task) or (was_refused(task.status, task.reason) and not task.is_void):
             kept.append(RowKeyRow(*address, None, json.dumps(vars(keys.Deleted.of(task)))))
         else:
             dropped.append(address)

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 from controller.jobs import keys
 from controller.lifecycle.retry_policy import RUNS, Cause, Earlier, judge_row
@@ -27,15 +28,28 @@ class Placement(NamedTuple):
     """The task that the batch has for it."""
     same_as_own: bool | None = None
     """Whether it has that task's values, where their digests cannot tell."""
-    alias: str | None = None
-    """The digest that the row had before its job got a key."""
-    unlike: str | None = None
-    """A digest that it shares with other work, which then gets a new one."""
+    former: Address | None = None
+    """Where the row was known by its cells, before its job had this key or this name."""
+    unlike: Address | None = None
+    """Where other work has the same cells. That is moved to an address of its own."""
 
     @classmethod
     def of(cls, task: TaskRow, cause: Cause) -> "Placement":
-        corrected = task.correction and NewTask(*json.loads(task.correction))
-        return cls(corrected or NewTask.of(task), cause, task.key)
+        return cls(newest(task), cause, task.key)
+
+    @classmethod
+    def parse(cls, stored: Sequence[Any]) -> "Placement":
+        task, cause, own, same, former, unlike = stored
+        addresses = (each and Address(*each) for each in (former, unlike))
+        return cls(NewTask(*task), cause, own, same, *addresses)
+
+    @property
+    def address(self) -> Address | None:
+        return keys.address_of(self.task) if self.task.key_digest else None
+
+
+def newest(task: TaskRow) -> NewTask:
+    return NewTask(*json.loads(task.correction)) if task.correction else NewTask.of(task)
 
 
 @dataclass(slots=True)
@@ -53,16 +67,33 @@ class Verdict:
         return self.own is not None and self.earlier is self.own
 
     @property
+    def is_by_former_address(self) -> bool:
+        return self.owner is not None and self.owner.address != self.placement.address
+
+    @property
     def keeps_identity(self) -> bool:
         """With no key, other cells are another digest, which a task gets only with those cells."""
         return self.same_values or self.placement.task.row_key is not None
 
     @property
+    def corrects_a_failure(self) -> bool:
+        """It brings newer values than another batch's task has, which has ended undone."""
+        if self.is_own or self.state not in (RowState.FAILED, RowState.UNCONFIRMED):
+            return False
+        assert self.earlier
+        values = newest(self.earlier).value_digests, self.placement.task.value_digests
+        return self.placement.cause == "submit" and not keys.same_values(*values)
+
+    @property
     def takes_key(self) -> bool:
         is_owner = self.own and self.owner and self.owner.task.key == self.own.key
-        if self.placement.task.key_digest is None or is_owner:
+        if self.placement.address is None or (is_owner and not self.is_by_former_address):
             return False
-        return self.state in RUNS or (self.is_own and self.keeps_identity)
+        if self.state in RUNS or self.corrects_a_failure:
+            return True
+        if self.is_own:
+            return self.keeps_identity
+        return self.is_by_former_address and self.state not in (RowState.RUNNING, RowState.CONFLICT)
 
 
 def judge(tx: Transaction, placements: Sequence[Placement]) -> list[Verdict]:
@@ -74,23 +105,42 @@ def judge(tx: Transaction, placements: Sequence[Placement]) -> list[Verdict]:
         own = by_key.get(each.own or 0)
         owner = next(filter(None, map(owners.get, _addresses(each))), None)
         earlier = _earlier(own, owner.task if owner else None)
-        same = not earlier or keys.same_values(earlier.value_digests, each.task.value_digests)
-        if earlier is own and each.same_as_own is not None:
-            same = each.same_as_own
-        seen = _compared(earlier, each.task, same_values=same) if earlier else None
+        same = earlier is None or _has_same_values(each, earlier, is_own=earlier is own)
+        seen = _compared(earlier, each, same_values=same) if earlier else None
         state = judge_row(each.cause, seen, can_look_up=each.task.lookup_wait_s is not None)
         verdicts.append(Verdict(each, state, own, earlier, owner, same))
     return verdicts
 
 
-def _compared(task: TaskRow, new: NewTask, *, same_values: bool) -> Earlier:
-    same_work = task.status != Status.FAILED or is_same_work(task, new)
-    return Earlier(task.status, task.reason, task.acted, task.is_void, same_values, same_work)
+def _has_same_values(row: Placement, earlier: TaskRow, *, is_own: bool) -> bool:
+    if is_own and row.same_as_own is not None:
+        return row.same_as_own
+    # A retry must not bring back values that a later file has corrected.
+    other = newest(earlier) if row.cause in ("retry", "confirm") and not is_own else earlier
+    return keys.same_values(other.value_digests, row.task.value_digests)
 
 
-def _addresses(placement: Placement) -> list[Address]:
-    digests = placement.task.key_digest, placement.alias
-    return [keys.address_of(placement.task, d) for d in digests if d and d != placement.unlike]
+def _compared(task: TaskRow, row: Placement, *, same_values: bool) -> Earlier:
+    same_work = task.status != Status.FAILED or is_same_work(task, row.task)
+    ending = task.status, task.reason, task.acted, task.is_void
+    return Earlier(*ending, same_values, same_work, is_own=task.key == row.own)
+
+
+def _addresses(row: Placement) -> list[Address]:
+    return [each for each in (row.address, row.former) if each and each != row.unlike]
+
+
+class Progress(IntEnum):
+    NONE = 0
+    PERHAPS = 1
+    DONE = 2
+    """Or being done."""
+
+
+def progress(task: TaskRow) -> Progress:
+    if task.status in (Status.RUNNING, Status.WAITING, Status.SUCCEEDED) and not task.is_void:
+        return Progress.DONE
+    return Progress.PERHAPS if task.acted else Progress.NONE
 
 
 def _earlier(own: TaskRow | None, owner: TaskRow | None) -> TaskRow | None:
@@ -101,14 +151,11 @@ def _earlier(own: TaskRow | None, owner: TaskRow | None) -> TaskRow | None:
         return own
     is_copy = own.duplicate_of is not None or own.reason == Reason.CONFLICT
     if owner is None:
-        return None if is_copy and not progress(own) else own
-    return own if not is_copy and progress(own) > min(progress(owner), 1) else owner
-
-
-def progress(task: TaskRow) -> int:
-    """2 if the row is done or being done, 1 if it may be, and 0 if it is not."""
-    is_done = task.status in (Status.RUNNING, Status.WAITING, Status.SUCCEEDED)
-    return 2 if is_done and not task.is_void else int(task.acted)
+        return None if is_copy and progress(own) == Progress.NONE else own
+    # With no key it may stand for other cells, and must not be given up while they are in doubt.
+    is_busy = own.acted and not own.status.is_final and own.key_digest != owner.key_digest
+    knows_more = is_busy or progress(own) == Progress.DONE or progress(own) > progress(owner)
+    return own if knows_more and not is_copy else owner
 
 
 def is_same_work(task: TaskRow, new: NewTask) -> bool:

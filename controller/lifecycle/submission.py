@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from difflib import SequenceMatcher
 from functools import partial
 from typing import Any
 
@@ -27,7 +28,7 @@ from controller.store.schema import BatchRow, JobRow
 from controller.store.transaction import Transaction, pages
 from deskfleet import limits
 from deskfleet.schema.api import BatchChange, BatchRequest, Changed
-from deskfleet.schema.job import Comparison, Definition
+from deskfleet.schema.job import Comparison, Definition, RowState
 from deskfleet.schema.result import Status
 from deskfleet.schema.task import Task
 from deskfleet.taskfiles.allowance import Allowance, Limit, Limits
@@ -40,6 +41,7 @@ _ROW_LIMITS = Limits(
     advice="send fewer rows in each request",
 )
 _BYTES_PER_ROW = 100
+_COMPARED_CHARS = 2000
 
 
 class BatchNameTakenError(ConflictError):
@@ -134,7 +136,41 @@ class Submission:
             raise TooLargeError(f"A batch may hold {limits.TASKS_PER_BATCH:,} tasks.")
         left, cancels = pairing.left_the_file(self.entries, self._source_digest)
         tally.conclude(left, are_cancelled=cancels)
+        if doubt := self._doubt_about_batch(tx, batch, pairing):
+            self.comparison.refusal = self.comparison.refusal or doubt
         return changing, left if cancels else []
+
+    def _doubt_about_batch(
+        self, tx: Transaction, batch: BatchRow | None, pairing: Pairing
+    ) -> str | None:
+        """Rows with no key may be other work than what their own batch has done."""
+        done = self.comparison.counts.get(RowState.DONE, 0)
+        if not (batch and self.job and done and self.request.rows and self.request.left):
+            return None
+        if self.job.settings.key or self.request.done_before == "skip":
+            return None
+        before = versions.definition_of(tx, batch.job, batch.version).get("instruction")
+        now = self.job.definition["instruction"]
+        if (
+            done == len(self.entries)
+            and before
+            and not self.job.settings.job
+            and _is_unlike(before, now)
+        ):
+            cause = "with quite another instruction"
+        elif (
+            pairing.has_lost_done_rows and self.request.left == "report" and not self.request.source
+        ):
+            cause = "from a file that had other rows too"
+        else:
+            return None
+        counts = self.comparison.counts
+        counts[RowState.AMBIGUOUS] = counts.get(RowState.AMBIGUOUS, 0) + counts.pop(RowState.DONE)
+        return (
+            f"Batch {batch.name!r} has done {done:,} of these rows, {cause}. Nothing was queued. If"
+            " that is the same work, add --done-before skip. If not, name a new batch, and add"
+            " --done-before run."
+        )
 
     def _heading(self, tx: Transaction, job: JobRow | None) -> Comparison:
         if self.job is None:
@@ -177,6 +213,16 @@ def require_uploads(
             raise InvalidError(f"{uploads[digest]}: {digest} was not uploaded")
 
 
+def _is_unlike(one: str, other: str) -> bool:
+    """More than a rewording."""
+    ones, others = one[:_COMPARED_CHARS].rstrip(". \n"), other[:_COMPARED_CHARS].rstrip(". \n")
+    return (
+        ones not in others
+        and others not in ones
+        and SequenceMatcher(None, ones, others).ratio() < 0.5
+    )
+
+
 def _weight(task: NewTask) -> float:
     labels = json.loads(task.spec).get("labels", ()) if '"labels"' in task.spec else ()
     return rows_for(len(task.spec)) + len(labels) / 4 + (task.key_digest is not None) / 2
@@ -217,6 +263,8 @@ def prepare(
             *(maker.of_task(*each) for each in _numbered(request.tasks, request.position)),
             *(maker.of_row(*each) for each in _numbered(request.rows, request.position)),
         ]
+        if maker.definition and not entries:
+            maker.without_a_row("job")
     _refuse_duplicate_ids(entries)
     job = None
     if maker.definition:
@@ -251,7 +299,7 @@ def _refuse_duplicate_ids(entries: Sequence[Entry]) -> None:
 def place(
     tx: Transaction, batch: BatchRow, part: Part, split_by: Sequence[str], *, is_last: bool
 ) -> None:
-    given = [Placement(NewTask(*task), *rest) for task, *rest in part.items]
+    given = [*map(Placement.parse, part.items)]
     # A new job or version has got its number since the plan.
     placements = [
         each._replace(task=each.task._replace(job=batch.job, version=batch.version))

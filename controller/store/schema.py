@@ -125,11 +125,11 @@ class JobVersionRow(Record):
 
 
 class JobClueRow(Record):
-    """The digest of something by which a job with no name is recognised, such as its file."""
+    """The digest of something by which a job is recognised without its name, such as its file."""
 
     project: Primary[str]
     clue: Primary[str]
-    job: int
+    job: Primary[int]
 
 
 class RowKeyRow(Record):

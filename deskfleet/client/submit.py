@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -21,6 +21,7 @@ from deskfleet.schema.job import (
     Comparison,
     Definition,
     DoneBefore,
+    Left,
     Row,
     RowNote,
     RowState,
@@ -48,7 +49,7 @@ def submit(
     max_running: int | None = None,
     done_before: DoneBefore | None = None,
     source: Source | None = None,
-    left: Literal["report", "cancel"] | None = None,
+    left: Left | None = None,
 ) -> Plan[Submitted]:
     """Add tasks, or a `job`'s `rows`, to the batch `name` or to a new one. None runs twice.
 
@@ -90,7 +91,7 @@ def preview_submit(
     max_running: int | None = None,
     done_before: DoneBefore | None = None,
     source: Source | None = None,
-    left: Literal["report", "cancel"] | None = None,
+    left: Left | None = None,
 ) -> Plan[Comparison]:
     """What `submit` would do with each row. It changes nothing."""
     batch = {"name": name, "max_cost_usd": max_cost_usd, "max_running": max_running}

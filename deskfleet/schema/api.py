@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError, 
 
 from deskfleet import limits
 from deskfleet.schema.actions import Action
-from deskfleet.schema.job import Comparison, Definition, DoneBefore, Numbers, Row, Source
+from deskfleet.schema.job import Comparison, Definition, DoneBefore, Left, Numbers, Row, Source
 from deskfleet.schema.record import CollectedFile, Decision, Event, Question, Step
 from deskfleet.schema.result import Reason, Result, Status, Tokens
 from deskfleet.schema.task import Digest, Dollars, Label, Name, Strict, Task, Text
@@ -36,9 +36,8 @@ class BatchRequest(Strict):
     done_before: DoneBefore | None = None
     source: Source | None = None
     """It names the batch, if `name` does not."""
-    left: Literal["report", "cancel"] | None = None
-    """This is all that its file holds: what to do about the batch's other queued tasks. With
-    `report`, only rows that have neither key nor id are cancelled, since an edit looks the same."""
+    left: Left | None = None
+    """This is a file: what to do about the batch's queued tasks that it lacks."""
     position: int = Field(default=1, ge=1, le=limits.TASKS_PER_BATCH)
     """For a file that is sent in parts: that of this part's first row, and the other parts' ids."""
     other_ids: list[Name] = Field(default=[], max_length=limits.TASKS_PER_BATCH, fail_fast=True)

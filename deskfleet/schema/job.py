@@ -15,6 +15,8 @@ Definition = dict[str, Any]
 """A job as its file has it: a task's fields, with placeholders, and `JobSettings`."""
 DoneBefore = Literal["skip", "run"]
 """What is meant by a row that has no key, and the same cells as a row of another batch."""
+Left = Literal["keep", "report", "cancel"]
+"""`keep` is for a file's first rows. `report` cancels only rows that have neither key nor id."""
 NOTES_PER_STATE = 100
 Numbers = Literal["shown", "exact"]
 """What is entered for a workbook's cell that holds 23.48825 and shows 23.49."""

@@ -106,11 +106,13 @@ class KeysOfFile:
         self._seen: dict[str, tuple[str, str]] = {}
 
     def add(self, key: Key, place: str) -> None:
-        text, first = self._seen.setdefault(key.digest, (key.text, place))
+        if key.digest not in self._seen:
+            self._seen[key.digest] = key.text, place
+            return
+        text, first = self._seen[key.digest]
         if text != key.text:
             raise TaskFileError(
                 f"{place}: the key {key.text!r} differs from {text!r}, which {first} has, only in"
                 " case, spacing or leading zeros"
             )
-        if first != place:
-            raise TaskFileError(f"{place}: duplicate key {key.text!r}, which {first} has too")
+        raise TaskFileError(f"{place}: duplicate key {key.text!r}, which {first} has too")

@@ -1,6 +1,7 @@
 """Reads a file's bytes as a batch of valid tasks: picks the format, and applies the defaults."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -108,7 +109,10 @@ def read_tasks(
         stored = made.attachments.attach_shared(job) or None
     except TaskFileError as error:
         raise _in_file(file_name, error) from None
-    name = batch.name or path.stem.strip(". ")[: limits.NAME_CHARS] or "batch"
+    # Each period has a batch of its own, whose name is easy to type.
+    endings = [re.sub(r"[^\w.]+", "-", value).strip("-") for value in options.set.values()]
+    stem = batch.name or path.stem.strip(". ") or "batch"
+    name = "-".join([stem, *filter(None, endings)])[: limits.NAME_CHARS].rstrip()
     bounds = batch.max_cost_usd, batch.max_running
     return TaskFile(name, tasks, *bounds, made.notes, stored, made.rows, made.keys)
 

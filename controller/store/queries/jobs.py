@@ -1,6 +1,7 @@
 """Jobs, their versions, and what their `already_done` commands have said."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from sqlalchemy import bindparam, insert, select, update
 
@@ -55,16 +56,16 @@ def add_version(tx: Transaction, job: int, number: int, definition: str) -> None
     file_users.add(tx, get(tx, job).project, file_users.JOBS, file_users.digests_in(definition))
 
 
-def by_clues(tx: Transaction, project: str, clues: Sequence[str]) -> list[JobRow]:
-    """In the order of the clues."""
-    query = select(job_clues.c.clue, job_clues.c.job).filter_by(project=project)
-    found = tx.mapping(query.where(job_clues.c.clue.in_(clues)))
-    return [get(tx, found[clue]) for clue in clues if clue in found]
+def by_clues(tx: Transaction, project: str, clues: Sequence[str], most: int) -> list[JobRow]:
+    """In the order of the clues, and for each the newest first."""
+    query = select(job_clues.c.job).filter_by(project=project).order_by(job_clues.c.job.desc())
+    found = (tx.column(query.filter_by(clue=clue).limit(most)) for clue in clues)
+    return [get(tx, key) for key in dict.fromkeys(chain.from_iterable(found))]
 
 
 def put_clues(tx: Transaction, job: JobRow, clues: Sequence[str]) -> None:
     rows = [vars(JobClueRow(job.project, clue, job.key)) for clue in clues]
-    tx.upsert(job_clues, rows, replace=("job",))
+    tx.upsert(job_clues, rows)
 
 
 def lookup(tx: Transaction, project: str, digest: str) -> LookupRow:

@@ -15,7 +15,6 @@ from sqlalchemy import (
     func,
     select,
     true,
-    update,
 )
 
 from controller.store.schema import RowKeyRow, TaskRow, batches, row_keys, tasks
@@ -37,10 +36,7 @@ _SELECTS: dict[str, tuple[Select[*tuple[object, ...]], ColumnElement[str]]] = {
     "tasks": (select(tasks), tasks.c.key_digest),
     # As a sum, so that no plan reads the whole batch.
     "in batch": (select(tasks).where(tasks.c.batch + 0 == bindparam("batch")), tasks.c.key_digest),
-    "waiting": (
-        select(tasks).where(tasks.c.duplicate_of.is_not(None), tasks.c.finished_at.is_(None)),
-        tasks.c.key_digest,
-    ),
+    "unfinished": (select(tasks).where(tasks.c.finished_at.is_(None)), tasks.c.key_digest),
 }
 
 
@@ -77,9 +73,8 @@ def tasks_of_batch(tx: Transaction, batch: int, digests: Collection[str]) -> lis
     return _tasks(tx, "in batch", digests, batch=batch)
 
 
-def waiting_tasks(tx: Transaction, digests: Collection[str]) -> list[TaskRow]:
-    """Those that wait for another's result."""
-    return [task for task in _tasks(tx, "waiting", digests) if task.status == Status.QUEUED]
+def queued_tasks(tx: Transaction, digests: Collection[str]) -> list[TaskRow]:
+    return [task for task in _tasks(tx, "unfinished", digests) if task.status == Status.QUEUED]
 
 
 def _tasks(tx: Transaction, what: str, digests: Collection[str], **values: object) -> list[TaskRow]:
@@ -94,12 +89,6 @@ def put(tx: Transaction, rows: Sequence[RowKeyRow]) -> None:
 def remove(tx: Transaction, these: Sequence[Address]) -> None:
     named = [{f"this_{name}": value for name, value in each._asdict().items()} for each in these]
     tx.run_many(delete(row_keys).where(*_THIS), named)
-
-
-def rename(tx: Transaction, changes: Sequence[tuple[int, str, str | None]]) -> None:
-    """Each is a task, with its new digest and key."""
-    rows = [{"this": task, "key_digest": digest, "row_key": text} for task, digest, text in changes]
-    tx.run_many(update(tasks).where(tasks.c.key == bindparam("this")), rows)
 
 
 def job_has_any(tx: Transaction, job: int) -> bool:

@@ -72,7 +72,10 @@ class NewTask(NamedTuple):
 
 class NamedTask(schema.TaskSpec):
     status: Status
+    acted: bool
+    is_void: bool
     host: str
+    job: int
     version: int | None
     row_key: str | None
     key_digest: str | None

@@ -1,7 +1,6 @@
 """Reads the file that `run` or `submit` was given, with the job that their options make."""
 
 import io
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -38,11 +37,9 @@ def load_task_file(
     file = read_tasks(_read(path), str(path), read_options, read_local)
     for note in file.notes:
         say(note, "yellow")
-    # Each period has a batch of its own, whose name is easy to type.
-    endings = [re.sub(r"[^\w.]+", "-", value).strip("-") for value in options.values.values()]
     return replace(
         file,
-        name=name or "-".join([file.name, *filter(None, endings)])[: limits.NAME_CHARS],
+        name=name or file.name,
         max_cost_usd=max_cost_usd or file.max_cost_usd,
         max_running=max_running or file.max_running,
     )

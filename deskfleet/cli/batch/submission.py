@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self, TypedDict, TypeVar
+from typing import Self, TypedDict, TypeVar
 
 from deskfleet.cli.batch.task_file_options import TaskFileOptions
 from deskfleet.client import Client, FleetError
 from deskfleet.schema.api import Submitted
-from deskfleet.schema.job import Comparison, Definition, DoneBefore, Source
+from deskfleet.schema.job import Comparison, Definition, DoneBefore, Left, Source
 from deskfleet.taskfiles import TaskFile
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ class Options(TypedDict, total=False):
     job: str | Definition | None
     done_before: DoneBefore | None
     source: Source | None
-    left: Literal["report", "cancel"] | None
+    left: Left | None
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,7 @@ class Submission:
     """Those of --set."""
 
     @classmethod
-    def of(
-        cls, file: TaskFile, path: Path, flags: TaskFileOptions, left: Literal["report", "cancel"]
-    ) -> Self:
+    def of(cls, file: TaskFile, path: Path, flags: TaskFileOptions, left: Left) -> Self:
         limit = flags.limit
         beyond_limit = len(file.tasks[limit:]) if limit else 0
         # All folders share the records of `run`, and many have a `tasks.yaml`.
@@ -51,7 +49,7 @@ class Submission:
             job=flags.stored_job or file.job,
             done_before=flags.done_before,
             # Rows beyond the limit have not left the file.
-            left=None if beyond_limit else left,
+            left="keep" if beyond_limit else left,
         )
         if has_source:
             place = f"{path.resolve()}#{flags.sheet}" if flags.sheet else path.resolve()

@@ -59,7 +59,7 @@ def _add_jobs() -> None:
         "job_clues",
         _primary("project"),
         _primary("clue"),
-        sa.Column("job", sa.BigInteger, nullable=False),
+        _primary("job", sa.BigInteger),
     )
     op.create_table(
         "row_keys",

@@ -1,9 +1,11 @@
 """The rules of docs/reference/jobs.md, with the test as the pod."""
 
 import base64
+import json
 
 import pytest
 
+from controller.backup import restore
 from controller.scheduling import fair_order
 from deskfleet import AsyncClient, FleetError, limits
 from deskfleet.schema.job import Source
@@ -26,7 +28,7 @@ def rows(text, columns="name,amount"):
 
 def request(text, job=KEYED, file="a", columns="name,amount", **more):
     source = {"name": file.split("/")[-1], "file": file}
-    return {"job": job, "rows": rows(text, columns), "source": source} | more
+    return {"job": job, "rows": rows(text, columns), "source": source, "left": "report"} | more
 
 
 async def submit(fleet, *args, **more):
@@ -384,3 +386,134 @@ async def test_a_file_that_is_sent_in_parts_is_compared_and_refused_as_a_whole(f
         await send("Flo,6 Gus,7 Cy,3", "b")
     paid = sorted(each.split()[1] for each in await work(fleet))
     assert paid == ["Ann", "Ann", "Cy", "Di", "Ed"]
+
+
+@pytest.mark.parametrize("named", [KEYED, PAY | {"job": "pay"}])
+@pytest.mark.parametrize("turned", [False, True])
+async def test_a_job_that_gets_or_loses_its_name_in_another_file_is_asked_about(
+    fleet, named, turned
+):
+    first, then = (PAY | {"job": "pay"}, PAY) if turned else (PAY, named)
+    await submit(fleet, "Ann,1 Bob,2 Cy,3 Di,4", first)
+    await work(fleet, 1)
+    await work(fleet, 1, **REJECTED)
+    running = await fleet.claim()
+    later = "Ann,1 Bob,2 Cy,3 Di,4", then, "b"
+    assert "as a/1" in await refusal(fleet, *later)
+    found = await counts(fleet, *later, done_before="skip")
+    assert found == {"done": 1, "failed": 1, "running": 1, "queued": 1}
+    await end(running)
+    assert await work(fleet) == ["Pay Di 4."]
+    for batch in "ab":
+        await retry(fleet, batch, include_acted=True)
+    assert await work(fleet) == ["Pay Bob 2."]
+    assert await counts(fleet, *later) == {"done": 4}
+    assert await counts(fleet, *later[:2], "c", done_before="skip") == {"done": 4}
+    await submit(fleet, "Ann,1 Bob,2 Cy,3 Di,4", first)
+    assert await work(fleet) == []
+
+
+@pytest.mark.parametrize("acted", [False, True])
+async def test_a_retry_of_the_old_batch_does_not_undo_a_correction(fleet, acted):
+    await submit(fleet, "Bob,1000")
+    await work(fleet, reason="gave_up", acted=acted)
+    for _ in range(2):
+        assert "done" not in await counts(fleet, "Bob,10", file="b")
+    await retry(fleet, include_acted=True)
+    assert (await fleet.result("Bob", "a"))["reason"] == "conflict"
+    await retry(fleet, "b", include_acted=True)
+    assert await work(fleet) == ["Pay Bob 10."]
+
+
+@pytest.mark.parametrize("reason", ["gave_up", "cancelled"])
+async def test_with_no_key_a_row_that_acted_is_known_when_it_is_corrected_and_moved(fleet, reason):
+    await submit(fleet, "Bob,x", PAY)
+    await work(fleet, reason=reason)
+    await submit(fleet, "Ann,1 Bob,2", PAY)
+    assert await work(fleet) == ["Pay Ann 1."]
+
+
+async def test_rows_that_are_added_one_request_at_a_time_are_not_taken_for_corrections(fleet):
+    await submit(fleet, "Ann,1", PAY, left=None)
+    await work(fleet, **REJECTED)
+    assert await counts(fleet, "Bob,1", PAY, left=None) == {"new": 1}
+
+
+async def test_ids_that_only_number_the_rows_do_not_make_a_done_row_new(fleet):
+    await submit(fleet, "1,Ann,1 2,Bob,2", PAY, "a", "id,name,amount")
+    await work(fleet)
+    assert "as a/2" in await refusal(fleet, "1,Zed,9 2,Ann,1 3,Bob,2", PAY, "a", "id,name,amount")
+    assert await counts(fleet, "1,Ann,1 2,Bob,2 3,Bob,2", PAY, "a", "id,name,amount") == {
+        "done": 2,
+        "new": 1,
+    }
+
+
+async def test_a_row_that_is_corrected_within_a_limit_takes_the_place_of_the_queued_one(fleet):
+    for text in ("Ann,1 Bob,200", "Ann,1 Bob,2"):
+        await submit(fleet, text, PAY, left="keep")
+    assert await work(fleet) == ["Pay Ann 1.", "Pay Bob 2."]
+
+
+@pytest.mark.parametrize("job", [KEYED, PAY])
+async def test_a_renamed_column_changes_no_row(fleet, job):
+    await submit(fleet, "Ann,1", job)
+    await work(fleet)
+    renamed = job | {"instruction": "Pay {name} {total}."}
+    assert await counts(fleet, "Zed,2 Ann,1", renamed, "a", "name,total") == {"new": 1, "done": 1}
+
+
+async def test_a_batch_does_not_pass_other_work_off_as_done(fleet):
+    await submit(fleet, "Ann,1 Bob,2", PAY, source=None, name="rent")
+    await work(fleet)
+    other = PAY | {"instruction": "Delete the account of {name}."}
+    said = await refusal(fleet, "Ann,1 Bob,2", other, source=None, name="rent")
+    assert "quite another instruction" in said
+    december = {"source": None, "name": "rent"}
+    assert "had other rows too" in await refusal(fleet, "Ann,1 Cy,3", PAY, **december)
+    assert await counts(fleet, "Ann,1", PAY, **december, done_before="skip") == {"done": 1}
+
+
+async def test_a_task_that_waits_for_another_ends_when_that_one_is_corrected(fleet):
+    job = PAY | {"id_column": "name"}
+    await submit(fleet, "Ann,1", job)
+    await submit(fleet, "Ann,1", job, "b", done_before="skip")
+    await submit(fleet, "Ann,2", job, "b")
+    assert await work(fleet) == ["Pay Ann 2."]
+    assert (await fleet.result("Ann", "a"))["reason"] == "conflict"
+    await submit(fleet, "Ann,1", job)
+    assert await work(fleet) == []
+
+
+async def test_a_job_that_cannot_be_stored_and_a_key_that_comes_twice_are_refused(fleet):
+    deep = []
+    for _ in range(100):
+        deep = [deep]
+    bodies = [
+        {"job": KEYED | {"system": "\ud800"}, "rows": []},
+        {"job": KEYED | {"labels": deep}, "tasks": [task()]},
+        {"job": KEYED | {"max_steps": "many"}, "rows": []},
+        {"job": {"job": "pay", "key": "{id}"}, "tasks": [task(id="x")] * 2},
+        {"job": KEYED, "rows": rows("Ann,1") * 2},
+    ]
+    for body in bodies:
+        headers = {"content-type": "application/json"}
+        answer = await fleet.http.post("/v1/batches", content=json.dumps(body), headers=headers)
+        assert answer.status_code == 422, body
+    assert ok(await fleet.http.get("/v1/jobs"))["jobs"] == []
+
+
+async def test_a_rehearsed_task_may_be_reworded(fleet):
+    await fleet.submit(task(instruction="Try."))
+    await work(fleet, acted=False, rehearsal=True)
+    await fleet.submit(task(instruction="Do."))
+    assert await work(fleet) == ["Do."]
+
+
+async def test_a_duplicate_that_is_found_done_after_a_restore_settles_its_owner(fleet):
+    await submit(fleet, "Ann,1")
+    await fleet.database.write(restore._hold, fleet.controller.rules, fleet.now, 0)
+    await submit(fleet, "Ann,1", file="b")
+    findings = {"done": [{"project": "default", "batch": "a", "ids": ["Ann"]}]}
+    ok(await fleet.http.post("/v1/restore/findings", json=findings))
+    assert (await fleet.result("Ann", "b"))["status"] == "succeeded"
