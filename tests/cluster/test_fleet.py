@@ -157,14 +157,17 @@ def test_a_schedule_that_is_triggered_twice_runs_its_rows_once(fleet, model, tmp
     model.script = Script(["Done."])
     shell(f"cd {tmp_path}\n{provide}")
     fleet.upgrade(yaml.safe_load(values))
+    fleet.call("POST", "/v1/fleet/pause")
     schedule = ("jobs", "-l", "app.kubernetes.io/component=schedule")
-    with enforcing():
-        for _ in range(2):
+    for _ in range(2):
+        # Only for the submission: the policies keep task pods from the stand-in's private address.
+        with enforcing():
             shell(trigger)
             fleet.kubectl("wait", "--for=condition=complete", *schedule, "--timeout=2m")
-            names = [each["name"] for each in fleet.call("GET", "/v1/batches")["batches"]]
-            [batch] = [name for name in names if name.startswith("balances")]
-            results = fleet.finish(batch)
+        fleet.call("POST", "/v1/fleet/resume")
+        names = [each["name"] for each in fleet.call("GET", "/v1/batches")["batches"]]
+        [batch] = [name for name in names if name.startswith("balances")]
+        results = fleet.finish(batch)
     assert re.fullmatch(r"balances-\d{4}-W\d\d", batch)
     assert [(each["status"], each["attempts"]) for each in results] == [("succeeded", 1)] * 2
     assert len(fleet.pods("schedule")) == 2
