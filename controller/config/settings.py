@@ -92,7 +92,7 @@ class Settings(BaseSettings):
     """Task labels that cost and results are split by in the metrics."""
 
     lease_s: float = Field(default=24, ge=1)
-    max_losses: int = Field(default=6, ge=1)
+    max_losses: int = Field(default=3, ge=1)
     """A task fails once this many pods were lost with it before it acted."""
 
     purpose: Literal["work", "steer", "look"] = "work"

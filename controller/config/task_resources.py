@@ -113,7 +113,7 @@ class Rules:
     fleet_key: str
     """Signs attempt tokens. It is made once and kept in the store."""
     lease_s: float = 24
-    max_losses: int = 6
+    max_losses: int = 3
     only_batch: str | None = None
     cost_labels: Sequence[str] = ()
     controller: str = ""

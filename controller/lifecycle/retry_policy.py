@@ -81,7 +81,9 @@ def decide(reason: Reason | None, state: RetryState, max_losses: int) -> RetryDe
         may_run = again.setbacks < MAX_SETBACKS
     else:
         again = replace(again, losses=state.losses + (state.stop != "interrupt"))
-        may_run = state.stop == "interrupt" or again.losses < max_losses
+        # Its owner counts on no row needing a person, and a troubled fleet loses a few in a row.
+        most = max_losses * (2 if state.can_look_up else 1)
+        may_run = state.stop == "interrupt" or again.losses < most
     if may_run:
         return again
     if reason in (Reason.INTERRUPTED, Reason.POD_FAILED):

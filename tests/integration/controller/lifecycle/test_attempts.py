@@ -74,12 +74,12 @@ async def test_retries_allows_that_many_repeats_after_acting(fleet):
 
 async def test_a_task_that_kills_every_pod_fails_after_a_few_tries(fleet):
     await fleet.submit(task())
-    for _ in range(6):
+    for _ in range(3):
         ok(await (await fleet.claim()).pod.post("/pod/exit", json={"failure": "It broke."}))
     result = await fleet.result()
     assert (result["reason"], result["attempts"], result["message"]) == (
         "pod_failed",
-        6,
+        3,
         "It broke.",
     )
 

@@ -60,3 +60,12 @@ def test_already_done_settles_an_interrupted_task_but_not_for_ever():
     assert after(MAX_LOOKUPS).reason == Reason.INTERRUPTED
     assert after(MAX_LOOKUPS, "interrupt").status == Status.QUEUED
     assert after(0, "cancel").status == Status.CANCELLED
+
+
+def test_a_task_with_already_done_may_lose_twice_as_many_pods_before_it_acts():
+    def status(losses, *, can_look_up):
+        state = RetryState(False, None, losses, 0, 0, can_look_up=can_look_up)
+        return decide(Reason.POD_FAILED, state, max_losses=3).status
+
+    assert [status(n, can_look_up=False) for n in (1, 2)] == ["queued", "failed"]
+    assert [status(n, can_look_up=True) for n in (2, 4, 5)] == ["queued", "queued", "failed"]

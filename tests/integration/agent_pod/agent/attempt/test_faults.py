@@ -25,7 +25,7 @@ FORM_DESKTOP = "tests.support.form_desktop:FormDesktop"
 
 @pytest.fixture(scope="module")
 def controller(tmp_path_factory):
-    with Controller(tmp_path_factory.mktemp("fleet"), lease_s=LEASE_S, max_losses=3) as running:
+    with Controller(tmp_path_factory.mktemp("fleet"), lease_s=LEASE_S) as running:
         yield running
 
 
