@@ -20,7 +20,7 @@ from deskfleet.taskfiles.reader import CSV_SUFFIXES, XLSX_SUFFIXES, read_table
 _PREVIEWED = 20
 
 
-class Upload(NamedTuple):
+class UploadedFile(NamedTuple):
     submission: Submission
     first_tasks: list[Task]
     notes: list[str]
@@ -32,7 +32,7 @@ def read_batch(
     project: str,
     resources: TaskResources,
     stored: tuple[Definition, int] | None,
-) -> Upload:
+) -> UploadedFile:
     """`stored` is the job that the upload names."""
     with refusing():
         options = ReadOptions(
@@ -62,7 +62,7 @@ def read_batch(
         )
         del file
         ready = prepare(batch, project, resources, stored, allowance.fresh())
-    return Upload(ready, first_tasks, notes)
+    return UploadedFile(ready, first_tasks, notes)
 
 
 def read_columns(upload: SheetRequest, stored: tuple[Definition, int] | None) -> list[str]:

@@ -24,7 +24,7 @@ from deskfleet.schema.task import Content, Example, Task
 from deskfleet.taskfiles import attachments
 from deskfleet.taskfiles.allowance import Allowance, TooMuchError, values_and_texts
 from deskfleet.taskfiles.job_template import JobTemplate, key_of_task, split_job
-from deskfleet.taskfiles.keys import Key, KeysOfFile, KeyTemplate, digest_of
+from deskfleet.taskfiles.keys import KeysOfFile, KeyTemplate, RowKey, digest_of
 from deskfleet.taskfiles.placeholders.parse import mentioned_keys
 from deskfleet.taskfiles.validation import TaskFileError, describe_errors, naming
 
@@ -39,7 +39,7 @@ _HOLD_DATA = ("instruction", "start_url", "env", "row")
 
 
 @dataclass(slots=True)
-class Entry:
+class RowEntry:
     task: NewTask
     position: int
     line: int | None = None
@@ -122,7 +122,7 @@ class EntryMaker:
                 return None
             raise
 
-    def of_row(self, row: Row, position: int) -> Entry:
+    def of_row(self, row: Row, position: int) -> RowEntry:
         place, headers = f"row {row.line or position}", tuple(row.cells)
         with naming(place):
             if headers not in self._templates:
@@ -140,9 +140,9 @@ class EntryMaker:
         row_files = json.dumps({path: file.digest for path, file in files.items()})
         new = self._new_task(task, key, position, place)._replace(row_files=row_files)
         columns = template.value_columns, template.identity_columns
-        return Entry(new, position, row.line, row.cells, *columns)
+        return RowEntry(new, position, row.line, row.cells, *columns)
 
-    def of_task(self, task: Task, position: int) -> Entry:
+    def of_task(self, task: Task, position: int) -> RowEntry:
         place, key = f"task {task.id or str(position)!r}", None
         if self._key:
             with naming(place):
@@ -155,9 +155,9 @@ class EntryMaker:
                     own.pop(name, None)
             values = {name: value for name, value in own.items() if name not in GUARDS}
             new = new._replace(value_digests=digest_of(json.dumps(values, sort_keys=True)))
-        return Entry(new, position)
+        return RowEntry(new, position)
 
-    def _new_task(self, given: Task, key: Key | None, position: int, place: str) -> NewTask:
+    def _new_task(self, given: Task, key: RowKey | None, position: int, place: str) -> NewTask:
         if key:
             self._seen.add(key, place)
         changes: dict[str, Any] = {"id": given.id or (key.as_id if key else str(position))}

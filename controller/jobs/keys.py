@@ -89,7 +89,7 @@ def keyless_digest(values: str, repeat: int) -> str:
 
 
 @dataclass(frozen=True)
-class Deleted:
+class DeletedOwner:
     """What stays of an owner that was deleted. It holds none of the row's text."""
 
     status: Status
@@ -103,13 +103,13 @@ class Deleted:
     key_text_digest: str
 
     @classmethod
-    def of(cls, task: TaskRow) -> "Deleted":
+    def of(cls, task: TaskRow) -> "DeletedOwner":
         *copied, _ = cls.__dataclass_fields__
         kept = {name: getattr(task, name) for name in copied}
         return cls(**kept, key_text_digest=digest_of(task.row_key))
 
     @classmethod
-    def parse(cls, text: str) -> "Deleted":
+    def parse(cls, text: str) -> "DeletedOwner":
         kept = json.loads(text)
         enums = {
             "status": Status(kept["status"]),
@@ -134,7 +134,7 @@ def owners(tx: Transaction, addresses: Collection[Address]) -> dict[Address, Own
     found = {}
     for address, row in wanted.items():
         if row.deleted:
-            kept = vars(Deleted.parse(row.deleted)).copy()
+            kept = vars(DeletedOwner.parse(row.deleted)).copy()
             exact = kept.pop("key_text_digest")
             found[address] = Owner(address, replace(BLANK, **kept), exact)
         # A row with no key gets another digest when its cells are corrected.
@@ -146,7 +146,7 @@ def owners(tx: Transaction, addresses: Collection[Address]) -> dict[Address, Own
 @dataclass(frozen=True)
 class History:
     owners: list[RowKeyRow]
-    """One for each host. Read `deleted` with `Deleted.parse`."""
+    """One for each host. Read `deleted` with `DeletedOwner.parse`."""
     tasks: list[TaskRow]
     """Every task with the key, in any batch, oldest first."""
 

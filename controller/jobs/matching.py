@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from controller.jobs import keys
-from controller.jobs.entries import Entry
+from controller.jobs.entries import RowEntry
 from controller.store.queries.row_keys import Address
 from deskfleet.schema.result import Status
 from deskfleet.taskfiles.visible_text import as_seen
@@ -31,7 +31,7 @@ class KnownRow:
 
 
 def match(
-    entries: Sequence[Entry], known: Iterable[KnownRow], *, is_file: bool, is_cut: bool
+    entries: Sequence[RowEntry], known: Iterable[KnownRow], *, is_file: bool, is_cut: bool
 ) -> dict[int, KnownRow]:
     """By the entry's index. Entries and tasks that have the same key are paired already.
 
@@ -53,7 +53,7 @@ def match(
         stored = row.value_digests and row.value_digests.partition(" ")[0]
         return stored or keys.digest_of_cells(row.cells, own)
 
-    def all_values(entry: Entry) -> list[str]:
+    def all_values(entry: RowEntry) -> list[str]:
         return str(entry.task.value_digests).split()
 
     # The earlier rows may have only some of those columns: a period may have been added since.
@@ -80,7 +80,7 @@ def match(
 
 
 class _Pairs:
-    def __init__(self, entries: Sequence[Entry], known: Iterable[KnownRow]) -> None:
+    def __init__(self, entries: Sequence[RowEntry], known: Iterable[KnownRow]) -> None:
         self._entries = entries
         self.free = {row.key: row for row in known}
         self.found: dict[int, KnownRow] = {}
@@ -88,8 +88,8 @@ class _Pairs:
     def join(
         self,
         mark_of_row: Callable[[KnownRow], Hashable | None],
-        marks_of_entry: Callable[[Entry], Iterable[Hashable]],
-        fits: Callable[[Entry, KnownRow], bool] = lambda entry, row: True,
+        marks_of_entry: Callable[[RowEntry], Iterable[Hashable]],
+        fits: Callable[[RowEntry, KnownRow], bool] = lambda entry, row: True,
     ) -> None:
         """Pairs the rest, in their order, where they have a host and a mark in common."""
         index: defaultdict[Hashable, deque[KnownRow]] = defaultdict(deque)
@@ -104,12 +104,12 @@ class _Pairs:
                     break
 
 
-def has_same_values(entry: Entry, row: KnownRow) -> bool:
+def has_same_values(entry: RowEntry, row: KnownRow) -> bool:
     own = row.value_digests or keys.digest_of_cells(row.cells, entry.value_columns)
     return keys.same_values(own, entry.task.value_digests)
 
 
-def _is_likely_corrected(entry: Entry, row: KnownRow, *, is_cut: bool) -> bool:
+def _is_likely_corrected(entry: RowEntry, row: KnownRow, *, is_cut: bool) -> bool:
     """Whether a row that has taken the place of another is the same with a cell changed."""
     if row.status in (Status.QUEUED, Status.CANCELLED) and not row.acted:
         # With the whole file at hand, a queued row is instead known to have left it.

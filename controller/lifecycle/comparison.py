@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from controller.errors import ConflictError
-from controller.jobs.entries import Entry
+from controller.jobs.entries import RowEntry
 from controller.lifecycle.row_changes import TaskChanges, conflict, history
-from controller.lifecycle.row_verdicts import Verdict
+from controller.lifecycle.row_verdicts import RowVerdict
 from controller.store import queries
 from controller.store.schema import BatchRow, to_datetime
 from controller.store.transaction import Transaction
@@ -30,7 +30,7 @@ class Tally:
         self._done_at: list[float] = []
 
     def add(
-        self, entry: Entry, verdict: Verdict, batch: BatchRow | None, *, is_ambiguous: bool
+        self, entry: RowEntry, verdict: RowVerdict, batch: BatchRow | None, *, is_ambiguous: bool
     ) -> None:
         task, earlier = verdict.placement.task, verdict.earlier
         state = RowState.AMBIGUOUS if is_ambiguous else verdict.state
@@ -49,7 +49,7 @@ class Tally:
                 )
             )
 
-    def _fate(self, state: RowState, verdict: Verdict, name: str) -> str:
+    def _fate(self, state: RowState, verdict: RowVerdict, name: str) -> str:
         task, earlier = verdict.placement.task, verdict.earlier
         assert earlier
         before = history(earlier, name)
@@ -73,7 +73,7 @@ class Tally:
                 return f"has the same cells as one that {before}."
         return f"{before}."
 
-    def _refuse_lookalike(self, entry: Entry, verdict: Verdict) -> None:
+    def _refuse_lookalike(self, entry: RowEntry, verdict: RowVerdict) -> None:
         """One that has failed is taken to be corrected."""
         text, owner = entry.task.row_key, verdict.owner
         if not text or not owner or owner.key_text_digest in (digest_of(text), digest_of(None)):

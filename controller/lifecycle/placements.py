@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from controller.errors import ConflictError, InvalidError
 from controller.jobs import keys, matching, versions
-from controller.jobs.entries import GUARDS, Entry
+from controller.jobs.entries import GUARDS, RowEntry
 from controller.jobs.matching import KnownRow
-from controller.lifecycle.row_verdicts import Placement, Verdict, progress
+from controller.lifecycle.row_verdicts import Placement, RowVerdict, progress
 from controller.store import queries
 from controller.store.queries.row_keys import Address
 from controller.store.queries.tasks import NamedTask, NewTask
@@ -47,7 +47,7 @@ class Pairing:
         self.has_lost_done_rows = False
         """The batch has a keyless row that is done, and that the file lacks."""
 
-    def placements(self, entries: Sequence[Entry]) -> list[Placement]:
+    def placements(self, entries: Sequence[RowEntry]) -> list[Placement]:
         sets = [each for job in (self._job, *self._former_jobs) if job for each in job.column_sets]
         for entry in entries:
             values = entry.task.value_digests
@@ -64,7 +64,7 @@ class Pairing:
             self._give_digests(found)
         return found
 
-    def is_ambiguous(self, verdict: Verdict) -> bool:
+    def is_ambiguous(self, verdict: RowVerdict) -> bool:
         """Whether nothing but its cells ties the row to one of another batch."""
         own, owner = verdict.own, verdict.owner
         if (
@@ -77,7 +77,9 @@ class Pairing:
         is_by_key = verdict.placement.task.row_key and not verdict.is_by_former_address
         return not is_by_key and not (own and keys.address_of(own) == owner.address)
 
-    def left_the_file(self, entries: Sequence[Entry], source: str | None) -> tuple[list[int], bool]:
+    def left_the_file(
+        self, entries: Sequence[RowEntry], source: str | None
+    ) -> tuple[list[int], bool]:
         """The unfinished tasks that no row stands for, and whether they are to be cancelled."""
         batch, wish = self._batch, self._request.left
         if not batch or wish in (None, "keep"):
@@ -88,7 +90,7 @@ class Pairing:
         left = [k for k, id in unfinished if k not in self._paired and id not in self._other_ids]
         return left, wish == "cancel" or (has_no_ids and is_same_file)
 
-    def _pair(self, batch: BatchRow, entries: Sequence[Entry], found: list[Placement]) -> None:
+    def _pair(self, batch: BatchRow, entries: Sequence[RowEntry], found: list[Placement]) -> None:
         def pair(at: int, task: TaskSpec | KnownRow, same: bool | None = None) -> None:
             found[at] = Placement(found[at].task._replace(id=task.id), "submit", task.key, same)
             self._paired.add(task.key)

@@ -8,7 +8,7 @@ from typing import Any
 
 from controller.jobs import keys
 from controller.lifecycle.retry_policy import RUNS
-from controller.lifecycle.row_verdicts import Progress, Verdict, is_same_work, progress
+from controller.lifecycle.row_verdicts import Progress, RowVerdict, is_same_work, progress
 from controller.store import queries
 from controller.store.queries.tasks import BLANK, NewTask
 from controller.store.schema import TaskRow, to_datetime
@@ -43,7 +43,7 @@ class TaskChanges:
     def _name(self, task: TaskRow) -> str:
         return f"{self._batch_name(task.batch)}/{task.id}"
 
-    def of(self, batch: int, verdict: Verdict) -> Iterator[Change]:
+    def of(self, batch: int, verdict: RowVerdict) -> Iterator[Change]:
         own, earlier, row = verdict.own, verdict.earlier, verdict.placement.task
         if own:
             row = row._replace(id=own.id)
@@ -66,12 +66,12 @@ class TaskChanges:
         if new != own:
             yield own, new
 
-    def _restarts(self, verdict: Verdict) -> bool:
+    def _restarts(self, verdict: RowVerdict) -> bool:
         """A task that has acted keeps its values and version, until it has ended."""
         is_under_way = verdict.state == RowState.QUEUED and verdict.own and verdict.own.acted
         return verdict.state in RUNS and not is_under_way
 
-    def _queued(self, task: TaskRow, verdict: Verdict) -> TaskRow:
+    def _queued(self, task: TaskRow, verdict: RowVerdict) -> TaskRow:
         tx, earlier = self._tx, verdict.earlier
         if verdict.is_own and verdict.state == RowState.QUEUED:
             return task
@@ -85,7 +85,7 @@ class TaskChanges:
         in_doubt = verdict.placement.cause != "confirm"
         return replace(task, acted=True, in_doubt=in_doubt, queued_at=tx.now + left_s)
 
-    def _displaced(self, task: TaskRow, by: TaskRow, verdict: Verdict) -> TaskRow | None:
+    def _displaced(self, task: TaskRow, by: TaskRow, verdict: RowVerdict) -> TaskRow | None:
         said = f"Its row has moved to {(name := self._name(by))}"
         if verdict.is_by_former_address:
             # No key ties the two, so a retry of this one would not know of the other.
@@ -129,7 +129,7 @@ def _with(task: TaskRow, columns: Mapping[str, Any]) -> TaskRow:
     return TaskRow(**(vars(task) | dict(columns)))
 
 
-def _kept(own: TaskRow, row: NewTask, verdict: Verdict) -> TaskRow:
+def _kept(own: TaskRow, row: NewTask, verdict: RowVerdict) -> TaskRow:
     """A task that stands for its row and does not start afresh. A retry takes the newest values."""
     task = own
     if row.key_digest and verdict.keeps_identity:

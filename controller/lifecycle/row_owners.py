@@ -155,7 +155,7 @@ def _remember(tx: Transaction, tasks: Sequence[TaskRow]) -> None:
         if task.key not in going:
             continue
         if progress(task) or (was_refused(task.status, task.reason) and not task.is_void):
-            kept.append(RowKeyRow(*address, None, json.dumps(vars(keys.Deleted.of(task)))))
+            kept.append(RowKeyRow(*address, None, json.dumps(vars(keys.DeletedOwner.of(task)))))
         else:
             dropped.append(address)
     queries.row_keys.put(tx, kept)

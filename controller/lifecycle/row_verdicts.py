@@ -53,7 +53,7 @@ def newest(task: TaskRow) -> NewTask:
 
 
 @dataclass(slots=True)
-class Verdict:
+class RowVerdict:
     placement: Placement
     state: RowState
     own: TaskRow | None
@@ -96,7 +96,7 @@ class Verdict:
         return self.is_by_former_address and self.state not in (RowState.RUNNING, RowState.CONFLICT)
 
 
-def judge(tx: Transaction, placements: Sequence[Placement]) -> list[Verdict]:
+def judge(tx: Transaction, placements: Sequence[Placement]) -> list[RowVerdict]:
     owns = queries.tasks.by_keys(tx, (each.own for each in placements if each.own))
     by_key = {task.key: task for task in owns}
     owners = keys.owners(tx, {address for each in placements for address in _addresses(each)})
@@ -108,7 +108,7 @@ def judge(tx: Transaction, placements: Sequence[Placement]) -> list[Verdict]:
         same = earlier is None or _has_same_values(each, earlier, is_own=earlier is own)
         seen = _compared(earlier, each, same_values=same) if earlier else None
         state = judge_row(each.cause, seen, can_look_up=each.task.lookup_wait_s is not None)
-        verdicts.append(Verdict(each, state, own, earlier, owner, same))
+        verdicts.append(RowVerdict(each, state, own, earlier, owner, same))
     return verdicts
 
 

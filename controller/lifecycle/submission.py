@@ -12,7 +12,7 @@ from typing import Any
 from controller.config.task_resources import TaskResources
 from controller.errors import ConflictError, InvalidError, TooLargeError
 from controller.jobs import batch_names, versions
-from controller.jobs.entries import Entry, EntryMaker, refusing
+from controller.jobs.entries import EntryMaker, RowEntry, refusing
 from controller.lifecycle import row_owners
 from controller.lifecycle.comparison import Tally
 from controller.lifecycle.placements import Pairing
@@ -56,7 +56,7 @@ class Submission:
     name: str
     request: BatchRequest
     job: versions.SubmittedJob | None
-    entries: list[Entry]
+    entries: list[RowEntry]
     contents: dict[str, bytes]
     """What was given in place, by digest. Put it in the file store first."""
     uploads: dict[str, str]
@@ -287,7 +287,7 @@ def _allowance(request: BatchRequest) -> Allowance:
     return Allowance(sum(sizes), _ROW_LIMITS)
 
 
-def _refuse_duplicate_ids(entries: Sequence[Entry]) -> None:
+def _refuse_duplicate_ids(entries: Sequence[RowEntry]) -> None:
     """Two keys can look the same when their parts are joined, so those get other ids."""
     seen = set()
     for entry in entries:

@@ -55,7 +55,7 @@ def read_key(tx: Transaction, job: JobRow, text: str) -> KeyHistory:
     tasks, owners = {task.key: task for task in found.tasks}, []
     for row in sorted(found.owners, key=lambda row: row.host):
         task = tasks.get(row.task or 0)
-        owner = keys.Deleted.parse(row.deleted) if row.deleted else task
+        owner = keys.DeletedOwner.parse(row.deleted) if row.deleted else task
         # Such as a rehearsal, after which the row is as good as new.
         if owner is None or (owner.is_void and not owner.acted):
             continue

@@ -44,7 +44,7 @@ class ExportError(DeskfleetError):
 
 
 @dataclass
-class Table:
+class ExportTable:
     name: str
     columns: list[str]
     count: int
@@ -116,7 +116,7 @@ class ResultTables:
             pickle.dump(self._fields(result), self._waiting)
             self._count += 1
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[ExportTable]:
         """Raises ExportError."""
         if (name := self._only_list) is None:
             results, lists = self._results(), [*map(self._items, self._lists)]
@@ -168,7 +168,7 @@ class ResultTables:
             for row in found.rows():
                 columns.own.add(row)
 
-    def _results(self) -> Table:
+    def _results(self) -> ExportTable:
         before, keys = self._own(_BEFORE_OUTPUT), self._output_keys.paths
         after = [*_AFTER_OUTPUT, "labels"] if self._as_json else _AFTER_OUTPUT
         labels, nested = ({} if self._as_json else self._labels), self._nested_keys.paths
@@ -188,14 +188,16 @@ class ResultTables:
                 ]
 
         names = [*before, *map(name_of, keys), *after, *(f"label.{name}" for name in labels)]
-        table = Table("Results", self._headings([*names, *map(name_of, nested)]), self._count, rows)
+        table = ExportTable(
+            "Results", self._headings([*names, *map(name_of, nested)]), self._count, rows
+        )
         if self._output_keys.overflowed or self._nested_keys.overflowed:
             table.notes.append(
                 "The output has too many keys to give each a column. The column output has all."
             )
         return table
 
-    def _items(self, name: str) -> Table:
+    def _items(self, name: str) -> ExportTable:
         columns, own = self._lists[name], self._own(_BESIDE_ITEMS)
         paths = columns.parents.paths | columns.own.paths
         has_rest = columns.parents.overflowed or columns.own.overflowed
@@ -213,7 +215,7 @@ class ResultTables:
                         yield from ([*start, *cells(found.parents | row)] for row in found.rows())
 
         names = [*own, *map(name_of, paths), *(["other_fields"] if has_rest else [])]
-        table = Table(name, self._headings(names), columns.count, rows)
+        table = ExportTable(name, self._headings(names), columns.count, rows)
         if has_rest:
             table.notes.append("A list has too many keys for a column each: see other_fields.")
         return table

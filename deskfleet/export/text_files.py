@@ -9,7 +9,7 @@ from itertools import chain
 from typing import IO, Any
 
 from deskfleet.export.cells import CELL_CHARS, SHEET_ROWS, as_text, fits_a_cell, quoted
-from deskfleet.export.tables import Table
+from deskfleet.export.tables import ExportTable
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)*")
@@ -23,12 +23,12 @@ _TOO_LONG = (
 )
 
 
-def write_json_lines(table: Table, file: IO[bytes]) -> None:
+def write_json_lines(table: ExportTable, file: IO[bytes]) -> None:
     for row in table.rows():
         file.write(f"{json.dumps(dict(zip(table.columns, row, strict=True)))}\n".encode())
 
 
-def write_csv(table: Table, file: IO[bytes], *, exact: bool) -> list[str]:
+def write_csv(table: ExportTable, file: IO[bytes], *, exact: bool) -> list[str]:
     """Gives notes. The exact form is for programs, and any other for a spreadsheet."""
     # Without the byte-order mark, Excel reads the file in a local encoding.
     text_file = codecs.getwriter("utf-8" if exact else "utf-8-sig")(file, "backslashreplace")

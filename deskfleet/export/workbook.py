@@ -18,7 +18,7 @@ from deskfleet.export.cells import (
     fits_a_cell,
     quoted,
 )
-from deskfleet.export.tables import ExportError, Table
+from deskfleet.export.tables import ExportError, ExportTable
 from deskfleet.export.workbook_cells import GENERAL, Cell, cell_of, escaped, text_cell, width_of
 
 _NOTES, _LONG_TEXT = "Notes", "Long text"
@@ -33,7 +33,7 @@ _PART_CHARS = 4000
 """It fits a cell even if every character has to be escaped."""
 
 
-def write_workbook(tables: Sequence[Table], file: IO[bytes]) -> list[str]:
+def write_workbook(tables: Sequence[ExportTable], file: IO[bytes]) -> list[str]:
     """Gives the notes, which the workbook holds too. Raises ExportError."""
     if (widest := max(len(table.columns) for table in tables)) > SHEET_COLUMNS:
         raise ExportError(
@@ -56,7 +56,7 @@ class _Book:
         self._table_sheets = 0
         self._long_text = _Sheets(self, _LONG_TEXT, ["sheet", "cell", "part", "text"], [20, 8, 6])
 
-    def add_table(self, table: Table) -> None:
+    def add_table(self, table: ExportTable) -> None:
         self.notes |= dict.fromkeys(table.notes)
         widths = [len(name) + 1 for name in table.columns]
         for row in islice(table.rows(), _ROWS_FOR_WIDTHS):

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from deskfleet.schema.job import JobSettings, Row
 from deskfleet.schema.task import Task, unknown_field
 from deskfleet.taskfiles.allowance import Allowance
-from deskfleet.taskfiles.keys import Key, KeyTemplate
+from deskfleet.taskfiles.keys import KeyTemplate, RowKey
 from deskfleet.taskfiles.placeholders.fill import TaskTemplate
 from deskfleet.taskfiles.placeholders.parse import column_key
 from deskfleet.taskfiles.validation import TaskFileError, describe_errors
@@ -76,7 +76,7 @@ class JobTemplate:
         except TaskFileError as error:
             raise TaskFileError(f"key: {error}") from None
 
-    def fill(self, row: Row) -> tuple[dict[str, Any], Key | None]:
+    def fill(self, row: Row) -> tuple[dict[str, Any], RowKey | None]:
         """The task's fields, with no `id` unless the sheet gives one."""
         cells = [trimmed(row.cells.get(name, "")) for name in self.names]
         key = self._key.fill(cells[at] for at in self._key_at) if self._key else None
@@ -93,7 +93,7 @@ class JobTemplate:
         return given, key
 
 
-def key_of_task(template: KeyTemplate, task_id: object, row: Mapping[str, str]) -> Key:
+def key_of_task(template: KeyTemplate, task_id: object, row: Mapping[str, str]) -> RowKey:
     """For a task that no sheet has made, whose key may take its `id` and the cells of its `row`."""
     cells = {"id": task_id} | {column_key(name): cell for name, cell in row.items()}
     for name in template.columns:

@@ -17,7 +17,7 @@ _LEADING_ZEROS = re.compile(r"^0+(?=\d)")
 _KEY_CHARS = 1000
 
 
-class Key(NamedTuple):
+class RowKey(NamedTuple):
     text: str
     """The template, filled in."""
     digest: str
@@ -59,7 +59,7 @@ class KeyTemplate:
         names = [[*map(column_key, each.columns)] for each in (self, other)]
         return self._between == other._between and names[0] == names[1]
 
-    def fill(self, cells: Iterable[str]) -> Key:
+    def fill(self, cells: Iterable[str]) -> RowKey:
         """Takes the cell of each of `columns`."""
         parts = [*map(as_seen, cells)]
         for column, part in zip(self.columns, parts, strict=True):
@@ -69,9 +69,9 @@ class KeyTemplate:
         text = self._between[0] + "".join(part + after for part, after in filled)
         if len(text) > _KEY_CHARS:
             raise TaskFileError(f"its key has over {_KEY_CHARS:,} characters")
-        return Key(text, digest_of("key", *map(_folded, parts)))
+        return RowKey(text, digest_of("key", *map(_folded, parts)))
 
-    def readings(self, text: str) -> Iterator[Key]:
+    def readings(self, text: str) -> Iterator[RowKey]:
         """Each way in which `text` can be a key. A part may hold what separates the parts."""
         text = as_seen(text)[: _KEY_CHARS + 1]
         if len(text) <= _KEY_CHARS and text.startswith(self._between[0]):
@@ -105,7 +105,7 @@ class KeysOfFile:
     def __init__(self) -> None:
         self._seen: dict[str, tuple[str, str]] = {}
 
-    def add(self, key: Key, place: str) -> None:
+    def add(self, key: RowKey, place: str) -> None:
         if key.digest not in self._seen:
             self._seen[key.digest] = key.text, place
             return

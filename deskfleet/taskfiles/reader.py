@@ -20,7 +20,7 @@ from deskfleet.taskfiles.job_template import (
     require_instruction,
     split_job,
 )
-from deskfleet.taskfiles.keys import Key, KeysOfFile, KeyTemplate, free_id
+from deskfleet.taskfiles.keys import KeysOfFile, KeyTemplate, RowKey, free_id
 from deskfleet.taskfiles.placeholders.parse import column_key, mentioned_keys
 from deskfleet.taskfiles.sheets.data_rows import data_rows
 from deskfleet.taskfiles.sheets.header_row import Table
@@ -236,7 +236,7 @@ class _TaskMaker:
             yield self._completed(place, fields, key, None)
 
     def _completed(
-        self, place: str, fields: dict[str, Any], key: Key | None, files: Own | None
+        self, place: str, fields: dict[str, Any], key: RowKey | None, files: Own | None
     ) -> tuple[str, dict[str, Any]]:
         if key:
             self._seen.add(key, place)

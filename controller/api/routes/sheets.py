@@ -50,7 +50,9 @@ async def list_columns(service: Service, caller: Submitter, upload: api.SheetReq
     return await _in_thread(sheet_uploads.read_columns, upload, stored)
 
 
-async def _read(service: Service, project: str, upload: api.SheetRequest) -> sheet_uploads.Upload:
+async def _read(
+    service: Service, project: str, upload: api.SheetRequest
+) -> sheet_uploads.UploadedFile:
     stored, resources = await stored_job(service, project, upload.job), service.rules.resources
     return await _in_thread(sheet_uploads.read_batch, upload, project, resources, stored)
 

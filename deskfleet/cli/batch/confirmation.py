@@ -3,7 +3,7 @@
 import shlex
 import sys
 
-from deskfleet.cli.batch.submission import Submission
+from deskfleet.cli.batch.submission import FileSubmission
 from deskfleet.cli.output.comparison import notes_of
 from deskfleet.cli.output.terminal import counted, say, stderr
 from deskfleet.client import Client
@@ -11,7 +11,7 @@ from deskfleet.schema.api import Submitted
 from deskfleet.schema.job import Comparison, RowState
 
 
-def ask_to_confirm(client: Client, submission: Submission, sent: Submitted) -> Submitted:
+def ask_to_confirm(client: Client, submission: FileSubmission, sent: Submitted) -> Submitted:
     """One question for all of them. On a yes they are queued, and count as changed."""
     import termios
 

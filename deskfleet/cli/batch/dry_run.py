@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from deskfleet.cli.batch.submission import Submission
+from deskfleet.cli.batch.submission import FileSubmission
 from deskfleet.cli.connection import NoRecordsError
 from deskfleet.cli.errors import CommandError
 from deskfleet.cli.output.comparison import say_comparison, say_done_before
@@ -17,7 +17,7 @@ from deskfleet.schema.task import Task
 Connect = Callable[[], AbstractContextManager[Client]]
 
 
-def dry_run(submission: Submission, connect: Connect, as_json: bool) -> None:
+def dry_run(submission: FileSubmission, connect: Connect, as_json: bool) -> None:
     """Raises if the fleet would refuse the file, but not if there is no fleet to ask."""
     file = submission.file
     for task in file.tasks:
@@ -33,7 +33,7 @@ def dry_run(submission: Submission, connect: Connect, as_json: bool) -> None:
     say("Nothing was run.")
 
 
-def _compare(submission: Submission, connect: Connect) -> Comparison | None:
+def _compare(submission: FileSubmission, connect: Connect) -> Comparison | None:
     try:
         with connect() as client:
             return submission.preview(client)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from deskfleet.cli.batch.approval_prompt import ApprovalPrompt
 from deskfleet.cli.batch.confirmation import say_how_to_confirm
 from deskfleet.cli.batch.idle_rows import IdleRows
-from deskfleet.cli.batch.submission import Submission
+from deskfleet.cli.batch.submission import FileSubmission
 from deskfleet.cli.output.comparison import say_done_before
 from deskfleet.cli.output.holds import describe_lifted, hold_changes, say_holds
 from deskfleet.cli.output.progress import ProgressLine, result_line
@@ -76,7 +76,7 @@ class _Ended:
 
 def follow(
     client: Client,
-    submission: Submission,
+    submission: FileSubmission,
     sent: Submitted,
     *,
     as_json: bool,

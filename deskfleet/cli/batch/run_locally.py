@@ -10,7 +10,7 @@ from deskfleet.cli.batch.confirmation import ask_to_confirm
 from deskfleet.cli.batch.ctrl_c_and_early_stop import StopHandler
 from deskfleet.cli.batch.follow import BatchOutcome, follow
 from deskfleet.cli.batch.idle_rows import IdleRows
-from deskfleet.cli.batch.submission import Submission
+from deskfleet.cli.batch.submission import FileSubmission
 from deskfleet.cli.connection import FleetLocation
 from deskfleet.cli.errors import CommandError
 from deskfleet.cli.local.controller_process import (
@@ -33,7 +33,7 @@ from deskfleet.schema.result import Status
 
 
 def run_locally(
-    submission: Submission,
+    submission: FileSubmission,
     *,
     data_dir: Path,
     concurrency: int = 4,
@@ -134,7 +134,7 @@ def run_locally(
     return outcome
 
 
-def _submit(client: Client, submission: Submission, fleet_flags: str) -> Submitted:
+def _submit(client: Client, submission: FileSubmission, fleet_flags: str) -> Submitted:
     sent = submission.send(client)
     say_comparison(sent.comparison, submission.noun, fleet_flags)
     return ask_to_confirm(client, submission, sent) if has_terminal() else sent

@@ -27,7 +27,7 @@ class Options(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Submission:
+class FileSubmission:
     file: TaskFile
     """Cut to --limit."""
     options: Options

@@ -50,7 +50,7 @@ def demo(
     """Enter invoices in a bundled application, with a free stand-in for the model."""
     from deskfleet.cli.batch.follow import BatchOutcome
     from deskfleet.cli.batch.run_locally import run_locally
-    from deskfleet.cli.batch.submission import Submission
+    from deskfleet.cli.batch.submission import FileSubmission
     from deskfleet.demo.application import Application
     from deskfleet.demo.invoices import discrepancies, invoices
     from deskfleet.demo.policy import enter_invoice
@@ -87,7 +87,7 @@ def demo(
             tasks=[invoice.task(application.url) for invoice in wanted],
         )
         outcome = run_locally(
-            Submission(
+            FileSubmission(
                 batch, {"name": batch.name, "max_cost_usd": _LIVE_BUDGET_USD if live else None}
             ),
             # Apart from real runs, whose daily budget would count the stand-in's dollars.

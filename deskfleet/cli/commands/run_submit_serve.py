@@ -19,7 +19,7 @@ from deskfleet.cli.output.terminal import say, show_json
 if TYPE_CHECKING:
     from deskfleet.cli.batch.dry_run import Connect
     from deskfleet.cli.batch.follow import BatchOutcome
-    from deskfleet.cli.batch.submission import Submission
+    from deskfleet.cli.batch.submission import FileSubmission
 
 File = Annotated[
     Path,
@@ -109,11 +109,11 @@ def _load_or_preview(
     connect: "Connect",
     left: Literal["report", "cancel"],
     as_json: bool,
-) -> "Submission":
+) -> "FileSubmission":
     """A dry run ends here."""
     from deskfleet.cli.batch.dry_run import dry_run
     from deskfleet.cli.batch.load_task_file import load_task_file
-    from deskfleet.cli.batch.submission import Submission
+    from deskfleet.cli.batch.submission import FileSubmission
 
     stored_job = None
     if options.stored_job:
@@ -125,14 +125,14 @@ def _load_or_preview(
                 f"There is no job {options.stored_job!r}: there are no records in {error.folder}. "
                 "Give the job's file with --defaults."
             ) from None
-    submission = Submission.of(load_task_file(file, options, stored_job), file, options, left)
+    submission = FileSubmission.of(load_task_file(file, options, stored_job), file, options, left)
     if options.dry_run:
         dry_run(submission, connect, as_json)
         raise Exit
     return submission
 
 
-def _exit_with(outcome: "BatchOutcome", submission: "Submission") -> None:
+def _exit_with(outcome: "BatchOutcome", submission: "FileSubmission") -> None:
     from deskfleet.cli.output.summary import show_cost_projection
 
     if submission.beyond_limit:

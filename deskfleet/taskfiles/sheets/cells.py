@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 
-class Stored(NamedTuple):
+class SavedCell(NamedTuple):
     """The fields of a `TypedCell`."""
 
     type: Literal["number", "date", "boolean"]
@@ -14,7 +14,7 @@ class Stored(NamedTuple):
 class WorkbookCell(str):
     __slots__ = ("adds_up_column", "problem", "rounded", "stored")
 
-    stored: Stored | None
+    stored: SavedCell | None
     rounded: str | None
     """What the sheet shows, where that is less than the cell holds."""
     problem: str | None
@@ -25,7 +25,7 @@ class WorkbookCell(str):
     def __new__(
         cls,
         text: str,
-        stored: Stored | None = None,
+        stored: SavedCell | None = None,
         *,
         rounded: str | None = None,
         problem: str | None = None,

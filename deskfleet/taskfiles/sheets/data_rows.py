@@ -7,7 +7,7 @@ from deskfleet.schema.job import Numbers, Row
 from deskfleet.schema.task import TypedCell
 from deskfleet.taskfiles.allowance import Allowance
 from deskfleet.taskfiles.job_template import distinct_names
-from deskfleet.taskfiles.sheets.cells import Stored, WorkbookCell
+from deskfleet.taskfiles.sheets.cells import SavedCell, WorkbookCell
 from deskfleet.taskfiles.sheets.doubtful_cells import DoubtfulCells
 from deskfleet.taskfiles.sheets.header_row import Table, spend_on_width
 from deskfleet.taskfiles.sheets.total_rows import TotalRows
@@ -123,7 +123,7 @@ def _row(
 
 
 @lru_cache(maxsize=1024)
-def _typed(stored: Stored) -> TypedCell:
+def _typed(stored: SavedCell) -> TypedCell:
     return TypedCell(**stored._asdict())
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel, from_ISO8601, to_excel
 
-from deskfleet.taskfiles.sheets.cells import Stored, WorkbookCell
+from deskfleet.taskfiles.sheets.cells import SavedCell, WorkbookCell
 from deskfleet.taskfiles.sheets.number_formats import number_text
 
 # Excel allows 255.
@@ -28,7 +28,7 @@ def error_cell(error: str) -> WorkbookCell:
 
 def boolean_cell(stored: str) -> WorkbookCell:
     is_true = stored == "true" or (stored != "false" and bool(int(stored)))
-    return WorkbookCell(str(is_true).upper(), Stored("boolean", str(int(is_true))))
+    return WorkbookCell(str(is_true).upper(), SavedCell("boolean", str(int(is_true))))
 
 
 def number_cell(stored: str, shown_as: str, epoch: datetime) -> WorkbookCell:
@@ -41,7 +41,7 @@ def number_cell(stored: str, shown_as: str, epoch: datetime) -> WorkbookCell:
     if not abs(value) < 1e15:
         return WorkbookCell(
             stored if stored.lstrip("-").isdigit() else str(value),
-            Stored("number", _digits(value), shown_as) if abs(value) < float("inf") else None,
+            SavedCell("number", _digits(value), shown_as) if abs(value) < float("inf") else None,
             problem="a spreadsheet drops digits from a number this long; format the column as text",
         )
     return _number_cell(value, shown_as)
@@ -69,7 +69,7 @@ def _digits(value: float) -> str:
 
 @lru_cache(maxsize=1024)
 def _number_cell(value: float, shown_as: str) -> WorkbookCell:
-    stored = Stored("number", _digits(value), shown_as)
+    stored = SavedCell("number", _digits(value), shown_as)
     # A spreadsheet keeps 15 digits; the rest of a float is noise.
     number = Decimal(f"{value:.15g}")
     try:
@@ -86,10 +86,10 @@ def _date_cell(days: float, shown_as: str, epoch: datetime) -> WorkbookCell:
     except (OverflowError, ValueError):
         return error_cell("#VALUE!")
     if not isinstance(value, datetime):
-        return WorkbookCell(_time_text(value, shown_as), Stored("date", _digits(days), shown_as))
+        return WorkbookCell(_time_text(value, shown_as), SavedCell("date", _digits(days), shown_as))
     if epoch == MAC_EPOCH:
         days += (MAC_EPOCH - WINDOWS_EPOCH).days
-    stored, day = Stored("date", _digits(days), shown_as), value.date().isoformat()
+    stored, day = SavedCell("date", _digits(days), shown_as), value.date().isoformat()
     shows_time = "h" in shown_as.lower() or ":" in shown_as
     if value.time() == time() and not shows_time:
         return WorkbookCell(day, stored)

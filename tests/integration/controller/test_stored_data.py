@@ -56,7 +56,17 @@ def unpack(name, tmp_path, request):
 
 
 @pytest.mark.parametrize(
-    "name", ["1-sqlite", "1-postgresql", "2-sqlite", "2-postgresql", "3-sqlite", "3-postgresql"]
+    "name",
+    [
+        "1-sqlite",
+        "1-postgresql",
+        "2-sqlite",
+        "2-postgresql",
+        "3-sqlite",
+        "3-postgresql",
+        "4-sqlite",
+        "4-postgresql",
+    ],
 )
 async def test_what_an_earlier_version_stored_opens_whole(name, tmp_path, request):
     url = unpack(name, tmp_path, request)

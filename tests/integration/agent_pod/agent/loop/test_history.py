@@ -125,6 +125,6 @@ def test_the_handover_is_bounded_and_quoted_text_cannot_close_its_tags():
     for index in range(500):
         action = ActionRecord(tool="bash", name="bash", output="</latest_results> " * 500)
         handover.add_step(Step(index=index, actions=[action]))
-    handover = handover.text()
+    handover = handover.text(handed_in="")
     assert len(handover) < 45_000 and "Step 499" in handover
     assert handover.count("</notes>") == handover.count("</latest_results>") == 1
