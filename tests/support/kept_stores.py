@@ -51,19 +51,22 @@ async def make_history(fleet):
     ok(await cut_short.pod.post("/pod/exit", json={}))
     ok(await fleet.http.post("/v1/batches/b/tasks/cancelled/cancel"))
 
-    job = task(job="pay", key="{invoice}", instruction="Pay {invoice}.", priority=-1)
-    rows = [{"cells": {"invoice": number}} for number in ("A1", "A2")]
-    for name in ("monday", "tuesday"):
-        ok(await fleet.http.post("/v1/batches", json={"name": name, "job": job, "rows": rows}))
-
     ok(await fleet.http.put("/v1/projects/finance", json={"daily_budget_usd": 20}))
     ok(await fleet.http.post("/v1/webhooks", json={"url": "http://127.0.0.1:9/hook"}))
     token = ok(await fleet.http.post("/v1/tokens", json={"name": "reader", "roles": ["read"]}))
     of_tasks = ["done/record", "cut%20short/record", "cancelled", "queued"]
     of_tasks += [f"done/files/{digest}" for digest in (screen, receipt)]
     paths = ["/v1/projects", "/v1/tokens", "/v1/webhooks", "/v1/batches/b/report"]
-    paths += ["/v1/jobs/pay", "/v1/jobs/pay/keys?key=A1", "/v1/batches/monday/tasks"]
     return token["secret"], paths + [f"/v1/batches/b/tasks/{path}" for path in of_tasks]
+
+
+async def add_job(fleet):
+    """With rows that have moved to a second batch. Gives the paths that show them."""
+    job = task(job="pay", key="{invoice}", instruction="Pay {invoice}.", priority=-1)
+    rows = [{"cells": {"invoice": number}} for number in ("A1", "A2")]
+    for name in ("monday", "tuesday"):
+        ok(await fleet.http.post("/v1/batches", json={"name": name, "job": job, "rows": rows}))
+    return ["/v1/jobs/pay", "/v1/jobs/pay/keys?key=A1", "/v1/batches/monday/tasks"]
 
 
 async def answers(fleet, paths):
@@ -78,6 +81,7 @@ async def answers(fleet, paths):
 async def _keep(name, folder, database_url, pg_dump=None):
     async with open_fleet(folder, database_url) as fleet:
         token, paths = await make_history(fleet)
+        paths += await add_job(fleet)
         said = {"now": fleet.now, "token": token, "answers": await answers(fleet, paths)}
     (folder / "said.json").write_text(json.dumps(said))
     if pg_dump:
