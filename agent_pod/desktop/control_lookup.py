@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError
-from agent_pod.desktop.browser.pages import Tab
+from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.x11 import accessibility
 from agent_pod.desktop.x11.display import Display, Window
 from agent_pod.desktop_protocol.interface import Control

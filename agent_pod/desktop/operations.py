@@ -11,6 +11,7 @@ from agent_pod.desktop import home_files
 from agent_pod.desktop.ca_certificates import trust
 from agent_pod.desktop.editor import Editor
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_URL
+from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.session import Session
 from agent_pod.desktop.shell.bash import Shell
 from agent_pod.desktop.shell.owner_isolation import OwnerIsolation
@@ -33,12 +34,13 @@ _WARM_SIZE = (1280, 800)
 
 
 class Operations:
-    _screen: Session
+    _session: Session
     _shell: Shell
 
     def __init__(self, on_death: Callable[[str], None], *, browser_sandbox: bool) -> None:
         self._on_death = on_death
         self._browser_sandbox = browser_sandbox
+        self.notices = Notices()
         self._home = Path.home()
         self._editor = Editor(self._home)
         self._owners = OwnerIsolation(self._home)
@@ -168,7 +170,7 @@ class Operations:
         return frames.blacked_out(self._session.capture.look(), hidden)
 
     async def _start_session(self, size: Size) -> None:
-        self._session = Session(size, self._env, self._on_death)
+        self._session = Session(size, self._env, self.notices, self._on_death)
         await self._session.start(browser_sandbox=self._browser_sandbox)
         self._ready.set()
 

@@ -5,7 +5,7 @@ import contextlib
 
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError
-from agent_pod.desktop.browser.pages import Tab
+from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.x11 import accessibility, frames
 from agent_pod.desktop.x11.capture import ScreenCapture
 from agent_pod.desktop.x11.display import Display
@@ -46,7 +46,7 @@ class Redaction:
     async def boxes(self) -> list[Box]:
         if not self._texts:
             return []
-        tabs = list(self._browser.pages.tabs.values())
+        tabs = list(self._browser.tabs.open)
         windows = map(self._display.window, self._display.windows())
         owners = {each.owner for each in windows if each.owner and not self._browser.owns(each)}
         with contextlib.suppress(TimeoutError):

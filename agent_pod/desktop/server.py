@@ -104,6 +104,7 @@ class _AgentConnection:
 
     def __init__(self, *, browser_sandbox: bool) -> None:
         operations = Operations(self._announce_death, browser_sandbox=browser_sandbox)
+        self._notices = operations.notices
         self._operations: dict[str, Callable[..., Awaitable[Any]]] = {
             name: validate_call(method)
             for name, method in inspect.getmembers(operations, inspect.iscoroutinefunction)
@@ -130,13 +131,13 @@ class _AgentConnection:
         try:
             value = await self._operations[request.operation](**arguments)
             if isinstance(value, bytes):
-                self._writer.write(pack(WireReply(id=request.id), value))
+                self._reply(WireReply(id=request.id), value)
             else:
-                self._writer.write(pack(WireReply(id=request.id, value=value)))
+                self._reply(WireReply(id=request.id, value=value))
         except ActionError as error:
             outcome = "stale" if isinstance(error, StaleScreenError) else "refused"
             reason = str(error).encode(errors="backslashreplace").decode()
-            self._writer.write(pack(WireReply(id=request.id, outcome=outcome, reason=reason)))
+            self._reply(WireReply(id=request.id, outcome=outcome, reason=reason))
         except DesktopError as error:
             self._announce_death(str(error))
         except ConnectionClosedError:
@@ -144,6 +145,10 @@ class _AgentConnection:
         except Exception as error:
             traceback.print_exc()
             self._announce_death(f"The desktop's server failed in {request.operation}: {error!r}")
+
+    def _reply(self, reply: WireReply, body: bytes = b"") -> None:
+        reply.notices = self._notices.take()
+        self._writer.write(pack(reply, body))
 
     def _announce_death(self, cause: str) -> None:
         self._writer.write(pack(WireReply(outcome="dead", reason=cause)))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from agent_pod.desktop.browser.chromium import Browser, write_launcher
 from agent_pod.desktop.control_lookup import ControlLookup
+from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.processes import Program, until, until_idle
 from agent_pod.desktop.screenshot_redaction import Redaction
 from agent_pod.desktop.x11.capture import ScreenCapture
@@ -32,9 +33,12 @@ class Session:
     controls: ControlLookup
     redaction: Redaction
 
-    def __init__(self, size: Size, env: dict[str, str], on_death: Callable[[str], None]) -> None:
+    def __init__(
+        self, size: Size, env: dict[str, str], notices: Notices, on_death: Callable[[str], None]
+    ) -> None:
         self.size = size
         self._env = env
+        self._notices = notices
         self._on_death = on_death
         self._parts = AsyncExitStack()
         self._starting = ""
@@ -111,7 +115,7 @@ class Session:
 
     async def _start_browser(self, own_sandbox: bool) -> None:
         write_launcher(Path(self._env["BROWSER"]), self._scratch("/tmp"), own_sandbox=own_sandbox)
-        self.browser = await Browser.start(self._env)
+        self.browser = await Browser.start(self._env, self._notices)
         self._parts.callback(self.browser.close)
         bus = self._env["AT_SPI_BUS_ADDRESS"]
         self.controls = ControlLookup(self.display, self.browser, bus)

@@ -4,6 +4,7 @@ Cancelling a call stops its work in the desktop and lets go of every key and but
 """
 
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import Literal, Protocol
 
 from pydantic import BaseModel, NonNegativeInt
@@ -12,6 +13,8 @@ from deskfleet.errors import DeskfleetError
 from deskfleet.schema.actions import Action, Point
 
 Size = tuple[int, int]
+
+MAX_NOTICES = 10
 
 
 class DesktopError(DeskfleetError):
@@ -24,6 +27,19 @@ class ActionError(DeskfleetError):
 
 class StaleScreenError(ActionError):
     """What lies under the target is no longer what the last screenshot showed."""
+
+
+class NoticeKind(StrEnum):
+    DIALOG = auto()
+
+
+class Notice(BaseModel):
+    """Something that happened, and that a screenshot shows badly or not at all."""
+
+    kind: NoticeKind
+    """The agent has a sentence for each."""
+    detail: str = ""
+    """The page's words, a file's name or an address. It is quoted, and never believed."""
 
 
 class PageLoad(BaseModel):
@@ -193,6 +209,9 @@ class Desktop(Protocol):
     async def list_files(self, patterns: list[str]) -> Listing: ...
 
     async def read_file(self, path: str) -> bytes: ...
+
+    def take_notices(self) -> list[Notice]:
+        """Those that have come with any call since this was last asked."""
 
     async def died(self) -> str:
         """Wait until the X server, the browser or the desktop itself dies, and name it."""

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
+from agent_pod.desktop_protocol.interface import Notice
 from deskfleet import limits
 
 SOCKET_NAME = "desktop.sock"
@@ -32,6 +33,7 @@ class WireReply(BaseModel):
     outcome: Literal["done", "refused", "stale", "dead"] = "done"
     value: Any = None
     reason: str = ""
+    notices: list[Notice] = []
 
 
 Header = TypeVar("Header", WireRequest, WireReply)

@@ -56,6 +56,7 @@ class EventKind(StrEnum):
     NEW_CONVERSATION = "new_conversation"
     STUCK_WARNING = "stuck_warning"
     TAKEOVER = "takeover"
+    BROWSER = "browser"
 
 
 class Event(BaseModel):

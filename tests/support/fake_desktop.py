@@ -56,6 +56,7 @@ class FakeDesktop:
         self.refused_files: list[str] = []
         self.controls: dict[tuple[int, int], Control] = {}
         self.focused = Control()
+        self.notices = []
         self.scene = 0
         """Change it to change the screen."""
         self.frozen = False
@@ -191,6 +192,10 @@ class FakeDesktop:
         if path not in self.files:
             raise ActionError(f"There is no file {path}.")
         return self.files[path]
+
+    def take_notices(self):
+        taken, self.notices = self.notices, []
+        return taken
 
     async def died(self):
         await self._dead.wait()

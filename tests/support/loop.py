@@ -132,6 +132,9 @@ class RecordingDesktop:
                 tool.plan = partial(self._plan, tool.plan)
         return pipeline
 
+    def take_notices(self):
+        return []
+
     def _plan(self, plan, call):
         return [replace(plan(call)[0], run=partial(self.run, call))]
 

@@ -22,6 +22,7 @@ from agent_pod.desktop_protocol.interface import (
     Done,
     Edit,
     Listing,
+    Notice,
     PageError,
     PageLoad,
     Screenshot,
@@ -177,6 +178,11 @@ class RemoteDesktop:
     async def read_file(self, path: str) -> bytes:
         _, content = await self._connection.call("read_file", path=path)
         return content
+
+    def take_notices(self) -> list[Notice]:
+        notices = list(self._connection.notices)
+        self._connection.notices.clear()
+        return notices
 
     async def died(self) -> str:
         return await self._connection.died()

@@ -2,9 +2,16 @@
 
 import asyncio
 import itertools
+from collections import deque
 from typing import Any, NoReturn
 
-from agent_pod.desktop_protocol.interface import ActionError, DesktopError, StaleScreenError
+from agent_pod.desktop_protocol.interface import (
+    MAX_NOTICES,
+    ActionError,
+    DesktopError,
+    Notice,
+    StaleScreenError,
+)
 from agent_pod.desktop_protocol.wire import WireReply, WireRequest, pack, read_frame
 
 CALL_TIMEOUT_S = 60.0
@@ -20,6 +27,7 @@ class DesktopConnection:
         self._waiting: dict[int, asyncio.Future[tuple[WireReply, bytes]]] = {}
         self._dead = asyncio.Event()
         self._cause = ""
+        self.notices: deque[Notice] = deque(maxlen=MAX_NOTICES)
         self._listener = asyncio.create_task(self._listen(reader))
 
     async def call(
@@ -76,6 +84,7 @@ class DesktopConnection:
         try:
             while not self._dead.is_set():
                 reply, body = await read_frame(reader, WireReply)
+                self.notices += reply.notices
                 answer = self._waiting.get(reply.id)
                 if reply.outcome == "dead":
                     self._mark_dead(_storable(reply.reason) or "The desktop died.")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from agent_pod.agent.interfaces import Attempt
-from agent_pod.agent.pipeline import messages
+from agent_pod.agent.pipeline import messages, notices
 from agent_pod.agent.pipeline.approvals import Approvals, NotApprovedError, UnattendedError
 from agent_pod.agent.pipeline.secret_guard import Narrow, SecretGuard, WrongHostError
 from agent_pod.agent.secrets import SecretRefusedError, Secrets
@@ -45,6 +45,7 @@ class Pipeline:
         more_tools: Sequence[Tool] = (),
     ) -> None:
         self._attempt = attempt
+        self._desktop = desktop
         self._secrets = secrets
         built_in = tools_of(task)
         self._uses_screen = any(tool.uses_screen for tool in built_in)
@@ -111,7 +112,7 @@ class Pipeline:
         if self.screenshot and not self._has_steps:
             opening = Step(index=0, screenshot=self.screenshot, complete=True, at=datetime.now(UTC))
             self._attempt.note_step(opening)
-        return seen
+        return self._with_notices(seen)
 
     def will_act(self, calls: Sequence[ToolCall]) -> bool:
         """Whether `acted` can go out with the planned step, which saves a request.
@@ -144,7 +145,13 @@ class Pipeline:
         meter.set_aside_waits(settle_s, self._approvals.waited_s)
         if result.error_kind:
             self._attempt.note_error(result.error_kind)
-        return replace(result, text=self._secrets.mask(result.text))
+        return self._with_notices(replace(result, text=self._secrets.mask(result.text)))
+
+    def _with_notices(self, result: ToolResult) -> ToolResult:
+        told = [notices.sentence(each, self._secrets.mask) for each in self._desktop.take_notices()]
+        for text in told:
+            self._attempt.note_event(EventKind.BROWSER, text)
+        return replace(result, text="\n".join(filter(None, [result.text, *told])))
 
     def _read(self, call: ToolCall) -> list[Operation]:
         if not (tool := self.tools.get(call.tool)):

@@ -63,7 +63,7 @@ def proposal(call: ToolCall, labels: list[str], why: str) -> str:
         given = f"{given[:_SHOWN_CHARS]} [and {len(given) - _SHOWN_CHARS:,} more characters]"
     named = ", ".join(f'"{label[:_LABEL_CHARS]}"' for label in labels[:_SHOWN_LABELS])
     parts = [call.name, given, named and f"on {named}", why and f"({why})"]
-    return "".join(map(_visible, " ".join(filter(None, parts))))
+    return visible(" ".join(filter(None, parts)))
 
 
 def matched(pattern: str, text: str, pressed: Pressed) -> str:
@@ -76,10 +76,10 @@ def unread(why: str) -> str:
     return f"approve_when cannot read what this would press: {why[:_LABEL_CHARS]}"
 
 
-def _visible(character: str) -> str:
+def visible(text: str) -> str:
     """A right-to-left override, say, could make a command read as another."""
-    hidden = unicodedata.category(character) in ("Cc", "Cf", "Zl", "Zp")
-    return ascii(character)[1:-1] if hidden else character
+    hidden = ("Cc", "Cf", "Zl", "Zp")
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in text)
 
 
 def decided(decision: Decision, *, question: bool = False) -> str:

@@ -1,4 +1,8 @@
-"""Chromium, over its DevTools pipe, which no page or other program can reach.
+"""Chromium and the page layer, over a DevTools pipe that no page or other program can reach.
 
-`chromium` starts it, `devtools` is the protocol, and `pages` asks what a page holds.
+`chromium` starts the browser and holds the parts. `devtools` is the protocol, `tabs` follows the
+tabs with their frames and dialogs, and `dom` runs the functions of `scripts/` in a page. On those
+stands `pages`, which asks what a page has under a point or in focus.
+
+A page controls much of what this layer reports, so the agent treats all of it as untrusted.
 """

@@ -9,8 +9,11 @@ from typing import Self
 
 from agent_pod.concurrency import first_of
 from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
+from agent_pod.desktop.browser.dom import Dom
 from agent_pod.desktop.browser.pages import Pages
+from agent_pod.desktop.browser.tabs import Tabs
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_URL
+from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.processes import Program, until
 from agent_pod.desktop.x11.display import Window
 from agent_pod.desktop_protocol.interface import PageLoad
@@ -75,13 +78,16 @@ def write_launcher(path: Path, profile: Path, *, own_sandbox: bool) -> None:
 
 
 class Browser:
-    def __init__(self, program: Program, devtools: DevTools) -> None:
+    def __init__(self, program: Program, devtools: DevTools, notices: Notices) -> None:
         self.program = program
-        self.pages = Pages(devtools)
+        self.notices = notices
+        self.tabs = Tabs(devtools)
+        self.dom = Dom(devtools)
+        self.pages = Pages(self.tabs, self.dom)
         self._devtools = devtools
 
     @classmethod
-    async def start(cls, env: dict[str, str]) -> Self:
+    async def start(cls, env: dict[str, str], notices: Notices) -> Self:
         ours, theirs = socket.socketpair()
         # Chromium expects the pipe on descriptors 3 and 4. Started with no window, it outlives its
         # last one, so the next window still belongs to the process that has the pipe.
@@ -91,7 +97,7 @@ class Browser:
                 "The browser", ["/bin/sh", "-c", script], env, stdin=theirs.fileno()
             )
         pipe = await asyncio.open_unix_connection(sock=ours, limit=_MESSAGE_BYTES)
-        browser = cls(program, DevTools(*pipe))
+        browser = cls(program, DevTools(*pipe), notices)
         browser._devtools.send("Target.createTarget", url="about:blank", newWindow=True)
         return browser
 
@@ -116,8 +122,8 @@ class Browser:
 
     async def _open(self, page: PageLoad) -> str | None:
         """Fills in `page` as it goes, and gives the problem."""
-        await until(lambda: self.pages.tabs)
-        tab, call = next(iter(self.pages.tabs.values())), self._devtools.call
+        await until(lambda: self.tabs.open)
+        tab, call = self.tabs.open[0], self._devtools.call
         url = page.url
         headers: set[str] = set()
         parsed, asks = asyncio.Event(), asyncio.Event()

@@ -1,0 +1,23 @@
+"""What the model is told of the desktop's notices.
+
+The sentence is ours. The detail comes from a page, so it is masked, cut and quoted, and cannot pass
+for the end of the sentence or for another.
+"""
+
+import json
+from collections.abc import Callable
+
+from agent_pod.agent.pipeline.messages import visible
+from agent_pod.desktop_protocol.interface import Notice, NoticeKind
+
+_DETAIL_CHARS = 300
+_SENTENCES = {
+    NoticeKind.DIALOG: "The page opened a dialog, which says {}.",
+}
+
+
+def sentence(notice: Notice, mask: Callable[[str], str]) -> str:
+    detail = mask(notice.detail)
+    if len(detail) > _DETAIL_CHARS:
+        detail = f"{detail[:_DETAIL_CHARS]}…"
+    return _SENTENCES[notice.kind].format(visible(json.dumps(detail, ensure_ascii=False)))

@@ -1,0 +1,144 @@
+"""Asking a page questions, through frames and shadow roots, closed ones and other sites' included.
+
+A question such as `places.within` is the function `within` of `scripts/places.js`, which gets the
+node first. It runs in an isolated world, where the page's scripts can neither see nor replace it. A
+page that does not answer raises no error here: the caller limits the time, and decides what silence
+means.
+"""
+
+import functools
+import itertools
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
+from agent_pod.desktop.browser.tabs import Tab
+from agent_pod.desktop.x11.gestures import Box
+from deskfleet.schema.actions import Point
+
+MAX_DEPTH = 30
+_FRAME_OWNERS = ("IFRAME", "FRAME")
+
+
+@dataclass(frozen=True)
+class Node:
+    """A document, shadow root or element, and where its frame lies on the screen."""
+
+    tab: Tab
+    session: str
+    context: int
+    object: str
+    group: str
+    left: float = 0
+    top: float = 0
+    scale: float = 1
+
+    def to_page(self, point: Point) -> tuple[float, float]:
+        return (point[0] + 0.5 - self.left) / self.scale, (point[1] + 0.5 - self.top) / self.scale
+
+    def to_screen(self, box: Sequence[float]) -> Box:
+        left, top, right, bottom = (each * self.scale for each in box)
+        x, y = self.left, self.top
+        return int(x + left), int(y + top), int(x + right) + 1, int(y + bottom) + 1
+
+
+@functools.cache
+def _declaration(question: str) -> str:
+    script, _, function = question.partition(".")
+    folder = Path(__file__).with_name("scripts")
+    source = "".join((folder / f"{name}.js").read_text() for name in ("shared", script))
+    return f"function (...given) {{ return (() => {{ {source} }})().{function}(this, ...given) }}"
+
+
+class Dom:
+    def __init__(self, devtools: DevTools) -> None:
+        self._devtools = devtools
+        self._groups = itertools.count()
+
+    async def descend(self, root: Node, point: Point | None) -> Node:
+        """The innermost element at the point or, with none, in focus."""
+        element = root
+        for _ in range(MAX_DEPTH):
+            found = await self.find(root, "places.within", point and root.to_page(point))
+            if found is None:
+                return element
+            element, inner = found, await self.inside(found)
+            if inner is None:
+                return element
+            root = inner
+        raise DevToolsError("its frames are nested too deeply")
+
+    async def inside(self, element: Node) -> Node | None:
+        """A frame's document, or a component's shadow root."""
+        session = element.session
+        node = (await self._devtools.call("DOM.describeNode", session, objectId=element.object))[
+            "node"
+        ]
+        if node["nodeName"] in _FRAME_OWNERS and "frameId" in node:
+            left, top, scale = await self.ask(element, "places.contentPlace")
+            if "contentDocument" not in node:
+                # If it has no session yet, ours does not know the frame either, and says so.
+                session = element.tab.frame_sessions.get(node["frameId"], session)
+            return replace(
+                await self._root(element.tab, session, node["frameId"], element.group),
+                left=element.left + left * element.scale,
+                top=element.top + top * element.scale,
+                scale=element.scale * scale,
+            )
+        for shadow in node.get("shadowRoots", ()):
+            if shadow["shadowRootType"] != "user-agent":
+                resolved = await self._devtools.call(
+                    "DOM.resolveNode",
+                    session,
+                    backendNodeId=shadow["backendNodeId"],
+                    executionContextId=element.context,
+                    objectGroup=element.group,
+                )
+                return replace(element, object=resolved["object"]["objectId"])
+        return None
+
+    @asynccontextmanager
+    async def document(self, tab: Tab) -> AsyncIterator[Node]:
+        group = f"deskfleet-{next(self._groups)}"
+        try:
+            document = await self._root(tab, tab.session, tab.target, group)
+            if not (place := await self.ask(document, "places.viewportPlace")):
+                raise DevToolsError("the page shares its window with a panel")
+            yield replace(document, left=place[0], top=place[1], scale=place[2])
+        finally:
+            for session in tab.sessions:
+                self._devtools.send("Runtime.releaseObjectGroup", session, objectGroup=group)
+
+    async def _root(self, tab: Tab, session: str, frame: str, group: str) -> Node:
+        world = await self._devtools.call(
+            "Page.createIsolatedWorld", session, frameId=frame, worldName="deskfleet"
+        )
+        context = world["executionContextId"]
+        found = await self._devtools.call(
+            "Runtime.evaluate", session, expression="document", contextId=context, objectGroup=group
+        )
+        return Node(tab, session, context, found["result"]["objectId"], group)
+
+    async def ask(self, node: Node, name: str, *given: Any) -> Any:
+        return (await self._run(node, name, given, by_value=True)).get("value")
+
+    async def find(self, node: Node, name: str, *given: Any) -> Node | None:
+        found = (await self._run(node, name, given, by_value=False)).get("objectId")
+        return replace(node, object=found) if found else None
+
+    async def _run(self, node: Node, name: str, given: Sequence[Any], *, by_value: bool) -> Json:
+        answer = await self._devtools.call(
+            "Runtime.callFunctionOn",
+            node.session,
+            objectId=node.object,
+            objectGroup=node.group,
+            functionDeclaration=_declaration(name),
+            arguments=[{"value": each} for each in given],
+            returnByValue=by_value,
+        )
+        if "exceptionDetails" in answer:
+            raise DevToolsError("the page cannot be read")
+        return dict(answer["result"])

@@ -1,0 +1,27 @@
+// Comes before each of the other scripts.
+const NOT_TYPED = /^(submit|button|image|reset|checkbox|radio|file|range|color)$/;
+
+const parent = node => node.assignedSlot ?? node.parentElement ?? node.getRootNode().host;
+const lineage = element => element ? [element, ...lineage(parent(element))] : [];
+const all = (root, selector) => [...Element.prototype.querySelectorAll.call(root, selector)];
+const onScreen = rect => rect.width > 0 && rect.right > 0 && rect.bottom > 0
+  && rect.left < innerWidth && rect.top < innerHeight;
+const takesText = element => element.isContentEditable || element.matches("textarea")
+  || (element.matches("input") && !NOT_TYPED.test(element.type));
+
+function* nodes(root, show) {
+  const walker = document.createTreeWalker(root, show | NodeFilter.SHOW_ELEMENT);
+  while (walker.nextNode()) {
+    yield walker.currentNode;
+    if (walker.currentNode.shadowRoot) yield* nodes(walker.currentNode.shadowRoot, show);
+  }
+}
+
+// The page's corner on the screen, and its zoom. The window's own frame is above the page.
+function viewportPlace() {
+  const scale = devicePixelRatio, border = (outerWidth - innerWidth * scale) / 2;
+  if (document.visibilityState != "visible") return [0, 0, 1];
+  if (Math.abs(border) > 16) return null;
+  const side = border < scale ? 0 : border;
+  return [screenX + side, screenY + outerHeight - side - innerHeight * scale, scale];
+}

@@ -1,0 +1,80 @@
+"""The browser's tabs, the sessions of their frames, and their dialogs, kept from events alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from agent_pod.desktop.browser.devtools import DevTools, Json
+
+
+@dataclass(frozen=True)
+class Dialog:
+    """An `alert`, `confirm`, `prompt` or `beforeunload`. Its page answers nothing meanwhile."""
+
+    kind: str
+    message: str
+    url: str
+
+
+@dataclass(eq=False)
+class Tab:
+    target: str
+    """Also the id of its top frame."""
+    session: str
+    dialog: Dialog | None = None
+    frame_sessions: dict[str, str] = field(default_factory=dict)
+    """By frame. One from another site runs in another process, and has a session of its own."""
+
+    @property
+    def sessions(self) -> list[str]:
+        return [self.session, *self.frame_sessions.values()]
+
+
+class Tabs:
+    def __init__(self, devtools: DevTools) -> None:
+        self.devtools = devtools
+        self.open: list[Tab] = []
+        """Oldest first."""
+        self.on_session: list[Callable[[Tab, str], None]] = []
+        """Each hears of a new tab's or frame's session. What it sends comes before any script."""
+        devtools.listeners.append(self._on_event)
+        self._attach_to("page", None)
+
+    def of_session(self, session: str | None) -> Tab | None:
+        return next((tab for tab in self.open if session in tab.sessions), None)
+
+    def _attach_to(self, kind: str, session: str | None) -> None:
+        self.devtools.send(
+            "Target.setAutoAttach",
+            session,
+            autoAttach=True,
+            waitForDebuggerOnStart=True,
+            flatten=True,
+            filter=[{"type": kind}],
+        )
+
+    def _on_event(self, method: str, params: Json, session: str | None) -> None:
+        match method:
+            case "Target.attachedToTarget":
+                self._attached(params["targetInfo"], params["sessionId"], session)
+            case "Target.detachedFromTarget" if tab := self.of_session(params["sessionId"]):
+                if tab.session == params["sessionId"]:
+                    self.open.remove(tab)
+                elif tab.frame_sessions.get(params["targetId"]) == params["sessionId"]:
+                    del tab.frame_sessions[params["targetId"]]
+            case "Page.javascriptDialogOpening" if tab := self.of_session(session):
+                tab.dialog = Dialog(params["type"], params["message"], params["url"])
+            case "Page.javascriptDialogClosed" if tab := self.of_session(session):
+                tab.dialog = None
+
+    def _attached(self, info: Json, session: str, parent: str | None) -> None:
+        tab = self.of_session(parent)
+        if info["type"] == "page":
+            self.open.append(tab := Tab(info["targetId"], session))
+        elif tab:
+            tab.frame_sessions[info["targetId"]] = session
+        if tab:
+            self.devtools.send("Page.enable", session)
+            self._attach_to("iframe", session)
+            for listener in self.on_session:
+                listener(tab, session)
+        self.devtools.send("Runtime.runIfWaitingForDebugger", session)
