@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import itertools
 import json
+import re
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +16,7 @@ Listener = Callable[[str, Json, str | None], None]
 """Given an event's method, its parameters and its session."""
 
 _CLOSED = "the browser has closed"
+_ANSWER_TO = re.compile(rb'\{"id":(\d+),')
 
 
 class DevToolsError(DeskfleetError):
@@ -64,9 +67,9 @@ class DevTools:
 
     async def _read(self, reader: asyncio.StreamReader) -> None:
         try:
-            with contextlib.suppress(EOFError, OSError, asyncio.LimitOverrunError):
+            with contextlib.suppress(EOFError, OSError):
                 while True:
-                    self._take(json.loads((await reader.readuntil(b"\0"))[:-1]))
+                    self._take(await _next_message(reader))
         finally:
             for answer in self._waiting.values():
                 if not answer.done():
@@ -74,7 +77,28 @@ class DevTools:
 
     def _take(self, message: Json) -> None:
         if "method" in message:
-            for listener in self.listeners:
-                listener(message["method"], message.get("params", {}), message.get("sessionId"))
+            event = message["method"], message.get("params", {}), message.get("sessionId")
+            for listener in list(self.listeners):
+                try:
+                    listener(*event)
+                except Exception:
+                    # Pages shape events. One that nobody foresaw must not end every other call.
+                    traceback.print_exc()
         elif (answer := self._waiting.get(message.get("id", 0))) and not answer.done():
             answer.set_result(message)
+
+
+async def _next_message(reader: asyncio.StreamReader) -> Json:
+    """One over the reader's limit is dropped, and its call fails: a page chooses their sizes."""
+    opening = b""
+    while True:
+        try:
+            text = await reader.readuntil(b"\0")
+            break
+        except asyncio.LimitOverrunError as overrun:
+            dropped = await reader.readexactly(overrun.consumed)
+            opening = opening or dropped[:32]
+    if not opening:
+        return dict(json.loads(text[:-1].decode(errors="replace")))
+    call = _ANSWER_TO.match(opening)
+    return {"id": int(call[1]), "error": {"message": "the answer is too large"}} if call else {}
