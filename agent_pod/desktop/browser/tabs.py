@@ -1,5 +1,6 @@
 """The browser's tabs, the sessions of their frames, and their dialogs, kept from events alone."""
 
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -20,6 +21,8 @@ class Tab:
     target: str
     """Also the id of its top frame."""
     session: str
+    is_private: bool = False
+    """`deskfleet-page` reads a page in it. It is not the model's, who is told nothing of it."""
     dialog: Dialog | None = None
     frame_sessions: dict[str, str] = field(default_factory=dict)
     """By frame. One from another site runs in another process, and has a session of its own."""
@@ -33,14 +36,17 @@ class Tabs:
     def __init__(self, devtools: DevTools) -> None:
         self.devtools = devtools
         self.open: list[Tab] = []
-        """Oldest first."""
+        """The model's, oldest first."""
+        self.private: list[Tab] = []
+        self.private_url = f"about:blank#{secrets.token_hex(8)}"
+        """A tab that is made with this address is private."""
         self.on_session: list[Callable[[Tab, str], None]] = []
         """Each hears of a new tab's or frame's session. What it sends comes before any script."""
         devtools.listeners.append(self._on_event)
         self._attach_to("page", None)
 
     def of_session(self, session: str | None) -> Tab | None:
-        return next((tab for tab in self.open if session in tab.sessions), None)
+        return next((tab for tab in self.open + self.private if session in tab.sessions), None)
 
     def _attach_to(self, kind: str, session: str | None) -> None:
         self.devtools.send(
@@ -58,7 +64,7 @@ class Tabs:
                 self._attached(params["targetInfo"], params["sessionId"], session)
             case "Target.detachedFromTarget" if tab := self.of_session(params["sessionId"]):
                 if tab.session == params["sessionId"]:
-                    self.open.remove(tab)
+                    (self.private if tab.is_private else self.open).remove(tab)
                 elif tab.frame_sessions.get(params["targetId"]) == params["sessionId"]:
                     del tab.frame_sessions[params["targetId"]]
             case "Page.javascriptDialogOpening" if tab := self.of_session(session):
@@ -69,7 +75,8 @@ class Tabs:
     def _attached(self, info: Json, session: str, parent: str | None) -> None:
         tab = self.of_session(parent)
         if info["type"] == "page":
-            self.open.append(tab := Tab(info["targetId"], session))
+            tab = Tab(info["targetId"], session, is_private=info["url"] == self.private_url)
+            (self.private if tab.is_private else self.open).append(tab)
         elif tab:
             tab.frame_sessions[info["targetId"]] = session
         if tab:
