@@ -38,7 +38,7 @@ async def check(folder: Path) -> None:
         await proxy.serve(folder / PROXY_SOCKET_NAME)
         proxy.open([f"127.0.0.1:{port}"], lambda _: None)
 
-        desktop = await connect(folder, proxy.traffic)
+        desktop = await connect(folder)
         parts.push_async_callback(desktop.close)
         await desktop.open_url(f"http://127.0.0.1:{port}/browser")
         await desktop.screenshot()

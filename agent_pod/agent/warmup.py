@@ -8,7 +8,6 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self
 
-from agent_pod.agent.proxy.pending_requests import PendingRequests
 from agent_pod.agent.proxy.server import Proxy
 from agent_pod.agent.settings import PodSettings
 from agent_pod.concurrency import alongside
@@ -18,7 +17,7 @@ from deskfleet.errors import DeskfleetError
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
 
-StartDesktop = Callable[[Path, PendingRequests], Awaitable[Desktop]]
+StartDesktop = Callable[[Path], Awaitable[Desktop]]
 MakeClient = Callable[[], "AsyncAnthropic"]
 
 
@@ -62,7 +61,7 @@ class PodResources:
         except (OSError, ValueError) as error:
             raise StartError(f"The pod cannot start its proxy: {error}") from None
         async with alongside(asyncio.to_thread(self._load_client)) as loaded:
-            self.desktop = await self._start_desktop(folder, self.proxy.traffic)
+            self.desktop = await self._start_desktop(folder)
             self._parts.push_async_callback(self.desktop.close)
             self.client = await loaded()
         self._parts.push_async_callback(self.client.close)
@@ -93,11 +92,11 @@ class PodResources:
             raise StartError(str(error)) from None
         return client
 
-    async def _start_real_desktop(self, folder: Path, traffic: PendingRequests) -> Desktop:
+    async def _start_real_desktop(self, folder: Path) -> Desktop:
         if self.settings.desktop_dir:
             from agent_pod.agent.desktop_client.client import connect
 
-            return await connect(folder, traffic)
+            return await connect(folder)
         from agent_pod.agent.desktop_client.bubblewrap import start_sandboxed
 
-        return await start_sandboxed(folder, traffic, self.settings.ca_bundle)
+        return await start_sandboxed(folder, self.settings.ca_bundle)

@@ -68,12 +68,12 @@ class Operations:
 
     async def open_url(self, url: str) -> PageLoad:
         async with self._input_lock:
-            with self._session.capture.acting(by_model=False):
+            with self._session.settling.acting(by_model=False):
                 return await self._session.browser.open(url)
 
     async def launch(self, command: str, env: dict[str, str]) -> None:
         async with self._input_lock:
-            with self._session.capture.acting(by_model=False):
+            with self._session.settling.acting(by_model=False):
                 await self._session.launch(command, env)
 
     async def act(self, action: Action, by_model: bool) -> str:
@@ -90,19 +90,19 @@ class Operations:
             except BaseException:
                 devices.let_go()
                 raise
-            with capture.acting(by_model=by_model):
+            with self._session.settling.acting(by_model=by_model):
                 await devices.perform(gesture)
             return ""
 
-    async def rest(self, answer_age_s: float | None, at_most_s: float) -> bool:
-        return await self._session.capture.rest(answer_age_s, at_most_s)
+    async def settle(self) -> bool:
+        return await self._session.settling.wait()
 
-    async def end_action(self, settled: bool) -> None:
-        self._session.capture.end_action(settled=settled)
+    async def is_loading(self) -> bool:
+        return self._session.browser.loading.is_overdue()
 
     async def let_go(self) -> None:
         self._session.devices.let_go()
-        self._session.capture.end_action(settled=True)
+        self._session.settling.end_action()
 
     async def screenshot(self) -> bytes:
         return await self._session.capture.screenshot(await self._session.redaction.boxes())

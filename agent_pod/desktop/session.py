@@ -14,6 +14,7 @@ from agent_pod.desktop.control_lookup import ControlLookup
 from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.processes import Program, until, until_idle
 from agent_pod.desktop.screenshot_redaction import Redaction
+from agent_pod.desktop.settling import Settling
 from agent_pod.desktop.x11.capture import ScreenCapture
 from agent_pod.desktop.x11.display import Display
 from agent_pod.desktop.x11.input import InputDevices
@@ -32,6 +33,7 @@ class Session:
     browser: Browser
     controls: ControlLookup
     redaction: Redaction
+    settling: Settling
 
     def __init__(
         self, size: Size, env: dict[str, str], notices: Notices, on_death: Callable[[str], None]
@@ -117,6 +119,7 @@ class Session:
         write_launcher(Path(self._env["BROWSER"]), self._scratch("/tmp"), own_sandbox=own_sandbox)
         self.browser = await Browser.start(self._env, self._notices)
         self._parts.callback(self.browser.close)
+        self.settling = Settling(self.capture, self.browser.loading)
         bus = self._env["AT_SPI_BUS_ADDRESS"]
         self.controls = ControlLookup(self.display, self.browser, bus)
         self.redaction = Redaction(self.display, self.capture, self.browser, bus)

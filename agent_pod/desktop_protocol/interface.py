@@ -15,6 +15,8 @@ from deskfleet.schema.actions import Action, Point
 Size = tuple[int, int]
 
 MAX_NOTICES = 10
+LOADING_CAP_S = 30.0
+"""How long an action waits for what it set loading."""
 
 
 class DesktopError(DeskfleetError):

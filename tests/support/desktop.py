@@ -189,7 +189,7 @@ async def open_workbench(*, secure=False, start=start_sandboxed):
         await proxy.serve(folder / "proxy.sock")
         parts.push_async_callback(proxy.close)
         proxy.open([origin.partition("//")[2] for origin in origins.values()], refused.append)
-        desktop = await start(folder, proxy.traffic, authority)
+        desktop = await start(folder, authority)
         parts.push_async_callback(desktop.close)
         yield Workbench(desktop, site, origins, refused)
 

@@ -100,7 +100,7 @@ class PodsInProcess:
                     return answer.raise_for_status().json()
             await asyncio.sleep(0.2)
 
-    async def _start_desktop(self, folder, traffic):
+    async def _start_desktop(self, folder):
         self.desktops.append(desktop := self._desktop())
         desktop.proxy_socket = folder / "proxy.sock"
         return desktop
@@ -263,7 +263,7 @@ def _rehearse():
 
 
 def _be_a_pod(env, make_desktop, client):
-    async def start_desktop(folder, traffic):
+    async def start_desktop(folder):
         desktop = make_desktop()
         desktop.proxy_socket = folder / "proxy.sock"
         return desktop

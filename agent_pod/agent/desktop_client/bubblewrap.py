@@ -15,7 +15,6 @@ from pathlib import Path
 from agent_pod.agent.desktop_client import bubblewrap_mounts
 from agent_pod.agent.desktop_client.client import RemoteDesktop
 from agent_pod.agent.desktop_client.connection import DesktopConnection
-from agent_pod.agent.proxy.pending_requests import PendingRequests
 from agent_pod.desktop_protocol.interface import Desktop, DesktopError
 from agent_pod.desktop_protocol.requirements import (
     CONFIG,
@@ -32,9 +31,7 @@ _LAST_OUTPUT_BYTES = 2000
 _EXIT_S = 10
 
 
-async def start_sandboxed(
-    folder: Path, traffic: PendingRequests, ca_bundle: Path | None
-) -> Desktop:
+async def start_sandboxed(folder: Path, ca_bundle: Path | None) -> Desktop:
     """Start a desktop whose only way out is the proxy at `folder`/proxy.sock."""
     if problems := missing_programs(sandboxed=True):
         raise DesktopError("\n".join(problems))
@@ -58,9 +55,7 @@ async def start_sandboxed(
             process.kill()
         await process.wait()
 
-    desktop = RemoteDesktop(
-        DesktopConnection(*await asyncio.open_unix_connection(sock=ours)), traffic, end
-    )
+    desktop = RemoteDesktop(DesktopConnection(*await asyncio.open_unix_connection(sock=ours)), end)
     try:
         await desktop.start()
     except DesktopError as error:
@@ -74,7 +69,7 @@ async def start_sandboxed(
 async def check_sandbox() -> None:
     """Start a desktop and stop it. Raises DesktopError."""
     with tempfile.TemporaryDirectory(prefix="deskfleet-") as folder:
-        await (await start_sandboxed(Path(folder), PendingRequests(), None)).close()
+        await (await start_sandboxed(Path(folder), None)).close()
 
 
 async def _last_output(process: asyncio.subprocess.Process) -> str:

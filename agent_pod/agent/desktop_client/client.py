@@ -12,9 +12,8 @@ from PIL import Image
 from pydantic import TypeAdapter, ValidationError
 
 from agent_pod.agent.desktop_client.connection import DesktopConnection
-from agent_pod.agent.desktop_client.settling import settle
-from agent_pod.agent.proxy.pending_requests import PendingRequests
 from agent_pod.desktop_protocol.interface import (
+    LOADING_CAP_S,
     CommandOutput,
     Control,
     Desktop,
@@ -41,7 +40,7 @@ _TEXT_CHARS = limits.OUTPUT_BYTES
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
-async def connect(folder: Path, traffic: PendingRequests) -> Desktop:
+async def connect(folder: Path) -> Desktop:
     """Wait for the desktop container to listen in `folder`, and for its screen to be ready."""
     deadline = awake_time() + _START_S
     while True:
@@ -57,7 +56,7 @@ async def connect(folder: Path, traffic: PendingRequests) -> Desktop:
                     "see the desktop container's log."
                 ) from None
             await asyncio.sleep(0.05)
-    desktop = RemoteDesktop(connection, traffic)
+    desktop = RemoteDesktop(connection)
     await desktop.start()
     return desktop
 
@@ -66,15 +65,12 @@ class RemoteDesktop:
     def __init__(
         self,
         connection: DesktopConnection,
-        traffic: PendingRequests,
         after_close: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         self._connection = connection
-        self._traffic = traffic
         self._after_close = after_close
         self._screenshot_size: Size = (1280, 800)
         self._minimum_delay_s = 0.0
-        self._began = time.monotonic()
         self._still_loading = False
 
     async def start(self) -> None:
@@ -92,18 +88,16 @@ class RemoteDesktop:
         self._minimum_delay_s = settle_ms / 1000
 
     async def open_url(self, url: str) -> PageLoad:
-        began = time.monotonic()
         page = await self._ask(PageLoad, "open_url", url=url, needs_s=_START_S)
         if page.problem:
-            self._connection.tell("end_action", settled=True)
+            self._connection.tell("let_go")
             raise PageError(page)
-        await self._settle(began)
+        await self._settle()
         return page
 
     async def launch(self, command: str, env: dict[str, str]) -> None:
-        began = time.monotonic()
         await self._connection.call("launch", command=command, env=env, needs_s=_START_S)
-        await self._settle(began)
+        await self._settle()
 
     async def act(self, action: Action, *, check_target: bool = True) -> Done:
         try:
@@ -118,7 +112,7 @@ class RemoteDesktop:
         if size != self._screenshot_size:
             self._connection.fail("The desktop sent a screenshot of the wrong size.")
         screenshot = Screenshot(png, size, self._still_loading)
-        self._forget_finished_loading()
+        await self._forget_finished_loading()
         return screenshot
 
     async def zoom(self, region: tuple[int, int, int, int]) -> Screenshot:
@@ -195,27 +189,22 @@ class RemoteDesktop:
     async def _act(self, action: Action, check_target: bool) -> Done:
         if action.name == "wait":
             await asyncio.sleep(1 if action.duration is None else action.duration)
-            self._forget_finished_loading()
+            await self._forget_finished_loading()
             return Done()
-        began = time.monotonic()
         needs_s = (action.duration or 0) + len(action.text or "") * _TYPING_S_PER_CHAR
         text = await self._ask(str, "act", action=action, by_model=check_target, needs_s=needs_s)
         if action.name == "cursor_position":
             return Done(text)
         acted = time.monotonic()
-        await self._settle(began)
+        await self._settle()
         return Done(settle_s=time.monotonic() - acted)
 
-    async def _settle(self, began: float) -> None:
-        async def still(answer_age_s: float | None, at_most_s: float) -> bool:
-            return await self._ask(bool, "rest", answer_age_s=answer_age_s, at_most_s=at_most_s)
+    async def _settle(self) -> None:
+        await asyncio.sleep(self._minimum_delay_s)
+        self._still_loading = not await self._ask(bool, "settle", needs_s=LOADING_CAP_S)
 
-        settled = await settle(still, self._traffic, began, self._minimum_delay_s)
-        self._began, self._still_loading = began, not settled
-        self._connection.tell("end_action", settled=settled)
-
-    def _forget_finished_loading(self) -> None:
-        self._still_loading &= self._traffic.unanswered_since(self._began) > 0
+    async def _forget_finished_loading(self) -> None:
+        self._still_loading = self._still_loading and await self._ask(bool, "is_loading")
 
     async def _ask(self, kind: type[Value], operation: str, **arguments: Any) -> Value:
         value, _ = await self._connection.call(operation, **arguments)

@@ -2,6 +2,5 @@
 
 `task_hosts` and `host_policy` decide which hosts a task may reach, and `dialling` connects to the
 very address that was judged. It decrypts nothing. It stops all traffic while the lease does not
-hold, and counts `pending_requests`, by which the agent knows that a page is still loading.
-From `host_health` it knows whether a failure was a host's.
+hold. From `host_health` it knows whether a failure was a host's.
 """

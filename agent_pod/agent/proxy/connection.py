@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 import h11
 
-from agent_pod.agent.proxy.tls_tunnel import TunnelWatch
-
 _CHUNK_BYTES = 256 * 1024
 _HEAD_BYTES = 256 * 1024
 _HALF_CLOSED_S = 30
+_TLS_HANDSHAKE = b"\x16"
 
 
 @dataclass
@@ -55,27 +54,38 @@ class Http:
             await self.connection.write(data)
 
 
-async def splice(client: Http, server: Http, watch: TunnelWatch) -> None:
-    """Pass bytes both ways, starting with any that came in behind the HTTP."""
-    upward = asyncio.create_task(_pump(client, server.connection, watch.from_client))
-    downward = asyncio.create_task(_pump(server, client.connection, watch.from_server))
+async def splice(client: Http, server: Http, on_opening: Callable[[bool, bool], None]) -> None:
+    """Pass bytes both ways, starting with any that came in behind the HTTP.
+
+    `on_opening(is_tls, answered)` hears of a TLS greeting, and of the first answer.
+    """
+    is_tls = False
+
+    def greets(data: bytes) -> None:
+        nonlocal is_tls
+        if is_tls := data.startswith(_TLS_HANDSHAKE):
+            on_opening(True, False)
+
+    upward = asyncio.create_task(_pump(client, server.connection, greets))
+    downward = asyncio.create_task(
+        _pump(server, client.connection, lambda _: on_opening(is_tls, True))
+    )
     try:
         _, other = await asyncio.wait([upward, downward], return_when=asyncio.FIRST_COMPLETED)
-        watch.close()
         if other:
             await asyncio.wait(other, timeout=_HALF_CLOSED_S)
     finally:
-        watch.close()
         upward.cancel()
         downward.cancel()
 
 
-async def _pump(source: Http, sink: ProxyConnection, notice: Callable[[bytes], None]) -> None:
+async def _pump(source: Http, sink: ProxyConnection, on_first: Callable[[bytes], None]) -> None:
     early, _ = source.state.trailing_data
     with suppress(OSError):
         data = early or await source.connection.read()
+        if data:
+            on_first(data)
         while data:
-            notice(data)
             await sink.write(data)
             data = await source.connection.read()
     await sink.until_flowing()

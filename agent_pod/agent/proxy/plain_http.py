@@ -7,7 +7,6 @@ from contextlib import suppress
 import h11
 
 from agent_pod.agent.proxy.connection import Http
-from agent_pod.agent.proxy.pending_requests import PendingRequest
 from agent_pod.concurrency import first_of
 from deskfleet.errors import DeskfleetError
 
@@ -16,7 +15,6 @@ Headers = list[tuple[bytes, bytes]]
 _FOR_ONE_HOP = frozenset(
     {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"host"}
 )
-_ENDLESS = (b"text/event-stream", b"multipart/x-mixed-replace", b"video/", b"audio/")
 _SWITCHING_PROTOCOLS = 101
 
 
@@ -25,15 +23,11 @@ class NoAnswerError(DeskfleetError, OSError):
 
 
 async def forward(
-    client: Http,
-    server: Http,
-    head: h11.Request,
-    request: PendingRequest,
-    on_status: Callable[[int], None],
+    client: Http, server: Http, head: h11.Request, on_status: Callable[[int], None]
 ) -> bool:
     """True if both sides have switched to another protocol."""
     await server.send(head)
-    await first_of(_pass_body(client, server), _pass_answer(server, client, request, on_status))
+    await first_of(_pass_body(client, server), _pass_answer(server, client, on_status))
     return client.state.our_state is h11.SWITCHED_PROTOCOL
 
 
@@ -70,9 +64,7 @@ async def answer_head(server: Http) -> h11.Response | h11.InformationalResponse:
     raise NoAnswerError("it ended the connection without an HTTP answer")
 
 
-async def _pass_answer(
-    server: Http, client: Http, request: PendingRequest, on_status: Callable[[int], None]
-) -> None:
+async def _pass_answer(server: Http, client: Http, on_status: Callable[[int], None]) -> None:
     while isinstance(head := await answer_head(server), h11.InformationalResponse):
         await client.send(head)
         if head.status_code == _SWITCHING_PROTOCOLS:
@@ -83,8 +75,6 @@ async def _pass_answer(
     await client.send(
         h11.Response(status_code=head.status_code, reason=head.reason, headers=headers)
     )
-    if dict(head.headers).get(b"content-type", b"").lower().startswith(_ENDLESS):
-        request.answer()
     while isinstance(event := await server.receive(), h11.Data):
         await client.send(event)
     await client.send(h11.EndOfMessage())

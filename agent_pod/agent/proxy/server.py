@@ -25,9 +25,7 @@ from agent_pod.agent.proxy.exchanges import Exchange
 from agent_pod.agent.proxy.host_health import HostHealth
 from agent_pod.agent.proxy.host_policy import HostPolicy, Target
 from agent_pod.agent.proxy.own_networks import own_networks
-from agent_pod.agent.proxy.pending_requests import PendingRequest, PendingRequests
 from agent_pod.agent.proxy.plain_http import NoAnswerError, answer_head, forward, onward_head
-from agent_pod.agent.proxy.tls_tunnel import TunnelWatch
 from agent_pod.agent.proxy.upstream_proxy import Upstream, UpstreamSettings
 from agent_pod.agent.settings import tls_context
 from deskfleet.schema.hosts import normal_host
@@ -42,7 +40,6 @@ _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
 
 class Proxy:
     def __init__(self, resolve: Resolver = look_up) -> None:
-        self.traffic = PendingRequests()
         self.health = HostHealth()
         self._resolve = resolve
         self._upstream = Upstream.from_settings(UpstreamSettings())
@@ -137,33 +134,27 @@ class Proxy:
         except (OSError, ValueError, h11.ProtocolError):
             await _send_error(client, 400, "Invalid", "This is not a request for a proxy.")
             return
-        request, exchange = self.traffic.begin(), Exchange(target)
+        exchange = Exchange(target)
         by_browser = b"Chrome/" in dict(head.headers).get(b"user-agent", b"")
         if self._exchanges is not None and len(self._exchanges) < _MAX_EXCHANGES and not by_browser:
             self._exchanges.append(exchange)
         try:
-            await self._relay(client, head, exchange, request)
+            await self._relay(client, head, exchange)
         except HostRefusedError:
             exchange.is_refused = True
-            request.forget()
             self._report(target)
             await _send_error(client, 403, "Refused", f"This task may not reach {target}.")
         except (OSError, h11.ProtocolError) as error:
             cause = exchange.cause = str(error) or "it did not answer in time"
             await _send_error(client, 502, "Unreachable", f"{target} cannot be reached: {cause}.")
-        finally:
-            request.end()
 
-    async def _relay(
-        self, client: Http, head: h11.Request, exchange: Exchange, request: PendingRequest
-    ) -> None:
+    async def _relay(self, client: Http, head: h11.Request, exchange: Exchange) -> None:
         if self._policy is None:
             raise HostRefusedError
         policy, narrower, target = self._policy, self._narrower, exchange.target
         await client.connection.until_flowing()
         route = await find_route(target, policy, self._upstream, self._resolve)
         if narrower and not narrower(target):
-            request.forget()
             await _send_error(
                 client, 403, "Refused", f"This command's secret may not go to {target}."
             )
@@ -182,11 +173,9 @@ class Proxy:
                 await client.send(h11.Response(status_code=200, reason=b"OK", headers=[]))
             else:
                 onward = _onward(head, target, route.upstream)
-                if not await forward(client, server, onward, request, on_status):
+                if not await forward(client, server, onward, on_status):
                     return
-            request.end()
-            on_opening = partial(self.health.tunnel_opening, target)
-            await splice(client, server, TunnelWatch(self.traffic, on_opening))
+            await splice(client, server, partial(self.health.tunnel_opening, target))
 
     @asynccontextmanager
     async def _connect(self, target: Target, route: Route, *, tunnel: bool) -> AsyncIterator[Http]:

@@ -10,6 +10,7 @@ from typing import Self
 from agent_pod.concurrency import first_of
 from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
 from agent_pod.desktop.browser.dom import Dom
+from agent_pod.desktop.browser.loading import Loading
 from agent_pod.desktop.browser.pages import Pages
 from agent_pod.desktop.browser.tabs import Tabs
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_URL
@@ -82,6 +83,7 @@ class Browser:
         self.program = program
         self.notices = notices
         self.tabs = Tabs(devtools)
+        self.loading = Loading(self.tabs)
         self.dom = Dom(devtools)
         self.pages = Pages(self.tabs, self.dom)
         self._devtools = devtools
@@ -143,7 +145,6 @@ class Browser:
                 asks.set()
 
         async def load() -> str | None:
-            await call("Network.enable", tab.session)
             parsed.clear()
             outcome = await call("Page.navigate", tab.session, url=url)
             if problem := _proxy_complaint(headers) or outcome.get("errorText"):
@@ -166,10 +167,7 @@ class Browser:
             await asks.wait()
 
         with self._devtools.listening(note):
-            try:
-                return await first_of(load(), opens_dialog())
-            finally:
-                self._devtools.send("Network.disable", tab.session)
+            return await first_of(load(), opens_dialog())
 
 
 def _proxy_complaint(headers: set[str]) -> str | None:

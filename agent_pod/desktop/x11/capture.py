@@ -72,9 +72,8 @@ class ScreenCapture:
             raise
         self._motion.end_input(time.monotonic())
 
-    async def rest(self, answer_age_s: float | None, at_most_s: float) -> bool:
+    async def rest(self, answered: float | None, at_most_s: float) -> bool:
         started, deadline = time.monotonic(), awake_time() + at_most_s
-        answered = None if answer_age_s is None else started - answer_age_s
         idle_since, last_idle = math.inf, started
         while True:
             frame, now = self.look(), time.monotonic()

@@ -36,7 +36,7 @@ async def asking(folder, start_url, hosts, ca_bundle=None):
     proxy = Proxy()
     await proxy.serve(folder / "proxy.sock")
     proxy.open(hosts, lambda _: None)
-    desktop = await start_sandboxed(folder, proxy.traffic, ca_bundle)
+    desktop = await start_sandboxed(folder, ca_bundle)
     lease = SimpleNamespace(held=AsyncMock(), lapses=0)
     attempt = SimpleNamespace(lease=lease, note_event=lambda *_: None)
 

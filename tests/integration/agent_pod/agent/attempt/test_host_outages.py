@@ -225,7 +225,7 @@ async def test_what_a_real_browser_makes_of_each_kind_of_start_page(tmp_path, au
         proxy = Proxy(no_address)
         await proxy.serve(tmp_path / "proxy.sock")
         proxy.open([plain.host, secure.host, untrusted.host, closed, "gone.test"], lambda _: None)
-        desktop = await start_sandboxed(tmp_path, proxy.traffic, authority.bundle)
+        desktop = await start_sandboxed(tmp_path, authority.bundle)
         try:
             for app in (plain, secure):
                 scheme = urlsplit(app.url).scheme

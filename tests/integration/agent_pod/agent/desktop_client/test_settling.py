@@ -74,28 +74,6 @@ async def test_settle_ms_covers_a_change_on_a_timer(bench):
     assert seen == (GREEN, False)
 
 
-async def test_an_answer_that_never_comes_ends_at_the_cap_and_says_so(bench):
-    await bench.show(page("fetch('/answer?after=600')"))
-    assert await click_and_look(bench) == ((255, 0, 0), True)
-    await bench.ask("button.onclick = light; true")
-    assert await click_and_look(bench) == (GREEN, False)
-
-
-async def test_a_long_poll_that_each_click_renews_holds_up_no_step(bench):
-    polling = """<script>var news = 0,
-      poll = () => fetch("/poll", {method: "POST"}).then(() => { news++; poll() })</script>"""
-    await bench.show(page("fetch('/answer?after=0.3').then(light)", polling))
-    await bench.ask("void poll()")
-
-    async def a_step_settles():
-        await bench.do("wait", duration=1.2)
-        before = await bench.ask("news")
-        return await click_and_look(bench) == (GREEN, False) and await bench.ask("news") > before
-
-    # A busy machine may renew the poll too late for it to be known as one.
-    await eventually(a_step_settles)
-
-
 async def test_a_blinking_caret_holds_up_nothing_and_stops_no_click(bench):
     caret = """<div id=caret style="position:fixed;left:20px;top:10px;height:20px;border:1px solid">
     </div><script>setInterval(() => caret.hidden = !caret.hidden, 500)</script>"""

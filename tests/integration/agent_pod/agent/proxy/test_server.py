@@ -11,32 +11,25 @@ import pytest
 from agent_pod.agent.model.client import make_client
 from agent_pod.agent.proxy.server import MAX_REFUSALS, Proxy
 from tests.support.certificate_authority import CertificateAuthority
-from tests.support.desktop import eventually
 from tests.support.services import free_port
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"
 
 
 class Server:
-    """Answers each connection's first head once `may_answer` is set, and then echoes."""
+    """Answers each connection's first head, and then echoes."""
 
     def __init__(self, answer):
         self.answer, self.connections, self.received = answer, 0, b""
-        self.may_answer = asyncio.Event()
-        self.may_answer.set()
 
     async def attend(self, reader, writer):
         self.connections += 1
         self.received += await reader.readuntil(b"\r\n\r\n")
-        await self.may_answer.wait()
         writer.write(self.answer)
         while data := await reader.read(65536):
             self.received += data
             writer.write(data)
         writer.close()
-
-    async def has_received(self):
-        return self.received
 
 
 class Network:
@@ -139,7 +132,7 @@ async def test_a_host_that_is_down_is_not_recorded_as_refused(network):
     await network.start([down := f"127.0.0.1:{free_port()}", "unknown.test"])
     assert await network.status_of(f"GET http://{down}/") == 502
     assert "no address in DNS" in await network.answer_to("GET http://unknown.test/")
-    assert not network.refused and network.proxy.traffic.unanswered_since(0) == 0
+    assert not network.refused
 
 
 async def test_nothing_passes_before_a_task_is_claimed(network):
@@ -159,10 +152,7 @@ async def test_a_pause_holds_new_connections_and_open_tunnels_and_loses_nothing(
     writer.write(b"pay\r\n\r\n")
     fetching = asyncio.create_task(network.answer_to(f"GET http://{fresh.host}/"))
 
-    async def both_have_arrived():
-        return network.proxy.traffic.unanswered_since(0) == 2
-
-    await eventually(both_have_arrived)
+    await asyncio.sleep(0.2)
     network.proxy.resume()
     network.proxy.pause()
     await asyncio.sleep(0.2)
@@ -190,25 +180,6 @@ async def test_a_websocket_passes_both_ways(network):
     assert await reader.readuntil(b"\r\n\r\n") == switch
     writer.write(message := bytes(range(256)) * 4000)
     assert await reader.readexactly(len(message)) == message
-
-
-@pytest.mark.parametrize("ending", ["answer", "endless answer", "client leaves"])
-async def test_a_request_is_unanswered_until_it_ends(network, ending):
-    endless = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n"
-    server = await network.server(endless if ending == "endless answer" else OK)
-    server.may_answer.clear()
-    await network.start([server.host])
-    traffic = network.proxy.traffic
-    _, writer = await network.send(f"GET http://{server.host}/")
-    await eventually(server.has_received)
-    assert (traffic.unanswered_since(0), traffic.last_answer_since(0)) == (1, None)
-    (writer.close if ending == "client leaves" else server.may_answer.set)()
-
-    async def ended():
-        return traffic.unanswered_since(0) == 0 and traffic.last_answer_since(0)
-
-    await eventually(ended)
-    server.may_answer.set()
 
 
 async def behind(network, monkeypatch, answer):
