@@ -1,48 +1,38 @@
-"""Django's admin on loopback, as an application that we did not write.
+"""Django's admin, from PyPI. It keeps invoices, and lets the same one be entered again and again.
 
-It keeps invoices, and lets the same one be entered any number of times. This module is also its
-settings, its URLs and, when run, its server.
+This module is also its settings, its models, its URLs and, when run, its server.
 """
 
-import sqlite3
-import subprocess
+import csv
+import os
 import sys
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.services import free_port, listens, wait_until
+from tests.support.third_party import PASSWORD, USER, ThirdPartyApplication
 
-USER, PASSWORD = "robot", "made-up-password"
+# Typing the start of a name finds the wrong one first.
+TERMS = ["Net 30 end of month", "Net 30", "Net 300", "On receipt"]
+SUPPLIERS = ["Acme Holdings", "Acme Ltd", "Müller & Söhne", "Société Générale d'Outillage"]
 urlpatterns = []
 
 
-@dataclass
-class DjangoAdmin:
-    url: str
-    database: Path
+class DjangoAdmin(ThirdPartyApplication):
+    database = "django.db"
+
+    def start(self):
+        root = {"PYTHONPATH": str(Path(__file__).parents[2])}
+        self.serve(sys.executable, "-m", __name__, str(self.port), env=os.environ | root)
 
     def invoices(self):
-        """By the application's own database, in the order entered."""
-        with closing(sqlite3.connect(self.database)) as connection:
-            return connection.execute("SELECT number, amount FROM support_invoice").fetchall()
+        """Number, amount, due date, terms, supplier, notes and the scan's bytes."""
+        rows = self.sql("""
+            SELECT number, amount, due, terms, name, notes, scan FROM support_invoice
+            LEFT JOIN support_supplier ON support_supplier.id = supplier_id ORDER BY number
+        """)
+        return [(*row, (self.folder / scan).read_bytes() if scan else None) for *row, scan in rows]
 
 
-@contextmanager
-def django_admin(folder):
-    port, database = free_port(), folder / "django.db"
-    command = [sys.executable, "-m", __name__, str(port), str(database)]
-    with (folder / "django.log").open("w") as log:
-        server = subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=log, stderr=log)
-    try:
-        wait_until(lambda: listens(port), "Django to listen")
-        yield DjangoAdmin(f"http://127.0.0.1:{port}", database)
-    finally:
-        server.kill()
-        server.wait()
-
-
-def _serve(port, database):
+def _configure():
     import django
     from django.conf import settings
 
@@ -57,8 +47,17 @@ def _serve(port, database):
         SECRET_KEY="made-up",
         ROOT_URLCONF=__name__,
         STATIC_URL="/static/",
+        MEDIA_URL="/media/",
+        MEDIA_ROOT=Path.cwd(),
         DEFAULT_AUTO_FIELD="django.db.models.AutoField",
-        DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": database}},
+        DATABASES={
+            "default": {
+                "ENGINE": "django.db.backends.sqlite3",
+                "NAME": DjangoAdmin.database,
+                # Or else two saves at once fail with "database is locked".
+                "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 60},
+            }
+        },
         INSTALLED_APPS=[*(f"django.contrib.{name}" for name in contrib), "tests.support"],
         PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"],
         MIDDLEWARE=[
@@ -77,25 +76,66 @@ def _serve(port, database):
     )
     django.setup()
 
+
+def _serve(port):
+    _configure()
+
     from django.contrib import admin
     from django.contrib.auth.models import User
     from django.core.management import call_command
     from django.core.validators import MinValueValidator
     from django.db import connection, models
-    from django.urls import path
+    from django.http import HttpResponse
+    from django.urls import path, re_path
+    from django.views import static
+
+    class Supplier(models.Model):
+        name = models.CharField(max_length=50)
+
+        class Meta:
+            app_label = "support"
+            ordering = ["name"]
+
+        def __str__(self):
+            return self.name
 
     class Invoice(models.Model):
         number = models.CharField(max_length=20)
         amount = models.IntegerField(validators=[MinValueValidator(lambda: 1)])
+        due = models.DateField(null=True, blank=True)
+        terms = models.CharField(max_length=20, blank=True, choices=[(t, t) for t in TERMS])
+        supplier = models.ForeignKey(Supplier, models.PROTECT, null=True, blank=True)
+        notes = models.TextField(blank=True)
+        scan = models.FileField(upload_to="scans", blank=True)
 
         class Meta:
             app_label = "support"
 
-    admin.site.register(Invoice, list_display=["number", "amount"])
+        def __str__(self):
+            return self.number
+
+    columns = ["number", "amount", "due", "terms", "supplier", "notes", "scan"]
+
+    @admin.action(description="Export as CSV")
+    def export(model_admin, request, invoices):
+        response = HttpResponse(content_type="text/csv; charset=utf-8")
+        response["Content-Disposition"] = 'attachment; filename="invoices.csv"'
+        rows = [[getattr(invoice, column) for column in columns] for invoice in invoices]
+        csv.writer(response).writerows([columns, *rows])
+        return response
+
+    admin.site.register(Supplier, search_fields=["name"])
+    admin.site.register(
+        Invoice, list_display=columns, autocomplete_fields=["supplier"], actions=[export]
+    )
+    scans = admin.site.admin_view(static.serve)
     urlpatterns.append(path("admin/", admin.site.urls))
+    urlpatterns.append(re_path("^media/(?P<path>scans/.*)", scans, {"document_root": "."}))
     call_command("migrate", verbosity=0)
     with connection.schema_editor() as editor:
+        editor.create_model(Supplier)
         editor.create_model(Invoice)
+    Supplier.objects.bulk_create(Supplier(name=name) for name in SUPPLIERS)
     User.objects.create_superuser(USER, password=PASSWORD)
     call_command("runserver", f"127.0.0.1:{port}", use_reloader=False)
 

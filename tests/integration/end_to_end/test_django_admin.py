@@ -9,7 +9,8 @@ from openpyxl import Workbook
 
 from deskfleet.schema.result import Result
 from deskfleet.standin import Script, StandIn, give_up, key, type_text
-from tests.support.django_admin import PASSWORD, USER, django_admin
+from tests.support.django_admin import DjangoAdmin
+from tests.support.third_party import PASSWORD, USER
 
 JOB = """\
 job: invoices
@@ -68,7 +69,7 @@ def test_each_row_is_entered_once_through_a_trial_an_edit_a_correction_and_anoth
     sheet, job = monday / "invoices.csv", monday / "job.yaml"
     sheet.write_text("invoice,amount\nA1,10\nA2,20\nA3,30\nA4,-40\nA5,50\n")
     script = Script([type_text(f"{USER}\t{{{{secret:PASSWORD}}}}\n"), fill_in, look])
-    with django_admin(tmp_path) as admin, StandIn(script) as model:
+    with DjangoAdmin() as admin, StandIn(script) as model:
         job.write_text(JOB.replace("URL", admin.url))
         (monday / "amounts.sh").write_text(AMOUNTS.replace("URL", admin.url))
         command = monday, "invoices.csv", "--defaults", "job.yaml"
@@ -94,4 +95,4 @@ def test_each_row_is_entered_once_through_a_trial_an_edit_a_correction_and_anoth
             "A2": "invoices/A2",
         }
         assert all(result.verified for result in results.values())
-        assert sorted(admin.invoices()) == [(f"A{n}", 10 * n) for n in range(1, 7)]
+        assert [row[:2] for row in admin.invoices()] == [(f"A{n}", 10 * n) for n in range(1, 7)]
