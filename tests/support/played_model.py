@@ -1,0 +1,109 @@
+"""A stand-in whose replies a player chooses, from what the request shows and nothing else.
+
+A script has no judgement. This shows how the prompts and tools fare with a model's own choices.
+Such a run is model-played, and is no result of the API.
+
+    python -m tests.support.played_model run FOLDER deskfleet run rows.csv --defaults job.yaml &
+    python -m tests.support.played_model show FOLDER
+    echo '[{"action": "left_click", "coordinate": [90, 200]}]' |
+        python -m tests.support.played_model reply FOLDER
+
+A reply is a list of calls, or a string that ends the turn. A call of any tool but the computer has
+`tool` in place of `action`. Both commands print the next request and name its images. The folder
+keeps every request and reply.
+"""
+
+import asyncio
+import itertools
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from deskfleet.standin import Reply, StandIn, computer, tool
+
+_POLL_S = 0.1
+
+
+class PlayedPolicy:
+    def __init__(self, folder):
+        self._folder = folder
+        self._numbers = itertools.count(1)
+        self._one_at_a_time = asyncio.Lock()
+        self._told = set()
+
+    async def __call__(self, conversation):
+        async with self._one_at_a_time:
+            request = self._folder / f"{next(self._numbers):03}.txt"
+            _write(request, self._describe(conversation, request))
+            while not (reply := request.with_suffix(".json")).exists():
+                await asyncio.sleep(_POLL_S)
+            return _as_reply(json.loads(reply.read_text()))
+
+    def _describe(self, conversation, request):
+        parts = []
+        if conversation.turn == 0:
+            own = [each for each in conversation.body["tools"] if "input_schema" in each]
+            fixed = (
+                f"SYSTEM\n{conversation.system}\n\nTOOLS {conversation.tools}\n{json.dumps(own)}"
+            )
+            parts += [] if fixed in self._told else [fixed]
+            parts.append(f"A NEW TASK\n{conversation.task}")
+            self._told.add(fixed)
+        for result in conversation.results:
+            parts.append(f"{'ERROR' if result.is_error else 'RESULT'} {result.name}: {result.text}")
+        parts.append(conversation.said)
+        images = [result.image for result in conversation.results if result.image]
+        if conversation.screen and (conversation.said or not conversation.turn):
+            images.append(conversation.screen)
+        for index, image in enumerate({each.digest: each for each in images}.values()):
+            image.open().save(path := request.with_name(f"{request.stem}-{index}.png"))
+            parts.append(f"IMAGE {path}")
+        return "\n".join(filter(None, parts))
+
+
+def _as_reply(given):
+    if isinstance(given, str):
+        # The player writes the closing line, or fails to.
+        return Reply(text=given, says_done=False)
+    return [
+        tool(call.pop("tool"), **call) if "tool" in call else computer(call.pop("action"), **call)
+        for call in given
+    ]
+
+
+def _write(path, text):
+    """The other side must never read half of it."""
+    path.with_suffix(".part").write_text(text)
+    path.with_suffix(".part").rename(path)
+
+
+def _unanswered(folder):
+    """Waits for the next request. None once the command has ended."""
+    while not (folder / "ended").exists():
+        for request in sorted(folder.glob("*.txt")):
+            if not request.with_suffix(".json").exists():
+                return request
+        time.sleep(_POLL_S)
+    return None
+
+
+def main(verb, folder, *command):
+    folder = Path(folder).absolute()
+    if verb == "run":
+        folder.mkdir()
+        with StandIn(PlayedPolicy(folder)) as model:
+            status = subprocess.call(command, env=os.environ | model.env, stdin=subprocess.DEVNULL)
+        (folder / "ended").touch()
+        sys.exit(status)
+    if verb == "reply" and (request := _unanswered(folder)):
+        _as_reply(json.loads(text := sys.stdin.read()))
+        _write(request.with_suffix(".json"), text)
+    request = _unanswered(folder)
+    print(request.read_text() if request else "THE RUN HAS ENDED")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
