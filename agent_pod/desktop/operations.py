@@ -67,14 +67,12 @@ class Operations:
             self._session.capture.scale = Scale(screen, screenshot_size)
 
     async def open_url(self, url: str) -> PageLoad:
-        async with self._input_lock:
-            with self._session.settling.acting(by_model=False):
-                return await self._session.browser.open(url)
+        async with self._input_lock, self._session.settling.acting(by_model=False):
+            return await self._session.browser.open(url)
 
     async def launch(self, command: str, env: dict[str, str]) -> None:
-        async with self._input_lock:
-            with self._session.settling.acting(by_model=False):
-                await self._session.launch(command, env)
+        async with self._input_lock, self._session.settling.acting(by_model=False):
+            await self._session.launch(command, env)
 
     async def act(self, action: Action, by_model: bool) -> str:
         async with self._input_lock:
@@ -90,15 +88,18 @@ class Operations:
             except BaseException:
                 devices.let_go()
                 raise
-            with self._session.settling.acting(by_model=by_model):
+            async with self._session.settling.acting(by_model=by_model):
                 await devices.perform(gesture)
             return ""
 
-    async def settle(self) -> bool:
-        return await self._session.settling.wait()
+    async def settle(self, by_person: bool) -> bool:
+        return await self._session.settling.wait(by_person=by_person)
+
+    async def pause(self, seconds: float) -> None:
+        await self._session.settling.pause(seconds)
 
     async def is_loading(self) -> bool:
-        return self._session.browser.loading.is_overdue()
+        return await self._session.settling.is_loading()
 
     async def let_go(self) -> None:
         self._session.devices.let_go()

@@ -119,7 +119,7 @@ class Session:
         write_launcher(Path(self._env["BROWSER"]), self._scratch("/tmp"), own_sandbox=own_sandbox)
         self.browser = await Browser.start(self._env, self._notices)
         self._parts.callback(self.browser.close)
-        self.settling = Settling(self.capture, self.browser.loading)
+        self.settling = Settling(self.display, self.capture, self.browser)
         bus = self._env["AT_SPI_BUS_ADDRESS"]
         self.controls = ControlLookup(self.display, self.browser, bus)
         self.redaction = Redaction(self.display, self.capture, self.browser, bus)

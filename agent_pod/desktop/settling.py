@@ -1,55 +1,117 @@
 """Waiting for the screen instead of the clock: until nothing is loading and the pixels rest."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
-from agent_pod.desktop.browser.loading import Loading
+from agent_pod.desktop import program_traffic
+from agent_pod.desktop.browser.chromium import Browser
+from agent_pod.desktop.processes import until
 from agent_pod.desktop.x11.capture import ScreenCapture
+from agent_pod.desktop.x11.display import Display
+from agent_pod.desktop.x11.motion import ANSWER_DRAWN_S
 from agent_pod.desktop_protocol.interface import LOADING_CAP_S
 from agent_pod.event_loop import awake_time
 
 _MOTION_CAP_S = 3.0
+_TIMERS_CAP_S = 2.5
+_PROGRAM_TIMERS_S = 0.4
+"""Nothing tells of a native program's timers. Gnumeric, for one, shows its sum after 0.2 s."""
 _POLL_S = 0.01
 
 
 class Settling:
-    def __init__(self, capture: ScreenCapture, loading: Loading) -> None:
+    def __init__(self, display: Display, capture: ScreenCapture, browser: Browser) -> None:
+        self._display = display
         self._capture = capture
-        self._loading = loading
+        self._browser = browser
+        self._loading = browser.loading
+        self._requests = browser.loading.requests
+        self._began = self._input_ended = 0.0
+        self._drawn: float | None = None
+        """The latest answer that the pixels have had time to show."""
 
-    @contextmanager
-    def acting(self, *, by_model: bool) -> Iterator[None]:
+    @asynccontextmanager
+    async def acting(self, *, by_model: bool) -> AsyncIterator[None]:
         """What changes or is requested from here until the end of `wait` is the action's."""
-        with self._capture.acting(by_model=by_model):
-            self._loading.begin_action()
-            try:
-                yield
-            except BaseException:
-                self._loading.end_action()
-                raise
-
-    async def wait(self) -> bool:
-        """False if a cap came first."""
-        settled = True
         try:
-            settled = await self._wait()
+            if by_model:
+                await self._browser.timers.start()
+            self._began = time.monotonic()
+            self._requests.begin_action()
+            with self._capture.acting(by_model=by_model):
+                yield
+        except BaseException:
+            self.end_action()
+            raise
+        self._input_ended = time.monotonic()
+        self._requests.end_input()
+
+    async def wait(self, *, by_person: bool) -> bool:
+        """Ends the action. False if the screen never rested. What still loads is asked apart."""
+        deadline = awake_time() + (_MOTION_CAP_S if by_person else LOADING_CAP_S)
+        reacting = None if by_person else asyncio.create_task(self._until_reacted())
+        rested = True
+        try:
+            rested = await self._rest(deadline)
+            if reacting and not reacting.done():
+                await reacting
+                rested = await self._rest(deadline)
+            return rested and (reacting is None or reacting.result())
         finally:
-            self.end_action(settled=settled)
-        return settled
+            if reacting:
+                reacting.cancel()
+            self.end_action(rested=rested, gave_up=not by_person and awake_time() >= deadline)
 
-    def end_action(self, *, settled: bool = True) -> None:
-        self._capture.end_action(settled=settled)
-        self._loading.end_action()
+    async def pause(self, seconds: float) -> None:
+        """The `wait` action. If the page is still loading, it is over once that has ended."""
+        was_loading = self._loading.is_overdue()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await until(lambda: was_loading and not self._loading.is_overdue())
+        if was_loading or self._loading.is_awaited():
+            await self._rest(awake_time() + LOADING_CAP_S)
 
-    async def _wait(self) -> bool:
-        loading, deadline = self._loading, awake_time() + LOADING_CAP_S
+    async def is_loading(self) -> bool:
+        """Before a screenshot. An answer that has only just come is given time to be drawn."""
+        answered = self._requests.answered
+        if answered != self._drawn and not self._loading.is_overdue():
+            await self._capture.rest(answered, _MOTION_CAP_S, unless=self._loading.is_overdue)
+            self._drawn = answered
+        return self._loading.is_overdue()
+
+    def end_action(self, *, rested: bool = True, gave_up: bool = False) -> None:
+        self._capture.end_action(settled=rested)
+        self._requests.end_action(gave_up=gave_up)
+        self._browser.timers.stop()
+
+    async def _rest(self, deadline: float) -> bool:
+        """Until nothing is awaited and the pixels rest. False if they did not."""
+        is_awaited = self._loading.is_awaited
         while awake_time() < deadline:
-            if loading.is_awaited():
+            if is_awaited():
                 await asyncio.sleep(_POLL_S)
                 continue
-            answered = loading.answered
-            rested = await self._capture.rest(answered, _MOTION_CAP_S)
-            if not loading.is_awaited() and loading.answered == answered:
+            answered = self._requests.answered
+            rested = await self._capture.rest(answered, _MOTION_CAP_S, unless=is_awaited)
+            if not is_awaited() and self._requests.answered == answered:
+                self._drawn = answered
                 return rested
+        return is_awaited()  # If so, that is the news, and it may end before the screenshot.
+
+    async def _until_reacted(self) -> bool:
+        """For what neither the pixels nor the browser's requests show. False if it goes on."""
+        if self._browser.owns(self._display.window(self._display.active_window())):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TIMERS_CAP_S):
+                    await self._browser.timers.until_fired()
+            return True
+        await asyncio.sleep(self._input_ended + _PROGRAM_TIMERS_S - time.monotonic())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_TIMERS_CAP_S):
+                while program_traffic.is_unanswered_since(self._began):
+                    await until(lambda: not program_traffic.is_unanswered_since(self._began))
+                    await asyncio.sleep(ANSWER_DRAWN_S)
+                return True
         return False

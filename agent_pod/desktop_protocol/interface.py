@@ -67,7 +67,7 @@ class Screenshot:
     png: bytes
     size: Size
     still_loading: bool = False
-    """The last wait for the screen reached its cap."""
+    """The page is still loading, or the screen did not rest after the last action."""
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class RemoteDesktop:
         self._after_close = after_close
         self._screenshot_size: Size = (1280, 800)
         self._minimum_delay_s = 0.0
-        self._still_loading = False
+        self._never_rested = False
 
     async def start(self) -> None:
         try:
@@ -108,12 +108,12 @@ class RemoteDesktop:
             raise
 
     async def screenshot(self) -> Screenshot:
+        is_loading = await self._ask(bool, "is_loading")
         png, size = await self._image("PNG", "screenshot")
         if size != self._screenshot_size:
             self._connection.fail("The desktop sent a screenshot of the wrong size.")
-        screenshot = Screenshot(png, size, self._still_loading)
-        await self._forget_finished_loading()
-        return screenshot
+        restless, self._never_rested = self._never_rested, False
+        return Screenshot(png, size, is_loading or restless)
 
     async def zoom(self, region: tuple[int, int, int, int]) -> Screenshot:
         return Screenshot(*await self._image("PNG", "zoom", region=region))
@@ -188,23 +188,22 @@ class RemoteDesktop:
 
     async def _act(self, action: Action, check_target: bool) -> Done:
         if action.name == "wait":
-            await asyncio.sleep(1 if action.duration is None else action.duration)
-            await self._forget_finished_loading()
+            seconds = 1 if action.duration is None else action.duration
+            await self._connection.call("pause", seconds=seconds, needs_s=seconds + LOADING_CAP_S)
+            self._never_rested = False
             return Done()
         needs_s = (action.duration or 0) + len(action.text or "") * _TYPING_S_PER_CHAR
         text = await self._ask(str, "act", action=action, by_model=check_target, needs_s=needs_s)
         if action.name == "cursor_position":
             return Done(text)
         acted = time.monotonic()
-        await self._settle()
+        await self._settle(by_person=not check_target)
         return Done(settle_s=time.monotonic() - acted)
 
-    async def _settle(self) -> None:
+    async def _settle(self, *, by_person: bool = False) -> None:
         await asyncio.sleep(self._minimum_delay_s)
-        self._still_loading = not await self._ask(bool, "settle", needs_s=LOADING_CAP_S)
-
-    async def _forget_finished_loading(self) -> None:
-        self._still_loading = self._still_loading and await self._ask(bool, "is_loading")
+        rested = await self._ask(bool, "settle", by_person=by_person, needs_s=LOADING_CAP_S)
+        self._never_rested = not rested
 
     async def _ask(self, kind: type[Value], operation: str, **arguments: Any) -> Value:
         value, _ = await self._connection.call(operation, **arguments)

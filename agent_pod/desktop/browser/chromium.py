@@ -13,6 +13,7 @@ from agent_pod.desktop.browser.dom import Dom
 from agent_pod.desktop.browser.loading import Loading
 from agent_pod.desktop.browser.pages import Pages
 from agent_pod.desktop.browser.tabs import Tabs
+from agent_pod.desktop.browser.timers import TimerTrace
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_URL
 from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.processes import Program, until
@@ -52,6 +53,7 @@ _FLAGS = (
     "--disable-default-apps",
     "--disable-field-trial-config",
     f"--disable-features={','.join(_FEATURES_OFF)}",
+    "--enable-features=TracingServiceInProcess",  # One process fewer, for `timers`.
     f"--gaia-url={_NOWHERE}",
     f"--gcm-checkin-url={_NOWHERE}",
     f"--component-updater=url-source={_NOWHERE}",
@@ -84,6 +86,7 @@ class Browser:
         self.notices = notices
         self.tabs = Tabs(devtools)
         self.loading = Loading(self.tabs)
+        self.timers = TimerTrace(devtools)
         self.dom = Dom(devtools)
         self.pages = Pages(self.tabs, self.dom)
         self._devtools = devtools

@@ -42,20 +42,22 @@ class Tabs:
         """A tab that is made with this address is private."""
         self.on_session: list[Callable[[Tab, str], None]] = []
         """Each hears of a new tab's or frame's session. What it sends comes before any script."""
+        self.on_worker: list[Callable[[str], None]] = []
+        """The same for the session of a worker."""
         devtools.listeners.append(self._on_event)
-        self._attach_to("page", None)
+        self._attach_to(None, "page", "shared_worker")
 
     def of_session(self, session: str | None) -> Tab | None:
         return next((tab for tab in self.open + self.private if session in tab.sessions), None)
 
-    def _attach_to(self, kind: str, session: str | None) -> None:
+    def _attach_to(self, session: str | None, *kinds: str) -> None:
         self.devtools.send(
             "Target.setAutoAttach",
             session,
             autoAttach=True,
             waitForDebuggerOnStart=True,
             flatten=True,
-            filter=[{"type": kind}],
+            filter=[{"type": kind} for kind in kinds],
         )
 
     def _on_event(self, method: str, params: Json, session: str | None) -> None:
@@ -74,14 +76,18 @@ class Tabs:
 
     def _attached(self, info: Json, session: str, parent: str | None) -> None:
         tab = self.of_session(parent)
-        if info["type"] == "page":
+        if info["type"].endswith("worker"):
+            tab = None
+            for hears in self.on_worker:
+                hears(session)
+        elif info["type"] == "page":
             tab = Tab(info["targetId"], session, is_private=info["url"] == self.private_url)
             (self.private if tab.is_private else self.open).append(tab)
         elif tab:
             tab.frame_sessions[info["targetId"]] = session
         if tab:
             self.devtools.send("Page.enable", session)
-            self._attach_to("iframe", session)
+            self._attach_to(session, "iframe", "worker")
             for listener in self.on_session:
                 listener(tab, session)
         self.devtools.send("Runtime.runIfWaitingForDebugger", session)

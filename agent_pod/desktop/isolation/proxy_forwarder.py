@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import socket
 import struct
+from collections.abc import Callable
 from pathlib import Path
 
+from agent_pod.desktop import program_traffic
 from agent_pod.desktop.isolation.loopback_sockets import HIGHEST_TTL
 
 PROXY_PORT = 19283
@@ -22,8 +24,10 @@ async def forward(proxy: Path, reader: asyncio.StreamReader, writer: asyncio.Str
         if program.getsockopt(socket.IPPROTO_IP, socket.IP_TTL) == HIGHEST_TTL:
             _reset_on_close(program, True)
         proxy_reader, proxy_writer = await asyncio.open_unix_connection(proxy)
-        with contextlib.closing(proxy_writer):
-            ended = await asyncio.gather(_copy(reader, proxy_writer), _copy(proxy_reader, writer))
+        with contextlib.closing(proxy_writer), program_traffic.watching() as watch:
+            ended = await asyncio.gather(
+                _copy(reader, proxy_writer, watch.sent), _copy(proxy_reader, writer, watch.received)
+            )
         if all(ended):
             _reset_on_close(program, False)
 
@@ -32,10 +36,13 @@ def _reset_on_close(connection: socket.socket, wanted: bool) -> None:
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", wanted, 0))
 
 
-async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> bool:
+async def _copy(
+    source: asyncio.StreamReader, sink: asyncio.StreamWriter, note: Callable[[bytes], None]
+) -> bool:
     """Whether it came to the end."""
     try:
         while chunk := await source.read(256 * 1024):
+            note(chunk)
             sink.write(chunk)
             await sink.drain()
         sink.write_eof()

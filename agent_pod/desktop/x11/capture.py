@@ -4,7 +4,7 @@ import asyncio
 import math
 import mmap
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -72,10 +72,12 @@ class ScreenCapture:
             raise
         self._motion.end_input(time.monotonic())
 
-    async def rest(self, answered: float | None, at_most_s: float) -> bool:
+    async def rest(
+        self, answered: float | None, at_most_s: float, *, unless: Callable[[], bool]
+    ) -> bool:
         started, deadline = time.monotonic(), awake_time() + at_most_s
         idle_since, last_idle = math.inf, started
-        while True:
+        while not unless():
             frame, now = self.look(), time.monotonic()
             rests_at = self._motion.rests_at(answered)
             # Still pixels prove nothing while a program computes, or waits its turn for a core.
@@ -92,6 +94,7 @@ class ScreenCapture:
                 # Most likely this is the frame to send, so encode it while waiting to be sure.
                 self._png(frame)
             await asyncio.sleep(min(done_at - time.monotonic(), _LOOK_EVERY_S))
+        return False
 
     def end_action(self, *, settled: bool) -> None:
         self._motion.end_action(settled=settled)

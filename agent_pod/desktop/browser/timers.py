@@ -1,0 +1,138 @@
+"""The short timers that input sets in a page, such as a search box's wait for typing to pause.
+
+They are read from the browser's own trace, which a page can neither see nor change. A trace can be
+read only by ending it, so one is recorded for each action, and again while a timer is pending.
+"""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
+from agent_pod.desktop.processes import until_idle
+
+_LONGEST_S = 1.0
+_AFTER_INPUT_S = 0.1
+"""Frameworks put off their reaction to an event by a task or a frame."""
+_MAX_LINKS = 3
+_HANDLED_S = 0.02
+_BUSY_S = 0.5
+_START_S = 1.0
+_INPUTS = ("key", "input", "change", "paste", "click", "dblclick", "mouse", "wheel", "drop")
+_READ = ("EventDispatch", "TimerInstall", "TimerRemove", "TimerFire", "CommitLoad")
+_TRACE = {
+    "includedCategories": ["devtools.timeline"],
+    "excludedCategories": ["*"],
+    "recordMode": "recordContinuously",
+    "traceBufferSizeInKb": 1024,
+}
+
+
+@dataclass(frozen=True)
+class _Timer:
+    due: float
+    delay_s: float
+    links: int
+    """How many timers, each set by the one before, lead from the input to it."""
+
+
+class InputTimers:
+    """Follows the events of a trace, whose clock is `time.monotonic`."""
+
+    def __init__(self) -> None:
+        self._pending: dict[tuple[str, int], _Timer] = {}
+        self._input_at = -math.inf
+        self._firing: dict[int, tuple[float, _Timer | None]] = {}
+        """By process: when the latest timer to fire was done, and which of ours it was."""
+
+    def read(self, events: Iterable[Json]) -> None:
+        for event in sorted(events, key=lambda event: event["ts"]):
+            data, at = event["args"].get("data", {}), event["ts"] / 1e6
+            ended = at + event.get("dur", 0) / 1e6
+            key = data.get("frame", ""), data.get("timerId", 0)
+            match event["name"]:
+                case "EventDispatch" if data["type"].startswith(_INPUTS):
+                    self._input_at = max(self._input_at, ended)
+                case "TimerInstall" if data["singleShot"]:
+                    self._install(key, at, data["timeout"] / 1000, event["pid"])
+                case "TimerRemove":
+                    self._pending.pop(key, None)
+                case "TimerFire":
+                    self._firing[event["pid"]] = ended, self._pending.pop(key, None)
+                case "CommitLoad":
+                    self._pending = {k: v for k, v in self._pending.items() if k[0] != key[0]}
+
+    def next_look(self, now: float) -> float | None:
+        """When the last pending timer is due. None if there is none."""
+        # One that fired between two traces may have set itself again, as lodash's debounce does.
+        moments = [
+            timer.due if timer.due > now else timer.due + timer.delay_s
+            for timer in self._pending.values()
+        ]
+        return max((moment for moment in moments if moment > now), default=None)
+
+    def _install(self, key: tuple[str, int], at: float, delay_s: float, process: int) -> None:
+        fired_until, parent = self._firing.get(process, (-math.inf, None))
+        if at > fired_until:
+            links = 1 if at <= self._input_at + _AFTER_INPUT_S else math.inf
+        elif parent and parent.delay_s != delay_s:
+            links = parent.links + 1
+        else:
+            return  # A clock or a poller, which sets itself again and again.
+        if links <= _MAX_LINKS and delay_s <= _LONGEST_S:
+            self._pending[key] = _Timer(at + delay_s, delay_s, int(links))
+
+
+class TimerTrace:
+    def __init__(self, devtools: DevTools) -> None:
+        self._devtools = devtools
+        self._events: list[Json] = []
+        self._is_recording = False
+        self._ended = asyncio.Event()
+        self._ended.set()
+        self._ending: asyncio.Task[None] | None = None
+        devtools.listeners.append(self._on_event)
+
+    async def start(self) -> None:
+        """If the browser cannot, this action's timers go unseen."""
+        with contextlib.suppress(DevToolsError, TimeoutError):
+            async with asyncio.timeout(_START_S):
+                self.stop()
+                await self._ended.wait()
+                self._events, self._is_recording = [], True
+                await self._devtools.call("Tracing.start", traceConfig=_TRACE)
+
+    def stop(self) -> None:
+        if self._is_recording:
+            self._is_recording = False
+            self._ended.clear()
+            self._ending = asyncio.create_task(self._end())
+
+    async def until_fired(self) -> None:
+        """Until every timer that the input set has fired. The caller limits the time."""
+        timers, look_at = InputTimers(), time.monotonic()
+        while self._is_recording:
+            await asyncio.sleep(look_at + _HANDLED_S - time.monotonic())
+            await until_idle(_BUSY_S)
+            self.stop()
+            read_at = time.monotonic()
+            await self._ended.wait()
+            timers.read(self._events)
+            if due := timers.next_look(read_at):
+                look_at = due
+                await self.start()
+
+    async def _end(self) -> None:
+        try:
+            await self._devtools.call("Tracing.end")
+        except DevToolsError:
+            self._ended.set()
+
+    def _on_event(self, method: str, params: Json, _: str | None) -> None:
+        if method == "Tracing.dataCollected":
+            self._events += (event for event in params["value"] if event["name"] in _READ)
+        elif method == "Tracing.tracingComplete":
+            self._ended.set()
