@@ -6,7 +6,7 @@ import os
 import subprocess
 import tempfile
 import time
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from aiohttp import web
@@ -34,7 +34,10 @@ async def eventually(read, seconds=60):
 
 
 class Site:
-    """Serves the pages it is given, `/answer?after=SECONDS`, and a `/poll` that waits for one."""
+    """Serves the pages it is given, `/answer`, a `/news` that waits for one, and an `/echo` socket.
+
+    A page or an answer comes `?after=SECONDS`. An answer also takes `body_after`, `status`, `type`.
+    """
 
     def __init__(self):
         self.pages = []
@@ -47,10 +50,10 @@ class Site:
         self.lines.append(asyncio.get_running_loop().create_future())
         return f"/page/{len(self.pages) - 1}"
 
-    async def ask(self, script):
-        """Evaluate JavaScript in the newest page."""
+    async def ask(self, script, page=-1):
+        """Evaluate JavaScript in the newest page, or in another by its number."""
         async with asyncio.timeout(60):
-            line, answers = await self.lines[-1]
+            line, answers = await self.lines[page]
             await line.send_str(script)
             return await answers.get()
 
@@ -60,7 +63,8 @@ class Site:
         app.router.add_route("*", "/page/{number}", self._page)
         app.router.add_get("/line/{number}", self._line)
         app.router.add_route("*", "/answer", self._answer)
-        app.router.add_post("/poll", self._poll)
+        app.router.add_post("/news", self._news)
+        app.router.add_get("/echo", self._echo)
         runner = web.AppRunner(app, shutdown_timeout=0.1, access_log=None)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", self.port).start()
@@ -70,6 +74,7 @@ class Site:
             await runner.cleanup()
 
     async def _page(self, request):
+        await asyncio.sleep(float(request.query.get("after", 0)))
         page = self.pages[int(request.match_info["number"])]
         return web.Response(text=page, content_type="text/html")
 
@@ -83,7 +88,7 @@ class Site:
             answers.put_nowait(message.json())
         return line
 
-    async def _poll(self, request):
+    async def _news(self, request):
         self._asked.clear()
         await self._asked.wait()
         return web.Response(text="news")
@@ -91,7 +96,24 @@ class Site:
     async def _answer(self, request):
         self._asked.set()
         await asyncio.sleep(float(request.query.get("after", 0)))
-        return web.Response(text="the answer", headers={"Cache-Control": "no-store"})
+        answer = web.StreamResponse(
+            status=int(request.query.get("status", 200)), headers={"Cache-Control": "no-store"}
+        )
+        answer.content_type = request.query.get("type", "text/plain")
+        with suppress(ConnectionError):
+            await answer.prepare(request)
+            await asyncio.sleep(float(request.query.get("body_after", 0)))
+            await answer.write(b"the answer")
+        return answer
+
+    async def _echo(self, request):
+        """Each message is the seconds after which to send it back."""
+        line = web.WebSocketResponse()
+        await line.prepare(request)
+        async for message in line:
+            await asyncio.sleep(float(message.data))
+            await line.send_str(message.data)
+        return line
 
 
 class SecureFronts(Server):

@@ -43,6 +43,8 @@ class OpenRequest:
     began: float = 0
     awaited_until: float = 0
     warns: bool = False
+    follows_answer: bool = False
+    """A new page or an answer led to it, rather than the input itself."""
 
     @property
     def is_navigation(self) -> bool:
@@ -55,6 +57,7 @@ class OpenRequests:
         self._history = RequestHistory()
         self._acting = False
         self._input_ended = -math.inf
+        self._answered_late = -math.inf
         self.by_id: dict[str, OpenRequest] = {}
         self.answered: float | None = None
         """When the latest answer came that the page may be about to draw."""
@@ -89,6 +92,7 @@ class OpenRequests:
 
     def begin(self, key: str, request: OpenRequest) -> None:
         now = request.began = self._clock()
+        request.follows_answer = self.answered is not None or self._is_page_arriving()
         patience = self._patience(request, now)
         request.awaited_until, request.warns = now + patience.seconds, patience.warns
         self.by_id[key] = request
@@ -109,10 +113,19 @@ class OpenRequests:
             self.responded(key)
         if (request := self.by_id.pop(key, None)) and request.warns:
             self.answered = self._clock()
+            if not self._acting:
+                self._answered_late = self.answered
+            self._overtake(request)
 
     def drop(self, is_gone: Callable[[OpenRequest], bool]) -> None:
         """Nothing will come of these."""
         self.by_id = {key: each for key, each in self.by_id.items() if not is_gone(each)}
+
+    def _overtake(self, answered: OpenRequest) -> None:
+        """What a page opened by itself, and later requests have passed, is likely a long poll."""
+        for each in self.by_id.values():
+            if each.follows_answer and each.began < answered.began and not each.is_navigation:
+                each.awaited_until = min(each.awaited_until, each.began + HANGS_S)
 
     def _patience(self, request: OpenRequest, now: float) -> Patience:
         if request.kind is RequestKind.PAGE:
@@ -121,7 +134,7 @@ class OpenRequests:
         if request.kind is RequestKind.MESSAGE:
             if not self._acting:
                 return NONE
-            return REPLY if self.answered is None and not habit.hangs else GLANCE
+            return GLANCE if request.follows_answer or habit.hangs else REPLY
         if habit.is_renewed(now):
             return NONE
         if not self._is_prompted(now):
@@ -130,12 +143,10 @@ class OpenRequests:
         if habit.goes_on(now, self._input_ended):
             self.drop(lambda other: other.shape == request.shape)
             return NONE
-        follows_answer = self.answered is not None or self._is_page_arriving()
-        return habit.patience(now, follows_answer=follows_answer)
+        return habit.patience(now, follows_answer=request.follows_answer)
 
     def _is_prompted(self, now: float) -> bool:
-        follows = self.answered is not None and now - self.answered <= FOLLOWS_S
-        return self._acting or follows or self._is_page_arriving()
+        return self._acting or now - self._answered_late <= FOLLOWS_S or self._is_page_arriving()
 
     def _is_page_arriving(self) -> bool:
         return any(

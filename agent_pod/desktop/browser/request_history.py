@@ -24,9 +24,8 @@ _REMEMBERED = 1000
 _SHAPE_CHARS = 2000
 _CHANGING = re.compile(r"(?<=[?&]\w=)[^& ]*|(?<![\w-])[\w-]*?\d[\w-]*")
 """Cache busters such as `t=NxYz`, and any word with a digit in it."""
-_LONG_POLL = re.compile(
-    r"long[-_]?poll|transport=polling|/cometd\b|/xhr_streaming\b|^GET [^ ?]*/poll(\?| |$)", re.I
-)
+_LONG_POLL = re.compile(r"^\S+ \S*(long[-_]?poll|transport=polling|/cometd/|/xhr_streaming)", re.I)
+_LIKE_LONG_POLL = re.compile(r"^\S+ [^ ?]*/(poll|bus|comet|listen|subscribe)/?[? ]", re.I)
 
 
 class Patience(NamedTuple):
@@ -87,7 +86,7 @@ class Habit:
         return endless
 
     def patience(self, now: float, *, follows_answer: bool) -> Patience:
-        if _LONG_POLL.search(self.shape):
+        if _LONG_POLL.match(self.shape) or (follows_answer and _LIKE_LONG_POLL.match(self.shape)):
             return NONE
         if now - self._repeated <= _REPEATS_FOR_S:
             # A Refresh button may ask for just what the page also asks for by itself.

@@ -18,6 +18,7 @@ left:900px;top:400px;width:40px;height:40px;border-top:6px solid;animation:turn 
 VIDEO = """<canvas id=film style="position:fixed;left:700px;top:300px"></canvas><script>
 setInterval(() => { const pen = film.getContext("2d");
   pen.fillStyle = `hsl(${Date.now()} 90% 50%)`; pen.fillRect(0, 0, 300, 150) }, 40)</script>"""
+LIT_BY_ADDRESS = "<script>if (location.hash) light()</script>"
 
 
 def page(on_click, extra=""):
@@ -39,11 +40,147 @@ async def click_and_look(bench):
 
 
 @pytest.mark.parametrize("over", ["HTTP", "TLS", "HTTP/2"])
-async def test_a_slow_answer_is_waited_for(bench, over):
-    await bench.show(page("fetch('/answer?after=0.9').then(light)"), over)
+async def test_a_body_that_comes_after_its_headers_and_another_answer_is_waited_for(bench, over):
+    slow = "fetch('/answer?body_after=0.7').then(got => got.text()).then(light)"
+    await bench.show(page(f"{slow}; fetch('/answer')"), over)
     protocol = await bench.ask("performance.getEntriesByType('navigation')[0].nextHopProtocol")
     assert protocol == ("h2" if over == "HTTP/2" else "http/1.1")
     assert await click_and_look(bench) == (GREEN, False)
+
+
+SLOW = "fetch('/answer?after=0.7')"
+IN_WORKER = """<script>var worker = new Worker(URL.createObjectURL(new Blob([
+  `onmessage = () => fetch("${origin}/answer?after=0.7").then(() => postMessage(1))`])))
+worker.onmessage = light</script>"""
+SOCKET = """<script>var socket = new WebSocket(`ws://${location.host}/echo`)
+socket.onmessage = light</script>"""
+XHR = "with (new XMLHttpRequest) { open('GET', '/answer?after=0.7'); onload = light; send() }"
+LATE_RESULTS = {
+    "a body that is never read": (f"{SLOW}.then(light)", ""),
+    "a chain": (f"{SLOW}.then(() => {SLOW}).then(light)", ""),
+    "XMLHttpRequest": (XHR, ""),
+    "a worker's request": ("worker.postMessage(1)", IN_WORKER),
+    "a WebSocket's reply": ("socket.send(0.7)", SOCKET),
+    "a timer": ("setTimeout(light, 800)", ""),
+    "a timer and a request": (f"setTimeout(() => {SLOW}.then(light), 600)", ""),
+}
+
+
+@pytest.mark.parametrize("case", LATE_RESULTS)
+async def test_a_late_result_is_waited_for(bench, case):
+    await bench.show(page(*LATE_RESULTS[case]))
+    assert await click_and_look(bench) == (GREEN, False)
+
+
+NEVER = "'/answer?after=600'"
+NO_RESULTS = {
+    "requests": f"""navigator.sendBeacon({NEVER}); new EventSource({NEVER}); new Audio({NEVER})
+        fetch('/answer?type=text/event-stream&body_after=600')
+        fetch('/answer?after=600&transport=polling')
+        fetch({NEVER}, {{signal: AbortSignal.timeout(50)}})""",
+    "a cancelled navigation": f"location = {NEVER}; setTimeout(stop, 50)",
+    "a page with no content": "location = '/answer?status=204'",
+    "a removed frame": f"box.src = {NEVER}; setTimeout(() => box.remove(), 50)",
+    "a closed tab": f"const tab = window.open({NEVER}); setTimeout(() => tab.close(), 50)",
+}
+
+
+@pytest.mark.parametrize("case", NO_RESULTS)
+async def test_what_will_draw_nothing_is_not_waited_for(bench, case):
+    await bench.show(page(f"{NO_RESULTS[case]}; light()", "<iframe id=box hidden></iframe>"))
+    assert await click_and_look(bench) == (GREEN, False)
+
+
+async def test_a_page_that_is_left_takes_its_requests_with_it(bench):
+    await bench.show(
+        page(f"fetch({NEVER}); location.hash = 'lit'; location.reload()", LIT_BY_ADDRESS)
+    )
+    assert await click_and_look(bench) == (GREEN, False)
+
+
+async def test_going_back_to_a_kept_page_ends_the_wait(bench):
+    await bench.show(page("light(); location = '/answer'"))
+    await bench.do("left_click", coordinate=BUTTON)
+    await bench.do("key", text="alt+Left")
+    assert not (await bench.desktop.screenshot()).still_loading
+
+
+async def test_a_frame_from_another_site_is_waited_for(bench):
+    inner = bench.site.add(page(f"{SLOW}.finally(light)"))
+    # A sandboxed frame gets a process of its own, as another site's does.
+    place = "sandbox=allow-scripts width=900 height=400"
+    await bench.show(f"<iframe {place} src={inner}?after=0.7></iframe>")
+    assert await click_and_look(bench) == (GREEN, False)
+
+
+async def test_a_new_tab_is_waited_for(bench):
+    lit = bench.site.add(page("", "<script>light()</script>"))
+    await bench.show(page(f"window.open('{lit}?after=0.7')"))
+    seen = await click_and_look(bench)
+    await bench.do("key", text="ctrl+w")
+    assert seen == (GREEN, False)
+
+
+async def test_a_dialog_ends_the_wait_and_its_answer_takes_it_up_again(bench):
+    await bench.show(page("fetch('/answer?after=2').then(light); alert('Sent')"))
+    assert not (await click_and_look(bench))[1]
+    await bench.do("key", text="Return")
+    assert colour_at((await bench.desktop.screenshot()).png, LAMP) == GREEN
+
+
+async def test_keys_land_on_the_page_that_a_slow_server_sends(bench):
+    field = "<input autofocus onchange='light(); document.title = value'>"
+    form = bench.site.add(page("", field))
+    await bench.show(f"""<form method=post action={form}?after=7>
+        <button style="width:100px;height:50px">Next</button></form>""")
+    await bench.do("left_click", coordinate=BUTTON)
+    await bench.do("type", text="4711")
+    await bench.do("key", text="Return")
+    picture = await bench.desktop.screenshot()
+    assert (colour_at(picture.png, LAMP), picture.still_loading) == (GREEN, False)
+    assert await bench.site.ask("document.title", page=-2) == "4711"
+
+
+async def test_a_screenshot_tells_of_a_page_on_its_way_and_a_wait_ends_with_it(bench):
+    lit = bench.site.add(page("", "<script>light()</script>"))
+    await bench.show(page(""))
+    await bench.ask(f"void (location = '{lit}?after=1.5')")
+
+    async def warns():
+        return (await bench.desktop.screenshot()).still_loading
+
+    await eventually(warns)
+    async with asyncio.timeout(60):
+        await bench.do("wait", duration=100)
+    picture = await bench.desktop.screenshot()
+    assert (colour_at(picture.png, LAMP), picture.still_loading) == (GREEN, False)
+
+
+SEARCH = f"() => {SLOW}.then(light)"
+DEBOUNCES = {
+    "set anew by each key": f"clearTimeout(window.timer); timer = setTimeout({SEARCH}, 400)",
+    "set once, and again for the rest": f"""window.typed = Date.now(); const look = () => {{
+        const left = typed + 600 - Date.now(); left > 0 ? setTimeout(look, left) : ({SEARCH})() }}
+        window.timer ??= setTimeout(look, 500)""",
+}
+
+
+@pytest.mark.parametrize("case", DEBOUNCES)
+async def test_a_search_box_shows_its_suggestions(bench, case):
+    await bench.show(page("", f'<input autofocus oninput="{DEBOUNCES[case]}">'))
+    await bench.do("type", text="Widg")
+    picture = await bench.desktop.screenshot()
+    assert (colour_at(picture.png, LAMP), picture.still_loading) == (GREEN, False)
+
+
+async def test_a_long_poll_that_each_click_renews_holds_up_no_step(bench):
+    polling = """<script>var news = 0,
+      poll = () => fetch("/news", {method: "POST"}).then(() => { news++; poll() })</script>"""
+    await bench.show(page("fetch('/answer?after=0.3').then(light)", polling))
+    await bench.ask("void poll()")
+    await bench.do("wait", duration=1.2)
+    assert await click_and_look(bench) == (GREEN, False)
+    assert await bench.ask("news") == 1
 
 
 async def test_a_transition_is_shown_at_its_end(bench):
@@ -66,9 +203,9 @@ async def test_a_page_that_never_stops_computing_holds_up_one_step(bench):
     assert not still_loading
 
 
-async def test_settle_ms_covers_a_change_on_a_timer(bench):
-    await bench.show(page("setTimeout(light, 700)"))
-    await bench.desktop.configure((1280, 800), (1280, 800), 900)
+async def test_settle_ms_covers_a_change_on_a_long_timer(bench):
+    await bench.show(page("setTimeout(light, 1200)"))
+    await bench.desktop.configure((1280, 800), (1280, 800), 1400)
     seen = await click_and_look(bench)
     await bench.desktop.configure((1280, 800), (1280, 800), 0)
     assert seen == (GREEN, False)
@@ -135,3 +272,23 @@ async def test_a_person_may_click_anywhere_but_the_model_must_then_look(bench):
     await bench.becomes("lamp.style.background", "green")
     with pytest.raises(StaleScreenError):
         await bench.do("left_click", coordinate=LAMP)
+
+
+NATIVE = """wm title . Lamp; wm geometry . 1280x800+0+0; . configure -background red
+package require http
+http::config -proxyhost 127.0.0.1 -proxyport [lindex [split $env(http_proxy) :] end]
+bind . <Return> {. configure -background blue; after 200 {. configure -background #008000}}
+bind . <space> {http::geturl $env(SLOW) -command {apply {_ {. configure -background white}}}}
+bind . <Escape> exit"""
+
+
+async def test_a_native_programs_short_timer_and_its_request_are_waited_for(bench):
+    await bench.desktop.write_file("lamp.tcl", NATIVE.encode())
+    slow = f"{bench.origins['HTTP']}/answer?after=1"
+    await bench.desktop.launch("wish lamp.tcl", {"SLOW": slow})
+    seen = []
+    for key in ("Return", "space"):
+        await bench.do("key", text=key)
+        seen.append(colour_at((await bench.desktop.screenshot()).png, LAMP))
+    await bench.do("key", text="Escape")
+    assert seen == [GREEN, (255, 255, 255)]

@@ -1,0 +1,58 @@
+"""Which of a page's timers are the input's, read from a trace."""
+
+import pytest
+
+from agent_pod.desktop.browser.timers import InputTimers
+
+
+def event(name, ms, **data):
+    return {"name": name, "ts": ms * 1000, "dur": 1000, "pid": 1, "args": {"data": data}}
+
+
+def install(ms, number, timeout, once=True):
+    return event("TimerInstall", ms, frame="f", timerId=number, timeout=timeout, singleShot=once)
+
+
+def fire(ms, number):
+    return event("TimerFire", ms, frame="f", timerId=number)
+
+
+def next_look(*events, now=0.0):
+    timers = InputTimers()
+    timers.read([event("EventDispatch", 0, type="keydown"), *events])
+    return timers.next_look(now)
+
+
+@pytest.mark.parametrize(
+    ("events", "due"),
+    [
+        ([install(0, 1, 300)], 0.3),
+        ([install(20, 1, 1000)], 1.02),
+        ([install(0, 1, 300), fire(300, 1), install(300, 2, 40)], 0.34),
+    ],
+    ids=["by the handler", "by a framework, later", "set again for the rest"],
+)
+def test_a_short_timer_that_follows_input_is_waited_for(events, due):
+    assert next_look(*events) == pytest.approx(due)
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [install(0, 1, 3000)],
+        [install(0, 1, 300, once=False)],
+        [install(500, 1, 300)],
+        [install(0, 1, 300), event("TimerRemove", 5, frame="f", timerId=1)],
+        [install(0, 1, 300), event("CommitLoad", 50, frame="f")],
+        [fire(10, 7), install(10, 8, 300)],
+        [install(0, 1, 300), fire(300, 1), install(300, 2, 300)],
+    ],
+    ids=["long", "interval", "late", "cleared", "page left", "an old clock", "a new clock"],
+)
+def test_other_timers_are_not(events):
+    assert next_look(*events) is None
+
+
+def test_a_timer_that_was_not_seen_to_fire_gets_its_delay_once_more():
+    assert next_look(install(0, 1, 300), now=0.4) == pytest.approx(0.6)
+    assert next_look(install(0, 1, 300), now=0.7) is None
