@@ -12,6 +12,7 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import TypeVar
 
+from agent_pod.desktop import pdf_text
 from agent_pod.desktop_protocol.interface import ActionError, Edit
 from deskfleet import limits
 
@@ -44,7 +45,10 @@ class Editor:
             case "view" if path.is_dir():
                 return _list_folder(path)
             case "view":
-                return view(_read_text(path), edit.view_range)
+                content = _read(path)
+                is_pdf = pdf_text.is_pdf(content)
+                text = pdf_text.text_of(content) if is_pdf else _read_text(path)
+                return view(text, edit.view_range)
             case "create":
                 return self._create(path, _required(edit.file_text, "file_text"))
             case "undo_edit":

@@ -12,6 +12,7 @@ from agent_pod.desktop.ca_certificates import trust
 from agent_pod.desktop.editor import Editor
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_URL
 from agent_pod.desktop.notices import Notices
+from agent_pod.desktop.owner_commands.command_folder import command_folder
 from agent_pod.desktop.session import Session
 from agent_pod.desktop.shell.bash import Shell
 from agent_pod.desktop.shell.owner_isolation import OwnerIsolation
@@ -29,6 +30,7 @@ from agent_pod.desktop_protocol.interface import (
 )
 from agent_pod.desktop_protocol.requirements import CONFIG, PATH, POLICY_PATH, missing_programs
 from deskfleet.schema.actions import Action, Point
+from deskfleet.schema.command_variables import COOKIES
 
 _WARM_SIZE = (1280, 800)
 
@@ -147,12 +149,25 @@ class Operations:
         return await asyncio.to_thread(self._editor.apply, edit)
 
     async def run(
-        self, command: str, env: dict[str, str], timeout_s: float, strict: bool, query: bool
+        self,
+        command: str,
+        env: dict[str, str],
+        timeout_s: float,
+        strict: bool,
+        query: bool,
+        output: str | None,
     ) -> CommandOutput:
-        async with self._owners.running_command():
+        needs_cookies = self._owners.mentions(command, COOKIES)
+        async with (
+            self._owners.running_command(),
+            command_folder(self._session.browser, output, needs_cookies=needs_cookies) as folder,
+        ):
+            env = folder.variables(env)
             if query:
-                return await self._shell.query(command, env, timeout_s)
-            return await self._shell.run(command, env, timeout_s, strict=strict)
+                ended = await self._shell.query(command, env, timeout_s)
+            else:
+                ended = await self._shell.run(command, env, timeout_s, strict=strict)
+            return await folder.completed(ended)
 
     async def hand_over(self, withheld: list[str]) -> None:
         self._owners.hand_over(withheld, self._session.window_manager.process.pid)

@@ -109,6 +109,14 @@ class CommandOutput(BaseModel):
     """Of a query: its standard error, which is then not in `text`."""
     high_statuses: list[int] = []
     """Of a query: the exit statuses above 1 within it, even those that it went on from."""
+    unread_page: PageLoad | None = None
+    """The first that `deskfleet-page` could not read, whatever the command made of that."""
+    page_doubts: list[PageLoad] = []
+    """Why a page that it did print may show less than the application holds."""
+    new_output: str | None = None
+    """What the command left in the output file, if it succeeded and changed it."""
+    output_problem: str = ""
+    """Why that cannot be given."""
 
     @property
     def all_text(self) -> str:
@@ -193,11 +201,12 @@ class Desktop(Protocol):
         *,
         strict: bool = False,
         query: bool = False,
+        output: str | None = None,
     ) -> CommandOutput:
         """Run the task owner's command in a fresh shell with a fixed PATH.
 
         If `strict`, any part of it that fails unhandled fails the whole. A `query` is a strict
-        command whose standard output is an answer.
+        command whose standard output is an answer. `output` is given to it as a file.
         """
 
     async def hand_over(self, withheld: list[str]) -> None:

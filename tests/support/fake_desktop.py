@@ -169,7 +169,7 @@ class FakeDesktop:
             return f"Created {edit.path}."
         return (await self.read_file(edit.path)).decode()
 
-    async def run(self, command, env, timeout_s, *, strict=False, query=False):
+    async def run(self, command, env, timeout_s, *, strict=False, query=False, output=None):
         self._note("run", command, env)
         return await self._command(command, env, timeout_s)
 

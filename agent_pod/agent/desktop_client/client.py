@@ -35,6 +35,7 @@ from deskfleet.schema.actions import Action, Point
 Value = TypeVar("Value")
 
 _START_S = 120.0
+_COOKIES_S = 60
 _TYPING_S_PER_CHAR = 0.02
 _TEXT_CHARS = limits.OUTPUT_BYTES
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
@@ -156,9 +157,11 @@ class RemoteDesktop:
         *,
         strict: bool = False,
         query: bool = False,
+        output: str | None = None,
     ) -> CommandOutput:
         given = {"command": command, "env": env, "timeout_s": timeout_s, "strict": strict}
-        return await self._ask(CommandOutput, "run", **given, query=query, needs_s=timeout_s)
+        given |= {"query": query, "output": output}
+        return await self._ask(CommandOutput, "run", **given, needs_s=timeout_s + _COOKIES_S)
 
     async def hand_over(self, withheld: list[str]) -> None:
         await self._connection.call("hand_over", withheld=withheld)

@@ -12,6 +12,8 @@ from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
 from agent_pod.desktop.browser.dom import Dom
 from agent_pod.desktop.browser.loading import Loading
 from agent_pod.desktop.browser.pages import Pages
+from agent_pod.desktop.browser.private_page import PrivatePages
+from agent_pod.desktop.browser.session_storage import SessionStorage
 from agent_pod.desktop.browser.tabs import Tabs
 from agent_pod.desktop.browser.timers import TimerTrace
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_URL
@@ -89,6 +91,8 @@ class Browser:
         self.timers = TimerTrace(devtools)
         self.dom = Dom(devtools)
         self.pages = Pages(self.tabs, self.dom)
+        self.session_storage = SessionStorage(self.tabs, self.dom)
+        self.private_pages = PrivatePages(self.tabs, self.dom, self.loading, self.session_storage)
         self._devtools = devtools
 
     @classmethod

@@ -101,11 +101,13 @@ class Dom:
         return None
 
     @asynccontextmanager
-    async def document(self, tab: Tab) -> AsyncIterator[Node]:
+    async def document(self, tab: Tab, *, placed: bool = True) -> AsyncIterator[Node]:
+        """Unless `placed`, where it lies on the screen is not worked out."""
         group = f"deskfleet-{next(self._groups)}"
         try:
             document = await self._root(tab, tab.session, tab.target, group)
-            if not (place := await self.ask(document, "places.viewportPlace")):
+            place = await self.ask(document, "places.viewportPlace") if placed else (0, 0, 1)
+            if not place:
                 raise DevToolsError("the page shares its window with a panel")
             yield replace(document, left=place[0], top=place[1], scale=place[2])
         finally:

@@ -46,6 +46,10 @@ def shape_of(method: str, url: str, body: str = "") -> str:
     return _CHANGING.sub("#", f"{method} {url[:_SHAPE_CHARS]} {body[:_SHAPE_CHARS]}")
 
 
+def is_named_as_poll(shape: str) -> bool:
+    return bool(_LONG_POLL.match(shape) or _LIKE_LONG_POLL.match(shape))
+
+
 @dataclass
 class Habit:
     """What requests of one shape have done."""

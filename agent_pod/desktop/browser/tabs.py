@@ -75,6 +75,8 @@ class Tabs:
                 tab.dialog = None
 
     def _attached(self, info: Json, session: str, parent: str | None) -> None:
+        if any(tab.target == info["targetId"] for tab in self.private):
+            return  # A second session, which whoever asked for it looks after.
         tab = self.of_session(parent)
         if info["type"].endswith("worker"):
             tab = None

@@ -48,6 +48,11 @@ class OwnerIsolation:
         # These start the model's shell and terminal, and this one inherits what they abandon.
         self._starters = (os.getpid(), window_manager)
 
+    def mentions(self, command: str, word: str) -> bool:
+        """Whether the command has the word, or a withheld script that it names has."""
+        scripts = (text for path, text in self._withheld.items() if Path(path).stem in command)
+        return word in command or any(word.encode() in text for text in scripts)
+
     @asynccontextmanager
     async def running_command(self) -> AsyncIterator[None]:
         stopped: set[Process] = set()

@@ -1,0 +1,187 @@
+"""`deskfleet-page`: its arguments, what it prints, and its exit status."""
+
+import argparse
+import asyncio
+import codecs
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NoReturn
+from urllib.parse import quote, urlencode, urlsplit
+
+from agent_pod.desktop import pdf_text
+from agent_pod.desktop.browser import page_text
+from agent_pod.desktop.browser.devtools import DevToolsError
+from agent_pod.desktop.browser.page_requests import NOT_THERE
+from agent_pod.desktop.browser.page_text import Part
+from agent_pod.desktop.browser.private_page import Content, PrivatePage, PrivatePages
+from agent_pod.desktop.owner_commands import page_verdict
+from agent_pod.desktop.owner_commands.page_client import CANNOT_TELL
+from agent_pod.desktop_protocol.interface import ActionError, PageError, PageLoad
+
+_NO_SUCH_ROW, _NO_SUCH_PAGE = 1, 4
+_TIMEOUT_S = 60
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_USAGE = (
+    "deskfleet-page URL [NAME=VALUE ...] [--wait-for TEXT] [--timeout SECONDS] [--any-page]"
+    " [--row KEY [CELL ...] | --has-row KEY]"
+)
+
+
+@dataclass
+class PageAnswer:
+    status: int = 0
+    text: str = ""
+    complaint: str = ""
+    unread: PageLoad | None = None
+    doubts: list[PageLoad] = field(default_factory=list)
+
+
+class PageOptions(argparse.Namespace):
+    url: str
+    query: list[str]
+    wait_for: str | None
+    timeout: float
+    any_page: bool
+    row: list[str] | None = None
+    has_row: list[str] | None = None
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ActionError(f"{message}. Usage: {_USAGE}")
+
+
+def read_options(arguments: Sequence[str]) -> PageOptions:
+    """Raises ActionError."""
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("url", metavar="URL")
+    parser.add_argument("query", nargs="*", default=[])
+    parser.add_argument("--wait-for")
+    parser.add_argument("--timeout", type=float, default=_TIMEOUT_S)
+    parser.add_argument("--any-page", action="store_true")
+    # What follows either of these is a row's data, even if it looks like an option.
+    end = next((at for at, word in enumerate(arguments) if word in ("--row", "--has-row")), None)
+    options = parser.parse_intermixed_args(arguments[:end], PageOptions())
+    if end is not None:
+        name, cells = arguments[end], [_comparable(cell) for cell in arguments[end + 1 :]]
+        if not cells or (name == "--has-row" and cells[1:]):
+            parser.error(f"{name} has the wrong number of values")
+        if "" in cells:
+            raise ActionError(
+                f"value {cells.index('') + 1} of {name} is empty, so it proves nothing."
+            )
+        setattr(options, name[2:].replace("-", "_"), cells)
+    if options.wait_for == "" or not options.timeout > 0:
+        parser.error("--wait-for needs a text, and --timeout a number above 0")
+    if stray := [word for word in options.query if "=" not in word]:
+        parser.error(f"{stray[0]!r} is not NAME=VALUE")
+    options.url = _address(options.url, options.query)
+    return options
+
+
+def _address(url: str, query: Sequence[str]) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("it must begin with http:// or https://, and a host")
+        more = urlencode([pair.partition("=")[::2] for pair in query], quote_via=quote)
+    except ValueError as error:
+        raise ActionError(f"{url!r} is no address of a page: {error}.") from None
+    if not more:
+        return url
+    if parts.fragment.startswith(("/", "!")):
+        return f"{url}{'&' if '?' in parts.fragment else '?'}{more}"
+    return parts._replace(query="&".join(filter(None, (parts.query, more)))).geturl()
+
+
+def _comparable(cell: str) -> str:
+    return unicodedata.normalize("NFC", page_text.tidy(cell))
+
+
+def rows_with(key: str, rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    return [cells for row in rows if key in (cells := [_comparable(cell) for cell in row])]
+
+
+def row_complaint(wanted: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """The model may read it, so it does not give away a value that is missing."""
+    found = rows_with(wanted[0], rows)
+    if len(found) != 1:
+        return f"{len(found)} rows have the cell {wanted[0]!r}, and exactly one must."
+    if any(found[0].count(cell) < wanted.count(cell) for cell in wanted):
+        return f"the row of {wanted[0]!r} lacks a value. It has: {' | '.join(found[0])}"
+    return ""
+
+
+def text_of_content(content: Content) -> str:
+    """Raises ActionError."""
+    body = content.body
+    if pdf_text.is_pdf(body):
+        return pdf_text.text_of(body)
+    marked = (charset for mark, charset in _MARKS.items() if body.startswith(mark))
+    try:
+        text = body.decode(next(marked, content.charset or "utf-8"))
+    except (LookupError, ValueError):
+        text = body.decode("cp1252", errors="replace")  # As a browser does.
+    if "\0" in text:
+        raise ActionError('it is not text. Fetch it with curl -b "$DESKFLEET_COOKIES"')
+    text = text.replace("\r\n", "\n")
+    return text if text.endswith("\n") or not text else f"{text}\n"
+
+
+async def run(options: PageOptions, pages: PrivatePages) -> PageAnswer:
+    page = None
+    try:
+        async with asyncio.timeout(options.timeout), pages.new() as page:
+            return await _read(options, page, await page.open(options.url, options.wait_for))
+    except PageError as error:
+        failed = error.page
+    except (ActionError, DevToolsError) as error:
+        failed = PageLoad(url=options.url, problem=str(error))
+    except TimeoutError:
+        why = page.waits_for if page else "the browser does not answer"
+        failed = page.load if page and page.load.url else PageLoad(url=options.url)
+        failed.problem = f"it did not finish within {options.timeout:g} s: {why}"
+        failed.silent = bool(page) and failed.status is None
+    return unread(_named(options.url, failed, "was not read"))
+
+
+def unread(failed: PageLoad) -> PageAnswer:
+    return PageAnswer(CANNOT_TELL, complaint=failed.problem or "", unread=failed)
+
+
+async def _read(options: PageOptions, page: PrivatePage, found: Part | Content) -> PageAnswer:
+    shown, answer = found if isinstance(found, Part) else None, PageAnswer()
+    seen = (options.url, page.load, shown, page.requests.latest())
+    if not options.any_page:
+        if fault := page_verdict.fault(*seen):
+            raise PageError(fault)
+        doubts = page_verdict.doubts(*seen)
+        answer.doubts = [_named(options.url, each, "may not show everything") for each in doubts]
+    if page.load.status in NOT_THERE and options.has_row:
+        raise ActionError(f"its server answered HTTP {page.load.status}")
+    if page.load.status in NOT_THERE:
+        answer.status = _NO_SUCH_PAGE
+        address = page_verdict.plain_address(options.url)
+        answer.complaint = f"{address} is not there: its server answered HTTP {page.load.status}."
+    elif isinstance(found, Content):
+        if options.row or options.has_row:
+            raise ActionError("it is no web page, so it has no rows")
+        answer.text = await asyncio.to_thread(text_of_content, found)
+    elif options.row:
+        answer.complaint = row_complaint(options.row, page_text.rows_of(found))
+        answer.status = _NO_SUCH_ROW if answer.complaint else 0
+    elif options.has_row:
+        answer.text = "yes\n" if rows_with(options.has_row[0], page_text.rows_of(found)) else "no\n"
+    else:
+        answer.text = page_text.text_of(found)
+    return answer
+
+
+def _named(url: str, load: PageLoad, what: str) -> PageLoad:
+    problem = f"{page_verdict.plain_address(url)} {what}: {(load.problem or '').rstrip('.')}."
+    return load.model_copy(update={"problem": problem})
