@@ -16,7 +16,8 @@ _ENDLESS = ("text/event-stream", "multipart/x-mixed-replace", "video/", "audio/"
 _WITHIN_DOCUMENT = ("sameDocument", "historySameDocument")
 _REFUSED = "net::ERR_TUNNEL_CONNECTION_FAILED"
 _KEPT_BODY_BYTES = 1024 * 1024
-_BODY_POLL_S = (0.02, 0.05, 0.1)
+_BODY_POLL_S = (0.005, 0.02, 0.05, 0.1)
+_UNKEPT_BODY_S = 1.0
 _ACKNOWLEDGES_S = 0.1
 
 
@@ -133,28 +134,38 @@ class Loading:
 
     def _responded(self, key: str, request: OpenRequest, params: Json, session: str) -> None:
         response = params["response"]
-        if "X-Deskfleet-Refused" in response["headers"] and not request.is_navigation:
+        headers = {name.lower(): value for name, value in response["headers"].items()}
+        if "x-deskfleet-refused" in headers and not request.is_navigation:
             # Analytics, most often. Time for the page to draw that would slow every click.
             self.requests.drop(lambda each: each is request)
         elif response["mimeType"].startswith(_ENDLESS):
             self.requests.end(key)
         elif not request.is_navigation:
             self.requests.responded(key)
-            if params["type"] == "Fetch":
-                watcher = asyncio.create_task(self._watch_body(key, request, session))
+            if params["type"] == "Fetch" and "no-store" in headers.get("cache-control", "").lower():
+                size = headers.get("content-length", "")
+                is_large = size.isdecimal() and float(size) > _KEPT_BODY_BYTES
+                is_kept = not is_large and not response.get("fromServiceWorker")
+                watcher = asyncio.create_task(self._watch_body(key, request, session, is_kept))
                 self._body_watchers.add(watcher)
                 watcher.add_done_callback(self._body_watchers.discard)
 
-    async def _watch_body(self, key: str, request: OpenRequest, session: str) -> None:
-        """A body that the page never reads never finishes. But DevTools has it once it is whole."""
-        pauses = iter(_BODY_POLL_S)
+    async def _watch_body(
+        self, key: str, request: OpenRequest, session: str, is_kept: bool
+    ) -> None:
+        """A `no-store` body that the page never reads never finishes.
+
+        DevTools gives it out once it is whole. One that DevTools does not keep gets a fixed time.
+        """
+        pauses = iter(_BODY_POLL_S if is_kept else [_UNKEPT_BODY_S])
         while True:
-            await asyncio.sleep(next(pauses, 0.25))
+            await asyncio.sleep(next(pauses, _BODY_POLL_S[-1]))
             is_wanted = request.warns or time.monotonic() < request.awaited_until
             if key not in self.requests.by_id or not is_wanted:
                 return
             with contextlib.suppress(DevToolsError):
-                await self._devtools.call("Network.getResponseBody", session, requestId=key)
+                if is_kept:
+                    await self._devtools.call("Network.getResponseBody", session, requestId=key)
                 self.requests.end(key)
 
     def _on_socket_event(self, method: str, params: Json, session: str, tab: Tab | None) -> None:
