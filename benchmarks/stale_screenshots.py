@@ -8,16 +8,26 @@ requests, so that some clicks also meet a handshake and session tickets. The bas
 delays. Each case has a desktop of its own and all run side by side: that adds load, which can only
 make waiting harder, and lengthens the baseline's sleep.
 
+The second table has no baseline. In its slow cases one reply clicks, types a number and presses
+Enter. The server takes 7 s over the click, and only then is there a field, on a new page or drawn
+by the old one. The screenshot after the click is stale unless it shows that field's lamp, and keys
+are lost unless the field submits the whole number. In the last case the typing goes to a search box
+that waits a seeded 0.15 to 1 s before it sends a request. A case's samples are shared among
+`--desktops`, which take HTTP, TLS and HTTP/2 in turn.
+
 A wait that reaches its cap tells the model that the page may still be loading. Those are counted
 apart, and count as stale too if they are.
 """
 
 import argparse
 import asyncio
+import itertools
 import random
 import statistics
 import time
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from functools import partial
 
 from agent_pod.desktop_protocol.interface import Screenshot
 from benchmarks import plain_desktop
@@ -29,6 +39,8 @@ PAGE = """<button style="width:100px;height:50px" onclick="%s">Save</button>
 </div><script>var delay, colour, light = () => lamp.style.background = colour</script>"""
 FETCH = PAGE % ("fetch('/answer?after=' + delay).then(got => got.text()).then(light)", "")
 TRANSITION = PAGE % ("light()", "transition:.7s")
+SLOW_S = 7
+FIELD = """<input id=field hidden onkeydown="if (event.key == 'Enter') window.entered = value">"""
 CASES = {
     "Slow answer, HTTP": (FETCH, "HTTP"),
     "Slow answer, TLS": (FETCH, "TLS"),
@@ -42,7 +54,19 @@ class Tally:
     stale: int = 0
     unwarned: int = 0
     capped: int = 0
+    lost: int = 0
     seconds: list[float] = field(default_factory=list)
+
+    def note(self, screenshot, colour, began):
+        stale = colour_at(screenshot.png, LAMP) != colour
+        self.stale += stale
+        self.unwarned += stale and not screenshot.still_loading
+        self.capped += screenshot.still_loading
+        self.seconds.append(time.monotonic() - began)
+
+
+def colour_of(number):
+    return (number % 256, 0, 255) if number % 2 else (number % 256, 255, 0)
 
 
 async def ours(bench):
@@ -60,20 +84,69 @@ async def tally(click_and_look, page, over, count, all_ready):
         await bench.show(page, over)
         await all_ready.wait()
         for number in range(count):
-            colour = (number % 256, 0, 255) if number % 2 else (number % 256, 255, 0)
+            colour = colour_of(number)
             await bench.ask(f"delay = {seeded.uniform(0.1, 2):.3f}; colour = 'rgb{colour}'")
             began = time.monotonic()
-            screenshot = await click_and_look(bench)
-            found.seconds.append(time.monotonic() - began)
-            stale = colour_at(screenshot.png, LAMP) != colour
-            found.stale += stale
-            found.unwarned += stale and not screenshot.still_loading
-            found.capped += screenshot.still_loading
+            found.note(await click_and_look(bench), colour, began)
             await bench.becomes("getComputedStyle(lamp).backgroundColor", f"rgb{colour}")
     return found
 
 
-async def main(count, names):
+async def slow_reply(bench, over, number, found, *, navigates):
+    colour = colour_of(number)
+    arrive = f"colour = 'rgb{colour}'; light(); field.hidden = false; field.focus()"
+    if navigates:
+        second = bench.site.add(f"{PAGE % ('', '')}{FIELD}<script>{arrive}</script>")
+        form = f"<form id=next method=post action={second}?after={SLOW_S}></form>"
+        await bench.show(PAGE % ("next.submit()", "") + form, over)
+    else:
+        fetch = f"fetch('/answer?after={SLOW_S}').then(got => got.text())"
+        await bench.show(PAGE % (f"{fetch}.then(() => {{ {arrive} }})", "") + FIELD, over)
+    began = time.monotonic()
+    found.note(await ours(bench), colour, began)
+    await bench.do("type", text=f"{number:06}")
+    await bench.do("key", text="Return")
+    entered = await bench.site.ask("window.entered", page=-2 if navigates else -1)
+    found.lost += entered != f"{number:06}"
+
+
+async def search(bench, over, number, found):
+    colour, pause_ms = colour_of(number), random.Random(number).randint(150, 1000)
+    ask = f"fetch('/answer?after=0.3').then(() => {{ colour = 'rgb{colour}'; light() }})"
+    debounced = f"clearTimeout(window.timer); timer = setTimeout(() => {ask}, {pause_ms})"
+    await bench.show(f'{PAGE % ("", "")}<input id=box autofocus oninput="{debounced}">', over)
+    began = time.monotonic()
+    await bench.do("type", text="Widget")
+    found.note(await bench.desktop.screenshot(), colour, began)
+    found.lost += await bench.ask("box.value") != "Widget"
+
+
+REPLIES = {
+    f"A form that takes {SLOW_S} s": partial(slow_reply, navigates=True),
+    f"A request that takes {SLOW_S} s": partial(slow_reply, navigates=False),
+    "A search box": search,
+}
+
+
+async def print_replies(count, names, desktops):
+    async def share(bench, over, reply, numbers, found):
+        for number in numbers:
+            await reply(bench, over, number, found)
+
+    async with AsyncExitStack() as parts:
+        benches = [
+            await parts.enter_async_context(open_workbench(secure=True)) for _ in range(desktops)
+        ]
+        print(f"| Of {count} | Stale | Warned | Keys lost | Mean step |\n|---|---:|---:|---:|---:|")
+        for name in names:
+            found, numbers = Tally(), iter(range(count))
+            ways = zip(benches, itertools.cycle(benches[0].origins))
+            await asyncio.gather(*(share(*way, REPLIES[name], numbers, found) for way in ways))
+            mean = statistics.mean(found.seconds)
+            print(f"| {name} | {found.stale} | {found.capped} | {found.lost} | {mean:.2f} s |")
+
+
+async def print_clicks(count, names):
     all_ready = asyncio.Barrier(2 * len(names))
     runs = [
         asyncio.gather(*(tally(side, *CASES[name], count, all_ready) for side in (ours, baseline)))
@@ -92,6 +165,12 @@ async def main(count, names):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=200, help="clicks in each case")
-    parser.add_argument("--case", action="append", choices=CASES, help="only this case")
+    every = [*CASES, *REPLIES]
+    parser.add_argument("--case", action="append", choices=every, help="only this case")
+    parser.add_argument("--desktops", type=int, default=8, help="for the second table")
     options = parser.parse_args()
-    asyncio.run(main(options.count, options.case or list(CASES)))
+    chosen = options.case or every
+    if clicks := [name for name in chosen if name in CASES]:
+        asyncio.run(print_clicks(options.count, clicks))
+    if replies := [name for name in chosen if name in REPLIES]:
+        asyncio.run(print_replies(options.count, replies, options.desktops))

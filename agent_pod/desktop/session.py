@@ -119,9 +119,9 @@ class Session:
         write_launcher(Path(self._env["BROWSER"]), self._scratch("/tmp"), own_sandbox=own_sandbox)
         self.browser = await Browser.start(self._env, self._notices)
         self._parts.callback(self.browser.close)
-        self.settling = Settling(self.display, self.capture, self.browser)
         bus = self._env["AT_SPI_BUS_ADDRESS"]
         self.controls = ControlLookup(self.display, self.browser, bus)
+        self.settling = Settling(self.display, self.capture, self.browser, self.controls)
         self.redaction = Redaction(self.display, self.capture, self.browser, bus)
         # Quitting the browser is the model's right, and it can open another.
         self._keep(self.browser.program, may_exit=True)

@@ -99,6 +99,8 @@ class Site:
         answer = web.StreamResponse(
             status=int(request.query.get("status", 200)), headers={"Cache-Control": "no-store"}
         )
+        if answer.status == 401 and "Authorization" not in request.headers:
+            answer.headers["WWW-Authenticate"] = "Basic"
         answer.content_type = request.query.get("type", "text/plain")
         with suppress(ConnectionError):
             await answer.prepare(request)

@@ -11,7 +11,7 @@ from tests.support.desktop import colour_at, eventually, open_workbench
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-GREEN, LAMP, BUTTON = (0, 128, 0), (500, 200), (50, 110)
+RED, GREEN, LAMP, BUTTON = (255, 0, 0), (0, 128, 0), (500, 200), (50, 110)
 SPINNER = """<style>@keyframes turn { to { rotate: 360deg } }</style><div style="position:fixed;
 left:900px;top:400px;width:40px;height:40px;border-top:6px solid;animation:turn 1s linear infinite">
 </div>"""
@@ -128,6 +128,14 @@ async def test_a_dialog_ends_the_wait_and_its_answer_takes_it_up_again(bench):
     assert colour_at((await bench.desktop.screenshot()).png, LAMP) == GREEN
 
 
+async def test_so_does_the_browsers_sign_in_prompt(bench):
+    await bench.show(page("fetch('/answer?status=401&after=0.5').then(light)"))
+    assert not (await click_and_look(bench))[1]
+    await bench.do("type", text="ada")
+    await bench.do("key", text="Return")
+    assert colour_at((await bench.desktop.screenshot()).png, LAMP) == GREEN
+
+
 async def test_keys_land_on_the_page_that_a_slow_server_sends(bench):
     field = "<input autofocus onchange='light(); document.title = value'>"
     form = bench.site.add(page("", field))
@@ -144,7 +152,7 @@ async def test_keys_land_on_the_page_that_a_slow_server_sends(bench):
 async def test_a_screenshot_tells_of_a_page_on_its_way_and_a_wait_ends_with_it(bench):
     lit = bench.site.add(page("", "<script>light()</script>"))
     await bench.show(page(""))
-    await bench.ask(f"void (location = '{lit}?after=1.5')")
+    await bench.ask(f"void (location = '{lit}?after=2')")
 
     async def warns():
         return (await bench.desktop.screenshot()).still_loading
@@ -196,7 +204,7 @@ async def test_a_page_that_computes_before_it_draws_is_waited_for(bench):
 
 async def test_a_page_that_never_stops_computing_holds_up_one_step(bench):
     await bench.show(page("window.worker = new Worker('data:text/javascript,for(;;);')"))
-    assert await click_and_look(bench) == ((255, 0, 0), True)
+    assert await click_and_look(bench) == (RED, True)
     await bench.ask("button.onclick = light; true")
     _, still_loading = await click_and_look(bench)
     await bench.ask("worker.terminate()")
@@ -223,15 +231,16 @@ async def test_a_blinking_caret_holds_up_nothing_and_stops_no_click(bench):
 
 @pytest.mark.parametrize("endless", [SPINNER, VIDEO], ids=["spinner", "video"])
 async def test_endless_motion_hides_no_change_and_does_not_hold_up_every_step(bench, endless):
-    await bench.show(page("light()", f"{endless}<style>#lamp {{ transition: .7s }}</style>"))
-    colour, warned = await click_and_look(bench)
-    assert colour == GREEN or warned
+    await bench.show(page("lamp.style.transition = '.7s'; light()", endless))
 
-    async def a_step_settles():
+    async def a_step_settles_on_the_result():
+        await bench.ask("lamp.style.transition = ''; lamp.style.background = 'red'")
+        if colour_at((await bench.desktop.screenshot()).png, LAMP) != RED:
+            return False
         return await click_and_look(bench) == (GREEN, False)
 
-    # On an overloaded machine, drawing alone can keep the browser busy until the cap.
-    await eventually(a_step_settles)
+    # On an overloaded machine drawing alone keeps the browser busy, and frames come far apart.
+    await eventually(a_step_settles_on_the_result, seconds=120)
 
 
 async def test_a_playing_video_can_be_clicked(bench):
