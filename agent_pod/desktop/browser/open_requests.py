@@ -13,11 +13,13 @@ from agent_pod.desktop.browser.request_history import (
     HANGS_S,
     NONE,
     REPLY,
+    SLOW_S,
     Patience,
     RequestHistory,
 )
 
 _REMEMBERED = 2000
+_FROM_INPUT_S = 0.1
 
 
 class RequestKind(Enum):
@@ -43,6 +45,8 @@ class OpenRequest:
     began: float = 0
     awaited_until: float = 0
     warns: bool = False
+    is_routine: bool = False
+    follows_input: bool = False
     follows_answer: bool = False
     """A new page or an answer led to it, rather than the input itself."""
 
@@ -93,8 +97,11 @@ class OpenRequests:
     def begin(self, key: str, request: OpenRequest) -> None:
         now = request.began = self._clock()
         request.follows_answer = self.answered is not None or self._is_page_arriving()
+        request.follows_input = self._acting and now <= self._input_ended + _FROM_INPUT_S
+        request.follows_input &= not request.follows_answer
         patience = self._patience(request, now)
         request.awaited_until, request.warns = now + patience.seconds, patience.warns
+        request.is_routine = patience.is_routine
         self.by_id[key] = request
         if len(self.by_id) > _REMEMBERED:
             del self.by_id[next(iter(self.by_id))]
@@ -111,10 +118,11 @@ class OpenRequests:
         """A page reacts to a failure as it does to an answer."""
         if answered:
             self.responded(key)
-        if (request := self.by_id.pop(key, None)) and request.warns:
-            self.answered = self._clock()
+        now, request = self._clock(), self.by_id.pop(key, None)
+        if request and request.warns and not (request.is_routine and now - request.began < SLOW_S):
+            self.answered = now
             if not self._acting:
-                self._answered_late = self.answered
+                self._answered_late = now
             self._overtake(request)
 
     def drop(self, is_gone: Callable[[OpenRequest], bool]) -> None:
@@ -141,9 +149,11 @@ class OpenRequests:
             habit.began_unprompted(now)
             return NONE
         if habit.goes_on(now, self._input_ended):
-            self.drop(lambda other: other.shape == request.shape)
+            self.drop(lambda other: other.shape == request.shape and not other.follows_input)
             return NONE
-        return habit.patience(now, follows_answer=request.follows_answer)
+        return habit.patience(
+            now, follows_answer=request.follows_answer, follows_input=request.follows_input
+        )
 
     def _is_prompted(self, now: float) -> bool:
         return self._acting or now - self._answered_late <= FOLLOWS_S or self._is_page_arriving()

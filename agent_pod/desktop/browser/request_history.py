@@ -14,8 +14,8 @@ from agent_pod.desktop_protocol.interface import LOADING_CAP_S
 FOLLOWS_S = 0.5
 """A request that begins this soon after an answer is taken for its consequence."""
 HANGS_S = 10.0
+SLOW_S = 1.0
 
-_SLOW_S = 1.0
 _REPEATS_FOR_S = 10.0
 _MAX_ROUNDS = 4
 _ROUND_S = 0.05
@@ -32,12 +32,15 @@ class Patience(NamedTuple):
     seconds: float
     warns: bool
     """Whether the model is told if it takes longer."""
+    is_routine: bool = False
+    """If it is answered quickly it was the page's own polling, and has nothing to draw."""
 
 
 FULL = Patience(LOADING_CAP_S, warns=True)
+ROUTINE = Patience(LOADING_CAP_S, warns=True, is_routine=True)
 REPLY = Patience(HANGS_S, warns=True)
 BRIEF = Patience(3.0, warns=True)
-GLANCE = Patience(_SLOW_S, warns=False)
+GLANCE = Patience(SLOW_S, warns=False)
 NONE = Patience(0, warns=False)
 
 
@@ -69,7 +72,7 @@ class Habit:
         self._unprompted = now
 
     def answered(self, now: float, took_s: float, *, was_awaited: bool) -> None:
-        self._is_quick, self.hangs = took_s < _SLOW_S, False
+        self._is_quick, self.hangs = took_s < SLOW_S, False
         if not was_awaited and not self._is_quick:
             self._poll_ended = now
 
@@ -89,12 +92,12 @@ class Habit:
             self._repeated = now
         return endless
 
-    def patience(self, now: float, *, follows_answer: bool) -> Patience:
+    def patience(self, now: float, *, follows_answer: bool, follows_input: bool) -> Patience:
         if _LONG_POLL.match(self.shape) or (follows_answer and _LIKE_LONG_POLL.match(self.shape)):
             return NONE
         if now - self._repeated <= _REPEATS_FOR_S:
             # A Refresh button may ask for just what the page also asks for by itself.
-            return GLANCE if self._is_quick and self._rounds <= 1 else NONE
+            return ROUTINE if self._is_quick and follows_input else NONE
         if self.hangs:
             # What a new page opens is a long poll. What the input itself sends may be a Save.
             return NONE if follows_answer else BRIEF

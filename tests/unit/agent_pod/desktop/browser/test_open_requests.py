@@ -133,15 +133,17 @@ def test_a_page_that_polls_often_holds_up_its_first_step_briefly_and_no_other(tr
     assert traffic.wait() == (0, False)
 
 
-def test_what_a_timer_keeps_asking_for_gets_a_glance_and_no_time_to_be_drawn(traffic):
+def test_quick_polling_gets_no_time_to_be_drawn_and_hides_no_slow_request_like_it(traffic):
     for _ in range(2):
-        traffic.answer(traffic.send("/status"), 0.05)
+        traffic.answer(traffic.send("/orders/1"), 0.05)
         traffic.now += 1
     traffic.act()
-    key = traffic.send("/status")
-    assert traffic.requests.is_awaited()
-    traffic.answer(key, 0.05)
-    assert traffic.requests.answered is None
+    slow = traffic.send("/orders/2")
+    for _ in range(35):
+        traffic.answer(traffic.send("/orders/1"), 0.2)
+    assert traffic.requests.is_awaited() and traffic.requests.answered is None
+    traffic.answer(slow)
+    assert traffic.requests.answered == traffic.now and not traffic.requests.is_awaited()
 
 
 def test_a_socket_that_does_not_reply_holds_up_one_step(traffic):
