@@ -14,6 +14,7 @@ from pathlib import Path
 
 from agent_pod.concurrency import first_of
 from agent_pod.desktop.browser import page_signs, page_text
+from agent_pod.desktop.browser.accessibility_tree import TreeNode, read_tree
 from agent_pod.desktop.browser.devtools import DevToolsError, Json
 from agent_pod.desktop.browser.dom import MAX_DEPTH, Dom
 from agent_pod.desktop.browser.loading import Loading
@@ -106,6 +107,9 @@ class PrivatePage:
         pattern = {"resourceType": "Document", "requestStage": "Response"}
         await call("Fetch.enable", self._intercepting, patterns=[pattern])
         return await first_of(self._intercept(), self._render(url, wanted))
+
+    async def tree(self) -> TreeNode:
+        return await read_tree(self._devtools, self.tab)
 
     def on_event(self, method: str, params: Json, session: str | None) -> None:
         if method == "Fetch.requestPaused" and session == self._intercepting:

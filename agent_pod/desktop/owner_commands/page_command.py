@@ -10,7 +10,7 @@ from typing import NoReturn
 from urllib.parse import quote, urlencode, urlsplit
 
 from agent_pod.desktop import pdf_text
-from agent_pod.desktop.browser import page_text
+from agent_pod.desktop.browser import accessibility_tree, page_text
 from agent_pod.desktop.browser.devtools import DevToolsError
 from agent_pod.desktop.browser.page_requests import NOT_THERE
 from agent_pod.desktop.browser.page_text import Part
@@ -28,7 +28,7 @@ _MARKS = {
 }
 _USAGE = (
     "deskfleet-page URL [NAME=VALUE ...] [--wait-for TEXT] [--timeout SECONDS] [--any-page]"
-    " [--row KEY [CELL ...] | --has-row KEY]"
+    " [--tree | --row KEY [CELL ...] | --has-row KEY]"
 )
 
 
@@ -47,6 +47,7 @@ class PageOptions(argparse.Namespace):
     wait_for: str | None
     timeout: float
     any_page: bool
+    tree: bool
     row: list[str] | None = None
     has_row: list[str] | None = None
 
@@ -64,6 +65,7 @@ def read_options(arguments: Sequence[str]) -> PageOptions:
     parser.add_argument("--wait-for")
     parser.add_argument("--timeout", type=float, default=_TIMEOUT_S)
     parser.add_argument("--any-page", action="store_true")
+    parser.add_argument("--tree", action="store_true")
     # What follows either of these is a row's data, even if it looks like an option.
     end = next((at for at, word in enumerate(arguments) if word in ("--row", "--has-row")), None)
     options = parser.parse_intermixed_args(arguments[:end], PageOptions())
@@ -71,6 +73,8 @@ def read_options(arguments: Sequence[str]) -> PageOptions:
         name, cells = arguments[end], [_comparable(cell) for cell in arguments[end + 1 :]]
         if not cells or (name == "--has-row" and cells[1:]):
             parser.error(f"{name} has the wrong number of values")
+        if options.tree:
+            parser.error(f"--tree does not go with {name}")
         if "" in cells:
             raise ActionError(
                 f"value {cells.index('') + 1} of {name} is empty, so it proves nothing."
@@ -169,9 +173,11 @@ async def _read(options: PageOptions, page: PrivatePage, found: Part | Content) 
         address = page_verdict.plain_address(options.url)
         answer.complaint = f"{address} is not there: its server answered HTTP {page.load.status}."
     elif isinstance(found, Content):
-        if options.row or options.has_row:
-            raise ActionError("it is no web page, so it has no rows")
+        if options.row or options.has_row or options.tree:
+            raise ActionError("it is no web page, so it has no rows and no tree")
         answer.text = await asyncio.to_thread(text_of_content, found)
+    elif options.tree:
+        answer.text = accessibility_tree.outline(await page.tree())
     elif options.row:
         answer.complaint = row_complaint(options.row, page_text.rows_of(found))
         answer.status = _NO_SUCH_ROW if answer.complaint else 0
