@@ -41,6 +41,10 @@ RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive xargs -a /opt/desktop-packages.txt \
         apt-get install -y --no-install-recommends libnss-wrapper \
     && rm -rf /var/lib/apt/lists/*
+# Chromium takes on a task's locale only if it has labels for it. They stay English.
+RUN for name in $(ls /usr/share/i18n/locales | grep -E '_[A-Z]{2}$' | grep -v en_US | tr _ -); do \
+        ln -sf en-US.pak "/usr/lib/chromium/locales/$name.pak" || exit 1; \
+    done
 COPY agent_pod/desktop/config/chromium-policy.json /etc/chromium/policies/managed/deskfleet.json
 COPY --from=code /code /opt/deskfleet
 ENV PATH=/opt/deskfleet/bin:$PATH LANG=C.UTF-8 DESKFLEET_HOST=0.0.0.0 DESKFLEET_DATA_DIR=/data

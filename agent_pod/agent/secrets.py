@@ -1,13 +1,14 @@
 """A task's secrets: put in for `{{secret:NAME}}`, and masked in what comes back."""
 
 import base64
+import copy
 import html
 import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote, quote_plus
 
 from deskfleet.errors import DeskfleetError
@@ -38,6 +39,13 @@ class Secrets:
         # Placeholders match too, and stay as they are, so that masking twice does no harm.
         kept = [placeholder(name) for name in values]
         self._any_form = re.compile("|".join(map(re.escape, kept + longest_first)))
+
+    def only(self, names: Iterable[str]) -> Self:
+        """It still masks them all, and fills in only these."""
+        narrowed = copy.copy(self)
+        narrowed._values = {name: self._values[name] for name in names if name in self._values}
+        narrowed.names = frozenset(narrowed._values)
+        return narrowed
 
     def mask(self, text: str) -> str:
         def masked(found: re.Match[str]) -> str:

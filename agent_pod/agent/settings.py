@@ -45,4 +45,6 @@ def tls_context(ca_bundle: str | Path | None) -> ssl.SSLContext:
     context = ssl.create_default_context()
     if ca_bundle:
         context.load_verify_locations(ca_bundle)
+        # As for curl, a certificate in the bundle needs no authority above it.
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     return context

@@ -4,6 +4,7 @@ Where nobody can, the answer says why. It is never an empty one, which means "no
 """
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Sequence
 
 from agent_pod.desktop.browser.chromium import Browser
@@ -78,7 +79,7 @@ class ControlLookup:
         if len(tabs) == 1 and focus.takes_text and focus.in_dialog:
             # A page's `prompt`, or the browser's own question for a site's password.
             dialog = tabs[0].dialog
-            focus.address = dialog.url if dialog else await self._pages.address(tabs[0])
+            focus.address = dialog.url if dialog else _asking_site(focus)
         return _with_questions(focus, tabs)
 
 
@@ -98,6 +99,11 @@ async def _patiently(ask: Callable[[], Awaitable[Control]]) -> Control:
         pass
     found.in_browser = True
     return found
+
+
+def _asking_site(prompt: Control) -> str:
+    """A frame or a script may ask for another site than the address bar shows."""
+    return next((text for text in prompt.by_enter if re.fullmatch(r"https?://\S+", text)), "")
 
 
 def _with_questions(control: Control, tabs: Sequence[Tab]) -> Control:

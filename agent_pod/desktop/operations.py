@@ -5,14 +5,16 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from agent_pod.desktop import home_files
-from agent_pod.desktop.ca_certificates import trust
+from agent_pod.desktop import certificates, home_files
+from agent_pod.desktop.browser.profile import Profile
 from agent_pod.desktop.editor import Editor
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_URL
 from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.owner_commands.command_folder import command_folder
+from agent_pod.desktop.region import region_variables
 from agent_pod.desktop.session import Session
 from agent_pod.desktop.shell.bash import Shell
 from agent_pod.desktop.shell.owner_isolation import OwnerIsolation
@@ -27,6 +29,7 @@ from agent_pod.desktop_protocol.interface import (
     PageLoad,
     Size,
     StaleScreenError,
+    TaskSettings,
 )
 from agent_pod.desktop_protocol.requirements import CONFIG, PATH, POLICY_PATH, missing_programs
 from deskfleet.schema.actions import Action, Point
@@ -47,6 +50,7 @@ class Operations:
         self._editor = Editor(self._home)
         self._owners = OwnerIsolation(self._home)
         self._env: dict[str, str] = {}
+        self._profile = Profile()
         self._input_lock = asyncio.Lock()
         """Held while the mouse and keyboard are in use, or the screen is being replaced."""
         self._ready = asyncio.Event()
@@ -57,16 +61,24 @@ class Operations:
         if not POLICY_PATH.exists():
             raise DesktopError(f"Copy {CONFIG / 'chromium-policy.json'} to {POLICY_PATH}.")
         self._env = _prepare_home(self._home)
+        self._scratch = Path(self._env["XDG_RUNTIME_DIR"])
+        if bundle := os.environ.get("DESKFLEET_CA_BUNDLE"):
+            variables, pins = certificates.trust(Path(bundle), self._home, self._scratch)
+            self._env |= variables
+            self._profile = Profile(pins=pins)
         self._shell = Shell(self._home, self._env)
         await self._start_session(_WARM_SIZE)
 
-    async def configure(self, screen: Size, screenshot_size: Size) -> None:
+    async def configure(self, screen: Size, screenshot_size: Size, settings: TaskSettings) -> None:
         async with self._input_lock:
-            if screen != self._session.size:
+            needs_restart = await asyncio.to_thread(self._take_on, settings)
+            if needs_restart or screen != self._session.size:
                 self._ready.clear()
                 await self._session.stop()
                 await self._start_session(screen)
             self._session.capture.scale = Scale(screen, screenshot_size)
+            if settings.login:
+                await self._session.browser.sign_in_with(settings.login)
 
     async def open_url(self, url: str) -> PageLoad:
         async with self._input_lock, self._session.settling.acting(by_model=False):
@@ -181,13 +193,24 @@ class Operations:
     async def read_file(self, path: str) -> bytes:
         return await asyncio.to_thread(home_files.read_file, self._home, path)
 
+    def _take_on(self, settings: TaskSettings) -> bool:
+        """Whether it has changed anything that a program reads as it starts."""
+        if variables := region_variables(settings.timezone, settings.locale, self._scratch):
+            self._env |= variables
+            self._shell.add_variables(variables)
+            self._profile = replace(self._profile, locale=settings.locale)
+        if identity := settings.identity:
+            certificates.add_identity(identity.pkcs12, self._home)
+            self._profile = replace(self._profile, identity_hosts=identity.hosts)
+        return bool(variables or identity)
+
     async def _look(self) -> frames.Frame:
         hidden = await self._session.redaction.boxes()
         return frames.blacked_out(self._session.capture.look(), hidden)
 
     async def _start_session(self, size: Size) -> None:
         self._session = Session(size, self._env, self.notices, self._on_death)
-        await self._session.start(browser_sandbox=self._browser_sandbox)
+        await self._session.start(self._profile, browser_sandbox=self._browser_sandbox)
         self._ready.set()
 
     def _check_targets(self, gesture: gestures.Gesture) -> None:
@@ -207,7 +230,6 @@ def _prepare_home(home: Path) -> dict[str, str]:
     (home / "Downloads").mkdir(exist_ok=True)
     (scratch / "config/gtk-3.0").mkdir(parents=True)
     shutil.copyfile(CONFIG / "gtk.ini", scratch / "config/gtk-3.0/settings.ini")
-    bundle = os.environ.get("DESKFLEET_CA_BUNDLE")
     bus = f"unix:path={scratch / 'bus'}"
     return {
         "HOME": str(home),
@@ -225,5 +247,4 @@ def _prepare_home(home: Path) -> dict[str, str]:
         "QT_LINUX_ACCESSIBILITY_ALWAYS_ON": "1",
         "GSETTINGS_BACKEND": "memory",
         **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), PROXY_URL),
-        **(trust(Path(bundle), home, scratch) if bundle else {}),
     }

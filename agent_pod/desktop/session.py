@@ -10,7 +10,9 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from agent_pod.desktop.browser.chromium import Browser, write_launcher
+from agent_pod.desktop.browser.profile import Profile
 from agent_pod.desktop.control_lookup import ControlLookup
+from agent_pod.desktop.credential_prompts import watch_prompts
 from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.processes import Program, until, until_idle
 from agent_pod.desktop.screenshot_redaction import Redaction
@@ -46,7 +48,7 @@ class Session:
         self._starting = ""
         self._x_server: Program | None = None
 
-    async def start(self, *, browser_sandbox: bool) -> None:
+    async def start(self, profile: Profile, *, browser_sandbox: bool) -> None:
         try:
             async with asyncio.timeout(_START_S):
                 await self._start_bus()
@@ -56,7 +58,7 @@ class Session:
                     "The window manager", ["openbox", "--config-file", CONFIG / "openbox.xml"]
                 )
                 await until(self.display.has_window_manager)
-                await self._start_browser(browser_sandbox)
+                await self._start_browser(profile, browser_sandbox)
         except TimeoutError:
             raise DesktopError(f"{self._starting} did not start within {_START_S} s.") from None
 
@@ -115,14 +117,17 @@ class Session:
         self._parts.callback(self.capture.close)
         self.devices = InputDevices(self.display)
 
-    async def _start_browser(self, own_sandbox: bool) -> None:
-        write_launcher(Path(self._env["BROWSER"]), self._scratch("/tmp"), own_sandbox=own_sandbox)
+    async def _start_browser(self, profile: Profile, own_sandbox: bool) -> None:
+        profile.write(folder := self._scratch("/tmp"))
+        write_launcher(Path(self._env["BROWSER"]), folder, profile.locale, own_sandbox=own_sandbox)
         self.browser = await Browser.start(self._env, self._notices)
         self._parts.callback(self.browser.close)
         bus = self._env["AT_SPI_BUS_ADDRESS"]
         self.controls = ControlLookup(self.display, self.browser, bus)
         self.settling = Settling(self.display, self.capture, self.browser, self.controls)
         self.redaction = Redaction(self.display, self.capture, self.browser, bus)
+        prompts = asyncio.create_task(watch_prompts(self.display, self.browser, bus))
+        self._parts.callback(prompts.cancel)
         # Quitting the browser is the model's right, and it can open another.
         self._keep(self.browser.program, may_exit=True)
         await until(self.display.active_window)

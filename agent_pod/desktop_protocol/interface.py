@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Literal, Protocol
 
-from pydantic import BaseModel, NonNegativeInt
+from pydantic import BaseModel, Field, NonNegativeInt
 
 from deskfleet.errors import DeskfleetError
 from deskfleet.schema.actions import Action, Point
 
 Size = tuple[int, int]
 
+PKCS12_PASSWORD = "deskfleet"
+"""It protects nothing: the browser's tool reads no such file without one."""
 MAX_NOTICES = 10
 LOADING_CAP_S = 30.0
 """How long an action waits for what it set loading."""
@@ -33,6 +35,9 @@ class StaleScreenError(ActionError):
 
 class NoticeKind(StrEnum):
     DIALOG = auto()
+    NO_START_PAGE = auto()
+    LOGIN_REFUSED = auto()
+    CERTIFICATE_WITHHELD = auto()
 
 
 class Notice(BaseModel):
@@ -54,6 +59,32 @@ class PageLoad(BaseModel):
     silent: bool = False
     """Its server took too long, or hung up."""
     problem: str | None = None
+
+
+class Login(BaseModel):
+    """For a host's own challenge: Basic, Digest or NTLM."""
+
+    user: str = Field(repr=False)
+    password: str = Field(repr=False)
+    hosts: list[str]
+    """Those that may get it, as in `allow_hosts`."""
+
+
+class ClientIdentity(BaseModel):
+    """A client certificate and its key."""
+
+    pkcs12: str = Field(repr=False)
+    """In Base64, under `PKCS12_PASSWORD`."""
+    hosts: list[str]
+
+
+class TaskSettings(BaseModel):
+    """What a warm desktop cannot know. Programs read all but `login` as they start."""
+
+    timezone: str | None = None
+    locale: str | None = None
+    identity: ClientIdentity | None = None
+    login: Login | None = None
 
 
 class PageError(ActionError):
@@ -150,11 +181,17 @@ class Listing(BaseModel):
 
 
 class Desktop(Protocol):
-    async def configure(self, screen: Size, screenshot_size: Size, settle_ms: int) -> None:
+    async def configure(
+        self,
+        screen: Size,
+        screenshot_size: Size,
+        settle_ms: int,
+        settings: TaskSettings | None = None,
+    ) -> None:
         """Set the screen's size, and the size of screenshots, which points refer to."""
 
     async def open_url(self, url: str) -> PageLoad:
-        """Return once the page is drawn. Raises PageError if it cannot be loaded."""
+        """Return once there is something to see. Raises PageError if its server is out of reach."""
 
     async def launch(self, command: str, env: dict[str, str]) -> None:
         """Return once the application's window is drawn. Raises ActionError if none comes."""

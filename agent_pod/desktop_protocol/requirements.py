@@ -9,6 +9,9 @@ PATH = "/usr/local/bin:/usr/bin:/bin"
 
 # The program itself: Debian's launcher script adds flags and keys for its maker's services.
 CHROMIUM = "/usr/lib/chromium/chromium"
+BROWSER_LANGUAGES = Path("/usr/lib/chromium/locales")
+"""Chromium takes on a locale only if it has labels for it. Each is a link to the English ones."""
+LOCALE_SOURCES = Path("/usr/share/i18n/locales")
 ACCESSIBILITY_REGISTRY = "/usr/libexec/at-spi2-registryd"
 
 _PACKAGE_OF = {
@@ -18,6 +21,7 @@ _PACKAGE_OF = {
     "dbus-daemon": "dbus-daemon",
     ACCESSIBILITY_REGISTRY: "at-spi2-core",
     "certutil": "libnss3-tools",
+    "openssl": "openssl",
     "xterm": "xterm",
     "mousepad": "mousepad",
 }

@@ -159,6 +159,8 @@ class Pairing:
         edited = {name for name in (*job, *earlier_job) if job.get(name) != earlier_job.get(name)}
         if keys.site_of(old.host) != keys.site_of(new.host):
             edited.discard("start_url")
+        if before.timezone is None and after.timezone == job.get("timezone"):
+            edited.add("timezone")  # It was stored when only jobs had one.
         changed = [name for name, value in after if getattr(before, name) != value]
         if fixed := [name for name in changed if name not in (*GUARDS, *edited)]:
             raise ConflictError(

@@ -9,8 +9,8 @@ from controller.store.schema import JobRow
 from controller.store.transaction import Transaction
 from controller.views.batches import read_batch
 from controller.views.tasks import result_of
-from deskfleet.schema.job import JobSettings
 from deskfleet.schema.job_api import Job, JobPage, JobSummary, KeyHistory, KeyOwner
+from deskfleet.taskfiles.job_template import settings_of
 
 _VERSIONS_SHOWN = 100
 _BATCHES_SHOWN = 20
@@ -33,7 +33,6 @@ def read_job(tx: Transaction, job: JobRow, number: int | None = None) -> Job:
             f"The job {job.name!r} has no version {number}. Its newest is {job.version}."
         )
     definition = json.loads(version.definition)
-    settings = {name: definition[name] for name in JobSettings.model_fields if name in definition}
     dates = queries.job_listings.version_dates(tx, job.key, _VERSIONS_SHOWN)
     batches = queries.job_listings.newest_batches(tx, job.key, _BATCHES_SHOWN)
     shown = {
@@ -45,7 +44,7 @@ def read_job(tx: Transaction, job: JobRow, number: int | None = None) -> Job:
         "versions": [{"number": each, "saved_at": at} for each, at in dates.items()],
         "batches": [read_batch(tx, batch) for batch in batches],
     }
-    return Job.model_validate(dict(JobSettings.model_validate(settings)) | shown)
+    return Job.model_validate(dict(settings_of(definition)) | shown)
 
 
 def read_key(tx: Transaction, job: JobRow, text: str) -> KeyHistory:

@@ -38,7 +38,7 @@ _Hours = Annotated[_Texts, BeforeValidator(_hours_as_text), AfterValidator(_read
 
 
 class JobSettings(Strict):
-    """The fields of a job that are not a task's."""
+    """The fields of a job that hold for it as a whole."""
 
     job: Name | None = None
     key: Text | None = None
@@ -49,7 +49,7 @@ class JobSettings(Strict):
     hours: _Hours = []
     """When rows may start. By default, always."""
     timezone: TimeZone | None = None
-    """Of `hours`. By default, UTC."""
+    """Of `hours`, where it is UTC by default. It is a field of its tasks too."""
     max_running: int | None = Field(default=None, ge=1, le=1_000_000)
     """Over all of its batches."""
 

@@ -19,6 +19,8 @@ from pydantic import (
 
 from deskfleet import limits
 from deskfleet.schema.hosts import PUBLIC, HostPattern
+from deskfleet.schema.hours import TimeZone
+from deskfleet.schema.locales import Locale
 
 DEFAULT_MODEL = "claude-sonnet-5-5"
 BUILT_IN_TOOLS = ("computer", "bash", "editor")
@@ -153,6 +155,23 @@ class Example(Content):
     note: Text = ""
 
 
+class ClientCertificate(Strict):
+    """Names of secrets. One name alone is read too."""
+
+    secret: VariableName
+    """It holds a certificate and its key: as PEM, or as a PKCS#12 file in Base64."""
+    password: VariableName | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_short_form(cls, data: Any) -> Any:
+        return {"secret": data} if isinstance(data, str) else data
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.secret, self.password) if name]
+
+
 class TypedCell(Strict):
     """A workbook's cell that is not text, so that an export can give it back as it came."""
 
@@ -175,6 +194,8 @@ class Task(Strict):
     effort: Effort | None = None
     screen: Screen = Screen(width=1280, height=800)
     tools: Annotated[list[Name], _SHORT, _LISTED] = ["computer", "bash", "editor"]
+    timezone: TimeZone | None = None
+    locale: Locale | None = None
 
     start_url: Text | None = None
     launch: Text | None = None
@@ -213,6 +234,7 @@ class Task(Strict):
     secrets: Annotated[list[VariableName], _SHORT, _LISTED] = []
     secret_hosts: Annotated[dict[VariableName, Annotated[list[Text], _SHORT, _LISTED]], _SHORT] = {}
     """For a secret, the hosts that may get it besides that of `start_url`."""
+    client_certificate: ClientCertificate | None = None
     approval: Literal["ask", "always", "never"] = "ask"
     approve_when: Annotated[list[Text], _SHORT, _LISTED] = []
     approval_timeout_s: float = Field(default=600, gt=0, le=limits.TIMEOUT_S)
@@ -275,6 +297,23 @@ class Task(Strict):
             for host in hosts:
                 HostPattern.parse(host)
         return self
+
+    @model_validator(mode="after")
+    def _client_certificate_fits(self) -> Self:
+        if given := self.client_certificate:
+            if unlisted := [name for name in given.names if name not in self.secrets]:
+                raise ValueError(
+                    f"client_certificate names {unlisted[0]}, which `secrets` does not list"
+                )
+            if not (self.start_url or self.secret_hosts.get(given.secret)):
+                raise ValueError("client_certificate needs a host: add start_url or secret_hosts")
+        return self
+
+    @property
+    def models_secrets(self) -> list[str]:
+        """Those that the model may use. A client certificate is for the browser alone."""
+        withheld = self.client_certificate.names if self.client_certificate else []
+        return sorted(set(self.secrets).difference(withheld))
 
     @field_validator("approve_when")
     @classmethod

@@ -10,25 +10,34 @@ from deskfleet.schema.task import Task, unknown_field
 from deskfleet.taskfiles.allowance import Allowance
 from deskfleet.taskfiles.keys import KeyTemplate, RowKey
 from deskfleet.taskfiles.placeholders.fill import TaskTemplate
-from deskfleet.taskfiles.placeholders.parse import column_key
+from deskfleet.taskfiles.placeholders.parse import column_key, mentioned_keys
 from deskfleet.taskfiles.validation import TaskFileError, describe_errors
 from deskfleet.taskfiles.visible_text import as_seen, trimmed
 
 _KNOWN = (*Task.model_fields, *JobSettings.model_fields)
+_JOB_ONLY = JobSettings.model_fields.keys() - Task.model_fields.keys()
 
 
-def split_job(definition: Mapping[str, Any]) -> tuple[JobSettings, dict[str, Any]]:
-    """Its own settings, and the fields of its tasks."""
+def settings_of(definition: Mapping[str, Any]) -> JobSettings:
     own = {n: v for n, v in definition.items() if n in JobSettings.model_fields and v is not None}
     if isinstance(own.get("key"), dict):
         raise TaskFileError('key: put it in quotes, as in: key: "{invoice}"')
+    if isinstance(zone := own.get("timezone"), str) and mentioned_keys([zone]):
+        if own.get("hours"):
+            raise TaskFileError("timezone: `hours` need one for the whole job, not a row's own")
+        del own["timezone"]
     try:
-        settings = JobSettings.model_validate(own)
+        return JobSettings.model_validate(own)
     except ValidationError as error:
         raise TaskFileError("\n".join(describe_errors(error))) from None
+
+
+def split_job(definition: Mapping[str, Any]) -> tuple[JobSettings, dict[str, Any]]:
+    """Its own settings, and the fields of its tasks. `timezone` is among both."""
+    settings = settings_of(definition)
     if settings.key is not None and not settings.job:
         raise TaskFileError("key: it needs a job with a name; add one, as in: job: invoices")
-    fields = {n: v for n, v in definition.items() if n not in JobSettings.model_fields}
+    fields = {n: v for n, v in definition.items() if n not in _JOB_ONLY}
     if unknown := [name for name in fields if name not in _KNOWN]:
         raise TaskFileError(unknown_field(unknown[0], _KNOWN))
     return settings, fields

@@ -90,7 +90,8 @@ class FakeDesktop:
             return CommandOutput(text="", status=None)
         return output or CommandOutput(text="", status=0)
 
-    async def configure(self, screen, screenshot_size, settle_ms):
+    async def configure(self, screen, screenshot_size, settle_ms, settings=None):
+        self.settings = settings
         self._note("configure", screen, screenshot_size, settle_ms)
         self.size = tuple(screenshot_size)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote, urlsplit
 
+from agent_pod.agent.attempt.credentials import hosts_of_login
 from agent_pod.agent.clocks import TaskClock
 from agent_pod.agent.outages import Outage
 from agent_pod.agent.proxy.host_health import Contact
@@ -12,6 +13,7 @@ from agent_pod.agent.proxy.host_policy import Target
 from agent_pod.agent.proxy.server import Proxy
 from agent_pod.agent.proxy.task_hosts import start_targets, target_of_url
 from agent_pod.desktop_protocol.interface import PageLoad
+from deskfleet.schema.hosts import HostPattern
 from deskfleet.schema.task import Task
 
 _EVER = -1
@@ -23,6 +25,7 @@ class HostWatch:
     def __init__(self, task: Task, proxy: Proxy, clock: TaskClock) -> None:
         self._start_url = urlsplit(task.start_url or "")
         self._start_targets = start_targets(task)
+        self._login_hosts = [*map(HostPattern.parse, hosts_of_login(task))]
         self._proxy = proxy
         self._health = proxy.health
         self._clock = clock
@@ -34,7 +37,7 @@ class HostWatch:
         target = target_of_url(page.url)
         if target is None or (contact := self._health.last_of(target)) is None:
             return None
-        signs_in = bool(self._start_url.username) and target in self._start_targets
+        signs_in = any(host.matches(target.host, target.port) for host in self._login_hosts)
         if page.status and (
             outage := Outage.of_status(str(target), page.status, had_credentials=signs_in)
         ):
@@ -42,6 +45,13 @@ class HostWatch:
         if page.problem and contact.order > mark and contact.outage:
             return contact.outage
         return Outage(str(target), cause="it gave no answer") if page.silent else None
+
+    def refusal_behind(self, page: PageLoad) -> str | None:
+        """Over TLS, the browser cannot tell a refused host from one that is down."""
+        target = target_of_url(page.url)
+        if target not in self._proxy.refused:
+            return None
+        return f"it leads to {target}, which the task may not reach."
 
     async def behind_command(
         self, mark: int, said: str, target: Target | None = None

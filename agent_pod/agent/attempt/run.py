@@ -266,11 +266,14 @@ class AttemptRun:
     async def _work(self) -> Ending:
         claim, desktop, attempt = self._claim, self._desktop, self._attempt
         task, model, narrow = claim.task, claim.model, self._proxy.narrowed
-        examples = await prepare(claim, desktop, attempt, self._commands, self._hosts)
+        examples = await prepare(
+            claim, desktop, attempt, self._commands, self._hosts, self._secrets
+        )
         if ending := await self._look_up():
             return ending
         async with mcp_tools(task, claim.mcp_servers) as more:
-            pipeline = Pipeline(task, model, desktop, attempt, self._secrets, narrow, more)
+            secrets = self._secrets.only(task.models_secrets)
+            pipeline = Pipeline(task, model, desktop, attempt, secrets, narrow, more)
             driver = ModelLoop(self._client, task, model, attempt, pipeline, examples)
             return await drive(driver, self._checker.review)
 

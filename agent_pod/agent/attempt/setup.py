@@ -4,13 +4,21 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from agent_pod.agent.attempt import credentials
 from agent_pod.agent.attempt.host_watch import HostWatch
 from agent_pod.agent.attempt.state import RunningAttempt
 from agent_pod.agent.attempt.task_commands import TaskCommands, failure_detail, how_it_ended
 from agent_pod.agent.clocks import TaskClock
 from agent_pod.agent.controller_client import RequestRefusedError
 from agent_pod.agent.outages import Outage
-from agent_pod.desktop_protocol.interface import ActionError, Desktop, PageError, PageLoad
+from agent_pod.agent.secrets import Secrets
+from agent_pod.desktop_protocol.interface import (
+    ActionError,
+    Desktop,
+    PageError,
+    PageLoad,
+    TaskSettings,
+)
 from agent_pod.event_loop import awake_time
 from deskfleet import limits
 from deskfleet.errors import DeskfleetError
@@ -38,6 +46,7 @@ async def prepare(
     attempt: RunningAttempt,
     commands: TaskCommands,
     hosts: HostWatch,
+    secrets: Secrets,
 ) -> list[tuple[bytes, str]]:
     """Gives the task's examples, each with its note."""
     task = claim.task
@@ -69,17 +78,27 @@ async def prepare(
 
     try:
         withheld = withheld_files(task)
+        settings = TaskSettings(
+            timezone=task.timezone,
+            locale=task.locale,
+            identity=credentials.identity_of(task, claim.secrets),
+            login=credentials.login_of(task, secrets),
+        )
     except ValueError as error:
         raise TaskSetupError(str(error)) from None
     examples: list[tuple[bytes, str]] = []
-    await do("The screen was not set up", partial(desktop.configure, screen, size, task.settle_ms))
+    configure = partial(desktop.configure, screen, size, task.settle_ms, settings)
+    await do("The desktop was not set up", configure)
     await do("An example was not fetched", fetch_examples)
     for file in task.files:
         await do(f"The file {file.path} was not copied", partial(copy, file, file.path))
     if task.setup:
         await do("The setup command failed", partial(set_up, task.setup))
     if task.start_url:
-        await _open_start_page(task.start_url, desktop, attempt.clock, commands, hosts)
+        if names := credentials.secrets_of_login(task):
+            await desktop.conceal(secrets.lines_of(names))
+        url = credentials.without_login(task.start_url)
+        await _open_start_page(url, desktop, attempt.clock, commands, hosts)
     if task.launch:
         await do("The application did not start", partial(commands.launch, task.launch))
     await do(
@@ -107,7 +126,8 @@ async def _open_start_page(
         if not outage and not page.problem:
             return
         if not outage or outage.is_sign_in or not delays or awake_time() - began > _PAGE_TRIES_S:
-            raise TaskSetupError(f"The start page did not open: {outage or page.problem}", outage)
+            why = outage or hosts.refusal_behind(page) or page.problem
+            raise TaskSetupError(f"The start page did not open: {why}", outage)
         clock.turn_back(reading, str(outage))
         with clock.stopped(str(outage)):
             await asyncio.sleep(delays.pop(0))

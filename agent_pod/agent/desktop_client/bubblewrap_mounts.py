@@ -6,6 +6,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from agent_pod.desktop_protocol.requirements import BROWSER_LANGUAGES, LOCALE_SOURCES
+
 PACKAGES_FOLDER = "/opt/deskfleet"
 
 # Everything that the desktop's server imports beyond the standard library.
@@ -50,7 +52,17 @@ def system_mounts() -> list[str]:
                 arguments += read_only(folder)
     for path in (*_SETTINGS, *Path("/etc").glob("java-*")):
         arguments += ["--ro-bind-try", str(path), str(path)]
-    return arguments
+    return arguments + _browser_languages()
+
+
+def _browser_languages() -> list[str]:
+    """As the Dockerfile makes them. Any real translations of this machine are left out."""
+    english, folder = BROWSER_LANGUAGES / "en-US.pak", str(BROWSER_LANGUAGES)
+    arguments = ["--tmpfs", folder, *read_only(english)]
+    for source in LOCALE_SOURCES.glob("*_[A-Z][A-Z]"):
+        if (link := english.with_stem(source.name.replace("_", "-"))) != english:
+            arguments += ["--symlink", english.name, str(link)]
+    return [*arguments, "--remount-ro", folder]
 
 
 def chosen_mounts() -> list[str]:

@@ -26,6 +26,7 @@ from agent_pod.desktop_protocol.interface import (
     PageLoad,
     Screenshot,
     Size,
+    TaskSettings,
 )
 from agent_pod.desktop_protocol.wire import SOCKET_NAME
 from agent_pod.event_loop import awake_time
@@ -81,9 +82,16 @@ class RemoteDesktop:
             await self.close()
             raise
 
-    async def configure(self, screen: Size, screenshot_size: Size, settle_ms: int) -> None:
+    async def configure(
+        self,
+        screen: Size,
+        screenshot_size: Size,
+        settle_ms: int,
+        settings: TaskSettings | None = None,
+    ) -> None:
+        given: dict[str, Any] = {"screen": screen, "screenshot_size": screenshot_size}
         await self._connection.call(
-            "configure", screen=screen, screenshot_size=screenshot_size, needs_s=_START_S
+            "configure", **given, settings=settings or TaskSettings(), needs_s=_START_S
         )
         self._screenshot_size = screenshot_size
         self._minimum_delay_s = settle_ms / 1000

@@ -1,7 +1,8 @@
 """The model's memory of a task: one conversation at a time, and what carries over to the next."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from agent_pod.agent.interfaces import Attempt
 from agent_pod.agent.loop import prompts
@@ -99,5 +100,5 @@ class ConversationHistory:
         self._attempt.note_event(EventKind.NEW_CONVERSATION, f"After step {self._last_step}: {why}")
 
     def _circumstances(self) -> list[Block]:
-        today = datetime.now(UTC).date()
+        today = datetime.now(ZoneInfo(self._task.timezone or "UTC")).date()
         return texts(prompts.circumstances(self._task, today, self.replies_left))

@@ -134,7 +134,10 @@ def invalid_output(problem: str) -> str:
 
 def circumstances(task: Task, today: date, replies_left: int) -> str:
     """What differs between tasks or over time, and so must follow the shared prefix."""
-    lines = [f"Today is {today:%A, %Y-%m-%d} (UTC). Replies left for this task: {replies_left}."]
+    day = f"{today:%A, %Y-%m-%d} ({task.timezone or 'UTC'})"
+    lines = [f"Today is {day}. Replies left for this task: {replies_left}."]
+    if task.locale:
+        lines.append(f"The browser and the shell write dates and numbers as in {task.locale}.")
     withheld = withheld_files(task)
     if paths := [file.path for file in task.files if file.path not in withheld]:
         lines.append(f"In your home folder: {', '.join(paths)}")

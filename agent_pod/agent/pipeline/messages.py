@@ -50,8 +50,8 @@ def guidance(task: Task) -> str:
     if task.approve_when and task.approval != "always":
         rules.append(_SOME)
     parts = [" ".join([*rules, _IF_DENIED])] if rules else []
-    if task.secrets:
-        placeholders = "\n".join(map(placeholder, sorted(set(task.secrets))))
+    if task.models_secrets:
+        placeholders = "\n".join(map(placeholder, task.models_secrets))
         parts.append(_CREDENTIALS.format(placeholders=placeholders))
     return "\n\n".join(parts)
 

@@ -12,6 +12,14 @@ from agent_pod.desktop_protocol.interface import Notice, NoticeKind
 
 _DETAIL_CHARS = 300
 _SENTENCES = {
+    NoticeKind.NO_START_PAGE: "The task's first address did not lead to an ordinary page: {}.",
+    NoticeKind.CERTIFICATE_WITHHELD: (
+        "A host asked for the task's client certificate, and did not get it, since secret_hosts "
+        "does not list that host. The browser's question was {}."
+    ),
+    NoticeKind.LOGIN_REFUSED: (
+        "{} refused the task's login. Do not try it again, which could lock the account."
+    ),
     NoticeKind.DIALOG: "The page opened a dialog, which says {}.",
 }
 

@@ -1,6 +1,7 @@
 """One connection, written to only while the proxy is not paused."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,8 +9,10 @@ from dataclasses import dataclass
 import h11
 
 _CHUNK_BYTES = 256 * 1024
-_HEAD_BYTES = 256 * 1024
+HEAD_BYTES = 1024 * 1024
+"""More than all the cookies that a browser keeps for one site."""
 _HALF_CLOSED_S = 30
+_NOT_ASCII = re.compile(rb"[\x80-\xff]")
 _TLS_HANDSHAKE = b"\x16"
 
 
@@ -36,13 +39,27 @@ class ProxyConnection:
 
 
 class Http:
-    """HTTP/1.1, all parsed and written afresh, so that no request can hide in another."""
+    """HTTP/1.1 on a connection."""
 
     def __init__(
         self, connection: ProxyConnection, role: type[h11.CLIENT] | type[h11.SERVER]
     ) -> None:
         self.connection = connection
-        self.state = h11.Connection(role, max_incomplete_event_size=_HEAD_BYTES)
+        self._role = role
+        self.start_afresh()
+
+    def start_afresh(self, received: bytes = b"") -> None:
+        """For the next request: h11 does not see the answers, and cannot tell that one is over."""
+        self.state = h11.Connection(self._role, max_incomplete_event_size=HEAD_BYTES)
+        if received:
+            self.state.receive_data(received)
+
+    async def receive_request(self) -> object:
+        """Bytes beyond ASCII in its URL, which curl leaves in a query, are percent-encoded."""
+        data = self.state.trailing_data[0] or await self.connection.read()
+        line, end, rest = data.partition(b"\n")
+        self.start_afresh(_NOT_ASCII.sub(lambda byte: b"%%%02X" % ord(byte[0]), line) + end + rest)
+        return await self.receive()
 
     async def receive(self) -> object:
         while (event := self.state.next_event()) is h11.NEED_DATA:

@@ -25,7 +25,14 @@ from agent_pod.agent.proxy.exchanges import Exchange
 from agent_pod.agent.proxy.host_health import HostHealth
 from agent_pod.agent.proxy.host_policy import HostPolicy, Target
 from agent_pod.agent.proxy.own_networks import own_networks
-from agent_pod.agent.proxy.plain_http import NoAnswerError, answer_head, forward, onward_head
+from agent_pod.agent.proxy.plain_http import (
+    Next,
+    NoAnswerError,
+    forward,
+    onward_head,
+    read_status,
+    signs_connection_in,
+)
 from agent_pod.agent.proxy.upstream_proxy import Upstream, UpstreamSettings
 from agent_pod.agent.settings import tls_context
 from deskfleet.schema.hosts import normal_host
@@ -36,6 +43,7 @@ _MAX_EXCHANGES = 10_000
 _PROBE_S = 10
 _PROXY_SIGN_IN = 407
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
+_Asked = tuple[h11.Request, Exchange]
 
 
 class Proxy:
@@ -126,29 +134,40 @@ class Proxy:
 
     async def _serve_client(self, connection: ProxyConnection) -> None:
         client = Http(connection, h11.SERVER)
+        asked = await self._next_request(client)
+        while asked:
+            head, exchange = asked
+            target = exchange.target
+            try:
+                asked = await self._relay(client, head, exchange)
+                continue
+            except HostRefusedError:
+                exchange.is_refused = True
+                self._report(target)
+                await _send_error(client, 403, "Refused", f"This task may not reach {target}.")
+            except (OSError, h11.ProtocolError) as error:
+                cause = exchange.cause = str(error) or "it did not answer in time"
+                if exchange.status is None:
+                    sentence = f"{target} cannot be reached: {cause}."
+                    await _send_error(client, 502, "Unreachable", sentence)
+            return
+
+    async def _next_request(self, client: Http) -> _Asked | None:
         try:
-            head = await client.receive()
+            head = await client.receive_request()
             if not isinstance(head, h11.Request):
-                return
-            target = target_of(head)
+                return None
+            exchange = Exchange(target_of(head))
         except (OSError, ValueError, h11.ProtocolError):
             await _send_error(client, 400, "Invalid", "This is not a request for a proxy.")
-            return
-        exchange = Exchange(target)
+            return None
         by_browser = b"Chrome/" in dict(head.headers).get(b"user-agent", b"")
         if self._exchanges is not None and len(self._exchanges) < _MAX_EXCHANGES and not by_browser:
             self._exchanges.append(exchange)
-        try:
-            await self._relay(client, head, exchange)
-        except HostRefusedError:
-            exchange.is_refused = True
-            self._report(target)
-            await _send_error(client, 403, "Refused", f"This task may not reach {target}.")
-        except (OSError, h11.ProtocolError) as error:
-            cause = exchange.cause = str(error) or "it did not answer in time"
-            await _send_error(client, 502, "Unreachable", f"{target} cannot be reached: {cause}.")
+        return head, exchange
 
-    async def _relay(self, client: Http, head: h11.Request, exchange: Exchange) -> None:
+    async def _relay(self, client: Http, head: h11.Request, exchange: Exchange) -> _Asked | None:
+        """Serves all that one connection to the host can. Gives a request that needs another."""
         if self._policy is None:
             raise HostRefusedError
         policy, narrower, target = self._policy, self._narrower, exchange.target
@@ -158,24 +177,48 @@ class Proxy:
             await _send_error(
                 client, 403, "Refused", f"This command's secret may not go to {target}."
             )
-            return
+            return None
         await client.connection.until_flowing()
         tunnel = head.method == b"CONNECT"
         self.health.asked(target, plain_http=not tunnel)
-
-        def on_status(status: int) -> None:
-            exchange.status = status
-            self._note_status(target, route, status)
-
         async with self._connect(target, route, tunnel=tunnel) as server:
             if tunnel:
                 exchange.is_tunnel = True
                 await client.send(h11.Response(status_code=200, reason=b"OK", headers=[]))
+                then = Next.OTHER_PROTOCOL
             else:
-                onward = _onward(head, target, route.upstream)
-                if not await forward(client, server, onward, on_status):
-                    return
-            await splice(client, server, partial(self.health.tunnel_opening, target))
+                keep = signs_connection_in(head)
+                then = await self._forward(client, server, route, (head, exchange), keep=keep)
+            while then is Next.REQUEST:
+                asked = await self._next_request(client)
+                if not asked or not self._may_follow(asked, target):
+                    return asked
+                try:
+                    self.health.asked(target, plain_http=True)
+                    then = await self._forward(client, server, route, asked, keep=True)
+                except (OSError, h11.ProtocolError):
+                    return None  # A host may close an idle connection. The client opens another.
+            if then is Next.OTHER_PROTOCOL:
+                await splice(client, server, partial(self.health.tunnel_opening, target))
+        return None
+
+    def _may_follow(self, asked: _Asked, target: Target) -> bool:
+        """Whether it may go on the connection that has been judged, and opened, for `target`."""
+        head, exchange = asked
+        is_same = exchange.target == target and head.method != b"CONNECT"
+        return is_same and (self._narrower is None or self._narrower(target))
+
+    async def _forward(
+        self, client: Http, server: Http, route: Route, asked: _Asked, *, keep: bool
+    ) -> Next:
+        head, exchange = asked
+
+        def on_status(status: int) -> None:
+            exchange.status = status
+            self._note_status(exchange.target, route, status)
+
+        onward = _onward(head, exchange.target, route.upstream, keep=keep)
+        return await forward(client, server, onward, on_status)
 
     @asynccontextmanager
     async def _connect(self, target: Target, route: Route, *, tunnel: bool) -> AsyncIterator[Http]:
@@ -220,10 +263,10 @@ class Proxy:
                 head = h11.Request(method="HEAD", target=path, headers=headers)
             else:
                 asked = h11.Request(method="HEAD", target=f"http://{host}{path}", headers=headers)
-                head = _onward(asked, target, route.upstream)
+                head = _onward(asked, target, route.upstream, keep=False)
             await server.send(head)
             await server.send(h11.EndOfMessage())
-            self._note_status(target, route, (await answer_head(server)).status_code)
+            self._note_status(target, route, (await read_status(server.connection))[0])
 
     def _report(self, target: Target) -> None:
         if self._policy and target not in self.refused and len(self.refused) < MAX_REFUSALS:
@@ -242,13 +285,15 @@ def target_of(head: h11.Request) -> Target:
     return Target(host, port)
 
 
-def _onward(head: h11.Request, target: Target, upstream: Upstream | None) -> h11.Request:
+def _onward(
+    head: h11.Request, target: Target, upstream: Upstream | None, *, keep: bool
+) -> h11.Request:
     """The host is written afresh, so that the next parser cannot read another out of the URL."""
     host = str(target).removesuffix(":80").encode()
     path = b"/" + re.sub(rb"^[^/]*//[^/?#]*/?", b"", head.target)
     if upstream:
-        return onward_head(head, b"http://" + host + path, host, upstream.headers)
-    return onward_head(head, path, host, [])
+        return onward_head(head, b"http://" + host + path, host, upstream.headers, keep=keep)
+    return onward_head(head, path, host, [], keep=keep)
 
 
 async def _ask_for_tunnel(server: Http, target: Target, upstream: Upstream) -> int:
@@ -256,11 +301,13 @@ async def _ask_for_tunnel(server: Http, target: Target, upstream: Upstream) -> i
     headers = [(b"Host", host), *upstream.headers]
     await server.send(h11.Request(method=b"CONNECT", target=host, headers=headers))
     await server.send(h11.EndOfMessage())
-    return (await answer_head(server)).status_code
+    with suppress(OSError, h11.ProtocolError):
+        if isinstance(answer := await server.receive(), h11.Response | h11.InformationalResponse):
+            return answer.status_code
+    raise NoAnswerError
 
 
 async def _send_error(client: Http, status: int, kind: str, sentence: str) -> None:
-    """Does nothing once an answer has begun: the client then sees it cut short."""
     body = f"deskfleet: {sentence}\n".encode()
     headers = [
         ("Content-Type", "text/plain; charset=utf-8"),

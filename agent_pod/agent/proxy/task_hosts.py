@@ -1,6 +1,6 @@
 """Which hosts a task may reach, and which may get each of its secrets. Pure decisions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from urllib.parse import urlsplit
 
 from agent_pod.agent.proxy.host_policy import Target, address_class
@@ -29,6 +29,12 @@ def may_get_secret(task: Task, name: str, target: Target) -> bool:
     return target in start_targets(task) or any(
         pattern.matches(target.host, target.port) for pattern in named
     )
+
+
+def hosts_for_all(task: Task, names: Sequence[str]) -> list[str]:
+    """Those that may get every one of these secrets, as in `allow_hosts`."""
+    listed = [set(task.secret_hosts.get(name, ())) for name in names]
+    return [*map(str, start_targets(task)), *sorted(set.intersection(*listed) if listed else ())]
 
 
 def has_own_hosts(task: Task, name: str) -> bool:

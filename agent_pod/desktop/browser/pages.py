@@ -50,11 +50,6 @@ class Pages:
                 return None
             return await self._describe(await self._dom.descend(document, None))
 
-    async def address(self, tab: Tab) -> str:
-        """What the address bar shows, by the browser's own account."""
-        found = await self._devtools.call("Target.getTargetInfo", targetId=tab.target)
-        return str(found["targetInfo"]["url"])
-
     async def boxes_showing(self, tab: Tab, texts: Sequence[str]) -> list[Box]:
         """Where on the screen the tab shows any of the texts."""
         async with self._dom.document(tab) as document:

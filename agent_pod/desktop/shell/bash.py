@@ -45,6 +45,10 @@ class Shell:
         self._owners_jobs: list[Jobs] = []
         """Kept, or asyncio would kill them as it collects the garbage."""
 
+    def add_variables(self, variables: Mapping[str, str]) -> None:
+        """For every shell that starts from now on."""
+        self._env |= variables
+
     async def bash(self, command: str, timeout_s: float) -> CommandOutput:
         script = _encoded(command)
         async with self._input_lock:

@@ -33,6 +33,7 @@ _CONTROLS = frozenset({
 })  # fmt: skip
 _TEXT_ROLES = (29, 116)
 """AtspiRole: label and static text."""
+_BUTTON_ROLE = 43
 _DIALOGS = frozenset({"dialog", "alert", "file chooser"})
 _BACKGROUNDS = frozenset(
     {"filler", "menu bar", "tool bar", "scroll bar", "separator", "status bar"}
@@ -51,6 +52,11 @@ async def control_at(address: str, point: Point, owner: int | None) -> Control:
 
 async def focused_control(address: str, owner: int | None) -> Control:
     return await _read(address, owner, _Tree.focused_control)
+
+
+async def press(address: str, owner: int | None, name: str) -> None:
+    """Press an application's button, if it shows one of that name in a dialog."""
+    await _read(address, owner, lambda tree, windows: tree.press(windows, name))
 
 
 async def fields_showing(address: str, owner: int, texts: Sequence[str]) -> list[Box]:
@@ -98,6 +104,16 @@ class _Tree:
                 if roles[0] not in _WHOLES and _PAGE not in roles:
                     return await self._with_enter(node, await self._describe(line))
         return Control(unread="the application does not say which control has the keyboard")
+
+    async def press(self, windows: list[Node], name: str) -> Control:
+        for window in windows:
+            for node in await self._having(window, _SHOWING, [_BUTTON_ROLE], most=_MAX_FIELDS):
+                if await self._name(node) == name:
+                    control = await self._describe(await self._lineage(node))
+                    if control.in_dialog:
+                        await self._call(node, "Action.DoAction", "i", 0)
+                        return control
+        return Control()
 
     async def fields_showing(self, windows: list[Node], texts: Sequence[str]) -> list[Box]:
         boxes = []

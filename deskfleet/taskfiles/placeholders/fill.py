@@ -50,7 +50,7 @@ def _placeholder_chooses_host(url: Template) -> bool:
     """Whether a placeholder can lead the URL out of a domain that the template spells out."""
     text = "".join(part if isinstance(part, str) else "\0" for part in url)
     scheme, _, rest = text.partition("://")
-    host = re.split(r"[:/?#]", rest)[0]
+    host = re.split(r"[/?#]", rest)[0].rpartition("@")[2].partition(":")[0]
     return "\0" in "".join([scheme, *host.split(".")[-2:]])
 
 

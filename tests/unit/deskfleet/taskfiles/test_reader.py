@@ -193,6 +193,12 @@ def test_a_file_of_defaults_adds_to_the_files_own_and_blanks_none_of_them():
         ("approve_when: 'a{99999999999999}'", "approve_when: .* not a regular expression"),
         ("check: ' '", "check: has no command"),
         ("check: |\n  # To be written.\n", "check: has no command"),
+        ("timezone: Sydney", "timezone: .* Did you mean Australia/Sydney"),
+        ("locale: de_DE.UTF-8", "locale: .* Did you mean de-DE"),
+        ("locale: en-UK", "locale: .* Did you mean en-GB"),
+        ("locale: xx-YY", "locale: .* such as de-DE"),
+        ("client_certificate: CERT", "CERT, which `secrets` does not list"),
+        ("client_certificate: CERT\nsecrets: CERT", "client_certificate needs a host"),
         ("start_url: https:/erp.test", "start_url: .* names no host"),
         ("output_schema: {items: {$ref: '#/$defs/row'}}", "output_schema: .* leads nowhere"),
     ],
@@ -217,3 +223,24 @@ def test_a_field_that_could_never_do_its_job_is_refused(fields, cause):
 )
 def test_a_field_that_only_resembles_such_a_one_is_taken(fields):
     assert len(read(f"instruction: a\n{fields}").tasks) == 1
+
+
+def test_a_jobs_time_zone_is_its_tasks_too_and_a_row_may_give_it_unless_there_are_hours():
+    def zones(**job):
+        found = read("zone\nAsia/Dubai\n", "t.csv", defaults={"instruction": "{zone}", **job})
+        return [task.timezone for task in found.tasks]
+
+    assert zones(timezone="Europe/Berlin", hours="Sat") == ["Europe/Berlin"]
+    assert zones(timezone="{zone}") == ["Asia/Dubai"]
+    with pytest.raises(TaskFileError, match="`hours` need one for the whole job"):
+        zones(timezone="{zone}", hours="Sat")
+
+
+def test_a_login_does_not_hide_that_a_cell_chooses_who_gets_it():
+    def read_with(url):
+        job = {"instruction": "Go.", "secrets": ["PW"], "start_url": url}
+        return read("name\nada.test\n", "t.csv", defaults=job).tasks
+
+    assert read_with("https://{name}:{{secret:PW}}@erp.test/")
+    with pytest.raises(TaskFileError, match="a cell chooses its host"):
+        read_with("https://robot:{{secret:PW}}@{name}/")

@@ -17,16 +17,16 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"
 
 
 class Server:
-    """Answers each connection's first head, and then echoes."""
+    """Answers each connection's first head, and then echoes unless it was asked to close."""
 
     def __init__(self, answer):
         self.answer, self.connections, self.received = answer, 0, b""
 
     async def attend(self, reader, writer):
         self.connections += 1
-        self.received += await reader.readuntil(b"\r\n\r\n")
+        self.received += (head := await reader.readuntil(b"\r\n\r\n"))
         writer.write(self.answer)
-        while data := await reader.read(65536):
+        while b"Connection: close" not in head and (data := await reader.read(65536)):
             self.received += data
             writer.write(data)
         writer.close()
@@ -182,6 +182,55 @@ async def test_a_websocket_passes_both_ways(network):
     assert await reader.readexactly(len(message)) == message
 
 
+NTLM = "Host: x\r\nAuthorization: NTLM abcd\r\n\r\n"
+
+
+async def signed_in(network, host):
+    """A connection that is kept. The server then echoes each request that it gets."""
+    reader, writer = await network.send(f"GET http://{host}/", NTLM)
+    assert await reader.readexactly(len(OK)) == OK
+
+    async def ask(url, rest="\r\n"):
+        writer.write(f"GET {url} HTTP/1.1\r\nHost: x\r\n{rest}".encode())
+        return await reader.readuntil(b"\r\n\r\n")
+
+    return ask
+
+
+async def test_a_connection_that_signs_in_is_kept_for_its_client_alone(network):
+    server = await network.server()
+    await network.start([server.host])
+    ask = await signed_in(network, server.host)
+    assert (await ask(f"http://{server.host}/mine")).startswith(b"GET /mine ")
+    assert server.connections == 1
+    assert "Connection: close" in await network.answer_to(f"GET http://{server.host}/theirs")
+    assert server.connections == 2
+
+
+async def test_each_request_on_a_kept_connection_is_judged(network):
+    listed, other = await network.server(), await network.server()
+    await network.start([listed.host])
+    ask = await signed_in(network, listed.host)
+    assert b" 403 " in await ask(f"http://{other.host}/second")
+    ask = await signed_in(network, listed.host)
+    with network.proxy.narrowed(lambda _: False):
+        assert b" 403 " in await ask(f"http://{listed.host}/second")
+    ask = await signed_in(network, listed.host)
+    network.proxy.pause()
+    paused = asyncio.create_task(ask(f"http://{listed.host}/second"))
+    await asyncio.sleep(0.2)
+    assert other.connections == 0 and b"second" not in listed.received
+    network.proxy.resume()
+    assert b"/second" in await paused
+
+
+async def test_a_challenge_says_that_the_proxy_keeps_connections(network):
+    server = await network.server(b"HTTP/1.1 401 No\r\nWWW-Authenticate: NTLM\r\n\r\n")
+    await network.start([server.host])
+    answer = await network.answer_to(f"GET http://{server.host}/")
+    assert "\r\nProxy-Support: Session-Based-Authentication\r\n" in answer
+
+
 async def behind(network, monkeypatch, answer):
     company = await network.server(answer)
     monkeypatch.setenv("DESKFLEET_UPSTREAM_PROXY", f"http://ada:p%40ss@proxy.test:{company.port}")
@@ -199,6 +248,16 @@ async def test_a_company_proxy_gets_allowed_requests_with_its_password(network, 
     assert (await network.answer_to("GET http://app.unknown.test/a")).endswith("hello")
     assert company.received.startswith(b"GET http://app.unknown.test/a HTTP/1.1\r\n")
     assert LOGIN in company.received
+
+
+async def test_a_sign_in_keeps_its_connection_to_the_company_proxy(network, monkeypatch):
+    company = await behind(network, monkeypatch, OK)
+    ask = await signed_in(network, "app.unknown.test")
+    assert LOGIN in await ask("http://app.unknown.test/second") and company.connections == 1
+    # That proxy might take the body of a GET for a request of its own.
+    assert b"Connection: close" in await ask(
+        "http://app.unknown.test/", "Content-Length: 1\r\n\r\nx"
+    )
 
 
 async def test_a_tunnel_goes_through_the_company_proxy(network, monkeypatch):
