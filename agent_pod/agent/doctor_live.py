@@ -47,7 +47,9 @@ class _Drawing:
 
     hit = False
 
-    async def act(self, action: Action, *, check_target: bool = True) -> Done:
+    def note_reply(self, *, running: bool) -> None: ...
+
+    async def act(self, action: Action, **_: object) -> Done:
         if action.name != "left_click" or not action.coordinate:
             raise ActionError(_ONLY_CLICKS)
         (x, y), (left, top, right, bottom) = action.coordinate, _SQUARE

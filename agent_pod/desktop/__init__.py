@@ -5,5 +5,5 @@ secrets it gets those that are typed or that a command needs.
 
 `server` takes one agent's calls, and each is a method of `operations`. A `session` is the X server
 with its programs. `x11`, `browser` and `shell` do the work, and `isolation` confines it.
-`settling` decides when an action has had its effect.
+`acting` watches over the model's input, and `settling` decides when it has had its effect.
 """

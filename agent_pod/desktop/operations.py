@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agent_pod.desktop import certificates, home_files
+from agent_pod.desktop.acting.guard import Reach
 from agent_pod.desktop.browser.profile import Profile
 from agent_pod.desktop.editor import Editor
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_URL
@@ -30,6 +31,8 @@ from agent_pod.desktop_protocol.interface import (
     Size,
     StaleScreenError,
     TaskSettings,
+    TextPart,
+    input_limit_s,
 )
 from agent_pod.desktop_protocol.requirements import CONFIG, PATH, POLICY_PATH, missing_programs
 from deskfleet.schema.actions import Action, Point
@@ -82,32 +85,43 @@ class Operations:
 
     async def open_url(self, url: str) -> PageLoad:
         async with self._input_lock, self._session.settling.acting(by_model=False):
+            self._session.performer.guard.note_step(Reach.ANYTHING)
             return await self._session.browser.open(url)
 
     async def launch(self, command: str, env: dict[str, str]) -> None:
         async with self._input_lock, self._session.settling.acting(by_model=False):
+            self._session.performer.guard.note_step(Reach.ANYTHING)
             await self._session.launch(command, env)
 
-    async def act(self, action: Action, by_model: bool) -> str:
+    async def act(self, action: Action, by_model: bool, part: TextPart) -> str:
         async with self._input_lock:
             capture, devices = self._session.capture, self._session.devices
-            pointer = self._session.display.pointer()
+            pointer, performer = self._session.display.pointer(), self._session.performer
             if action.name == "cursor_position":
                 return "X={}, Y={}".format(*capture.scale.to_screenshot(pointer))
             try:
                 gesture = gestures.plan(action, capture.scale, pointer)
                 if by_model:
                     await devices.keep_clicks_apart(gesture)
+                    await performer.guard.check()
                     self._check_targets(gesture)
             except BaseException:
                 devices.let_go()
                 raise
-            async with self._session.settling.acting(by_model=by_model):
-                await devices.perform(gesture)
+            if by_model:
+                await performer.perform(gesture, part, input_limit_s(action))
+            else:
+                async with self._session.settling.acting(by_model=False):
+                    await devices.perform(gesture)
             return ""
 
     async def settle(self, by_person: bool) -> bool:
-        return await self._session.settling.wait(by_person=by_person)
+        rested = await self._session.settling.wait(by_person=by_person)
+        self._session.performer.guard.note_place()
+        return rested
+
+    async def note_reply(self, running: bool) -> None:
+        self._session.performer.guard.note_reply(running)
 
     async def pause(self, seconds: float) -> None:
         await self._session.settling.pause(seconds)
@@ -120,6 +134,7 @@ class Operations:
         self._session.settling.end_action()
 
     async def screenshot(self) -> bytes:
+        self._session.performer.guard.note_screenshot()
         return await self._session.capture.screenshot(await self._session.redaction.boxes())
 
     async def zoom(self, region: Box) -> bytes:

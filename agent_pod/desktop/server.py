@@ -21,7 +21,12 @@ from agent_pod.desktop.isolation.confinement import confine
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_ADDRESS, forward
 from agent_pod.desktop.operations import Operations
 from agent_pod.desktop.processes import reap_orphans
-from agent_pod.desktop_protocol.interface import ActionError, DesktopError, StaleScreenError
+from agent_pod.desktop_protocol.interface import (
+    ActionError,
+    DesktopError,
+    InputStoppedError,
+    StaleScreenError,
+)
 from agent_pod.desktop_protocol.wire import (
     PROXY_SOCKET_NAME,
     SOCKET_NAME,
@@ -134,6 +139,10 @@ class _AgentConnection:
                 self._reply(WireReply(id=request.id), value)
             else:
                 self._reply(WireReply(id=request.id, value=value))
+        except InputStoppedError as stop:
+            self._reply(
+                WireReply(id=request.id, outcome="stopped", reason=str(stop), done=stop.done)
+            )
         except ActionError as error:
             outcome = "stale" if isinstance(error, StaleScreenError) else "refused"
             reason = str(error).encode(errors="backslashreplace").decode()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from agent_pod.desktop.acting.performer import Performer
 from agent_pod.desktop.browser.chromium import Browser, write_launcher
 from agent_pod.desktop.browser.profile import Profile
 from agent_pod.desktop.control_lookup import ControlLookup
@@ -36,6 +37,7 @@ class Session:
     controls: ControlLookup
     redaction: Redaction
     settling: Settling
+    performer: Performer
 
     def __init__(
         self, size: Size, env: dict[str, str], notices: Notices, on_death: Callable[[str], None]
@@ -125,6 +127,7 @@ class Session:
         bus = self._env["AT_SPI_BUS_ADDRESS"]
         self.controls = ControlLookup(self.display, self.browser, bus)
         self.settling = Settling(self.display, self.capture, self.browser, self.controls)
+        self.performer = Performer(self.display, self.devices, self.browser, self.settling)
         self.redaction = Redaction(self.display, self.capture, self.browser, bus)
         prompts = asyncio.create_task(watch_prompts(self.display, self.browser, bus))
         self._parts.callback(prompts.cancel)

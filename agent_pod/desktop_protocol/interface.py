@@ -33,11 +33,37 @@ class StaleScreenError(ActionError):
     """What lies under the target is no longer what the last screenshot showed."""
 
 
+class InputStoppedError(ActionError):
+    """The desktop did something unforeseen, or text did not arrive. The text says only what."""
+
+    def __init__(self, reason: str, done: int = 0) -> None:
+        super().__init__(reason)
+        self.done = done
+        """How many characters, or key combinations, had been sent."""
+
+
+class TextPart(BaseModel):
+    """What the desktop cannot tell from text that is only a part of what the model types."""
+
+    is_secret: bool = False
+    more_follows: bool = False
+    """Something other than line breaks."""
+
+
+def input_limit_s(action: Action) -> float:
+    """The desktop begins no more of an action after this long. It allows for a person's pace."""
+    return 120 + (action.duration or 0) + 0.2 * len(action.text or "") * action.repeat
+
+
 class NoticeKind(StrEnum):
     DIALOG = auto()
     NO_START_PAGE = auto()
     LOGIN_REFUSED = auto()
     CERTIFICATE_WITHHELD = auto()
+    LEAVE_DIALOG = auto()
+    FIELD_HOLDS = auto()
+    FIELDS_HOLD = auto()
+    NOT_READ_BACK = auto()
 
 
 class Notice(BaseModel):
@@ -196,8 +222,16 @@ class Desktop(Protocol):
     async def launch(self, command: str, env: dict[str, str]) -> None:
         """Return once the application's window is drawn. Raises ActionError if none comes."""
 
-    async def act(self, action: Action, *, check_target: bool = True) -> Done:
-        """Do any action but `screenshot` and `zoom`, and wait for the screen to settle."""
+    async def act(
+        self, action: Action, *, check_target: bool = True, part: TextPart | None = None
+    ) -> Done:
+        """Do any action but `screenshot` and `zoom`, and wait for the screen to settle.
+
+        Without `check_target` it is a person's, and is never stale or stopped.
+        """
+
+    def note_reply(self, *, running: bool) -> None:
+        """While a reply's calls run, the model has seen none of the screenshots that they take."""
 
     async def screenshot(self) -> Screenshot:
         """The screen now. Later clicks are checked against it."""

@@ -73,6 +73,12 @@ def keysyms_of_text(text: str) -> list[int]:
     return [_of_character(character) for character in _LINE_BREAK.sub("\n", text)]
 
 
+def typeable(text: str) -> str:
+    """With one character for each key. Raises ActionError if a keyboard cannot type it."""
+    keysyms_of_text(text)
+    return _LINE_BREAK.sub("\n", text)
+
+
 def chords(text: str) -> list[list[int]]:
     """`ctrl+a Delete` is two chords, as in xdotool, but `page down` is one key."""
     try:

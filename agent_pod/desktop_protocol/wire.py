@@ -4,7 +4,7 @@ import asyncio
 import struct
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, NonNegativeInt
 
 from agent_pod.desktop_protocol.interface import Notice
 from deskfleet import limits
@@ -30,9 +30,11 @@ class WireReply(BaseModel):
     """A call's answer. `dead` answers every call, now and later."""
 
     id: int = 0
-    outcome: Literal["done", "refused", "stale", "dead"] = "done"
+    outcome: Literal["done", "refused", "stale", "stopped", "dead"] = "done"
     value: Any = None
     reason: str = ""
+    done: NonNegativeInt = 0
+    """Of input that was stopped."""
     notices: list[Notice] = []
 
 

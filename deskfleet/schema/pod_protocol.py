@@ -140,6 +140,7 @@ class ErrorKind(StrEnum):
     ACTION_FAILED = "tool.failed"
     INVALID_CALL = "tool.invalid_call"
     STALE_SCREEN = "tool.stale_screen"
+    INPUT_STOPPED = "tool.input_stopped"
     HOST_REFUSED = "proxy.host_refused"
     DESKTOP_DIED = "desktop.died"
 

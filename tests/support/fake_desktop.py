@@ -105,7 +105,10 @@ class FakeDesktop:
         self._note("launch", command, env)
         await self._command(command, env, None)
 
-    async def act(self, action, *, check_target=True):
+    def note_reply(self, *, running):
+        pass
+
+    async def act(self, action, *, check_target=True, part=None):
         self._note("act", action)
         if self.stale and check_target and action.coordinate:
             raise StaleScreenError("The screen has changed under the target.")

@@ -132,6 +132,9 @@ class RecordingDesktop:
                 tool.plan = partial(self._plan, tool.plan)
         return pipeline
 
+    def note_reply(self, *, running):
+        pass
+
     def take_notices(self):
         return []
 

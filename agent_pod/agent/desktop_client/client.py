@@ -20,6 +20,7 @@ from agent_pod.desktop_protocol.interface import (
     DesktopError,
     Done,
     Edit,
+    InputStoppedError,
     Listing,
     Notice,
     PageError,
@@ -27,6 +28,8 @@ from agent_pod.desktop_protocol.interface import (
     Screenshot,
     Size,
     TaskSettings,
+    TextPart,
+    input_limit_s,
 )
 from agent_pod.desktop_protocol.wire import SOCKET_NAME
 from agent_pod.event_loop import awake_time
@@ -37,7 +40,6 @@ Value = TypeVar("Value")
 
 _START_S = 120.0
 _COOKIES_S = 60
-_TYPING_S_PER_CHAR = 0.02
 _TEXT_CHARS = limits.OUTPUT_BYTES
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
@@ -108,13 +110,18 @@ class RemoteDesktop:
         await self._connection.call("launch", command=command, env=env, needs_s=_START_S)
         await self._settle()
 
-    async def act(self, action: Action, *, check_target: bool = True) -> Done:
+    async def act(
+        self, action: Action, *, check_target: bool = True, part: TextPart | None = None
+    ) -> Done:
         try:
-            return await self._act(action, check_target)
+            return await self._act(action, check_target, part or TextPart())
         except asyncio.CancelledError:
             # An earlier left_mouse_down may still hold the button.
             self._connection.tell("let_go")
             raise
+
+    def note_reply(self, *, running: bool) -> None:
+        self._connection.tell("note_reply", running=running)
 
     async def screenshot(self) -> Screenshot:
         is_loading = await self._ask(bool, "is_loading")
@@ -197,14 +204,22 @@ class RemoteDesktop:
         if self._after_close:
             await self._after_close()
 
-    async def _act(self, action: Action, check_target: bool) -> Done:
+    async def _act(self, action: Action, check_target: bool, part: TextPart) -> Done:
         if action.name == "wait":
             seconds = 1 if action.duration is None else action.duration
             await self._connection.call("pause", seconds=seconds, needs_s=seconds + LOADING_CAP_S)
             self._never_rested = False
             return Done()
-        needs_s = (action.duration or 0) + len(action.text or "") * _TYPING_S_PER_CHAR
-        text = await self._ask(str, "act", action=action, by_model=check_target, needs_s=needs_s)
+        # The last step before the limit may wait for the screen, and then for a page.
+        needs_s = input_limit_s(action) + 2 * LOADING_CAP_S
+        given = {"action": action, "by_model": check_target, "part": part}
+        try:
+            text = await self._ask(str, "act", **given, needs_s=needs_s)
+        except InputStoppedError:
+            # What has outlasted one wait is not waited for again.
+            if not await self._ask(bool, "is_loading"):
+                await self._settle()
+            raise
         if action.name == "cursor_position":
             return Done(text)
         acted = time.monotonic()

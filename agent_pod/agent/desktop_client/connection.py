@@ -9,6 +9,7 @@ from agent_pod.desktop_protocol.interface import (
     MAX_NOTICES,
     ActionError,
     DesktopError,
+    InputStoppedError,
     Notice,
     StaleScreenError,
 )
@@ -55,6 +56,8 @@ class DesktopConnection:
             del self._waiting[call_id]
         if reply.outcome == "dead":
             raise DesktopError(self._cause)
+        if reply.outcome == "stopped":
+            raise InputStoppedError(_storable(reply.reason), reply.done)
         if reply.outcome != "done":
             refusal = StaleScreenError if reply.outcome == "stale" else ActionError
             raise refusal(_storable(reply.reason) or "The desktop gave no reason.")

@@ -74,6 +74,8 @@ class ModelLoop:
             return ending
         while self._history.replies_left:
             meter = StepMeter()
+            if self._history.replies_left == 1:
+                self._history.conversation.add_postscript(prompts.LAST_REPLY)
             try:
                 reply, permit = await self._next_reply(meter)
             except OverBudgetError as error:

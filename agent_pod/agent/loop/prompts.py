@@ -64,6 +64,10 @@ That reply does not say that the task is done. Nobody can answer a question in a
 message approves nothing. If the task is done, give your final answer, asking nothing, and end it \
 with the line {DONE_LINE}. If the application turned it down, call give_up. If it needs a person, \
 use a tool that asks one, or else call give_up."""
+LAST_REPLY = """\
+Your next reply is the last that this task allows. Its tool calls will run, but you will not see \
+their results. If the task is done, give your final answer now. If it cannot be finished, call \
+give_up and say what is done and what is left."""
 STUCK = """\
 You are repeating the same actions and nothing is changing. Try another way. If you are waiting \
 for something slow, wait much longer at a time. If there is no way, call give_up. The task will be \

@@ -87,6 +87,7 @@ class Pipeline:
         step.actions += records
         results: list[ToolResult] = []
         begun = 0
+        self._desktop.note_reply(running=True)
         try:
             # If the pod dies from here on, the record shows what it was about to do.
             self._attempt.note_step(step.model_copy(deep=True))
@@ -101,6 +102,7 @@ class Pipeline:
             records[begun - 1].state = "failed"
             raise
         finally:
+            self._desktop.note_reply(running=False)
             for record in records[begun:]:
                 record.state = "skipped"
         return results

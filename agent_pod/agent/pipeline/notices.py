@@ -21,6 +21,10 @@ _SENTENCES = {
         "{} refused the task's login. Do not try it again, which could lock the account."
     ),
     NoticeKind.DIALOG: "The page opened a dialog, which says {}.",
+    NoticeKind.LEAVE_DIALOG: "The browser asks whether to leave a page with unsaved changes.",
+    NoticeKind.FIELD_HOLDS: "The field now holds {}.",
+    NoticeKind.FIELDS_HOLD: "The text went into several fields, which now hold {}.",
+    NoticeKind.NOT_READ_BACK: "No field had the keyboard, so look at what the keys did.",
 }
 
 

@@ -1,9 +1,12 @@
 """The screen, mouse and keyboard, in every version of Claude's computer tool."""
 
+import itertools
+import json
 import re
 from dataclasses import replace
 from functools import partial
 
+from agent_pod.agent.secrets import placeholder
 from agent_pod.agent.tools.base import (
     Definition,
     InvalidCallError,
@@ -14,9 +17,13 @@ from agent_pod.agent.tools.base import (
     ToolResult,
 )
 from agent_pod.desktop_protocol import keysyms
-from agent_pod.desktop_protocol.interface import ActionError
+from agent_pod.desktop_protocol.interface import ActionError, InputStoppedError, TextPart
 from deskfleet import limits
 from deskfleet.schema.actions import CLICKS, Action
+from deskfleet.schema.pod_protocol import ErrorKind
+
+Part = tuple[Action, str | None]
+"""Of one call, with the name of the secret that it types."""
 
 _PROMPT = """\
 The desktop has a {width}x{height} screen, no taskbar, and the Chromium browser, which downloads \
@@ -30,8 +37,13 @@ not changed.
 Look closely at small text and at values that must be exact.
 - Put actions whose outcome you can foresee into one reply, such as clicking a field, typing and \
 pressing Tab. They run in order and stop at the first failure. Look at a form before you submit it.
-- Prefer the keyboard for dropdowns, date pickers, scrollbars and other awkward widgets. In the \
-browser, ctrl+l opens the address bar and ctrl+f finds text."""
+- A line break in typed text presses Enter, and a tab presses Tab. For a one-line field, join a \
+value's lines with a comma, and type a space for a tab.
+- Prefer the keyboard for dropdowns, dates, scrollbars and other awkward widgets. Typing in a \
+dropdown picks the first option that starts with the text, which may be a longer one: check it. In \
+a date box, click its first part and type only the digits, in the order that it shows: 03042025 \
+for mm/dd/yyyy is 4 March. Press Tab between a year and a time.
+- In the browser, ctrl+l opens the address bar and ctrl+f finds text."""
 
 _FIELDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     # What each action needs, and what it also takes.
@@ -50,6 +62,7 @@ _FIELDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "hold_key": (("text", "duration"), ()),
 }
 
+_QUOTED_CHARS = 40
 _ONLY_LOOKING = ("zoom", "cursor_position", "wait")
 _DRAGS_FROM_POINTER = "computer_20241022"
 _MOVES_FOCUS = f"\t{keysyms.LINE_BREAKS}"
@@ -86,15 +99,16 @@ class ComputerTool(Tool):
         if action.name in _ONLY_LOOKING:
             return [Operation(partial(self._run, action), changes=False, only_looks=True)]
         texts = [action.text or ""] if action.name == "type" else []
+        parts = self._parts(action)
         operations = [
             Operation(
-                partial(self._run, part),
+                partial(self._run_part, parts, index),
                 changes=True,
                 texts=[] if index else texts,
                 presses=part,
                 typed_secret=secret,
             )
-            for index, (part, secret) in enumerate(self._parts(action))
+            for index, (part, secret) in enumerate(parts)
         ]
         if action.name == "left_click_drag" and action.start_coordinate is None:
             # This fills in the drag's start before the guards see the drag.
@@ -102,9 +116,8 @@ class ComputerTool(Tool):
             operations.insert(0, Operation(find_start, changes=False, only_looks=True))
         return operations
 
-    def _parts(self, action: Action) -> list[tuple[Action, str | None]]:
-        """Each with the name of the secret that it types."""
-        parts: list[tuple[Action, str | None]] = [(action, None)]
+    def _parts(self, action: Action) -> list[Part]:
+        parts: list[Part] = [(action, None)]
         if action.name == "type":
             pieces = self.context.secrets.pieces(action.text or "")
             # Text that cannot be typed is refused before any part of it is.
@@ -114,10 +127,22 @@ class ComputerTool(Tool):
             return parts
         return [(each, secret) for part, secret in parts for each in split_by_focus(part)]
 
-    async def _run(self, action: Action) -> ToolResult:
+    async def _run_part(self, parts: list[Part], index: int) -> ToolResult:
+        action, secret = parts[index]
+        rest = (part.text or "" for part, _ in parts[index + 1 :])
+        more_follows = any(text.strip(keysyms.LINE_BREAKS) for text in rest)
+        try:
+            return await self._run(
+                action, TextPart(is_secret=bool(secret), more_follows=more_follows)
+            )
+        except InputStoppedError as stop:
+            text = f"{stop} {what_was_done(parts, index, stop.done)}"
+            return ToolResult(text, is_error=True, error_kind=ErrorKind.INPUT_STOPPED)
+
+    async def _run(self, action: Action, part: TextPart | None = None) -> ToolResult:
         if action.region:
             return ToolResult.of_image(await self.context.desktop.zoom(action.region))
-        done = await self.context.desktop.act(action)
+        done = await self.context.desktop.act(action, part=part)
         expected = action.name != "cursor_position"
         return ToolResult(
             done.text or "Done.", expects_screen_change=expected, settle_s=done.settle_s
@@ -129,6 +154,32 @@ class ComputerTool(Tool):
             raise ActionError("The pointer's position is unknown.")
         drag.start_coordinate = int(found[1]), int(found[2])
         return ToolResult()
+
+
+def what_was_done(parts: list[Part], index: int, done: int) -> str:
+    """Of a call that stopped `done` keys into a part. A secret counts as its placeholder."""
+    action, secret = parts[index]
+    if not (index or done):
+        return "Nothing of this call was done."
+    if action.name != "type":
+        counts = [len(keysyms.chords(part.text or "")) * part.repeat for part, _ in parts]
+        pressed = sum(counts[:index]) + done
+        return f"{pressed} of the {sum(counts)} keys were pressed, and the rest were not."
+    text = keysyms.typeable(action.text or "")
+    if secret and (done or parts[index - 1][1] == secret):
+        return f"Typing stopped in {placeholder(secret)}. Clear the field before you type it again."
+    typed = _as_written(parts[:index]) + text[:done]
+    if index == len(parts) - 1 and done >= len(text):
+        return "All of the keys were sent."
+    ending = json.dumps(typed[-_QUOTED_CHARS:], ensure_ascii=False)
+    return f"The first {len(typed)} characters were sent, ending in {ending}. The rest were not."
+
+
+def _as_written(parts: list[Part]) -> str:
+    return "".join(
+        placeholder(secret) if secret else keysyms.typeable("".join(a.text or "" for a, _ in same))
+        for secret, same in itertools.groupby(parts, key=lambda part: part[1])
+    )
 
 
 def split_by_focus(action: Action) -> list[Action]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from agent_pod.desktop.browser.devtools import DevTools
+from agent_pod.desktop.browser.dialogs import announce_dialogs
 from agent_pod.desktop.browser.dom import Dom
 from agent_pod.desktop.browser.loading import Loading
 from agent_pod.desktop.browser.pages import Pages
@@ -85,6 +86,7 @@ class Browser:
         self.tabs = Tabs(devtools)
         self.loading = Loading(self.tabs)
         self.timers = TimerTrace(devtools)
+        announce_dialogs(self.tabs, notices)
         self.dom = Dom(devtools)
         self.pages = Pages(self.tabs, self.dom)
         self.session_storage = SessionStorage(self.tabs, self.dom)

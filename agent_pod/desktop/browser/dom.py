@@ -140,6 +140,7 @@ class Dom:
             functionDeclaration=_declaration(name),
             arguments=[{"value": each} for each in given],
             returnByValue=by_value,
+            awaitPromise=True,
         )
         if "exceptionDetails" in answer:
             raise DevToolsError("the page cannot be read")

@@ -24,6 +24,9 @@ class Tab:
     is_private: bool = False
     """`deskfleet-page` reads a page in it. It is not the model's, who is told nothing of it."""
     dialog: Dialog | None = None
+    page: str = ""
+    """The address of its document, without the query."""
+    has_crashed: bool = False
     frame_sessions: dict[str, str] = field(default_factory=dict)
     """By frame. One from another site runs in another process, and has a session of its own."""
 
@@ -73,6 +76,11 @@ class Tabs:
                 tab.dialog = Dialog(params["type"], params["message"], params["url"])
             case "Page.javascriptDialogClosed" if tab := self.of_session(session):
                 tab.dialog = None
+            case "Page.frameNavigated" if tab := self.of_session(session):
+                if params["frame"]["id"] == tab.target:
+                    tab.page, tab.has_crashed = params["frame"]["url"].partition("?")[0], False
+            case "Inspector.targetCrashed" if tab := self.of_session(session):
+                tab.has_crashed |= tab.session == session
 
     def _attached(self, info: Json, session: str, parent: str | None) -> None:
         if any(tab.target == info["targetId"] for tab in self.private):

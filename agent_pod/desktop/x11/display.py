@@ -34,6 +34,7 @@ class Display:
         self.x: Any = Xlib.display.Display(name)
         self.root = self.x.screen().root
         self.on_damage: Callable[[], None] = lambda: None
+        self.windows_made = 0
         self._damaged = True
         self._pings: dict[int, asyncio.Event] = {}
         self._ping_ids = itertools.count(1)
@@ -114,6 +115,11 @@ class Display:
 
     def owner_of(self, window: int) -> int | None:
         return next(iter(self._property(window, "_NET_WM_PID")), None)
+
+    def is_dialog(self, window: int) -> bool:
+        kinds = self._property(window, "_NET_WM_WINDOW_TYPE")
+        is_transient = bool(self._property(window, "WM_TRANSIENT_FOR"))
+        return is_transient or self.x.get_atom("_NET_WM_WINDOW_TYPE_DIALOG") in kinds
 
     async def input_consumed(self) -> None:
         """Wait until the application in front has read every event sent so far.
@@ -197,6 +203,8 @@ class Display:
             if event.type == self.x.extension_event.DamageNotify:
                 self._damaged = True
                 self.on_damage()
+            elif event.type == X.CreateNotify and not event.override:
+                self.windows_made += 1
             elif event.type == X.ClientMessage and event.data[0] == 32:
                 _, ping_id, window, *_ = event.data[1]
                 if window == self._hung_window:

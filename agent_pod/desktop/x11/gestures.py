@@ -92,7 +92,8 @@ class Button:
 
 @dataclass(frozen=True)
 class Type:
-    keysyms: list[int]
+    text: str
+    """Each of its line breaks is one `\\n`."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ def plan(action: Action, scale: Scale, pointer: Point) -> Gesture:
         case "left_mouse_down" | "left_mouse_up":
             return Button(at, down=action.name == "left_mouse_down")
         case "type":
-            return Type(keysyms.keysyms_of_text(needed(action.text, "text")))
+            return Type(keysyms.typeable(needed(action.text, "text")))
         case "key":
             return Press(keysyms.chords(needed(action.text, "text")) * action.repeat)
         case "hold_key":

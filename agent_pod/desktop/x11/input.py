@@ -10,6 +10,7 @@ from agent_pod.desktop.processes import until_idle
 from agent_pod.desktop.x11.display import Display
 from agent_pod.desktop.x11.gestures import LEFT, Button, Click, Drag, Gesture, Move, Press, Type
 from agent_pod.desktop.x11.keyboard import Keyboard
+from agent_pod.desktop_protocol.keysyms import keysyms_of_text
 from deskfleet.schema.actions import Point
 
 _DOUBLE_CLICK_S = 0.51
@@ -74,8 +75,8 @@ class InputDevices:
                 if at != self._display.pointer():
                     await self._travel(at)
                 self._button(LEFT, down=down)
-            case Type(keysyms):
-                await self._keyboard.type(keysyms)
+            case Type(text):
+                await self._keyboard.type(keysyms_of_text(text))
             case Press(chords, seconds):
                 for index, chord in enumerate(chords):
                     if index:

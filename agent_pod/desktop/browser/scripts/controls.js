@@ -8,7 +8,6 @@ const BUTTONS = "button,input[type=submit],input[type=button],input[type=image],
 const TOGGLES = "input[type=checkbox],input[type=radio]," + roles("checkbox radio switch");
 const CONTROLS = `${BUTTONS},${TOGGLES},a[href],area,input,select,textarea,summary,label,option,`
   + roles("link menuitem menuitemcheckbox menuitemradio option tab treeitem combobox");
-const DIALOGS = "dialog,[aria-modal=true],.modal," + roles("dialog alertdialog");
 const OPAQUE = "canvas,embed,object,video,iframe,frame";
 
 const byIds = (element, attribute) => (element.getAttribute(attribute) ?? "").split(/\s+/)

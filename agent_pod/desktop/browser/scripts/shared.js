@@ -1,5 +1,6 @@
 // Comes before each of the other scripts.
 const NOT_TYPED = /^(submit|button|image|reset|checkbox|radio|file|range|color)$/;
+const DIALOGS = "dialog,[aria-modal=true],.modal,[role=dialog],[role=alertdialog]";
 
 const parent = node => node.assignedSlot ?? node.parentElement ?? node.getRootNode().host;
 const lineage = element => element ? [element, ...lineage(parent(element))] : [];

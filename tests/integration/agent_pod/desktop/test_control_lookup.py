@@ -155,6 +155,7 @@ async def test_a_confirmation_gives_its_question(bench):
     await bench.do("left_click", coordinate=await bench.centre("#it"))
     assert {"OK", "Delete all?"} <= set(await bench.focused_names())
     assert "Delete all?" in (await bench.desktop.control_at((800, 190))).names
+    await bench.desktop.screenshot()
     await bench.do("key", text="Escape")
     assert await bench.focused_names() == ["Tidy"]
 
@@ -163,6 +164,7 @@ async def test_a_prompt_is_of_its_pages_host(bench):
     await bench.show("<button id=it onclick='prompt(`Code?`)'>Ask</button>")
     await bench.do("left_click", coordinate=await bench.centre("#it"))
     focus = await bench.desktop.focused_control()
+    await bench.desktop.screenshot()
     await bench.do("key", text="Escape")
     assert focus.address.startswith(bench.origins["HTTP"]) and "Code?" in focus.by_enter
 

@@ -100,6 +100,7 @@ async def test_a_start_page_that_opens_a_dialog_is_shown(bench):
         bench.origins["HTTP"] + bench.site.add("<script>alert(1)</script>")
     )
     assert "OK" in await bench.focused_names()
+    await bench.desktop.screenshot()
     await bench.do("key", text="Return")
 
 

@@ -1,0 +1,78 @@
+"""An action in steps. Between them the screen settles, and the guard may stop the rest."""
+
+from agent_pod.desktop.acting.guard import InputGuard, Reach
+from agent_pod.desktop.acting.typist import Typist
+from agent_pod.desktop.browser.chromium import Browser
+from agent_pod.desktop.settling import Settling
+from agent_pod.desktop.x11.display import Display
+from agent_pod.desktop.x11.gestures import Gesture, Press, Type
+from agent_pod.desktop.x11.input import InputDevices
+from agent_pod.desktop_protocol import keysyms
+from agent_pod.desktop_protocol.interface import InputStoppedError, TextPart
+from agent_pod.event_loop import awake_time
+
+_REACHES = {
+    **dict.fromkeys(("Tab", "shift+Tab"), Reach.NOTHING),
+    **dict.fromkeys(("alt+F4", "ctrl+F4", "ctrl+w", "ctrl+shift+w", "ctrl+q"), Reach.ANYTHING),
+}
+
+
+class Performer:
+    def __init__(
+        self, display: Display, devices: InputDevices, browser: Browser, settling: Settling
+    ) -> None:
+        self.guard = InputGuard(display, browser)
+        self._devices = devices
+        self._settling = settling
+        self._typist = Typist(display, devices, browser, self.guard)
+
+    async def perform(self, gesture: Gesture, part: TextPart, at_most_s: float) -> None:
+        """The guard has passed the first step. Raises InputStoppedError."""
+        deadline = awake_time() + at_most_s
+        match gesture:
+            case Type(text):
+                await self._type(text, part, deadline)
+            case Press():
+                await self._press(gesture, deadline)
+            case _:
+                async with self._settling.acting(by_model=True):
+                    self.guard.note_step(Reach.OPENS)
+                    await self._devices.perform(gesture)
+
+    async def _type(self, text: str, part: TextPart, deadline: float) -> None:
+        typist = self._typist
+        typist.begin(text, part, deadline)
+        try:
+            while True:
+                async with self._settling.acting(by_model=True):
+                    await typist.type_until_page_may_change()
+                if typist.done == len(text):
+                    return
+                await self._settling.wait(by_person=False)
+                await self.guard.check()
+        except InputStoppedError as stop:
+            raise InputStoppedError(str(stop), typist.done) from None
+
+    async def _press(self, press: Press, deadline: float) -> None:
+        chords, done = press.chords, 0
+        try:
+            while True:
+                await self._typist.check_focus()
+                async with self._settling.acting(by_model=True):
+                    while True:
+                        chord = chords[done]
+                        self.guard.note_step(_REACHES.get(keysyms.spellings(chord)[0], Reach.OPENS))
+                        await self._devices.perform(Press([chord], press.seconds))
+                        done += 1
+                        if done == len(chords):
+                            return
+                        # An arrow or a Tab that is only repeated answers no dialog.
+                        if chords[done] != chord or keysyms.PRESSING.intersection(chord):
+                            break
+                        await self.guard.check()
+                await self._settling.wait(by_person=False)
+                await self.guard.check()
+                if awake_time() > deadline:
+                    raise InputStoppedError("The keys were taking too long.")
+        except InputStoppedError as stop:
+            raise InputStoppedError(str(stop), done) from None

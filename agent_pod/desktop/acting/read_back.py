@@ -1,0 +1,130 @@
+"""Whether what a field holds is what was typed into it."""
+
+import itertools
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from agent_pod.desktop.browser.fields import Contents
+
+_QUOTED_CHARS = 300
+"""A longer value is not quoted: a cut could go through a secret, which then could not be masked."""
+_FORMATTING = re.compile(
+    r"""[\s_()\[\]./,:+'"\-\u2010-\u2015\u2018-\u201f\u2026\u200b-\u200f\ufeff]"""
+)
+_LONE_DIGIT = re.compile(r"\b\d\b")
+_AMOUNT = re.compile(r"(-?)(\d{1,3}(?:[., ]\d{3})+|\d*)(?:[.,](\d{1,2}))?")
+_BOX_CHARS = 4
+_DATE_DIGITS = 6
+
+
+@dataclass(frozen=True)
+class Verdict:
+    problem: str | None = None
+    differs: bool = False
+    """The model should know what it holds, even with no problem."""
+    holds: str | None = None
+    """None if it may not be told."""
+    is_unread: bool = False
+
+
+def judge(typed: str, field: Contents, *, is_whole: bool) -> Verdict:
+    """If `typed` is not the whole text, the focus moved or the field took no more."""
+    match field.kind:
+        case "line" | "lines":
+            verdict = _of_text(typed, field, is_whole)
+        case "select":
+            verdict = _of_choice(typed, field)
+        case "date":
+            verdict = _of_date(typed, field)
+        case "nothing" if typed.strip() and not field.has_reacted:
+            return Verdict("No field has the keyboard, and the page did not react to the keys.")
+        case "nothing":
+            return Verdict(is_unread=bool(typed.strip()) and field.has_focus)
+        case _:
+            return Verdict()
+    may_quote = not field.is_secret and len(field.value) <= _QUOTED_CHARS
+    return replace(verdict, holds=field.value if may_quote else None)
+
+
+def _of_text(typed: str, field: Contents, is_whole: bool) -> Verdict:
+    is_cut_short = not is_whole and field.has_focus
+    if is_cut_short or not (field.is_exact or _is_reformatted(typed, field)):
+        if field.is_read_only:
+            return Verdict("The field is read-only.")
+        if field.is_full:
+            return Verdict("The field is full, and took only part of the text.", differs=True)
+        return Verdict("The field does not hold what was typed.", differs=True)
+    # A box for part of a code, a date or a card's number passes the focus on when it is filled.
+    is_box = field.is_full or len(typed) <= _BOX_CHARS or not any(map(str.isalpha, typed))
+    if not (is_whole or is_box or field.was_replaced):
+        return Verdict("The page has moved the keyboard out of the field.", differs=True)
+    return Verdict(differs=not field.is_exact)
+
+
+def _is_reformatted(typed: str, field: Contents) -> bool:
+    if field.hides_text:
+        return False
+    typed = typed[field.consumed :]
+    if not _bare(typed):
+        return not (field.is_full or field.is_read_only)
+    if (
+        not _bare(field.kept)
+        and (is_same := _is_same_amount(typed.strip(), field.value)) is not None
+    ):
+        return is_same
+    # A date's mask may make 03 of 3.
+    forms = map(_bare, (typed, _LONE_DIGIT.sub(r"0\g<0>", typed)))
+    return any(_bare(field.value).count(form) > _bare(field.kept).count(form) for form in forms)
+
+
+def _bare(text: str) -> str:
+    return _FORMATTING.sub("", unicodedata.normalize("NFKC", text).casefold())
+
+
+def _is_same_amount(typed: str, value: str) -> bool | None:
+    """In an amount, a sign or a decimal mark is more than formatting. None if either is none."""
+    wanted = _amount(typed)
+    if wanted is None or not re.search(r"^-|[.,]\d{1,2}$", typed):
+        return None
+    held = re.sub(r"[^\d.,-]", "", value.replace("\u2212", "-"))
+    found = {_amount(held), _amount(re.sub(r"([.,]\d\d)0+$", r"\1", held))} - {None}
+    return wanted in found if found else None
+
+
+def _amount(text: str) -> Decimal | None:
+    if not (found := _AMOUNT.fullmatch(text)):
+        return None
+    sign, whole, fraction = found.groups("")
+    return Decimal(f"{sign}0{_bare(whole)}.{fraction}0")
+
+
+def _of_choice(typed: str, field: Contents) -> Verdict:
+    wanted, chosen = _label(typed), _label(field.value)
+    if wanted in ("", chosen):
+        return Verdict()
+    if chosen.startswith(wanted) and wanted not in map(_label, field.choices):
+        return Verdict(differs=True)
+    return Verdict("The list has chosen another option than the one typed.", differs=True)
+
+
+def _label(text: str) -> str:
+    """As a list compares it with what is typed."""
+    letters = unicodedata.normalize("NFKD", " ".join(text.split()).casefold())
+    return "".join(each for each in letters if not unicodedata.combining(each))
+
+
+def _of_date(typed: str, field: Contents) -> Verdict:
+    """The order of its parts depends on the locale, so the model is always told the result."""
+    numbers = re.findall(r"\d+", typed)
+    if len("".join(numbers)) < _DATE_DIGITS:
+        return Verdict(differs=bool(field.value))
+    digits = "".join(number.zfill(2) for number in numbers)
+    if digits in map("".join, itertools.permutations(field.value.split("-"))):
+        return Verdict(differs=True)
+    return Verdict(
+        "The date box does not hold that date. Click its first part, and type only the digits, in "
+        "the order that it shows.",
+        differs=True,
+    )

@@ -1,0 +1,217 @@
+"""Typing: into a page as fast as its field follows, and elsewhere a word at a time."""
+
+import re
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import TypeVar
+
+from agent_pod.desktop.acting import read_back
+from agent_pod.desktop.acting.guard import InputGuard, Reach
+from agent_pod.desktop.browser.chromium import Browser
+from agent_pod.desktop.browser.devtools import DevToolsError
+from agent_pod.desktop.browser.fields import Field, Fields, Pace, Run
+from agent_pod.desktop.processes import until_idle
+from agent_pod.desktop.x11.display import Display
+from agent_pod.desktop.x11.gestures import Type
+from agent_pod.desktop.x11.input import InputDevices
+from agent_pod.desktop_protocol.interface import InputStoppedError, NoticeKind, TextPart
+from agent_pod.event_loop import awake_time
+
+T = TypeVar("T")
+
+_FIND_S = 10
+_RUN_S = 30
+_RUN_KEYS = 256
+_SHORT_CHARS = 40
+"""Masks are for texts up to this length. A longer one is not slowed by a page's timers."""
+_RETYPED_CHARS = 1000
+_IGNORED_KEYS = 4
+"""After this many in a row, the field is taking no more."""
+
+_UP_TO_TAB_OR_RETURN = re.compile(r"[^\t\n]*")
+# A space presses a dialog's button, so it is only ever sent straight after a check.
+_WORD = re.compile(r".[^ ]{0,63}", re.DOTALL)
+_LINE_BREAK_REFUSED = (
+    "This field holds one line, and a line break in the middle of the text would press Enter in "
+    "it, which may submit the form. If the lines are one value, join them with a comma or a "
+    "space. If you mean Enter, end this call there and type the rest in another."
+)
+_FIELD_GONE = "The field has gone, or its page has stopped answering."
+
+
+class Typist:
+    _text: str
+    _part: TextPart
+    _deadline: float
+    done: int
+    """How many characters have been typed."""
+
+    def __init__(
+        self, display: Display, devices: InputDevices, browser: Browser, guard: InputGuard
+    ) -> None:
+        self._display = display
+        self._devices = devices
+        self._browser = browser
+        self._fields = Fields(browser.tabs, browser.dom, browser.pages)
+        self._guard = guard
+
+    def begin(self, text: str, part: TextPart, deadline: float) -> None:
+        self._text, self._part, self._deadline, self.done = text, part, deadline, 0
+
+    async def type_until_page_may_change(self) -> None:
+        """To the end, or to a Tab or Return in the browser. Raises InputStoppedError."""
+        while self.done < len(self._text):
+            line = _UP_TO_TAB_OR_RETURN.match(self._text, self.done)
+            assert line
+            in_browser = self._browser.owns(self._display.window(self._display.active_window()))
+            if line_break := await self._type_line(line.end()):
+                if line_break.is_plain and line_break.has_focus:
+                    continue
+                self._guard.note_step(Reach.OPENS)
+                return
+            if self.done == len(self._text):
+                return
+            await self._check()
+            key = self._text[self.done]
+            await self._send(key, Reach.OPENS if key == "\n" else Reach.NOTHING)
+            if in_browser:
+                return
+            await until_idle()
+
+    async def check_focus(self) -> None:
+        """Before a key that follows text. Raises InputStoppedError."""
+        if self._guard.modal is not None:
+            async with self._focused():
+                pass
+
+    async def _type_line(self, end: int) -> Run | None:
+        """Up to `end`, in as many fields as the focus visits. Gives any line break after it."""
+        start, boxes = self.done, list[str | None]()
+        while True:
+            async with self._focused(is_secret=self._part.is_secret) as field:
+                if field is None:
+                    await self._type_unread(end)
+                    return None
+                if self.done == start and field.is_one_line and self._breaks_in_the_middle(end):
+                    raise InputStoppedError(_LINE_BREAK_REFUSED)
+                if self.done < end:
+                    verdict = await self._fill(field, end)
+                    if field.takes_text:
+                        boxes.append(verdict.holds)
+                    self._report(verdict, boxes, is_last=self.done == end)
+                if self.done == end:
+                    return await self._break_line(field)
+
+    def _breaks_in_the_middle(self, at: int) -> bool:
+        rest = self._text[at:]
+        return rest.startswith("\n") and (self._part.more_follows or bool(rest.strip("\n")))
+
+    async def _fill(self, field: Field, end: int) -> read_back.Verdict:
+        """Until the text ends, the focus moves on, or the field takes no more."""
+        start = self.done
+        pace: Pace = "wary" if end - start <= _SHORT_CHARS else "fast"
+        while True:
+            was_hurried = await self._send_runs(field, end, pace)
+            try:
+                contents = await self._ask(field.read())
+            except InputStoppedError:
+                if self.done < end:
+                    raise
+                # The last key has set the page off, as the last digit of a code does.
+                return read_back.Verdict()
+            typed = self._text[start : self.done]
+            verdict = read_back.judge(typed, contents, is_whole=self.done == end)
+            may_retype = verdict.problem and was_hurried and len(typed) <= _RETYPED_CHARS
+            if not (may_retype and await self._ask(field.erase())):
+                return verdict
+            self.done, pace = start, "patient"
+
+    async def _send_runs(self, field: Field, end: int, pace: Pace) -> bool:
+        """True if any key came sooner than a person's would."""
+        size, ignored, was_hurried = _RUN_KEYS if field.takes_text else 1, 0, False
+        while self.done < end and ignored < _IGNORED_KEYS:
+            await self._check()
+            keys = self._text[self.done : min(end, self.done + size)]
+            if field.kind == "nothing" and (word := _WORD.match(keys)):
+                keys = word[0]
+            try:
+                run = await self._press(field, keys, pace, is_last=self.done + len(keys) == end)
+            except InputStoppedError:
+                if self.done < end:
+                    raise
+                break
+            was_hurried |= run.taken > 1 or (self.done < end and not run.waited)
+            ignored = ignored + 1 if run.was_ignored else 0
+            if not run.has_focus or (run.is_unheard and self._text.startswith(" ", self.done)):
+                break
+            size = min(size * 4, _RUN_KEYS) if run.is_plain and run.taken == len(keys) else 1
+        return was_hurried
+
+    async def _press(self, field: Field, keys: str, pace: Pace, *, is_last: bool) -> Run:
+        self._guard.note_step(Reach.NOTHING)
+        try:
+            return await self._ask(field.press(keys, pace, is_last=is_last))
+        finally:
+            self.done += field.taken
+
+    async def _break_line(self, field: Field) -> Run | None:
+        """In a box for several lines, a Return that only breaks the line needs no wait."""
+        if field.kind != "lines" or not self._text.startswith("\n", self.done):
+            return None
+        await self._check()
+        return await self._press(field, "\n", "fast", is_last=False)
+
+    def _report(
+        self, verdict: read_back.Verdict, boxes: list[str | None], *, is_last: bool
+    ) -> None:
+        add = self._browser.notices.add
+        if verdict.is_unread:
+            add(NoticeKind.NOT_READ_BACK)
+        elif len(boxes) > 1 and None not in boxes and (is_last or verdict.problem):
+            add(NoticeKind.FIELDS_HOLD, " | ".join(filter(None, boxes)))
+        elif verdict.differs and verdict.holds is not None:
+            add(NoticeKind.FIELD_HOLDS, verdict.holds)
+        if verdict.problem:
+            raise InputStoppedError(verdict.problem)
+
+    async def _type_unread(self, end: int) -> None:
+        # A terminal opens no dialog, and is slow to say that it has caught up.
+        in_terminal = self._display.window(self._display.active_window()).application == "XTerm"
+        while word := _WORD.match(self._text, self.done, end):
+            await self._check()
+            keys = self._text[self.done : end][:_RUN_KEYS] if in_terminal else word[0]
+            await self._send(keys, Reach.NOTHING)
+
+    async def _send(self, keys: str, reach: Reach) -> None:
+        self._guard.note_step(reach)
+        made = self._display.windows_made
+        await self._devices.perform(Type(keys))
+        self.done += len(keys)
+        if self._display.windows_made != made:
+            await until_idle()  # The window manager has yet to give it the keyboard.
+
+    async def _check(self) -> None:
+        if awake_time() > self._deadline:
+            raise InputStoppedError("The typing was taking too long.")
+        await self._guard.check()
+
+    async def _ask(self, question: Awaitable[T]) -> T:
+        try:
+            return await self._guard.watching(question, _RUN_S)
+        except (DevToolsError, TimeoutError):
+            pass
+        await self._guard.check()
+        raise InputStoppedError(_FIELD_GONE)
+
+    @asynccontextmanager
+    async def _focused(self, *, is_secret: bool = False) -> AsyncIterator[Field | None]:
+        """None unless a page has the keyboard, and answers."""
+        window, field = self._display.window(self._display.active_window()), None
+        async with AsyncExitStack() as held:
+            if self._browser.owns(window):
+                with suppress(DevToolsError, TimeoutError):
+                    finding = self._fields.focused(window, held, is_secret=is_secret)
+                    field = await self._guard.watching(finding, _FIND_S)
+            if field:
+                self._guard.note_focus(field.modal)
+            yield field

@@ -1,0 +1,140 @@
+"""The element that has the keyboard in a page: pressing keys in it, and reading it back.
+
+These keys go over DevTools and not through X, so they can reach only the page, never a dialog that
+it opens. `scripts/fields.js` holds back the rest of a run once the field does more than echo it.
+"""
+
+import time
+from contextlib import AsyncExitStack
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
+from agent_pod.desktop.browser.dom import Dom, Node
+from agent_pod.desktop.browser.key_events import key_events
+from agent_pod.desktop.browser.pages import Pages
+from agent_pod.desktop.browser.tabs import Tabs
+from agent_pod.desktop.x11.display import Window
+
+Kind = Literal["line", "lines", "select", "date", "opaque", "nothing"]
+"""An `opaque` one takes keys and cannot be read, like the hidden box of a terminal or an editor."""
+Pace = Literal["fast", "wary", "patient"]
+"""After which keys to pause: those not simply echoed, also those that set a timer, or all."""
+Answer = TypeVar("Answer", bound=BaseModel)
+
+_BINDING = "keyTaken"
+
+
+class _Description(BaseModel):
+    kind: Kind
+    in_grid: bool
+    modal: str
+
+
+class Run(BaseModel):
+    taken: int
+    is_plain: bool
+    """The last key was echoed, and no more."""
+    was_ignored: bool
+    is_unheard: bool
+    """The keys went to no field, and the page has not reacted."""
+    waited: bool
+    """As long as a person would."""
+    has_focus: bool
+
+
+class Contents(BaseModel):
+    kind: Kind
+    value: str = ""
+    kept: str = ""
+    """What it held before, less the selection."""
+    consumed: int = 0
+    """How many of the keys the page took out of the field again, to make a tag of them."""
+    choices: list[str] = []
+    is_exact: bool = False
+    is_full: bool = False
+    is_read_only: bool = False
+    hides_text: bool = False
+    is_secret: bool = False
+    has_focus: bool = True
+    has_reacted: bool = False
+    was_replaced: bool = False
+
+
+class Field:
+    """Its methods raise DevToolsError, and do not return while the page shows a dialog."""
+
+    def __init__(self, devtools: DevTools, dom: Dom, node: Node, found: _Description) -> None:
+        self._devtools = devtools
+        self._dom = dom
+        self._node = node
+        self.kind, self.modal = found.kind, found.modal
+        self.takes_text = found.kind in ("line", "lines")
+        self.is_one_line = found.kind in ("line", "date") and not found.in_grid
+        """Return in it may submit a form."""
+        self.taken = 0
+        """Of the last run's keys. It is also right if the run was cut short."""
+
+    async def press(self, keys: str, pace: Pace, *, is_last: bool) -> Run:
+        def count(method: str, params: Json, session: str | None) -> None:
+            if method == "Runtime.bindingCalled" and session == self._node.session:
+                self.taken = min(self.taken + (params["name"] == _BINDING), len(keys))
+
+        self.taken = 0
+        *events, last = key_events(keys, time.time())
+        await self._ask("expect", list(keys), pace)
+        with self._devtools.listening(count):
+            for event in events:
+                self._devtools.send("Input.dispatchKeyEvent", self._node.tab.session, **event)
+            await self._devtools.call("Input.dispatchKeyEvent", self._node.tab.session, **last)
+            run = _checked(Run, await self._ask("outcome", is_last))
+        self.taken = run.taken
+        return run
+
+    async def read(self) -> Contents:
+        return _checked(Contents, await self._ask("read"))
+
+    async def erase(self) -> bool:
+        """Take out what was typed. False if it cannot be told from what was there before."""
+        if not await self._ask("selectTyped"):
+            return False
+        await self.press("\b", "patient", is_last=True)
+        return bool(await self._ask("beginAgain"))
+
+    async def _ask(self, question: str, *given: Any) -> Any:
+        return await self._dom.ask(self._node, f"fields.{question}", *given)
+
+
+class Fields:
+    def __init__(self, tabs: Tabs, dom: Dom, pages: Pages) -> None:
+        self._devtools = tabs.devtools
+        self._dom = dom
+        self._pages = pages
+
+    async def focused(
+        self, window: Window, held: AsyncExitStack, *, is_secret: bool
+    ) -> Field | None:
+        """It lasts as long as `held`. None if the keyboard is not in a page that can answer."""
+        for tab in await self._pages.shown_in(window):
+            if tab.dialog:
+                continue
+            document = await held.enter_async_context(self._dom.document(tab))
+            if await self._dom.ask(document, "places.hasFocus"):
+                node = await self._dom.descend(document, None)
+                self._devtools.send(
+                    "Runtime.addBinding",
+                    node.session,
+                    name=_BINDING,
+                    executionContextId=node.context,
+                )
+                found = _checked(_Description, await self._dom.ask(node, "fields.begin", is_secret))
+                return Field(self._devtools, self._dom, node, found)
+        return None
+
+
+def _checked(kind: type[Answer], answer: object) -> Answer:
+    try:
+        return kind.model_validate(answer)
+    except ValidationError:
+        raise DevToolsError("the field cannot be read") from None
