@@ -41,19 +41,6 @@ class ControlLookup:
             return await _patiently(lambda: self._focused_in_browser(window))
         return await accessibility.focused_control(self._bus, window.owner)
 
-    async def is_browser_asking(self) -> bool:
-        """Whether a dialog of the browser's own, such as its sign-in prompt, has the keyboard."""
-        window = self._display.window(self._display.active_window())
-        if not self._browser.owns(window):
-            return False
-        try:
-            for tab in await self._pages.shown_in(window):
-                if await self._pages.focused(tab):
-                    return False
-        except DevToolsError:
-            return False
-        return (await accessibility.focused_control(self._bus, window.owner)).in_dialog
-
     async def _in_browser_at(self, window: Window, point: Point) -> Control:
         tabs = await self._pages.shown_in(window)
         found = [await self._pages.control_at(tab, point) for tab in tabs if not tab.dialog]

@@ -16,25 +16,29 @@ _SIGN_IN = "Sign in"
 _PICKER = "Select a certificate"
 
 
-async def watch_prompts(display: Display, browser: Browser, bus: str) -> NoReturn:
-    was_waiting, loading = False, browser.loading
-    while True:
-        await asyncio.sleep(_LOOK_S)
-        is_waiting = loading.is_awaited() or loading.is_overdue()
-        if was_waiting and is_waiting:
-            window = display.window(display.active_window())
-            if browser.owns(window):
-                await _attend(browser, bus, window.owner)
-        was_waiting = is_waiting
+class CredentialPrompts:
+    def __init__(self, display: Display, browser: Browser, accessibility_bus: str) -> None:
+        self._display = display
+        self._browser = browser
+        self._bus = accessibility_bus
 
+    async def watch(self) -> NoReturn:
+        was_waiting, loading = False, self._browser.loading
+        while True:
+            await asyncio.sleep(_LOOK_S)
+            is_waiting = loading.is_awaited() or loading.is_overdue()
+            if (was_waiting and is_waiting) or loading.is_signing_in:
+                await self.look()
+            was_waiting = is_waiting
 
-async def _attend(browser: Browser, bus: str, owner: int | None) -> None:
-    focus = await accessibility.focused_control(bus, owner)
-    question = focus.by_enter if focus.in_dialog else []
-    if _PICKER in question:
-        # The certificate's own hosts get it with no question, so this is another.
-        await accessibility.press(bus, owner, "Cancel")
-        browser.notices.add(NoticeKind.CERTIFICATE_WITHHELD, max(question, key=len))
-    elif _SIGN_IN in question:
-        # They wait for the model, which must not wait for them.
-        browser.loading.requests.drop(lambda _: True)
+    async def look(self) -> None:
+        browser, window = self._browser, self._display.window(self._display.active_window())
+        question = []
+        if browser.owns(window):
+            focus = await accessibility.focused_control(self._bus, window.owner)
+            question = focus.by_enter if focus.in_dialog else []
+        browser.loading.is_signing_in = _SIGN_IN in question
+        if _PICKER in question:
+            # The certificate's own hosts get it with no question, so this is another.
+            await accessibility.press(self._bus, window.owner, "Cancel")
+            browser.notices.add(NoticeKind.CERTIFICATE_WITHHELD, max(question, key=len))

@@ -13,7 +13,7 @@ from agent_pod.desktop.acting.performer import Performer
 from agent_pod.desktop.browser.chromium import Browser, write_launcher
 from agent_pod.desktop.browser.profile import Profile
 from agent_pod.desktop.control_lookup import ControlLookup
-from agent_pod.desktop.credential_prompts import watch_prompts
+from agent_pod.desktop.credential_prompts import CredentialPrompts
 from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.processes import Program, until, until_idle
 from agent_pod.desktop.screenshot_redaction import Redaction
@@ -126,11 +126,11 @@ class Session:
         self._parts.callback(self.browser.close)
         bus = self._env["AT_SPI_BUS_ADDRESS"]
         self.controls = ControlLookup(self.display, self.browser, bus)
-        self.settling = Settling(self.display, self.capture, self.browser, self.controls)
-        self.performer = Performer(self.display, self.devices, self.browser, self.settling)
         self.redaction = Redaction(self.display, self.capture, self.browser, bus)
-        prompts = asyncio.create_task(watch_prompts(self.display, self.browser, bus))
-        self._parts.callback(prompts.cancel)
+        prompts = CredentialPrompts(self.display, self.browser, bus)
+        self._parts.callback(asyncio.create_task(prompts.watch()).cancel)
+        self.settling = Settling(self.display, self.capture, self.browser, prompts)
+        self.performer = Performer(self.display, self.devices, self.browser, self.settling)
         # Quitting the browser is the model's right, and it can open another.
         self._keep(self.browser.program, may_exit=True)
         await until(self.display.active_window)

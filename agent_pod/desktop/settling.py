@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 from agent_pod.desktop import program_traffic
 from agent_pod.desktop.browser.chromium import Browser
-from agent_pod.desktop.control_lookup import ControlLookup
+from agent_pod.desktop.credential_prompts import CredentialPrompts
 from agent_pod.desktop.processes import until
 from agent_pod.desktop.x11.capture import ScreenCapture
 from agent_pod.desktop.x11.display import Display
@@ -20,17 +20,16 @@ _TIMERS_CAP_S = 2.5
 _PROGRAM_TIMERS_S = 0.4
 """Nothing tells of a native program's timers. Gnumeric, for one, shows its sum after 0.2 s."""
 _POLL_S = 0.01
-_PROMPT_POLL_S = 1.0
 
 
 class Settling:
     def __init__(
-        self, display: Display, capture: ScreenCapture, browser: Browser, controls: ControlLookup
+        self, display: Display, capture: ScreenCapture, browser: Browser, prompts: CredentialPrompts
     ) -> None:
         self._display = display
         self._capture = capture
         self._browser = browser
-        self._controls = controls
+        self._prompts = prompts
         self._loading = browser.loading
         self._requests = browser.loading.requests
         self._began = self._input_ended = 0.0
@@ -57,17 +56,18 @@ class Settling:
         """Ends the action. False if the screen never rested. What still loads is asked apart."""
         deadline = awake_time() + (_MOTION_CAP_S if by_person else LOADING_CAP_S)
         reacting = None if by_person else asyncio.create_task(self._until_reacted())
-        was_asking, self._loading.is_browser_asking = self._loading.is_browser_asking, False
-        prompts = asyncio.create_task(self._watch_for_prompt(at_once=was_asking))
+        was_signing_in = self._loading.is_signing_in
         rested = True
         try:
             rested = await self._rest(deadline)
             if reacting and not reacting.done():
                 await reacting
                 rested = await self._rest(deadline)
+            if was_signing_in:
+                await self._prompts.look()
+                rested = await self._rest(deadline)
             return rested and (reacting is None or reacting.result())
         finally:
-            prompts.cancel()
             if reacting:
                 reacting.cancel()
             self.end_action(rested=rested, gave_up=not by_person and awake_time() >= deadline)
@@ -107,13 +107,6 @@ class Settling:
                 self._drawn = answered
                 return rested
         return is_awaited()  # If so, that is the news, and it may end before the screenshot.
-
-    async def _watch_for_prompt(self, *, at_once: bool) -> None:
-        await asyncio.sleep(0 if at_once else _PROMPT_POLL_S)
-        while True:
-            is_asking = self._requests.is_unfinished() and await self._controls.is_browser_asking()
-            self._loading.is_browser_asking = is_asking
-            await asyncio.sleep(_POLL_S if is_asking else _PROMPT_POLL_S)
 
     async def _until_reacted(self) -> bool:
         """For what neither the pixels nor the browser's requests show. False if it goes on."""

@@ -24,8 +24,8 @@ _ACKNOWLEDGES_S = 0.1
 class Loading:
     def __init__(self, tabs: Tabs) -> None:
         self.requests = OpenRequests()
-        self.is_browser_asking = False
-        """Its sign-in prompt holds a request, and no event says so."""
+        self.is_signing_in = False
+        """The browser's sign-in prompt holds a request, and no event says so."""
         self._tabs = tabs
         self._devtools = tabs.devtools
         self._sockets: dict[str, tuple[str, float]] = {}
@@ -50,7 +50,7 @@ class Loading:
         return self.requests.is_awaited() and not self._waits_for_model()
 
     def _waits_for_model(self) -> bool:
-        return self.is_browser_asking or any(tab.dialog for tab in self._tabs.open)
+        return self.is_signing_in or any(tab.dialog for tab in self._tabs.open)
 
     def _watch_frames(self, _: Tab, session: str) -> None:
         self._watch(session)
