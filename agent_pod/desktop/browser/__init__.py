@@ -7,5 +7,8 @@ stands `pages`, which asks what a page has under a point or in focus.
 `loading` turns events into `open_requests`, and `request_history` judges which are worth waiting
 for. `timers` finds the timers that input has set.
 
+`start_page` opens a task's first page, and `load_problems` says why one did not load. `sign_in`
+answers a host's challenge, and `profile` has the settings that the policy cannot hold.
+
 A page controls much of what this layer reports, so the agent treats all of it as untrusted.
 """

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from agent_pod.desktop.browser import load_problems
 from agent_pod.desktop.browser.devtools import Json
 from agent_pod.desktop.browser.open_requests import OpenRequests
 from agent_pod.desktop.browser.request_history import HANGS_S, is_named_as_poll, shape_of
@@ -23,10 +24,6 @@ _BRING_CONTENT = ("Document", "Script", "Stylesheet", *_BY_SCRIPT)
 _MAY_BE_HELD = re.compile(r"(event|update|notif|change|wait|watch|stream|live)", re.I)
 _TIMESTAMP = re.compile(r"\d{10,}|0\.\d{6,}")
 _REPEATS = 2
-_PROXY_SAYS = {
-    "x-deskfleet-refused": "it needs a host that the task may not reach",
-    "x-deskfleet-unreachable": "its server cannot be reached",
-}
 
 
 @dataclass
@@ -137,5 +134,5 @@ class PageRequests:
 
 def note_answer(load: PageLoad, status: int, headers: Json) -> None:
     """Over plain HTTP, the proxy's refusal would pass for the server's answer."""
-    load.problem = next(filter(None, (_PROXY_SAYS.get(name.lower()) for name in headers)), None)
+    load.problem = load_problems.fault("", [*map(str.lower, headers)], load.url)
     load.status = None if load.problem else status

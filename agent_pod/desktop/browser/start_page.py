@@ -5,6 +5,7 @@ A sign-in prompt, a download, an empty answer or an error page of the applicatio
 
 import asyncio
 import contextlib
+import re
 
 from agent_pod.concurrency import first_of
 from agent_pod.desktop.browser import load_problems
@@ -19,6 +20,7 @@ _ANSWER_S = 60
 _PARSE_S = 10
 _REFRESH_S = 2
 """A page that is to be replaced within this time is only a redirect."""
+_NOTHING_SHOWN = "net::ERR_ABORTED"
 _DRAWN = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
@@ -37,9 +39,16 @@ async def open_page(tabs: Tabs, loading: Loading, notices: Notices, url: str) ->
     page.silent |= opening.error in load_problems.SILENCES
     if problem := problem or load_problems.fault(*outcome):
         page.problem = f"{url} could not be loaded: {problem}."
+    elif opening.challenges == {"negotiate"}:
+        page.status = None  # Or it would pass for a refusal of the task's login.
+        notices.add(NoticeKind.NO_START_PAGE, "it offers only Kerberos, which is not supported")
     elif reason := load_problems.explain(*outcome):
-        status = f"HTTP {page.status}, " if page.status else ""
-        notices.add(NoticeKind.NO_START_PAGE, status + reason)
+        if opening.error == _NOTHING_SHOWN:
+            reason = "it gave a download, or no content"
+        elif opening.challenges:
+            reason = "it asks for a user name and a password"
+        status = f" (HTTP {page.status})" if page.status else ""
+        notices.add(NoticeKind.NO_START_PAGE, reason + status)
     return page
 
 
@@ -51,11 +60,17 @@ class _Opening:
     def __init__(self, tabs: Tabs, loading: Loading, url: str) -> None:
         self.page = PageLoad(url=url)
         self.error = ""
-        self.headers: set[str] = set()
+        self.headers: dict[str, str] = {}
         self._tabs = tabs
         self._loading = loading
         self._request = ""
         self._is_redirecting = False
+
+    @property
+    def challenges(self) -> set[str]:
+        """The kinds of sign-in that the answer asks for."""
+        asked = self.headers.get("www-authenticate", "") if self.page.status == 401 else ""
+        return {word.lower() for word in re.findall(r"(?:^|[\n,]) *(\w+)(?![\w=])", asked)}
 
     async def run(self) -> None:
         await until(lambda: self._tabs.open)
@@ -75,13 +90,14 @@ class _Opening:
                     await until(self._has_arrived)
                     # It fails if the page is replaced meanwhile.
                     with contextlib.suppress(DevToolsError):
-                        # Takes the keyboard from the address bar.
-                        await call("Page.bringToFront", session)
                         await call(
                             "Runtime.evaluate", session, expression=_DRAWN, awaitPromise=True
                         )
                     if self._has_arrived():
-                        return
+                        break
+        # Takes the keyboard from the address bar.
+        with contextlib.suppress(DevToolsError):
+            await call("Page.bringToFront", session)
 
     def _has_arrived(self) -> bool:
         return not (self._is_redirecting or self._loading.is_replacing(self._tab))
@@ -93,10 +109,10 @@ class _Opening:
         is_ours = params.get("requestId") == self._request
         match method:
             case "Network.requestWillBeSent" if is_top and params.get("type") == "Document":
-                self._request, self.error, self.headers = params["requestId"], "", set()
+                self._request, self.error, self.headers = params["requestId"], "", {}
                 self.page.url, self.page.status = params["request"]["url"], None
             case "Network.responseReceived" if is_ours:
-                self.headers = set(map(str.lower, params["response"]["headers"]))
+                self.headers = {n.lower(): v for n, v in params["response"]["headers"].items()}
                 if not load_problems.fault("", self.headers, self.page.url):
                     self.page.status = params["response"]["status"]
             case "Network.loadingFailed" if is_ours:

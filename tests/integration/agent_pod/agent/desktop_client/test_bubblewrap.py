@@ -91,7 +91,7 @@ def pixels(picture, box):
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
 async def test_a_start_page_that_is_not_allowed_is_an_error(bench, scheme):
-    with pytest.raises(ActionError, match="a host that the task may not reach"):
+    with pytest.raises(ActionError, match="which the task may not reach"):
         await bench.desktop.open_url(f"{scheme}://127.0.0.1:{free_port()}/")
 
 

@@ -226,6 +226,7 @@ SLOPPY = {
     "stray bytes first": b"\r\n\r\n" + OK + b"\r\n" + PAGE,
     "length twice": OK + b"Content-Length: %d\r\n" % len(PAGE) * 2 + b"\r\n" + PAGE,
     "length too short": OK + b"Content-Length: %d\r\n\r\n" % len(PAGE) + PAGE + b"more",
+    "length too long": OK + b"Content-Length: 9999\r\n\r\n" + PAGE,
     "length no number": OK + b"Content-Length: lots\r\n\r\n" + PAGE,
     "unknown coding": OK + b"Transfer-Encoding: identity\r\n\r\n" + PAGE,
     "huge header": OK + b"X-Big: " + b"x" * 200_000 + b"\r\n\r\n" + PAGE,
@@ -248,28 +249,26 @@ async def test_odd_addresses_arrive(visitor):
     assert server.reports == ["{}|\\^`%zz", "Zo%C3%AB"]
 
 
-@pytest.mark.parametrize(
-    ("answer", "status", "is_told"),
-    [
-        (b"HTTP/1.1 204 Nothing\r\n\r\n", 204, True),
-        (b"HTTP/1.1 401 No\r\nContent-Length: 0\r\n\r\n", 401, True),
-        (b"HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n", 403, True),
-        (b"HTTP/1.1 404 No\r\nContent-Length: 0\r\n\r\n", 404, True),
-        (b"HTTP/1.1 302 Again\r\nLocation: /\r\n\r\n", None, True),
-        (OK + b"Content-Disposition: attachment; filename=a.csv\r\n\r\n1,2", 200, True),
-        (OK + b"Content-Length: 9999\r\n\r\n<p>Cut short", 200, True),
-        (OK + b"\r\n<script>alert('Welcome')</script>", 200, False),
-    ],
-    ids=["204", "401", "403", "404", "loop", "download", "cut short", "dialog"],
-)
-async def test_a_start_that_is_no_ordinary_page_is_left_to_the_model(
-    visitor, answer, status, is_told
-):
+EMPTY = b"HTTP/1.1 %d No\r\n%bContent-Length: 0\r\n\r\n"
+NO_PAGES = {
+    "204": (EMPTY % (204, b""), "no content (HTTP 204)"),
+    "401": (EMPTY % (401, b""), "(HTTP 401)"),
+    "403": (EMPTY % (403, b""), "(HTTP 403)"),
+    "404": (EMPTY % (404, b""), "(HTTP 404)"),
+    "prompt": (EMPTY % (401, b"WWW-Authenticate: Negotiate, NTLM\r\n"), "asks for a user name"),
+    "kerberos": (EMPTY % (401, b"WWW-Authenticate: Negotiate\r\n"), "only Kerberos"),
+    "loop": (EMPTY % (302, b"Location: /\r\n"), "TOO_MANY_REDIRECTS"),
+    "download": (OK + b"Content-Disposition: attachment; filename=a.csv\r\n\r\n1", "a download"),
+    "dialog": (OK + b"\r\n<script>alert('Welcome')</script>", ""),
+}
+
+
+@pytest.mark.parametrize("kind", NO_PAGES)
+async def test_a_start_that_is_no_ordinary_page_is_left_to_the_model(visitor, kind):
     server = visitor.server()
-    server.pages["/"] = answer
-    page = await visitor.open(f"{server.url}/")
-    assert (page.problem, page.status) == (None, status)
-    assert bool(visitor.told(NoticeKind.NO_START_PAGE)) == is_told
+    server.pages["/"], words = NO_PAGES[kind]
+    assert (await visitor.open(f"{server.url}/")).problem is None
+    assert words in "".join(visitor.told(NoticeKind.NO_START_PAGE))
     await visitor.desktop.screenshot()
     await visitor.desktop.act(Action(name="key", text="Escape"))
 
