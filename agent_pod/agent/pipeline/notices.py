@@ -24,7 +24,7 @@ _SENTENCES = {
     NoticeKind.LEAVE_DIALOG: "The browser asks whether to leave a page with unsaved changes.",
     NoticeKind.FIELD_HOLDS: "The field now holds {}.",
     NoticeKind.FIELDS_HOLD: "The text went into several fields, which now hold {}.",
-    NoticeKind.NOT_READ_BACK: "No field had the keyboard, so look at what the keys did.",
+    NoticeKind.NOT_READ_BACK: "No field could be read back, so look at what the keys did.",
 }
 
 

@@ -64,11 +64,11 @@ def _of_text(typed: str, field: Contents, is_whole: bool) -> Verdict:
 
 
 def _is_reformatted(typed: str, field: Contents) -> bool:
-    if field.hides_text:
+    if field.hides_text or field.is_read_only:
         return False
     typed = typed[field.consumed :]
     if not _bare(typed):
-        return not (field.is_full or field.is_read_only)
+        return not field.is_full
     if (
         not _bare(field.kept)
         and (is_same := _is_same_amount(typed.strip(), field.value)) is not None
@@ -76,7 +76,9 @@ def _is_reformatted(typed: str, field: Contents) -> bool:
         return is_same
     # A date's mask may make 03 of 3.
     forms = map(_bare, (typed, _LONE_DIGIT.sub(r"0\g<0>", typed)))
-    return any(_bare(field.value).count(form) > _bare(field.kept).count(form) for form in forms)
+    # A mask may overwrite a value with the same one.
+    value, kept = _bare(field.value), _bare(field.kept)
+    return any(value == form or value.count(form) > kept.count(form) for form in forms)
 
 
 def _bare(text: str) -> str:

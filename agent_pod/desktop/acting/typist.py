@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TypeVar
 
 from agent_pod.desktop.acting import read_back
@@ -110,8 +110,8 @@ class Typist:
         """Until the text ends, the focus moves on, or the field takes no more."""
         start = self.done
         pace: Pace = "wary" if end - start <= _SHORT_CHARS else "fast"
+        was_hurried = await self._send_runs(field, end, pace)
         while True:
-            was_hurried = await self._send_runs(field, end, pace)
             try:
                 contents = await self._ask(field.read())
             except InputStoppedError:
@@ -121,10 +121,12 @@ class Typist:
                 return read_back.Verdict()
             typed = self._text[start : self.done]
             verdict = read_back.judge(typed, contents, is_whole=self.done == end)
-            may_retype = verdict.problem and was_hurried and len(typed) <= _RETYPED_CHARS
-            if not (may_retype and await self._ask(field.erase())):
+            if not (verdict.problem and was_hurried and len(typed) <= _RETYPED_CHARS):
                 return verdict
-            self.done, pace = start, "patient"
+            was_hurried = False
+            if await self._ask(field.erase()):
+                self.done = start
+                await self._send_runs(field, end, "patient")
 
     async def _send_runs(self, field: Field, end: int, pace: Pace) -> bool:
         """True if any key came sooner than a person's would."""
@@ -209,9 +211,11 @@ class Typist:
         window, field = self._display.window(self._display.active_window()), None
         async with AsyncExitStack() as held:
             if self._browser.owns(window):
-                with suppress(DevToolsError, TimeoutError):
-                    finding = self._fields.focused(window, held, is_secret=is_secret)
+                finding = self._fields.focused(window, held, is_secret=is_secret)
+                try:
                     field = await self._guard.watching(finding, _FIND_S)
+                except (DevToolsError, TimeoutError):
+                    self._browser.notices.add(NoticeKind.NOT_READ_BACK)
             if field:
                 self._guard.note_focus(field.modal)
             yield field

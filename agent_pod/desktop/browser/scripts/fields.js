@@ -50,11 +50,17 @@ function modalAround(element) {
   return state.modals.get(modal) ?? "";
 }
 
+function selectedIn(element) {
+  const selection = element.getRootNode().getSelection?.() ?? getSelection();
+  const inText = element.isContentEditable && selection.rangeCount;
+  return String(inText ? selection.getRangeAt(0) : selection).replaceAll("\u00a0", " ");
+}
+
 // Only some fields say where their caret is.
 function snapshot(element) {
   if (!isText(state.kind)) return {value: "", kept: "", start: null};
   const value = valueOf(element), start = element.selectionStart ?? null;
-  const kept = start === null ? value.replace(String(getSelection()), "")
+  const kept = start === null ? value.replace(selectedIn(element), "")
     : value.slice(0, start) + value.slice(element.selectionEnd);
   return {value, kept, start};
 }
@@ -62,10 +68,11 @@ function snapshot(element) {
 function isEcho(before, text, value) {
   const {kept, start} = before;
   if (start !== null) return value == kept.slice(0, start) + text + kept.slice(start);
-  for (let at = kept.length + 1; at > 0 && (at = value.lastIndexOf(text, at - 1)) >= 0;) {
-    if (value.slice(0, at) + value.slice(at + text.length) == kept) return true;
-  }
-  return false;
+  let head = 0, tail = 0;
+  while (head < kept.length && kept[head] == value[head]) head++;
+  while (tail < kept.length && kept.at(-1 - tail) == value.at(-1 - tail)) tail++;
+  return value.length == kept.length + text.length && head + tail >= kept.length
+    && value.slice(kept.length - tail, head + text.length).includes(text);
 }
 
 // Timers and animation frames are numbered in order, across worlds. So a gap between two of ours

@@ -6,7 +6,7 @@ import json
 import pytest
 from PIL import Image
 
-from deskfleet.standin import Script, bash, click, key, tool, type_text
+from deskfleet.standin import Script, bash, click, key, screenshot, tool, type_text
 from tests.support.controller_process import Controller
 from tests.support.page_server import PageServer
 from tests.support.services import wait_until
@@ -227,3 +227,13 @@ def test_the_check_has_the_start_up_files_that_setup_left_and_not_the_models(run
     assert (result.reason, site.requests) == ("check_failed", ["GET /order"])
     _, result = run([bash("rm .curlrc"), "Paid."], setup=forge, **task)
     assert result.verified
+
+
+def test_a_reply_stops_at_a_dialog_and_the_next_one_answers_it(run, site):
+    asks = "fetch('/agreed-' + confirm('Over the limit?'))"
+    site.pages["/"] = f'<form method=post><input autofocus onchange="{asks}"><input><button></form>'
+    reply = [type_text("9000"), key("Tab"), screenshot(), type_text("Rush order"), key("Return")]
+    job, _ = run([reply, key("Escape"), "Not entered."], **at(site))
+    assert 'dialog, which says "Over the limit?"' in job.outputs[1]
+    assert job.outputs[3].endswith("not seen. Nothing of this call was done.")
+    assert site.posts == [] and "GET /agreed-false" in site.requests

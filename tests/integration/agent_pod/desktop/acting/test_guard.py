@@ -95,10 +95,13 @@ async def test_input_stops_at_a_dialog_within_the_page(bench, actions):
 
 async def test_text_after_a_return_waits_for_the_next_page(bench):
     await bench.show("")
-    page = bench.site.add("<script src=/answer?after=4></script><input id=it autofocus>")
+    form = "<form onsubmit='answers.push(it.value); return false'><input id=it autofocus></form>"
+    page = bench.site.add(
+        f"<script src=/answer?after=7></script><script>answers = []</script>{form}"
+    )
     await bench.do("key", text="ctrl+l")
-    await bench.do("type", text=f"{bench.origins['HTTP']}{page}\nevery key")
-    assert await bench.ask("it.value") == "every key"
+    await bench.do("type", text=f"{bench.origins['HTTP']}{page}\nevery key\n")
+    assert await bench.ask("answers") == ["every key"]
 
 
 async def test_keys_for_a_pop_up_that_closed_itself_do_not_reach_its_opener(bench):

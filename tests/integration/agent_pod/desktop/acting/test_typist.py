@@ -42,8 +42,6 @@ async def test_a_mask_that_puts_the_caret_back_later_gets_its_digits_in_order(be
 
 
 SLOW_FIELDS = {
-    "is set back until its state arrives": """let state = ''; it.oninput = () => {
-        const next = it.value; it.value = state; setTimeout(() => it.value = state = next, 10) }""",
     "is overwritten with what it held a moment ago": """it.oninput = () => {
         const then = it.value; if (then.length == 20) setTimeout(() => it.value = then, 60) }""",
     "ignores keys while it is busy": """let busy; it.onkeydown = () => !busy;
@@ -56,12 +54,17 @@ SLOW_FIELDS = {
 async def test_long_text_arrives_in_a_field_that(bench, case):
     await show(bench, "<input id=it value='Note: .'>", SLOW_FIELDS[case])
     await bench.ask("it.setSelectionRange(6, 6)")
-    if "state" in case:
-        await bench.ask("it.value = ''")
-    before = await bench.ask("it.value")
     await bench.do("type", text=SENTENCE)
-    assert await bench.ask("it.value") == before[:6] + SENTENCE + before[6:]
+    assert await bench.ask("it.value") == f"Note: {SENTENCE}."
     assert told(bench) == []
+
+
+async def test_text_arrives_in_a_field_that_is_set_back_until_its_state_arrives(bench):
+    script = """let state = ''; it.oninput = () => {
+        const next = it.value; it.value = state; setTimeout(() => it.value = state = next, 10) }"""
+    await show(bench, "<input id=it>", script)
+    await bench.do("type", text="Acme Ltd")
+    assert await bench.ask("it.value") == "Acme Ltd"
 
 
 async def test_a_field_that_only_watches_gets_long_text_in_a_few_runs(bench):

@@ -146,3 +146,9 @@ async def test_an_outsize_example_is_shrunk_and_a_broken_one_costs_nothing():
 
     run = await run_task(Script(["Done."]), examples=[(b"%PDF-1.7", "")])
     assert (run.ending.reason, run.requests) == (Reason.SETUP_FAILED, [])
+
+
+async def test_only_the_request_for_the_last_reply_says_so_and_at_its_end():
+    run = await run_task(Script([click(1, 1), click(2, 2), "Saved."]), max_steps=3)
+    endings = [request.body["messages"][-1]["content"][-1].get("text") for request in run.requests]
+    assert [each == prompts.LAST_REPLY for each in endings] == [False, False, True]

@@ -15,7 +15,7 @@ from agent_pod.agent.tools.base import Operation, ToolCall, ToolResult
 from agent_pod.agent.tools.computer import split_by_focus
 from agent_pod.agent.tools.mcp import McpTool, offered_name
 from agent_pod.agent.tools.mcp_schemas import OfferedSchema
-from agent_pod.desktop_protocol.interface import CommandOutput, Control
+from agent_pod.desktop_protocol.interface import CommandOutput, Control, InputStoppedError
 from deskfleet.schema.actions import Action
 from deskfleet.schema.record import Decision, denial_in
 from deskfleet.schema.task import Task
@@ -481,3 +481,39 @@ async def test_a_plan_with_nothing_to_do_succeeds():
     harness = Harness()
     harness.pipeline.tools["bash"].plan = lambda _: []
     assert not (await harness.run(bash("ls"))).is_error and not harness.acted
+
+
+@pytest.mark.parametrize("fields", [{}, {"approve_when": "Pay"}])
+@pytest.mark.parametrize(
+    ("call", "after", "told"),
+    [
+        (computer("left_click", coordinate=ELSEWHERE), 0, "Nothing of this call was done."),
+        (computer("key", text="Tab Return", repeat=2), 3, "3 of the 4 keys were pressed"),
+        (
+            computer("type", text="9000\tRush"),
+            6,
+            '6 characters were sent, ending in "9000\\tR"',
+        ),
+        (
+            computer("type", text="a\t{{secret:KEY}}\n"),
+            5,
+            "stopped in {{secret:KEY}}. Clear",
+        ),
+        (computer("type", text="{{secret:KEY}}\tab"), len(VALUE) + 2, "first 16 characters"),
+    ],
+)
+async def test_stopped_input_says_what_was_done_and_nothing_of_a_secret(fields, call, after, told):
+    harness, sent = Harness(**fields), 0
+
+    def stop_after_so_many_keys(action):
+        nonlocal sent
+        keys = action.text or "."
+        count = len(keys) if action.name == "type" else len(keys.split()) * action.repeat
+        if sent + count > after:
+            raise InputStoppedError("A tab has closed.", after - sent)
+        sent += count
+
+    harness.desktop.on_action = stop_after_so_many_keys
+    result = await harness.run(call)
+    assert result.is_error and result.text.startswith("A tab has closed. ") and told in result.text
+    assert harness.errors == ["tool.input_stopped"]
