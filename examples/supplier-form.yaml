@@ -5,6 +5,6 @@ instruction: |
   and a credit limit of {credit limit}. Save it once.
 start_url: https://erp.example.com/suppliers/new?ref={id}
 allow_hosts: [erp.example.com]
-check: curl -fsS "https://erp.example.com/suppliers?ref={id}" | grep -qF -- "{postcode}"
+check: deskfleet-page "https://erp.example.com/suppliers?ref={id}" --row {id} {name} {postcode}
 labels:
   country: "{country}"

@@ -8,12 +8,10 @@ instruction: |
   and a credit limit of {credit limit}. Save it once.
 start_url: https://erp.example.com/suppliers/new?ref={id}
 allow_hosts: [erp.example.com]
-# Does the application hold anything for this key? If the request fails, it says neither.
-already_done: |
-  found=$(curl -fsS "https://erp.example.com/api/suppliers?ref={id}")
-  if [ "$found" = "[]" ]; then echo no; else echo yes; fi
-# Is it there, whole?
-check: curl -fsS "https://erp.example.com/api/suppliers?ref={id}" | grep -qF -- "{postcode}"
+# Does the list have a row for this key? If the page cannot be read, it says neither.
+already_done: deskfleet-page "https://erp.example.com/suppliers?ref={id}" --has-row {id}
+# Is it there once, and whole?
+check: deskfleet-page "https://erp.example.com/suppliers?ref={id}" --row {id} {name} {postcode}
 outcomes:
   bad_postcode: The form says that the postcode does not exist in that country.
   limit_too_high: The form says that the credit limit needs a manager's approval.

@@ -6,4 +6,5 @@ secrets it gets those that are typed or that a command needs.
 `server` takes one agent's calls, and each is a method of `operations`. A `session` is the X server
 with its programs. `x11`, `browser` and `shell` do the work, and `isolation` confines it.
 `acting` watches over the model's input, and `settling` decides when it has had its effect.
+`owner_commands` lets a check use the browser.
 """

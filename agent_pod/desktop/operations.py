@@ -192,6 +192,8 @@ class Operations:
             env = folder.variables(env)
             if query:
                 ended = await self._shell.query(command, env, timeout_s)
+                if needs_cookies:
+                    await folder.doubt_cookies()
             else:
                 ended = await self._shell.run(command, env, timeout_s, strict=strict)
             return await folder.completed(ended)

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from deskfleet import limits
+from deskfleet.schema.command_variables import COOKIES, OUTPUT_FILE
 from deskfleet.schema.hosts import PUBLIC, HostPattern
 from deskfleet.schema.hours import TimeZone
 from deskfleet.schema.locales import Locale
@@ -266,6 +267,14 @@ class Task(Strict):
         if parts.scheme != "file" and not parts.hostname:
             raise ValueError(f"{url!r} names no host; write {parts.scheme}://example.com/")
         return url
+
+    @field_validator("env", "secrets")
+    @classmethod
+    def _leaves_our_variables(cls, names: Collection[str]) -> Collection[str]:
+        for name in (COOKIES, OUTPUT_FILE):
+            if name in names:
+                raise ValueError(f"deskfleet sets {name} itself; choose another name")
+        return names
 
     @field_validator("check")
     @classmethod

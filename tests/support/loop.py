@@ -190,7 +190,7 @@ async def run_call(pipeline, call):
     return result
 
 
-async def _no_complaint():
+async def _no_complaint(_):
     return None
 
 

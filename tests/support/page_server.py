@@ -1,8 +1,17 @@
 """Pages on loopback, and a log of every request for them."""
 
+from html import escape
+
 from aiohttp import web
 
 from deskfleet.standin.background_server import BackgroundServer
+
+
+def list_page(query, rows):
+    """A search's result, which repeats the query as real ones do."""
+    query = escape(query)
+    cells = "".join("<tr>" + "".join(f"<td>{escape(cell)}" for cell in row) for row in rows)
+    return f'<h1>Results for {query}</h1><table><tr><td><input value="{query}"><td>{cells}</table>'
 
 
 class PageServer(BackgroundServer):

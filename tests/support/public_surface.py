@@ -33,6 +33,8 @@ INTERNAL_SETTINGS = {
     f"DESKFLEET_{name}"
     for name in ("PURPOSE", "ONLY_BATCH", "POOL", "NAMESPACE", "POD_TEMPLATE", "POD_KEY")
 }
+# deskfleet gives these to a task's commands, and reads neither.
+FOR_COMMANDS = {"DESKFLEET_COOKIES", "DESKFLEET_OUTPUT_FILE"}
 # Users are handed these, and do not construct them.
 HANDED_OUT = {"Conversation", "FleetError"}
 
@@ -269,7 +271,7 @@ def settings():
         for each in command.params:
             if each.envvar and each.default is not None:
                 found.setdefault(each.envvar, []).append(each.default)
-    return {name: found[name] for name in found.keys() - INTERNAL_SETTINGS}
+    return {name: found[name] for name in found.keys() - INTERNAL_SETTINGS - FOR_COMMANDS}
 
 
 def _chart_values():

@@ -110,6 +110,8 @@ def _describe(failed: Exchange) -> str:
 
 def _hidden_failure(output: CommandOutput, exchanges: Sequence[Exchange]) -> str | None:
     """Other text on standard error, such as a warning or a progress meter, means nothing."""
+    for page in filter(None, (output.unread_page, *output.page_doubts)):
+        return page.problem
     for complaint in _COMPLAINT.findall(output.errors):
         if not _SAYS_NOT_THERE.search(complaint):
             return f"it also printed {complaint[:_QUOTED_CHARS]!r}."
@@ -161,9 +163,17 @@ class AlreadyDone:
                 output = await self._commands.run(EventKind.ALREADY_DONE, self._command, limit_s)
         except ActionError as error:
             return Answer(None, f"could not be run: {error}")
+        # A page's trackers are refused every time, and the model works without them too.
+        output.page_doubts = [
+            each for each in output.page_doubts if not self._hosts.refusal_behind(each)
+        ]
         answer = read_answer(output, exchanges)
         if answer.is_done or answer.outage:
             return answer
+        for page in filter(None, (output.unread_page, *output.page_doubts)):
+            outage = self._hosts.behind_page(page, mark)
+            if outage or (page.status or 0) >= HTTPStatus.INTERNAL_SERVER_ERROR:
+                return replace(answer, outage=outage, may_pass=not (outage and outage.is_sign_in))
         for target in dict.fromkeys(each.target for each in exchanges if each.is_tunnel):
             if outage := await self._hosts.behind_command(mark, output.all_text, target):
                 problem = answer.problem or _doubted(str(outage))

@@ -1,17 +1,21 @@
 """Whether the job was really done: the task's `check`."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
+from agent_pod.agent.attempt.check_output import NewOutput, output_text, read_new_output
 from agent_pod.agent.attempt.host_watch import HostWatch
 from agent_pod.agent.attempt.state import RunningAttempt
 from agent_pod.agent.attempt.task_commands import TaskCommands, failure_detail, how_it_ended
 from agent_pod.agent.controller_client import backoff_delays
 from agent_pod.agent.interfaces import Driver
 from agent_pod.agent.outages import Outage
-from agent_pod.desktop_protocol.interface import ActionError, CommandOutput, Desktop
+from agent_pod.agent.output_rules import InvalidOutputError
+from agent_pod.desktop_protocol.interface import ActionError, CommandOutput, Desktop, PageLoad
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.record import EventKind
 from deskfleet.schema.result import Reason
@@ -32,11 +36,20 @@ class CheckResult:
     message: str | None = None
     output: str = ""
     outage: Outage | None = None
+    unread_page: PageLoad | None = None
+    new_output: NewOutput | None = None
+    """What a check that passed left in place of the model's."""
+    invalid_output: str | None = None
+    """Why that cannot be given, as a sentence."""
 
 
-def check_result(output: CommandOutput) -> CheckResult:
+def check_result(output: CommandOutput, schema: dict[str, Any] | None = None) -> CheckResult:
     if output.status == 0:
-        return CheckResult()
+        return _passed(output, schema)
+    if page := output.unread_page:
+        # The status is of no use: in a pipe it is that of grep, which found nothing.
+        message = f"The check could not tell{failure_detail(output)}"
+        return CheckResult(Reason.CHECK_ERROR, message, output.text.strip(), unread_page=page)
     ran = output.status is not None and 0 < output.status < _CANNOT_EXECUTE
     return CheckResult(
         Reason.CHECK_FAILED if ran else Reason.CHECK_ERROR,
@@ -45,10 +58,22 @@ def check_result(output: CommandOutput) -> CheckResult:
     )
 
 
-async def drive(driver: Driver, review: Callable[[], Awaitable[str | None]]) -> Ending:
+def _passed(output: CommandOutput, schema: dict[str, Any] | None) -> CheckResult:
+    problem = output.output_problem
+    if output.new_output is not None:
+        try:
+            return CheckResult(new_output=read_new_output(output.new_output, schema))
+        except InvalidOutputError as error:
+            problem = f"{str(error).rstrip('.')}."
+    if problem:
+        return CheckResult(invalid_output=f"The output that the check left is invalid: {problem}")
+    return CheckResult()
+
+
+async def drive(driver: Driver, review: Callable[[Ending], Awaitable[str | None]]) -> Ending:
     """Run the driver until it fails, or until the review of its work has no complaint."""
     ending = await driver.run()
-    while ending.reason is None and (complaint := await review()):
+    while ending.reason is None and (complaint := await review(ending)):
         ending = await driver.run(complaint)
     return ending
 
@@ -63,6 +88,7 @@ class Checker:
         hosts: HostWatch,
     ) -> None:
         self._check = task.check
+        self._schema = task.output_schema
         self._retries = task.check_retries
         self._desktop = desktop
         self._attempt = attempt
@@ -70,12 +96,12 @@ class Checker:
         self._hosts = hosts
         self.result: CheckResult | None = None
 
-    async def review(self) -> str | None:
+    async def review(self, ending: Ending) -> str | None:
         """The driver says that it is done. Text sends it back to fix its work."""
         await self._attempt.has_the_desktop()
         if not self._check:
             return None
-        result = await self.run()
+        result = await self.run(output_text(ending, self._schema))
         if result.reason is not Reason.CHECK_FAILED or result.outage or not self._retries:
             return None
         self._retries -= 1
@@ -85,13 +111,13 @@ class Checker:
             f"Look again, fix what is wrong, and do not repeat what already took effect.{printed}"
         )
 
-    async def run(self) -> CheckResult:
-        """Only for a task that has a check."""
+    async def run(self, output: str = "") -> CheckResult:
+        """Only for a task that has a check. There is no `output` unless the driver finished."""
         assert self._check
-        self.result = await self._run_once_hosts_answer(self._check)
+        self.result = await self._run_once_hosts_answer(self._check, output)
         return self.result
 
-    async def _run_once_hosts_answer(self, check: str) -> CheckResult:
+    async def _run_once_hosts_answer(self, check: str, output: str) -> CheckResult:
         """Work that has been done cannot go back to the queue, so its check waits for the host."""
         clock, hosts = self._attempt.clock, self._hosts
         delays = backoff_delays(_LONGEST_DELAY_S, _FIRST_DELAY_S)
@@ -100,13 +126,14 @@ class Checker:
             mark, reading = hosts.mark(), clock.reading
             with clock.stopped(str(outage)) if outage else nullcontext():
                 result = await self._commands.through_outages(
-                    partial(self._run, check), lambda result: result.reason is None
+                    partial(self._run, check, output), lambda result: result.reason is None
                 )
             if result.reason is None:
                 if outage:
                     await self._attempt.report_host_wait(outage, is_over=True)
                 return result
-            outage = await hosts.behind_command(mark, result.output)
+            outage = hosts.behind_page(result.unread_page, mark) if result.unread_page else None
+            outage = outage or await hosts.behind_command(mark, result.output)
             outage = outage or await hosts.of_start_host(mark)
             waits = self._attempt.acted and unconfirmed < _UNCONFIRMED_OUTAGES
             if not (outage and waits and hosts.may_come_back(outage)):
@@ -116,11 +143,12 @@ class Checker:
             await self._attempt.report_host_wait(outage)
             unconfirmed += not await hosts.wait_out(outage, delays)
 
-    async def _run(self, check: str) -> CheckResult:
+    async def _run(self, check: str, output: str) -> CheckResult:
         try:
             # The model's jobs could otherwise answer the check in the application's place.
             await self._desktop.restart_bash()
-            return check_result(await self._commands.run(EventKind.CHECK, check, CHECK_S))
+            ended = await self._commands.run(EventKind.CHECK, check, CHECK_S, output)
+            return await asyncio.to_thread(check_result, ended, self._schema)
         except ActionError as error:
             message = f"The check could not be run: {error}"
             self._attempt.note_event(EventKind.CHECK, message)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agent_pod.agent.attempt.check import CheckResult
+from agent_pod.agent.attempt.check_output import NewOutput
 from agent_pod.agent.attempt.state import Denial
 from agent_pod.agent.outages import Outage
 from agent_pod.agent.secrets import PLACEHOLDER, Secrets
@@ -72,6 +73,8 @@ def final_result(ending: Ending, observed: Observations, secrets: Secrets) -> En
     if ending.reason and not reason:
         # The model's last words were about a failure.
         ending = ending.model_copy(update={"answer": None, "fault": None})
+    if reason is None and (new := _new_output(observed)):
+        ending = ending.model_copy(update={"answer": new.answer, "output": new.output})
     fault, failed_but_done = ending.fault, verified and reason is not None
     if reason and (outage := observed.outage):
         fault = outage.fault
@@ -83,7 +86,11 @@ def final_result(ending: Ending, observed: Observations, secrets: Secrets) -> En
             reason = _after_denial(reason, ending.outcome, observed.strongest_denial)
     done = _WORK_IS_DONE.format(" and its check passed" if verified else ", by the model's account")
     output = ending.output
-    if reason is None and (spoilt := _spoilt_by_masking(ending, secrets)):
+    invalid = observed.check.invalid_output if observed.check else None
+    if reason is None and invalid:
+        reason, said, output = Reason.INVALID_OUTPUT, [invalid, done, *said], None
+        failed_but_done = verified
+    elif reason is None and (spoilt := _spoilt_by_masking(ending, secrets)):
         reason, said, output = Reason.INVALID_OUTPUT, [spoilt, done, *said], None
     elif reason is None and ending.answer and secrets.mask(ending.answer) != ending.answer:
         said.append("A secret in the answer was replaced by its placeholder.")
@@ -125,10 +132,11 @@ def _judged(
     ending: Ending, observed: Observations, secrets: Secrets
 ) -> tuple[Reason | None, list[str | None], bool]:
     """The reason and the sentences once the check has had its say, and whether it passed."""
+    lacks_output = observed.owes_output and _new_output(observed) is None
     if ending.reason is None and (check := observed.check):
         said = [check.message]
         if observed.found_done and check.reason is None:
-            said = [_FOUND_DONE.format(" and there is no output" if observed.owes_output else "")]
+            said = [_FOUND_DONE.format(" and there is no output" if lacks_output else "")]
         elif observed.found_done and check.reason is Reason.CHECK_FAILED and not check.outage:
             said.insert(0, _HALF_MADE)
         return check.reason, said, check.reason is None
@@ -145,10 +153,15 @@ def _judged(
             [how, f"Its check was run afterwards, and {verdict}.", late.message],
             False,
         )
-    if ending.outcome or (observed.owes_output and ending.output is None):
+    if ending.outcome or (lacks_output and ending.output is None):
         passed = "Its check passed all the same, so the work must not be repeated."
-        return ending.reason, [how, passed], True
+        return ending.reason, [how, passed, late.invalid_output], True
     return None, [f"Its check passed, although it had ended as {ending.reason}.", how], True
+
+
+def _new_output(observed: Observations) -> NewOutput | None:
+    check = observed.late_check or observed.check
+    return check.new_output if check else None
 
 
 def _after_denial(reason: Reason | None, outcome: str | None, denial: Denial) -> Reason | None:

@@ -12,6 +12,7 @@ from deskfleet.schema.record import EventKind
 T = TypeVar("T")
 
 _LAST_WORDS = 300
+_PAGE_PROBLEM_CHARS = 600
 _MAY_FAIL = " (Every command must succeed. End one that may fail with `|| true`.)"
 
 
@@ -24,6 +25,8 @@ def how_it_ended(output: CommandOutput) -> str:
 
 def failure_detail(output: CommandOutput) -> str:
     """The end of a sentence about a failed command."""
+    if output.unread_page:
+        return f": deskfleet-page: {output.unread_page.problem}"
     lines = output.all_text.strip().splitlines()
     words = f": {lines[-1][:_LAST_WORDS]}" if lines else "."
     return words + _MAY_FAIL if output.failed_line else words
@@ -40,19 +43,28 @@ class TaskCommands:
         self._attempt = attempt
         self._secrets = secrets
 
-    async def run(self, kind: EventKind, command: str, timeout_s: float) -> CommandOutput:
-        """Run it and keep its output as an event. Raises ActionError if it cannot be started."""
+    async def run(
+        self, kind: EventKind, command: str, timeout_s: float, given: str | None = None
+    ) -> CommandOutput:
+        """Run it and keep its output as an event. Raises ActionError if it cannot be started.
+
+        `given` is what it finds in its output file.
+        """
         command, env = self._bind(command)
         await self._attempt.lease.held()
         # A teardown decides nothing, and each of its lines should have its chance.
         strict = kind is not EventKind.TEARDOWN
         env = self._claim.secrets | env
         query = kind is EventKind.ALREADY_DONE
-        output = await self._desktop.run(command, env, timeout_s, strict=strict, query=query)
+        output = await self._desktop.run(
+            command, env, timeout_s, strict=strict, query=query, output=given
+        )
         mask = self._secrets.mask
         output = output.model_copy(
             update={"text": mask(output.text), "errors": mask(output.errors)}
         )
+        for page in filter(None, (output.unread_page, *output.page_doubts)):
+            page.problem = mask(page.problem or "")[:_PAGE_PROBLEM_CHARS]
         text = f"The {kind} command {how_it_ended(output)}.\n{output.all_text}"
         self._attempt.note_event(kind, text.rstrip())
         return output

@@ -79,6 +79,9 @@ above all what must not be done twice; every value, name and finding that you st
 earlier notes included; what did not work; and what is left. This reply does not end the task."""
 
 
+_PDF_READERS = {"editor": "the editor's `view`", "bash": "`pdftotext -layout FILE -`"}
+
+
 def make_preamble(
     task: Task, model: ModelSpec, pipeline: Pipeline, examples: Sequence[Example] = ()
 ) -> Preamble:
@@ -145,6 +148,9 @@ def circumstances(task: Task, today: date, replies_left: int) -> str:
     withheld = withheld_files(task)
     if paths := [file.path for file in task.files if file.path not in withheld]:
         lines.append(f"In your home folder: {', '.join(paths)}")
+    if any(path.lower().endswith(".pdf") for path in paths):
+        ways = (way for tool, way in _PDF_READERS.items() if tool in task.tools)
+        lines += [f"For a PDF's exact text, use {way}." for way in ways][:1]
     if task.collect:
         lines.append(f"Kept from your home folder afterwards: {', '.join(task.collect)}")
     return "\n".join(lines)

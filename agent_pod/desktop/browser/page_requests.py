@@ -7,7 +7,7 @@ check needs the outcome of each, and has to wait for all that may bring data.
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -27,7 +27,7 @@ _REPEATS = 2
 
 
 @dataclass
-class Request:
+class PageRequest:
     id: str
     session: str
     kind: str
@@ -49,23 +49,29 @@ class Request:
 
 
 class PageRequests:
-    def __init__(self, of_model: OpenRequests, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        of_model: OpenRequests,
+        ignored: Sequence[str] = (),
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         self._of_model = of_model
+        self._ignored = ignored
         self._clock = clock
-        self._by_id: dict[str, Request] = {}
+        self._by_id: dict[str, PageRequest] = {}
         self._repeats: Counter[str] = Counter()
         self.changed = clock()
 
-    def awaited(self) -> list[Request]:
+    def awaited(self) -> list[PageRequest]:
         open_now = (each for each in self._by_id.values() if each.is_open)
         return [each for each in open_now if not (each.is_background or self._seems_held(each))]
 
-    def latest(self) -> list[Request]:
+    def latest(self) -> list[PageRequest]:
         """Of one that was made again, as after a token was renewed, only the last that ended."""
         ended = {each.key: each for each in self._by_id.values() if not each.is_open}
         return [*ended.values(), *(each for each in self._by_id.values() if each.is_open)]
 
-    def finish(self, request: Request) -> None:
+    def finish(self, request: PageRequest) -> None:
         request.is_open = False
         self._repeats[request.key] += _REPEATS if self._clock() - request.began > HANGS_S else 1
 
@@ -85,8 +91,8 @@ class PageRequests:
                 self.finish(request)
             case "Network.loadingFailed" if request:
                 request.is_open = False
-                if not (params.get("canceled") or request.load.problem):
-                    request.load.problem = params["errorText"] or "it was blocked"
+                if not params.get("canceled"):
+                    note_error(request.load, params["errorText"] or "it was blocked")
             case "Page.frameNavigated":
                 self._replaced(params["frame"])
             case "Page.frameDetached" if params["reason"] == "remove":
@@ -102,19 +108,21 @@ class PageRequests:
             if key == frame["loaderId"] or ("parentId" in frame and each.frame != frame["id"])
         }
 
-    def _seems_held(self, request: Request) -> bool:
+    def _seems_held(self, request: PageRequest) -> bool:
         """Whether it is more likely a long poll than slow data. It stays open, as a doubt."""
         if request.kind not in _BY_SCRIPT or self._clock() - request.began < HANGS_S:
             return False
         is_also_models = any(each.shape == request.shape for each in self._of_model.by_id.values())
         return is_also_models or bool(_MAY_BE_HELD.search(urlsplit(request.asked).path))
 
-    def _begin(self, params: Json, session: str) -> Request | None:
+    def _begin(self, params: Json, session: str) -> PageRequest | None:
         sent, url = params["request"], params["request"]["url"]
-        if not url.startswith("http") or not params["loaderId"]:
+        if not url.startswith("http") or (params["type"] == "Script" and not params["loaderId"]):
             return None  # The end of a worker's script is told only to the worker.
+        if any(text in url for text in self._ignored):
+            return None
         parts = sent["method"], url, sent.get("postData", "")
-        request = self._by_id[params["requestId"]] = Request(
+        request = self._by_id[params["requestId"]] = PageRequest(
             id=params["requestId"],
             session=session,
             kind=params["type"],
@@ -136,3 +144,8 @@ def note_answer(load: PageLoad, status: int, headers: Json) -> None:
     """Over plain HTTP, the proxy's refusal would pass for the server's answer."""
     load.problem = load_problems.fault("", [*map(str.lower, headers)], load.url)
     load.status = None if load.problem else status
+
+
+def note_error(load: PageLoad, error: str) -> None:
+    load.problem = load.problem or load_problems.explain(error, (), load.url)
+    load.silent = error in load_problems.SILENCES

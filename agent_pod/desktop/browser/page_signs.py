@@ -3,7 +3,7 @@
 import re
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from agent_pod.desktop.browser.page_text import Part, text_of
+from agent_pod.desktop.browser.page_text import PagePart, text_of
 
 _SIGN_IN = (
     r"(sign|log)[ _-]?(in|on)|anmeld(en|ung)|einloggen|se connecter|connexion|iniciar sesi[oó]n"
@@ -22,15 +22,17 @@ _WAIT = (
     r"loading|please wait|one moment|searching|fetching|wird geladen|laden|lädt|bitte warten"
     r"|chargement|cargando|caricamento|carregando|загрузка|読み込み中|加载中"
 )
-_PLACEHOLDER = re.compile(rf"^\W*({_WAIT})\b[^\t\n]{{0,40}}(\.\.\.|…)\W*$", re.I | re.MULTILINE)
-_ONLY_PLACEHOLDER = re.compile(rf"^\W*({_WAIT})\W*$", re.IGNORECASE | re.MULTILINE)
+_PLACEHOLDER = re.compile(
+    rf"[^\w\t]{{0,5}}({_WAIT})(\b[^\t]{{0,40}}(\.\.\.|…))?[^\w\t]{{0,5}}", re.IGNORECASE
+)
+_LEADS_ON_SOON = re.compile(r"\s*\d(\.\d*)?\s*[;,]\s*\S")
 _NOT_TYPED = ("hidden", "submit", "button", "reset", "image", "checkbox", "radio", "search")
 _SIGN_IN_FIELDS = 3
 """Beside the password: a name, a company and a code. A form with more edits a record."""
 _SHORT_PAGE_LINES = 8
 
 
-def asks_to_sign_in(page: Part) -> bool:
+def asks_to_sign_in(page: PagePart) -> bool:
     shown = [part for part in page.walk() if part.is_shown]
     forms = [part for part in page.walk() if part.name == "form"]
     for password in (part for part in shown if part.type == "password"):
@@ -46,7 +48,7 @@ def asks_to_sign_in(page: Part) -> bool:
     )
 
 
-def offers_sign_in(page: Part) -> bool:
+def offers_sign_in(page: PagePart) -> bool:
     """It may then show less than it would to someone who has signed in."""
     controls = (
         text_of(part)
@@ -75,12 +77,16 @@ def led_to_sign_in(asked: str, reached: str) -> bool:
     return names_it(reached) and not names_it(asked)
 
 
-def waiting_sign(page: Part, text: str) -> str | None:
+def waiting_sign(page: PagePart, text: str) -> str | None:
     """What says that the page's content is still to come, as the end of a sentence."""
-    if found := _PLACEHOLDER.search(text) or _ONLY_PLACEHOLDER.search(text):
-        return f"it still says {found[0].strip()!r}"
+    for line in filter(_PLACEHOLDER.fullmatch, text.splitlines()):
+        return f"it still says {line!r}"
     if any(part.is_shown and part.attributes.get("aria-busy") == "true" for part in page.walk()):
         return "it is still marked as busy"
+    metas = (part.attributes for part in page.walk() if part.name == "meta")
+    for meta in (each for each in metas if each.get("http-equiv", "").lower() == "refresh"):
+        if _LEADS_ON_SOON.match(meta.get("content", "")):
+            return "it is about to lead to another page"
     return None
 
 

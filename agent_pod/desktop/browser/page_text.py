@@ -22,7 +22,7 @@ _UNSEEN = dict.fromkeys(map(ord, f"{_KEPT_SPACE}{_CELL_END}\xad\u200b\ufeff"))
 
 
 @dataclass(eq=False)
-class Part:
+class PagePart:
     """An element or a text."""
 
     name: str
@@ -36,7 +36,7 @@ class Part:
     is_chosen: bool = False
     is_tiny: bool = False
     is_shown: bool = False
-    children: list["Part"] = field(default_factory=list)
+    children: list["PagePart"] = field(default_factory=list)
 
     @property
     def type(self) -> str:
@@ -50,14 +50,14 @@ class Part:
     def is_frame(self) -> bool:
         return self.name in ("iframe", "frame")
 
-    def walk(self) -> Iterator["Part"]:
+    def walk(self) -> Iterator["PagePart"]:
         waiting = [self]
         while waiting:
             yield (part := waiting.pop())
             waiting += reversed(part.children)
 
 
-def from_snapshot(snapshot: Json) -> Part:
+def from_snapshot(snapshot: Json) -> PagePart:
     """A frame from another site has no children here. It has a snapshot of its own."""
     strings = [*snapshot["strings"], ""]  # The index of no string is -1.
     documents = [_parts(each, strings) for each in snapshot["documents"]]
@@ -73,11 +73,11 @@ def _rare(nodes: Json, name: str) -> Iterator[tuple[int, int]]:
     return zip(nodes[name]["index"], nodes[name]["value"], strict=True)
 
 
-def _parts(document: Json, strings: list[str]) -> list[Part]:
+def _parts(document: Json, strings: list[str]) -> list[PagePart]:
     nodes, layout = document["nodes"], document["layout"]
     columns = (nodes[key] for key in ("nodeName", "backendNodeId", "nodeValue", "attributes"))
     parts = [
-        Part(
+        PagePart(
             strings[name].lower(),
             node,
             strings[value],
@@ -92,7 +92,7 @@ def _parts(document: Json, strings: list[str]) -> list[Part]:
     for at, style, box in zip(layout["nodeIndex"], layout["styles"], layout["bounds"], strict=True):
         parts[at].style = dict(zip(STYLES, (strings[each] for each in style), strict=False))
         parts[at].is_tiny = min(box[2:]) <= 1
-    hidden_by: list[Part | None] = []
+    hidden_by: list[PagePart | None] = []
     for part, parent in zip(parts, nodes["parentIndex"], strict=True):
         if parent >= 0:
             parts[parent].children.append(part)
@@ -101,7 +101,7 @@ def _parts(document: Json, strings: list[str]) -> list[Part]:
     return parts
 
 
-def _hidden_by(part: Part, above: Part | None) -> Part | None:
+def _hidden_by(part: PagePart, above: PagePart | None) -> PagePart | None:
     """The element that is transparent, or too small to show what it holds."""
     if above:
         only_clips = above.style["opacity"] != "0" and above.style["position"] == "static"
@@ -119,17 +119,17 @@ def tidy(text: str) -> str:
     return _SPACE.sub(" ", text.translate(_UNSEEN)).strip()
 
 
-def text_of(root: Part) -> str:
+def text_of(root: PagePart) -> str:
     lines = (re.sub(" +", " ", line).strip(" ") for line in _flow(root).split("\n"))
     text = "".join(f"{line}\n" for line in lines if line.strip(f"{_KEPT_SPACE}{_CELL_END}\t"))
     return text.replace(_KEPT_SPACE, " ").replace(_CELL_END, "\t")
 
 
-def rows_of(root: Part) -> list[list[str]]:
+def rows_of(root: PagePart) -> list[list[str]]:
     return [cells for part in root.walk() if (cells := _cells(part))]
 
 
-def _flow(part: Part) -> str:
+def _flow(part: PagePart) -> str:
     if part.name == "#text":
         return _words(part) if part.is_shown else ""
     if cells := _cells(part):
@@ -137,21 +137,21 @@ def _flow(part: Part) -> str:
     if (own := _own_text(part)) is not None:
         inner = own if part.is_shown else ""
     else:
-        inner = "".join([_flow(child) for child in part.children])
+        inner = "".join(map(_flow, part.children))
     display = part.style.get("display", "inline")
     if part.is_frame or not display.startswith(("inline", "ruby")):
         return f"\n{inner}\n"
     return inner if display == "inline" else f" {inner} "
 
 
-def _words(part: Part) -> str:
+def _words(part: PagePart) -> str:
     text, spaces = part.text.translate(_UNSEEN), part.style["white-space-collapse"]
     if spaces == "collapse":
         return _SPACE.sub(" ", text)
     return text if spaces == "preserve-breaks" else re.sub("[ \xa0]", _KEPT_SPACE, text)
 
 
-def _own_text(part: Part) -> str | None:
+def _own_text(part: PagePart) -> str | None:
     """Of an element that shows something other than its children."""
     match part.name:
         case "br":
@@ -170,16 +170,16 @@ def _own_text(part: Part) -> str | None:
     return None
 
 
-def _label(option: Part) -> str:
+def _label(option: PagePart) -> str:
     texts = (each.text for each in option.walk() if each.name == "#text")
     return tidy(option.attributes.get("label") or "".join(texts))
 
 
-def _is_row(part: Part) -> bool:
+def _is_row(part: PagePart) -> bool:
     return part.style.get("display") == "table-row" or part.name == "tr" or part.role == "row"
 
 
-def _cells(row: Part) -> list[str]:
+def _cells(row: PagePart) -> list[str]:
     """None for a row that only lays out other tables or frames."""
     if not _is_row(row):
         return []
@@ -189,7 +189,7 @@ def _cells(row: Part) -> list[str]:
     return cells if any(cells) else []
 
 
-def _cells_in(part: Part) -> Iterator[Part]:
+def _cells_in(part: PagePart) -> Iterator[PagePart]:
     for child in part.children:
         by_style = child.style.get("display") == "table-cell" and child.name != "#text"
         if not (by_style or child.name in ("td", "th") or child.role in _CELL_ROLES):

@@ -7,19 +7,20 @@ import asyncio
 import base64
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from agent_pod.concurrency import first_of
 from agent_pod.desktop.browser import page_signs, page_text
 from agent_pod.desktop.browser.accessibility_tree import TreeNode, read_tree
-from agent_pod.desktop.browser.devtools import DevToolsError, Json
+from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
 from agent_pod.desktop.browser.dom import MAX_DEPTH, Dom
 from agent_pod.desktop.browser.loading import Loading
-from agent_pod.desktop.browser.page_requests import NOT_THERE, PageRequests, note_answer
-from agent_pod.desktop.browser.page_text import Part
+from agent_pod.desktop.browser.page_requests import NOT_THERE, PageRequests, note_answer, note_error
+from agent_pod.desktop.browser.page_text import PagePart
 from agent_pod.desktop.browser.session_storage import SessionStorage
 from agent_pod.desktop.browser.tabs import Tab, Tabs
 from agent_pod.desktop.processes import until
@@ -27,6 +28,7 @@ from agent_pod.desktop_protocol.interface import PageError, PageLoad
 
 # Large, so that a narrow layout drops no column and a list draws more than a screenful of rows.
 _VIEWPORT = {"width": 1920, "height": 4000, "deviceScaleFactor": 1, "mobile": False}
+_SHOWN_IN_FRAMES = ("text/plain", "application/json")
 _PAGE_TYPES = ("text/html", "application/xhtml+xml")
 _LOOK_S = 0.1
 _QUIET_S = 0.4
@@ -36,7 +38,7 @@ _CLOSE_S = 5
 
 
 @dataclass(frozen=True)
-class Content:
+class RawAnswer:
     """An answer that is no page, such as JSON or a download."""
 
     body: bytes
@@ -52,13 +54,14 @@ class PrivatePages:
         tabs.on_session.append(self._prepare)
 
     @contextlib.asynccontextmanager
-    async def new(self) -> AsyncIterator["PrivatePage"]:
+    async def new(self, ignored: Sequence[str]) -> AsyncIterator["PrivatePage"]:
+        """Requests whose address holds one of the `ignored` texts count for nothing."""
         tabs, devtools = self._tabs, self._tabs.devtools
         try:
             await devtools.call("Target.createTarget", url=tabs.private_url, background=True)
             await until(lambda: tabs.private)
             page = PrivatePage(
-                tabs, self._dom, tabs.private[-1], PageRequests(self._loading.requests)
+                tabs, self._dom, tabs.private[-1], PageRequests(self._loading.requests, ignored)
             )
             await self._storage.copy_to(page.tab)
             with devtools.listening(page.on_event):
@@ -68,6 +71,13 @@ class PrivatePages:
                 devtools.send("Target.closeTarget", targetId=tab.target)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(until(lambda: not tabs.private), _CLOSE_S)
+
+    async def is_signed_out(self) -> bool:
+        """Whether a tab of the model's asks to sign in. The caller limits the time."""
+        for tab in [tab for tab in self._tabs.open if not tab.dialog]:
+            if page_signs.asks_to_sign_in(await _snapshot(self._tabs.devtools, tab, tab.session)):
+                return True
+        return False
 
     def _prepare(self, tab: Tab, session: str) -> None:
         if not tab.is_private:
@@ -94,9 +104,10 @@ class PrivatePage:
         self._dom = dom
         self._answers: asyncio.Queue[Json] = asyncio.Queue()
         self._intercepting = ""
+        self._workers: set[str] = set()
 
-    async def open(self, url: str, wanted: str | None) -> Part | Content:
-        """Return when it has finished, or shows `wanted`. The caller limits the time.
+    async def open(self, url: str, wanted: str | None) -> PagePart | RawAnswer:
+        """Return when it has finished, and shows `wanted`. The caller limits the time.
 
         Raises PageError if it does not load.
         """
@@ -114,13 +125,15 @@ class PrivatePage:
     def on_event(self, method: str, params: Json, session: str | None) -> None:
         if method == "Fetch.requestPaused" and session == self._intercepting:
             self._answers.put_nowait(params)
-        elif session and session in self.tab.sessions:
+        elif session and (session in self.tab.sessions or session in self._workers):
+            if method == "Target.attachedToTarget":
+                self._workers.add(params["sessionId"])
             self.requests.on_event(method, params, session)
             if method == "Page.javascriptDialogOpening":
                 leaves = params["type"] == "beforeunload"
                 self._devtools.send("Page.handleJavaScriptDialog", session, accept=leaves)
 
-    async def _intercept(self) -> Content:
+    async def _intercept(self) -> RawAnswer:
         """Let pages through. Anything else is kept from the browser, which might download it."""
         while True:
             answer = await self._answers.get()
@@ -136,13 +149,16 @@ class PrivatePage:
             is_page = headers.get_content_type() in _PAGE_TYPES and not is_download
             if is_top and not (is_page or leads_on):
                 body = await self._body(request)
+                if "content-encoding" not in headers and _is_short(body, headers["content-length"]):
+                    note_error(self.load, "its answer was cut short")
+                    raise PageError(self.load)
                 if "content-type" in headers or is_download or not body.lstrip().startswith(b"<"):
-                    return Content(body, headers.get_content_charset())
+                    return RawAnswer(body, headers.get_content_charset())
                 is_page = True
             if (
                 is_page
                 or leads_on
-                or (headers.get_content_maintype() == "text" and not is_download)
+                or (headers.get_content_type() in _SHOWN_IN_FRAMES and not is_download)
             ):
                 self._devtools.send("Fetch.continueRequest", self._intercepting, requestId=request)
             else:
@@ -168,31 +184,33 @@ class PrivatePage:
         )
         return base64.b64decode(got["body"]) if got["base64Encoded"] else str(got["body"]).encode()
 
-    async def _render(self, url: str, wanted: str | None) -> Part:
+    async def _render(self, url: str, wanted: str | None) -> PagePart:
         outcome = await self._devtools.call("Page.navigate", self.tab.session, url=url)
-        self._raise_if_failed(outcome.get("errorText"))
+        note_error(self.load, outcome.get("errorText", ""))
+        self._raise_if_failed(self.load)
         last, since = None, time.monotonic()
         while True:
             await asyncio.sleep(_LOOK_S)
             for request in self.requests.latest():
                 if request.kind == "Document" and request.frame == self.tab.target:
-                    self._raise_if_failed(request.load.problem)
+                    self._raise_if_failed(request.load)
             await self._end_unread_answers()
-            if (awaited := self.requests.awaited()) and not wanted:
-                self.waits_for = f"{awaited[0].load.url.partition('?')[0]} has not answered"
+            if awaited := self.requests.awaited():
+                path = urlsplit(awaited[0].asked).path
+                self.waits_for = f"{path} has not answered. If it never does, add --ignore {path}"
                 continue
             began = time.monotonic()
             if not (seen := await self._look()):
                 continue
-            page, has_timers = seen
+            page, is_restless = seen
             if (text := page_text.text_of(page)) != last:
                 last, since = text, time.monotonic()
             if sign := self._unfinished(page, text, wanted):
                 self.waits_for = sign
-            elif wanted or not self.requests.awaited():
+            elif not self.requests.awaited():
                 idle_s = began - self.requests.changed
-                is_still = not has_timers and min(idle_s, began - since) > _QUIET_S
-                if is_still or idle_s > _RESTLESS_S or (wanted and began - since > _RESTLESS_S):
+                is_still = not is_restless and min(idle_s, began - since) > _QUIET_S
+                if is_still or idle_s > _RESTLESS_S:
                     return page
                 self.waits_for = "it keeps changing"
 
@@ -206,7 +224,7 @@ class PrivatePage:
                     )
                     self.requests.finish(request)
 
-    def _unfinished(self, page: Part, text: str, wanted: str | None) -> str | None:
+    def _unfinished(self, page: PagePart, text: str, wanted: str | None) -> str | None:
         if self.load.status in NOT_THERE:
             return None
         if wanted:
@@ -214,19 +232,18 @@ class PrivatePage:
             return None if is_over else f"it does not show {wanted!r}"
         return page_signs.waiting_sign(page, text) if text else "it shows no text"
 
-    def _raise_if_failed(self, problem: str | None) -> None:
+    def _raise_if_failed(self, load: PageLoad) -> None:
         # A 404 with no body is a failure to the browser, and an answer here.
-        if problem and self.load.status not in NOT_THERE:
-            self.load.problem = problem
-            raise PageError(self.load)
+        if load.problem and self.load.status not in NOT_THERE:
+            raise PageError(load)
 
-    async def _look(self) -> tuple[Part, bool] | None:
-        """The page, and whether it has a short timer running. None while it is being replaced."""
+    async def _look(self) -> tuple[PagePart, bool] | None:
+        """The page, and whether a short timer or a spinner runs. None while it is being replaced."""
         self.waits_for = "its script does not end"
         try:
             async with self._dom.document(self.tab, placed=False) as document:
                 state = await self._dom.ask(document, "reading.prepare")
-            page = await self._snapshot(self.tab.session, 0)
+            page = await _snapshot(self._devtools, self.tab, self.tab.session)
         except DevToolsError as error:
             if "too large" in str(error) or "closed" in str(error):
                 raise
@@ -235,16 +252,21 @@ class PrivatePage:
         self.waits_for = "its answer has not ended"
         if state["url"].startswith("http"):
             self.load.url = state["url"]
-        return (page, state["hasTimers"]) if state["isParsed"] else None
+        return (page, state["isRestless"]) if state["isParsed"] else None
 
-    async def _snapshot(self, session: str, depth: int) -> Part:
-        call = self._devtools.call
-        page = page_text.from_snapshot(
-            await call("DOMSnapshot.captureSnapshot", session, computedStyles=page_text.STYLES)
-        )
-        for owner in [part for part in page.walk() if part.is_frame and part.is_shown]:
-            if not owner.children and depth < MAX_DEPTH:
-                node = (await call("DOM.describeNode", session, backendNodeId=owner.id))["node"]
-                if inner := self.tab.frame_sessions.get(node.get("frameId")):
-                    owner.children = [await self._snapshot(inner, depth + 1)]
-        return page
+
+def _is_short(body: bytes, length: str | None) -> bool:
+    return bool(length and length.isdecimal() and len(body) < int(length))
+
+
+async def _snapshot(devtools: DevTools, tab: Tab, session: str, depth: int = 0) -> PagePart:
+    call = devtools.call
+    page = page_text.from_snapshot(
+        await call("DOMSnapshot.captureSnapshot", session, computedStyles=page_text.STYLES)
+    )
+    for owner in [part for part in page.walk() if part.is_frame and part.is_shown]:
+        if not owner.children and depth < MAX_DEPTH:
+            node = (await call("DOM.describeNode", session, backendNodeId=owner.id))["node"]
+            if inner := tab.frame_sessions.get(node.get("frameId")):
+                owner.children = [await _snapshot(devtools, tab, inner, depth + 1)]
+    return page

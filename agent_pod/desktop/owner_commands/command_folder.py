@@ -57,6 +57,7 @@ class CommandFolder:
         self._output = None if output is None else output.encode(errors="replace")
         self._cookies = ""
         """As they were last written."""
+        self._added_cookies = False
         self._cookie_values: set[str] = set()
         self._one_page = asyncio.Lock()
         self._calls: set[asyncio.Task[None]] = set()
@@ -91,6 +92,7 @@ class CommandFolder:
             async with asyncio.timeout(wait_s):
                 if added := cookie_file.changed(self._cookies, self._cookies_in_file()):
                     await call("Storage.setCookies", cookies=added)
+                    self._added_cookies = True
                 cookies = (await call("Storage.getCookies"))["cookies"]
             self._cookies = cookie_file.written(cookies)
             # In one step, since another part of the command may be reading it.
@@ -112,6 +114,17 @@ class CommandFolder:
         if self._output is not None and output.status == 0:
             output.new_output, output.output_problem = self._new_output()
         return output
+
+    async def doubt_cookies(self) -> None:
+        """Over HTTPS, nothing else sees that `curl` was sent to a sign-in page."""
+        if self._added_cookies or cookie_file.changed(self._cookies, self._cookies_in_file()):
+            return
+        with contextlib.suppress(TimeoutError, DevToolsError):
+            async with asyncio.timeout(_NEEDED_COOKIES_S):
+                if not await self._browser.private_pages.is_signed_out():
+                    return
+        problem = f"it uses {COOKIES}, and the browser is not known to be signed in."
+        self._answers[COOKIES] = PageAnswer(doubts=[PageLoad(url="", problem=problem)])
 
     def _new_output(self) -> tuple[str | None, str]:
         try:

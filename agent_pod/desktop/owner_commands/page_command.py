@@ -13,8 +13,8 @@ from agent_pod.desktop import pdf_text
 from agent_pod.desktop.browser import accessibility_tree, page_text
 from agent_pod.desktop.browser.devtools import DevToolsError
 from agent_pod.desktop.browser.page_requests import NOT_THERE
-from agent_pod.desktop.browser.page_text import Part
-from agent_pod.desktop.browser.private_page import Content, PrivatePage, PrivatePages
+from agent_pod.desktop.browser.page_text import PagePart
+from agent_pod.desktop.browser.private_page import PrivatePage, PrivatePages, RawAnswer
 from agent_pod.desktop.owner_commands import page_verdict
 from agent_pod.desktop.owner_commands.page_client import CANNOT_TELL
 from agent_pod.desktop_protocol.interface import ActionError, PageError, PageLoad
@@ -28,7 +28,7 @@ _MARKS = {
 }
 _USAGE = (
     "deskfleet-page URL [NAME=VALUE ...] [--wait-for TEXT] [--timeout SECONDS] [--any-page]"
-    " [--tree | --row KEY [CELL ...] | --has-row KEY]"
+    " [--ignore TEXT] [--tree | --row KEY [CELL ...] | --has-row KEY]"
 )
 
 
@@ -48,6 +48,7 @@ class PageOptions(argparse.Namespace):
     timeout: float
     any_page: bool
     tree: bool
+    ignore: list[str]
     row: list[str] | None = None
     has_row: list[str] | None = None
 
@@ -66,6 +67,7 @@ def read_options(arguments: Sequence[str]) -> PageOptions:
     parser.add_argument("--timeout", type=float, default=_TIMEOUT_S)
     parser.add_argument("--any-page", action="store_true")
     parser.add_argument("--tree", action="store_true")
+    parser.add_argument("--ignore", action="append", default=[])
     # What follows either of these is a row's data, even if it looks like an option.
     end = next((at for at, word in enumerate(arguments) if word in ("--row", "--has-row")), None)
     options = parser.parse_intermixed_args(arguments[:end], PageOptions())
@@ -80,8 +82,8 @@ def read_options(arguments: Sequence[str]) -> PageOptions:
                 f"value {cells.index('') + 1} of {name} is empty, so it proves nothing."
             )
         setattr(options, name[2:].replace("-", "_"), cells)
-    if options.wait_for == "" or not options.timeout > 0:
-        parser.error("--wait-for needs a text, and --timeout a number above 0")
+    if "" in (options.wait_for, *options.ignore) or not options.timeout > 0:
+        parser.error("--wait-for and --ignore need a text, and --timeout a number above 0")
     if stray := [word for word in options.query if "=" not in word]:
         parser.error(f"{stray[0]!r} is not NAME=VALUE")
     options.url = _address(options.url, options.query)
@@ -111,9 +113,8 @@ def rows_with(key: str, rows: Sequence[Sequence[str]]) -> list[list[str]]:
     return [cells for row in rows if key in (cells := [_comparable(cell) for cell in row])]
 
 
-def row_complaint(wanted: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def row_complaint(wanted: Sequence[str], found: Sequence[Sequence[str]]) -> str:
     """The model may read it, so it does not give away a value that is missing."""
-    found = rows_with(wanted[0], rows)
     if len(found) != 1:
         return f"{len(found)} rows have the cell {wanted[0]!r}, and exactly one must."
     if any(found[0].count(cell) < wanted.count(cell) for cell in wanted):
@@ -121,7 +122,7 @@ def row_complaint(wanted: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return ""
 
 
-def text_of_content(content: Content) -> str:
+def text_of_content(content: RawAnswer) -> str:
     """Raises ActionError."""
     body = content.body
     if pdf_text.is_pdf(body):
@@ -140,12 +141,14 @@ def text_of_content(content: Content) -> str:
 async def run(options: PageOptions, pages: PrivatePages) -> PageAnswer:
     page = None
     try:
-        async with asyncio.timeout(options.timeout), pages.new() as page:
+        async with asyncio.timeout(options.timeout), pages.new(options.ignore) as page:
             return await _read(options, page, await page.open(options.url, options.wait_for))
     except PageError as error:
         failed = error.page
     except (ActionError, DevToolsError) as error:
         failed = PageLoad(url=options.url, problem=str(error))
+    except RecursionError:
+        failed = PageLoad(url=options.url, problem="its elements are nested too deeply")
     except TimeoutError:
         why = page.waits_for if page else "the browser does not answer"
         failed = page.load if page and page.load.url else PageLoad(url=options.url)
@@ -158,29 +161,33 @@ def unread(failed: PageLoad) -> PageAnswer:
     return PageAnswer(CANNOT_TELL, complaint=failed.problem or "", unread=failed)
 
 
-async def _read(options: PageOptions, page: PrivatePage, found: Part | Content) -> PageAnswer:
-    shown, answer = found if isinstance(found, Part) else None, PageAnswer()
-    seen = (options.url, page.load, shown, page.requests.latest())
-    if not options.any_page:
-        if fault := page_verdict.fault(*seen):
-            raise PageError(fault)
-        doubts = page_verdict.doubts(*seen)
-        answer.doubts = [_named(options.url, each, "may not show everything") for each in doubts]
+async def _read(options: PageOptions, page: PrivatePage, found: PagePart | RawAnswer) -> PageAnswer:
+    shown, answer = found if isinstance(found, PagePart) else None, PageAnswer()
+    seen, requests = (options.url, page.load, shown), page.requests.latest()
+    fault = None if options.any_page else page_verdict.sign_in_fault(*seen)
+    if fault := fault or page_verdict.request_fault(page.load, requests):
+        raise PageError(fault)
+    doubts = [] if options.any_page else list(page_verdict.page_doubts(*seen))
+    doubts += page_verdict.request_doubts(requests)
+    answer.doubts = [_named(options.url, each, "may not show everything") for each in doubts]
     if page.load.status in NOT_THERE and options.has_row:
         raise ActionError(f"its server answered HTTP {page.load.status}")
     if page.load.status in NOT_THERE:
         answer.status = _NO_SUCH_PAGE
         address = page_verdict.plain_address(options.url)
         answer.complaint = f"{address} is not there: its server answered HTTP {page.load.status}."
-    elif isinstance(found, Content):
+    elif isinstance(found, RawAnswer):
         if options.row or options.has_row or options.tree:
             raise ActionError("it is no web page, so it has no rows and no tree")
         answer.text = await asyncio.to_thread(text_of_content, found)
     elif options.tree:
         answer.text = accessibility_tree.outline(await page.tree())
     elif options.row:
-        answer.complaint = row_complaint(options.row, page_text.rows_of(found))
-        answer.status = _NO_SUCH_ROW if answer.complaint else 0
+        rows = rows_with(options.row[0], page_text.rows_of(found))
+        if complaint := row_complaint(options.row, rows):
+            answer.status, answer.complaint = _NO_SUCH_ROW, complaint
+        else:
+            answer.text = "\t".join(rows[0]) + "\n"
     elif options.has_row:
         answer.text = "yes\n" if rows_with(options.has_row[0], page_text.rows_of(found)) else "no\n"
     else:

@@ -9,12 +9,13 @@ from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from agent_pod.desktop.browser import page_signs
-from agent_pod.desktop.browser.page_requests import NOT_THERE, Request
-from agent_pod.desktop.browser.page_text import Part
+from agent_pod.desktop.browser.page_requests import NOT_THERE, PageRequest
+from agent_pod.desktop.browser.page_text import PagePart
 from agent_pod.desktop_protocol.interface import PageLoad
 
 _OVERRIDE = "If it is the right page all the same, add --any-page"
 _SIGNED_OUT = f"so the browser is not signed in. {_OVERRIDE}"
+_NEVER_THERE = (*NOT_THERE, HTTPStatus.METHOD_NOT_ALLOWED)
 _BRING_DATA = ("Document", "XHR", "Fetch", "Script")
 
 
@@ -25,39 +26,42 @@ def plain_address(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}{route}"
 
 
-def fault(
-    asked: str, load: PageLoad, page: Part | None, requests: Sequence[Request]
-) -> PageLoad | None:
+def sign_in_fault(asked: str, load: PageLoad, page: PagePart | None) -> PageLoad | None:
     if page_signs.led_to_sign_in(asked, load.url):
         return _with(load, f"it led to the sign-in page {plain_address(load.url)}, {_SIGNED_OUT}")
     if page and page_signs.asks_to_sign_in(page):
         return _with(load, f"it asks to sign in, {_SIGNED_OUT}")
+    return None
+
+
+def request_fault(load: PageLoad, requests: Sequence[PageRequest]) -> PageLoad | None:
     for request, failed in _failures(requests):
         is_own = urlsplit(failed.url).hostname == urlsplit(load.url).hostname
-        # Many a page asks for some extra that this user may not have, or that is not there.
-        is_extra = request.kind != "Document" and failed.status in (400, 403, 405)
+        # Many a page asks for some extra that this user may not have.
+        is_extra = request.kind != "Document" and failed.status in (400, 403)
         if is_own and not is_extra:
             return failed
     return None
 
 
-def doubts(
-    asked: str, load: PageLoad, page: Part | None, requests: Sequence[Request]
-) -> Iterator[PageLoad]:
+def page_doubts(asked: str, load: PageLoad, page: PagePart | None) -> Iterator[PageLoad]:
     if page_signs.has_moved(asked, load.url):
         yield _with(load, f"it led to another page, {plain_address(load.url)}. {_OVERRIDE}")
     if page and page_signs.offers_sign_in(page):
         yield _with(load, f"it offers to sign in, {_SIGNED_OUT}")
+
+
+def request_doubts(requests: Sequence[PageRequest]) -> Iterator[PageLoad]:
     for request in requests:
         if request.is_open and request.kind != "Document" and not request.is_background:
-            yield _with(load, f"{plain_address(request.asked)} has not answered. {_OVERRIDE}")
+            yield _needs(request, "it has not answered")
     yield from (failed for _, failed in _failures(requests))
 
 
-def _failures(requests: Sequence[Request]) -> Iterator[tuple[Request, PageLoad]]:
+def _failures(requests: Sequence[PageRequest]) -> Iterator[tuple[PageRequest, PageLoad]]:
     for request in requests:
         load, status = request.load, request.load.status or HTTPStatus.OK
-        if request.kind not in _BRING_DATA or request.is_poll or status in NOT_THERE:
+        if request.kind not in _BRING_DATA or request.is_poll or status in _NEVER_THERE:
             continue
         if status >= HTTPStatus.BAD_REQUEST:
             how = f"its server answered HTTP {status}"
@@ -65,8 +69,12 @@ def _failures(requests: Sequence[Request]) -> Iterator[tuple[Request, PageLoad]]
             how = "it led to a sign-in page"
         elif not (how := load.problem or ""):
             continue
-        part = plain_address(request.asked)
-        yield request, _with(load, f"it needs {part}, which failed: {how}. {_OVERRIDE}")
+        yield request, _needs(request, how)
+
+
+def _needs(request: PageRequest, how: str) -> PageLoad:
+    advice = "If the page is whole without it, give that address to --ignore"
+    return _with(request.load, f"it asked for {plain_address(request.asked)}: {how}. {advice}")
 
 
 def _with(load: PageLoad, problem: str) -> PageLoad:

@@ -13,6 +13,7 @@ from openpyxl import load_workbook
 from deskfleet.standin import Script, StandIn, key, type_text
 from deskfleet.standin.background_server import BackgroundServer
 from tests.support.manual import EXAMPLES, REPOSITORY, blocks
+from tests.support.page_server import list_page
 
 FORM = """<meta charset=utf-8><form method=post action=/suppliers>
 <input name=name autofocus><input name=postcode><button>Save</button></form>"""
@@ -28,7 +29,8 @@ def supplier_list(saved):
         return web.Response(text="Saved.")
 
     async def find(request):
-        return web.Response(text=dict(saved)[request.query["name"]])
+        rows = [row for row in saved if request.query["name"] in row[0]]
+        return web.Response(text=list_page(request.query["name"], rows), content_type="text/html")
 
     application = web.Application()
     application.add_routes(

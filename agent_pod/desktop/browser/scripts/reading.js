@@ -1,4 +1,6 @@
 // For a page that `deskfleet-page` reads.
+const SPINNERS = "[role=progressbar]:not([aria-valuenow]),progress:not([value])";
+
 function prepare() {
   // What is left for later because it is far down would be missing from the text.
   for (const element of nodes(document, 0)) {
@@ -8,7 +10,9 @@ function prepare() {
   return {
     isParsed: document.readyState != "loading",
     // private_tab.js answers this event.
-    hasTimers: !dispatchEvent(new Event("deskfleet-timers", {cancelable: true})),
+    isRestless: !dispatchEvent(new Event("deskfleet-timers", {cancelable: true}))
+      || document.getAnimations().some(each => each.playState == "running")
+      || all(document.documentElement, SPINNERS).some(each => each.checkVisibility()),
     url: location.href,
   };
 }

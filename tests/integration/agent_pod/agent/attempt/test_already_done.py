@@ -137,7 +137,7 @@ async def test_the_guides_example_tells_a_whole_entry_from_none_and_from_a_wrong
         "<h1>Sign in</h1>": (None, 1),
     }
     with PageServer() as site:
-        example = blocks("how-to/check-results.md", "yaml")[1]
+        example = blocks("how-to/check-results.md", "yaml")[6]
         job = yaml.safe_load(example.replace("https://erp.example.com", site.url))
         sheet = b"invoice,amount\nA&B 1,12.50\n"
         (task,) = read_tasks(sheet, "rows.csv", ReadOptions(defaults=job)).tasks
@@ -147,4 +147,4 @@ async def test_the_guides_example_tells_a_whole_entry_from_none_and_from_a_wrong
                 answer = await ask(task.already_done, **task.env)
                 check = await ask.desktop.run(task.check, task.env, 30, strict=True)
                 assert (answer.is_done, check.status) == outcome, page
-    assert set(site.requests) == {"GET /api/invoices?number=A%26B+1"}
+    assert set(site.requests) == {"GET /api/invoices?number=A%26B%201"}

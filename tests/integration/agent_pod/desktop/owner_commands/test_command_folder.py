@@ -209,7 +209,7 @@ FAULTS = {
     ),
     "may not reach": lambda app: f"http://127.0.0.3:{app.port}/",
     "cannot be reached": lambda app: f"http://127.0.0.1:{app.closed_port}/",
-    "ERR_SSL": lambda app: f"https://127.0.0.1:{app.port}/",
+    "TLS with": lambda app: f"https://127.0.0.1:{app.port}/",
     "asks to sign in": lambda app: app.own + app.add(SIGN_IN),
     "led to the sign-in page": lambda app: app.own + app.redirect(app.add("Email", "/sso/start")),
     "#/login": lambda app: app.own + app.add("Hello<script>location.hash = '/login'</script>"),
@@ -238,8 +238,9 @@ async def test_a_page_that_does_not_finish_is_not_printed(app, page):
 
 
 async def test_the_options_overrule_what_it_cannot_know(app):
-    page = app.add(calling(app.add(b"", after=600)))
-    assert await app.text(page, "--wait-for suppliers") == "No suppliers\n"
+    late = "<script>setTimeout(() => document.body.append('!'), 3100)</script>"
+    page = app.add(calling(app.add(b"", "/held", after=600)) + late)
+    assert await app.text(page, "--ignore /held --wait-for '!'") == "No suppliers!\n"
     assert await app.text(app.add(SIGN_IN), "--any-page") == "[] [] Go\n"
 
 

@@ -31,7 +31,7 @@ class Clicker:
 def reviewing(*complaints):
     left = list(complaints)
 
-    async def review():
+    async def review(_):
         return left.pop(0)
 
     return review

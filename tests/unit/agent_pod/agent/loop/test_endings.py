@@ -117,7 +117,7 @@ async def test_a_question_to_nobody_is_not_taken_for_success():
 async def test_a_review_sends_the_model_back_with_the_screen_as_it_now_is():
     desktop, complaints = RecordingDesktop(), ["The total is wrong.", None]
 
-    async def review():
+    async def review(_):
         desktop.scene += 1
         return complaints.pop(0)
 

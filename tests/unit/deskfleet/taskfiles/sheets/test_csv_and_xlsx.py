@@ -213,7 +213,7 @@ def test_the_manuals_defaults_fit_the_example_sheet():
     defaults = read_defaults(text.encode(), "form.yaml")
     task = read((EXAMPLES / "suppliers.csv").read_bytes(), template=None, defaults=defaults)[0]
     assert task.instruction == 'Add the supplier "Holtsville Paper", with postcode 00501.'
-    assert task.env == {"ROW_ID_URL": "S-001", "ROW_POSTCODE": "00501"}
+    assert (task.env["ROW_ID_URL"], task.env["ROW_POSTCODE"]) == ("S-001", "00501")
 
 
 @pytest.mark.parametrize("error", ["#N/A", "#REF!", " #DIV/0!"])
