@@ -238,7 +238,7 @@ class PrivatePage:
             raise PageError(load)
 
     async def _look(self) -> tuple[PagePart, bool] | None:
-        """The page, and whether a short timer or a spinner runs. None while it is being replaced."""
+        """The page, and whether a short timer or a spinner runs. None while it is replaced."""
         self.waits_for = "its script does not end"
         try:
             async with self._dom.document(self.tab, placed=False) as document:
@@ -252,7 +252,8 @@ class PrivatePage:
         self.waits_for = "its answer has not ended"
         if state["url"].startswith("http"):
             self.load.url = state["url"]
-        return (page, state["isRestless"]) if state["isParsed"] else None
+        is_restless = state["isRestless"] and self.load.status not in NOT_THERE
+        return (page, is_restless) if state["isParsed"] else None
 
 
 def _is_short(body: bytes, length: str | None) -> bool:

@@ -166,6 +166,15 @@ async def test_it_waits_out_a_placeholder_but_not_a_poll_or_a_refused_tracker(ap
     assert await app.text(app.add(page)) == "Done\n"
 
 
+async def test_it_follows_a_refresh_and_waits_for_a_worker(app):
+    works = f"fetch('{app.add(b'late', after=1)}').then(r => r.text()).then(postMessage)"
+    worker = app.add(works.encode(), content_type="text/javascript")
+    script = f"new Worker('{worker}').onmessage = event => p.innerText = event.data"
+    page = f"<p id=p>-</p><script>{script}</script>"
+    refresh = f'<meta http-equiv=refresh content="1;url={app.add(page)}">One second'
+    assert await app.text(app.add(refresh)) == "late\n"
+
+
 async def test_a_page_is_never_from_the_cache(app):
     lasting = {"Cache-Control": "max-age=3600"}
     assert await app.text(app.add("old", "/cached", headers=lasting)) == "old\n"
@@ -202,7 +211,16 @@ def calling(path):
     return f"No suppliers<script>fetch('{path}')</script>"
 
 
+async def cut_short(request):
+    answer = web.StreamResponse(headers={"Content-Type": "text/csv", "Content-Length": "9999"})
+    await answer.prepare(request)
+    await answer.write(b"a,row\n" * 500)
+    request.transport.close()
+    return answer
+
+
 FAULTS = {
+    "cut short": lambda app: app.own + app.add(cut_short),
     "HTTP 500": lambda app: app.own + app.add("Oops", status=500),
     "HTTP 401": lambda app: (
         app.own + app.add("Who?", status=401, headers={"WWW-Authenticate": "Basic realm=a"})
