@@ -15,6 +15,10 @@ class Notices:
         if notice not in self._waiting:
             self._waiting = [*self._waiting, notice][-MAX_NOTICES:]
 
+    def withdraw(self, kind: NoticeKind, detail: str) -> None:
+        """It is out of date before the model has heard of it."""
+        self._waiting = [n for n in self._waiting if (n.kind, n.detail) != (kind, detail)]
+
     def take(self) -> list[Notice]:
         taken, self._waiting = self._waiting, []
         return taken

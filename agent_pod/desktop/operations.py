@@ -25,7 +25,9 @@ from agent_pod.desktop_protocol.interface import (
     CommandOutput,
     Control,
     DesktopError,
+    Download,
     Edit,
+    LeftPages,
     Listing,
     PageLoad,
     Size,
@@ -200,6 +202,13 @@ class Operations:
 
     async def hand_over(self, withheld: list[str]) -> None:
         self._owners.hand_over(withheld, self._session.window_manager.process.pid)
+
+    async def leave_pages(self, stay_signed_in: bool) -> LeftPages:
+        async with self._input_lock:
+            return await self._session.leaving.leave(stay_signed_in=stay_signed_in)
+
+    async def unfinished_downloads(self) -> list[Download]:
+        return self._session.browser.downloads.unfinished()
 
     async def write_file(self, path: str, body: bytes = b"") -> None:
         await asyncio.to_thread(home_files.write_file, self._home, path, body)

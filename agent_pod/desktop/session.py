@@ -9,11 +9,15 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
+
 from agent_pod.desktop.acting.performer import Performer
 from agent_pod.desktop.browser.chromium import Browser, write_launcher
+from agent_pod.desktop.browser.leaving import Leaving
 from agent_pod.desktop.browser.profile import Profile
 from agent_pod.desktop.control_lookup import ControlLookup
 from agent_pod.desktop.credential_prompts import CredentialPrompts
+from agent_pod.desktop.file_chooser.portal import FileChooserPortal
 from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.processes import Program, until, until_idle
 from agent_pod.desktop.screenshot_redaction import Redaction
@@ -28,6 +32,14 @@ _START_S = 100
 _LAUNCH_S = 60
 
 
+def _wants_webgl() -> bool:
+    setting = os.environ.get("DESKFLEET_WEBGL") or "false"
+    try:
+        return TypeAdapter(bool).validate_python(setting)
+    except ValidationError:
+        raise DesktopError(f"DESKFLEET_WEBGL must be true or false, not {setting!r}.") from None
+
+
 class Session:
     display: Display
     capture: ScreenCapture
@@ -35,6 +47,7 @@ class Session:
     window_manager: Program
     browser: Browser
     controls: ControlLookup
+    leaving: Leaving
     redaction: Redaction
     settling: Settling
     performer: Performer
@@ -121,9 +134,15 @@ class Session:
 
     async def _start_browser(self, profile: Profile, own_sandbox: bool) -> None:
         profile.write(folder := self._scratch("/tmp"))
-        write_launcher(Path(self._env["BROWSER"]), folder, profile.locale, own_sandbox=own_sandbox)
+        launcher, webgl = Path(self._env["BROWSER"]), _wants_webgl()
+        write_launcher(launcher, folder, profile.locale, own_sandbox=own_sandbox, webgl=webgl)
+        chooser = FileChooserPortal(self._env, self._notices)
+        await chooser.start()
+        self._parts.push_async_callback(chooser.stop)
         self.browser = await Browser.start(self._env, self._notices)
         self._parts.callback(self.browser.close)
+        self.browser.loading.also_awaited.append(chooser.is_opening)
+        self.leaving = Leaving(self.browser, self.display)
         bus = self._env["AT_SPI_BUS_ADDRESS"]
         self.controls = ControlLookup(self.display, self.browser, bus)
         self.redaction = Redaction(self.display, self.capture, self.browser, bus)
@@ -133,6 +152,7 @@ class Session:
         self.performer = Performer(self.display, self.devices, self.browser, self.settling)
         # Quitting the browser is the model's right, and it can open another.
         self._keep(self.browser.program, may_exit=True)
+        await self.browser.open_first_window()
         await until(self.display.active_window)
         await self.display.input_consumed()
         await until_idle()

@@ -5,9 +5,9 @@ Cancelling a call stops its work in the desktop and lets go of every key and but
 
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from typing import Literal, Protocol
+from typing import Annotated, Literal, Protocol
 
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt
 
 from deskfleet.errors import DeskfleetError
 from deskfleet.schema.actions import Action, Point
@@ -17,6 +17,9 @@ Size = tuple[int, int]
 PKCS12_PASSWORD = "deskfleet"
 """It protects nothing: the browser's tool reads no such file without one."""
 MAX_NOTICES = 10
+MAX_DOWNLOADS = 200
+DOWNLOADS = "Downloads"
+PARTIAL_SUFFIX = ".crdownload"
 LOADING_CAP_S = 30.0
 """How long an action waits for what it set loading."""
 
@@ -64,6 +67,19 @@ class NoticeKind(StrEnum):
     FIELD_HOLDS = auto()
     FIELDS_HOLD = auto()
     NOT_READ_BACK = auto()
+    DOWNLOAD_STARTED = auto()
+    DOWNLOAD_COMPLETED = auto()
+    DOWNLOAD_FAILED = auto()
+    FILE_CHOOSER = auto()
+    FOLDER_CHOOSER = auto()
+    SAVE_CHOOSER = auto()
+    FILE_CHOSEN = auto()
+    NO_FILE_CHOSEN = auto()
+    TAB_OPENED = auto()
+    TAB_CLOSED = auto()
+    TAB_CRASHED = auto()
+    OTHER_PROGRAM = auto()
+    BLOCKED = auto()
 
 
 class Notice(BaseModel):
@@ -206,6 +222,36 @@ class Listing(BaseModel):
     """The patterns that name no file."""
 
 
+class DownloadState(StrEnum):
+    ASKED = auto()
+    """The browser waits for something that may turn out to be a file. It has no name yet."""
+    STARTED = auto()
+    COMPLETED = auto()
+    FAILED = auto()
+
+
+class Download(BaseModel):
+    id: str
+    url: str
+    state: Annotated[DownloadState, BeforeValidator(DownloadState)]
+    name: str = ""
+    path: str = ""
+    """Within the home folder, once it is whole. A name that was taken gets a number."""
+    size: int = 0
+    """The bytes that have come."""
+    expected_size: int = 0
+    """0 if its server did not say."""
+
+
+class LeftPages(BaseModel):
+    """Signs that closing the pages did not save all that they held."""
+
+    warns_of_changes: bool = False
+    failed_requests: list[str] = []
+    stuck_pages: list[str] = []
+    """They showed a dialog, or did not answer."""
+
+
 class Desktop(Protocol):
     async def configure(
         self,
@@ -285,6 +331,12 @@ class Desktop(Protocol):
 
         Whatever the model has started is paused for that time.
         """
+
+    async def leave_pages(self, *, stay_signed_in: bool) -> LeftPages:
+        """Have each page do what it does as it closes, and wait for what it sends."""
+
+    async def unfinished_downloads(self) -> list[Download]:
+        """Those that failed or are on their way, unless a later one has brought the same file."""
 
     async def write_file(self, path: str, content: bytes) -> None: ...
 

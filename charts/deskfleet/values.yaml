@@ -96,6 +96,8 @@ pods:
     # Whether Landlock keeps the desktop to its proxy, where the kernel has it. Without it, a
     # network namespace or loopback sockets do. The desktop never runs unconfined.
     landlock: true
+    # WebGL in software, which is less safe. Only for applications that you trust.
+    webgl: false
     sharedMemory: 512Mi
     # For each of its home and /tmp.
     disk: 2Gi

@@ -203,6 +203,8 @@ class Task(Strict):
     setup: Text | None = None
     files: Annotated[list[InputFile], _SHORT] = []
     collect: Annotated[list[HomePath], _SHORT, _LISTED] = []
+    collect_required: bool = False
+    """Whether the task fails if a pattern of `collect` matches no file."""
     teardown: Text | None = None
     env: dict[VariableName, Value] = Field(default={}, max_length=1000)
     """Variables for `setup`, `launch`, `check` and `teardown`: how data reaches a command."""
@@ -287,6 +289,12 @@ class Task(Strict):
     def _already_done_has_a_check(self) -> Self:
         if self.already_done and not self.check:
             raise ValueError("already_done needs a `check`, to tell a whole entry from half of one")
+        return self
+
+    @model_validator(mode="after")
+    def _requires_something(self) -> Self:
+        if self.collect_required and not self.collect:
+            raise ValueError("collect_required needs `collect`, which names the files")
         return self
 
     @field_validator("allow_hosts")

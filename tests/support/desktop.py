@@ -13,6 +13,7 @@ from aiohttp import web
 from PIL import Image
 
 from agent_pod.agent.desktop_client.bubblewrap import start_sandboxed
+from agent_pod.agent.proxy.dialling import look_up
 from agent_pod.agent.proxy.server import Proxy
 from deskfleet.schema.actions import Action
 from tests.support.services import Server, free_port, listens
@@ -198,7 +199,7 @@ def colour_at(png, point):
 
 
 @asynccontextmanager
-async def open_workbench(*, secure=False, start=start_sandboxed):
+async def open_workbench(*, secure=False, start=start_sandboxed, more_hosts=(), resolve=look_up):
     """With `secure`, pages can also be shown over "TLS" and "HTTP/2"."""
     async with AsyncExitStack() as parts:
         site = await parts.enter_async_context(Site().serving())
@@ -209,10 +210,11 @@ async def open_workbench(*, secure=False, start=start_sandboxed):
             origins["HTTP/2"] = f"https://127.0.0.1:{fronts.http2_port}"
             authority = fronts.authority
         folder = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="deskfleet-")))
-        proxy, refused = Proxy(), []
+        proxy, refused = Proxy(resolve), []
         await proxy.serve(folder / "proxy.sock")
         parts.push_async_callback(proxy.close)
-        proxy.open([origin.partition("//")[2] for origin in origins.values()], refused.append)
+        hosts = [origin.partition("//")[2] for origin in origins.values()]
+        proxy.open([*hosts, *more_hosts], refused.append)
         desktop = await start(folder, authority)
         parts.push_async_callback(desktop.close)
         yield Workbench(desktop, site, origins, refused)

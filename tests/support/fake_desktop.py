@@ -21,6 +21,7 @@ from agent_pod.desktop_protocol.interface import (
     Control,
     DesktopError,
     Done,
+    LeftPages,
     Listing,
     PageLoad,
     Screenshot,
@@ -57,6 +58,8 @@ class FakeDesktop:
         self.controls: dict[tuple[int, int], Control] = {}
         self.focused = Control()
         self.notices = []
+        self.downloads = []
+        self.left_pages = LeftPages()
         self.scene = 0
         """Change it to change the screen."""
         self.frozen = False
@@ -176,6 +179,14 @@ class FakeDesktop:
     async def run(self, command, env, timeout_s, *, strict=False, query=False, output=None):
         self._note("run", command, env)
         return await self._command(command, env, timeout_s)
+
+    async def leave_pages(self, *, stay_signed_in):
+        self._note("leave_pages", stay_signed_in)
+        return self.left_pages
+
+    async def unfinished_downloads(self):
+        self._note("unfinished_downloads")
+        return self.downloads
 
     async def write_file(self, path, content):
         self._note("write_file", path)

@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 
 from agent_pod.agent.attempt.state import RunningAttempt
 from agent_pod.agent.secrets import Secrets
-from agent_pod.desktop_protocol.interface import ActionError, Desktop
+from agent_pod.desktop_protocol.interface import PARTIAL_SUFFIX, ActionError, Desktop
 from deskfleet import limits
 from deskfleet.schema.record import CollectedFile, EventKind
 
@@ -16,6 +16,8 @@ def refusal(path: str, size: int, taken: list[CollectedFile]) -> str | None:
     parsed = PurePosixPath(path)
     if parsed.is_absolute() or ".." in parsed.parts or not parsed.parts:
         return f"{path} is not inside the home folder."
+    if parsed.suffix == PARTIAL_SUFFIX:
+        return f"{path} is part of a download that did not finish."
     if size > limits.FILE_BYTES:
         return f"{path} is larger than {limits.FILE_BYTES // limits.MIB} MiB."
     if len(taken) >= limits.COLLECTED_FILES:
@@ -50,17 +52,21 @@ class Collector:
         if self.count and (self._unnamed or len(self.left_out) > _REFUSALS_SHOWN):
             self._attempt.note_event(EventKind.COLLECT_REFUSED, self.count)
 
-    async def collect(self, patterns: list[str]) -> None:
+    async def collect(self, patterns: list[str], *, required: bool = False) -> None:
         listing = await self._desktop.list_files(patterns)
-        self.unmatched = [pattern for pattern in patterns if pattern in listing.unmatched]
+        unmatched = [pattern for pattern in patterns if pattern in listing.unmatched]
+        if required and unmatched:
+            self.leave_out(f"No file matches {', '.join(map(repr, unmatched))}.")
+        else:
+            self.unmatched = unmatched
         self._unnamed, self._has_seen_all = listing.more_refused, listing.is_complete
         for sentence in listing.refused:
-            self._leave_out(sentence)
+            self.leave_out(sentence)
         for path, size in sorted(listing.sizes.items()):
             if problem := refusal(path, size, self.taken) or await self._take(path):
-                self._leave_out(problem)
+                self.leave_out(problem)
 
-    def _leave_out(self, sentence: str) -> None:
+    def leave_out(self, sentence: str) -> None:
         self.left_out.append(sentence)
         if len(self.left_out) <= _REFUSALS_SHOWN:
             self._attempt.note_event(EventKind.COLLECT_REFUSED, sentence)

@@ -49,6 +49,8 @@ class Observations:
     acted: bool = False
     teardown_in_doubt: bool = False
     unmatched: list[str] = field(default_factory=list)
+    doubts: Sequence[str] = ()
+    """Signs that the browser did not save or fetch everything. A passed check overrules them."""
     secret_advice: Sequence[str] = ()
     host_advice: str | None = None
     """What to add to the task, if what was refused should have been allowed."""
@@ -106,6 +108,8 @@ def final_result(ending: Ending, observed: Observations, secrets: Secrets) -> En
         reason = reason or Reason.COLLECT_FAILED
     if reason is None and observed.unmatched:
         said.append(f"No file matches {', '.join(map(repr, observed.unmatched))} of collect.")
+    if not verified:
+        said += observed.doubts
     if observed.teardown_in_doubt:
         said.append("Its teardown may not have been done.")
     if observed.rehearsal:

@@ -14,6 +14,7 @@ from agent_pod.agent.attempt.check import Checker, CheckResult, drive
 from agent_pod.agent.attempt.collect import Collector
 from agent_pod.agent.attempt.host_watch import HostWatch
 from agent_pod.agent.attempt.lease import Lease
+from agent_pod.agent.attempt.loose_ends import DOWNLOADS_AFTER_FAILURE_S, LooseEnds
 from agent_pod.agent.attempt.result import Observations, final_result
 from agent_pod.agent.attempt.setup import TaskSetupError, prepare
 from agent_pod.agent.attempt.state import Denial, RunningAttempt
@@ -72,6 +73,7 @@ class AttemptRun:
         self._commands = TaskCommands(claim, desktop, self._attempt, self._secrets)
         self._hosts = HostWatch(claim.task, proxy, self._attempt.clock)
         self._checker = Checker(claim.task, desktop, self._attempt, self._commands, self._hosts)
+        self._loose_ends = LooseEnds(claim.task, desktop, self._attempt, self._secrets)
         self._already_done = (
             AlreadyDone(self._task.already_done, self._commands, self._hosts)
             if self._task.already_done
@@ -135,9 +137,14 @@ class AttemptRun:
             await attempt.report_provisional(provisional)
 
         missing = f"Some of {', '.join(task.collect)} may be missing." if task.collect else None
-        if task.check and attempt.acted and ending.reason not in (None, Reason.DESKTOP_FAILED):
-            await report_provisional(missing)
-            await self._check_after_failure()
+        if ending.reason not in (None, Reason.DESKTOP_FAILED) and attempt.acted:
+            if task.check or task.collect:
+                await report_provisional(missing)
+                downloading = self._loose_ends.wait_for_downloads(DOWNLOADS_AFTER_FAILURE_S)
+                until_stopped = first_of(downloading, self._stopping())
+                await self._try(until_stopped, DOWNLOADS_AFTER_FAILURE_S + _ANSWER_S)
+            if task.check:
+                await self._check_after_failure()
         prove_for_s = self._claim.prove_for_s if self._may_prove(ending) else None
         has_more = bool(task.teardown) or prove_for_s is not None
         if task.collect or has_more or self._late_check:
@@ -146,7 +153,7 @@ class AttemptRun:
             await self._try(self._take_last_screenshot(ending), _ANSWER_S)
         uncollected = None
         if task.collect:
-            if problem := await self._try(collector.collect(task.collect), _COLLECT_S):
+            if problem := await self._try(self._collect(collector), _COLLECT_S):
                 uncollected = f"{missing}{'' if problem == ending.message else f' {problem}'}"
                 attempt.note_event(EventKind.COLLECT_REFUSED, uncollected)
             collector.note_count()
@@ -166,6 +173,11 @@ class AttemptRun:
             async with alongside(report_provisional(uncollected, _SLOW_UPLOAD_S)):
                 await attempt.files.down_to(0)
         return result(uncollected)
+
+    async def _collect(self, collector: Collector) -> None:
+        for sentence in await self._loose_ends.missing_files():
+            collector.leave_out(sentence)
+        await collector.collect(self._task.collect, required=self._task.collect_required)
 
     async def _check_after_failure(self) -> None:
         """The driver has been stopped, and no person's input is taken any more."""
@@ -213,6 +225,7 @@ class AttemptRun:
             uncollected=uncollected,
             acted=self._attempt.acted,
             unmatched=collector.unmatched,
+            doubts=self._loose_ends.remarks,
             teardown_in_doubt=teardown_in_doubt,
             secret_advice=self._attempt.advice,
             host_advice=task_hosts.advice_on_hosts(self._task, self._proxy.refused),
@@ -274,8 +287,14 @@ class AttemptRun:
         async with mcp_tools(task, claim.mcp_servers) as more:
             secrets = self._secrets.only(task.models_secrets)
             pipeline = Pipeline(task, model, desktop, attempt, secrets, narrow, more)
+            pipeline.refused_hosts = self._proxy.refused
             driver = ModelLoop(self._client, task, model, attempt, pipeline, examples)
-            return await drive(driver, self._checker.review)
+            return await drive(driver, self._review)
+
+    async def _review(self, ending: Ending) -> str | None:
+        await self._loose_ends.finish()
+        complaint = await self._checker.review(ending)
+        return complaint and self._loose_ends.resume(complaint)
 
     async def _look_up(self) -> Ending | None:
         """The ending that `already_done` leads to, or None if the work is to be done."""
@@ -323,7 +342,8 @@ class AttemptRun:
         raise DesktopError(await self._desktop.died())
 
     async def _take_last_screenshot(self, ending: Ending) -> None:
-        ending.screenshot = self._attempt.note_screenshot((await self._desktop.screenshot()).png)
+        png = self._loose_ends.screenshot or (await self._desktop.screenshot()).png
+        ending.screenshot = self._attempt.note_screenshot(png)
 
     async def _try(self, work: Awaitable[object], limit_s: float) -> str | None:
         """What went wrong. A dead or hostile desktop must not keep a task from its result."""

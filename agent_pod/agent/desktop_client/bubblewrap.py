@@ -83,6 +83,7 @@ async def _last_output(process: asyncio.subprocess.Process) -> str:
 
 def _command(folder: Path, ca_bundle: Path | None, agent_fd: int) -> list[str]:
     variables = {"HOME": HOME, "LANG": "C.UTF-8", "PYTHONPATH": bubblewrap_mounts.PACKAGES_FOLDER}
+    variables["DESKFLEET_WEBGL"] = os.environ.get("DESKFLEET_WEBGL", "")
     trust = []
     if ca_bundle:
         variables["DESKFLEET_CA_BUNDLE"] = _CA_BUNDLE

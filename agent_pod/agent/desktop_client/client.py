@@ -14,13 +14,16 @@ from pydantic import TypeAdapter, ValidationError
 from agent_pod.agent.desktop_client.connection import DesktopConnection
 from agent_pod.desktop_protocol.interface import (
     LOADING_CAP_S,
+    MAX_DOWNLOADS,
     CommandOutput,
     Control,
     Desktop,
     DesktopError,
     Done,
+    Download,
     Edit,
     InputStoppedError,
+    LeftPages,
     Listing,
     Notice,
     PageError,
@@ -180,6 +183,14 @@ class RemoteDesktop:
 
     async def hand_over(self, withheld: list[str]) -> None:
         await self._connection.call("hand_over", withheld=withheld)
+
+    async def leave_pages(self, *, stay_signed_in: bool) -> LeftPages:
+        return await self._ask(
+            LeftPages, "leave_pages", stay_signed_in=stay_signed_in, needs_s=_START_S
+        )
+
+    async def unfinished_downloads(self) -> list[Download]:
+        return (await self._ask(list[Download], "unfinished_downloads"))[:MAX_DOWNLOADS]
 
     async def write_file(self, path: str, content: bytes) -> None:
         await self._connection.call("write_file", path=path, body=content)

@@ -60,6 +60,9 @@ class Pipeline:
         self.tools = {tool.name: tool for tool in tools}
         self.guidance = messages.guidance(task)
         """System text on approvals and secrets. Equal for tasks with equal settings."""
+        self.refused_hosts: Sequence[object] = ()
+        """The proxy's own list, which grows. The model is told of each once."""
+        self._hosts_told = 0
         self._has_steps = False
         self.screenshot: str | None = None
         """The digest of the latest one."""
@@ -153,6 +156,9 @@ class Pipeline:
         told = [notices.sentence(each, self._secrets.mask) for each in self._desktop.take_notices()]
         for text in told:
             self._attempt.note_event(EventKind.BROWSER, text)
+        if hosts := self.refused_hosts[self._hosts_told :]:
+            self._hosts_told += len(hosts)
+            told.append(notices.on_refused_hosts(list(map(str, hosts)), self._secrets.mask))
         return replace(result, text="\n".join(filter(None, [result.text, *told])))
 
     def _read(self, call: ToolCall) -> list[Operation]:

@@ -43,7 +43,8 @@ value's lines with a comma, and type a space for a tab.
 dropdown picks the first option that starts with the text, which may be a longer one: check it. In \
 a date box, click its first part and type only the digits, in the order that it shows: 03042025 \
 for mm/dd/yyyy is 4 March. Press Tab between a year and a time.
-- In the browser, ctrl+l opens the address bar and ctrl+f finds text."""
+- In the browser, ctrl+l opens the address bar and ctrl+f finds text. To attach a file, click \
+the page's own button, then type the file's path in the chooser and press Enter."""
 
 _FIELDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     # What each action needs, and what it also takes.

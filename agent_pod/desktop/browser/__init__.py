@@ -10,5 +10,9 @@ for. `timers` finds the timers that input has set.
 `start_page` opens a task's first page, and `load_problems` says why one did not load. `sign_in`
 answers a host's challenge, and `profile` has the settings that the policy cannot hold.
 
+`downloads` takes downloads over, and `awaited_files` knows of them before the browser does, through
+`interception`. `frame_events` tells of pop-ups and blocks. `leaving` ends the pages, and waits for
+their `last_requests`.
+
 A page controls much of what this layer reports, so the agent treats all of it as untrusted.
 """

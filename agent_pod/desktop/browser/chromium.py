@@ -1,14 +1,18 @@
 """Chromium: started while the pod is warm, and sent to `start_url` over its DevTools pipe."""
 
 import asyncio
+import contextlib
 import shlex
 import socket
 from pathlib import Path
 from typing import Self
 
-from agent_pod.desktop.browser.devtools import DevTools
+from agent_pod.desktop.browser.devtools import DevTools, DevToolsError
 from agent_pod.desktop.browser.dialogs import announce_dialogs
 from agent_pod.desktop.browser.dom import Dom
+from agent_pod.desktop.browser.downloads import Downloads
+from agent_pod.desktop.browser.frame_events import FrameEvents
+from agent_pod.desktop.browser.interception import Interception
 from agent_pod.desktop.browser.loading import Loading
 from agent_pod.desktop.browser.pages import Pages
 from agent_pod.desktop.browser.private_page import PrivatePages
@@ -60,6 +64,8 @@ _FLAGS = (
     f"--component-updater=url-source={_NOWHERE}",
     "--allow-pre-commit-input",  # Or input is dropped until a new page has drawn some content.
     "--disable-gpu",
+    "--deny-permission-prompts",
+    "--disable-hang-monitor",
     "--disable-dev-shm-usage",
     "--disable-smooth-scrolling",
     "--force-prefers-reduced-motion",
@@ -70,12 +76,18 @@ _FLAGS = (
 )
 
 
-def write_launcher(path: Path, profile: Path, locale: str | None, *, own_sandbox: bool) -> None:
+def write_launcher(
+    path: Path, profile: Path, locale: str | None, *, own_sandbox: bool, webgl: bool
+) -> None:
     """A script, so that the model and `launch` can open the same browser as `$BROWSER`."""
     flags = [*_FLAGS, f"--user-data-dir={profile}", *([] if own_sandbox else ["--no-sandbox"])]
+    if webgl:
+        flags.append("--enable-unsafe-swiftshader")
     # Here and not for the whole desktop, where it would change the language of labels.
-    language = ["env", f"LANGUAGE={locale.replace('-', '_')}"] if locale else []
-    path.write_text(f'#!/bin/sh\nexec {shlex.join([*language, CHROMIUM, *flags])} "$@"\n')
+    language = [f"LANGUAGE={locale.replace('-', '_')}"] if locale else []
+    # With a $BROWSER, a mailto: link would come back as an empty window.
+    command = ["env", "BROWSER=true", *language, CHROMIUM, *flags]
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     path.chmod(0o755)
 
 
@@ -91,6 +103,10 @@ class Browser:
         self.pages = Pages(self.tabs, self.dom)
         self.session_storage = SessionStorage(self.tabs, self.dom)
         self.private_pages = PrivatePages(self.tabs, self.dom, self.loading, self.session_storage)
+        self.interception = Interception(devtools)
+        self.downloads = Downloads(self.tabs, self.interception, notices)
+        self.loading.also_awaited.append(self.downloads.is_delivering)
+        FrameEvents(self.tabs, notices)
         self._devtools = devtools
 
     @classmethod
@@ -104,9 +120,13 @@ class Browser:
                 "The browser", ["/bin/sh", "-c", script], env, stdin=theirs.fileno()
             )
         pipe = await asyncio.open_unix_connection(sock=ours, limit=_MESSAGE_BYTES)
-        browser = cls(program, DevTools(*pipe), notices)
-        browser._devtools.send("Target.createTarget", url="about:blank", newWindow=True)
-        return browser
+        return cls(program, DevTools(*pipe), notices)
+
+    async def open_first_window(self) -> None:
+        # Whoever watches the browser's process names its death.
+        with contextlib.suppress(DevToolsError):
+            await self.interception.start()
+        self._devtools.send("Target.createTarget", url="about:blank", newWindow=True)
 
     async def open(self, url: str) -> PageLoad:
         return await open_page(self.tabs, self.loading, self.notices, url)

@@ -9,7 +9,7 @@ means.
 import functools
 import itertools
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -110,6 +110,24 @@ class Dom:
             if not place:
                 raise DevToolsError("the page shares its window with a panel")
             yield replace(document, left=place[0], top=place[1], scale=place[2])
+        finally:
+            for session in tab.sessions:
+                self._devtools.send("Runtime.releaseObjectGroup", session, objectGroup=group)
+
+    @asynccontextmanager
+    async def every_document(self, tab: Tab) -> AsyncIterator[list[Node]]:
+        """Of the page and its frames, with no place on the screen."""
+        group, documents = f"deskfleet-{next(self._groups)}", []
+        try:
+            for session in tab.sessions:
+                trees = []
+                with suppress(DevToolsError):
+                    trees = [(await self._devtools.call("Page.getFrameTree", session))["frameTree"]]
+                for tree in trees:
+                    trees += tree.get("childFrames", ())
+                    with suppress(DevToolsError):
+                        documents.append(await self._root(tab, session, tree["frame"]["id"], group))
+            yield documents
         finally:
             for session in tab.sessions:
                 self._devtools.send("Runtime.releaseObjectGroup", session, objectGroup=group)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
+from collections.abc import Callable
 
 from agent_pod.desktop.browser.devtools import DevToolsError, Json
 from agent_pod.desktop.browser.open_requests import OpenRequest, OpenRequests, RequestKind
@@ -26,6 +27,8 @@ class Loading:
         self.requests = OpenRequests()
         self.is_signing_in = False
         """The browser's sign-in prompt holds a request, and no event says so."""
+        self.also_awaited: list[Callable[[], bool]] = []
+        """What else an action may have begun, such as a file chooser that has yet to appear."""
         self._tabs = tabs
         self._devtools = tabs.devtools
         self._sockets: dict[str, tuple[str, float]] = {}
@@ -47,6 +50,8 @@ class Loading:
         return self.requests.is_unfinished() and not self._waits_for_model()
 
     def is_awaited(self) -> bool:
+        if any(is_awaited() for is_awaited in self.also_awaited):
+            return True
         return self.requests.is_awaited() and not self._waits_for_model()
 
     def _waits_for_model(self) -> bool:

@@ -74,6 +74,12 @@ class OpenRequests:
         """Whether a screenshot now needs a warning."""
         return any(request.warns for request in self.by_id.values())
 
+    def is_long_poll(self, key: str) -> bool:
+        request = self.by_id.get(key)
+        return bool(
+            request and not request.warns and self._history.of(request.shape).is_long_poll()
+        )
+
     def begin_action(self) -> None:
         """What was given up on is left behind, but for a page that is about to be replaced."""
         now = self._clock()

@@ -28,6 +28,8 @@ class Profile:
         }
         by_site = {"auto_select_certificate": choices, "ssl_cert_decisions": self._decisions()}
         preferences: Json = {"profile": {"content_settings": {"exceptions": by_site}}}
+        # The list of downloads would open by itself, over the page.
+        preferences["download_bubble"] = {"partial_view_enabled": False}
         if self.locale:
             languages = f"{self.locale},{self.locale.partition('-')[0]}"
             preferences["intl"] = {"accept_languages": languages, "selected_languages": languages}

@@ -15,6 +15,8 @@ from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
 from agent_pod.desktop.processes import until_idle
 
 _LONGEST_S = 1.0
+_LONGEST_SLOW_S = 5.0
+"""Only the end of a task waits for these, since an autosave may be among them."""
 _AFTER_INPUT_S = 0.1
 """Frameworks put off their reaction to an event by a task or a frame."""
 _MAX_LINKS = 3
@@ -71,8 +73,14 @@ class InputTimers:
         moments = [
             timer.due if timer.due > now else timer.due + timer.delay_s
             for timer in self._pending.values()
+            if timer.delay_s <= _LONGEST_S
         ]
         return max((moment for moment in moments if moment > now), default=None)
+
+    def slow_s(self) -> float:
+        """The longest delay among the pending timers that no action waits for."""
+        delays = (timer.delay_s for timer in self._pending.values())
+        return max((delay for delay in delays if delay > _LONGEST_S), default=0)
 
     def _install(self, key: tuple[str, int], at: float, delay_s: float, process: int) -> None:
         fired_until, parent = self._firing.get(process, (-math.inf, None))
@@ -82,12 +90,15 @@ class InputTimers:
             links = parent.links + 1
         else:
             return  # A clock or a poller, which sets itself again and again.
-        if links <= _MAX_LINKS and delay_s <= _LONGEST_S:
+        if links <= _MAX_LINKS and delay_s <= _LONGEST_SLOW_S:
             self._pending[key] = _Timer(at + delay_s, delay_s, int(links))
 
 
 class TimerTrace:
     def __init__(self, devtools: DevTools) -> None:
+        self.slow_until = -math.inf
+        """When the slow timers that any input has set will have fired."""
+        self._slow_s = 0.0
         self._devtools = devtools
         self._events: list[Json] = []
         self._is_recording = False
@@ -113,7 +124,8 @@ class TimerTrace:
 
     async def until_fired(self) -> None:
         """Until every timer that the input set has fired. The caller limits the time."""
-        timers, look_at = InputTimers(), time.monotonic()
+        timers = InputTimers()
+        began = look_at = time.monotonic()
         while self._is_recording:
             await asyncio.sleep(look_at + _HANDLED_S - time.monotonic())
             await until_idle(_BUSY_S)
@@ -121,6 +133,9 @@ class TimerTrace:
             read_at = time.monotonic()
             await self._ended.wait()
             timers.read(self._events)
+            # More input puts off one that is pending, and may do so without setting it again.
+            self._slow_s = max(timers.slow_s(), self._slow_s if began < self.slow_until else 0)
+            self.slow_until = read_at + self._slow_s
             if due := timers.next_look(read_at):
                 look_at = due
                 await self.start()

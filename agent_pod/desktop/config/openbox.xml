@@ -14,7 +14,7 @@
     <!-- Typing remaps spare keys; bindings must not lapse meanwhile. -->
     <rebindOnMappingNotify>no</rebindOnMappingNotify>
     <keybind key="C-A-t">
-      <action name="Execute"><command>xterm -fa Monospace -fs 11 -geometry 100x28</command></action>
+      <action name="Execute"><command>xterm -name terminal -fa Monospace -fs 11 -geometry 100x28</command></action>
     </keybind>
     <keybind key="C-A-e"><action name="Execute"><command>mousepad</command></action></keybind>
     <keybind key="C-A-b">
@@ -52,6 +52,10 @@
   </mouse>
   <applications>
     <application class="*"><focus>yes</focus></application>
+    <!-- Dialogs have another type, and Openbox leaves a window of a fixed size alone. -->
+    <application type="normal"><maximized>yes</maximized></application>
+    <application role="pop-up"><maximized>no</maximized></application>
+    <application name="terminal"><maximized>no</maximized></application>
     <application role="browser"><maximized>yes</maximized><decor>no</decor></application>
   </applications>
 </openbox_config>

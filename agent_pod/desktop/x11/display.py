@@ -84,6 +84,14 @@ class Display:
     def active_window(self) -> int:
         return next(iter(self._property(self.root.id, "_NET_ACTIVE_WINDOW")), 0)
 
+    async def activate(self, window: int) -> None:
+        as_a_pager = (32, [2, X.CurrentTime, 0, 0, 0])
+        kind = self.x.get_atom("_NET_ACTIVE_WINDOW")
+        message = ClientMessage(window=window, client_type=kind, data=as_a_pager)
+        self.root.send_event(message, event_mask=X.SubstructureRedirectMask)
+        self.sync()
+        await until_idle()
+
     def window_at(self, point: tuple[int, int]) -> Window | None:
         """The topmost window or menu there. None on the background, and on a title bar."""
         with contextlib.suppress(error.XError):

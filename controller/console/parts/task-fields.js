@@ -24,6 +24,7 @@ function shown(name, value) {
 
 export function taskFields(task, leftOut) {
   const hidden = [...leftOut, "row_types", !task.already_done && "already_done_wait_s"];
+  if (!task.collect_required) hidden.push("collect_required");
   // An empty list of hosts is not a blank: it allows nothing.
   const given = Object.entries(task).filter(
     ([name, value]) =>

@@ -30,6 +30,9 @@ spec:
       resources: {{ toJson $pods.desktop.resources }}
       env:
         - {name: HOME, value: /home/deskfleet}
+        {{- if $pods.desktop.webgl }}
+        - {name: DESKFLEET_WEBGL, value: "true"}
+        {{- end }}
         {{- if .Values.network.caBundle.configMapName }}
         - {name: DESKFLEET_CA_BUNDLE, value: /etc/deskfleet/ca/ca.crt}
         {{- end }}

@@ -34,6 +34,24 @@ async def test_a_launch_that_fails_says_why(bench):
         await bench.desktop.launch("no-such-program", {})
 
 
+@pytest.mark.parametrize(
+    ("kind", "is_maximised"),
+    [("", True), ("wm resizable . 0 0", False), ("wm attributes . -type dialog", False)],
+)
+async def test_a_launched_window_is_maximised_unless_it_is_meant_to_be_small(
+    bench, kind, is_maximised
+):
+    script = f"""wm geometry . 200x100; {kind}
+        bind . <F2> {{set out [open width w]; puts $out [winfo width .]; close $out; exit}}"""
+    await bench.desktop.write_file("small.tcl", script.encode())
+    await bench.desktop.launch("rm -f width; wish small.tcl", {})
+    await bench.desktop.screenshot()
+    await bench.do("key", text="F2")
+    width = await eventually(lambda: bench.shell("cat width 2>/dev/null"))
+    assert width == ("1280" if is_maximised else "200")
+    await bench.desktop.screenshot()
+
+
 async def test_the_terminal_opens_by_its_keys_and_takes_any_text(bench):
     text = "".join(filter(str.isalpha, random_text(random.Random(1), 80)))
     await bench.do("key", text="ctrl+alt+t")
@@ -52,7 +70,6 @@ class Mousepad:
         await self.bench.desktop.write_file("note.txt", text.encode())
         await self.bench.desktop.launch('mousepad "$FILE"', {"FILE": "note.txt"})
         await self.bench.desktop.screenshot()
-        await self.bench.do("double_click", coordinate=(320, 8))
 
     async def holds(self, expected):
         await self.bench.do("key", text="ctrl+s")

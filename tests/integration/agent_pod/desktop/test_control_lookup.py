@@ -217,14 +217,14 @@ async def test_a_native_dialog_gives_its_question_and_a_native_field_is_blacked_
 
 async def test_a_window_with_no_accessibility_tree_is_not_read_as_the_page_behind_it(bench):
     await bench.show(f"<button {WHOLE}>Harmless</button>")
-    await bench.desktop.launch("xterm -geometry 80x24+100+200", {})
+    await bench.desktop.launch("xterm", {})
     assert "no accessibility tree" in (await bench.desktop.control_at((300, 400))).unread
     assert (await bench.desktop.focused_control()).unread
 
     await bench.desktop.conceal(["terminal-pass"])
     await bench.do("type", text="terminal-pass")
     await bench.desktop.conceal_typed(by_pixels=True)
-    line = Image.open(io.BytesIO((await bench.desktop.screenshot()).png)).crop((100, 200, 400, 260))
+    line = Image.open(io.BytesIO((await bench.desktop.screenshot()).png)).crop((0, 18, 300, 78))
     assert dict(map(reversed, line.convert("RGB").getcolors(9999)))[BLACK] > 80 * 16
     await bench.do("key", text="ctrl+u ctrl+d")
     await eventually(lambda: bench.shell("pgrep -x xterm >/dev/null || echo gone"))
