@@ -20,6 +20,8 @@ from agent_pod.event_loop import awake_time
 T = TypeVar("T")
 
 _FIND_S = 10
+_FIND_WHILE_LOADING_S = 2
+"""A tab that waits for its next page answers nothing, and its address bar must still work."""
 _RUN_S = 30
 _RUN_KEYS = 256
 _SHORT_CHARS = 40
@@ -28,6 +30,7 @@ _RETYPED_CHARS = 1000
 _IGNORED_KEYS = 4
 """After this many in a row, the field is taking no more."""
 
+_UP_TO_TAB = re.compile(r"[^\t]*")
 _UP_TO_TAB_OR_RETURN = re.compile(r"[^\t\n]*")
 # A space presses a dialog's button, so it is only ever sent straight after a check.
 _WORD = re.compile(r".[^ ]{0,63}", re.DOTALL)
@@ -60,12 +63,14 @@ class Typist:
 
     async def type_until_page_may_change(self) -> None:
         """To the end, or to a Tab or Return in the browser. Raises InputStoppedError."""
+        extent = _UP_TO_TAB_OR_RETURN
         while self.done < len(self._text):
-            line = _UP_TO_TAB_OR_RETURN.match(self._text, self.done)
+            line = extent.match(self._text, self.done)
             assert line
             in_browser = self._browser.owns(self._display.window(self._display.active_window()))
             if line_break := await self._type_line(line.end()):
                 if line_break.is_plain and line_break.has_focus:
+                    extent = _UP_TO_TAB if line_break.broke_line else extent
                     continue
                 self._guard.note_step(Reach.OPENS)
                 return
@@ -212,8 +217,9 @@ class Typist:
         async with AsyncExitStack() as held:
             if self._browser.owns(window):
                 finding = self._fields.focused(window, held, is_secret=is_secret)
+                limit_s = _FIND_WHILE_LOADING_S if self._browser.loading.is_overdue() else _FIND_S
                 try:
-                    field = await self._guard.watching(finding, _FIND_S)
+                    field = await self._guard.watching(finding, limit_s)
                 except (DevToolsError, TimeoutError):
                     self._browser.notices.add(NoticeKind.NOT_READ_BACK)
             if field:

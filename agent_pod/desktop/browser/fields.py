@@ -36,6 +36,8 @@ class Run(BaseModel):
     taken: int
     is_plain: bool
     """The last key was echoed, and no more."""
+    broke_line: bool
+    """So Return is a character like any other in this field."""
     was_ignored: bool
     is_unheard: bool
     """The keys went to no field, and the page has not reacted."""

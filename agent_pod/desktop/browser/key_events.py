@@ -35,7 +35,7 @@ _LAYOUT: dict[str, Json] = {
 
 
 def key_events(text: str, timestamp: float) -> list[Json]:
-    """All have one timestamp, by which the page's side knows them from any other keys."""
+    """All have one timestamp, by which the page's side knows them from any later keys."""
     return [event | {"timestamp": timestamp} for each in text for event in _of_character(each)]
 
 

@@ -181,6 +181,7 @@ async function outcome(_, isLast) {
   }
   return {
     taken, waited, is_plain: isPlain, was_ignored: !isPlain && isUnchanged(value),
+    broke_line: isPlain && run.keys[taken - 1] == "\n" && !element.isContentEditable,
     is_unheard: kind == "nothing" && !hasReacted(), has_focus: hasFocus(element),
   };
 }

@@ -68,13 +68,13 @@ async def test_text_arrives_in_a_field_that_is_set_back_until_its_state_arrives(
 
 
 async def test_a_field_that_only_watches_gets_long_text_in_a_few_runs(bench):
-    """The keys of one run have one timestamp."""
+    """The keys of one run have about the same timestamp."""
     watch = """runs = new Set;
         it.onkeydown = e => { runs.add(e.timeStamp >> 3); setTimeout(Date, 500) }"""
     await show(bench, "<textarea id=it></textarea>", watch)
-    await bench.do("type", text=SENTENCE * 5)
+    await bench.do("type", text="Dear Sir,\n" * 20)
     value, runs = await bench.ask("[it.value, runs.size]")
-    assert value == SENTENCE * 5 and runs < 30
+    assert value == "Dear Sir,\n" * 20 and runs < 30
 
 
 async def test_keys_are_those_of_a_keyboard(bench):
