@@ -66,8 +66,10 @@ class Performer:
                         done += 1
                         if done == len(chords):
                             return
-                        # An arrow or a Tab that is only repeated answers no dialog.
-                        if chords[done] != chord or keysyms.PRESSING.intersection(chord):
+                        # The first key may leave a field, which sets its page off. An arrow or a
+                        # Tab that is only repeated answers no dialog.
+                        is_repeat = done > 1 and chords[done] == chord
+                        if not is_repeat or keysyms.PRESSING.intersection(chord):
                             break
                         await self.guard.check()
                 await self._settling.wait(by_person=False)

@@ -20,7 +20,7 @@ _DATE_DIGITS = 6
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Finding:
     problem: str | None = None
     differs: bool = False
     """The model should know what it holds, even with no problem."""
@@ -29,38 +29,38 @@ class Verdict:
     is_unread: bool = False
 
 
-def judge(typed: str, field: Contents, *, is_whole: bool) -> Verdict:
+def judge(typed: str, field: Contents, *, is_whole: bool) -> Finding:
     """If `typed` is not the whole text, the focus moved or the field took no more."""
     match field.kind:
         case "line" | "lines":
-            verdict = _of_text(typed, field, is_whole)
+            finding = _of_text(typed, field, is_whole)
         case "select":
-            verdict = _of_choice(typed, field)
+            finding = _of_choice(typed, field)
         case "date":
-            verdict = _of_date(typed, field)
+            finding = _of_date(typed, field)
         case "nothing" if typed.strip() and not field.has_reacted:
-            return Verdict("No field has the keyboard, and the page did not react to the keys.")
+            return Finding("No field has the keyboard, and the page did not react to the keys.")
         case "nothing":
-            return Verdict(is_unread=bool(typed.strip()) and field.has_focus)
+            return Finding(is_unread=bool(typed.strip()) and field.has_focus)
         case _:
-            return Verdict()
+            return Finding()
     may_quote = not field.is_secret and len(field.value) <= _QUOTED_CHARS
-    return replace(verdict, holds=field.value if may_quote else None)
+    return replace(finding, holds=field.value if may_quote else None)
 
 
-def _of_text(typed: str, field: Contents, is_whole: bool) -> Verdict:
+def _of_text(typed: str, field: Contents, is_whole: bool) -> Finding:
     is_cut_short = not is_whole and field.has_focus
     if is_cut_short or not (field.is_exact or _is_reformatted(typed, field)):
         if field.is_read_only:
-            return Verdict("The field is read-only.")
+            return Finding("The field is read-only.")
         if field.is_full:
-            return Verdict("The field is full, and took only part of the text.", differs=True)
-        return Verdict("The field does not hold what was typed.", differs=True)
+            return Finding("The field is full, and took only part of the text.", differs=True)
+        return Finding("The field does not hold what was typed.", differs=True)
     # A box for part of a code, a date or a card's number passes the focus on when it is filled.
     is_box = field.is_full or len(typed) <= _BOX_CHARS or not any(map(str.isalpha, typed))
     if not (is_whole or is_box or field.was_replaced):
-        return Verdict("The page has moved the keyboard out of the field.", differs=True)
-    return Verdict(differs=not field.is_exact)
+        return Finding("The page has moved the keyboard out of the field.", differs=True)
+    return Finding(differs=not field.is_exact)
 
 
 def _is_reformatted(typed: str, field: Contents) -> bool:
@@ -102,13 +102,13 @@ def _amount(text: str) -> Decimal | None:
     return Decimal(f"{sign}0{_bare(whole)}.{fraction}0")
 
 
-def _of_choice(typed: str, field: Contents) -> Verdict:
+def _of_choice(typed: str, field: Contents) -> Finding:
     wanted, chosen = _label(typed), _label(field.value)
     if wanted in ("", chosen):
-        return Verdict()
+        return Finding()
     if chosen.startswith(wanted) and wanted not in map(_label, field.choices):
-        return Verdict(differs=True)
-    return Verdict("The list has chosen another option than the one typed.", differs=True)
+        return Finding(differs=True)
+    return Finding("The list has chosen another option than the one typed.", differs=True)
 
 
 def _label(text: str) -> str:
@@ -117,15 +117,15 @@ def _label(text: str) -> str:
     return "".join(each for each in letters if not unicodedata.combining(each))
 
 
-def _of_date(typed: str, field: Contents) -> Verdict:
+def _of_date(typed: str, field: Contents) -> Finding:
     """The order of its parts depends on the locale, so the model is always told the result."""
     numbers = re.findall(r"\d+", typed)
     if len("".join(numbers)) < _DATE_DIGITS:
-        return Verdict(differs=bool(field.value))
+        return Finding(differs=bool(field.value))
     digits = "".join(number.zfill(2) for number in numbers)
     if digits in map("".join, itertools.permutations(field.value.split("-"))):
-        return Verdict(differs=True)
-    return Verdict(
+        return Finding(differs=True)
+    return Finding(
         "The date box does not hold that date. Click its first part, and type only the digits, in "
         "the order that it shows.",
         differs=True,

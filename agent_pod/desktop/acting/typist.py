@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 from agent_pod.desktop.acting import read_back
@@ -100,10 +101,10 @@ class Typist:
                 if self.done == start and field.is_one_line and self._breaks_in_the_middle(end):
                     raise InputStoppedError(_LINE_BREAK_REFUSED)
                 if self.done < end:
-                    verdict = await self._fill(field, end)
+                    finding = await self._fill(field, end)
                     if field.takes_text:
-                        boxes.append(verdict.holds)
-                    self._report(verdict, boxes, is_last=self.done == end)
+                        boxes.append(finding.holds)
+                    self._report(finding, boxes, is_last=self.done == end)
                 if self.done == end:
                     return await self._break_line(field)
 
@@ -111,27 +112,29 @@ class Typist:
         rest = self._text[at:]
         return rest.startswith("\n") and (self._part.more_follows or bool(rest.strip("\n")))
 
-    async def _fill(self, field: Field, end: int) -> read_back.Verdict:
+    async def _fill(self, field: Field, end: int) -> read_back.Finding:
         """Until the text ends, the focus moves on, or the field takes no more."""
         start = self.done
         pace: Pace = "wary" if end - start <= _SHORT_CHARS else "fast"
-        was_hurried = await self._send_runs(field, end, pace)
         while True:
             try:
+                was_hurried = await self._send_runs(field, end, pace)
                 contents = await self._ask(field.read())
             except InputStoppedError:
                 if self.done < end:
                     raise
                 # The last key has set the page off, as the last digit of a code does.
-                return read_back.Verdict()
+                return read_back.Finding()
             typed = self._text[start : self.done]
-            verdict = read_back.judge(typed, contents, is_whole=self.done == end)
-            if not (verdict.problem and was_hurried and len(typed) <= _RETYPED_CHARS):
-                return verdict
-            was_hurried = False
-            if await self._ask(field.erase()):
-                self.done = start
-                await self._send_runs(field, end, "patient")
+            finding = read_back.judge(typed, contents, is_whole=self.done == end)
+            is_only_cut = contents.is_full and typed.startswith(contents.value)
+            if not (finding.problem and was_hurried) or is_only_cut or len(typed) > _RETYPED_CHARS:
+                return finding
+            if not await self._ask(field.erase()):
+                # It may be half erased, so it is read again.
+                again = read_back.judge(typed, await self._ask(field.read()), is_whole=True)
+                return replace(finding, holds=again.holds)
+            self.done, pace = start, "patient"
 
     async def _send_runs(self, field: Field, end: int, pace: Pace) -> bool:
         """True if any key came sooner than a person's would."""
@@ -141,18 +144,13 @@ class Typist:
             keys = self._text[self.done : min(end, self.done + size)]
             if field.kind == "nothing" and (word := _WORD.match(keys)):
                 keys = word[0]
-            try:
-                run = await self._press(field, keys, pace, is_last=self.done + len(keys) == end)
-            except InputStoppedError:
-                if self.done < end:
-                    raise
-                break
+            run = await self._press(field, keys, pace, is_last=self.done + len(keys) == end)
             was_hurried |= run.taken > 1 or (self.done < end and not run.waited)
             ignored = ignored + 1 if run.was_ignored else 0
             if not run.has_focus or (run.is_unheard and self._text.startswith(" ", self.done)):
                 break
             size = min(size * 4, _RUN_KEYS) if run.is_plain and run.taken == len(keys) else 1
-        return was_hurried
+        return was_hurried and pace != "patient"
 
     async def _press(self, field: Field, keys: str, pace: Pace, *, is_last: bool) -> Run:
         self._guard.note_step(Reach.NOTHING)
@@ -169,17 +167,17 @@ class Typist:
         return await self._press(field, "\n", "fast", is_last=False)
 
     def _report(
-        self, verdict: read_back.Verdict, boxes: list[str | None], *, is_last: bool
+        self, finding: read_back.Finding, boxes: list[str | None], *, is_last: bool
     ) -> None:
         add = self._browser.notices.add
-        if verdict.is_unread:
+        if finding.is_unread:
             add(NoticeKind.NOT_READ_BACK)
-        elif len(boxes) > 1 and None not in boxes and (is_last or verdict.problem):
+        elif len(boxes) > 1 and None not in boxes and (is_last or finding.problem):
             add(NoticeKind.FIELDS_HOLD, " | ".join(filter(None, boxes)))
-        elif verdict.differs and verdict.holds is not None:
-            add(NoticeKind.FIELD_HOLDS, verdict.holds)
-        if verdict.problem:
-            raise InputStoppedError(verdict.problem)
+        elif finding.differs and finding.holds is not None:
+            add(NoticeKind.FIELD_HOLDS, finding.holds)
+        if finding.problem:
+            raise InputStoppedError(finding.problem)
 
     async def _type_unread(self, end: int) -> None:
         # A terminal opens no dialog, and is slow to say that it has caught up.

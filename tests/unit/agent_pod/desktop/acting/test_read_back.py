@@ -47,8 +47,8 @@ def test_text_that_was_there_before_has_not_arrived():
 
 def test_a_password_must_be_exact_and_is_never_told():
     field = Contents(kind="line", value="ABC", hides_text=True, is_secret=True)
-    verdict = judge("abc", field, is_whole=True)
-    assert verdict.problem and verdict.holds is None
+    finding = judge("abc", field, is_whole=True)
+    assert finding.problem and finding.holds is None
 
 
 @pytest.mark.parametrize(("typed", "is_box"), [("4111222233334444", True), ("Rush or", False)])
