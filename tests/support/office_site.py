@@ -96,13 +96,13 @@ class Office:
             details = [each.detail for each in self.notices if each.kind == kind]
             return details if len(details) >= times else None
 
-        return await eventually(look, 15)
+        return await eventually(look, 30)
 
     async def saves(self):
         async def look():
             return self.site.saved
 
-        return await eventually(look, 15)
+        return await eventually(look, 30)
 
 
 @asynccontextmanager

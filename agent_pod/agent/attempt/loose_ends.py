@@ -47,6 +47,8 @@ class LooseEnds:
         self._attempt = attempt
         self._secrets = secrets
         self._downloads: list[Download] = []
+        self._asked: set[str] | None = None
+        """The requests that were open when the wait began, and still are."""
         self._page_remarks: list[str] = []
         self.screenshot: bytes | None = None
         """Of the pages as the model left them, since some clear themselves as they close."""
@@ -79,9 +81,9 @@ class LooseEnds:
     async def wait_for_downloads(self, limit_s: float) -> None:
         """Only for those that `collect` or a command may need, and only while bytes come."""
         began = moved = awake_time()
-        progress = None
+        progress, self._asked = None, None
         while True:
-            self._downloads = await self._desktop.unfinished_downloads()
+            await self._look()
             sizes = {each.id: each.size for each in self._downloads if self._is_awaited(each)}
             if sizes != progress:
                 progress, moved = sizes, awake_time()
@@ -91,9 +93,16 @@ class LooseEnds:
 
     async def missing_files(self) -> list[str]:
         """A sentence for each download that `collect` names and cannot have."""
-        await self.wait_for_downloads(0)
+        await self._look()
         missing = [each for each in self._downloads if is_collected(each, self._patterns)]
         return list(map(self._unfinished, missing))
+
+    async def _look(self) -> None:
+        """What a page asks for later, as it refreshes itself, is none of the model's downloads."""
+        found = await self._desktop.unfinished_downloads()
+        asked = {each.id for each in found if each.state is DownloadState.ASKED}
+        self._asked = asked if self._asked is None else self._asked & asked
+        self._downloads = [each for each in found if each.id not in asked - self._asked]
 
     def _is_awaited(self, download: Download) -> bool:
         is_needed = self._has_commands or is_collected(download, self._patterns)

@@ -17,6 +17,7 @@ from typing import Any, Literal, NoReturn, TypedDict
 _ACTIONS = {"open": 0, "save": 1, "folder": 2}
 _ACCEPT, _CANCEL = -3, -6
 _ESCAPE = 0xFF1B
+_NOT_FOUND = "There is no such file. Type another path."
 
 
 class Choice(TypedDict):
@@ -87,8 +88,8 @@ def _text(pointer: c_void_p) -> str:
     return os.fsdecode(ctypes.cast(pointer, c_char_p).value or b"")
 
 
-def _finish(addresses: list[str]) -> NoReturn:
-    print(json.dumps(addresses), flush=True)
+def _finish(paths: list[Path]) -> NoReturn:
+    print(json.dumps([path.as_uri() for path in paths]), flush=True)
     os._exit(0)
 
 
@@ -118,18 +119,23 @@ def _choose(choice: Choice) -> NoReturn:
         """GTK itself ignores an Enter that comes right after the last letter."""
         folder = _text(_call("gtk_file_chooser_get_current_folder", dialog)) or choice["folder"]
         if paths := typed_paths(_text(_call("gtk_entry_get_text", box)), folder, choice):
-            _finish([path.as_uri() for path in paths])
+            _finish(paths)
 
     enter = ctypes.CFUNCTYPE(None)(on_enter)
     key = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)(_on_key)
     _call("g_signal_connect_data", box, "activate", enter, None, None, 0)
     _call("g_signal_connect_data", dialog, "key-press-event", key, None, None, 0)
     print(flush=True)
-    if _gtk.gtk_dialog_run(dialog) != _ACCEPT:
-        _finish([])
-    chosen = _call("gtk_file_chooser_get_uris", dialog)
-    count = _gtk.g_slist_length(chosen)
-    _finish([_text(_call("g_slist_nth_data", chosen, index)) for index in range(count)])
+    while _gtk.gtk_dialog_run(dialog) == _ACCEPT:
+        found = _call("gtk_file_chooser_get_filenames", dialog)
+        count = _gtk.g_slist_length(found)
+        paths = [Path(_text(_call("g_slist_nth_data", found, index))) for index in range(count)]
+        # GTK accepts a name that no file has, and the page would then upload nothing.
+        if choice["kind"] == "save" or all(_can_be_chosen(path, choice) for path in paths):
+            _finish(paths)
+        _call("gtk_file_chooser_set_extra_widget", dialog, _call("gtk_label_new", _NOT_FOUND))
+        _call("gtk_editable_select_region", box, 0, -1)
+    _finish([])
 
 
 if __name__ == "__main__":

@@ -31,7 +31,8 @@ def start(controller, model):
             model.policy = Script(script)
             job = SubmittedTask(controller, **task)
             pods = PodsInProcess if desktop else SandboxedPods
-            stack.enter_context(pods(controller, model, total=1, desktop=lambda: desktop))
+            running = stack.enter_context(pods(controller, model, total=1, desktop=lambda: desktop))
+            stack.callback(wait_until, lambda: running.exits, "the pod to leave")
             return job
 
         yield start
@@ -122,6 +123,16 @@ def test_a_download_that_nothing_needs_is_only_named(start):
     result = job.result()
     assert result.status == "succeeded"
     assert 'The download of "ledger.csv" did not finish.' in result.message
+
+
+def test_a_page_that_keeps_refreshing_itself_holds_nothing_up(start):
+    class Refreshing(FakeDesktop):
+        async def unfinished_downloads(self):
+            self._note("unfinished_downloads")
+            return [Download(id=str(len(self.calls)), url="http://erp.test/", state="asked")]
+
+    job = start([click(1, 1), "Done."], Refreshing(), collect="Downloads/*")
+    assert job.result().status == "succeeded"
 
 
 def test_a_download_is_awaited_after_a_failure_but_no_page_is_left(start):

@@ -121,6 +121,16 @@ async def test_a_typed_path_and_enter_choose_the_file(office, attributes, typed,
     assert await office.saves() == [chosen]
 
 
+async def test_a_path_that_names_no_file_is_not_chosen(office):
+    await office.press("pick.click()", PICK % "")
+    await office.do("type", text="missing.txt")
+    await office.do("key", text="Return")
+    await office.desktop.screenshot()
+    await office.do("key", text="ctrl+a")
+    await office.do("type", text="a.txt\n")
+    assert await office.saves() == ["a.txt"]
+
+
 async def test_a_double_click_chooses_the_file_and_escape_none(office):
     await office.press("pick.click()", PICK % "accept=.pdf")
     await office.desktop.screenshot()
