@@ -27,6 +27,8 @@ _RUN_S = 30
 _RUN_KEYS = 256
 _SHORT_CHARS = 40
 """Masks are for texts up to this length. A longer one is not slowed by a page's timers."""
+_TRACED_KEYS = 4
+"""Of a longer one. They show which timers each key sets."""
 _RETYPED_CHARS = 1000
 _IGNORED_KEYS = 4
 """After this many in a row, the field is taking no more."""
@@ -139,9 +141,13 @@ class Typist:
     async def _send_runs(self, field: Field, end: int, pace: Pace) -> bool:
         """True if any key came sooner than a person's would."""
         size, ignored, was_hurried = _RUN_KEYS if field.takes_text else 1, 0, False
+        traced_until = self.done + _TRACED_KEYS if pace == "fast" else end
         while self.done < end and ignored < _IGNORED_KEYS:
             await self._check()
-            keys = self._text[self.done : min(end, self.done + size)]
+            if self.done >= traced_until:
+                self._browser.timers.stop()
+            stop = traced_until if self.done < traced_until else end
+            keys = self._text[self.done : min(stop, self.done + size)]
             if field.kind == "nothing" and (word := _WORD.match(keys)):
                 keys = word[0]
             run = await self._press(field, keys, pace, is_last=self.done + len(keys) == end)
@@ -150,6 +156,7 @@ class Typist:
             if not run.has_focus or (run.is_unheard and self._text.startswith(" ", self.done)):
                 break
             size = min(size * 4, _RUN_KEYS) if run.is_plain and run.taken == len(keys) else 1
+        await self._browser.timers.resume()
         return was_hurried and pace != "patient"
 
     async def _press(self, field: Field, keys: str, pace: Pace, *, is_last: bool) -> Run:

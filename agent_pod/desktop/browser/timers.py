@@ -9,7 +9,7 @@ import contextlib
 import math
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
 from agent_pod.desktop.processes import until_idle
@@ -25,6 +25,8 @@ _BUSY_S = 0.5
 _START_S = 1.0
 _INPUTS = ("key", "input", "change", "paste", "click", "dblclick", "mouse", "wheel", "drop")
 _READ = ("EventDispatch", "TimerInstall", "TimerRemove", "TimerFire", "CommitLoad")
+_RESUMED = "Resumed"
+"""An event of our own, after keys that were not traced."""
 _TRACE = {
     "includedCategories": ["devtools.timeline"],
     "excludedCategories": ["*"],
@@ -64,6 +66,9 @@ class InputTimers:
                     self._pending.pop(key, None)
                 case "TimerFire":
                     self._firing[event["pid"]] = ended, self._pending.pop(key, None)
+                case name if name == _RESUMED:
+                    # Those keys will have done to each timer what the first ones did.
+                    self._pending = {k: replace(v, due=at) for k, v in self._pending.items()}
                 case "CommitLoad":
                     self._pending = {k: v for k, v in self._pending.items() if k[0] != key[0]}
 
@@ -107,14 +112,20 @@ class TimerTrace:
         self._ending: asyncio.Task[None] | None = None
         devtools.listeners.append(self._on_event)
 
-    async def start(self) -> None:
+    async def start(self, *, afresh: bool = True) -> None:
         """If the browser cannot, this action's timers go unseen."""
         with contextlib.suppress(DevToolsError, TimeoutError):
             async with asyncio.timeout(_START_S):
                 self.stop()
                 await self._ended.wait()
-                self._events, self._is_recording = [], True
+                self._events, self._is_recording = [] if afresh else self._events, True
                 await self._devtools.call("Tracing.start", traceConfig=_TRACE)
+
+    async def resume(self) -> None:
+        """After `stop` in the middle of a long text, whose trace would take long to read."""
+        if not self._is_recording:
+            self._events.append({"name": _RESUMED, "ts": time.monotonic() * 1e6, "args": {}})
+            await self.start(afresh=False)
 
     def stop(self) -> None:
         if self._is_recording:

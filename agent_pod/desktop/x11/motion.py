@@ -10,8 +10,8 @@ from collections import deque
 
 from agent_pod.desktop.x11.frames import Tile
 
-QUIET_S = 0.08
-"""How long pixels must rest."""
+QUIET_S = 0.07
+"""How long pixels must rest: four frames, and a little."""
 FIRST_CHANGE_S = 0.5
 """How long an action may take to change anything."""
 ANSWER_DRAWN_S = 0.25

@@ -173,10 +173,11 @@ DEBOUNCES = {
 }
 
 
+@pytest.mark.parametrize("text", ["Widg", "Widgets & Sons, " * 8], ids=["short", "long"])
 @pytest.mark.parametrize("case", DEBOUNCES)
-async def test_a_search_box_shows_its_suggestions(bench, case):
+async def test_a_search_box_shows_its_suggestions(bench, case, text):
     await bench.show(page("", f'<input autofocus oninput="{DEBOUNCES[case]}">'))
-    await bench.do("type", text="Widg")
+    await bench.do("type", text=text)
     picture = await bench.desktop.screenshot()
     assert (colour_at(picture.png, LAMP), picture.still_loading) == (GREEN, False)
 

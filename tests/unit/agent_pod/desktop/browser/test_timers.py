@@ -53,6 +53,10 @@ def test_other_timers_are_not(events):
     assert next_look(*events) is None
 
 
+def test_keys_that_were_not_traced_put_a_timer_off():
+    assert next_look(install(0, 1, 300), event("Resumed", 900), now=0.95) == pytest.approx(1.2)
+
+
 def test_a_timer_that_was_not_seen_to_fire_gets_its_delay_once_more():
     assert next_look(install(0, 1, 300), now=0.4) == pytest.approx(0.6)
     assert next_look(install(0, 1, 300), now=0.7) is None
