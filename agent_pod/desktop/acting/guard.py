@@ -47,7 +47,8 @@ def departure(before: Place, now: Place, reach: Reach) -> str | None:
     """What has happened that a step of this reach does not explain."""
     if reach is Reach.ANYTHING:
         return None
-    if before.window and before.window not in now.windows:
+    # The window manager goes on naming the last window after it has closed.
+    if before.window in before.windows - now.windows:
         answered = before.is_dialog and before.windows - now.windows == {before.window}
         replaced = now.window not in before.windows and now.owner == before.owner
         if reach is Reach.NOTHING or not (answered or replaced):

@@ -4,6 +4,7 @@ These keys go over DevTools and not through X, so they can reach only the page, 
 it opens. `scripts/fields.js` holds back the rest of a run once the field does more than echo it.
 """
 
+import asyncio
 import time
 from contextlib import AsyncExitStack
 from typing import Any, Literal, TypeVar
@@ -24,6 +25,8 @@ Pace = Literal["fast", "wary", "patient"]
 Answer = TypeVar("Answer", bound=BaseModel)
 
 _BINDING = "keyTaken"
+_STALL_S = 0.5
+"""After a dialog that lasted this long, the script drops the keys that queued up behind it."""
 
 
 class _Description(BaseModel):
@@ -89,7 +92,11 @@ class Field:
         with self._devtools.listening(count):
             for event in events:
                 self._devtools.send("Input.dispatchKeyEvent", self._node.tab.session, **event)
-            await self._devtools.call("Input.dispatchKeyEvent", self._node.tab.session, **last)
+            try:
+                await self._devtools.call("Input.dispatchKeyEvent", self._node.tab.session, **last)
+            finally:
+                if self._node.tab.dialog:
+                    await asyncio.sleep(_STALL_S)
             run = _checked(Run, await self._ask("outcome", is_last))
         self.taken = run.taken
         return run

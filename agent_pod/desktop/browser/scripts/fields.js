@@ -2,7 +2,8 @@
 // page as soon as a key does more than appear in the field. Those keys are sent again later.
 const PAUSE_MS = 120;
 // A page that stood still for this long may have shown a dialog, and the keys are then out of date.
-const STALL_MS = 50, FIRST_STALL_MS = 1000;
+// `Field.press` sees to it that no dialog is answered sooner.
+const STALL_MS = 500;
 const KEY_EVENTS = ["keydown", "keypress", "keyup"];
 const PRESSABLE = "button,a[href],input,summary,[role=button]";
 
@@ -97,7 +98,7 @@ function effect(run) {
 }
 
 function mayTake(run) {
-  if (performance.now() - run.at > (run.taken ? STALL_MS : FIRST_STALL_MS)) return false;
+  if (performance.now() - run.at > STALL_MS) return false;
   if (!run.taken) {
     Object.assign(run, {ids: nextIds(), before: snapshot(state.element)});
     return hasFocus(state.element);
@@ -113,7 +114,7 @@ function onKey(event) {
   const {run} = state;
   if (!run || !event.isTrusted || event.key == "Shift") return;
   // A run's keys are dated before it. One that a dialog cut short must let later keys through.
-  if (event.timeStamp > run.began + STALL_MS) return;
+  if (event.timeStamp > run.began + STALL_MS / 2) return;
   if (event.type == "keydown" && (run.held || !mayTake(run))) {
     run.held++;
   } else if (event.type == "keydown") {
