@@ -14,5 +14,8 @@ answers a host's challenge, and `profile` has the settings that the policy canno
 `interception`. `frame_events` tells of pop-ups and blocks. `leaving` ends the pages, and waits for
 their `last_requests`.
 
+`private_page` loads a page for `deskfleet-page`, with the model's `session_storage`, and keeps its
+`page_requests`. `page_text` turns it into lines, and `page_signs` tells a sign-in or a placeholder.
+
 A page controls much of what this layer reports, so the agent treats all of it as untrusted.
 """

@@ -16,7 +16,6 @@ from agent_pod.desktop.browser.interception import Interception
 from agent_pod.desktop.browser.loading import Loading
 from agent_pod.desktop.browser.pages import Pages
 from agent_pod.desktop.browser.private_page import PrivatePages
-from agent_pod.desktop.browser.session_storage import SessionStorage
 from agent_pod.desktop.browser.sign_in import SignIn
 from agent_pod.desktop.browser.start_page import open_page
 from agent_pod.desktop.browser.tabs import Tabs
@@ -101,8 +100,7 @@ class Browser:
         announce_dialogs(self.tabs, notices)
         self.dom = Dom(devtools)
         self.pages = Pages(self.tabs, self.dom)
-        self.session_storage = SessionStorage(self.tabs, self.dom)
-        self.private_pages = PrivatePages(self.tabs, self.dom, self.loading, self.session_storage)
+        self.private_pages = PrivatePages(self.tabs, self.dom, self.loading)
         self.interception = Interception(devtools)
         self.downloads = Downloads(self.tabs, self.interception, notices)
         self.loading.also_awaited.append(self.downloads.is_delivering)

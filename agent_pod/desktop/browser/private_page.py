@@ -21,7 +21,7 @@ from agent_pod.desktop.browser.dom import MAX_DEPTH, Dom
 from agent_pod.desktop.browser.loading import Loading
 from agent_pod.desktop.browser.page_requests import NOT_THERE, PageRequests, note_answer, note_error
 from agent_pod.desktop.browser.page_text import PagePart
-from agent_pod.desktop.browser.session_storage import SessionStorage
+from agent_pod.desktop.browser.session_storage import copy_session_storage
 from agent_pod.desktop.browser.tabs import Tab, Tabs
 from agent_pod.desktop.processes import until
 from agent_pod.desktop_protocol.interface import PageError, PageLoad
@@ -46,11 +46,10 @@ class RawAnswer:
 
 
 class PrivatePages:
-    def __init__(self, tabs: Tabs, dom: Dom, loading: Loading, storage: SessionStorage) -> None:
+    def __init__(self, tabs: Tabs, dom: Dom, loading: Loading) -> None:
         self._loading = loading
         self._tabs = tabs
         self._dom = dom
-        self._storage = storage
         tabs.on_session.append(self._prepare)
 
     @contextlib.asynccontextmanager
@@ -63,7 +62,7 @@ class PrivatePages:
             page = PrivatePage(
                 tabs, self._dom, tabs.private[-1], PageRequests(self._loading.requests, ignored)
             )
-            await self._storage.copy_to(page.tab)
+            await copy_session_storage(tabs, self._dom, page.tab)
             with devtools.listening(page.on_event):
                 yield page
         finally:

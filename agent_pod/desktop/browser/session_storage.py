@@ -13,32 +13,21 @@ _SEED = """if (!sessionStorage.length)
     for (const [name, value] of %s[origin] ?? []) sessionStorage.setItem(name, value)"""
 
 
-class SessionStorage:
-    def __init__(self, tabs: Tabs, dom: Dom) -> None:
-        self._tabs = tabs
-        self._dom = dom
-        self._by_origin: dict[str, list[list[str]]] = {}
+async def copy_session_storage(tabs: Tabs, dom: Dom, to: Tab) -> None:
+    """Of an origin's tabs, the fullest counts."""
+    found = await asyncio.gather(*(_items(dom, tab) for tab in tabs.open if not tab.dialog))
+    by_origin = dict(sorted(filter(None, found), key=lambda each: len(each[1])))
+    await tabs.devtools.call(
+        "Page.addScriptToEvaluateOnNewDocument",
+        to.session,
+        source=_SEED % json.dumps(by_origin),
+        worldName="deskfleet",
+    )
 
-    async def remember(self) -> None:
-        """What is remembered outlasts the pages. Of an origin's tabs, the fullest counts."""
-        found = await asyncio.gather(*(self._of(tab) for tab in self._tabs.open if not tab.dialog))
-        self._by_origin |= dict(sorted(filter(None, found), key=lambda each: len(each[1])))
 
-    async def copy_to(self, tab: Tab) -> None:
-        await self.remember()
-        await self._tabs.devtools.call(
-            "Page.addScriptToEvaluateOnNewDocument",
-            tab.session,
-            source=_SEED % json.dumps(self._by_origin),
-            worldName="deskfleet",
-        )
-
-    async def _of(self, tab: Tab) -> tuple[str, list[list[str]]] | None:
-        with contextlib.suppress(TimeoutError, DevToolsError):
-            async with (
-                asyncio.timeout(_ANSWER_S),
-                self._dom.document(tab, placed=False) as document,
-            ):
-                origin, items = await self._dom.ask(document, "reading.sessionItems")
-                return origin, items
-        return None
+async def _items(dom: Dom, tab: Tab) -> tuple[str, list[list[str]]] | None:
+    with contextlib.suppress(TimeoutError, DevToolsError):
+        async with asyncio.timeout(_ANSWER_S), dom.document(tab, placed=False) as document:
+            origin, items = await dom.ask(document, "reading.sessionItems")
+            return origin, items
+    return None

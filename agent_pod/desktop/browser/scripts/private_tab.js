@@ -10,6 +10,10 @@
   navigation.addEventListener("navigate", event => {
     if (event.downloadRequest !== null) event.preventDefault();
   });
+  // A page may save, or sign the user out, as it closes.
+  for (const kind of ["beforeunload", "pagehide", "unload", "visibilitychange"]) {
+    addEventListener(kind, event => event.stopImmediatePropagation(), true);
+  }
 
   // A short timer may be all that stands before the content. One that sets itself again is a clock.
   const SHORT_MS = 3000, LONGEST_CHAIN = 3;

@@ -12,6 +12,7 @@ from tests.support.controller_process import Controller
 from tests.support.manual import blocks
 from tests.support.page_server import list_page
 from tests.support.pods import PodsInProcess
+from tests.support.services import wait_until
 from tests.support.submitted_task import SubmittedTask
 
 _, EDIT_FORM, SEES_OUTPUT, REPLACES_OUTPUT, ONCE, SIGNS_IN, _, _ = blocks(
@@ -78,8 +79,9 @@ def run(controller, model, ledger):
         (task,) = read_tasks(sheet, "rows.csv", ReadOptions(defaults=job)).tasks
         model.policy = Script(list(script))
         submitted = SubmittedTask(controller, **task.model_dump(mode="json", exclude_unset=True))
-        with PodsWithDesktops(controller, model, total=1):
-            return submitted.result()
+        with PodsWithDesktops(controller, model, total=1) as pods:
+            wait_until(lambda: pods.exits, "the pod to leave")
+        return submitted.result()
 
     return run
 

@@ -15,7 +15,7 @@ from aiohttp import web
 from agent_pod.agent.desktop_client.bubblewrap import start_sandboxed
 from agent_pod.agent.proxy.server import Proxy
 from agent_pod.desktop_protocol.interface import ActionError, Edit
-from tests.support.desktop import descendants
+from tests.support.desktop import descendants, eventually
 from tests.support.pdfs import pdf
 from tests.support.services import free_port
 
@@ -89,6 +89,7 @@ async def app():
         cookie = {"Set-Cookie": f"session={SESSION}; HttpOnly; Path=/"}
         await app.desktop.open_url(app.own + app.add(f"Welcome{signs_in}", headers=cookie))
         await app.desktop.hand_over([])
+        await app.desktop.screenshot()
         app.add(cookies_sent, "/cookies")
         yield app
 
@@ -181,14 +182,25 @@ async def test_a_page_is_never_from_the_cache(app):
     assert await app.text(app.add("new", "/cached", headers=lasting)) == "new\n"
 
 
+async def test_a_page_that_signs_out_as_it_closes_does_not(app):
+    page = app.add(
+        "<body><script>document.write(localStorage.a); onpagehide = () => delete localStorage.a;"
+        "document.onvisibilitychange = onpagehide</script>"
+    )
+    assert [await app.text(page), await app.text(page)] == ["lasting\n"] * 2
+
+
 async def test_the_model_notices_nothing(app):
     file = app.add(b"x", headers={"Content-Disposition": "attachment; filename=a.csv"})
     page = f"""<a id=a href="data:,x" download=b.txt></a><iframe src="{file}"></iframe><script>
     alert("hello"); document.write(confirm("Delete it?")); open("{app.add("pop-up")}"); print();
     a.click(); onbeforeunload = () => "stay"</script>"""
-    await app.desktop.screenshot()
     assert await app.text(app.add(page)) == "false\n"
-    assert not await app.desktop.changed_since_screenshot()
+
+    async def is_as_it_was():
+        return not await app.desktop.changed_since_screenshot()
+
+    await eventually(is_as_it_was)  # The tab takes a moment to shrink away.
     assert app.desktop.take_notices() == []
     assert (await app.desktop.bash("ls -A Downloads", 60)).text == ""
 
