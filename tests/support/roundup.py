@@ -9,11 +9,9 @@ import roundup
 
 from tests.support.third_party import PASSWORD, USER, ThirdPartyApplication
 
-PUBLIC_VIEW = "db.security.addPermissionToRole('Anonymous', 'View', cl)"
-
 
 class Roundup(ThirdPartyApplication):
-    """The tracker is at /tracker/."""
+    """The tracker is at /tracker/. Anybody may read it, and only an account may write."""
 
     database = "tracker/db/db"
 
@@ -25,8 +23,6 @@ class Roundup(ThirdPartyApplication):
         self.prepare(*admin, "install", "classic", "sqlite", settings)
         self.prepare(*admin, "initialise", PASSWORD)
         self.sql("UPDATE _user SET _username = ? WHERE _username = 'admin'", USER)
-        schema = self.folder / "tracker/schema.py"
-        schema.write_text(schema.read_text().replace(PUBLIC_VIEW, "pass"))
 
         # Roundup refuses to serve as root, and another user may not reach our Python or packages.
         shutil.copytree(roundup.__path__[0], self.folder / "roundup")

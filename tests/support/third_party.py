@@ -3,10 +3,13 @@
 Each is a `Server` on loopback with one account, and a SQLite database by which tests judge it.
 """
 
+import os
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
+from deskfleet.schema.result import Result
 from tests.support.services import Server, listens
 
 USER, PASSWORD = "robot", "made-up-password"
@@ -33,3 +36,18 @@ class ThirdPartyApplication(Server):
             rows = connection.execute(statement, values).fetchall()
             connection.commit()
             return rows
+
+
+def run_job(model, folder, *arguments, status=0):
+    """`deskfleet run`, with the secret PASSWORD. Gives each row's result by its key."""
+    done = subprocess.run(
+        [sys.executable, "-m", "deskfleet", "run", *arguments, "--json"],
+        env=os.environ | model.env | {"DESKFLEET_SECRET_PASSWORD": PASSWORD},
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    print(done.stderr)
+    assert done.returncode == status, done.stdout
+    return {r.key: r for r in map(Result.model_validate_json, done.stdout.splitlines())}

@@ -1,16 +1,13 @@
 """A job's ordinary life, against an application that we did not write, judged by its database."""
 
-import os
 import re
-import subprocess
-import sys
+from functools import partial
 
 from openpyxl import Workbook
 
-from deskfleet.schema.result import Result
 from deskfleet.standin import Script, StandIn, give_up, key, type_text
 from tests.support.django_admin import DjangoAdmin
-from tests.support.third_party import PASSWORD, USER
+from tests.support.third_party import USER, run_job
 
 JOB = """\
 job: invoices
@@ -51,25 +48,13 @@ def look(conversation):
 
 
 def test_each_row_is_entered_once_through_a_trial_an_edit_a_correction_and_another_file(tmp_path):
-    def run(folder, *arguments, status=0):
-        done = subprocess.run(
-            [sys.executable, "-m", "deskfleet", "run", *arguments, "--json"],
-            env=os.environ | model.env | {"DESKFLEET_SECRET_PASSWORD": PASSWORD},
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
-        print(done.stderr)
-        assert done.returncode == status, done.stdout
-        return {r.key: r for r in map(Result.model_validate_json, done.stdout.splitlines())}
-
     monday, tuesday = tmp_path / "monday", tmp_path / "tuesday"
     monday.mkdir(), tuesday.mkdir()
     sheet, job = monday / "invoices.csv", monday / "job.yaml"
     sheet.write_text("invoice,amount\nA1,10\nA2,20\nA3,30\nA4,-40\nA5,50\n")
     script = Script([type_text(f"{USER}\t{{{{secret:PASSWORD}}}}\n"), fill_in, look])
     with DjangoAdmin() as admin, StandIn(script) as model:
+        run = partial(run_job, model)
         job.write_text(JOB.replace("URL", admin.url))
         (monday / "amounts.sh").write_text(AMOUNTS.replace("URL", admin.url))
         command = monday, "invoices.csv", "--defaults", "job.yaml"
