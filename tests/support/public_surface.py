@@ -22,6 +22,7 @@ from typer.main import get_command
 import deskfleet
 import deskfleet.standin
 from deskfleet.cli.app import app
+from deskfleet.schema.command_variables import COOKIES, OUTPUT_FILE
 from tests.support.controller_process import Controller
 from tests.support.manual import REPOSITORY, page
 
@@ -34,7 +35,7 @@ INTERNAL_SETTINGS = {
     for name in ("PURPOSE", "ONLY_BATCH", "POOL", "NAMESPACE", "POD_TEMPLATE", "POD_KEY")
 }
 # deskfleet gives these to a task's commands, and reads neither.
-FOR_COMMANDS = {"DESKFLEET_COOKIES", "DESKFLEET_OUTPUT_FILE"}
+FOR_COMMANDS = {COOKIES, OUTPUT_FILE}
 # Users are handed these, and do not construct them.
 HANDED_OUT = {"Conversation", "FleetError"}
 
@@ -59,6 +60,7 @@ def read_product():
         *_client(openapi),
         *_stand_in(),
         *(f"setting {name}" for name in settings()),
+        *(f"variable {name}" for name in FOR_COMMANDS),
         *_chart_values(),
         *_metrics(scraped),
         *_rules(),
