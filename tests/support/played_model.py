@@ -33,6 +33,7 @@ class PlayedPolicy:
         self._numbers = itertools.count(1)
         self._one_at_a_time = asyncio.Lock()
         self._told = set()
+        self._images_shown = 0
 
     async def __call__(self, conversation):
         async with self._one_at_a_time:
@@ -55,10 +56,10 @@ class PlayedPolicy:
         for result in conversation.results:
             parts.append(f"{'ERROR' if result.is_error else 'RESULT'} {result.name}: {result.text}")
         parts.append(conversation.said)
-        images = [result.image for result in conversation.results if result.image]
-        if conversation.screen and (conversation.said or not conversation.turn):
-            images.append(conversation.screen)
-        for index, image in enumerate({each.digest: each for each in images}.values()):
+        # A result may hold several images, so they are counted from the start.
+        images = conversation.pictures[self._images_shown if conversation.turn else 0 :]
+        self._images_shown = len(conversation.pictures)
+        for index, image in enumerate(images):
             image.open().save(path := request.with_name(f"{request.stem}-{index}.png"))
             parts.append(f"IMAGE {path}")
         return "\n".join(filter(None, parts))

@@ -79,7 +79,7 @@ above all what must not be done twice; every value, name and finding that you st
 earlier notes included; what did not work; and what is left. This reply does not end the task."""
 
 
-_PDF_READERS = {"editor": "the editor's `view`", "bash": "`pdftotext -layout FILE -`"}
+_PDF_READERS = {"editor": "the edit tool's `view` command", "bash": "`pdftotext -layout FILE -`"}
 
 
 def make_preamble(

@@ -39,10 +39,10 @@ Look closely at small text and at values that must be exact.
 pressing Tab. They run in order and stop at the first failure. Look at a form before you submit it.
 - A line break in typed text presses Enter, and a tab presses Tab. For a one-line field, join a \
 value's lines with a comma, and type a space for a tab.
-- Prefer the keyboard for dropdowns, dates, scrollbars and other awkward widgets. Typing in a \
-dropdown picks the first option that starts with the text, which may be a longer one: check it. In \
-a date box, click its first part and type only the digits, in the order that it shows: 03042025 \
-for mm/dd/yyyy is 4 March. Press Tab between a year and a time.
+- Prefer the keyboard for dropdowns, dates, scrollbars and other awkward widgets. In a plain \
+dropdown, type the option's whole name: a part of it picks the first option that starts so. Check \
+the choice. In a date box with separate parts, click the first and type only the digits, in the \
+order that it shows: 03042025 for mm/dd/yyyy is 4 March. Press Tab between a year and a time.
 - In the browser, ctrl+l opens the address bar and ctrl+f finds text. To attach a file, click \
 the page's own button, then type the file's path in the chooser and press Enter."""
 

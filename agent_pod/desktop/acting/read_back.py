@@ -34,8 +34,6 @@ def judge(typed: str, field: Contents, *, is_whole: bool) -> Finding:
     match field.kind:
         case "line" | "lines":
             finding = _of_text(typed, field, is_whole)
-        case "select":
-            finding = _of_choice(typed, field)
         case "date":
             finding = _of_date(typed, field)
         case "nothing" if typed.strip() and not field.has_reacted:
@@ -102,13 +100,12 @@ def _amount(text: str) -> Decimal | None:
     return Decimal(f"{sign}0{_bare(whole)}.{fraction}0")
 
 
-def _of_choice(typed: str, field: Contents) -> Finding:
-    wanted, chosen = _label(typed), _label(field.value)
-    if wanted in ("", chosen):
-        return Finding()
-    if chosen.startswith(wanted) and wanted not in map(_label, field.choices):
-        return Finding(differs=True)
-    return Finding("The list has chosen another option than the one typed.", differs=True)
+def option_for(typed: str, labels: list[str]) -> int | None:
+    """The first of that very name, or of that name but for case and accents, or that starts so."""
+    wanted, folded = _label(typed), list(map(_label, labels))
+    fits = [[each == typed for each in labels], [each == wanted for each in folded]]
+    fits.append([each.startswith(wanted) for each in folded])
+    return next((each.index(True) for each in fits if any(each)), None)
 
 
 def _label(text: str) -> str:

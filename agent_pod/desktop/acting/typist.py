@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -117,6 +117,8 @@ class Typist:
     async def _fill(self, field: Field, end: int) -> read_back.Finding:
         """Until the text ends, the focus moves on, or the field takes no more."""
         start = self.done
+        if field.kind == "select" and self._text[start:end].strip():
+            return await self._choose(field, end)
         pace: Pace = "wary" if end - start <= _SHORT_CHARS else "fast"
         while True:
             try:
@@ -137,6 +139,19 @@ class Typist:
                 again = read_back.judge(typed, await self._ask(field.read()), is_whole=True)
                 return replace(finding, holds=again.holds)
             self.done, pace = start, "patient"
+
+    async def _choose(self, field: Field, end: int) -> read_back.Finding:
+        """Type-ahead would stop at a longer name, and set the page off at each one on the way."""
+        typed, labels = self._text[self.done : end], await self._ask(field.options())
+        if (place := read_back.option_for(typed, labels)) is None:
+            return read_back.Finding("The list has no option that starts with this text.")
+        await self._check()
+        self._guard.note_step(Reach.OPENS)
+        self.done = end
+        # As after a last key, whatever the page does now is for the next step to notice.
+        with suppress(InputStoppedError):
+            await self._ask(field.choose(place))
+        return read_back.Finding(differs=labels[place] != typed, holds=labels[place])
 
     async def _send_runs(self, field: Field, end: int, pace: Pace) -> bool:
         """True if any key came sooner than a person's would."""

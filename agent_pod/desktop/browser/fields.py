@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
 from agent_pod.desktop.browser.dom import Dom, Node
-from agent_pod.desktop.browser.key_events import key_events
+from agent_pod.desktop.browser.key_events import DOWN, HOME, key_events
 from agent_pod.desktop.browser.pages import Pages
 from agent_pod.desktop.browser.tabs import Tabs
 from agent_pod.desktop.x11.display import Window
@@ -56,7 +56,6 @@ class Contents(BaseModel):
     """What it held before, less the selection."""
     consumed: int = 0
     """How many of the keys the page took out of the field again, to make a tag of them."""
-    choices: list[str] = []
     is_exact: bool = False
     is_full: bool = False
     is_read_only: bool = False
@@ -87,19 +86,25 @@ class Field:
                 self.taken = min(self.taken + (params["name"] == _BINDING), len(keys))
 
         self.taken = 0
-        *events, last = key_events(keys, time.time())
+        events = key_events(keys, time.time())
         await self._ask("expect", list(keys), pace)
         with self._devtools.listening(count):
-            for event in events:
-                self._devtools.send("Input.dispatchKeyEvent", self._node.tab.session, **event)
             try:
-                await self._devtools.call("Input.dispatchKeyEvent", self._node.tab.session, **last)
+                await self._dispatch(events)
             finally:
                 if self._node.tab.dialog:
                     await asyncio.sleep(_STALL_S)
             run = _checked(Run, await self._ask("outcome", is_last))
         self.taken = run.taken
         return run
+
+    async def options(self) -> list[str]:
+        """The labels of those that a list has on offer."""
+        return list(map(str, await self._ask("options")))
+
+    async def choose(self, place: int) -> None:
+        if not await self._ask("choose", place):
+            await self._dispatch(key_events(HOME + DOWN * place, time.time()))
 
     async def read(self) -> Contents:
         return _checked(Contents, await self._ask("read"))
@@ -110,6 +115,11 @@ class Field:
             return False
         await self.press("\b", "patient", is_last=True)
         return bool(await self._ask("beginAgain"))
+
+    async def _dispatch(self, events: list[Json]) -> None:
+        for event in events[:-1]:
+            self._devtools.send("Input.dispatchKeyEvent", self._node.tab.session, **event)
+        await self._devtools.call("Input.dispatchKeyEvent", self._node.tab.session, **events[-1])
 
     async def _ask(self, question: str, *given: Any) -> Any:
         return await self._dom.ask(self._node, f"fields.{question}", *given)

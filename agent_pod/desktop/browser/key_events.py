@@ -5,6 +5,9 @@ from collections.abc import Iterator
 
 from agent_pod.desktop.browser.devtools import Json
 
+HOME, DOWN = "\x01", "\x0e"
+"""Keys that type nothing. A text that the model types holds no such control character."""
+
 _SHIFTED = 8
 _SHIFT = {"key": "Shift", "code": "ShiftLeft", "windowsVirtualKeyCode": 16, "location": 1}
 _KEYS = [
@@ -31,6 +34,8 @@ _LAYOUT: dict[str, Json] = {
 } | {
     "\n": {"key": "Enter", "code": "Enter", "windowsVirtualKeyCode": 13, "text": "\r"},
     "\b": {"key": "Backspace", "code": "Backspace", "windowsVirtualKeyCode": 8, "text": ""},
+    HOME: {"key": "Home", "code": "Home", "windowsVirtualKeyCode": 36, "text": ""},
+    DOWN: {"key": "ArrowDown", "code": "ArrowDown", "windowsVirtualKeyCode": 40, "text": ""},
 }
 
 

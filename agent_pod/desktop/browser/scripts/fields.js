@@ -140,7 +140,6 @@ function begin(element, isSecret) {
   if (isSecret || element.type == "password") state.secrets.add(element);
   state.changes?.disconnect();
   Object.assign(state, {element, kind: kindOf(element), run: null, hasChanged: false});
-  state.chosen = element.selectedIndex;
   start(element);
   // On a button, only a key that the page took for itself is sure not to have been a mistake.
   if (state.kind == "nothing" && !element.matches(PRESSABLE)) {
@@ -187,31 +186,32 @@ async function outcome(_, isLast) {
   };
 }
 
-// An open list does not say which option is marked, so this follows its type-ahead.
-function chosenIn(select) {
-  if (!select.matches(":open")) return select.selectedOptions[0]?.label ?? "";
-  const options = [...select.options], same = new Intl.Collator("en", {sensitivity: "base"}).compare;
-  let at = state.chosen;
-  for (let count = 1; count <= state.typed.length; count++) {
-    const keys = state.typed.slice(0, count), cycles = keys.every(key => key == keys[0]);
-    const prefix = cycles ? keys[0] : keys.join(""), from = Math.max(at + cycles, 0);
-    const found = [...options.slice(from), ...options.slice(0, from)].find(option =>
-      !option.disabled && !same(option.label.trim().slice(0, prefix.length), prefix));
-    at = found?.index ?? at;
+const offeredIn = select => [...select.options]
+  .filter(each => !each.matches(":disabled") && getComputedStyle(each).display != "none");
+
+const options = select => offeredIn(select).map(each => each.label.toWellFormed());
+
+// False for an open list, which keeps its own mark and follows only keys.
+function choose(select, place) {
+  const option = offeredIn(select)[place];
+  if (select.matches(":open")) return false;
+  if (option.selected && select.selectedOptions.length == 1) return true;
+  select.selectedIndex = option.index;
+  for (const type of ["input", "change"]) {
+    select.dispatchEvent(new Event(type, {bubbles: true, composed: type == "input"}));
   }
-  return options[at]?.label ?? "";
+  return true;
 }
 
 function read() {
   const {element, kind, before, consumed} = state;
   state.changes?.disconnect();
-  const value = kind == "select" ? chosenIn(element) : kind == "nothing" ? "" : valueOf(element);
+  const value = kind == "nothing" ? "" : valueOf(element);
   const isExact = !consumed && isEcho(before, state.typed.join(""), value);
   return {
     kind, consumed,
     value: (isExact ? value.slice(0, 1000) : value).toWellFormed(),
     kept: isExact ? "" : before.kept.toWellFormed(),
-    choices: kind == "select" ? [...element.options].map(each => each.label.toWellFormed()) : [],
     is_exact: isExact,
     is_full: element.maxLength > 0 && value.length >= element.maxLength,
     is_read_only: Boolean(element.readOnly),
@@ -249,4 +249,4 @@ function beginAgain() {
   return true;
 }
 
-return {begin, expect, outcome, read, selectTyped, beginAgain};
+return {begin, expect, outcome, read, selectTyped, beginAgain, options, choose};

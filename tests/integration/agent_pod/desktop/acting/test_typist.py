@@ -122,7 +122,7 @@ async def test_a_field_is_read_in_a_closed_shadow_root_in_another_sites_frame(be
         ("<input id=it type=date>", "2025-03-04", "date box", "50304-02-02"),
         (
             "<select id=it><option>-<option>Guinea-Bissau<option>Guinea</select>",
-            *("Guinea", "another option", "Guinea-Bissau"),
+            *("Guyana", "no option", None),
         ),
     ],
 )
@@ -133,13 +133,16 @@ async def test_text_that_does_not_arrive_is_not_submitted(bench, field, text, pr
     assert await bench.ask("saved") == []
 
 
-async def test_an_open_list_is_judged_by_the_option_that_enter_would_choose(bench):
-    await show(bench, "<select id=it><option>-<option>Nigeria<option>Niger<option>Peru</select>")
-    await bench.do("key", text="alt+Down")
-    assert "another option" in str(await stop_of(bench, "Niger\n"))
-    assert told(bench) == [("field_holds", "Nigeria")]
-    await bench.do("key", text="Return")
-    await bench.becomes("it.value", "Nigeria")
+@pytest.mark.parametrize("is_open", [False, True])
+async def test_an_options_whole_name_chooses_it_and_none_on_the_way(bench, is_open):
+    options = (
+        "<option>-<option>Net 30 end of month<option disabled>Net 3<option>Net 30<option>Net 300"
+    )
+    await show(bench, f"<select id=it onchange='seen.push(value)'>{options}</select>", "seen = []")
+    if is_open:
+        await bench.do("key", text="alt+Down")
+    await bench.do("type", text="net 30" + "\n" * is_open)
+    assert await bench.ask("[it.value, seen, it.matches(':open')]") == ["Net 30", ["Net 30"], False]
 
 
 @pytest.mark.parametrize(
