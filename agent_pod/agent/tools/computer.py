@@ -37,8 +37,8 @@ not changed.
 Look closely at small text and at values that must be exact.
 - Put actions whose outcome you can foresee into one reply, such as clicking a field, typing and \
 pressing Tab. They run in order and stop at the first failure. Look at a form before you submit it.
-- A line break in typed text presses Enter, and a tab presses Tab. For a one-line field, join a \
-value's lines with a comma, and type a space for a tab.
+- A line break in typed text presses Enter, and a tab presses Tab. For a one-line field, type a \
+space for each that a value holds, unless the task says otherwise.
 - Prefer the keyboard for dropdowns, dates, scrollbars and other awkward widgets. In a plain \
 dropdown, type the option's whole name: a part of it picks the first option that starts so. Check \
 the choice. In a date box with separate parts, click the first and type only the digits, in the \

@@ -39,8 +39,8 @@ _UP_TO_TAB_OR_RETURN = re.compile(r"[^\t\n]*")
 _WORD = re.compile(r".[^ ]{0,63}", re.DOTALL)
 _LINE_BREAK_REFUSED = (
     "This field holds one line, and a line break in the middle of the text would press Enter in "
-    "it, which may submit the form. If the lines are one value, join them with a comma or a "
-    "space. If you mean Enter, end this call there and type the rest in another."
+    "it, which may submit the form. If the lines are one value, join them with a space. "
+    "If you mean Enter, end this call there and type the rest in another."
 )
 _FIELD_GONE = "The field has gone, or its page has stopped answering."
 
