@@ -9,7 +9,7 @@ from typing import NoReturn, TypeVar
 
 from agent_pod.concurrency import first_of
 from agent_pod.desktop.browser.chromium import Browser
-from agent_pod.desktop.browser.open_requests import OpenRequest
+from agent_pod.desktop.browser.loading.open_requests import OpenRequest
 from agent_pod.desktop.browser.tabs import Dialog, Tab
 from agent_pod.desktop.x11.display import Display
 from agent_pod.desktop_protocol.interface import LOADING_CAP_S, InputStoppedError

@@ -1,21 +1,14 @@
 """Chromium and the page layer, over a DevTools pipe that no page or other program can reach.
 
-`chromium` starts the browser and holds the parts. `devtools` is the protocol, `tabs` follows the
-tabs with their frames and dialogs, and `dom` runs the functions of `scripts/` in a page. On those
-stands `pages`, which asks what a page has under a point or in focus.
+`chromium` starts the browser, with its `profile`, and holds the parts. Three are below all others:
+`devtools` is the protocol, `tabs` follows the tabs and their frames, and `dom` runs the functions
+of `scripts/` in a page.
 
-`loading` turns events into `open_requests`, and `request_history` judges which are worth waiting
-for. `timers` finds the timers that input has set.
-
-`start_page` opens a task's first page, and `load_problems` says why one did not load. `sign_in`
-answers a host's challenge, and `profile` has the settings that the policy cannot hold.
-
-`downloads` takes downloads over, and `awaited_files` knows of them before the browser does, through
-`interception`. `frame_events` tells of pop-ups and blocks. `leaving` ends the pages, and waits for
-their `last_requests`.
-
-`private_page` loads a page for `deskfleet-page`, with the model's `session_storage`, and keeps its
-`page_requests`. `page_text` turns it into lines, and `page_signs` tells a sign-in or a placeholder.
+- What a page holds: `pages` under a point or in focus, `fields` while `key_events` are typed, and
+  `accessibility_tree` as a whole. `page_reading` gives its text to a check.
+- What it is doing: `loading`, `dialogs`, `frame_events` for pop-ups and blocks, and `downloads`.
+  `awaited_files` knows of a download before the browser does, through `interception`.
+- A task's start and end: `start_page` and `sign_in`, then `leaving` and its `last_requests`.
 
 A page controls much of what this layer reports, so the agent treats all of it as untrusted.
 """

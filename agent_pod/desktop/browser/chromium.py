@@ -13,13 +13,13 @@ from agent_pod.desktop.browser.dom import Dom
 from agent_pod.desktop.browser.downloads import Downloads
 from agent_pod.desktop.browser.frame_events import FrameEvents
 from agent_pod.desktop.browser.interception import Interception
-from agent_pod.desktop.browser.loading import Loading
+from agent_pod.desktop.browser.loading.events import Loading
+from agent_pod.desktop.browser.loading.timers import TimerTrace
+from agent_pod.desktop.browser.page_reading.private_page import PrivatePages
 from agent_pod.desktop.browser.pages import Pages
-from agent_pod.desktop.browser.private_page import PrivatePages
 from agent_pod.desktop.browser.sign_in import SignIn
 from agent_pod.desktop.browser.start_page import open_page
 from agent_pod.desktop.browser.tabs import Tabs
-from agent_pod.desktop.browser.timers import TimerTrace
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_URL
 from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.processes import Program

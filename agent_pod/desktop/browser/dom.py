@@ -20,6 +20,7 @@ from agent_pod.desktop.x11.gestures import Box
 from deskfleet.schema.actions import Point
 
 MAX_DEPTH = 30
+SCRIPTS = Path(__file__).with_name("scripts")
 _FRAME_OWNERS = ("IFRAME", "FRAME")
 
 
@@ -48,8 +49,7 @@ class Node:
 @functools.cache
 def _declaration(question: str) -> str:
     script, _, function = question.partition(".")
-    folder = Path(__file__).with_name("scripts")
-    source = "".join((folder / f"{name}.js").read_text() for name in ("shared", script))
+    source = "".join((SCRIPTS / f"{name}.js").read_text() for name in ("shared", script))
     return f"function (...given) {{ return (() => {{ {source} }})().{function}(this, ...given) }}"
 
 

@@ -8,9 +8,9 @@ import contextlib
 import re
 
 from agent_pod.concurrency import first_of
-from agent_pod.desktop.browser import load_problems
 from agent_pod.desktop.browser.devtools import DevToolsError, Json
-from agent_pod.desktop.browser.loading import Loading
+from agent_pod.desktop.browser.loading import load_problems
+from agent_pod.desktop.browser.loading.events import Loading
 from agent_pod.desktop.browser.tabs import Tab, Tabs
 from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.processes import until

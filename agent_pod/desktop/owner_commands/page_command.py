@@ -10,11 +10,12 @@ from typing import NoReturn
 from urllib.parse import quote, urlencode, urlsplit
 
 from agent_pod.desktop import pdf_text
-from agent_pod.desktop.browser import accessibility_tree, page_text
+from agent_pod.desktop.browser import accessibility_tree
 from agent_pod.desktop.browser.devtools import DevToolsError
-from agent_pod.desktop.browser.page_requests import NOT_THERE
-from agent_pod.desktop.browser.page_text import PagePart
-from agent_pod.desktop.browser.private_page import PrivatePage, PrivatePages, RawAnswer
+from agent_pod.desktop.browser.page_reading import page_text
+from agent_pod.desktop.browser.page_reading.page_requests import NOT_THERE
+from agent_pod.desktop.browser.page_reading.page_text import PagePart
+from agent_pod.desktop.browser.page_reading.private_page import PrivatePage, PrivatePages, RawAnswer
 from agent_pod.desktop.owner_commands import page_verdict
 from agent_pod.desktop.owner_commands.page_client import CANNOT_TELL
 from agent_pod.desktop_protocol.interface import ActionError, PageError, PageLoad

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from agent_pod.desktop.browser import page_signs
-from agent_pod.desktop.browser.page_requests import NOT_THERE, PageRequest
-from agent_pod.desktop.browser.page_text import PagePart
+from agent_pod.desktop.browser.page_reading import page_signs
+from agent_pod.desktop.browser.page_reading.page_requests import NOT_THERE, PageRequest
+from agent_pod.desktop.browser.page_reading.page_text import PagePart
 from agent_pod.desktop_protocol.interface import PageLoad
 
 _OVERRIDE = "If it is the right page all the same, add --any-page"

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 import pytest
 
 from agent_pod.desktop.acting.guard import InputGuard, Place, Reach, departure
-from agent_pod.desktop.browser.open_requests import OpenRequest, OpenRequests, RequestKind
+from agent_pod.desktop.browser.loading.open_requests import OpenRequest, OpenRequests, RequestKind
 from agent_pod.desktop_protocol.interface import InputStoppedError
 
 BROWSER, EDITOR, DIALOG = 1, 2, 3

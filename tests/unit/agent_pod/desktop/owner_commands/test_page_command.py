@@ -1,6 +1,6 @@
 import pytest
 
-from agent_pod.desktop.browser.private_page import RawAnswer
+from agent_pod.desktop.browser.page_reading.private_page import RawAnswer
 from agent_pod.desktop.owner_commands import cookie_file
 from agent_pod.desktop.owner_commands.page_command import (
     read_options,

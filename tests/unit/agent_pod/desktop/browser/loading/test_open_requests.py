@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from agent_pod.desktop.browser.open_requests import OpenRequest, OpenRequests, RequestKind
-from agent_pod.desktop.browser.request_history import shape_of
+from agent_pod.desktop.browser.loading.open_requests import OpenRequest, OpenRequests, RequestKind
+from agent_pod.desktop.browser.loading.request_history import shape_of
 
 
 class Traffic:

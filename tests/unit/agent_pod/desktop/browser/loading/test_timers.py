@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_pod.desktop.browser.timers import InputTimers
+from agent_pod.desktop.browser.loading.timers import InputTimers
 
 
 def event(name, ms, **data):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent_pod.desktop.browser.loading import Loading
+from agent_pod.desktop.browser.loading.events import Loading
 from agent_pod.desktop.browser.tabs import Tabs
 
 

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 
 from agent_pod.desktop.browser.devtools import DevToolsError, Json
-from agent_pod.desktop.browser.open_requests import OpenRequest, OpenRequests, RequestKind
-from agent_pod.desktop.browser.request_history import shape_of
+from agent_pod.desktop.browser.loading.open_requests import OpenRequest, OpenRequests, RequestKind
+from agent_pod.desktop.browser.loading.request_history import shape_of
 from agent_pod.desktop.browser.tabs import Tab, Tabs
 
 _DRAWN_FROM = ("XHR", "Fetch", "Script", "Stylesheet", "Image", "Font")

@@ -10,18 +10,22 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from email.message import Message
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from agent_pod.concurrency import first_of
-from agent_pod.desktop.browser import page_signs, page_text
 from agent_pod.desktop.browser.accessibility_tree import TreeNode, read_tree
 from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
-from agent_pod.desktop.browser.dom import MAX_DEPTH, Dom
-from agent_pod.desktop.browser.loading import Loading
-from agent_pod.desktop.browser.page_requests import NOT_THERE, PageRequests, note_answer, note_error
-from agent_pod.desktop.browser.page_text import PagePart
-from agent_pod.desktop.browser.session_storage import copy_session_storage
+from agent_pod.desktop.browser.dom import MAX_DEPTH, SCRIPTS, Dom
+from agent_pod.desktop.browser.loading.events import Loading
+from agent_pod.desktop.browser.page_reading import page_signs, page_text
+from agent_pod.desktop.browser.page_reading.page_requests import (
+    NOT_THERE,
+    PageRequests,
+    note_answer,
+    note_error,
+)
+from agent_pod.desktop.browser.page_reading.page_text import PagePart
+from agent_pod.desktop.browser.page_reading.session_storage import copy_session_storage
 from agent_pod.desktop.browser.tabs import Tab, Tabs
 from agent_pod.desktop.processes import until
 from agent_pod.desktop_protocol.interface import PageError, PageLoad
@@ -82,7 +86,7 @@ class PrivatePages:
         if not tab.is_private:
             return
         send = self._tabs.devtools.send
-        script = (Path(__file__).with_name("scripts") / "private_tab.js").read_text()
+        script = (SCRIPTS / "private_tab.js").read_text()
         send("Page.addScriptToEvaluateOnNewDocument", session, source=script, runImmediately=True)
         # The answer must be the server's, and of now.
         send("Network.setCacheDisabled", session, cacheDisabled=True)

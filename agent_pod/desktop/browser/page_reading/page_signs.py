@@ -3,7 +3,7 @@
 import re
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from agent_pod.desktop.browser.page_text import PagePart, text_of
+from agent_pod.desktop.browser.page_reading.page_text import PagePart, text_of
 
 _SIGN_IN = (
     r"(sign|log)[ _-]?(in|on)|anmeld(en|ung)|einloggen|se connecter|connexion|iniciar sesi[oó]n"

@@ -1,9 +1,9 @@
 import pytest
 
-from agent_pod.desktop.browser import page_signs
-from agent_pod.desktop.browser.open_requests import OpenRequests
-from agent_pod.desktop.browser.page_requests import PageRequests
-from agent_pod.desktop.browser.page_text import PagePart
+from agent_pod.desktop.browser.loading.open_requests import OpenRequests
+from agent_pod.desktop.browser.page_reading import page_signs
+from agent_pod.desktop.browser.page_reading.page_requests import PageRequests
+from agent_pod.desktop.browser.page_reading.page_text import PagePart
 
 SHOWN = {"display": "block", "white-space-collapse": "collapse"}
 

@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from agent_pod.desktop.browser import load_problems
 from agent_pod.desktop.browser.devtools import Json
-from agent_pod.desktop.browser.open_requests import OpenRequests
-from agent_pod.desktop.browser.request_history import HANGS_S, is_named_as_poll, shape_of
+from agent_pod.desktop.browser.loading import load_problems
+from agent_pod.desktop.browser.loading.open_requests import OpenRequests
+from agent_pod.desktop.browser.loading.request_history import HANGS_S, is_named_as_poll, shape_of
 from agent_pod.desktop_protocol.interface import PageLoad
 
 NOT_THERE = (404, 410)

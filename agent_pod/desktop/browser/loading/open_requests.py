@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from agent_pod.desktop.browser.request_history import (
+from agent_pod.desktop.browser.loading.request_history import (
     FOLLOWS_S,
     FULL,
     GLANCE,

@@ -1,0 +1,5 @@
+"""What the browser is still loading, and what of it is worth waiting for.
+
+`events` keeps the `open_requests`, and `request_history` tells a slow answer from a long poll.
+`timers` finds the timers that input has set. `load_problems` says why a page did not load.
+"""
