@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import codecs
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,14 +21,10 @@ from agent_pod.desktop_protocol.interface import ActionError, PageError, PageLoa
 
 _NO_SUCH_ROW, _NO_SUCH_PAGE = 1, 4
 _TIMEOUT_S = 60
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_OTHER_CONTENT = 'Give its --encoding, such as cp1252, or use curl -b "$DESKFLEET_COOKIES"'
 _USAGE = (
     "deskfleet-page URL [NAME=VALUE ...] [--wait-for TEXT] [--timeout SECONDS] [--any-page]"
-    " [--ignore TEXT] [--tree | --row KEY [CELL ...] | --has-row KEY]"
+    " [--ignore TEXT] [--encoding NAME] [--tree | --row KEY [CELL ...] | --has-row KEY]"
 )
 
 
@@ -48,6 +43,7 @@ class PageOptions(argparse.Namespace):
     wait_for: str | None
     timeout: float
     any_page: bool
+    encoding: str | None
     tree: bool
     ignore: list[str]
     row: list[str] | None = None
@@ -65,6 +61,7 @@ def read_options(arguments: Sequence[str]) -> PageOptions:
     parser.add_argument("url", metavar="URL")
     parser.add_argument("query", nargs="*", default=[])
     parser.add_argument("--wait-for")
+    parser.add_argument("--encoding")
     parser.add_argument("--timeout", type=float, default=_TIMEOUT_S)
     parser.add_argument("--any-page", action="store_true")
     parser.add_argument("--tree", action="store_true")
@@ -123,18 +120,18 @@ def row_complaint(wanted: Sequence[str], found: Sequence[Sequence[str]]) -> str:
     return ""
 
 
-def text_of_content(content: RawAnswer) -> str:
+def text_of_content(content: RawAnswer, encoding: str | None) -> str:
     """Raises ActionError."""
     body = content.body
     if pdf_text.is_pdf(body):
         return pdf_text.text_of(body)
-    marked = (charset for mark, charset in _MARKS.items() if body.startswith(mark))
+    if b"\0" in body and not (encoding or content.charset):
+        raise ActionError(f"it is not text in utf-8. {_OTHER_CONTENT}")
+    encoding = encoding or content.charset or "utf-8"
     try:
-        text = body.decode(next(marked, content.charset or "utf-8"))
+        text = body.decode(encoding).removeprefix("\ufeff")
     except (LookupError, ValueError):
-        text = body.decode("cp1252", errors="replace")  # As a browser does.
-    if "\0" in text:
-        raise ActionError('it is not text. Fetch it with curl -b "$DESKFLEET_COOKIES"')
+        raise ActionError(f"it is not text in {encoding}. {_OTHER_CONTENT}") from None
     text = text.replace("\r\n", "\n")
     return text if text.endswith("\n") or not text else f"{text}\n"
 
@@ -180,7 +177,7 @@ async def _read(options: PageOptions, page: PrivatePage, found: PagePart | RawAn
     elif isinstance(found, RawAnswer):
         if options.row or options.has_row or options.tree:
             raise ActionError("it is no web page, so it has no rows and no tree")
-        answer.text = await asyncio.to_thread(text_of_content, found)
+        answer.text = await asyncio.to_thread(text_of_content, found, options.encoding)
     elif options.tree:
         answer.text = accessibility_tree.outline(await page.tree())
     elif options.row:

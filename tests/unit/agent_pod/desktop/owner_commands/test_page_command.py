@@ -68,7 +68,14 @@ def test_a_row_must_be_there_once_and_whole(rows, passes):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_an_export_is_printed_in_utf_8(encoding):
-    assert text_of_content(RawAnswer("é,1\r\n".encode(encoding), None)) == "é,1\n"
+    body, named = "é,1\r\n".encode(encoding), encoding.removesuffix("-sig")
+    assert text_of_content(RawAnswer(body, named), None) == "é,1\n"
+    assert text_of_content(RawAnswer(body, "ascii"), named) == "é,1\n"
+    if named == "utf-8":
+        assert text_of_content(RawAnswer(body, None), None) == "é,1\n"
+    else:
+        with pytest.raises(ActionError, match="--encoding"):
+            text_of_content(RawAnswer(body, None), None)
 
 
 def cookie(**fields):
