@@ -7,7 +7,6 @@ waits for what the one before it started.
 import csv
 import io
 import json
-import operator
 
 import pytest
 
@@ -42,11 +41,11 @@ def attach(name):
 def run_sheet(tmp_path):
     """Runs a job on a sheet, with `replies(row)` as the model's. Gives the results by key.
 
-    The model must get no warning, and no error but those that `errors` quote from.
+    The model must get no error, and no warning that a page is still loading.
     """
     (tmp_path / "scan.bin").write_bytes(SCAN)
 
-    def run(application, job, sheet, replies, *flags, status, errors=()):
+    def run(application, job, sheet, replies, *flags, status):
         def policy(conversation):
             told.extend(conversation.results)
             [row] = (row for row in records(sheet) if f"[{row['ref']}]" in conversation.task)
@@ -59,7 +58,7 @@ def run_sheet(tmp_path):
             command = "rows.csv", "--defaults", "job.yaml", "--concurrency", "2", *flags
             results = run_job(model, tmp_path, *command, status=status)
         faults = [each.text for each in told if each.is_error or "still be loading" in each.text]
-        assert len(faults) == len(errors) and all(map(operator.contains, faults, errors)), faults
+        assert faults == []
         return results
 
     return run
@@ -104,10 +103,9 @@ A3,2027-01-31,Net 30,Acme Ltd,Urgent
 
 def test_invoices_in_djangos_admin(run_sheet, collected):
     def replies(row):
+        terms = "Net 30 end of month" if row["ref"] == "A3" else row["terms"]
         yield [type_text(f"{USER}\t{PASSWORD}"), ENTER]
-        yield [type_text(f"{row['ref']}\t120\t{row['due']}\t\t\t{row['terms']}")]
-        if row["ref"] == "A1":  # "Net 30" finds "Net 30 end of month". A3 ignores the error.
-            yield [key("Down")]
+        yield [type_text(f"{row['ref']}\t120\t{row['due']}\t\t\t{terms}")]
         if row["ref"] == "A2":  # A new supplier, in a pop-up window.
             yield [tab(2), ENTER]
             yield [type_text(row["supplier"]), ENTER]
@@ -123,8 +121,7 @@ def test_invoices_in_djangos_admin(run_sheet, collected):
         yield "Added."
 
     with DjangoAdmin() as admin:
-        errors = ['holds "Net 30 end of month"'] * 2
-        results = run_sheet(admin, DJANGO_JOB, INVOICES, replies, status=1, errors=errors)
+        results = run_sheet(admin, DJANGO_JOB, INVOICES, replies, status=1)
         notes = "Livré à Besançon\r\n2 × 5 € (net)"
         assert admin.invoices() == [
             ("A1", 120, "2027-03-04", "Net 30", "Müller & Söhne", notes, SCAN),
