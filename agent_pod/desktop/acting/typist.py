@@ -156,6 +156,7 @@ class Typist:
     async def _send_runs(self, field: Field, end: int, pace: Pace) -> bool:
         """True if any key came sooner than a person's would."""
         size, ignored, was_hurried = _RUN_KEYS if field.takes_text else 1, 0, False
+        may_set_timer = True
         traced_until = self.done + _TRACED_KEYS if pace == "fast" else end
         while self.done < end and ignored < _IGNORED_KEYS:
             await self._check()
@@ -167,11 +168,13 @@ class Typist:
                 keys = word[0]
             run = await self._press(field, keys, pace, is_last=self.done + len(keys) == end)
             was_hurried |= run.taken > 1 or (self.done < end and not run.waited)
+            may_set_timer = run.set_timer or not (run.is_plain and run.has_focus)
             ignored = ignored + 1 if run.was_ignored else 0
             if not run.has_focus or (run.is_unheard and self._text.startswith(" ", self.done)):
                 break
             size = min(size * 4, _RUN_KEYS) if run.is_plain and run.taken == len(keys) else 1
-        await self._browser.timers.resume()
+        if may_set_timer or end < len(self._text):
+            await self._browser.timers.resume()
         return was_hurried and pace != "patient"
 
     async def _press(self, field: Field, keys: str, pace: Pace, *, is_last: bool) -> Run:

@@ -44,6 +44,8 @@ class Run(BaseModel):
     was_ignored: bool
     is_unheard: bool
     """The keys went to no field, and the page has not reacted."""
+    set_timer: bool
+    """The page has, since the first key in this field."""
     waited: bool
     """As long as a person would."""
     has_focus: bool

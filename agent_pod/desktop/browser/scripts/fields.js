@@ -85,12 +85,16 @@ function nextIds() {
   return ids;
 }
 
-// What the last key has done so far.
-function effect(run) {
-  const ids = nextIds(), now = snapshot(state.element), key = run.keys[run.taken - 1];
+function noteIds(run) {
+  const ids = nextIds();
   run.setTimer ||= ids.timer > run.ids.timer + 1;
   run.setFrame ||= ids.frame > run.ids.frame + 1;
   run.ids = ids;
+}
+
+// What the last key has done so far.
+function effect(run) {
+  const now = snapshot(state.element), key = run.keys[run.taken - 1];
   const text = key == "\n" && state.element.isContentEditable ? "" : key;
   const isPlain = !isText(state.kind) || !run.taken || (isEcho(run.before, text, now.value)
     && (now.start === null || now.start == run.before.start + text.length));
@@ -104,6 +108,7 @@ function mayTake(run) {
     return hasFocus(state.element);
   }
   const {now, isPlain} = effect(run);
+  if (run.pace == "wary") noteIds(run);
   const mustPause = run.pace == "patient" || (run.pace == "wary" && (run.setTimer || run.setFrame));
   if (!isPlain || mustPause || !hasFocus(state.element)) return false;
   run.before = now;
@@ -165,6 +170,7 @@ const hasReacted = () => state.hasChanged || !hasFocus(state.element)
 // The page's own timers were set first, so however busy it is, they run before ours.
 async function outcome(_, isLast) {
   const {run, element, kind} = state, {now, isPlain} = effect(run);
+  noteIds(run);
   const isUnchanged = value => isText(kind) && run.taken > 0 && value == run.before.value;
   const mindsTimers = run.pace == "wary" || !isPlain || isLast;
   state.setTimer = run.setTimer || (state.typed.length > 0 && state.setTimer);
@@ -180,6 +186,7 @@ async function outcome(_, isLast) {
     Object.assign(state, {before: snapshot(element), consumed: state.typed.length});
   }
   return {
+    set_timer: Boolean(state.setTimer),
     taken, waited, is_plain: isPlain, was_ignored: !isPlain && isUnchanged(value),
     broke_line: isPlain && run.keys[taken - 1] == "\n" && !element.isContentEditable,
     is_unheard: kind == "nothing" && !hasReacted(), has_focus: hasFocus(element),
