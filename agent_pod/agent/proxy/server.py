@@ -205,7 +205,9 @@ class Proxy:
     def _may_follow(self, asked: _Asked, target: Target) -> bool:
         """Whether it may go on the connection that has been judged, and opened, for `target`."""
         head, exchange = asked
-        is_same = exchange.target == target and head.method != b"CONNECT"
+        # The rest of an earlier answer could pass for a 101, and bare the company proxy.
+        leaves_http = head.method == b"CONNECT" or b"upgrade" in dict(head.headers)
+        is_same = exchange.target == target and not leaves_http
         return is_same and (self._narrower is None or self._narrower(target))
 
     async def _forward(

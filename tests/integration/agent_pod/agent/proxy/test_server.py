@@ -260,6 +260,13 @@ async def test_a_sign_in_keeps_its_connection_to_the_company_proxy(network, monk
     )
 
 
+async def test_an_upgrade_never_follows_on_a_kept_connection(network, monkeypatch):
+    company = await behind(network, monkeypatch, OK)
+    ask = await signed_in(network, "app.unknown.test")
+    await ask("http://app.unknown.test/", "Upgrade: websocket\r\n\r\n")
+    assert company.connections == 2
+
+
 async def test_a_tunnel_goes_through_the_company_proxy(network, monkeypatch):
     company = await behind(network, monkeypatch, b"HTTP/1.1 200 OK\r\n\r\n")
     reader, writer = await network.tunnel("app.unknown.test:443")
