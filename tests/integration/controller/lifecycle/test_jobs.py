@@ -510,6 +510,14 @@ async def test_a_rehearsed_task_may_be_reworded(fleet):
     assert await work(fleet) == ["Do."]
 
 
+async def test_a_task_stored_when_only_its_job_had_a_time_zone_is_the_same_task(fleet):
+    job = {"job": "pay", "timezone": "Europe/Berlin"}
+    await fleet.submit(task(), job=job)
+    for zone, status in (("Europe/Berlin", 200), ("Asia/Tokyo", 409)):
+        body = {"name": "b", "job": job, "tasks": [task(timezone=zone)]}
+        assert (await fleet.http.post("/v1/batches", json=body)).status_code == status
+
+
 async def test_a_duplicate_that_is_found_done_after_a_restore_settles_its_owner(fleet):
     await submit(fleet, "Ann,1")
     await fleet.database.write(restore._hold, fleet.controller.rules, fleet.now, 0)
