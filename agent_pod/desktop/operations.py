@@ -261,6 +261,7 @@ def _prepare_home(home: Path) -> dict[str, str]:
         "HOME": str(home),
         "PATH": PATH,
         "LANG": "C.UTF-8",
+        "TZ": "UTC",
         "SHELL": "/bin/bash",
         "DISPLAY": ":0",
         "BROWSER": str(scratch / "browser"),

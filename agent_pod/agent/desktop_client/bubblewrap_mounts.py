@@ -32,7 +32,6 @@ _SETTINGS = (
     "/etc/gtk-3.0",
     "/etc/ld.so.cache",
     "/etc/libreoffice",
-    "/etc/localtime",
     "/etc/mime.types",
     "/etc/os-release",
     "/etc/ssl/certs",
