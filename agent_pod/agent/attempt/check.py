@@ -44,12 +44,12 @@ class CheckResult:
 
 
 def check_result(output: CommandOutput, schema: dict[str, Any] | None = None) -> CheckResult:
-    if output.status == 0:
-        return _passed(output, schema)
     if page := output.unread_page:
-        # The status is of no use: in a pipe it is that of grep, which found nothing.
+        # The status is of no use: it may be that of grep, which found nothing, or its opposite.
         message = f"The check could not tell{failure_detail(output)}"
         return CheckResult(Reason.CHECK_ERROR, message, output.text.strip(), unread_page=page)
+    if output.status == 0:
+        return _passed(output, schema)
     ran = output.status is not None and 0 < output.status < _CANNOT_EXECUTE
     return CheckResult(
         Reason.CHECK_FAILED if ran else Reason.CHECK_ERROR,

@@ -119,7 +119,7 @@ class CommandFolder:
         """Over HTTPS, nothing else sees that `curl` was sent to a sign-in page."""
         if self._added_cookies or cookie_file.changed(self._cookies, self._cookies_in_file()):
             return
-        with contextlib.suppress(TimeoutError, DevToolsError):
+        with contextlib.suppress(TimeoutError, DevToolsError, RecursionError):
             async with asyncio.timeout(_NEEDED_COOKIES_S):
                 if not await self._browser.private_pages.is_signed_out():
                     return

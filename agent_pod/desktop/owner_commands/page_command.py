@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from agent_pod.desktop import pdf_text
 from agent_pod.desktop.browser import accessibility_tree
 from agent_pod.desktop.browser.devtools import DevToolsError
-from agent_pod.desktop.browser.page_reading import page_text
+from agent_pod.desktop.browser.page_reading import page_signs, page_text
 from agent_pod.desktop.browser.page_reading.page_requests import NOT_THERE
 from agent_pod.desktop.browser.page_reading.page_text import PagePart
 from agent_pod.desktop.browser.page_reading.private_page import PrivatePage, PrivatePages, RawAnswer
@@ -111,6 +111,17 @@ def rows_with(key: str, rows: Sequence[Sequence[str]]) -> list[list[str]]:
     return [cells for row in rows if key in (cells := [_comparable(cell) for cell in row])]
 
 
+def has_row(key: str, page: PagePart, doubts: Sequence[PageLoad]) -> str:
+    """Raises ActionError, or PageError, in place of a `no` that may be wrong."""
+    if rows_with(key, rows := page_text.rows_of(page)):
+        return "yes\n"
+    if doubts:
+        raise PageError(doubts[0])
+    if not rows and rows_with(key, [page_text.text_of(page).splitlines()]):
+        raise ActionError(f"it shows {key!r}, but has no table. Use grep in place of --has-row")
+    return "no\n"
+
+
 def row_complaint(wanted: Sequence[str], found: Sequence[Sequence[str]]) -> str:
     """The model may read it, so it does not give away a value that is missing."""
     if len(found) != 1:
@@ -166,8 +177,9 @@ async def _read(options: PageOptions, page: PrivatePage, found: PagePart | RawAn
     if fault := fault or page_verdict.request_fault(page.load, requests):
         raise PageError(fault)
     doubts = [] if options.any_page else list(page_verdict.page_doubts(*seen))
-    doubts += page_verdict.request_doubts(requests)
-    answer.doubts = [_named(options.url, each, "may not show everything") for each in doubts]
+    doubts += () if options.wait_for else page_verdict.placeholder_doubts(page.load, shown)
+    all_doubts = (*doubts, *page_verdict.request_doubts(requests))
+    answer.doubts = [_named(options.url, each, "may not show everything") for each in all_doubts]
     if page.load.status in NOT_THERE and options.has_row:
         raise ActionError(f"its server answered HTTP {page.load.status}")
     if page.load.status in NOT_THERE:
@@ -187,8 +199,10 @@ async def _read(options: PageOptions, page: PrivatePage, found: PagePart | RawAn
         else:
             answer.text = "\t".join(rows[0]) + "\n"
     elif options.has_row:
-        answer.text = "yes\n" if rows_with(options.has_row[0], page_text.rows_of(found)) else "no\n"
+        answer.text = has_row(options.has_row[0], found, doubts)
     else:
+        for box in list(page_signs.search_boxes(found, options.url)):
+            box.text = ""  # Or `grep` would find there what the search did not.
         answer.text = page_text.text_of(found)
     return answer
 

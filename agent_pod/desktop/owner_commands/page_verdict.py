@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 
 from agent_pod.desktop.browser.page_reading import page_signs
 from agent_pod.desktop.browser.page_reading.page_requests import NOT_THERE, PageRequest
-from agent_pod.desktop.browser.page_reading.page_text import PagePart
+from agent_pod.desktop.browser.page_reading.page_text import PagePart, text_of
 from agent_pod.desktop_protocol.interface import PageLoad
+from deskfleet.schema.hosts import host_of_url
 
 _OVERRIDE = "If it is the right page all the same, add --any-page"
 _SIGNED_OUT = f"so the browser is not signed in. {_OVERRIDE}"
@@ -23,7 +24,8 @@ def plain_address(url: str) -> str:
     """Without the password or the token that it may hold."""
     parts = urlsplit(url)
     route = f"#{parts.fragment.partition('?')[0]}" if parts.fragment.startswith(("/", "!")) else ""
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}{route}"
+    path = parts.path.partition(";")[0]
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}{route}"
 
 
 def sign_in_fault(asked: str, load: PageLoad, page: PagePart | None) -> PageLoad | None:
@@ -36,7 +38,7 @@ def sign_in_fault(asked: str, load: PageLoad, page: PagePart | None) -> PageLoad
 
 def request_fault(load: PageLoad, requests: Sequence[PageRequest]) -> PageLoad | None:
     for request, failed in _failures(requests):
-        is_own = urlsplit(failed.url).hostname == urlsplit(load.url).hostname
+        is_own = host_of_url(failed.url) == host_of_url(load.url)
         # Many a page asks for some extra that this user may not have.
         is_extra = request.kind != "Document" and failed.status in (400, 403)
         if is_own and not is_extra:
@@ -51,10 +53,19 @@ def page_doubts(asked: str, load: PageLoad, page: PagePart | None) -> Iterator[P
         yield _with(load, f"it offers to sign in, {_SIGNED_OUT}")
 
 
+def placeholder_doubts(load: PageLoad, page: PagePart | None) -> Iterator[PageLoad]:
+    if page and (sign := page_signs.waiting_sign(page, text_of(page))):
+        yield _with(load, f"{sign}. If that is data, add --wait-for with a text that comes last")
+
+
 def request_doubts(requests: Sequence[PageRequest]) -> Iterator[PageLoad]:
     for request in requests:
-        if request.is_open and request.kind != "Document" and not request.is_background:
+        if request.kind == "Document":
+            continue
+        if request.is_open and not request.is_background:
             yield _needs(request, "it has not answered")
+        elif request.is_html and page_signs.has_moved(request.asked, request.load.url):
+            yield _needs(request, "it led to another page, which may be for signing in")
     yield from (failed for _, failed in _failures(requests))
 
 

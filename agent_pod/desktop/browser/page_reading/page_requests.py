@@ -40,6 +40,7 @@ class PageRequest:
     began: float
     load: PageLoad
     is_open: bool = True
+    is_html: bool = False
     is_background: bool = False
     """A poll or a stream, which the page does not wait for."""
 
@@ -85,6 +86,7 @@ class PageRequests:
             case "Network.responseReceived" if request:
                 response = params["response"]
                 note_answer(request.load, response["status"], response["headers"])
+                request.is_html = response["mimeType"] == "text/html"
                 request.is_background |= response["mimeType"] == "text/event-stream"
                 request.is_open &= response["status"] < 400
             case "Network.loadingFinished" if request:

@@ -1,6 +1,9 @@
 """Signs that a page is not the one that was asked for, or is not ready. Pure decisions."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import filterfalse
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from agent_pod.desktop.browser.page_reading.page_text import PagePart, text_of
@@ -9,11 +12,14 @@ _SIGN_IN = (
     r"(sign|log)[ _-]?(in|on)|anmeld(en|ung)|einloggen|se connecter|connexion|iniciar sesi[oó]n"
     r"|accedi|inloggen|aanmelden|logga in|zaloguj( się)?|войти|ログイン|登录|로그인"
 )
+_EXPIRED = r".*\b(session|sign-in|login) (has )?(expired|timed out)\b"
+_ONLY_EXPIRED = re.compile(rf"{_EXPIRED}([.,!:].*)?", re.IGNORECASE)
 _OFFER = re.compile(
     rf"(please |you must |click here to )?({_SIGN_IN})( (with|using|via|to|again|required)\b.*)?"
-    r"|.*\b(session|sign-in|login) (has )?(expired|timed out)\b.*|single sign-on",
+    rf"|{_EXPIRED}.*|single sign-on",
     re.IGNORECASE,
 )
+_SAVES = re.compile(r"(save|update|speichern|enregistrer|guardar|salva|opslaan)\b", re.I)
 _SIGN_IN_ADDRESS = re.compile(
     rf"(?<![a-z])({_SIGN_IN}|sso|saml2?|oauth2?|openid|auth(enticate|orize)?|adfs|idp)(?![a-z])",
     re.IGNORECASE,
@@ -40,23 +46,38 @@ def asks_to_sign_in(page: PagePart) -> bool:
         fields = [f for f in around.walk() if f.is_shown and f.type and f.type not in _NOT_TYPED]
         is_new = "new-password" in password.attributes.get("autocomplete", "")
         is_repeated = sum(each.type == "password" for each in fields) > 1
-        if offers_sign_in(around) or not (is_new or is_repeated or fields[_SIGN_IN_FIELDS + 1 :]):
+        edits = is_new or is_repeated or fields[_SIGN_IN_FIELDS + 1 :]
+        buttons = list(_labels(around, "button"))
+        if any(map(_OFFER.fullmatch, buttons)) or not (edits or any(map(_SAVES.match, buttons))):
             return True
-    # The first step of a sign-in may ask only for a name, or have only a button.
-    return text_of(page).count("\n") <= _SHORT_PAGE_LINES and any(
-        offers_sign_in(part) for part in shown if part.name in ("h1", "h2", "button", "input")
+    if text_of(page).count("\n") > _SHORT_PAGE_LINES or any(map(_is_list, shown)):
+        return False
+    # The first step of a sign-in may ask only for a name, or have only a button. But a heading
+    # alone may be the title of a record.
+    headings = [part for part in shown if part.name in ("h1", "h2")]
+    has_field = any(part.type and part.type not in _NOT_TYPED for part in shown)
+    signs = [part for part in shown if part.name in ("button", "input")]
+    return any(_ONLY_EXPIRED.fullmatch(text_of(each).strip()) for each in headings) or any(
+        map(offers_sign_in, signs + headings if has_field else signs)
     )
 
 
 def offers_sign_in(page: PagePart) -> bool:
     """It may then show less than it would to someone who has signed in."""
-    controls = (
-        text_of(part)
-        for part in page.walk()
-        if part.name in ("a", "button") or part.type in ("submit", "button")
-    )
-    lines = (line for text in (text_of(page), *controls) for line in text.splitlines())
-    return any(_OFFER.fullmatch(line.strip(" .!")) for line in lines if len(line) < 200)
+    page = _without_lists(page)
+    return any(map(_OFFER.fullmatch, (*_short_lines(page), *_labels(page, "a", "button"))))
+
+
+def search_boxes(page: PagePart, asked: str) -> Iterator[PagePart]:
+    """Those that only repeat the address's query, whether or not anything was found."""
+    query = _parameters(urlsplit(asked))
+    forms = (part for part in page.walk() if part.attributes.get("method", "").lower() == "post")
+    saved = {part for form in forms for part in form.walk()}
+    for box in (part for part in page.walk() if part.type in ("text", "search")):
+        names = {name for name, value in query if value == box.text}
+        is_named = box.attributes.get("name") in names and box not in saved
+        if is_named or (names and "search" in " ".join(box.attributes.values()).lower()):
+            yield box
 
 
 def has_moved(asked: str, reached: str) -> bool:
@@ -88,6 +109,36 @@ def waiting_sign(page: PagePart, text: str) -> str | None:
         if _LEADS_ON_SOON.match(meta.get("content", "")):
             return "it is about to lead to another page"
     return None
+
+
+def may_be_data(text: str) -> bool:
+    """Among other text, a bare "Loading" may be the status of a lorry."""
+    lines = text.splitlines()
+    placeholders = list(filter(_PLACEHOLDER.fullmatch, lines))
+    return 0 < len(placeholders) < len(lines) and not re.search(r"\.\.|…", "".join(placeholders))
+
+
+def _short_lines(part: PagePart) -> Iterator[str]:
+    return (line.strip(" .!") for line in text_of(part).splitlines() if len(line) < 200)
+
+
+def _labels(page: PagePart, *controls: str) -> Iterator[str]:
+    for part in page.walk():
+        if part.name in controls or part.type in ("submit", "button"):
+            yield from _short_lines(part)
+
+
+def _is_list(part: PagePart) -> bool:
+    """A table of records, whose cells may say anything. One for layout has no column headings."""
+    if part.name != "table":
+        return part.role in ("grid", "treegrid", "table")
+    inner = list(part.walk())[1:]
+    has_headings = any(sum(cell.name == "th" for cell in row.children) > 1 for row in inner)
+    return has_headings and not any(each.name == "table" for each in inner)
+
+
+def _without_lists(part: PagePart) -> PagePart:
+    return replace(part, children=list(map(_without_lists, filterfalse(_is_list, part.children))))
 
 
 def _path(path: str) -> str:

@@ -38,6 +38,8 @@ _LOOK_S = 0.1
 _QUIET_S = 0.4
 _RESTLESS_S = 5
 """How long a page with no request open may go on changing. After that, it is a clock."""
+_PLACEHOLDER_S = 10
+"""How long a page must be unchanged before what may be a placeholder is taken for data."""
 _CLOSE_S = 5
 
 
@@ -208,7 +210,8 @@ class PrivatePage:
             page, is_restless = seen
             if (text := page_text.text_of(page)) != last:
                 last, since = text, time.monotonic()
-            if sign := self._unfinished(page, text, wanted):
+            is_data = not wanted and began - since > _PLACEHOLDER_S and page_signs.may_be_data(text)
+            if not is_data and (sign := self._unfinished(page, text, wanted)):
                 self.waits_for = sign
             elif not self.requests.awaited():
                 idle_s = began - self.requests.changed

@@ -162,7 +162,8 @@ async def test_it_waits_for_an_application_that_uses_the_models_sign_in(app):
 async def test_it_waits_out_a_placeholder_but_not_a_poll_or_a_refused_tracker(app):
     page = f"""<meta charset=utf-8><p id=p>Loading…</p><script>let ticks = 0;
     setInterval(() => {{ if (++ticks == 15) p.textContent = "Done"; fetch("/cookies") }}, 100);
-    fetch("{app.add(b"", "/longpolling", after=600)}"); fetch("http://127.0.0.3:{app.port}/")
+    fetch("{app.add(b"", "/longpolling", after=600)}"); fetch("http://127.0.0.3:{app.port}/");
+    fetch("http://127.0.0.1:{app.closed_port}/")
     </script>"""
     assert await app.text(app.add(page)) == "Done\n"
 
@@ -209,7 +210,11 @@ async def test_the_model_notices_nothing(app):
     ("body", "headers", "text"),
     [
         (b'{"a":  "<b>"}', {"Content-Type": "application/json"}, '{"a":  "<b>"}\n'),
-        (b"a,\xe9\r\n", {"Content-Type": "text/csv", "Content-Disposition": "attachment"}, "a,é\n"),
+        (
+            b"a,\xe9\r\n",
+            {"Content-Type": "text/csv; charset=cp1252", "Content-Disposition": "attachment"},
+            "a,é\n",
+        ),
         (pdf("Total 12"), {"Content-Type": "application/pdf"}, "[Page 1]\nTotal 12\n"),
     ],
     ids=["json", "csv", "pdf"],
@@ -286,6 +291,40 @@ async def test_a_page_that_may_show_too_little_is_printed_with_a_doubt(app):
     assert (output.status, output.text) == (0, "Log in\nNo suppliers\n")
     for doubt, words in zip(output.page_doubts, ("another page", "offers", "403"), strict=True):
         assert words in doubt.problem
+
+
+async def test_a_request_for_data_that_is_sent_to_another_page_is_a_doubt(app):
+    (doubt,) = (await app.page(app.add(calling(app.redirect(app.add(SIGN_IN)))))).page_doubts
+    assert "led to another page" in doubt.problem
+
+
+async def test_has_row_says_no_only_of_a_list_that_it_could_read(app):
+    empty = app.add("<p>Nothing found")
+    assert await app.text(empty, "--has-row A-1") == "no\n"
+    for path in (app.redirect(f"{empty}?x"), app.add("<ul><li>A-1<li>A-2")):
+        assert (await app.page(path, "--has-row A-1")).status == 126
+
+
+async def test_a_search_box_does_not_repeat_the_query_but_a_records_field_does(app):
+    page = app.add(
+        "<form><input name=q value=A-1></form><p><input placeholder=Search value=A-1></p>"
+        "<form method=post><input name=q value=A-1></form>"
+    )
+    assert await app.text(page, "q=A-1") == "[]\n[]\n[A-1]\n"
+
+
+async def test_a_status_of_loading_is_printed_with_a_doubt(app):
+    output = await app.page(app.add("<dl><dt>Lorry 7<dd>Loading</dl>"))
+    assert (output.status, output.text, len(output.page_doubts)) == (0, "Lorry 7\nLoading\n", 1)
+
+
+async def test_a_message_names_no_session_from_an_address(app):
+    output = await app.page(app.redirect(app.add("Email", f"/login;jsessionid={SESSION}")))
+    assert "/login" in output.unread_page.problem and SESSION not in output.unread_page.problem
+
+
+async def test_the_desktop_is_in_utc_whatever_the_machines_zone(app):
+    assert (await app.run("echo $TZ; test ! -e /etc/localtime")).text == "UTC\n"
 
 
 async def test_a_reader_that_leaves_early_fails_no_script(app):

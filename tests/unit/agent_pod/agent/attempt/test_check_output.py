@@ -61,8 +61,9 @@ def test_a_late_check_that_supplies_the_output_makes_a_success():
     assert (ended.reason, ended.verified, ended.output) == (None, True, {"number": 2})
 
 
-def test_an_unread_page_is_an_error_whatever_the_pipes_status():
-    ended = result(status=1, unread_page=PAGE)
+@pytest.mark.parametrize("status", [0, 1])
+def test_an_unread_page_is_an_error_whatever_the_pipes_status(status):
+    ended = result(status=status, unread_page=PAGE)
     assert ended.reason == "check_error" and "sign in" in ended.message
 
 

@@ -18,6 +18,8 @@ def element(name, *children, **attributes):
 
 NAME, PASSWORD = element("input"), element("input", type="password")
 MENU = [element("p", "An entry")] * 20
+HEADINGS = element("tr", element("th", "Name"), element("th", element("a", "Login")))
+VISITOR = element("tr", element("td", "Ada"), element("td", element("button", "Sign in")))
 
 
 @pytest.mark.parametrize(
@@ -29,12 +31,33 @@ MENU = [element("p", "An entry")] * 20
         ([element("h1", "Your session has expired.")], True),
         ([element("form", NAME, PASSWORD, PASSWORD)], False),
         ([element("form", *[NAME] * 4, PASSWORD)], False),
+        ([element("form", NAME, PASSWORD, element("button", "Save"))], False),
+        ([element("form", element("p", "Login"), *[NAME] * 4, PASSWORD)], False),
+        ([element("form", *[NAME] * 4, PASSWORD, element("button", "Log on"))], True),
         ([element("h1", "Login history")], False),
+        ([element("h1", "Login with a badge fails")], False),
+        ([element("h1", "Session expired while saving")], False),
+        ([element("table", HEADINGS, VISITOR)], False),
         ([element("button", "Log in"), *MENU], False),
     ],
 )
 def test_a_sign_in_page_is_told_from_a_record_with_a_password(parts, asks):
     assert page_signs.asks_to_sign_in(element("body", *parts)) == asks
+
+
+def test_a_list_of_records_does_not_offer_to_sign_in_but_a_layout_table_may():
+    records = element("table", HEADINGS, VISITOR)
+    assert not page_signs.offers_sign_in(element("body", records))
+    layout = element("table", VISITOR, element("tr", element("td", records)))
+    assert page_signs.offers_sign_in(element("body", layout))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_data"),
+    [("Status\nLoading\n", True), ("Status\nLoading...\n", False), ("Loading\n", False)],
+)
+def test_only_a_bare_word_among_other_text_may_be_data(text, is_data):
+    assert page_signs.may_be_data(text) == is_data
 
 
 @pytest.mark.parametrize(
