@@ -124,6 +124,9 @@ class Operations:
 
     async def note_reply(self, running: bool) -> None:
         self._session.performer.guard.note_reply(running)
+        if running:
+            # The agent now records its step, which takes about as long.
+            await self._session.browser.timers.start_ahead()
 
     async def pause(self, seconds: float) -> None:
         await self._session.settling.pause(seconds)

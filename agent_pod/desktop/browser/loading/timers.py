@@ -23,6 +23,7 @@ _MAX_LINKS = 3
 _HANDLED_S = 0.02
 _BUSY_S = 0.5
 _START_S = 1.0
+_AHEAD_S = 0.3
 _INPUTS = ("key", "input", "change", "paste", "click", "dblclick", "mouse", "wheel", "drop")
 _READ = ("EventDispatch", "TimerInstall", "TimerRemove", "TimerFire", "CommitLoad")
 _RESUMED = "Resumed"
@@ -110,9 +111,26 @@ class TimerTrace:
         self._ended = asyncio.Event()
         self._ended.set()
         self._ending: asyncio.Task[None] | None = None
+        self._ahead: asyncio.Task[None] | None = None
         devtools.listeners.append(self._on_event)
 
-    async def start(self, *, afresh: bool = True) -> None:
+    async def start_ahead(self) -> None:
+        """Input may be about to come, and need then not wait for its trace to start."""
+        ahead = self._ahead = asyncio.create_task(self._record(afresh=True))
+        await asyncio.sleep(_AHEAD_S)
+        await ahead
+        if self._ahead is ahead:
+            self._ahead = None
+            self.stop()
+
+    async def start(self) -> None:
+        ahead, self._ahead = self._ahead, None
+        if ahead:
+            await asyncio.shield(ahead)
+        if not (ahead and self._is_recording):
+            await self._record(afresh=True)
+
+    async def _record(self, *, afresh: bool) -> None:
         """If the browser cannot, this action's timers go unseen."""
         with contextlib.suppress(DevToolsError, TimeoutError):
             async with asyncio.timeout(_START_S):
@@ -125,7 +143,7 @@ class TimerTrace:
         """After `stop` in the middle of a long text, whose trace would take long to read."""
         if not self._is_recording:
             self._events.append({"name": _RESUMED, "ts": time.monotonic() * 1e6, "args": {}})
-            await self.start(afresh=False)
+            await self._record(afresh=False)
 
     def stop(self) -> None:
         if self._is_recording:
