@@ -17,7 +17,7 @@ from deskfleet.demo.application import Application
 from deskfleet.demo.invoices import Invoice, discrepancies, invoices
 from deskfleet.demo.policy import enter_invoice
 from deskfleet.schema.result import Result
-from deskfleet.standin import Script, StandIn, bash
+from deskfleet.standin import Script, StandIn, bash, key, type_text
 from tests.cluster.ingress import Traefik
 from tests.cluster.kube import CHART, NODE, cluster, shell
 from tests.cluster.plugin import enforcing
@@ -25,6 +25,7 @@ from tests.cluster.release import API_KEY, PRODUCTION, Release, load_images, reh
 from tests.cluster.test_chart import OPENSHIFT, pod_specs
 from tests.cluster.test_s3 import SeaweedFS
 from tests.support.manual import blocks
+from tests.support.page_server import PageServer
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -172,6 +173,33 @@ def test_a_schedule_that_is_triggered_twice_runs_its_rows_once(fleet, model, tmp
     assert [(each["status"], each["attempts"]) for each in results] == [("succeeded", 1)] * 2
     assert len(fleet.pods("schedule")) == 2
     fleet.upgrade({"schedules": []})
+
+
+def test_the_page_layer_works_in_the_desktops_container(fleet, model):
+    """A chooser, a download and a check's page, where the browser has no sandbox of its own."""
+    form = """<input type=file autofocus onchange="document.cookie = 'sent=' + files[0].name;
+      link.href = URL.createObjectURL(files[0]); link.click()"><a id=link download=copy.txt></a>"""
+    seen = """<script>document.write(document.cookie, " ",
+      new Date("2026-03-04T09:00").toISOString(), " ", 1234.5.toLocaleString())</script>"""
+    model.script = Script([key("space"), type_text("note.txt\n"), "Done."])
+    with PageServer({"/": form, "/seen": seen}, host=NODE) as site:
+        task = {
+            "id": "t",
+            "instruction": "Attach note.txt.",
+            "start_url": site.url,
+            "allow_hosts": [site.address],
+            "timezone": "Australia/Sydney",
+            "locale": "de-DE",
+            "setup": "echo hello > note.txt",
+            "check": f"""cmp note.txt Downloads/copy.txt
+                grep -q note.txt "$DESKFLEET_COOKIES"
+                deskfleet-page {site.url}/seen > "$DESKFLEET_OUTPUT_FILE"
+                grep -x 'sent=note.txt 2026-03-03T22:00:00.000Z 1.234,5' "$DESKFLEET_OUTPUT_FILE"
+            """,
+        }
+        fleet.submit("pages", [task])
+        [result] = fleet.finish("pages")
+    assert result["verified"], fleet.record("pages", "t")
 
 
 def test_a_tasks_shell_finds_no_key_and_no_unlisted_server(fleet, model, application):

@@ -17,13 +17,13 @@ def list_page(query, rows):
 class PageServer(BackgroundServer):
     """`pages` gives each path its HTML, or a status to fail with."""
 
-    def __init__(self, pages=None):
+    def __init__(self, pages=None, host="127.0.0.1"):
         self.pages = pages or {}
         self.requests = []
         """Each as `METHOD /path?query body`."""
         application = web.Application()
         application.router.add_route("*", "/{path:.*}", self._answer)
-        super().__init__(application, "127.0.0.1", 0)
+        super().__init__(application, host, 0)
 
     @property
     def address(self):
