@@ -17,6 +17,8 @@ from deskfleet.schema.task import Task
 DOWNLOADS_S = 600.0
 DOWNLOADS_AFTER_FAILURE_S = 60.0
 STALLED_S = 60.0
+BEGINS_S = 6.0
+"""Some pages count down to a download, or first ask their server whether the file is ready."""
 _POLL_S = 0.1
 _NAMED = 3
 _NAME_CHARS = 150
@@ -65,12 +67,16 @@ class LooseEnds:
         attempt = self._attempt
         await attempt.has_the_desktop()
         with attempt.clock.stopped():
+            if attempt.acted:
+                await self._until_a_download_begins()
             await self.wait_for_downloads(DOWNLOADS_S)
             # What a person refused must not be saved this way, nor anything by an idle attempt.
             if attempt.acted and not attempt.denials:
                 self.screenshot = (await self._desktop.screenshot()).png
                 await attempt.has_the_desktop()
                 await self._leave_pages()
+                # A page's timer may have begun one meanwhile.
+                await self.wait_for_downloads(DOWNLOADS_S)
 
     def resume(self, complaint: str) -> str:
         """The driver goes back to its work."""
@@ -96,6 +102,16 @@ class LooseEnds:
         await self._look()
         missing = [each for each in self._downloads if is_collected(each, self._patterns)]
         return list(map(self._unfinished, missing))
+
+    async def _until_a_download_begins(self) -> None:
+        """If `collect` names one, and there is no sign of it."""
+        wanted = [each for each in self._patterns if PurePosixPath(each).parts[:1] == (DOWNLOADS,)]
+        deadline = awake_time() + BEGINS_S
+        while wanted and awake_time() < deadline:
+            has_begun = await self._desktop.unfinished_downloads()
+            if has_begun or not (await self._desktop.list_files(wanted)).unmatched:
+                return
+            await asyncio.sleep(_POLL_S)
 
     async def _look(self) -> None:
         """What a page asks for later, as it refreshes itself, is none of the model's downloads."""

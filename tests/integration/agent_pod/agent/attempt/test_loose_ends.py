@@ -78,6 +78,26 @@ def test_a_download_in_flight_is_checked_and_collected_whole(start, site):
     assert f'Requests to "{forbidden.address}" were refused' in told[0]
 
 
+def test_a_download_that_a_page_counts_down_to_is_collected(start, site):
+    countdown = "n = 3; setInterval(() => --n || (location = '/files/ledger.csv'), 1000)"
+    site.pages["/"] = button(countdown)
+    task = {"start_url": site.url, "allow_hosts": [site.address], "collect": "Downloads/*"}
+    assert start([click(*BUTTON), "Done."], **task).result().files == ["Downloads/ledger.csv"]
+
+
+def test_a_download_that_begins_as_the_pages_close_is_awaited(start):
+    class Late(FakeDesktop):
+        async def unfinished_downloads(self):
+            self._note("unfinished_downloads")
+            if was_left(self) and len(self.calls) < 30:
+                return with_download("started").downloads
+            self.files |= {"Downloads/ledger.csv": CONTENT} if was_left(self) else {}
+            return []
+
+    result = start([click(1, 1), "Done."], Late(), collect="**/*.csv").result()
+    assert (result.status, result.files) == ("succeeded", ["Downloads/ledger.csv"])
+
+
 def test_an_edit_is_saved_before_each_check_and_the_model_gets_its_page_back(start, site):
     site.pages["/"] = """<body style="background:#0f0"><input id=memo autofocus><script>
         onpagehide = () => {
