@@ -118,9 +118,7 @@ class Operations:
             return ""
 
     async def settle(self, by_person: bool) -> bool:
-        rested = await self._session.settling.wait(by_person=by_person)
-        self._session.performer.guard.note_place()
-        return rested
+        return await self._session.performer.settle(by_person=by_person)
 
     async def note_reply(self, running: bool) -> None:
         self._session.performer.guard.note_reply(running)

@@ -66,6 +66,7 @@ class NoticeKind(StrEnum):
     LEAVE_DIALOG = auto()
     FIELD_HOLDS = auto()
     FIELDS_HOLD = auto()
+    FIELD_CHANGED = auto()
     NOT_READ_BACK = auto()
     DOWNLOAD_STARTED = auto()
     DOWNLOAD_COMPLETED = auto()

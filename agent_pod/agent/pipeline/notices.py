@@ -48,6 +48,7 @@ _SENTENCES = {
     NoticeKind.LEAVE_DIALOG: "The browser asks whether to leave a page with unsaved changes.",
     NoticeKind.FIELD_HOLDS: "The field now holds {}.",
     NoticeKind.FIELDS_HOLD: "The text went into several fields, which now hold {}.",
+    NoticeKind.FIELD_CHANGED: "The page then changed the field that was typed in, to {}.",
     NoticeKind.NOT_READ_BACK: "No field could be read back, so look at what the keys did.",
 }
 

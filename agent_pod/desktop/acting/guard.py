@@ -9,6 +9,7 @@ from typing import NoReturn, TypeVar
 
 from agent_pod.concurrency import first_of
 from agent_pod.desktop.browser.chromium import Browser
+from agent_pod.desktop.browser.fields import Field
 from agent_pod.desktop.browser.loading.open_requests import OpenRequest
 from agent_pod.desktop.browser.tabs import Dialog, Tab
 from agent_pod.desktop.x11.display import Display
@@ -84,8 +85,8 @@ class InputGuard:
         self._place = self._known.place
         self._reach = Reach.ANYTHING
         self._departure: str | None = None
-        self.modal: str | None = None
-        """The page's own dialog that text last went to; empty for none. None if any may be next."""
+        self.field: Field | None = None
+        """Where the keyboard last was, if there has been nothing but text and Tab since."""
 
     def note_reply(self, running: bool) -> None:
         self._in_reply = running
@@ -105,17 +106,21 @@ class InputGuard:
     def note_step(self, reach: Reach) -> None:
         self._reach = reach
         if reach is not Reach.NOTHING:
-            self.modal = None
+            self.field = None
 
     def note_place(self) -> None:
         """Also once a step has settled, or a window could come and go unnoticed."""
         before, self._place = self._place, self._place_now()
         self._departure = self._departure or departure(before, self._place, self._reach)
 
-    def note_focus(self, modal: str) -> None:
+    def note_focus(self, field: Field) -> None:
         """Raises InputStoppedError."""
-        before, self.modal = self.modal, modal
-        if modal and before not in (None, modal):
+        before, self.field = self.field, field
+        if before and field.has_replaced(before):
+            raise InputStoppedError(
+                "The page has loaded again, so another field may have the keyboard."
+            )
+        if before and field.modal not in ("", before.modal):
             raise InputStoppedError("A dialog within the page has taken the keyboard.")
 
     async def check(self) -> None:
@@ -163,7 +168,7 @@ class InputGuard:
     def _learn(self, sight: _Sight) -> None:
         self._known, self._place, self._unread = sight, sight.place, None
         self._reach = Reach.OPENS if sight.loading else Reach.NOTHING
-        self._departure = self.modal = None
+        self._departure = self.field = None
 
     def _place_now(self) -> Place:
         display, pages = self._display, {tab: tab.page for tab in self._tabs.open}

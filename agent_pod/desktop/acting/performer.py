@@ -39,6 +39,14 @@ class Performer:
                     self.guard.note_step(Reach.OPENS)
                     await self._devices.perform(gesture)
 
+    async def settle(self, *, by_person: bool) -> bool:
+        """After a step, or the whole action. False if the screen never rested."""
+        rested = await self._settling.wait(by_person=by_person)
+        self.guard.note_place()
+        if not by_person:
+            await self._typist.read_again()
+        return rested
+
     async def _type(self, text: str, part: TextPart, deadline: float) -> None:
         typist = self._typist
         typist.begin(text, part, deadline)
@@ -48,7 +56,7 @@ class Performer:
                     await typist.type_until_page_may_change()
                 if typist.done == len(text):
                     return
-                await self._settling.wait(by_person=False)
+                await self.settle(by_person=False)
                 await self.guard.check()
         except InputStoppedError as stop:
             raise InputStoppedError(str(stop), typist.done) from None
@@ -72,7 +80,7 @@ class Performer:
                         if not is_repeat or keysyms.PRESSING.intersection(chord):
                             break
                         await self.guard.check()
-                await self._settling.wait(by_person=False)
+                await self.settle(by_person=False)
                 await self.guard.check()
                 if awake_time() > deadline:
                     raise InputStoppedError("The keys were taking too long.")

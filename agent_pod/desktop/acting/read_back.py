@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from agent_pod.desktop.browser.fields import Contents
 
-_QUOTED_CHARS = 300
+QUOTED_CHARS = 300
 """A longer value is not quoted: a cut could go through a secret, which then could not be masked."""
 _FORMATTING = re.compile(
     r"""[\s_()\[\]./,:+'"\-\u2010-\u2015\u2018-\u201f\u2026\u200b-\u200f\ufeff]"""
@@ -16,6 +16,7 @@ _FORMATTING = re.compile(
 _LONE_DIGIT = re.compile(r"\b\d\b")
 _AMOUNT = re.compile(r"(-?)(\d{1,3}(?:[., ]\d{3})+|\d*)(?:[.,](\d{1,2}))?")
 _BOX_CHARS = 4
+_RETYPED_CHARS = 1000
 _DATE_DIGITS = 6
 
 
@@ -27,6 +28,7 @@ class Finding:
     holds: str | None = None
     """None if it may not be told."""
     is_unread: bool = False
+    was_replaced: bool = False
 
 
 def judge(typed: str, field: Contents, *, is_whole: bool) -> Finding:
@@ -42,8 +44,16 @@ def judge(typed: str, field: Contents, *, is_whole: bool) -> Finding:
             return Finding(is_unread=bool(typed.strip()) and field.has_focus)
         case _:
             return Finding()
-    may_quote = not field.is_secret and len(field.value) <= _QUOTED_CHARS
-    return replace(finding, holds=field.value if may_quote else None)
+    may_quote = not field.is_secret and len(field.value) <= QUOTED_CHARS
+    holds = field.value if may_quote else None
+    return replace(finding, holds=holds, was_replaced=field.was_replaced)
+
+
+def may_retype(typed: str, field: Contents) -> bool:
+    """Not if the field cut it, or may have been emptied by a page that has acted on the text."""
+    is_only_cut = field.is_full and typed.startswith(field.value)
+    was_emptied = _bare(typed).endswith(_bare(field.value))
+    return not (is_only_cut or was_emptied) and len(typed) <= _RETYPED_CHARS
 
 
 def _of_text(typed: str, field: Contents, is_whole: bool) -> Finding:
@@ -53,6 +63,8 @@ def _of_text(typed: str, field: Contents, is_whole: bool) -> Finding:
             return Finding("The field is read-only.")
         if field.is_full:
             return Finding("The field is full, and took only part of the text.", differs=True)
+        if not field.value:
+            return Finding("The field is empty. Its page has refused the text, or has used it.")
         return Finding("The field does not hold what was typed.", differs=True)
     # A box for part of a code, a date or a card's number passes the focus on when it is filled.
     is_box = field.is_full or len(typed) <= _BOX_CHARS or not any(map(str.isalpha, typed))

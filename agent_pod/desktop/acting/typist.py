@@ -29,11 +29,11 @@ _SHORT_CHARS = 40
 """Masks are for texts up to this length. A longer one is not slowed by a page's timers."""
 _TRACED_KEYS = 4
 """Of a longer one. They show which timers each key sets."""
-_RETYPED_CHARS = 1000
 _IGNORED_KEYS = 4
 """After this many in a row, the field is taking no more."""
 
-_UP_TO_TAB = re.compile(r"[^\t]*")
+_UP_TO_TAB = re.compile(r"[^\t]*?(?=\t|\n?\Z)")
+"""Or to a line break at the very end, which is Enter."""
 _UP_TO_TAB_OR_RETURN = re.compile(r"[^\t\n]*")
 # A space presses a dialog's button, so it is only ever sent straight after a check.
 _WORD = re.compile(r".[^ ]{0,63}", re.DOTALL)
@@ -60,6 +60,9 @@ class Typist:
         self._browser = browser
         self._fields = Fields(browser.tabs, browser.dom, browser.pages)
         self._guard = guard
+        self._last: tuple[Field, str] | None = None
+        """The field that was last read back, and what it held."""
+        self._keeps_last = AsyncExitStack()
 
     def begin(self, text: str, part: TextPart, deadline: float) -> None:
         self._text, self._part, self._deadline, self.done = text, part, deadline, 0
@@ -88,9 +91,21 @@ class Typist:
 
     async def check_focus(self) -> None:
         """Before a key that follows text. Raises InputStoppedError."""
-        if self._guard.modal is not None:
+        if self._guard.field:
             async with self._focused():
                 pass
+
+    async def read_again(self) -> None:
+        """Once the screen has settled. A page may change a field on a timer, or as it is left."""
+        if not (self._last and self._guard.field):
+            self._last = None
+            return
+        field, held = self._last
+        with suppress(DevToolsError, TimeoutError, InputStoppedError):
+            holds = await self._guard.watching(field.holds(), _FIND_WHILE_LOADING_S)
+            if holds is not None and holds != held and len(holds) <= read_back.QUOTED_CHARS:
+                self._last = field, holds
+                self._browser.notices.add(NoticeKind.FIELD_CHANGED, holds)
 
     async def _type_line(self, end: int) -> Run | None:
         """Up to `end`, in as many fields as the focus visits. Gives any line break after it."""
@@ -100,15 +115,18 @@ class Typist:
                 if field is None:
                     await self._type_unread(end)
                     return None
-                if self.done == start and field.is_one_line and self._breaks_in_the_middle(end):
+                # A field that opens at the first key is a sheet's, where Enter ends the cell.
+                has_lines = self.done == start and self._breaks_in_the_middle(end)
+                if has_lines and field.is_one_line:
                     raise InputStoppedError(_LINE_BREAK_REFUSED)
                 if self.done < end:
                     finding = await self._fill(field, end)
-                    if field.takes_text:
+                    if field.takes_text and not finding.was_replaced:
                         boxes.append(finding.holds)
+                        self._last = None if finding.holds is None else (field, finding.holds)
                     self._report(finding, boxes, is_last=self.done == end)
                 if self.done == end:
-                    return await self._break_line(field)
+                    return await self._break_line(field, is_enter=not has_lines)
 
     def _breaks_in_the_middle(self, at: int) -> bool:
         rest = self._text[at:]
@@ -122,7 +140,7 @@ class Typist:
         pace: Pace = "wary" if end - start <= _SHORT_CHARS else "fast"
         while True:
             try:
-                was_hurried = await self._send_runs(field, end, pace)
+                slower = await self._send_runs(field, end, pace)
                 contents = await self._ask(field.read())
             except InputStoppedError:
                 if self.done < end:
@@ -131,14 +149,13 @@ class Typist:
                 return read_back.Finding()
             typed = self._text[start : self.done]
             finding = read_back.judge(typed, contents, is_whole=self.done == end)
-            is_only_cut = contents.is_full and typed.startswith(contents.value)
-            if not (finding.problem and was_hurried) or is_only_cut or len(typed) > _RETYPED_CHARS:
+            if not (finding.problem and slower and read_back.may_retype(typed, contents)):
                 return finding
             if not await self._ask(field.erase()):
                 # It may be half erased, so it is read again.
                 again = read_back.judge(typed, await self._ask(field.read()), is_whole=True)
                 return replace(finding, holds=again.holds)
-            self.done, pace = start, "patient"
+            self.done, pace = start, slower
 
     async def _choose(self, field: Field, end: int) -> read_back.Finding:
         """Type-ahead would stop at a longer name, and set the page off at each one on the way."""
@@ -147,16 +164,18 @@ class Typist:
             return read_back.Finding("The list has no option that starts with this text.")
         await self._check()
         self._guard.note_step(Reach.OPENS)
+        self._guard.note_focus(field)  # Many a list reloads its form.
         self.done = end
         # As after a last key, whatever the page does now is for the next step to notice.
         with suppress(InputStoppedError):
             await self._ask(field.choose(place))
-        return read_back.Finding(differs=labels[place] != typed, holds=labels[place])
+        holds = None if self._part.is_secret else labels[place]
+        return read_back.Finding(differs=labels[place] != typed, holds=holds)
 
-    async def _send_runs(self, field: Field, end: int, pace: Pace) -> bool:
-        """True if any key came sooner than a person's would."""
+    async def _send_runs(self, field: Field, end: int, pace: Pace) -> Pace | None:
+        """Gives a slower pace to try, if any key may have come too soon for the field."""
         size, ignored, was_hurried = _RUN_KEYS if field.takes_text else 1, 0, False
-        may_set_timer = True
+        set_timer, may_set_timer = False, True
         traced_until = self.done + _TRACED_KEYS if pace == "fast" else end
         while self.done < end and ignored < _IGNORED_KEYS:
             await self._check()
@@ -168,28 +187,32 @@ class Typist:
                 keys = word[0]
             run = await self._press(field, keys, pace, is_last=self.done + len(keys) == end)
             was_hurried |= run.taken > 1 or (self.done < end and not run.waited)
-            may_set_timer = run.set_timer or not (run.is_plain and run.has_focus)
+            set_timer = run.set_timer
+            may_set_timer = set_timer or not (run.is_plain and run.has_focus)
             ignored = ignored + 1 if run.was_ignored else 0
             if not run.has_focus or (run.is_unheard and self._text.startswith(" ", self.done)):
                 break
             size = min(size * 4, _RUN_KEYS) if run.is_plain and run.taken == len(keys) else 1
         if may_set_timer or end < len(self._text):
             await self._browser.timers.resume()
-        return was_hurried and pace != "patient"
+        if pace == "wary" and set_timer:
+            return "slow"
+        return "patient" if was_hurried and pace in ("fast", "wary") else None
 
-    async def _press(self, field: Field, keys: str, pace: Pace, *, is_last: bool) -> Run:
+    async def _press(self, field: Field, keys: str, pace: Pace, **how: bool) -> Run:
         self._guard.note_step(Reach.NOTHING)
+        self._last = None
         try:
-            return await self._ask(field.press(keys, pace, is_last=is_last))
+            return await self._ask(field.press(keys, pace, **how))
         finally:
             self.done += field.taken
 
-    async def _break_line(self, field: Field) -> Run | None:
+    async def _break_line(self, field: Field, *, is_enter: bool) -> Run | None:
         """In a box for several lines, a Return that only breaks the line needs no wait."""
         if field.kind != "lines" or not self._text.startswith("\n", self.done):
             return None
         await self._check()
-        return await self._press(field, "\n", "fast", is_last=False)
+        return await self._press(field, "\n", "fast", is_last=False, is_enter=is_enter)
 
     def _report(
         self, finding: read_back.Finding, boxes: list[str | None], *, is_last: bool
@@ -246,5 +269,8 @@ class Typist:
                 except (DevToolsError, TimeoutError):
                     self._browser.notices.add(NoticeKind.NOT_READ_BACK)
             if field:
-                self._guard.note_focus(field.modal)
+                self._guard.note_focus(field)
             yield field
+            if self._last and self._last[0] is field:
+                await self._keeps_last.aclose()
+                self._keeps_last = held.pop_all()

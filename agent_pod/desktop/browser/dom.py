@@ -36,6 +36,7 @@ class Node:
     left: float = 0
     top: float = 0
     scale: float = 1
+    frame: str = ""
 
     def to_page(self, point: Point) -> tuple[float, float]:
         return (point[0] + 0.5 - self.left) / self.scale, (point[1] + 0.5 - self.top) / self.scale
@@ -140,7 +141,7 @@ class Dom:
         found = await self._devtools.call(
             "Runtime.evaluate", session, expression="document", contextId=context, objectGroup=group
         )
-        return Node(tab, session, context, found["result"]["objectId"], group)
+        return Node(tab, session, context, found["result"]["objectId"], group, frame=frame)
 
     async def ask(self, node: Node, name: str, *given: Any) -> Any:
         return (await self._run(node, name, given, by_value=True)).get("value")

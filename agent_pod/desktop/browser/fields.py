@@ -20,8 +20,9 @@ from agent_pod.desktop.x11.display import Window
 
 Kind = Literal["line", "lines", "select", "date", "opaque", "nothing"]
 """An `opaque` one takes keys and cannot be read, like the hidden box of a terminal or an editor."""
-Pace = Literal["fast", "wary", "patient"]
-"""After which keys to pause: those not simply echoed, also those that set a timer, or all."""
+Pace = Literal["fast", "wary", "patient", "slow"]
+"""After which keys to pause: those not simply echoed, also those that set a timer, all, or all and
+for longer."""
 Answer = TypeVar("Answer", bound=BaseModel)
 
 _BINDING = "keyTaken"
@@ -82,14 +83,21 @@ class Field:
         self.taken = 0
         """Of the last run's keys. It is also right if the run was cut short."""
 
-    async def press(self, keys: str, pace: Pace, *, is_last: bool) -> Run:
+    def has_replaced(self, earlier: "Field") -> bool:
+        """Whether it is in the same frame, and that has loaded a page since."""
+        now, then = self._node, earlier._node
+        return now.frame == then.frame and now.context != then.context
+
+    async def press(self, keys: str, pace: Pace, *, is_last: bool, is_enter: bool = False) -> Run:
+        """Unless `is_enter`, a line break in a text area is only text."""
+
         def count(method: str, params: Json, session: str | None) -> None:
             if method == "Runtime.bindingCalled" and session == self._node.session:
                 self.taken = min(self.taken + (params["name"] == _BINDING), len(keys))
 
         self.taken = 0
         events = key_events(keys, time.time())
-        await self._ask("expect", list(keys), pace)
+        await self._ask("expect", list(keys), pace, is_enter)
         with self._devtools.listening(count):
             try:
                 await self._dispatch(events)
@@ -110,6 +118,11 @@ class Field:
 
     async def read(self) -> Contents:
         return _checked(Contents, await self._ask("read"))
+
+    async def holds(self) -> str | None:
+        """None if it is no longer shown. This works after another field has had the keyboard."""
+        value = await self._ask("holds")
+        return value if isinstance(value, str) else None
 
     async def erase(self) -> bool:
         """Take out what was typed. False if it cannot be told from what was there before."""

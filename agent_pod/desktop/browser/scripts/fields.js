@@ -1,6 +1,6 @@
 // Typing into the element in focus. Keys come in runs, and the rest of a run is held back from the
 // page as soon as a key does more than appear in the field. Those keys are sent again later.
-const PAUSE_MS = 120;
+const PAUSE_MS = 120, SLOW_PAUSE_MS = 320;
 // A page that stood still for this long may have shown a dialog, and the keys are then out of date.
 // `Field.press` sees to it that no dialog is answered sooner.
 const STALL_MS = 500;
@@ -29,7 +29,7 @@ function kindOf(element) {
     || (element.matches("textarea") && (element.wrap == "off" && height < 30
       || element.parentElement?.clientHeight === 0));
   if (isHidden || /^(time|month|week|datetime-local)$/.test(element.type)) return "opaque";
-  return element.matches("input") ? "line" : "lines";
+  return element.matches("input,[aria-multiline=false]") ? "line" : "lines";
 }
 
 // In a sheet, Enter moves to the next row. A table that only lays a form out has labels.
@@ -109,7 +109,7 @@ function mayTake(run) {
   }
   const {now, isPlain} = effect(run);
   if (run.pace == "wary") noteIds(run);
-  const mustPause = run.pace == "patient" || (run.pace == "wary" && (run.setTimer || run.setFrame));
+  const mustPause = run.isPaced || (run.pace == "wary" && (run.setTimer || run.setFrame));
   if (!isPlain || mustPause || !hasFocus(state.element)) return false;
   run.before = now;
   return true;
@@ -129,6 +129,8 @@ function onKey(event) {
   }
   if (run.held) {
     event.preventDefault();
+    event.stopImmediatePropagation();
+  } else if (event.key == "Enter" && run.hidesEnter) {
     event.stopImmediatePropagation();
   } else if (state.kind == "nothing") {
     state.events.push(event);
@@ -159,9 +161,14 @@ function begin(element, isSecret) {
   return {kind: state.kind, in_grid: isInGrid(element), modal: modalAround(element)};
 }
 
-function expect(_, keys, pace) {
+// A text area breaks the line by itself. Its page may take Enter for Send, so it is not told.
+function expect(element, keys, pace, isEnter) {
   const began = performance.now(), before = snapshot(state.element);
-  state.run = {keys, pace, before, began, at: began, taken: 0, held: 0, ids: nextIds()};
+  state.run = {
+    keys, pace, before, began, at: began, taken: 0, held: 0, ids: nextIds(),
+    isPaced: pace == "patient" || pace == "slow",
+    hidesEnter: !isEnter && element.localName == "textarea" && !isInGrid(element),
+  };
 }
 
 const hasReacted = () => state.hasChanged || !hasFocus(state.element)
@@ -174,9 +181,9 @@ async function outcome(_, isLast) {
   const isUnchanged = value => isText(kind) && run.taken > 0 && value == run.before.value;
   const mindsTimers = run.pace == "wary" || !isPlain || isLast;
   state.setTimer = run.setTimer || (state.typed.length > 0 && state.setTimer);
-  const waited = run.pace == "patient" || (!isPlain && isUnchanged(now.value))
+  const waited = run.isPaced || (!isPlain && isUnchanged(now.value))
     || (mindsTimers && state.setTimer) || (kind == "nothing" && !hasReacted());
-  if (waited) await sleep(PAUSE_MS);
+  if (waited) await sleep(run.pace == "slow" ? SLOW_PAUSE_MS : PAUSE_MS);
   if (!isPlain || (mindsTimers && run.setFrame)) await drawn().then(() => sleep(0));
   state.run = null;
   // Keys that went to an open list or a plug-in were not seen here.
@@ -230,6 +237,9 @@ function read() {
   };
 }
 
+// A sheet empties its editor as it hides it.
+const holds = element => isText(kindOf(element)) ? valueOf(element).toWellFormed() : null;
+
 const isBlank = text => !/[\p{L}\p{N}]/u.test(text);
 
 // Selects what the keys have put in, if what was there before still stands around it.
@@ -256,4 +266,4 @@ function beginAgain() {
   return true;
 }
 
-return {begin, expect, outcome, read, selectTyped, beginAgain, options, choose};
+return {begin, expect, outcome, read, holds, selectTyped, beginAgain, options, choose};

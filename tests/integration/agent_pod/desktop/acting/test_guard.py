@@ -93,6 +93,13 @@ async def test_input_stops_at_a_dialog_within_the_page(bench, actions):
     await bench.do("type", text="Agreed")
 
 
+@pytest.mark.parametrize("field", ["<input %s>", "<select %s><option>-<option>Leeds</select>"])
+async def test_text_does_not_go_on_in_a_form_that_has_loaded_again(bench, field):
+    await show(bench, field % "id=it autofocus onchange='location.reload()'" + "<input>")
+    stop = await stop_of(bench, "type", text="Leeds\tMill Lane")
+    assert "loaded again" in str(stop) and stop.done == 6
+
+
 async def test_text_after_a_return_waits_for_the_next_page(bench):
     await bench.show("")
     form = "<form onsubmit='answers.push(it.value); return false'><input id=it autofocus></form>"

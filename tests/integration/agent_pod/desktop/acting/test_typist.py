@@ -30,7 +30,8 @@ async def stop_of(bench, text, **part):
 
 
 @pytest.mark.parametrize(
-    "later", ["setTimeout(end)", "requestAnimationFrame(end)", "setTimeout(end, 100)"]
+    "later",
+    ["requestAnimationFrame(end)", *(f"setTimeout(end, {ms})" for ms in (0, 100, 250))],
 )
 async def test_a_mask_that_puts_the_caret_back_later_gets_its_digits_in_order(bench, later):
     mask = f"""const end = () => it.selectionStart = it.value.length;
@@ -195,6 +196,42 @@ async def test_a_line_break_within_text_for_a_one_line_field_submits_nothing(ben
     assert await bench.ask("saved") == ["Unit 4, Mill Lane"]
 
 
+async def test_a_text_area_that_sends_on_enter_sends_only_at_the_end(bench):
+    sends = "saved = []; it.onkeydown = e => e.key != 'Enter' || !saved.push(it.value)"
+    await show(bench, "<textarea id=it></textarea>", sends)
+    await bench.do("type", text="Unit 4\nMill Lane\nLeeds\n")
+    assert await bench.ask("saved") == ["Unit 4\nMill Lane\nLeeds"]
+
+    await show(bench, "<div id=it contenteditable aria-multiline=false></div>")
+    assert "holds one line" in str(await stop_of(bench, "Unit 4\nMill Lane"))
+
+
+async def test_text_that_the_page_has_used_is_not_typed_again(bench):
+    books = "saved = []; it.oninput = () => it.value[5] && saved.push(it.value) && (it.value = '')"
+    await show(bench, "<input id=it>", books)
+    assert "is empty" in str(await stop_of(bench, "400638"))
+    assert await bench.ask("saved") == ["400638"]
+
+
+@pytest.mark.parametrize(
+    ("script", "text"),
+    [
+        ("it.onblur = cut", "Acme Ltd\t"),
+        ("it.oninput = () => it.value[7] && setTimeout(cut, 900)", "Acme Ltd"),
+    ],
+)
+async def test_a_change_that_comes_after_the_read_back_is_told(bench, script, text):
+    await show(bench, "<input id=it><input>", f"cut = () => it.value = 'Acme'; {script}")
+    await bench.do("type", text=text)
+    assert told(bench) == [("field_changed", "Acme")]
+
+
+async def test_an_option_that_a_secret_chose_is_not_named(bench):
+    await show(bench, "<select id=it><option>-<option>VAULT-7 North</select>")
+    await bench.desktop.act(Action(name="type", text="vault-7"), part=TextPart(is_secret=True))
+    assert await bench.ask("it.value") == "VAULT-7 North" and told(bench) == []
+
+
 async def test_a_sheet_takes_a_column_of_lines(bench):
     rows = "<tr><td><input id=it>" + "<tr><td><input>" * 3
     script = """cells = [...document.querySelectorAll('input')];
@@ -204,11 +241,12 @@ async def test_a_sheet_takes_a_column_of_lines(bench):
     assert await bench.ask("cells.map(cell => cell.value)") == ["1", "2", "3", ""]
 
 
-async def test_a_sheet_that_opens_an_editor_at_the_first_key_takes_lines(bench):
+@pytest.mark.parametrize("editor", ["input", "textarea"])
+async def test_a_sheet_that_opens_an_editor_at_the_first_key_takes_lines(bench, editor):
     script = """cells = []; onkeydown = e => {
         if (e.key == 'Enter') {
-            cells.push(box.value); box.value = ''; box.hidden = true; it.focus()
+            cells.push(box.value); box.value = ''; box.hidden = true; it.focus(); return false
         } else if (box.hidden) { box.hidden = false; box.focus() } }"""
-    await show(bench, "<div id=it tabindex=0>Sheet</div><input id=box hidden>", script)
+    await show(bench, f"<p id=it tabindex=0>Sheet<{editor} id=box hidden></{editor}>", script)
     await bench.do("type", text="10\n20 kg\n")
     assert await bench.ask("cells") == ["10", "20 kg"] and told(bench) == []
