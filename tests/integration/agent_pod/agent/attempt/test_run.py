@@ -69,7 +69,7 @@ def test_a_task_is_prepared_run_checked_collected_and_torn_down_in_that_order(st
     looking = ("screenshot", "control_at", "focused_control")
     assert [call[0] for call in job.desktop.calls if call[0] not in looking] == [
         *("configure", "write_file", "run", "open_url", "launch", "hand_over", "act"),
-        *("unfinished_downloads", "leave_pages", "restart_bash", "run"),
+        *("unfinished_downloads", "leave_pages", "unfinished_downloads", "restart_bash", "run"),
         *("unfinished_downloads", "list_files", "read_file", "run"),
     ]
     assert commands_run(job.desktop) == ["prepare", "verify", "sign-out"]
