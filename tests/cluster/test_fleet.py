@@ -178,7 +178,8 @@ def test_a_schedule_that_is_triggered_twice_runs_its_rows_once(fleet, model, tmp
 def test_the_page_layer_works_in_the_desktops_container(fleet, model):
     """A chooser, a download and a check's page, where the browser has no sandbox of its own."""
     form = """<input type=file autofocus onchange="document.cookie = 'sent=' + files[0].name;
-      link.href = URL.createObjectURL(files[0]); link.click()"><a id=link download=copy.txt></a>"""
+      link.href = window.URL.createObjectURL(files[0]); link.click()">
+      <a id=link download=copy.txt></a>"""
     seen = """<script>document.write(document.cookie, " ",
       new Date("2026-03-04T09:00").toISOString(), " ", 1234.5.toLocaleString())</script>"""
     model.script = Script([key("space"), type_text("note.txt\n"), "Done."])
@@ -199,7 +200,7 @@ def test_the_page_layer_works_in_the_desktops_container(fleet, model):
         }
         fleet.submit("pages", [task])
         [result] = fleet.finish("pages")
-    assert result["verified"], fleet.record("pages", "t")
+    assert result["verified"], json.dumps([result, fleet.record("pages", "t")["attempts"]])
 
 
 def test_a_tasks_shell_finds_no_key_and_no_unlisted_server(fleet, model, application):
@@ -237,7 +238,8 @@ def test_a_tasks_shell_finds_no_key_and_no_unlisted_server(fleet, model, applica
     assert found.split() == ["/tmp/planted"]
     assert "agent_pod.desktop" in processes and "-m agent_pod\n" not in processes
     assert "No such file" in processes
-    assert (listed.strip(), through_proxy.strip()) == ("200", "403")
+    assert listed.strip() == "200"
+    assert through_proxy.startswith(f'403\nRequests to "{address}" were refused')
     refusals = [said.rpartition(": ")[2] for said in directly]
     assert refusals == ["Permission denied", "Permission denied", "Protocol not supported"]
     assert any(e["kind"] == "host_refused" and address in e["text"] for e in attempt["events"])
