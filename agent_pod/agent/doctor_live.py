@@ -24,7 +24,7 @@ from agent_pod.agent.loop.driver import ModelLoop
 from agent_pod.agent.model.client import RetrySettings, make_client
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.secrets import Secrets
-from agent_pod.desktop_protocol.interface import ActionError, Done, Screenshot
+from agent_pod.desktop_protocol.interface import ActionError, Done, Notice, Screenshot
 from deskfleet.schema.actions import Action
 from deskfleet.schema.models import ModelSpec, load_models
 from deskfleet.schema.pod_protocol import AccountProblem, Call, Ending, ErrorKind
@@ -48,6 +48,9 @@ class _Drawing:
     hit = False
 
     def note_reply(self, *, running: bool) -> None: ...
+
+    def take_notices(self) -> list[Notice]:
+        return []
 
     async def act(self, action: Action, **_: object) -> Done:
         if action.name != "left_click" or not action.coordinate:

@@ -44,7 +44,7 @@ dropdown, type the option's whole name: a part of it picks the first option that
 the choice. In a date box with separate parts, click the first and type only the digits, in the \
 order that it shows: 03042025 for mm/dd/yyyy is 4 March. Press Tab between a year and a time.
 - In the browser, ctrl+l opens the address bar and ctrl+f finds text. To attach a file, click \
-the page's own button, then type the file's path in the chooser and press Enter."""
+its button, type its path in the chooser and press Enter."""
 
 _FIELDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     # What each action needs, and what it also takes.

@@ -1,6 +1,7 @@
 """The shells, in a real sandbox: a command that signals has a PID namespace of its own."""
 
 import asyncio
+import re
 import signal
 import uuid
 from pathlib import Path
@@ -197,7 +198,9 @@ async def test_the_owners_shell_owes_nothing_to_the_models(desktop):
         "ln -s /bin/true bin/false; export PATH=~/bin:$PATH BASH_ENV=~/.bashrc; cd bin",
     )
     output = await desktop.run('pwd; echo "$PATH $ROW"; cat; env false', {"ROW": "$(id)"}, LONG)
-    assert (output.text, output.status) == (f"{HOME}\n{PATH} $(id)\n", 1)
+    # The first folder is new for each command, and holds deskfleet-page.
+    text = re.sub(r"/tmp/\.command-\w+/", "NEW/", output.text)
+    assert (text, output.status) == (f"{HOME}\nNEW/bin:{PATH} $(id)\n", 1)
 
 
 async def test_the_owners_command_is_in_no_command_line(desktop):
