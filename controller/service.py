@@ -14,7 +14,7 @@ import structlog
 
 from controller.config.settings import Settings
 from controller.config.task_resources import Rules, TaskResources
-from controller.dispatch.offers import InProcessQueue, Queue, choose_offers
+from controller.dispatch.offers import InProcessQueue, Queue, offer_tasks
 from controller.errors import FileStoreError, QueueUnavailableError, StoreUnavailableError
 from controller.holds import file_store, upkeep
 from controller.lifecycle import claims, expiry, lease_expiry, retention
@@ -160,8 +160,7 @@ class Controller:
         await self.claim.caught_up()
         if self._stopping.is_set() or self.queue.problem:
             return
-        if task_refs := await self.database.write(choose_offers, self.rules, self.queue):
-            await self.queue.publish(task_refs)
+        await offer_tasks(self.database, self.rules, self.queue)
 
     async def _relay_signals(self) -> None:
         """Wake the pods held here whose directives were written through another controller."""

@@ -12,6 +12,7 @@ from typing import Protocol
 from controller.config.task_resources import Rules
 from controller.scheduling import fair_order
 from controller.store import queries
+from controller.store.database import Database
 from controller.store.schema import PodState
 from controller.store.transaction import Transaction
 from deskfleet.schema.pod_protocol import TaskRef
@@ -30,7 +31,8 @@ class Queue(Protocol):
     def room(self, idle_pods: int, offered: int) -> int:
         """How many more task ids would be taken at once."""
 
-    async def publish(self, task_refs: Sequence[TaskRef]) -> None: ...
+    async def publish(self, task_refs: Sequence[TaskRef]) -> Sequence[TaskRef]:
+        """Returns those that it had no room for after all."""
 
     async def maintain(self) -> None:
         """Called every few seconds."""
@@ -67,17 +69,26 @@ class InProcessQueue:
     def room(self, idle_pods: int, offered: int) -> int:
         return len(self._waiting)
 
-    async def publish(self, task_refs: Sequence[TaskRef]) -> None:
-        for task_ref, pod in zip(task_refs, list(self._waiting), strict=False):
+    async def publish(self, task_refs: Sequence[TaskRef]) -> Sequence[TaskRef]:
+        pods = list(self._waiting)
+        for task_ref, pod in zip(task_refs, pods, strict=False):
             waiting_pod = self._waiting.pop(pod)
             waiting_pod.task_ref = task_ref
             waiting_pod.wake.set()
+        return task_refs[len(pods) :]
 
     async def maintain(self) -> None:
         pass
 
     async def close(self) -> None:
         pass
+
+
+async def offer_tasks(database: Database, rules: Rules, queue: Queue) -> None:
+    chosen = await database.write(choose_offers, rules, queue)
+    # A pod may stop waiting meanwhile. Left as offered, its task would be overtaken.
+    if chosen and (unsent := await queue.publish(chosen)):
+        await database.write(_withdraw, unsent)
 
 
 def choose_offers(tx: Transaction, rules: Rules, queue: Queue) -> list[TaskRef]:
@@ -92,3 +103,8 @@ def choose_offers(tx: Transaction, rules: Rules, queue: Queue) -> list[TaskRef]:
     chosen = [key for key in best if key not in offered][:room]
     queries.pods.add_offers(tx, chosen)
     return [TaskRef(task=key) for key in chosen]
+
+
+def _withdraw(tx: Transaction, task_refs: Sequence[TaskRef]) -> None:
+    for task_ref in task_refs:
+        queries.pods.withdraw_offer(tx, task_ref.task)

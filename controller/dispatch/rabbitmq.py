@@ -37,10 +37,11 @@ class RabbitQueue:
     def room(self, idle_pods: int, offered: int) -> int:
         return idle_pods - offered
 
-    async def publish(self, task_refs: Sequence[TaskRef]) -> None:
+    async def publish(self, task_refs: Sequence[TaskRef]) -> Sequence[TaskRef]:
         async with self._open_channel() as channel:
             publish = channel.default_exchange.publish
             await asyncio.gather(*(publish(_message(each), self._queue) for each in task_refs))
+        return []
 
     async def maintain(self) -> None:
         """Pods cannot consume from a queue that was deleted, so nobody would publish and notice."""
