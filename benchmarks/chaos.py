@@ -107,8 +107,12 @@ class Row:
         return [t for t in self.tasks if t.status.is_final and t.status != Status.SUCCEEDED]
 
     @property
+    def acted_again(self) -> bool:
+        return sum(attempt.acted for attempt in self.attempts) > 1
+
+    @property
     def settled(self) -> str | None:
-        """How, if it was cut short after acting."""
+        """How in the end, if it was cut short after acting. That may have happened twice."""
         if not any(attempt.acted and attempt.reason for attempt in self.attempts):
             return None
         last = next((a for a in self.attempts if a.ended_at and not a.reason), None)

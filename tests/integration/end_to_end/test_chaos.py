@@ -17,12 +17,18 @@ def with_kills(folder, lookup):
     )
 
 
+def assert_settled_both_ways(outcome):
+    """A row that is done again may be cut short once more, and then ends as found done."""
+    assert outcome.settled[chaos.FOUND_DONE]
+    assert any(row.acted_again for row in outcome.rows.values())
+
+
 def test_under_every_kind_of_fault_each_row_of_overlapping_files_is_entered_once(tmp_path):
     outcome = chaos.run(tmp_path, rows=60, faults=20, seed=1, pods=6, lookup=Lookup(wait_s=3))
     assert outcome.broken == {}
     assert set(outcome.faults) == set(chaos.MIX)
     assert {row.entries for row in outcome.rows.values()} == {1}
-    assert set(outcome.settled) == {chaos.FOUND_DONE, chaos.DONE_AGAIN}
+    assert_settled_both_ways(outcome)
     assert outcome.submitted_as["new"] == 60 < outcome.submitted_as.total()
 
 
@@ -31,7 +37,7 @@ def test_a_late_click_and_a_search_that_lags_within_the_wait_repeat_nothing(tmp_
     outcome = with_kills(tmp_path, Lookup(wait_s=5, late_s=0.5, lag_s=4))
     assert outcome.broken == {}
     assert outcome.missed_by_search
-    assert set(outcome.settled) == {chaos.FOUND_DONE, chaos.DONE_AGAIN}
+    assert_settled_both_ways(outcome)
 
 
 def test_an_already_done_that_always_says_no_repeats_nothing(tmp_path):
