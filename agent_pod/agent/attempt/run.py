@@ -286,8 +286,8 @@ class AttemptRun:
             return ending
         async with mcp_tools(task, claim.mcp_servers) as more:
             secrets = self._secrets.only(task.models_secrets)
-            pipeline = Pipeline(task, model, desktop, attempt, secrets, narrow, more)
-            pipeline.refused_hosts = self._proxy.refused
+            refused = self._proxy.refused
+            pipeline = Pipeline(task, model, desktop, attempt, secrets, narrow, more, refused)
             driver = ModelLoop(self._client, task, model, attempt, pipeline, examples)
             return await drive(driver, self._review)
 

@@ -43,6 +43,7 @@ class Pipeline:
         secrets: Secrets,
         narrow: Narrow,
         more_tools: Sequence[Tool] = (),
+        refused_hosts: Sequence[object] = (),
     ) -> None:
         self._attempt = attempt
         self._desktop = desktop
@@ -60,7 +61,7 @@ class Pipeline:
         self.tools = {tool.name: tool for tool in tools}
         self.guidance = messages.guidance(task)
         """System text on approvals and secrets. Equal for tasks with equal settings."""
-        self.refused_hosts: Sequence[object] = ()
+        self._refused_hosts = refused_hosts
         """The proxy's own list, which grows. The model is told of each once."""
         self._hosts_told = 0
         self._has_steps = False
@@ -156,7 +157,7 @@ class Pipeline:
         told = [notices.sentence(each, self._secrets.mask) for each in self._desktop.take_notices()]
         for text in told:
             self._attempt.note_event(EventKind.BROWSER, text)
-        if hosts := self.refused_hosts[self._hosts_told :]:
+        if hosts := self._refused_hosts[self._hosts_told :]:
             self._hosts_told += len(hosts)
             told.append(notices.on_refused_hosts(list(map(str, hosts)), self._secrets.mask))
         return replace(result, text="\n".join(filter(None, [result.text, *told])))

@@ -5,7 +5,7 @@ import re
 import time
 from dataclasses import dataclass
 
-from agent_pod.desktop.browser.devtools import Json
+from agent_pod.desktop.browser.devtools import Json, headers_of
 from agent_pod.desktop.browser.interception import Interception, is_answer, is_link_download
 from agent_pod.desktop.browser.tabs import Tabs
 
@@ -92,7 +92,7 @@ def _is_file_for_script(received: Json) -> bool:
     response = received["response"]
     if received["type"] not in ("XHR", "Fetch") or response["status"] != 200:
         return False
-    headers = {name.lower(): value for name, value in response["headers"].items()}
+    headers = headers_of(response)
     is_attached = headers.get("content-disposition", "").lower().startswith("attachment")
     # Some servers mark all their JSON as an attachment, so that no browser will show it.
     is_data = "json" in response["mimeType"]

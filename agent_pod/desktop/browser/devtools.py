@@ -23,6 +23,11 @@ class DevToolsError(DeskfleetError):
     """The browser refused a call, or has gone."""
 
 
+def headers_of(response: Json) -> dict[str, str]:
+    """By their names in lower case. The browser gives them as the server wrote them."""
+    return {name.lower(): value for name, value in response["headers"].items()}
+
+
 class DevTools:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._writer = writer

@@ -8,7 +8,7 @@ import contextlib
 import re
 
 from agent_pod.concurrency import first_of
-from agent_pod.desktop.browser.devtools import DevToolsError, Json
+from agent_pod.desktop.browser.devtools import DevToolsError, Json, headers_of
 from agent_pod.desktop.browser.loading import load_problems
 from agent_pod.desktop.browser.loading.events import Loading
 from agent_pod.desktop.browser.tabs import Tab, Tabs
@@ -112,7 +112,7 @@ class _Opening:
                 self._request, self.error, self.headers = params["requestId"], "", {}
                 self.page.url, self.page.status = params["request"]["url"], None
             case "Network.responseReceived" if is_ours:
-                self.headers = {n.lower(): v for n, v in params["response"]["headers"].items()}
+                self.headers = headers_of(params["response"])
                 if not load_problems.fault("", self.headers, self.page.url):
                     self.page.status = params["response"]["status"]
             case "Network.loadingFailed" if is_ours:

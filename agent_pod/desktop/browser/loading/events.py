@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable
 
-from agent_pod.desktop.browser.devtools import DevToolsError, Json
+from agent_pod.desktop.browser.devtools import DevToolsError, Json, headers_of
 from agent_pod.desktop.browser.loading.open_requests import OpenRequest, OpenRequests, RequestKind
 from agent_pod.desktop.browser.loading.request_history import shape_of
 from agent_pod.desktop.browser.tabs import Tab, Tabs
@@ -141,7 +141,7 @@ class Loading:
 
     def _responded(self, key: str, request: OpenRequest, params: Json, session: str) -> None:
         response = params["response"]
-        headers = {name.lower(): value for name, value in response["headers"].items()}
+        headers = headers_of(response)
         if "x-deskfleet-refused" in headers and not request.is_navigation:
             # Analytics, most often. Time for the page to draw that would slow every click.
             self.requests.drop(lambda each: each is request)

@@ -93,7 +93,7 @@ class Habit:
         return endless
 
     def is_long_poll(self) -> bool:
-        return self.hangs or bool(_LONG_POLL.match(self.shape) or _LIKE_LONG_POLL.match(self.shape))
+        return self.hangs or is_named_as_poll(self.shape)
 
     def patience(self, now: float, *, follows_answer: bool, follows_input: bool) -> Patience:
         if _LONG_POLL.match(self.shape) or (follows_answer and _LIKE_LONG_POLL.match(self.shape)):
