@@ -38,14 +38,16 @@ def attach(name):
 
 
 @pytest.fixture
-def run_sheet(tmp_path):
+def run_sheet(tmp_path, monkeypatch):
     """Runs a job on a sheet, with `replies(row)` as the model's. Gives the results by key.
 
     The model must get no error, and no warning that a page is still loading.
     """
     (tmp_path / "scan.bin").write_bytes(SCAN)
+    # So that a failure's records and screenshots outlast the run.
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data-home"))
 
-    def run(application, job, sheet, replies, *flags, status):
+    def run(application, job, sheet, replies, *flags, at_once=2, status):
         def policy(conversation):
             told.extend(conversation.results)
             [row] = (row for row in records(sheet) if f"[{row['ref']}]" in conversation.task)
@@ -55,7 +57,7 @@ def run_sheet(tmp_path):
         (tmp_path / "job.yaml").write_text(EVERY_JOB + job.replace("URL", application.url))
         (tmp_path / "rows.csv").write_text(sheet)
         with StandIn(policy) as model:
-            command = "rows.csv", "--defaults", "job.yaml", "--concurrency", "2", *flags
+            command = "rows.csv", "--defaults", "job.yaml", f"--concurrency={at_once}", *flags
             results = run_job(model, tmp_path, *command, status=status)
         faults = [each.text for each in told if each.is_error or "still be loading" in each.text]
         assert faults == []
@@ -204,6 +206,8 @@ C2,Łódź Papier,ul. Długa 5,90-001,Łódź
 
 
 def test_parties_in_tryton(run_sheet, collected):
+    """One row at a time: on SQLite it gives two saves at once the same code, and refuses one."""
+
     def replies(row):
         postcode = row["postcode"] if row["ref"] == "C1" else "90-010"
         address = f"{row['street']}\t{postcode}\t{row['city']}\t"
@@ -215,7 +219,7 @@ def test_parties_in_tryton(run_sheet, collected):
         yield "Added."
 
     with Tryton() as erp:
-        results = run_sheet(erp, TRYTON_JOB, PARTIES, replies, status=1)
+        results = run_sheet(erp, TRYTON_JOB, PARTIES, replies, at_once=1, status=1)
         assert erp.parties() == [
             ("Ærø Café & Søn", "12 rue de l’Église\nBâtiment B", "42000", "Saint-Étienne"),
             ("Łódź Papier", "ul. Długa 5", "90-010", "Łódź"),
