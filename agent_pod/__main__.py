@@ -1,5 +1,8 @@
 import sys
 
-from agent_pod.agent.main import main
+from deskfleet.startup import lasting_imports
+
+with lasting_imports():
+    from agent_pod.agent.main import main
 
 sys.exit(main())

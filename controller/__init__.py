@@ -6,7 +6,7 @@ fleet's one write lock. The controller never calls the model: pods do, with a pe
 
 The layers, from the top. Each imports only those below it, which `lint-imports` enforces.
 
-    __main__        starts the process. Beside it, `file_store_check` serves `deskfleet doctor`
+    main            starts the process. Beside it, `file_store_check` serves `deskfleet doctor`
     api             HTTP: authentication, and the routes for people and for pods
     service         one running controller, with its background jobs
     backup          backup, restore, and the review that follows a restore

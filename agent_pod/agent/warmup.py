@@ -1,6 +1,7 @@
 """What a pod sets up before it has a task: a folder, a proxy, a desktop and a model client."""
 
 import asyncio
+import functools
 import importlib
 import tempfile
 from collections.abc import Awaitable, Callable
@@ -13,6 +14,7 @@ from agent_pod.agent.settings import PodSettings
 from agent_pod.concurrency import alongside
 from agent_pod.desktop_protocol.interface import Desktop, DesktopError
 from deskfleet.errors import DeskfleetError
+from deskfleet.startup import lasting_imports
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -80,7 +82,7 @@ class PodResources:
 
     def _load_client(self) -> "AsyncAnthropic":
         """The SDK takes seconds to import, so this runs on a thread while the desktop warms."""
-        importlib.import_module("agent_pod.agent.attempt.run")
+        _import_attempt()
         from anthropic import AnthropicError
 
         from agent_pod.agent.model.client import make_client, require_credentials
@@ -100,3 +102,9 @@ class PodResources:
         from agent_pod.agent.desktop_client.bubblewrap import start_sandboxed
 
         return await start_sandboxed(folder, self.settings.ca_bundle)
+
+
+@functools.cache
+def _import_attempt() -> None:
+    with lasting_imports():
+        importlib.import_module("agent_pod.agent.attempt.run")

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from agent_pod.desktop_protocol.interface import DesktopError
+from deskfleet.startup import lasting_imports
 
 
 def main() -> int:
@@ -27,7 +28,8 @@ def main() -> int:
 
             asyncio.run(check_sandbox())
         else:
-            from agent_pod.desktop.server import serve
+            with lasting_imports():
+                from agent_pod.desktop.server import serve
 
             serve(options.socket_dir, options.agent_fd, landlock=options.landlock)
     except DesktopError as error:

@@ -17,8 +17,13 @@ starting a controller on it, so this package never imports the controller.
 parser. Each command imports those when it runs.
 """
 
+import atexit
+import gc
+
 
 def main() -> None:
+    # Or the collector would walk every module that the command has loaded, only to exit.
+    atexit.register(gc.freeze)
     from deskfleet.cli.app import run_app
 
     run_app()

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from controller.__main__ import _listen
+from controller.main import _listen
 
 
 @pytest.mark.parametrize(

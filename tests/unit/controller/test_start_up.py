@@ -5,9 +5,9 @@ from contextlib import closing, redirect_stdout
 import pytest
 from pydantic import ValidationError
 
-from controller.__main__ import announce
 from controller.config.settings import Settings
 from controller.errors import StoreUnavailableError
+from controller.main import announce
 from controller.store.database import Database
 from controller.store.migrate import migrate
 

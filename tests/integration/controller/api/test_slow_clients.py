@@ -10,8 +10,8 @@ from contextlib import ExitStack
 import httpx2
 import pytest
 
-from controller.__main__ import _HttpServer
 from controller.api import bodies, connection
+from controller.main import _HttpServer
 from controller.store.file_store import digest_of
 from deskfleet.limits import MIB
 from tests.support.in_process_controller import OPERATOR_TOKEN, ok, open_fleet, task
