@@ -222,12 +222,13 @@ async def open_workbench(*, secure=False, start=start_sandboxed, more_hosts=(), 
 
 def descendants(root=None) -> dict[int, str]:
     """The names of the processes under `root`, by default under this one."""
-    found = {}
-    for listing in Path(f"/proc/{root or os.getpid()}/task").glob("*/children"):
-        try:
-            for child in map(int, listing.read_text().split()):
-                found[child] = Path(f"/proc/{child}/comm").read_text().strip()
-                found |= descendants(child)
-        except OSError:
-            continue
+    found, children = {}, []
+    # Any thread or process may end while this looks.
+    for thread in Path(f"/proc/{root or os.getpid()}/task").iterdir():
+        with suppress(OSError):
+            children += map(int, (thread / "children").read_text().split())
+    for child in children:
+        with suppress(OSError):
+            found[child] = Path(f"/proc/{child}/comm").read_text().strip()
+            found |= descendants(child)
     return found

@@ -100,11 +100,12 @@ def ends(process, status):
 def processes():
     """Each living process's parent."""
     parents = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+    # Not `glob`, which raises if a process ends while it looks.
+    for folder in (each for each in Path("/proc").iterdir() if each.name.isdigit()):
         with suppress(OSError):
-            state, parent = stat.read_text().rpartition(")")[2].split()[:2]
+            state, parent = (folder / "stat").read_text().rpartition(")")[2].split()[:2]
             if state != "Z":
-                parents[int(stat.parent.name)] = int(parent)
+                parents[int(folder.name)] = int(parent)
     return parents
 
 
