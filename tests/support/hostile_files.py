@@ -16,6 +16,8 @@ from pathlib import Path
 
 MEMORY_BYTES = 300_000_000
 CPU_S = 5
+_SLOW_MACHINE = 4
+"""A test must pass on a machine that is this many times slower. The benchmark holds to `CPU_S`."""
 MIB = 2**20
 
 _MAIN = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
@@ -155,7 +157,7 @@ def _with_defaults(count, **defaults):
     return json.dumps({"defaults": {"instruction": "a"} | defaults, "tasks": [{}] * count})
 
 
-_TEXT, _VALUES, _WORK = "MiB of text", "values", "the limit for a file of"
+_TEXT, _VALUES, _TIME, _WORK = "MiB of text", "values", "s of work", "the limit for a file of"
 _LONG = "x" * 98_000
 _NUMBERS = "".join(f"<c><v>{n}</v></c>" for n in range(1100))
 _ROW_3 = f"<row>{cell('Li')}</row>"
@@ -338,7 +340,7 @@ FILES = {
     "placeholders-in-urls": _csv(
         [1], _WORK, instruction="http://a/" * 5000 + "|" + "{name}" * 9000
     ),
-    "pattern-for-each-row": _csv(range(14_000), "s of work", approve_when="{name}" + "(a|b)" * 900),
+    "pattern-for-each-row": _csv(range(14_000), _TIME, approve_when="{name}" + "(a|b)" * 900),
     "long-header": Hostile(
         ".csv", lambda: f"name,{_LONG}\n" + "a\n" * 14_000, _TEXT, "instruction: Add {name}"
     ),
@@ -359,11 +361,15 @@ FILES = {
 
 def _read_under_caps(paths):
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
-    from deskfleet.taskfiles import ReadOptions, TaskFileError, read_defaults, read_tasks
+    from deskfleet.taskfiles import ReadOptions, TaskFileError, allowance, read_defaults, read_tasks
 
+    least_cpu_s = allowance._LEAST_CPU_S
     for path in paths:
+        # The reader's own limit on time must not forestall the outcome that is under test.
+        may_time_out = FILES[path.stem].expected in (_WORK, _TIME)
+        allowance._LEAST_CPU_S = least_cpu_s * (1 if may_time_out else _SLOW_MACHINE)
         # Its signal ends the process. RLIMIT_CPU would round each file's share down to a second.
-        signal.setitimer(signal.ITIMER_PROF, CPU_S)
+        signal.setitimer(signal.ITIMER_PROF, CPU_S * _SLOW_MACHINE)
         written = path.with_suffix(".defaults")
         try:
             defaults = read_defaults(written.read_bytes(), "defaults") if written.exists() else {}
