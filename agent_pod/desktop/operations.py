@@ -11,6 +11,7 @@ from pathlib import Path
 from agent_pod.desktop import certificates, home_files
 from agent_pod.desktop.acting.guard import Reach
 from agent_pod.desktop.browser.profile import Profile
+from agent_pod.desktop.browser_operations import BrowserOperations
 from agent_pod.desktop.editor import Editor
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_URL
 from agent_pod.desktop.notices import Notices
@@ -59,6 +60,7 @@ class Operations:
         self._input_lock = asyncio.Lock()
         """Held while the mouse and keyboard are in use, or the screen is being replaced."""
         self._ready = asyncio.Event()
+        self.browser = BrowserOperations(lambda: self._session.toolset, self._input_lock)
 
     async def start(self) -> None:
         if problems := missing_programs(sandboxed=False):

@@ -111,8 +111,9 @@ class _AgentConnection:
         operations = Operations(self._announce_death, browser_sandbox=browser_sandbox)
         self._notices = operations.notices
         self._operations: dict[str, Callable[..., Awaitable[Any]]] = {
-            name: validate_call(method)
-            for name, method in inspect.getmembers(operations, inspect.iscoroutinefunction)
+            prefix + name: validate_call(method)
+            for prefix, owner in {"": operations, "browser.": operations.browser}.items()
+            for name, method in inspect.getmembers(owner, inspect.iscoroutinefunction)
             if not name.startswith("_")
         }
         self._calls: dict[int, asyncio.Task[None]] = {}

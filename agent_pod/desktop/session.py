@@ -22,6 +22,7 @@ from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.processes import Program, until, until_idle
 from agent_pod.desktop.screenshot_redaction import Redaction
 from agent_pod.desktop.settling import Settling
+from agent_pod.desktop.toolset.toolset import Toolset
 from agent_pod.desktop.x11.capture import ScreenCapture
 from agent_pod.desktop.x11.display import Display
 from agent_pod.desktop.x11.input import InputDevices
@@ -51,6 +52,7 @@ class Session:
     redaction: Redaction
     settling: Settling
     performer: Performer
+    toolset: Toolset
 
     def __init__(
         self, size: Size, env: dict[str, str], notices: Notices, on_death: Callable[[str], None]
@@ -150,6 +152,15 @@ class Session:
         self._parts.callback(asyncio.create_task(prompts.watch()).cancel)
         self.settling = Settling(self.display, self.capture, self.browser, prompts)
         self.performer = Performer(self.display, self.devices, self.browser, self.settling)
+        self.toolset = Toolset(
+            self.display,
+            self.capture,
+            self.devices,
+            self.browser,
+            self.redaction,
+            self.settling,
+            self.performer,
+        )
         # Quitting the browser is the model's right, and it can open another.
         self._keep(self.browser.program, may_exit=True)
         await self.browser.open_first_window()

@@ -13,17 +13,31 @@ Phase = Literal["permit", "model", "action", "settle", "overhead"]
 _QUOTED_CHARS = 250
 
 
+class ActionTarget(BaseModel):
+    """What an action of the browser toolset reached. Places are in pixels of a screenshot."""
+
+    label: str = ""
+    """The role and name behind a reference, such as `button "Save"`."""
+    box: tuple[int, int, int, int] | None = None
+    """Left, top, right and bottom of that control."""
+    points: list[tuple[int, int]] = []
+    """Where the pointer went: one place, or both ends of a drag."""
+    screenshot: Digest | None = None
+    """The screen just before the action, if the one before the step does not show the target."""
+
+
 class ActionRecord(BaseModel):
     """One tool call, as the model wrote it: secrets are still placeholders."""
 
     tool: str
-    """`computer`, `bash`, `editor`, or another tool's own name."""
+    """`computer`, `browser`, `bash`, `editor`, or another tool's own name."""
     name: str
     """The action within the tool, such as `left_click`."""
     input: dict[str, JsonValue] = {}
     state: Literal["planned", "done", "failed", "skipped"] = "planned"
     """An action left `planned` by an interrupted attempt may or may not have happened."""
     output: str = ""
+    target: ActionTarget | None = None
 
 
 class Step(BaseModel):

@@ -1,5 +1,6 @@
 """The browser's tabs, the sessions of their frames, and their dialogs, kept from events alone."""
 
+import itertools
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ class Tab:
     session: str
     is_private: bool = False
     """`deskfleet-page` reads a page in it. It is not the model's, who is told nothing of it."""
+    id: str = ""
+    """As the model knows it."""
     dialog: Dialog | None = None
     page: str = ""
     """The address of its document, without the query."""
@@ -47,6 +50,7 @@ class Tabs:
         """Each hears of a new tab's or frame's session. What it sends comes before any script."""
         self.on_worker: list[Callable[[str], None]] = []
         """The same for the session of a worker."""
+        self._numbers = itertools.count(1)
         devtools.listeners.append(self._on_event)
         self._attach_to(None, "page", "shared_worker")
 
@@ -92,6 +96,7 @@ class Tabs:
                 hears(session)
         elif info["type"] == "page":
             tab = Tab(info["targetId"], session, is_private=info["url"] == self.private_url)
+            tab.id = "" if tab.is_private else f"tab_{next(self._numbers)}"
             (self.private if tab.is_private else self.open).append(tab)
         elif tab:
             tab.frame_sessions[info["targetId"]] = session

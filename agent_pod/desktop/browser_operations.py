@@ -1,0 +1,73 @@
+"""What the desktop's server does for the browser toolset. Each public method is one call.
+
+One that acts does so within `Settling.acting`, and the agent then asks for `settle`.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from agent_pod.desktop.toolset.toolset import Toolset
+from agent_pod.desktop.x11.gestures import Box
+from agent_pod.desktop_protocol.browser_interface import Aim, BrowserState, PageAction, TreeQuery
+from agent_pod.desktop_protocol.interface import ActionError, PageLoad, TextPart
+
+_TO_A_FIELD = ("type", "key", "hold_key", "form_input", "file_upload")
+
+
+class BrowserOperations:
+    def __init__(self, toolset: Callable[[], Toolset], input_lock: asyncio.Lock) -> None:
+        self._toolset = toolset
+        self._input_lock = input_lock
+
+    async def state(self) -> BrowserState:
+        raise ActionError("Not built: state")
+
+    async def navigate(self, tab: str | None, to: str) -> PageLoad:
+        raise ActionError("Not built: navigate")
+
+    async def open_tab(self) -> str:
+        raise ActionError("Not built: open_tab")
+
+    async def switch_tab(self, tab: str) -> str:
+        raise ActionError("Not built: switch_tab")
+
+    async def close_tab(self, tab: str) -> str:
+        raise ActionError("Not built: close_tab")
+
+    async def view(self, tab: str | None) -> bytes:
+        raise ActionError("Not built: view")
+
+    async def zoom(self, tab: str | None, region: Box) -> bytes:
+        raise ActionError("Not built: zoom")
+
+    async def read(self, tab: str | None, query: TreeQuery) -> str:
+        raise ActionError("Not built: read")
+
+    async def find(self, tab: str | None, query: str) -> str:
+        raise ActionError("Not built: find")
+
+    async def text(self, tab: str | None) -> str:
+        raise ActionError("Not built: text")
+
+    async def aim(self, action: PageAction) -> Aim:
+        async with self._input_lock:
+            if action.name in _TO_A_FIELD:
+                raise ActionError("Not built: aim at a field")
+            # The mouse.
+            raise ActionError("Not built: aim with the mouse")
+
+    async def act(self, action: PageAction, part: TextPart) -> str:
+        async with self._input_lock:
+            if action.name in _TO_A_FIELD:
+                raise ActionError("Not built: act on a field")
+            # The mouse.
+            raise ActionError("Not built: act with the mouse")
+
+    async def evaluate(self, tab: str | None, expression: str) -> str:
+        raise ActionError("Not built: evaluate")
+
+    async def console(self, tab: str | None) -> str:
+        raise ActionError("Not built: console")
+
+    async def network(self, tab: str | None) -> str:
+        raise ActionError("Not built: network")
