@@ -23,6 +23,7 @@ from deskfleet.schema.actions import Action, Point
 READ_CHARS = 50_000
 """The most that one read of a page gives, its note on what was cut included."""
 HISTORY_WORDS = ("back", "forward", "reload")
+BLANK_PAGE = "about:blank"
 
 
 class PageAction(BaseModel):
