@@ -49,6 +49,10 @@ class ModelSpec(Strict):
     """The beta header that the computer tool needs."""
     computer_tool_tokens: PositiveInt = 5000
     """The most that the computer tool's definition adds to a prompt."""
+    browser_tool: str | None = Field(default=None, pattern=r"^browser_toolset_")
+    """None for a model that lacks the browser toolset."""
+    browser_tool_tokens: PositiveInt = 8000
+    """The most that its definition adds to a prompt, with every optional member."""
     bash_tool: str = "bash_20250124"
     editor_tool: str = "text_editor_20250728"
 

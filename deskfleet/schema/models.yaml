@@ -4,6 +4,7 @@
 claude-sonnet-5-5:
   prices: {input: 2, output: 10, cache_read: 0.10, cache_write: 2.50, cache_write_1h: 4}
   computer_tool: computer_toolset_20260801
+  browser_tool: browser_toolset_20260801
   thinking: adaptive
   efforts: [low, medium, high, xhigh, max]
   default_effort: medium
@@ -59,6 +60,7 @@ claude-opus-4-7:
   computer_tool: computer_20251124
   computer_beta: computer-use-2025-11-24
   computer_tool_tokens: 2000
+  browser_tool: null
 
 claude-opus-4-6:
   rate_limit_group: claude-opus-4
