@@ -17,8 +17,9 @@ A policy is any callable, sync or async, from a `Conversation` to such a reply. 
 place from the conversation, so one script serves many tasks, retries and restarts. `InOrder`
 gives its next reply to each request, whatever that holds. Actions are rendered for the tool
 version that the request declares; `computer("scroll", ...)`, `editor("view", path=...)`,
-`give_up("why", "code")` and `tool("name", ...)` make the rest. `Reply(stop_reason="refusal")`
-forces a stop reason. The default policy, `look_only`, is a rehearsal: it marks nothing as done.
+`browser("left_click", target=conversation.ref("button", "Save"))`, `give_up("why", "code")` and
+`tool("name", ...)` make the rest. `Reply(stop_reason="refusal")` forces a stop reason. The default
+policy, `look_only`, is a rehearsal: it marks nothing as done.
 
 While it runs, from any thread:
 
@@ -48,6 +49,7 @@ from deskfleet.standin.scripting.replies import (
     Reply,
     ToolCall,
     bash,
+    browser,
     click,
     computer,
     editor,
@@ -74,6 +76,7 @@ __all__ = [
     "ToolCall",
     "ToolResult",
     "bash",
+    "browser",
     "click",
     "computer",
     "editor",

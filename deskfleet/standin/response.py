@@ -106,8 +106,8 @@ def _tool_use(call: ToolCall, body: Json) -> Json:
     block = {"type": "tool_use", "id": f"toolu_standin_{secrets.token_hex(8)}"}
     if call.action is None:
         return {**block, "name": call.tool, "input": call.input}
-    if any(tool.get("type") == TOOLSET for tool in body.get("tools", [])):
-        return {**block, "name": call.action, "toolset_name": "computer", "input": call.input}
+    if call.tool == "browser" or any(t.get("type") == TOOLSET for t in body.get("tools", [])):
+        return {**block, "name": call.action, "toolset_name": call.tool, "input": call.input}
     return {**block, "name": "computer", "input": {"action": call.action, **call.input}}
 
 

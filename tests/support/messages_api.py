@@ -7,6 +7,7 @@ import io
 from PIL import Image
 
 TOOLSET = {"type": "computer_toolset_20260801"}
+BROWSER = {"type": "browser_toolset_20260801"}
 BASH = {"type": "bash_20250124", "name": "bash"}
 EDITOR = {"type": "text_editor_20250728", "name": "str_replace_based_edit_tool"}
 MARK = {"cache_control": {"type": "ephemeral"}}
@@ -62,6 +63,21 @@ def result(id="a", *content, **more):
     content = list(content) or "Done."
     block = {"type": "tool_result", "tool_use_id": id, "toolset_name": "computer"}
     return {**block, "content": content, **more}
+
+
+def tab(number=1, **more):
+    return {"tab_id": f"tab_{number}", "title": "Orders", "url": "http://shop.test/", **more}
+
+
+def state(*changes, tabs=None, **more):
+    block = {"type": "browser_state", "tabs": [tab(active=True)] if tabs is None else tabs}
+    return block | ({"state_changes": list(changes)} if changes else {}) | more
+
+
+def browsed(member, *content, id="a", input=None, **more):
+    """A call to the browser toolset and its result, as two messages."""
+    called = call(id) | {"name": member, "toolset_name": "browser", "input": input or {}}
+    return [assistant(called), user(result(id, *content, **{"toolset_name": "browser", **more}))]
 
 
 def answered(reply, *content):

@@ -10,6 +10,7 @@ from deskfleet.schema.result import Tokens
 from deskfleet.standin.api_rules.errors import ApiError
 
 TOOLSET = "computer_toolset_20260801"
+BROWSER_TOOLSET = "browser_toolset_20260801"
 COMPUTER_2025_11 = "computer_20251124"
 COMPUTER_2025_01 = "computer_20250124"
 
@@ -25,6 +26,9 @@ class ModelRules:
     thinking_types: tuple[str, ...] = ("adaptive",)
     thinks_by_default: bool = True
     efforts: tuple[str, ...] = ("low", "medium", "high", "xhigh", "max")
+    has_browser: bool = True
+    browser_tokens: int = 6610
+    """Of the browser toolset's default members."""
     forces_tools: bool = False
     binds_thinking: bool = True
     takes_system_messages: bool = True
@@ -41,6 +45,11 @@ class ModelRules:
     @property
     def image_count(self) -> int:
         return 600 if self.context > 200_000 else 100
+
+    def has_tool(self, kind: str) -> bool:
+        if kind.startswith("computer_"):
+            return kind in self.computer_tools
+        return self.has_browser or kind != BROWSER_TOOLSET
 
     def cost(self, tokens: Tokens) -> float:
         fresh, read, output = self.prices
@@ -62,7 +71,11 @@ _FABLE_5_1 = ModelRules((10, 0.25, 50), _BOTH_TOOLS)
 _OPUS_5 = ModelRules((5, 0.5, 25), _BOTH_TOOLS, _OPTIONAL, forces_tools=True, binds_thinking=False)
 _OPUS_4_8 = replace(_OPUS_5, thinks_by_default=False, cache_minimum=1024, shared_limits="opus-4")
 _OPUS_4_7 = replace(
-    _OPUS_4_8, computer_tools=(COMPUTER_2025_11,), cache_minimum=2048, takes_system_messages=False
+    _OPUS_4_8,
+    computer_tools=(COMPUTER_2025_11,),
+    has_browser=False,
+    cache_minimum=2048,
+    takes_system_messages=False,
 )
 _OPUS_4_6 = replace(
     _OPUS_4_7,
@@ -101,7 +114,11 @@ MODELS = {
     "claude-fable-5-1": _FABLE_5_1,
     "claude-mythos-5-1": _FABLE_5_1,
     "claude-sonnet-5": replace(
-        _OPUS_5, prices=(2, 0.2, 10), cache_minimum=1024, takes_system_messages=False
+        _OPUS_5,
+        prices=(2, 0.2, 10),
+        browser_tokens=6670,
+        cache_minimum=1024,
+        takes_system_messages=False,
     ),
     "claude-opus-5": _OPUS_5,
     "claude-opus-4-8": _OPUS_4_8,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from jsonschema import Draft202012Validator
 
 from deskfleet.standin.api_rules.errors import ApiError, require
-from deskfleet.standin.api_rules.model_table import TOOLSET, ModelRules
+from deskfleet.standin.api_rules.model_table import BROWSER_TOOLSET, TOOLSET, ModelRules
 
 Json = dict[str, Any]
 
@@ -21,6 +21,7 @@ class _Tool(NamedTuple):
     beta: str | None = None
 
 
+_STREAMING_BETA = "fine-grained-tool-streaming-2025-05-14"
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _FIELDS = (
     {"model", "max_tokens", "messages", "system", "tools", "tool_choice", "stream", "thinking"}
@@ -33,8 +34,10 @@ _CUSTOM = _ANY_TOOL | {"description", "input_schema", "input_examples", "eager_i
 _COMPUTER = _ANY_TOOL | {"display_width_px", "display_height_px", "display_number"}
 _WITH_ZOOM = _COMPUTER | {"enable_zoom"}
 _EDITOR = _ANY_TOOL | {"max_characters"}
+_ANY_TOOLSET = {"type", "configs", "cache_control", "allowed_callers"}
 _TOOLS = {
-    TOOLSET: _Tool({"type", "configs", "cache_control", "allowed_callers"}, 4520),
+    TOOLSET: _Tool(_ANY_TOOLSET, 4520, "computer"),
+    BROWSER_TOOLSET: _Tool(_ANY_TOOLSET, 0, "browser"),
     "computer_20251124": _Tool(_WITH_ZOOM, 1200, "computer", "computer-use-2025-11-24"),
     "computer_20250124": _Tool(_COMPUTER, 1200, "computer", "computer-use-2025-01-24"),
     "bash_20250124": _Tool(_ANY_TOOL, 245, "bash"),
@@ -43,11 +46,22 @@ _TOOLS = {
 }
 _PROPERTY_KEY = "^[a-zA-Z0-9_.-]{1,64}$"
 _ZOOM_TOKENS = 410
-_TOOLSET_MEMBERS = frozenset(
-    {"screenshot", "zoom", "cursor_position", "wait", "type", "key", "hold_key", "scroll"}
+_OPTIONAL_MEMBER_TOKENS = 220
+"""A quarter of what the four cost together."""
+TAB_MEMBERS = frozenset({"new_tab", "list_tabs", "switch_tab", "close_tab"})
+_OPTIONAL_MEMBERS = frozenset({"file_upload", "javascript_exec", "read_console", "read_network"})
+_SHARED_MEMBERS = frozenset(
+    {"screenshot", "zoom", "wait", "type", "key", "hold_key", "scroll"}
     | {"left_click", "right_click", "middle_click", "double_click", "triple_click"}
     | {"mouse_move", "left_click_drag", "left_mouse_down", "left_mouse_up"}
 )
+_MEMBERS = {
+    TOOLSET: _SHARED_MEMBERS | {"cursor_position"},
+    BROWSER_TOOLSET: _SHARED_MEMBERS
+    | {"navigate", "hover", "scroll_to", "read_page", "find", "get_page_text", "form_input"}
+    | TAB_MEMBERS
+    | _OPTIONAL_MEMBERS,
+}
 _UNSUPPORTED_KEYWORDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 _UNSUPPORTED_KEYWORDS |= {"multipleOf", "nullable"}
 _THINKING_FIELDS = {
@@ -81,16 +95,31 @@ def thinking_type(body: Json, rules: ModelRules) -> str:
     return str(body.get("thinking", {}).get("type", default))
 
 
-def built_in_tool_tokens(tool: Json) -> int:
+def tool_name(tool: Json) -> str:
+    """A toolset's entry has no name, but takes that of its family."""
+    return str(tool.get("name") or _TOOLS[tool["type"]].name)
+
+
+def built_in_tool_tokens(tool: Json, rules: ModelRules) -> int:
     """0 for a custom tool, which counts as its text."""
+    if tool.get("type") == BROWSER_TOOLSET:
+        # What a default member saves when it is off is not documented, so it still counts.
+        optional = _OPTIONAL_MEMBERS & _enabled_members(tool).keys()
+        return rules.browser_tokens + _OPTIONAL_MEMBER_TOKENS * len(optional)
     tokens = _TOOLS[tool.get("type") or "custom"].tokens
     lacks_zoom = tool.get("type") == TOOLSET and "zoom" not in _enabled_members(tool)
     return tokens - _ZOOM_TOKENS if lacks_zoom else tokens
 
 
-def _enabled_members(toolset: Json) -> set[str]:
-    configs = toolset.get("configs") or {}
-    return {name for name in _TOOLSET_MEMBERS if (configs.get(name) or {}).get("enabled", True)}
+def _enabled_members(toolset: Json) -> dict[str, Json]:
+    """Each with its settings. A null is as good as an absence, at every level."""
+    configs, members = toolset.get("configs") or {}, {}
+    for name in _MEMBERS[toolset["type"]]:
+        config = configs.get(name) or {}
+        enabled = config.get("enabled")
+        if enabled or (enabled is None and name not in _OPTIONAL_MEMBERS):
+            members[name] = config
+    return members
 
 
 def _check_tools(body: Json, rules: ModelRules, betas: Collection[str]) -> None:
@@ -98,7 +127,7 @@ def _check_tools(body: Json, rules: ModelRules, betas: Collection[str]) -> None:
     for index, tool in enumerate(body.get("tools", [])):
         path, kind = f"tools.{index}", tool.get("type") or "custom"
         require(
-            kind in (rules.computer_tools if str(kind).startswith("computer_") else tuple(_TOOLS)),
+            kind in _TOOLS and rules.has_tool(kind),
             f"{path}: '{body['model']}' does not support tool type '{kind}'",
         )
         fields, _, required_name, beta = _TOOLS[kind]
@@ -107,16 +136,38 @@ def _check_tools(body: Json, rules: ModelRules, betas: Collection[str]) -> None:
             require(beta in betas, f"{path}: tool type '{kind}' needs the beta header {beta}")
             for side in ("display_width_px", "display_height_px"):
                 require(side in tool, f"{path}.{side}: Field required")
-        if kind == TOOLSET:
-            only_fields(tool.get("configs") or {}, _TOOLSET_MEMBERS, f"{path}.configs")
-            require(_enabled_members(tool), f"{path}: at least one member must be enabled")
+        if kind in _MEMBERS:
+            _check_toolset(tool, betas, path)
         elif kind == "custom":
             _check_custom_tool(tool, path)
         else:
             require(tool["name"] == required_name, f"{path}.name: must be '{required_name}'")
-        name = tool.get("name", "computer")
+        name = tool_name(tool)
         require(name not in names, f"tools: Tool names must be unique, and '{name}' is not")
         names.add(name)
+
+
+def _check_toolset(toolset: Json, betas: Collection[str], path: str) -> None:
+    configs = toolset.get("configs") or {}
+    only_fields(configs, _MEMBERS[toolset["type"]], f"{path}.configs")
+    for name, config in configs.items():
+        only_fields(config or {}, ("enabled", "defer_loading"), f"{path}.configs.{name}")
+        for field, value in (config or {}).items():
+            where = f"{path}.configs.{name}.{field}"
+            require(isinstance(value, bool | None), f"{where}: must be a boolean")
+    members = _enabled_members(toolset)
+    require(members, f"{path}: at least one member must be enabled")
+    require(
+        len({bool(config.get("defer_loading")) for config in members.values()}) == 1,
+        f"{path}.configs: `defer_loading` must be the same for every enabled member",
+    )
+    require(
+        toolset.get("allowed_callers") in (None, ["direct"]),
+        f"{path}.allowed_callers: a toolset can only be called directly",
+    )
+    require(
+        _STREAMING_BETA not in betas, f"{path}: a toolset cannot be used with {_STREAMING_BETA}"
+    )
 
 
 def _check_custom_tool(tool: Json, path: str) -> None:
@@ -205,6 +256,12 @@ def _check_output(body: Json, rules: ModelRules) -> None:
 def _check_tool_choice(body: Json, rules: ModelRules) -> None:
     kind = body.get("tool_choice", {}).get("type", "auto")
     require(kind in ("auto", "none", "any", "tool"), f"tool_choice.type: '{kind}' is unknown")
+    if kind == "tool":
+        name = body["tool_choice"]["name"]
+        require(
+            any(tool.get("name") == name for tool in body.get("tools", [])),
+            f"tool_choice.name: no tool is named '{name}'; a toolset or member cannot be chosen",
+        )
     if kind in ("any", "tool"):
         require(
             rules.forces_tools and thinking_type(body, rules) != "enabled",

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from deskfleet.standin.api_rules import parameters
+from deskfleet.standin.api_rules.browser_state import BrowserStates
 from deskfleet.standin.api_rules.errors import ApiError, require
 from deskfleet.standin.api_rules.images import ImageReader, InputImage, image_tokens
 from deskfleet.standin.api_rules.message_order import as_blocks, read_messages
@@ -20,7 +21,9 @@ _BLOCK_FIELDS = {
     "thinking": {"type", "thinking", "signature"},
     "tool_use": {"type", "id", "name", "input", "toolset_name", "caller", "cache_control"},
     "tool_result": {"type", "tool_use_id", "content", "is_error", "toolset_name", "cache_control"},
+    "browser_state": {"type", "tabs", "state_changes", "cache_control"},
 }
+_RESULT_PARTS = ("text", "image", "browser_state")
 _TTL_S = {"5m": 300, "1h": 3600}
 _BREAKPOINTS = 4
 _MANY_IMAGES, _SIDE_AMONG_MANY = 20, 2000
@@ -94,7 +97,11 @@ class Prompt:
         self.prefixes: list[Prefix] = []
         self.images: dict[int, InputImage] = {}
         """By the `id()` of the image's block, in order."""
+        self.state_texts: dict[str, str] = {}
+        """What the model reads in place of a result's `browser_state`, by the call's id."""
         self.last_seal = ""
+        self._calls: dict[str, Json] = {}
+        self._browser_states = BrowserStates()
         self._image_reader = image_reader
         self._history = b""
         self._ttls: list[int] = []
@@ -123,7 +130,8 @@ class Prompt:
         body = self.body
         for tool in body.get("tools", []):
             definition = {name: value for name, value in tool.items() if name != "cache_control"}
-            tokens = parameters.built_in_tool_tokens(tool) or text_tokens(_canonical(definition))
+            built_in = parameters.built_in_tool_tokens(tool, self.rules)
+            tokens = built_in or text_tokens(_canonical(definition))
             self._add("tool", definition, tokens, self._breakpoint(tool))
         for index, block in enumerate(as_blocks(body.get("system") or [])):
             require(block["type"] == "text", f"system.{index}: must be a text block")
@@ -170,17 +178,29 @@ class Prompt:
             image = self.images[id(block)] = self._image_reader.read(block["source"], path)
             strict = (block.get("transformations") or {}).get("oversized_image") == "error"
             return [image.digest], self._image_tokens(image, path, strict or in_toolset)
+        if kind == "browser_state":
+            return None, 0  # Its result counts the text that it becomes.
         if kind == "tool_use":
+            self._calls[block["id"]] = block
             require(isinstance(block["input"], dict), f"{path}.input: must be an object")
             call = [block["id"], block["name"], block.get("toolset_name"), block["input"]]
             return call, call_tokens(block)
-        content, tokens = [block["tool_use_id"], bool(block.get("is_error"))], _RESULT_TOKENS
-        for index, part in enumerate(as_blocks(block.get("content") or [])):
+        return self._measure_result(block, path)
+
+    def _measure_result(self, result: Json, path: str) -> tuple[Any, int]:
+        call_id, parts = result["tool_use_id"], as_blocks(result.get("content") or [])
+        content, tokens = [call_id, bool(result.get("is_error"))], _RESULT_TOKENS
+        for index, part in enumerate(parts):
             where = f"{path}.content.{index}"
-            require(part["type"] in ("text", "image"), f"{where}: must be text or an image")
-            identity, count = self._measure(part, where, bool(block.get("toolset_name")))
+            require(part["type"] in _RESULT_PARTS, f"{where}: must be one of {_RESULT_PARTS}")
+            identity, count = self._measure(part, where, bool(result.get("toolset_name")))
             content.append(identity)
             tokens += count
+        if not result.get("is_error"):
+            state_text = self._browser_states.read(self._calls[call_id], parts, path)
+            self.state_texts[call_id] = state_text
+            content.append(state_text)
+            tokens += text_tokens(state_text)
         return content, tokens
 
     def _image_tokens(self, image: InputImage, path: str, must_fit: bool) -> int:

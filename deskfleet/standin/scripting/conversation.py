@@ -1,12 +1,21 @@
 """A request, as a policy sees it."""
 
+import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from deskfleet.standin.api_rules.images import InputImage
 from deskfleet.standin.api_rules.message_order import as_blocks
-from deskfleet.standin.api_rules.parameters import Json
+from deskfleet.standin.api_rules.parameters import Json, tool_name
 from deskfleet.standin.api_rules.prompt import Prompt
+
+_QUOTED = r'"(?:[^"\\\n]|\\.)*"'
+# A role, perhaps a name, and the first tag that is outside quotes.
+_CONTROL_LINE = re.compile(
+    rf'^ *([a-z][\w-]*)(?: ({_QUOTED}))?(?:{_QUOTED}|[^"\n])*? \[(ref_\d+)\]', re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -14,11 +23,14 @@ class ToolResult:
     """A tool call and its result."""
 
     name: str
-    """The computer's action, whichever version it came through, or the tool's name."""
+    """The computer's action in any version, the browser's member, or the tool's name."""
     input: dict[str, Any]
     text: str
     image: InputImage | None
     is_error: bool
+    browser_state: dict[str, Any] | None = None
+    state_text: str = ""
+    """What the API makes of `browser_state` for the model to read, after `text`."""
 
 
 def _text(blocks: list[Json]) -> str:
@@ -42,7 +54,7 @@ class Conversation:
 
     @property
     def tools(self) -> list[str]:
-        return [tool.get("name", "computer") for tool in self.body.get("tools", [])]
+        return [tool_name(tool) for tool in self.body.get("tools", [])]
 
     @property
     def turn(self) -> int:
@@ -80,6 +92,36 @@ class Conversation:
         """The results of every call in this conversation."""
         return self._results(since=0)
 
+    @property
+    def browser_state(self) -> dict[str, Any] | None:
+        """The newest such block, as it was sent."""
+        return next(self._newest_first("browser_state"), None)
+
+    @property
+    def page(self) -> str:
+        """The newest read of a page, asked for or not: the last text that lists a reference."""
+        texts = (block["text"] for block in self._newest_first("text"))
+        return next((text for text in texts if _CONTROL_LINE.search(text)), "")
+
+    def ref(self, role: str, name: str = "") -> str:
+        """The reference of the one control in `page` that has exactly this role and name."""
+        found = {
+            ref
+            for its_role, quoted, ref in _CONTROL_LINE.findall(self.page)
+            if (its_role, json.loads(quoted or '""')) == (role, name)
+        }
+        if len(found) != 1:
+            raise LookupError(f'{len(found)} controls are {role} "{name}" in:\n{self.page[:4000]}')
+        return str(found.pop())
+
+    def _newest_first(self, kind: str) -> Iterator[Json]:
+        """Blocks that the model was sent, those in results included, but not in errors."""
+        for message in reversed(self._prompt.messages):
+            for _, block in reversed(message.blocks):
+                if message.role != "assistant" and not block.get("is_error"):
+                    parts = as_blocks(block.get("content") or [block])
+                    yield from (part for part in reversed(parts) if part["type"] == kind)
+
     def _results(self, since: int) -> list[ToolResult]:
         messages = self._prompt.messages[since:]
         calls = {call["id"]: call for message in messages for call in message.of_type("tool_use")}
@@ -91,4 +133,7 @@ class Conversation:
         name = arguments.pop("action", "") if call["name"] == "computer" else call["name"]
         images = [self._prompt.images[id(part)] for part in parts if part["type"] == "image"]
         image = images[-1] if images else None
-        return ToolResult(name, arguments, _text(parts), image, bool(result.get("is_error")))
+        is_error = bool(result.get("is_error"))
+        state = next((part for part in parts if part["type"] == "browser_state"), None)
+        state_text = self._prompt.state_texts.get(call["id"], "")
+        return ToolResult(name, arguments, _text(parts), image, is_error, state, state_text)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from deskfleet.schema.result import DONE_LINE
 from deskfleet.standin.scripting.conversation import Conversation
-from deskfleet.standin.scripting.replies import Answer, Reply, screenshot
+from deskfleet.standin.scripting.replies import Answer, Reply, browser, screenshot
 
 Policy = Callable[[Conversation], Answer | Awaitable[Answer]]
 
@@ -64,6 +64,8 @@ def look_only(conversation: Conversation) -> Answer:
     """For any task: look at the screen, touch nothing, and say so. It is a rehearsal."""
     if conversation.turn == 0 and "computer" in conversation.tools:
         return Reply([screenshot()], rehearsal=True)
+    if conversation.turn == 0 and "browser" in conversation.tools:
+        return Reply([browser("screenshot")], rehearsal=True)
     screen = conversation.screen
     seen = "I saw a {}x{} screen, and".format(*screen.size) if screen else "I"
     text = f"I am a stand-in, not Claude. {seen} did not attempt the task."

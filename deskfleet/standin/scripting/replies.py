@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A tool call. For the computer, `action` says which."""
+    """A tool call. For the computer and the browser, `action` says which."""
 
     tool: str
     input: dict[str, Any] = field(default_factory=dict)
@@ -45,6 +45,19 @@ def as_reply(answer: Answer) -> Reply:
 
 def computer(action: str, /, **arguments: Any) -> ToolCall:
     return ToolCall("computer", arguments, action)
+
+
+def browser(member: str, /, **arguments: Any) -> ToolCall:
+    """A `target`, or a drag's `from_`, may be a reference such as "ref_3", or a point (x, y)."""
+    if "from_" in arguments:
+        arguments["from"] = arguments.pop("from_")
+    for name in ("from", "target"):
+        match arguments.get(name):
+            case str(ref):
+                arguments[name] = {"type": "ref", "ref": ref}
+            case (x, y):
+                arguments[name] = {"type": "coordinate", "x": x, "y": y}
+    return ToolCall("browser", arguments, member)
 
 
 def screenshot() -> ToolCall:

@@ -64,6 +64,25 @@ def test_the_file_in_the_docs_adds_one_model_and_changes_another(tmp_path, encod
     assert (changed.default_effort, changed.prices.input) == ("high", 4)
 
 
+def test_the_table_agrees_with_the_stand_in_on_who_has_the_browser_toolset():
+    for name, model in models().items():
+        assert bool(model.browser_tool) == rules_for(name).has_browser, name
+
+
+@pytest.mark.parametrize(
+    ("fields", "has_it"),
+    [
+        ("like: claude-sonnet-5-5", True),
+        ("like: claude-sonnet-5-5, browser_tool: null", False),
+        ("like: claude-opus-4-7", False),
+        ("computer_tool: computer_toolset_20260801", False),
+        ("computer_tool: computer_20251124, browser_tool: browser_toolset_20260801", True),
+    ],
+)
+def test_an_added_model_has_the_browser_toolset_only_if_its_entry_says_so(tmp_path, fields, has_it):
+    assert bool(load(tmp_path, f"new: {{{fields}, {PRICES}}}")["new"].browser_tool) == has_it
+
+
 def test_the_docs_list_every_model_and_field():
     for name in [*models(), *ModelSpec.model_fields.keys() - {"name"}]:
         assert f"`{name}`" in page("reference/models.md")
