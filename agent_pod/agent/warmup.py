@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, NoReturn, Self
 from agent_pod.agent.proxy.server import Proxy
 from agent_pod.agent.settings import PodSettings
 from agent_pod.concurrency import alongside
-from agent_pod.desktop_protocol.interface import Desktop, DesktopError
+from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
+from agent_pod.desktop_protocol.interface import DesktopError
 from deskfleet.errors import DeskfleetError
 from deskfleet.startup import lasting_imports
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
 
-StartDesktop = Callable[[Path], Awaitable[Desktop]]
+StartDesktop = Callable[[Path], Awaitable[BrowserDesktop]]
 MakeClient = Callable[[], "AsyncAnthropic"]
 
 
@@ -31,7 +32,7 @@ class PodResources:
     """Leaving it takes down whatever had been set up, at whatever point warming was stopped."""
 
     proxy: Proxy
-    desktop: Desktop
+    desktop: BrowserDesktop
     client: "AsyncAnthropic"
 
     def __init__(
@@ -94,7 +95,7 @@ class PodResources:
             raise StartError(str(error)) from None
         return client
 
-    async def _start_real_desktop(self, folder: Path) -> Desktop:
+    async def _start_real_desktop(self, folder: Path) -> BrowserDesktop:
         if self.settings.desktop_dir:
             from agent_pod.agent.desktop_client.client import connect
 

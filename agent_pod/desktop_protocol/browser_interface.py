@@ -4,9 +4,9 @@ A `tab` is an id from `state`, or None for the active tab. A point is in pixels 
 method may raise ActionError, with a text that tells the model what to do.
 """
 
-from typing import Literal, Protocol
+from typing import Annotated, Literal, Protocol
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from agent_pod.desktop_protocol.interface import (
     Control,
@@ -75,9 +75,9 @@ class Aim(BaseModel):
     """One, or both ends of a drag. For a choice, `names` include the chosen option's label."""
     label: str = ""
     """Of a reference, as a read of the page gives it: `button "Save"`."""
-    box: list[int] = []
+    box: Annotated[list[int], Field(min_length=4, max_length=4)] | None = None
     """Of a reference: left, top, right and bottom."""
-    points: list[list[int]] = []
+    points: list[Annotated[list[int], Field(min_length=2, max_length=2)]] = Field([], max_length=2)
     """Where the pointer would go."""
     is_on_screenshot: bool = True
     """The desktop's last screenshot shows it there: nothing has scrolled or replaced it since."""

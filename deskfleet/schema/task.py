@@ -24,9 +24,11 @@ from deskfleet.schema.hours import TimeZone
 from deskfleet.schema.locales import Locale
 
 DEFAULT_MODEL = "claude-sonnet-5-5"
-BUILT_IN_TOOLS = ("computer", "bash", "editor")
+BUILT_IN_TOOLS = ("computer", "browser", "bash", "editor")
 """What `tools` may name. The pod has a module of each name in `agent_pod/agent/tools`."""
 MCP_PREFIX = "mcp:"
+OPTIONAL_BROWSER_MEMBERS = ("javascript_exec", "read_console", "read_network")
+"""`tools` names one as `browser:read_console`."""
 
 
 def _storable(text: str) -> str:
@@ -252,11 +254,29 @@ class Task(Strict):
     @field_validator("tools")
     @classmethod
     def _names_known_tools(cls, tools: list[str]) -> list[str]:
+        members = [f"browser:{member}" for member in OPTIONAL_BROWSER_MEMBERS]
         for tool in tools:
-            if tool not in BUILT_IN_TOOLS and not tool.startswith(MCP_PREFIX):
-                known = ", ".join(BUILT_IN_TOOLS)
+            if tool in members:
+                if "browser" not in tools:
+                    raise ValueError(f"{tool} needs `browser` in the list too")
+            elif tool not in BUILT_IN_TOOLS and not tool.startswith(MCP_PREFIX):
+                known = ", ".join(members if tool.startswith("browser:") else BUILT_IN_TOOLS)
                 raise ValueError(f"unknown tool {tool!r}; use {known} or mcp:NAME")
         return list(dict.fromkeys(tools))
+
+    @property
+    def browser_members(self) -> list[str]:
+        """The optional ones that it asks for."""
+        return [each for each in OPTIONAL_BROWSER_MEMBERS if f"browser:{each}" in self.tools]
+
+    @model_validator(mode="after")
+    def _scripts_meet_no_secret(self) -> Self:
+        if self.secrets and "javascript_exec" in self.browser_members:
+            raise ValueError(
+                "browser:javascript_exec cannot go with `secrets`: the model's script could read "
+                "a password or a session, and return it in a form that masking does not know"
+            )
+        return self
 
     @field_validator("start_url")
     @classmethod

@@ -32,7 +32,8 @@ from agent_pod.agent.proxy.server import Proxy
 from agent_pod.agent.secrets import Secrets
 from agent_pod.agent.tools.mcp import McpServerError, mcp_tools
 from agent_pod.concurrency import alongside, first_of
-from agent_pod.desktop_protocol.interface import ActionError, Desktop, DesktopError
+from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
+from agent_pod.desktop_protocol.interface import ActionError, DesktopError
 from deskfleet.schema.pod_protocol import Ending, ErrorKind, Fault, Lookup
 from deskfleet.schema.record import EventKind
 from deskfleet.schema.result import Reason
@@ -54,7 +55,7 @@ class AttemptRun:
         self,
         granted_claim: GrantedClaim,
         controller: ControllerClient,
-        desktop: Desktop,
+        desktop: BrowserDesktop,
         proxy: Proxy,
         client: AsyncAnthropic,
         lifespan: Lifespan,

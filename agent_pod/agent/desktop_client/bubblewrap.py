@@ -15,7 +15,8 @@ from pathlib import Path
 from agent_pod.agent.desktop_client import bubblewrap_mounts
 from agent_pod.agent.desktop_client.client import RemoteDesktop
 from agent_pod.agent.desktop_client.connection import DesktopConnection
-from agent_pod.desktop_protocol.interface import Desktop, DesktopError
+from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
+from agent_pod.desktop_protocol.interface import DesktopError
 from agent_pod.desktop_protocol.requirements import (
     CONFIG,
     POLICY_PATH,
@@ -31,7 +32,7 @@ _LAST_OUTPUT_BYTES = 2000
 _EXIT_S = 10
 
 
-async def start_sandboxed(folder: Path, ca_bundle: Path | None) -> Desktop:
+async def start_sandboxed(folder: Path, ca_bundle: Path | None) -> BrowserDesktop:
     """Start a desktop whose only way out is the proxy at `folder`/proxy.sock."""
     if problems := missing_programs(sandboxed=True):
         raise DesktopError("\n".join(problems))

@@ -8,12 +8,12 @@ from typing import Any
 from agent_pod.agent.desktop_client.browser import RemoteBrowser
 from agent_pod.agent.desktop_client.checked_calls import CheckedCalls
 from agent_pod.agent.desktop_client.connection import DesktopConnection
+from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
 from agent_pod.desktop_protocol.interface import (
     LOADING_CAP_S,
     MAX_DOWNLOADS,
     CommandOutput,
     Control,
-    Desktop,
     DesktopError,
     Done,
     Download,
@@ -37,7 +37,7 @@ _START_S = 120.0
 _COOKIES_S = 60
 
 
-async def connect(folder: Path) -> Desktop:
+async def connect(folder: Path) -> BrowserDesktop:
     """Wait for the desktop container to listen in `folder`, and for its screen to be ready."""
     deadline = awake_time() + _START_S
     while True:

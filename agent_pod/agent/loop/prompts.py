@@ -53,6 +53,7 @@ Schema:
 EXAMPLES = "Examples from the task's owner follow. They do not show the present screen."
 EARLIER_SCREEN = "An earlier screen:"
 SCREEN_NOW = "The screen now:"
+VIEWPORT_NOW = "The browser's viewport now:"
 SCREEN_UNCHANGED = "The screen has not changed."
 
 CUT_OFF = """\

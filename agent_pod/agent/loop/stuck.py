@@ -16,6 +16,7 @@ STOP_AT = 10
 _LONGEST_CYCLE = 6
 _JITTER_PX = 8
 _POINTS = ("coordinate", "start_coordinate", "region")
+_TARGETS = ("target", "from")
 
 
 class StuckDetector:
@@ -50,11 +51,17 @@ def _same_action(one: ActionRecord, other: ActionRecord) -> bool:
 
 
 def _same_argument(tool: str, name: str, one: object, other: object) -> bool:
-    if one == other or (tool == "computer" and name in ("duration", "scroll_amount")):
+    if one == other or (tool in ("computer", "browser") and name in ("duration", "scroll_amount")):
         return True
+    if tool == "browser" and name in _TARGETS:
+        name, one, other = "coordinate", _point_of(one), _point_of(other)
     if name in _POINTS and isinstance(one, list) and isinstance(other, list):
         return all(
             isinstance(a, int | float) and isinstance(b, int | float) and abs(a - b) <= _JITTER_PX
             for a, b in zip(one, other, strict=False)
         )
     return False
+
+
+def _point_of(target: object) -> list[object] | None:
+    return [target.get("x"), target.get("y")] if isinstance(target, dict) else None

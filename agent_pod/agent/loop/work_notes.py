@@ -56,6 +56,8 @@ class WorkNotes:
 def _describe(action: ActionRecord) -> str:
     arguments = _clip(json.dumps(action.input, ensure_ascii=False), _INPUT_CHARS)
     output = f": {_clip(action.output, _OUTPUT_CHARS)!r}" if action.output else ""
+    if action.target and action.target.label:
+        arguments += f" on {action.target.label}"
     return f"{action.name} {arguments} {action.state}{output}"
 
 

@@ -91,6 +91,11 @@ def image_block(content: bytes, model: ModelSpec, max_bytes: int = 2_000_000) ->
     )
 
 
+def browser_state(wire: Json) -> Block:
+    """The API turns it into text of about the same size."""
+    return Block(wire, PromptSize.of_text(json.dumps(wire, ensure_ascii=False)))
+
+
 def tool_result(use: Json, content: list[Block], *, is_error: bool) -> Block:
     content = content or texts("Failed." if is_error else "OK")
     wire = {

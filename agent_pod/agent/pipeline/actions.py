@@ -22,10 +22,11 @@ from agent_pod.agent.tools.base import (
     ToolResult,
 )
 from agent_pod.agent.tools.registry import tools_of
-from agent_pod.desktop_protocol.interface import ActionError, Desktop, StaleScreenError
+from agent_pod.desktop_protocol.browser_interface import Aim, BrowserDesktop
+from agent_pod.desktop_protocol.interface import ActionError, StaleScreenError
 from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.pod_protocol import ErrorKind
-from deskfleet.schema.record import EventKind, Step
+from deskfleet.schema.record import ActionRecord, ActionTarget, EventKind, Step
 from deskfleet.schema.task import Task
 
 _REFUSALS = (InvalidCallError, SecretRefusedError, NotApprovedError, ActionError)
@@ -38,7 +39,7 @@ class Pipeline:
         self,
         task: Task,
         model: ModelSpec,
-        desktop: Desktop,
+        desktop: BrowserDesktop,
         attempt: Attempt,
         secrets: Secrets,
         narrow: Narrow,
@@ -48,17 +49,17 @@ class Pipeline:
         self._attempt = attempt
         self._desktop = desktop
         self._secrets = secrets
-        built_in = tools_of(task)
-        self._uses_screen = any(tool.uses_screen for tool in built_in)
-        self._approvals = Approvals(task, desktop, attempt, with_screenshot=self._uses_screen)
+        self._approvals = Approvals(task, desktop, attempt)
         self._secret_guard = SecretGuard(task, desktop, secrets, narrow)
-        self._take_screenshot = Operation.screenshot(desktop)
-        size = model.screenshot_size((task.screen.width, task.screen.height))
+        self._size = size = model.screenshot_size((task.screen.width, task.screen.height))
         context = ToolContext(
             task, model, desktop, size, secrets, self._approvals.ask, bool(task.approve_when)
         )
-        tools = [*(tool(context) for tool in built_in), *more_tools]
+        tools = [*(tool(context) for tool in tools_of(task)), *more_tools]
         self.tools = {tool.name: tool for tool in tools}
+        self._screen_tools = [tool for tool in tools if tool.look(may_quote=False)]
+        """The one that was used last comes first."""
+        self._approvals.with_screenshot = bool(self._screen_tools)
         self.guidance = messages.guidance(task)
         """System text on approvals and secrets. Equal for tasks with equal settings."""
         self._refused_hosts = refused_hosts
@@ -67,11 +68,13 @@ class Pipeline:
         self._has_steps = False
         self.screenshot: str | None = None
         """The digest of the latest one."""
+        self._screenshot_before: str | None = None
+        """The present step's."""
 
     @contextmanager
     def step(self, meter: StepMeter) -> Iterator[Step]:
         """The attempt's next step, which is recorded however the block ends."""
-        self._has_steps = True
+        self._has_steps, self._screenshot_before = True, self.screenshot
         index, now = self._attempt.next_step_index(), datetime.now(UTC)
         step = Step(index=index, tokens=meter.tokens, cost_usd=meter.cost_usd, at=now)
         try:
@@ -98,7 +101,7 @@ class Pipeline:
             await self._attempt.flush(acting=self.will_act(calls))
             for call, record in zip(calls, records, strict=True):
                 begun += 1
-                results.append(result := await self._run(call, meter))
+                results.append(result := await self._run(call, record, meter))
                 record.state, record.output = "failed" if result.is_error else "done", result.text
                 if result.is_error or result.ending:
                     break
@@ -111,14 +114,15 @@ class Pipeline:
                 record.state = "skipped"
         return results
 
-    async def look(self, meter: StepMeter) -> ToolResult:
+    async def look(self, meter: StepMeter, *, may_quote: bool = False) -> ToolResult:
         """A screenshot that no call asked for. It has no `png` if no tool uses the screen."""
+        look = self._screen_tools[0].look(may_quote=may_quote) if self._screen_tools else None
         with meter.timing("action"):
-            seen = await self._perform(self._take_screenshot) if self._uses_screen else ToolResult()
+            seen = await self._perform(look) if look else ToolResult()
         if self.screenshot and not self._has_steps:
             opening = Step(index=0, screenshot=self.screenshot, complete=True, at=datetime.now(UTC))
             self._attempt.note_step(opening)
-        return self._with_notices(seen)
+        return self._for_the_model(seen)
 
     def will_act(self, calls: Sequence[ToolCall]) -> bool:
         """Whether `acted` can go out with the planned step, which saves a request.
@@ -132,15 +136,18 @@ class Pipeline:
                         return operation.changes
         return False
 
-    async def _run(self, call: ToolCall, meter: StepMeter) -> ToolResult:
+    async def _run(self, call: ToolCall, record: ActionRecord, meter: StepMeter) -> ToolResult:
         """A malformed, refused or failed call gives an error result."""
         self._approvals.waited_s = settle_s = 0.0
+        self._screen_tools.sort(key=lambda tool: tool.name != call.tool)
         result, changed = ToolResult(), False
         with meter.timing("action"):
             try:
                 for operation in self._read(call):
-                    await self._approvals.guard(call, operation, changed=changed)
+                    await self._approvals.guard(call, operation, record.target, changed=changed)
                     result = await self._perform(operation)
+                    if result.aim:
+                        record.target = await self._target_of(result.aim)
                     changed, settle_s = changed or operation.changes, settle_s + result.settle_s
                     if result.is_error:
                         break
@@ -151,16 +158,34 @@ class Pipeline:
         meter.set_aside_waits(settle_s, self._approvals.waited_s)
         if result.error_kind:
             self._attempt.note_error(result.error_kind)
-        return self._with_notices(replace(result, text=self._secrets.mask(result.text)))
+        return result if result.is_only_state else self._for_the_model(result)
 
-    def _with_notices(self, result: ToolResult) -> ToolResult:
+    async def _target_of(self, aim: Aim) -> ActionTarget:
+        """With a screenshot of its own, if the one before the step does not show it."""
+        shown_in = self.screenshot
+        if not aim.is_on_screenshot or self._approvals.took_screenshot:
+            # A zoom, since the desktop takes each screenshot for one that the model has seen.
+            whole = await self._desktop.zoom((0, 0, *self._size))
+            shown_in = self._attempt.note_screenshot(whole.png)
+        return ActionTarget.model_validate(
+            {
+                "label": self._secrets.mask(aim.label),
+                "box": aim.box,
+                "points": aim.points,
+                "screenshot": None if shown_in == self._screenshot_before else shown_in,
+            }
+        )
+
+    def _for_the_model(self, result: ToolResult) -> ToolResult:
+        """Masked, and with what has happened since the last result."""
         told = [notices.sentence(each, self._secrets.mask) for each in self._desktop.take_notices()]
         for text in told:
             self._attempt.note_event(EventKind.BROWSER, text)
         if hosts := self._refused_hosts[self._hosts_told :]:
             self._hosts_told += len(hosts)
             told.append(notices.on_refused_hosts(list(map(str, hosts)), self._secrets.mask))
-        return replace(result, text="\n".join(filter(None, [result.text, *told])))
+        said = [self._secrets.mask(result.text), *told]
+        return replace(result, text="\n".join(filter(None, said)))
 
     def _read(self, call: ToolCall) -> list[Operation]:
         if not (tool := self.tools.get(call.tool)):
@@ -174,7 +199,7 @@ class Pipeline:
             raise SecretRefusedError(messages.SECRET_OUT_OF_PLACE)
         operations = tool.plan(call)
         # The guards know only of the secrets that a plan declares.
-        declared = {name for op in operations for name in (op.typed_secret, *op.command_secrets)}
+        declared = {name for op in operations for name in (*op.typed_secrets, *op.command_secrets)}
         if any(op.changes for op in operations) and self._secrets.named_in(call.input) - declared:
             raise SecretRefusedError(messages.SECRET_OUT_OF_PLACE)
         return operations
@@ -193,8 +218,9 @@ class Pipeline:
         if refusals:
             self._note_refusal(refusals[0])
             return replace(result, text=f"{result.text}\n[{refusals[0]}]")
-        if operation.is_screenshot and result.png:
-            self.screenshot = self._attempt.note_screenshot(result.png)
+        if operation.is_screenshot and (png := result.whole_screen or result.png):
+            self.screenshot = self._attempt.note_screenshot(png)
+            self._approvals.took_screenshot = False
             text = result.text if untouched else f"{messages.PERSON_ACTED} {result.text}".strip()
             return replace(result, text=text, is_screenshot=True)
         return result

@@ -7,9 +7,10 @@ from agent_pod.agent.pipeline import messages
 from agent_pod.agent.pipeline.approval_patterns import first_match
 from agent_pod.agent.pipeline.pressed_controls import Pressed, pressed_by
 from agent_pod.agent.tools.base import Operation, ToolCall
-from agent_pod.desktop_protocol.interface import Desktop, StaleScreenError
+from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
+from agent_pod.desktop_protocol.interface import StaleScreenError
 from deskfleet.errors import DeskfleetError
-from deskfleet.schema.record import ActionRecord, Decision
+from deskfleet.schema.record import ActionRecord, ActionTarget, Decision
 from deskfleet.schema.task import Task
 
 _MAX_UNANSWERED = 2
@@ -24,16 +25,15 @@ class UnattendedError(DeskfleetError):
 
 
 class Approvals:
-    def __init__(
-        self, task: Task, desktop: Desktop, attempt: Attempt, *, with_screenshot: bool
-    ) -> None:
-        self._with_screenshot = with_screenshot
+    def __init__(self, task: Task, desktop: BrowserDesktop, attempt: Attempt) -> None:
+        self.with_screenshot = False
         self._task = task
         self._desktop = desktop
         self._attempt = attempt
         self._unanswered = 0
         self.waited_s = 0.0
         """For a person, during the present call."""
+        self.took_screenshot = False
 
     @property
     def may_hold(self) -> bool:
@@ -48,7 +48,9 @@ class Approvals:
         decision = await self._decide(text, None, question=question)
         return messages.decided(decision, question=question)
 
-    async def guard(self, call: ToolCall, operation: Operation, *, changed: bool) -> None:
+    async def guard(
+        self, call: ToolCall, operation: Operation, target: ActionTarget | None, *, changed: bool
+    ) -> None:
         """Return if the operation may go ahead.
 
         Once the call has `changed` something, it needs no second approval merely for changing.
@@ -68,7 +70,9 @@ class Approvals:
             why = "" if self._task.approval == "always" else messages.AFTER_A_DENIAL
         else:
             return
-        await self._decide(messages.proposal(call, pressed.labels, why), call.record())
+        action = call.record()
+        action.target = target and target.model_copy(update={"screenshot": None})
+        await self._decide(messages.proposal(call, pressed.labels, why), action)
         if presses and (
             await self._desktop.changed_since_screenshot()
             # What could not be read was approved by its screenshot alone.
@@ -79,8 +83,8 @@ class Approvals:
     async def _decide(
         self, text: str, action: ActionRecord | None, *, question: bool = False
     ) -> Decision:
-        png = (await self._desktop.screenshot()).png if self._with_screenshot else None
-        began = time.monotonic()
+        png = (await self._desktop.screenshot()).png if self.with_screenshot else None
+        self.took_screenshot, began = True, time.monotonic()
         decision = await self._attempt.ask(text, action=action, png=png, question=question)
         self.waited_s += time.monotonic() - began
         self._unanswered += decision.verdict == "expired"

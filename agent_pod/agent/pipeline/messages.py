@@ -37,7 +37,7 @@ CHANGED_WHILE_WAITING = (
 )
 AFTER_A_DENIAL = "after a denial, every change needs approval"
 _NOW_HELD = "From now on, each action that can change something waits for a person."
-SECRET_OUT_OF_PLACE = "A secret can be used only in typed text and in shell commands."
+SECRET_OUT_OF_PLACE = "A secret can be used only in typed text, form values and shell commands."
 PARTLY_DONE = "The part of this call before that was carried out."
 
 _SHOWN_CHARS = 2000

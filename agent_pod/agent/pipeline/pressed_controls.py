@@ -3,9 +3,12 @@
 from dataclasses import dataclass, field
 
 from agent_pod.desktop_protocol import keysyms
-from agent_pod.desktop_protocol.interface import Control, Desktop
-from deskfleet.schema.actions import CLICKS, Action
+from agent_pod.desktop_protocol.browser_interface import BrowserDesktop, PageAction
+from agent_pod.desktop_protocol.interface import Control
+from deskfleet.schema.actions import Action
 
+_KEYS = ("type", "key", "hold_key")
+_NOT_PRESSING = ("mouse_move", "scroll")
 _LEAVING = frozenset(keysyms.chord("Tab+ISO_Left_Tab+Escape+shift"))
 _ERASING = frozenset(keysyms.chord("Delete+KP_Delete+BackSpace"))
 _ALT, _CTRL = (frozenset(keysyms.chord(f"{name}+right{name}")) for name in ("alt", "ctrl"))
@@ -28,17 +31,17 @@ class Pressed:
     """Why it may press something else."""
 
 
-async def pressed_by(desktop: Desktop, action: Action) -> Pressed:
-    if action.name in ("type", "key", "hold_key"):
-        return pressed_by_keys(action, await desktop.focused_control())
-    if action.name == "left_click_drag":
-        # A short drag is a click, and a long one may end on "Trash".
-        points = [action.start_coordinate, action.coordinate]
-    elif action.name in (*CLICKS, "left_mouse_down", "left_mouse_up"):
-        points = [action.coordinate]
-    else:
+async def pressed_by(desktop: BrowserDesktop, action: Action | PageAction) -> Pressed:
+    if action.name in _KEYS:
+        return pressed_by_keys(action, await focus_of(desktop, action))
+    if action.name in _NOT_PRESSING:
         return Pressed()
-    controls = [await desktop.control_at(point) for point in points]
+    if isinstance(action, PageAction):
+        controls = await _controls_in_page(desktop, action)
+    else:
+        # A short drag is a click, and a long one may end on "Trash".
+        start = [action.start_coordinate] if action.name == "left_click_drag" else []
+        controls = [await desktop.control_at(point) for point in (*start, action.coordinate)]
     return Pressed(
         labels=list(dict.fromkeys(name for each in controls for name in each.names)),
         choices=[name for each in controls if each.list_is_open for name in each.choices],
@@ -46,7 +49,20 @@ async def pressed_by(desktop: Desktop, action: Action) -> Pressed:
     )
 
 
-def pressed_by_keys(action: Action, focus: Control) -> Pressed:
+async def focus_of(desktop: BrowserDesktop, action: Action | PageAction | None) -> Control:
+    """What would get the action's text."""
+    if isinstance(action, PageAction):
+        return (await _controls_in_page(desktop, action))[0]
+    return await desktop.focused_control()
+
+
+async def _controls_in_page(desktop: BrowserDesktop, action: PageAction) -> list[Control]:
+    controls = (await desktop.browser.aim(action)).controls
+    controls = controls or [Control(unread="the page did not say")]
+    return [each.model_copy(update={"in_browser": True}) for each in controls]
+
+
+def pressed_by_keys(action: Action | PageAction, focus: Control) -> Pressed:
     text = action.text or ""
     typed = action.name == "type"
     chord = keysyms.keysyms_of_text(text) if typed else keysyms.chord(text)

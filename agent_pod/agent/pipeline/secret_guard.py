@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+from agent_pod.agent.pipeline.pressed_controls import focus_of
 from agent_pod.agent.proxy import task_hosts
 from agent_pod.agent.proxy.host_policy import Target
 from agent_pod.agent.secrets import SecretRefusedError, Secrets
 from agent_pod.agent.tools.base import Operation
-from agent_pod.desktop_protocol.interface import Control, Desktop
+from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
+from agent_pod.desktop_protocol.interface import Control
 from deskfleet.schema.task import Task
 
 Narrow = Callable[[Callable[[Target], bool]], AbstractContextManager[None]]
@@ -33,7 +35,9 @@ def refusal_to_type(task: Task, name: str, focus: Control) -> SecretRefusedError
 
 
 class SecretGuard:
-    def __init__(self, task: Task, desktop: Desktop, secrets: Secrets, narrow: Narrow) -> None:
+    def __init__(
+        self, task: Task, desktop: BrowserDesktop, secrets: Secrets, narrow: Narrow
+    ) -> None:
         self._task = task
         self._desktop = desktop
         self._secrets = secrets
@@ -41,11 +45,12 @@ class SecretGuard:
 
     async def before(self, operation: Operation) -> Control | None:
         """Gives the control that a secret is about to be typed into. Raises SecretRefusedError."""
-        focus, names = None, operation.command_secrets
-        if name := operation.typed_secret:
-            focus, names = await self._desktop.focused_control(), [name]
-            if refusal := refusal_to_type(self._task, name, focus):
-                raise refusal
+        focus, names = None, [*operation.typed_secrets, *operation.command_secrets]
+        if operation.typed_secrets:
+            focus = await focus_of(self._desktop, operation.presses)
+            for name in operation.typed_secrets:
+                if refusal := refusal_to_type(self._task, name, focus):
+                    raise refusal
         if names:
             await self._desktop.conceal(self._secrets.lines_of(names))
         return focus

@@ -1,4 +1,4 @@
-"""The tools that a driver can call: one module for each, built on `base.Tool`.
+"""The tools that a driver can call: a module or package for each, built on `base.Tool`.
 
 A tool gives its definition, and plans a call as operations. Each says whether it changes things,
 which texts an approval should search, and how it is run. A tool calls no guard: the pipeline does.

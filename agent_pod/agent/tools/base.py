@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from agent_pod.agent.secrets import Secrets
+from agent_pod.desktop_protocol.browser_interface import Aim, BrowserDesktop, PageAction
 from agent_pod.desktop_protocol.interface import Desktop, Screenshot, Size
 from deskfleet.errors import DeskfleetError
 from deskfleet.schema.actions import Action
@@ -57,7 +58,14 @@ class ToolResult:
     error_kind: ErrorKind | None = None
     """What the metrics count it as."""
     is_screenshot: bool = False
-    """`png` is the whole screen as it is now."""
+    """`png` is all that its tool sees, as it is now."""
+    whole_screen: bytes | None = None
+    """For the record, if `png` is the browser's viewport."""
+    browser_state: Json | None = None
+    is_only_state: bool = False
+    """The API takes nothing else in this result, so notices wait for the next."""
+    aim: Aim | None = None
+    """What the call's next operation will reach."""
     expects_screen_change: bool = False
     """The screen is where its effect shows, so it is worth saying if nothing changed there."""
     settle_s: float = 0
@@ -78,9 +86,9 @@ class Operation:
     """It can change something, so it makes the attempt one that has `acted`."""
     texts: Sequence[str] = ()
     """What `approve_when` searches. A change with neither this nor `presses` is always held."""
-    presses: Action | None = None
+    presses: Action | PageAction | None = None
     """Mouse or keyboard input: `approve_when` also searches the control that it would reach."""
-    typed_secret: str | None = None
+    typed_secrets: Sequence[str] = ()
     command_secrets: Sequence[str] = ()
     is_screenshot: bool = False
     only_looks: bool = False
@@ -114,7 +122,7 @@ class Definition:
 class ToolContext:
     task: Task
     model: ModelSpec
-    desktop: Desktop
+    desktop: BrowserDesktop
     screenshot_size: Size
     secrets: Secrets
     ask_person: Callable[[str, bool], Awaitable[str]]
@@ -126,7 +134,6 @@ class ToolContext:
 class Tool(ABC):
     name: str
     """As tasks and records know it. The API may know it by another."""
-    uses_screen = False
     skipped_text = "Not executed: an earlier call in this turn failed."
 
     def __init__(self, context: ToolContext) -> None:
@@ -138,6 +145,13 @@ class Tool(ABC):
     @abstractmethod
     def plan(self, call: ToolCall) -> list[Operation]:
         """Check the call and say what it would do, doing none of it. Raises InvalidCallError."""
+
+    def look(self, *, may_quote: bool) -> Operation | None:
+        """What the model is shown unasked, if this tool uses the screen.
+
+        Only with `may_quote` does it go in a tool's result, where a page's words count as data.
+        """
+        return None
 
     def read_call(self, given: Json) -> ToolCall:
         """From the input of a `tool_use` block."""

@@ -1,12 +1,9 @@
 """The screen, mouse and keyboard, in every version of Claude's computer tool."""
 
-import itertools
-import json
 import re
 from dataclasses import replace
 from functools import partial
 
-from agent_pod.agent.secrets import placeholder
 from agent_pod.agent.tools.base import (
     Definition,
     InvalidCallError,
@@ -16,14 +13,10 @@ from agent_pod.agent.tools.base import (
     ToolCall,
     ToolResult,
 )
-from agent_pod.desktop_protocol import keysyms
-from agent_pod.desktop_protocol.interface import ActionError, InputStoppedError, TextPart
+from agent_pod.agent.tools.input_parts import plan_input
+from agent_pod.desktop_protocol.interface import ActionError, TextPart
 from deskfleet import limits
 from deskfleet.schema.actions import CLICKS, Action
-from deskfleet.schema.pod_protocol import ErrorKind
-
-Part = tuple[Action, str | None]
-"""Of one call, with the name of the secret that it types."""
 
 _PROMPT = """\
 The desktop has a {width}x{height} screen, no taskbar, and the Chromium browser, which downloads \
@@ -63,16 +56,12 @@ _FIELDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "hold_key": (("text", "duration"), ()),
 }
 
-_QUOTED_CHARS = 40
 _ONLY_LOOKING = ("zoom", "cursor_position", "wait")
 _DRAGS_FROM_POINTER = "computer_20241022"
-_MOVES_FOCUS = f"\t{keysyms.LINE_BREAKS}"
-_UP_TO_A_FOCUS_CHANGE = re.compile(f"[^{_MOVES_FOCUS}]*(?:\r\n|[{_MOVES_FOCUS}]|\\Z)")
 
 
 class ComputerTool(Tool):
     name = "computer"
-    uses_screen = True
     # The computer toolset's protocol fixes this sentence, word for word.
     skipped_text = "Not executed: an earlier computer action in this turn failed."
 
@@ -85,6 +74,9 @@ class ComputerTool(Tool):
             wire["enable_zoom"] = True
         prompt = _PROMPT.format(width=width, height=height)
         return Definition(wire, model.computer_tool_tokens, model.computer_beta, prompt)
+
+    def look(self, *, may_quote: bool) -> Operation:
+        return Operation.screenshot(self.context.desktop)
 
     def read_call(self, given: Json) -> ToolCall:
         return ToolCall(self.name, str(given.pop("action", "")), given)
@@ -99,46 +91,12 @@ class ComputerTool(Tool):
             return [Operation.screenshot(self.context.desktop)]
         if action.name in _ONLY_LOOKING:
             return [Operation(partial(self._run, action), changes=False, only_looks=True)]
-        texts = [action.text or ""] if action.name == "type" else []
-        parts = self._parts(action)
-        operations = [
-            Operation(
-                partial(self._run_part, parts, index),
-                changes=True,
-                texts=[] if index else texts,
-                presses=part,
-                typed_secret=secret,
-            )
-            for index, (part, secret) in enumerate(parts)
-        ]
+        operations = plan_input(action, self.context, self._run)
         if action.name == "left_click_drag" and action.start_coordinate is None:
             # This fills in the drag's start before the guards see the drag.
             find_start = partial(self._start_at_pointer, action)
             operations.insert(0, Operation(find_start, changes=False, only_looks=True))
         return operations
-
-    def _parts(self, action: Action) -> list[Part]:
-        parts: list[Part] = [(action, None)]
-        if action.name == "type":
-            pieces = self.context.secrets.pieces(action.text or "")
-            # Text that cannot be typed is refused before any part of it is.
-            keysyms.keysyms_of_text("".join(text for text, _ in pieces))
-            parts = [(Action(name="type", text=text), secret) for text, secret in pieces]
-        if not self.context.one_press_at_a_time:
-            return parts
-        return [(each, secret) for part, secret in parts for each in split_by_focus(part)]
-
-    async def _run_part(self, parts: list[Part], index: int) -> ToolResult:
-        action, secret = parts[index]
-        rest = (part.text or "" for part, _ in parts[index + 1 :])
-        more_follows = any(text.strip(keysyms.LINE_BREAKS) for text in rest)
-        try:
-            return await self._run(
-                action, TextPart(is_secret=bool(secret), more_follows=more_follows)
-            )
-        except InputStoppedError as stop:
-            text = f"{stop} {what_was_done(parts, index, stop.done)}"
-            return ToolResult(text, is_error=True, error_kind=ErrorKind.INPUT_STOPPED)
 
     async def _run(self, action: Action, part: TextPart | None = None) -> ToolResult:
         if action.region:
@@ -155,46 +113,6 @@ class ComputerTool(Tool):
             raise ActionError("The pointer's position is unknown.")
         drag.start_coordinate = int(found[1]), int(found[2])
         return ToolResult()
-
-
-def what_was_done(parts: list[Part], index: int, done: int) -> str:
-    """Of a call that stopped `done` keys into a part. A secret counts as its placeholder."""
-    action, secret = parts[index]
-    if not (index or done):
-        return "Nothing of this call was done."
-    if action.name != "type":
-        counts = [len(keysyms.chords(part.text or "")) * part.repeat for part, _ in parts]
-        pressed = sum(counts[:index]) + done
-        return f"{pressed} of the {sum(counts)} keys were pressed, and the rest were not."
-    text = keysyms.typeable(action.text or "")
-    if secret and (done or parts[index - 1][1] == secret):
-        return f"Typing stopped in {placeholder(secret)}. Clear the field before you type it again."
-    typed = _as_written(parts[:index]) + text[:done]
-    if index == len(parts) - 1 and done >= len(text):
-        return "All of the keys were sent."
-    ending = json.dumps(typed[-_QUOTED_CHARS:], ensure_ascii=False)
-    return f"The first {len(typed)} characters were sent, ending in {ending}. The rest were not."
-
-
-def _as_written(parts: list[Part]) -> str:
-    return "".join(
-        placeholder(secret) if secret else keysyms.typeable("".join(a.text or "" for a, _ in same))
-        for secret, same in itertools.groupby(parts, key=lambda part: part[1])
-    )
-
-
-def split_by_focus(action: Action) -> list[Action]:
-    """The same action in parts, each of which reaches only what has the focus as it starts."""
-    text = action.text or ""
-    if action.name == "key":
-        chords = keysyms.chords(text)
-        if len(chords) == 1 and keysyms.PRESSING.isdisjoint(chords[0]):
-            return [action]
-        names = text.split() if len(chords) > 1 else [text]
-        return [Action(name="key", text=name) for name in names] * action.repeat
-    if action.name != "type":
-        return [action]
-    return [Action(name="type", text=run) for run in _UP_TO_A_FOCUS_CHANGE.findall(text) if run]
 
 
 def _read_action(call: ToolCall, *, drags_from_pointer: bool) -> Action:

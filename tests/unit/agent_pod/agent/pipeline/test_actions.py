@@ -12,7 +12,7 @@ from agent_pod.agent.pipeline.approval_patterns import first_match
 from agent_pod.agent.pipeline.approvals import UnattendedError
 from agent_pod.agent.secrets import Secrets
 from agent_pod.agent.tools.base import Operation, ToolCall, ToolResult
-from agent_pod.agent.tools.computer import split_by_focus
+from agent_pod.agent.tools.input_parts import split_by_focus
 from agent_pod.agent.tools.mcp import McpTool, offered_name
 from agent_pod.agent.tools.mcp_schemas import OfferedSchema
 from agent_pod.desktop_protocol.interface import CommandOutput, Control, InputStoppedError
