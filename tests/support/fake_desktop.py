@@ -15,6 +15,7 @@ from functools import lru_cache
 
 from PIL import Image
 
+from agent_pod.desktop_protocol.browser_interface import Aim, BrowserState, OpenTab
 from agent_pod.desktop_protocol.interface import (
     ActionError,
     CommandOutput,
@@ -45,12 +46,68 @@ async def _call(hook, *arguments):
     return await result if inspect.isawaitable(result) else result
 
 
+class FakeBrowser:
+    """Its desktop's `calls` get ("browser", name, *arguments) for each call that could change."""
+
+    def __init__(self, desktop):
+        self._desktop = desktop
+        self.aims: dict[str | tuple[int, int] | None, Aim] = {}
+        """By reference, by point, and under None for the focus. Any other target is stale."""
+        self.tabs = [OpenTab(id="tab_1", is_active=True)]
+        self.page = 'button "Pay" [ref_1]'
+
+    def _change(self, *call):
+        self._desktop.calls.append(("browser", *call))
+        self._desktop.scene += 1
+
+    async def state(self):
+        return BrowserState(tabs=self.tabs)
+
+    async def navigate(self, tab, to):
+        self._change("navigate", to)
+        self.tabs[0].url = self.tabs[0].document = to
+        return PageLoad(url=to, status=200)
+
+    async def open_tab(self):
+        self.tabs.append(OpenTab(id=f"tab_{len(self.tabs) + 1}"))
+        return self.tabs[-1].id
+
+    async def switch_tab(self, tab):
+        self._desktop.scene += 1
+
+    async def close_tab(self, tab):
+        self._change("close_tab", tab)
+
+    async def view(self, tab, region=None):
+        return Screenshot(draw(self._desktop.scene, (1280, 700)), (1280, 700))
+
+    async def read(self, tab, query=None):
+        return self.page
+
+    zoom, find, text, console, network = view, read, read, read, read
+
+    async def aim(self, action):
+        if aim := self.aims.get(action.ref or action.point):
+            return aim
+        raise ActionError(f"{action.ref} is stale.")
+
+    async def act(self, action, part=None):
+        if action.name != "scroll_to":
+            self._change("act", action)
+        return Done()
+
+    async def evaluate(self, tab, expression):
+        self._change("evaluate", expression)
+        return self.page
+
+
 class FakeDesktop:
     def __init__(self, on_action=None, on_command=None, on_url=None):
         self.on_action = on_action
         self.on_command = on_command
         """Given (command, env) of `bash`, `run` and `launch`. May return a CommandOutput."""
         self.on_url = on_url
+        self.browser = FakeBrowser(self)
         self.actions = []
         self.calls = []
         self.files: dict[str, bytes] = {}

@@ -1,6 +1,7 @@
 """What an action would press, so that its names can be searched first."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 from agent_pod.desktop_protocol import keysyms
 from agent_pod.desktop_protocol.browser_interface import BrowserDesktop, PageAction
@@ -65,7 +66,8 @@ async def _controls_in_page(desktop: BrowserDesktop, action: PageAction) -> list
 def pressed_by_keys(action: Action | PageAction, focus: Control) -> Pressed:
     text = action.text or ""
     typed = action.name == "type"
-    chord = keysyms.keysyms_of_text(text) if typed else keysyms.chord(text)
+    # A sequence of keys comes whole if there is no pattern to judge each by.
+    chord = keysyms.keysyms_of_text(text) if typed else [*chain(*keysyms.chords(text))]
     enter = not keysyms.ENTER.isdisjoint(chord)
     pressed = Pressed()
     if typed:

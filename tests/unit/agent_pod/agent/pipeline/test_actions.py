@@ -1,29 +1,21 @@
 """What the pipeline lets through to the desktop, and what it holds for a person."""
 
-from contextlib import nullcontext
 from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.pipeline.approval_patterns import first_match
 from agent_pod.agent.pipeline.approvals import UnattendedError
-from agent_pod.agent.secrets import Secrets
-from agent_pod.agent.tools.base import Operation, ToolCall, ToolResult
+from agent_pod.agent.tools.base import Operation, ToolCall
 from agent_pod.agent.tools.input_parts import split_by_focus
-from agent_pod.agent.tools.mcp import McpTool, offered_name
-from agent_pod.agent.tools.mcp_schemas import OfferedSchema
+from agent_pod.agent.tools.mcp import offered_name
 from agent_pod.desktop_protocol.interface import CommandOutput, Control, InputStoppedError
 from deskfleet.schema.actions import Action
-from deskfleet.schema.record import Decision, denial_in
-from deskfleet.schema.task import Task
-from tests.support.fake_desktop import FakeDesktop
-from tests.support.loop import models, run_call
+from tests.support.pipeline_harness import PAY, VALUE, Harness
 
-PAY, ELSEWHERE = [10, 10], [50, 50]
-VALUE = "made-up-value"
+ELSEWHERE = [50, 50]
 
 
 def computer(name, **given):
@@ -40,71 +32,6 @@ def editor(command, **given):
 
 def custom(name, **given):
     return ToolCall(name, name, given)
-
-
-class Harness:
-    """A pipeline on a fake desktop. It is the attempt too, whose person gives `verdict`."""
-
-    def __init__(self, verdict="denied", **fields):
-        self.verdict, self.meanwhile = verdict, lambda: None
-        self.asked, self.events, self.errors, self._remote_calls = [], [], [], []
-        self.acted, self.denials, self.advice = False, [], []
-        self.desktop = FakeDesktop()
-        self.desktop.controls[tuple(PAY)] = Control(names=["Pay", "Card"])
-        self.desktop.files["f"] = b"text"
-        remote = [
-            McpTool(f"bank__{name}", "", OfferedSchema({}), name, changes, self._remote)
-            for name, changes in (("transfer", True), ("balance", False))
-        ]
-        task = Task(instruction="Do it.", secrets=["KEY"], **fields)
-        secrets = Secrets({"KEY": VALUE})
-        model = models()[task.model]
-        self.pipeline = Pipeline(task, model, self.desktop, self, secrets, nullcontext, remote)
-
-    async def run(self, call):
-        return await run_call(self.pipeline, call)
-
-    def next_step_index(self):
-        return 1
-
-    def note_step(self, step):
-        pass
-
-    async def flush(self, *, acting):
-        self.acted |= acting
-
-    def note_screenshot(self, png):
-        return "0" * 64
-
-    @property
-    def done(self):
-        doing = ("act", "bash", "restart_bash", "edit")
-        return [call for call in self.desktop.calls if call[0] in doing] + self._remote_calls
-
-    async def _remote(self, given):
-        self._remote_calls.append(given)
-        return ToolResult(f"Sent with {VALUE}.")
-
-    async def ask(self, text, *, action, png, question=False):
-        assert png
-        self.asked.append(text)
-        self.meanwhile()
-        decision = Decision(verdict=self.verdict, note="A note.")
-        self.denials += filter(None, [denial_in(text, decision)])
-        return decision
-
-    def advise(self, sentence):
-        self.advice.append(sentence)
-
-    async def clear_to_act(self, *, changes):
-        self.acted |= changes
-        return True
-
-    def note_event(self, kind, text):
-        self.events.append(kind)
-
-    def note_error(self, kind):
-        self.errors.append(kind)
 
 
 CLICKS = ["left_click", "right_click", "middle_click", "double_click", "triple_click"]
