@@ -11,7 +11,8 @@ from agent_pod.desktop.x11.gestures import Box
 from agent_pod.desktop_protocol.browser_interface import Aim, BrowserState, PageAction, TreeQuery
 from agent_pod.desktop_protocol.interface import ActionError, PageLoad, TextPart
 
-_TO_A_FIELD = ("type", "key", "hold_key", "form_input", "file_upload")
+_KEYS = ("type", "key", "hold_key")
+_TO_A_FIELD = ("form_input", "file_upload")
 
 
 class BrowserOperations:
@@ -51,6 +52,8 @@ class BrowserOperations:
 
     async def aim(self, action: PageAction) -> Aim:
         async with self._input_lock:
+            if action.name in _KEYS:
+                return await self._toolset().keys.aim(action)
             if action.name in _TO_A_FIELD:
                 raise ActionError("Not built: aim at a field")
             # The mouse.
@@ -58,6 +61,9 @@ class BrowserOperations:
 
     async def act(self, action: PageAction, part: TextPart) -> str:
         async with self._input_lock:
+            self._toolset().chooser.cancels = True
+            if action.name in _KEYS:
+                return await self._toolset().keys.act(action, part)
             if action.name in _TO_A_FIELD:
                 raise ActionError("Not built: act on a field")
             # The mouse.

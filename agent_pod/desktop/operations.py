@@ -103,6 +103,7 @@ class Operations:
             pointer, performer = self._session.display.pointer(), self._session.performer
             if action.name == "cursor_position":
                 return "X={}, Y={}".format(*capture.scale.to_screenshot(pointer))
+            self._session.toolset.chooser.cancels = False
             try:
                 gesture = gestures.plan(action, capture.scale, pointer)
                 if by_model:

@@ -160,6 +160,7 @@ class Session:
             self.redaction,
             self.settling,
             self.performer,
+            chooser,
         )
         # Quitting the browser is the model's right, and it can open another.
         self._keep(self.browser.program, may_exit=True)

@@ -76,6 +76,8 @@ class NoticeKind(StrEnum):
     SAVE_CHOOSER = auto()
     FILE_CHOSEN = auto()
     NO_FILE_CHOSEN = auto()
+    CHOOSER_CANCELLED = auto()
+    SAVE_CANCELLED = auto()
     TAB_OPENED = auto()
     TAB_CLOSED = auto()
     TAB_CRASHED = auto()

@@ -18,6 +18,7 @@ LINE_BREAKS = "\n\r\v\f\x85\u2028\u2029"
 _LINE_BREAK = re.compile(f"\r\n|[{LINE_BREAKS}]")
 _UNICODE = 0x01000000
 _HYPHENATED = re.compile(r"\b(ctrl|control|shift|alt|super|meta|cmd)-(?=.)", re.IGNORECASE)
+_COMMAND = re.compile(r"\b(?:cmd|command|meta)(?:_?(?:l|r|left|right))?\b", re.IGNORECASE)
 
 _EVERYDAY_NAMES = {
     "Control_L": "ctrl control ctl leftctrl ctrlleft controlleft",
@@ -77,6 +78,21 @@ def typeable(text: str) -> str:
     """With one character for each key. Raises ActionError if a keyboard cannot type it."""
     keysyms_of_text(text)
     return _LINE_BREAK.sub("\n", text)
+
+
+def for_page(text: str) -> str:
+    """Keys for the browser toolset. What `cmd+a` does in a page on a Mac, `ctrl+a` does here."""
+    return _COMMAND.sub("ctrl", text)
+
+
+def name_of(keysym: int) -> str:
+    """In X, such as `Prior`. Empty if it has none."""
+    return _NAMES.get(keysym, "")
+
+
+def character_of(keysym: int) -> str:
+    """Empty if it stands for none."""
+    return chr(keysym % _UNICODE) if keysym < 0x100 or keysym // _UNICODE == 1 else ""
 
 
 def chords(text: str) -> list[list[int]]:

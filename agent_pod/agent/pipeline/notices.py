@@ -36,6 +36,14 @@ _SENTENCES = {
     ),
     NoticeKind.FILE_CHOSEN: "The chooser closed with {} chosen.",
     NoticeKind.NO_FILE_CHOSEN: "The chooser closed with nothing chosen.",
+    NoticeKind.CHOOSER_CANCELLED: (
+        "The page asked for a file, and its chooser was cancelled. To attach one of the task's "
+        "files, use file_upload on the file input or on the button that opened the chooser."
+    ),
+    NoticeKind.SAVE_CANCELLED: (
+        "The page opened a Save dialog, which the browser toolset cannot use. It was cancelled, "
+        "and no file was saved."
+    ),
     NoticeKind.TAB_OPENED: "The page opened a new tab or window for {}.",
     NoticeKind.TAB_CLOSED: "A tab or window of the browser closed.",
     NoticeKind.TAB_CRASHED: "A page crashed, and what it had not saved is lost. Reload it.",

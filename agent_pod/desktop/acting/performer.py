@@ -1,6 +1,7 @@
 """An action in steps. Between them the screen settles, and the guard may stop the rest."""
 
 from agent_pod.desktop.acting.guard import InputGuard, Reach
+from agent_pod.desktop.acting.key_routes import KeyRoute, XRoute
 from agent_pod.desktop.acting.typist import Typist
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.settling import Settling
@@ -22,18 +23,21 @@ class Performer:
         self, display: Display, devices: InputDevices, browser: Browser, settling: Settling
     ) -> None:
         self.guard = InputGuard(display, browser)
+        self.typist = Typist(browser, self.guard)
         self._devices = devices
         self._settling = settling
-        self._typist = Typist(display, devices, browser, self.guard)
+        self._over_x = XRoute(display, devices, browser)
 
-    async def perform(self, gesture: Gesture, part: TextPart, at_most_s: float) -> None:
+    async def perform(
+        self, gesture: Gesture, part: TextPart, at_most_s: float, route: KeyRoute | None = None
+    ) -> None:
         """The guard has passed the first step. Raises InputStoppedError."""
-        deadline = awake_time() + at_most_s
+        deadline, route = awake_time() + at_most_s, route or self._over_x
         match gesture:
             case Type(text):
-                await self._type(text, part, deadline)
+                await self._type(route, text, part, deadline)
             case Press():
-                await self._press(gesture, deadline)
+                await self._press(route, gesture, deadline)
             case _:
                 async with self._settling.acting(by_model=True):
                     self.guard.note_step(Reach.OPENS)
@@ -44,12 +48,12 @@ class Performer:
         rested = await self._settling.wait(by_person=by_person)
         self.guard.note_place()
         if not by_person:
-            await self._typist.read_again()
+            await self.typist.read_again()
         return rested
 
-    async def _type(self, text: str, part: TextPart, deadline: float) -> None:
-        typist = self._typist
-        typist.begin(text, part, deadline)
+    async def _type(self, route: KeyRoute, text: str, part: TextPart, deadline: float) -> None:
+        typist = self.typist
+        typist.begin(route, text, part, deadline)
         try:
             while True:
                 async with self._settling.acting(by_model=True):
@@ -61,16 +65,16 @@ class Performer:
         except InputStoppedError as stop:
             raise InputStoppedError(str(stop), typist.done) from None
 
-    async def _press(self, press: Press, deadline: float) -> None:
+    async def _press(self, route: KeyRoute, press: Press, deadline: float) -> None:
         chords, done = press.chords, 0
         try:
             while True:
-                await self._typist.check_focus()
+                await self.typist.check_focus(route)
                 async with self._settling.acting(by_model=True):
                     while True:
                         chord = chords[done]
                         self.guard.note_step(_REACHES.get(keysyms.spellings(chord)[0], Reach.OPENS))
-                        await self._devices.perform(Press([chord], press.seconds))
+                        await route.press(chord, press.seconds)
                         done += 1
                         if done == len(chords):
                             return

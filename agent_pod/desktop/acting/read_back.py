@@ -49,6 +49,14 @@ def judge(typed: str, field: Contents, *, is_whole: bool) -> Finding:
     return replace(finding, holds=holds, was_replaced=field.was_replaced)
 
 
+def judge_inserted(text: str, field: Contents) -> Finding:
+    """The text took the place of all that the field held. An empty mask may show its pattern."""
+    finding = judge(text, field, is_whole=True)
+    if not text and _bare(field.value):
+        return replace(finding, problem="The field did not stay empty.", differs=True)
+    return finding
+
+
 def may_retype(typed: str, field: Contents) -> bool:
     """Not if the field cut it, or may have been emptied by a page that has acted on the text."""
     is_only_cut = field.is_full and typed.startswith(field.value)

@@ -8,13 +8,12 @@ from typing import TypeVar
 
 from agent_pod.desktop.acting import read_back
 from agent_pod.desktop.acting.guard import InputGuard, Reach
+from agent_pod.desktop.acting.key_routes import KeyRoute
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError
+from agent_pod.desktop.browser.dom import Node
 from agent_pod.desktop.browser.fields import Field, Fields, Pace, Run
 from agent_pod.desktop.processes import until_idle
-from agent_pod.desktop.x11.display import Display
-from agent_pod.desktop.x11.gestures import Type
-from agent_pod.desktop.x11.input import InputDevices
 from agent_pod.desktop_protocol.interface import InputStoppedError, NoticeKind, TextPart
 from agent_pod.event_loop import awake_time
 
@@ -27,6 +26,8 @@ _RUN_S = 30
 _RUN_KEYS = 256
 _SHORT_CHARS = 40
 """Masks are for texts up to this length. A longer one is not slowed by a page's timers."""
+_TYPED_VALUE = re.compile(r"[^\t\n]{1,200}")
+"""Any other new value of a field is inserted at once."""
 _TRACED_KEYS = 4
 """Of a longer one. They show which timers each key sets."""
 _IGNORED_KEYS = 4
@@ -42,21 +43,22 @@ _LINE_BREAK_REFUSED = (
     "it, which may submit the form. If the lines are one value, join them with a space. "
     "If you mean Enter, end this call there and type the rest in another."
 )
+_ONLY_THE_START = (
+    "The field took only the start of the value, and the page moved the keyboard on. If the value "
+    "spans several boxes, click the first and use type."
+)
 _FIELD_GONE = "The field has gone, or its page has stopped answering."
 
 
 class Typist:
+    _route: KeyRoute
     _text: str
     _part: TextPart
     _deadline: float
     done: int
     """How many characters have been typed."""
 
-    def __init__(
-        self, display: Display, devices: InputDevices, browser: Browser, guard: InputGuard
-    ) -> None:
-        self._display = display
-        self._devices = devices
+    def __init__(self, browser: Browser, guard: InputGuard) -> None:
         self._browser = browser
         self._fields = Fields(browser.tabs, browser.dom, browser.pages)
         self._guard = guard
@@ -64,8 +66,9 @@ class Typist:
         """The field that was last read back, and what it held."""
         self._keeps_last = AsyncExitStack()
 
-    def begin(self, text: str, part: TextPart, deadline: float) -> None:
-        self._text, self._part, self._deadline, self.done = text, part, deadline, 0
+    def begin(self, route: KeyRoute, text: str, part: TextPart, deadline: float) -> None:
+        self._route, self._text, self._part, self._deadline = route, text, part, deadline
+        self.done = 0
 
     async def type_until_page_may_change(self) -> None:
         """To the end, or to a Tab or Return in the browser. Raises InputStoppedError."""
@@ -73,7 +76,7 @@ class Typist:
         while self.done < len(self._text):
             line = extent.match(self._text, self.done)
             assert line
-            in_browser = self._browser.owns(self._display.window(self._display.active_window()))
+            in_browser = self._route.is_in_browser()
             if line_break := await self._type_line(line.end()):
                 if line_break.is_plain and line_break.has_focus:
                     extent = _UP_TO_TAB if line_break.broke_line else extent
@@ -89,10 +92,30 @@ class Typist:
                 return
             await until_idle()
 
-    async def check_focus(self) -> None:
+    async def replace_value(self, node: Node, held: AsyncExitStack) -> None:
+        """The node has the keyboard, and lasts as long as `held`. Raises InputStoppedError."""
+        text = self._text
+        field = await self._ask(
+            self._fields.at(node, is_secret=self._part.is_secret, replaces=True)
+        )
+        self._guard.note_focus(field)
+        if _TYPED_VALUE.fullmatch(text):
+            finding = await self._fill(field, len(text))
+        else:
+            await self._check()
+            await self._ask(field.insert(text))
+            self.done = len(text)
+            finding = read_back.judge_inserted(text, await self._ask(field.read()))
+        if self.done < len(text) and not finding.problem:
+            finding = replace(finding, problem=_ONLY_THE_START, differs=True)
+        self._last = None if finding.holds is None else (field, finding.holds)
+        await self._keep_if_last(field, held)
+        self._report(finding, [], is_last=True)
+
+    async def check_focus(self, route: KeyRoute) -> None:
         """Before a key that follows text. Raises InputStoppedError."""
         if self._guard.field:
-            async with self._focused():
+            async with self._focused(route):
                 pass
 
     async def read_again(self) -> None:
@@ -111,7 +134,7 @@ class Typist:
         """Up to `end`, in as many fields as the focus visits. Gives any line break after it."""
         start, boxes = self.done, list[str | None]()
         while True:
-            async with self._focused(is_secret=self._part.is_secret) as field:
+            async with self._focused(self._route, is_secret=self._part.is_secret) as field:
                 if field is None:
                     await self._type_unread(end)
                     return None
@@ -229,7 +252,7 @@ class Typist:
 
     async def _type_unread(self, end: int) -> None:
         # A terminal opens no dialog, and is slow to say that it has caught up.
-        in_terminal = self._display.window(self._display.active_window()).application == "XTerm"
+        in_terminal = self._route.is_in_terminal()
         while word := _WORD.match(self._text, self.done, end):
             await self._check()
             keys = self._text[self.done : end][:_RUN_KEYS] if in_terminal else word[0]
@@ -237,11 +260,8 @@ class Typist:
 
     async def _send(self, keys: str, reach: Reach) -> None:
         self._guard.note_step(reach)
-        made = self._display.windows_made
-        await self._devices.perform(Type(keys))
+        await self._route.type(keys)
         self.done += len(keys)
-        if self._display.windows_made != made:
-            await until_idle()  # The window manager has yet to give it the keyboard.
 
     async def _check(self) -> None:
         if awake_time() > self._deadline:
@@ -257,20 +277,27 @@ class Typist:
         raise InputStoppedError(_FIELD_GONE)
 
     @asynccontextmanager
-    async def _focused(self, *, is_secret: bool = False) -> AsyncIterator[Field | None]:
+    async def _focused(
+        self, route: KeyRoute, *, is_secret: bool = False
+    ) -> AsyncIterator[Field | None]:
         """None unless a page has the keyboard, and answers."""
-        window, field = self._display.window(self._display.active_window()), None
+        field = None
         async with AsyncExitStack() as held:
-            if self._browser.owns(window):
-                finding = self._fields.focused(window, held, is_secret=is_secret)
+            if route.is_in_browser():
+                finding = route.field(self._fields, held, is_secret=is_secret)
                 limit_s = _FIND_WHILE_LOADING_S if self._browser.loading.is_overdue() else _FIND_S
                 try:
                     field = await self._guard.watching(finding, limit_s)
                 except (DevToolsError, TimeoutError):
+                    if not route.types_unread:
+                        raise InputStoppedError(_FIELD_GONE) from None
                     self._browser.notices.add(NoticeKind.NOT_READ_BACK)
             if field:
                 self._guard.note_focus(field)
             yield field
-            if self._last and self._last[0] is field:
-                await self._keeps_last.aclose()
-                self._keeps_last = held.pop_all()
+            await self._keep_if_last(field, held)
+
+    async def _keep_if_last(self, field: Field | None, held: AsyncExitStack) -> None:
+        if self._last and self._last[0] is field:
+            await self._keeps_last.aclose()
+            self._keeps_last = held.pop_all()

@@ -13,10 +13,11 @@ from pydantic import BaseModel, ValidationError
 
 from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
 from agent_pod.desktop.browser.dom import Dom, Node
-from agent_pod.desktop.browser.key_events import DOWN, HOME, key_events
+from agent_pod.desktop.browser.key_events import DOWN, HOME, chord_events, key_events
 from agent_pod.desktop.browser.pages import Pages
 from agent_pod.desktop.browser.tabs import Tabs
 from agent_pod.desktop.x11.display import Window
+from agent_pod.desktop_protocol import keysyms
 
 Kind = Literal["line", "lines", "select", "date", "opaque", "nothing"]
 """An `opaque` one takes keys and cannot be read, like the hidden box of a terminal or an editor."""
@@ -108,6 +109,16 @@ class Field:
         self.taken = run.taken
         return run
 
+    async def insert(self, text: str) -> None:
+        """All at once, so that no character of it is a key. Empty text deletes the selection."""
+        if not await self._ask("expectInserted", text):
+            return
+        if text:
+            await self._devtools.call("Input.insertText", self._node.tab.session, text=text)
+        # Many a page looks at a field only when a key comes up.
+        downs, ups = chord_events(keysyms.chord("shift" if text else "BackSpace"))
+        await self._dispatch(downs + ups)
+
     async def options(self) -> list[str]:
         """The labels of those that a list has on offer."""
         return list(map(str, await self._ask("options")))
@@ -155,16 +166,16 @@ class Fields:
                 continue
             document = await held.enter_async_context(self._dom.document(tab))
             if await self._dom.ask(document, "places.hasFocus"):
-                node = await self._dom.descend(document, None)
-                self._devtools.send(
-                    "Runtime.addBinding",
-                    node.session,
-                    name=_BINDING,
-                    executionContextId=node.context,
-                )
-                found = _checked(_Description, await self._dom.ask(node, "fields.begin", is_secret))
-                return Field(self._devtools, self._dom, node, found)
+                return await self.at(await self._dom.descend(document, None), is_secret=is_secret)
         return None
+
+    async def at(self, node: Node, *, is_secret: bool, replaces: bool = False) -> Field:
+        """The node has the keyboard. With `replaces`, text takes the place of its whole value."""
+        self._devtools.send(
+            "Runtime.addBinding", node.session, name=_BINDING, executionContextId=node.context
+        )
+        found = await self._dom.ask(node, "fields.begin", is_secret, replaces)
+        return Field(self._devtools, self._dom, node, _checked(_Description, found))
 
 
 def _checked(kind: type[Answer], answer: object) -> Answer:

@@ -62,6 +62,8 @@ class FileChooserPortal:
         self._notices = notices
         self._tasks: set[asyncio.Task[None]] = set()
         self._opening = 0
+        self.cancels = False
+        """The last input was the browser toolset's, which can neither see nor use a chooser."""
 
     def is_opening(self) -> bool:
         """A chooser has been asked for, and takes no keys yet."""
@@ -112,6 +114,17 @@ class FileChooserPortal:
         return new_method_return(call, "o", (path,))
 
     async def _choose(self, choice: dialog.Choice, request: DBusAddress) -> None:
+        chosen: list[str] = []
+        if not self.cancels:
+            chosen = await self._ask(choice)
+        elif choice["kind"] == "save":
+            self._notices.add(NoticeKind.SAVE_CANCELLED)
+        else:
+            self._notices.add(NoticeKind.CHOOSER_CANCELLED)
+        body = (_CHOSEN if chosen else _CANCELLED, {"uris": ("as", chosen)})
+        await self._bus.send(new_signal(request, "Response", "ua{sv}", body))
+
+    async def _ask(self, choice: dialog.Choice) -> list[str]:
         try:
             chosen = await self._show(choice)
         except (OSError, ValueError):
@@ -121,8 +134,7 @@ class FileChooserPortal:
             self._notices.add(NoticeKind.FILE_CHOSEN, ", ".join(paths))
         else:
             self._notices.add(NoticeKind.NO_FILE_CHOSEN)
-        body = (_CHOSEN if chosen else _CANCELLED, {"uris": ("as", chosen)})
-        await self._bus.send(new_signal(request, "Response", "ua{sv}", body))
+        return chosen
 
     async def _show(self, choice: dialog.Choice) -> list[str]:
         # -I: nothing that the model leaves in its home is imported.

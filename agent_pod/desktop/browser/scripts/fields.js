@@ -19,7 +19,7 @@ const isText = kind => kind == "line" || kind == "lines";
 const valueOf = element => element.isContentEditable
   ? element.textContent.replaceAll("\u00a0", " ") : String(element.value ?? "");
 
-function kindOf(element) {
+function kindOf(element, isKnownField) {
   if (element.matches("select")) return "select";
   if (element.matches("canvas,embed,object,iframe,frame") || element.editContext) return "opaque";
   if (!takesText(element)) return "nothing";
@@ -28,7 +28,8 @@ function kindOf(element) {
   const isHidden = width < 4 || height < 4 || !element.checkVisibility({opacityProperty: true})
     || (element.matches("textarea") && (element.wrap == "off" && height < 30
       || element.parentElement?.clientHeight === 0));
-  if (isHidden || /^(time|month|week|datetime-local)$/.test(element.type)) return "opaque";
+  if (isHidden && !isKnownField) return "opaque";
+  if (/^(time|month|week|datetime-local)$/.test(element.type)) return "opaque";
   return element.matches("input,[aria-multiline=false]") ? "line" : "lines";
 }
 
@@ -104,6 +105,7 @@ function effect(run) {
 function mayTake(run) {
   if (performance.now() - run.at > STALL_MS) return false;
   if (!run.taken) {
+    selectReplaced();
     Object.assign(run, {ids: nextIds(), before: snapshot(state.element)});
     return hasFocus(state.element);
   }
@@ -141,15 +143,34 @@ function start(element) {
   Object.assign(state, {before: snapshot(element), typed: [], consumed: 0, events: []});
 }
 
-function begin(element, isSecret) {
+const selectAll = element => element.isContentEditable
+  ? getSelection().selectAllChildren(element) : element.select();
+
+// At the last moment, since a page may move the caret some time after its field gets the focus.
+function selectReplaced() {
+  const {element, replaces, typed} = state;
+  if (!replaces || typed.length || !hasFocus(element)) return;
+  selectAll(element);
+  state.before = {kept: "", start: 0};
+}
+
+// Rich text holds a line break as an element.
+function expectInserted(element, text) {
+  selectReplaced();
+  state.typed.push(element.isContentEditable ? text.replaceAll("\n", "") : text);
+  return hasFocus(element);
+}
+
+function begin(element, isSecret, replaces) {
   if (element.nodeType != Node.ELEMENT_NODE) element = document.documentElement;
   for (const type of KEY_EVENTS) addEventListener(type, state.onKey, true);
   if (isSecret || element.type == "password") state.secrets.add(element);
   state.changes?.disconnect();
-  Object.assign(state, {element, kind: kindOf(element), run: null, hasChanged: false});
+  const kind = kindOf(element, replaces);
+  Object.assign(state, {element, kind, replaces, run: null, hasChanged: false});
   start(element);
   // On a button, only a key that the page took for itself is sure not to have been a mistake.
-  if (state.kind == "nothing" && !element.matches(PRESSABLE)) {
+  if (kind == "nothing" && !element.matches(PRESSABLE)) {
     state.hasChanged = Boolean(document.querySelector("canvas"));
     state.changes = new MutationObserver((_, observer) => {
       state.hasChanged = true;
@@ -158,7 +179,7 @@ function begin(element, isSecret) {
     state.changes.observe(document,
       {subtree: true, childList: true, attributes: true, characterData: true});
   }
-  return {kind: state.kind, in_grid: isInGrid(element), modal: modalAround(element)};
+  return {kind, in_grid: isInGrid(element), modal: modalAround(element)};
 }
 
 // A text area breaks the line by itself. Its page may take Enter for Send, so it is not told.
@@ -246,11 +267,9 @@ const isBlank = text => !/[\p{L}\p{N}]/u.test(text);
 function selectTyped() {
   const {element, kind, before: {kept, start}} = state, value = valueOf(element);
   if (!isText(kind) || state.consumed || element.readOnly || !hasFocus(element)) return false;
-  if (isBlank(kept) && !element.isContentEditable) {
-    element.select();
-  } else if (isBlank(kept)) {
+  if (isBlank(kept)) {
     if (element.querySelector("img,table,hr")) return false;
-    getSelection().selectAllChildren(element);
+    selectAll(element);
   } else {
     const end = value.length - (kept.length - start);
     if (start === null || end <= start || value.slice(0, start) + value.slice(end) != kept) return false;
@@ -266,4 +285,6 @@ function beginAgain() {
   return true;
 }
 
-return {begin, expect, outcome, read, holds, selectTyped, beginAgain, options, choose};
+return {
+  begin, expect, expectInserted, outcome, read, holds, selectTyped, beginAgain, options, choose,
+};

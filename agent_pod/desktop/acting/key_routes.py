@@ -1,0 +1,173 @@
+"""The two ways that keys go: over X to whichever window has them, or over DevTools to one page."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from typing import Protocol
+
+from agent_pod.concurrency import first_of
+from agent_pod.desktop.browser.chromium import Browser
+from agent_pod.desktop.browser.devtools import DevToolsError, Json
+from agent_pod.desktop.browser.dom import Node
+from agent_pod.desktop.browser.fields import Field, Fields
+from agent_pod.desktop.browser.key_events import chord_events
+from agent_pod.desktop.browser.tabs import Tab
+from agent_pod.desktop.processes import until, until_idle
+from agent_pod.desktop.x11.display import Display, Window
+from agent_pod.desktop.x11.gestures import Press, Type
+from agent_pod.desktop.x11.input import InputDevices
+from agent_pod.desktop_protocol import keysyms
+from agent_pod.desktop_protocol.interface import LOADING_CAP_S, InputStoppedError
+
+_REPEAT_AFTER_S, _REPEAT_EVERY_S = 0.5, 0.04
+_INSTEAD = {
+    # For keys that a person would press for the browser's sake.
+    keysyms.spellings(chord)[0]: advice
+    for keys, advice in {
+        "F5 ctrl+F5 shift+F5 ctrl+r ctrl+shift+r": 'Use navigate with "reload".',
+        "alt+Left": 'Use navigate with "back".',
+        "alt+Right": 'Use navigate with "forward".',
+        "ctrl+l alt+d F6": "Use navigate to open an address.",
+        "ctrl+t ctrl+n": "Use new_tab.",
+        "ctrl+w ctrl+F4 alt+F4": "Use close_tab.",
+        "ctrl+Tab ctrl+shift+Tab ctrl+Next ctrl+Prior": "Use switch_tab.",
+        "ctrl+f ctrl+g F3": "Use find or get_page_text.",
+        "ctrl+plus ctrl+equal ctrl+minus": "Use zoom to look closely, or read_page.",
+        "ctrl+u F12 ctrl+shift+i": "Use read_page.",
+        "ctrl+o ctrl+s ctrl+p": "Use the page's own controls.",
+    }.items()
+    for chord in keysyms.chords(keys)
+}
+
+
+class KeyRoute(Protocol):
+    types_unread: bool
+    """Text may be sent although no page says where it goes."""
+
+    def is_in_browser(self) -> bool: ...
+
+    def is_in_terminal(self) -> bool: ...
+
+    async def field(self, fields: Fields, held: AsyncExitStack, *, is_secret: bool) -> Field | None:
+        """What has the keyboard in a page. It lasts as long as `held`."""
+
+    async def type(self, keys: str) -> None: ...
+
+    async def press(self, chord: list[int], seconds: float) -> None: ...
+
+
+class XRoute:
+    types_unread = True
+
+    def __init__(self, display: Display, devices: InputDevices, browser: Browser) -> None:
+        self._display = display
+        self._devices = devices
+        self._browser = browser
+
+    def is_in_browser(self) -> bool:
+        return self._browser.owns(self._window())
+
+    def is_in_terminal(self) -> bool:
+        return self._window().application == "XTerm"
+
+    async def field(self, fields: Fields, held: AsyncExitStack, *, is_secret: bool) -> Field | None:
+        return await fields.focused(self._window(), held, is_secret=is_secret)
+
+    async def type(self, keys: str) -> None:
+        made = self._display.windows_made
+        await self._devices.perform(Type(keys))
+        if self._display.windows_made != made:
+            await until_idle()  # The window manager has yet to give it the keyboard.
+
+    async def press(self, chord: list[int], seconds: float) -> None:
+        await self._devices.perform(Press([chord], seconds))
+
+    def _window(self) -> Window:
+        return self._display.window(self._display.active_window())
+
+
+class PageRoute:
+    """Neither the browser nor the window manager sees these keys. Raises InputStoppedError."""
+
+    types_unread = False
+
+    def __init__(self, browser: Browser, tab: Tab) -> None:
+        self._tabs = browser.tabs
+        self._devtools = browser.tabs.devtools
+        self._dom = browser.dom
+        self._tab = tab
+
+    def is_in_browser(self) -> bool:
+        return True
+
+    def is_in_terminal(self) -> bool:
+        return False
+
+    async def field(self, fields: Fields, held: AsyncExitStack, *, is_secret: bool) -> Field:
+        return await fields.at(await self.focus(held), is_secret=is_secret)
+
+    async def focus(self, held: AsyncExitStack) -> Node:
+        """Tab from a page's last control gives the keyboard to the browser, so it is taken back."""
+        document = await held.enter_async_context(self._dom.document(self._tab, placed=False))
+        if not await self._dom.ask(document, "places.hasFocus"):
+            await self._devtools.call("Page.bringToFront", self._tab.session)
+            await self._dom.ask(document, "keys.untilFocused")
+        return await self._dom.descend(document, None)
+
+    async def type(self, keys: str) -> None:
+        for keysym in keysyms.keysyms_of_text(keys):
+            await self.press([keysym], 0)
+
+    async def press(self, chord: list[int], seconds: float) -> None:
+        """It is over as soon as the page shows a dialog, which holds its answer back, or ends."""
+        tab = self._tab
+        try:
+            async with asyncio.timeout(seconds + LOADING_CAP_S):
+                await first_of(
+                    self._press(chord, seconds),
+                    until(lambda: tab.dialog or tab.has_crashed or tab not in self._tabs.open),
+                )
+        except (DevToolsError, TimeoutError):
+            raise InputStoppedError("The page has stopped answering.") from None
+
+    async def _press(self, chord: list[int], seconds: float) -> None:
+        spelling = keysyms.spellings(chord)[0]
+        if spelling not in _INSTEAD:
+            await self._hold(chord, seconds)
+            return
+        async with AsyncExitStack() as held:
+            await self._dom.ask(focus := await self.focus(held), "keys.watch")
+            await self._hold(chord, seconds)
+            with suppress(DevToolsError):  # The key has loaded another page.
+                if await self._dom.ask(focus, "keys.wasIgnored"):
+                    # An error, since the next calls may type what was meant for the address bar.
+                    raise InputStoppedError(
+                        f"The page has no use for {spelling}, and keys do not reach the browser "
+                        f"around it. {_INSTEAD[spelling]}"
+                    )
+
+    async def _hold(self, chord: list[int], seconds: float) -> None:
+        downs, ups = chord_events(chord)
+        try:
+            if seconds:
+                await self._dispatch(downs)
+                await first_of(asyncio.sleep(seconds), self._repeat(downs[-1]))
+        except BaseException:
+            self._send(ups)
+            raise
+        await self._dispatch(ups if seconds else downs + ups)
+
+    async def _repeat(self, down: Json) -> None:
+        await asyncio.sleep(_REPEAT_AFTER_S)
+        while True:
+            await self._dispatch([down | {"autoRepeat": True}])
+            await asyncio.sleep(_REPEAT_EVERY_S)
+
+    async def _dispatch(self, events: list[Json]) -> None:
+        self._send(events[:-1])
+        # It fails if an earlier one has closed the tab or replaced its page.
+        with suppress(DevToolsError):
+            await self._devtools.call("Input.dispatchKeyEvent", self._tab.session, **events[-1])
+
+    def _send(self, events: list[Json]) -> None:
+        for event in events:
+            self._devtools.send("Input.dispatchKeyEvent", self._tab.session, **event)
