@@ -36,10 +36,12 @@ class BrowserOperations:
         raise ActionError("Not built: close_tab")
 
     async def view(self, tab: str | None) -> bytes:
-        raise ActionError("Not built: view")
+        async with self._input_lock:
+            return await self._toolset().viewport.screenshot(await self._toolset().shown(tab))
 
     async def zoom(self, tab: str | None, region: Box) -> bytes:
-        raise ActionError("Not built: zoom")
+        async with self._input_lock:
+            return await self._toolset().viewport.zoom(await self._toolset().shown(tab), region)
 
     async def read(self, tab: str | None, query: TreeQuery) -> str:
         raise ActionError("Not built: read")
@@ -56,8 +58,7 @@ class BrowserOperations:
                 return await self._toolset().keys.aim(action)
             if action.name in _TO_A_FIELD:
                 raise ActionError("Not built: aim at a field")
-            # The mouse.
-            raise ActionError("Not built: aim with the mouse")
+            return await self._toolset().mouse.aim(action)
 
     async def act(self, action: PageAction, part: TextPart) -> str:
         async with self._input_lock:
@@ -66,8 +67,7 @@ class BrowserOperations:
                 return await self._toolset().keys.act(action, part)
             if action.name in _TO_A_FIELD:
                 raise ActionError("Not built: act on a field")
-            # The mouse.
-            raise ActionError("Not built: act with the mouse")
+            return await self._toolset().mouse.act(action)
 
     async def evaluate(self, tab: str | None, expression: str) -> str:
         raise ActionError("Not built: evaluate")

@@ -32,7 +32,6 @@ from agent_pod.desktop_protocol.interface import (
     Listing,
     PageLoad,
     Size,
-    StaleScreenError,
     TaskSettings,
     TextPart,
     input_limit_s,
@@ -107,9 +106,8 @@ class Operations:
             try:
                 gesture = gestures.plan(action, capture.scale, pointer)
                 if by_model:
-                    await devices.keep_clicks_apart(gesture)
-                    await performer.guard.check()
-                    self._check_targets(gesture)
+                    await performer.check(gesture)
+                    capture.refuse_stale(gesture, capture.scale.to_screenshot)
             except BaseException:
                 devices.let_go()
                 raise
@@ -242,16 +240,6 @@ class Operations:
         self._session = Session(size, self._env, self.notices, self._on_death)
         await self._session.start(self._profile, browser_sandbox=self._browser_sandbox)
         self._ready.set()
-
-    def _check_targets(self, gesture: gestures.Gesture) -> None:
-        capture = self._session.capture
-        for target in gestures.targets(gesture):
-            if capture.differs_from_seen(frames.around(target, self._session.size)):
-                point = list(capture.scale.to_screenshot(target))
-                raise StaleScreenError(
-                    f"Not done: the screen at {point} has changed since your last screenshot. "
-                    "Take a new one and look again."
-                )
 
 
 def _prepare_home(home: Path) -> dict[str, str]:

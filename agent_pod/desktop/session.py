@@ -157,6 +157,7 @@ class Session:
             self.capture,
             self.devices,
             self.browser,
+            self.controls,
             self.redaction,
             self.settling,
             self.performer,
@@ -168,6 +169,7 @@ class Session:
         await until(self.display.active_window)
         await self.display.input_consumed()
         await until_idle()
+        await self.toolset.viewport.measure()
 
     async def _run_until_ready(self, name: str, command: Sequence[str | Path]) -> Program:
         program = await Program.start(name, command, self._env, stdout=asyncio.subprocess.PIPE)

@@ -28,6 +28,11 @@ class Performer:
         self._settling = settling
         self._over_x = XRoute(display, devices, browser)
 
+    async def check(self, gesture: Gesture) -> None:
+        """Return when its first step may be done. Raises InputStoppedError."""
+        await self._devices.keep_clicks_apart(gesture)
+        await self.guard.check()
+
     async def perform(
         self, gesture: Gesture, part: TextPart, at_most_s: float, route: KeyRoute | None = None
     ) -> None:

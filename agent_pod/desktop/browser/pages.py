@@ -27,7 +27,7 @@ class Pages:
         if any(info["url"].startswith("devtools:") for info in infos):
             raise DevToolsError("the developer tools are open")
         titles = {info["targetId"]: info["title"] for info in infos}
-        tabs = [tab for tab in list(self._tabs.open) if await self._box_of(tab) == window.box]
+        tabs = [tab for tab in list(self._tabs.open) if await self.box_of(tab) == window.box]
         # Asking only the likely ones keeps a hung tab in the background out of it.
         named = [t for t in tabs if window.title.startswith(f"{titles.get(t.target)} - ")]
         return await self._visible(named) or await self._visible(tabs)
@@ -83,7 +83,8 @@ class Pages:
 
         return list(itertools.compress(tabs, await asyncio.gather(*map(is_visible, tabs))))
 
-    async def _box_of(self, tab: Tab) -> Box | None:
+    async def box_of(self, tab: Tab) -> Box | None:
+        """Of its window."""
         try:
             found = await self._devtools.call("Browser.getWindowForTarget", targetId=tab.target)
         except DevToolsError:

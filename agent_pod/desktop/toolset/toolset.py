@@ -2,11 +2,15 @@
 
 from agent_pod.desktop.acting.performer import Performer
 from agent_pod.desktop.browser.chromium import Browser
+from agent_pod.desktop.browser.tabs import Tab
+from agent_pod.desktop.control_lookup import ControlLookup
 from agent_pod.desktop.file_chooser.portal import FileChooserPortal
 from agent_pod.desktop.screenshot_redaction import Redaction
 from agent_pod.desktop.settling import Settling
 from agent_pod.desktop.toolset.active_tab import ActiveTab
 from agent_pod.desktop.toolset.keys import Keys
+from agent_pod.desktop.toolset.mouse import Mouse
+from agent_pod.desktop.toolset.viewport import Viewport
 from agent_pod.desktop.x11.capture import ScreenCapture
 from agent_pod.desktop.x11.display import Display
 from agent_pod.desktop.x11.input import InputDevices
@@ -19,11 +23,19 @@ class Toolset:
         capture: ScreenCapture,
         devices: InputDevices,
         browser: Browser,
+        controls: ControlLookup,
         redaction: Redaction,
         settling: Settling,
         performer: Performer,
         chooser: FileChooserPortal,
     ) -> None:
+        self._tabs = browser.tabs
         self.active_tab = ActiveTab(display, browser)
         self.chooser = chooser
         self.keys = Keys(browser, self.active_tab, performer)
+        self.viewport = Viewport(display, capture, browser, redaction, performer.guard)
+        self.mouse = Mouse(capture, controls, performer, self.active_tab, self.viewport)
+
+    async def shown(self, tab_id: str | None) -> Tab | None:
+        """The tab for a screenshot, in front. None if the browser has no tab."""
+        return await self.active_tab.in_front(tab_id) if tab_id or self._tabs.open else None

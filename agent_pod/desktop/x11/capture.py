@@ -14,10 +14,11 @@ from agent_pod.desktop.processes import is_busy
 from agent_pod.desktop.x11 import frames
 from agent_pod.desktop.x11.display import Display
 from agent_pod.desktop.x11.frames import Frame, Tile
-from agent_pod.desktop.x11.gestures import Box, Scale
+from agent_pod.desktop.x11.gestures import Box, Gesture, Scale, targets
 from agent_pod.desktop.x11.motion import Motion
-from agent_pod.desktop_protocol.interface import Size
+from agent_pod.desktop_protocol.interface import Size, StaleScreenError
 from agent_pod.event_loop import awake_time
+from deskfleet.schema.actions import Point
 
 _LOOK_EVERY_S = 0.015
 _IDLE_LOOK_EVERY_S = 0.1
@@ -114,10 +115,23 @@ class ScreenCapture:
         ignored = self._restless_when_seen & self._motion.restless(time.monotonic())
         return frames.differs_materially(self._seen, frame, box or (0, 0, *frame.size), ignored)
 
-    async def screenshot(self, hidden: Sequence[Box]) -> bytes:
+    def refuse_stale(self, gesture: Gesture, as_given: Callable[[Point], Point]) -> None:
+        """`as_given` turns a point of the screen back into the model's."""
+        for target in targets(gesture):
+            if self.differs_from_seen(frames.around(target, self.scale.screen)):
+                raise StaleScreenError(
+                    f"Not done: the screen at {list(as_given(target))} has changed since your "
+                    "last screenshot. Take a new one and look again."
+                )
+
+    def note_seen(self) -> Frame:
+        """The screen now. Later clicks are checked against it."""
         self._seen = self.look()
         self._restless_when_seen = self._motion.restless(time.monotonic())
-        return await asyncio.shield(self._png(frames.blacked_out(self._seen, hidden)))
+        return self._seen
+
+    async def screenshot(self, hidden: Sequence[Box]) -> bytes:
+        return await asyncio.shield(self._png(frames.blacked_out(self.note_seen(), hidden)))
 
     def close(self) -> None:
         self._watching.cancel()

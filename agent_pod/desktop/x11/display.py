@@ -29,6 +29,17 @@ class Window:
     application: str = ""
 
 
+@dataclass(frozen=True)
+class Layer:
+    """A window or a menu that shows."""
+
+    id: int
+    window: Window
+    outline: tuple[int, int, int, int]
+    """With its title bar."""
+    is_managed: bool
+
+
 class Display:
     def __init__(self, name: str) -> None:
         self.x: Any = Xlib.display.Display(name)
@@ -103,6 +114,19 @@ class Display:
             left, upper, right, lower = window.box
             return window if left <= point[0] < right and upper <= point[1] < lower else None
         return Window()
+
+    def stack(self) -> list[Layer]:
+        """Topmost first."""
+        managed, layers = self.windows(), []
+        for top in reversed(self.root.query_tree().children):
+            with contextlib.suppress(error.XError):
+                if top.get_attributes().map_state == X.IsViewable:
+                    framed = managed & {child.id for child in top.query_tree().children}
+                    inner, outline = next(iter(framed), top.id), self.window(top.id).box
+                    if min(outline[2:]) > 0:  # The window manager keeps one off the screen.
+                        layers.append(Layer(inner, self.window(inner), outline, bool(framed)))
+        self._read_events()
+        return layers
 
     def window(self, window_id: int) -> Window:
         """One that has gone meanwhile has nothing known of it."""

@@ -54,6 +54,10 @@ class Scale:
         )
 
 
+def holds(box: Box, point: Point) -> bool:
+    return box[0] <= point[0] < box[2] and box[1] <= point[1] < box[3]
+
+
 def _same_place(point: Point, source: Size, target: Size) -> Point:
     """Maps the pixel's centre."""
     return (

@@ -18,6 +18,8 @@ function contentPlace(frame) {
 return {
   viewportPlace, within, contentPlace,
   holds: (_, x, y) => x >= 0 && y >= 0 && x < innerWidth && y < innerHeight,
+  toolbar: () => document.visibilityState == "visible" && outerHeight
+    ? Math.max(Math.round(viewportPlace()[1] - screenY), 0) : null,
   hasFocus: () => document.hasFocus(),
   isVisible: () => document.visibilityState == "visible",
   frameOwner: (_, index) => [...nodes(document, 0)]
