@@ -22,6 +22,8 @@ class BrowserStates:
 
     def __init__(self) -> None:
         self._shown_tabs: list[Json] | None = None
+        self._open_tabs: set[str] = set()
+        self._download_events: set[tuple[str, str]] = set()
 
     def read(self, call: Json, parts: list[Json], path: str) -> str:
         """Checks the content of a successful result, and gives what the API adds to its text."""
@@ -43,6 +45,7 @@ class BrowserStates:
         if changes is not None:
             _check_changes(changes, tabs, f"{path}.state_changes")
         changes = changes or []
+        self._check_against_earlier(tabs, changes, f"{path}.state_changes")
         paragraphs = ["\n".join(_download_line(c) for c in changes if "download_id" in c)]
         if member in TAB_MEMBERS:
             _check_tab_call(call, tabs, changes, path)
@@ -50,6 +53,17 @@ class BrowserStates:
         elif member != "zoom" and "text" in kinds:
             paragraphs.append(self._footer(call, tabs))
         return "\n\n".join(filter(None, paragraphs))
+
+    def _check_against_earlier(self, tabs: list[Json], changes: list[Json], path: str) -> None:
+        for change in changes:
+            if change["type"] == "tab_opened":
+                is_new = change["tab_id"] not in self._open_tabs
+                require(is_new, f"{path}: an earlier result lists '{change['tab_id']}' as open")
+            else:
+                event = (change["type"], change["download_id"])
+                require(event not in self._download_events, f"{path}: {event} was reported before")
+                self._download_events.add(event)
+        self._open_tabs = {tab["tab_id"] for tab in tabs}
 
     def _footer(self, call: Json, tabs: list[Json]) -> str:
         tab_id = call["input"].get("tab_id") or _active(tabs).get("tab_id")

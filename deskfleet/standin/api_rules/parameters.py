@@ -104,14 +104,14 @@ def built_in_tool_tokens(tool: Json, rules: ModelRules) -> int:
     """0 for a custom tool, which counts as its text."""
     if tool.get("type") == BROWSER_TOOLSET:
         # What a default member saves when it is off is not documented, so it still counts.
-        optional = _OPTIONAL_MEMBERS & _enabled_members(tool).keys()
+        optional = _OPTIONAL_MEMBERS & enabled_members(tool).keys()
         return rules.browser_tokens + _OPTIONAL_MEMBER_TOKENS * len(optional)
     tokens = _TOOLS[tool.get("type") or "custom"].tokens
-    lacks_zoom = tool.get("type") == TOOLSET and "zoom" not in _enabled_members(tool)
+    lacks_zoom = tool.get("type") == TOOLSET and "zoom" not in enabled_members(tool)
     return tokens - _ZOOM_TOKENS if lacks_zoom else tokens
 
 
-def _enabled_members(toolset: Json) -> dict[str, Json]:
+def enabled_members(toolset: Json) -> dict[str, Json]:
     """Each with its settings. A null is as good as an absence, at every level."""
     configs, members = toolset.get("configs") or {}, {}
     for name in _MEMBERS[toolset["type"]]:
@@ -155,7 +155,7 @@ def _check_toolset(toolset: Json, betas: Collection[str], path: str) -> None:
         for field, value in (config or {}).items():
             where = f"{path}.configs.{name}.{field}"
             require(isinstance(value, bool | None), f"{where}: must be a boolean")
-    members = _enabled_members(toolset)
+    members = enabled_members(toolset)
     require(members, f"{path}: at least one member must be enabled")
     require(
         len({bool(config.get("defer_loading")) for config in members.values()}) == 1,

@@ -59,7 +59,7 @@ def test_calls_reach_the_sdk_in_its_own_shapes_each_for_its_toolset(model, clien
 
 
 def test_a_control_is_found_by_its_exact_role_and_name(seen):
-    conversation = seen(user(text("Go."), text(PAGE)))
+    conversation = seen(user(text("Go.")), *browsed("read_page", text(PAGE)))
     assert conversation.ref("textbox", "Postcode") == "ref_2"
     assert conversation.ref("textbox", "Postcode area") == "ref_3"
     assert conversation.ref("textbox") == "ref_4"
@@ -73,13 +73,14 @@ def test_a_control_is_found_by_its_exact_role_and_name(seen):
 def test_only_the_newest_read_and_state_count(seen):
     newer = state(tabs=[tab(2, active=True)])
     conversation = seen(
-        user(text(PAGE)),
+        user(text("Go.")),
+        *browsed("read_page", text(PAGE), id="first"),
         *browsed("left_click", text("Clicked."), state(), text('button "Save" [ref_20]')),
         *browsed("hover", text('Hovered over button "Save" [ref_20].'), newer, id="b"),
         *browsed("left_click", text('button "Save" [ref_8] is gone.'), id="c", is_error=True),
     )
     assert conversation.ref("button", "Save") == "ref_20"
-    assert conversation.browser_state == newer == conversation.history[1].browser_state
+    assert conversation.browser_state == newer == conversation.history[2].browser_state
     with pytest.raises(LookupError):
         conversation.ref("textbox", "Postcode")
 
