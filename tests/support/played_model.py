@@ -8,8 +8,14 @@ Such a run is model-played, and is no result of the API.
     echo '[{"action": "left_click", "coordinate": [90, 200]}]' |
         python -m tests.support.played_model reply FOLDER
 
-A reply is a list of calls, or a string that ends the turn. A call of any tool but the computer has
-`tool` in place of `action`. Both commands print the next request and name its images. The folder
+A reply is a list of calls, or a string that ends the turn. A call names an action of the computer
+with `action`, a member of the browser toolset with `browser`, or another tool with `tool`:
+
+    [{"browser": "form_input", "target": "ref_3", "value": "N1 9GU"},
+     {"browser": "left_click", "target": [90, 200]},
+     {"tool": "give_up", "reason": "There is no such customer."}]
+
+Both commands print the next request as a model would read it, and name its images. The folder
 keeps every request and reply.
 """
 
@@ -22,9 +28,18 @@ import sys
 import time
 from pathlib import Path
 
-from deskfleet.standin import Reply, StandIn, computer, tool
+from anthropic import types
+
+from deskfleet.standin import Reply, StandIn, browser, computer, tool
+from deskfleet.standin.api_rules.model_table import BROWSER_TOOLSET
+from deskfleet.standin.api_rules.parameters import enabled_members
 
 _POLL_S = 0.1
+_BROWSER_INPUTS = (
+    'A target is "ref_7" or [x, y]. A region is [x0, y0, x1, y1]. With no filter, read_page gives '
+    'all that is in view; "interactive" gives only the controls, and "all" the rest of the page too.'
+)
+_BUILDERS = {"tool": tool, "browser": browser, "action": computer}
 
 
 class PlayedPolicy:
@@ -46,15 +61,16 @@ class PlayedPolicy:
     def _describe(self, conversation, request):
         parts = []
         if conversation.turn == 0:
-            own = [each for each in conversation.body["tools"] if "input_schema" in each]
-            fixed = (
-                f"SYSTEM\n{conversation.system}\n\nTOOLS {conversation.tools}\n{json.dumps(own)}"
-            )
+            tools = "\n".join(map(json.dumps, conversation.body["tools"]))
+            fixed = f"SYSTEM\n{conversation.system}\n\nTOOLS\n{tools}"
+            if "browser" in conversation.tools:
+                fixed += f"\n\nBROWSER MEMBERS\n{_browser_members(conversation.body['tools'])}"
             parts += [] if fixed in self._told else [fixed]
             parts.append(f"A NEW TASK\n{conversation.task}")
             self._told.add(fixed)
         for result in conversation.results:
-            parts.append(f"{'ERROR' if result.is_error else 'RESULT'} {result.name}: {result.text}")
+            text = "\n\n".join(filter(None, [result.text, result.state_text]))
+            parts.append(f"{'ERROR' if result.is_error else 'RESULT'} {result.name}: {text}")
         parts.append(conversation.said)
         # A result may hold several images, so they are counted from the start.
         images = conversation.pictures[self._images_shown if conversation.turn else 0 :]
@@ -65,14 +81,32 @@ class PlayedPolicy:
         return "\n".join(filter(None, parts))
 
 
+def _browser_members(tools):
+    """The API would define these for the model. The SDK's descriptions take their place."""
+    (entry,) = (each for each in tools if each.get("type") == BROWSER_TOOLSET)
+    lines = []
+    for member in enabled_members(entry):
+        given = getattr(types, f"Browser{member.title().replace('_', '')}Input")
+        fields = (
+            (field.alias or name) + "?" * (not field.is_required())
+            for name, field in given.model_fields.items()
+        )
+        lines.append(f"{member}({', '.join(fields)}): {' '.join(given.__doc__.split())}")
+    return "\n".join([*sorted(lines), _BROWSER_INPUTS])
+
+
 def _as_reply(given):
     if isinstance(given, str):
         # The player writes the closing line, or fails to.
         return Reply(text=given, says_done=False)
-    return [
-        tool(call.pop("tool"), **call) if "tool" in call else computer(call.pop("action"), **call)
-        for call in given
-    ]
+    return [_as_call(call) for call in given]
+
+
+def _as_call(call):
+    for field, build in _BUILDERS.items():
+        if field in call:
+            return build(call.pop(field), **call)
+    sys.exit(f"Nothing was sent: {call} needs one of {', '.join(_BUILDERS)}.")
 
 
 def _write(path, text):
