@@ -12,7 +12,7 @@ from controller.config.mcp_file import ListedServer, read_mcp_servers
 from controller.config.settings import Settings
 from controller.errors import FatalError, MissingResourceError
 from controller.store.schema import DEFAULT_PROJECT
-from deskfleet.schema.models import ModelSpec, load_models
+from deskfleet.schema.models import ModelSpec, load_models, model_for
 from deskfleet.schema.pod_protocol import McpServer
 from deskfleet.schema.task import MCP_PREFIX, Task
 
@@ -42,17 +42,10 @@ class TaskResources:
         self.secrets_of(task, project)
 
     def model_of(self, task: Task) -> ModelSpec:
-        model = self.models.get(task.model)
-        if model is None:
-            raise MissingResourceError(
-                f"task {task.id!r}: model: {task.model!r} is not in the table of models, so it has"
-                f" no price. Add it through DESKFLEET_MODELS_FILE, or use one of:"
-                f" {', '.join(self.models)}"
-            )
-        if task.effort is not None and task.effort not in model.efforts:
-            takes = ", ".join(model.efforts) or "none"
-            raise MissingResourceError(f"task {task.id!r}: effort: {task.model} takes {takes}")
-        return model
+        try:
+            return model_for(task, self.models)
+        except ValueError as error:
+            raise MissingResourceError(f"task {task.id!r}: {error}") from None
 
     def mcp_servers_of(self, task: Task, project: str) -> dict[str, McpServer]:
         names = [t.removeprefix(MCP_PREFIX) for t in task.tools if t.startswith(MCP_PREFIX)]

@@ -236,11 +236,13 @@ def stored_job(tx: Transaction, project: str, name: str) -> tuple[Definition, in
 def prepare(
     request: BatchRequest,
     project: str,
-    resources: TaskResources | None,
+    resources: TaskResources,
     stored: tuple[Definition, int] | None = None,
     allowance: Allowance | None = None,
+    *,
+    is_preview: bool = False,
 ) -> Submission:
-    """`stored` is the job that the request names. With no `resources`, it can only be previewed."""
+    """`stored` is the job that the request names. A preview needs no secret and no MCP server."""
     if request.rows and (request.tasks or request.job is None):
         raise InvalidError("rows: they need a `job`, and take the place of `tasks`")
     if not request.model_fields_set & {"tasks", "rows"}:
@@ -253,7 +255,9 @@ def prepare(
         if allowance:
             allowance.spend(f"task {task.id!r}: the tasks so far come to")
         needs = (task.model, task.effort, tuple(task.tools), tuple(task.secrets))
-        if resources and needs not in provided:
+        if is_preview:
+            resources.model_of(task)
+        elif needs not in provided:
             resources.require_all(task, project)
             provided.add(needs)
 

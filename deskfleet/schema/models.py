@@ -1,13 +1,14 @@
 """The table of models: how to call each one, and what it costs."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
 from deskfleet.schema.result import Tokens
-from deskfleet.schema.task import Effort, Strict
+from deskfleet.schema.task import Effort, Strict, Task
 from deskfleet.schema.validation_messages import explain
 
 _BUILT_IN = Path(__file__).with_name("models.yaml")
@@ -109,6 +110,25 @@ class ModelSpec(Strict):
 
 def count_image_tokens(size: tuple[int, int]) -> int:
     return math.ceil(size[0] / _PATCH_PX) * math.ceil(size[1] / _PATCH_PX)
+
+
+def model_for(task: Task, table: Mapping[str, ModelSpec]) -> ModelSpec:
+    """Raises ValueError, naming the field, unless the task's model can do what it asks."""
+    model = table.get(task.model)
+    if model is None:
+        raise ValueError(
+            f"model: {task.model!r} is not in the table of models, so it has no price. Add it"
+            f" through DESKFLEET_MODELS_FILE, or use one of: {', '.join(table)}"
+        )
+    if task.effort is not None and task.effort not in model.efforts:
+        raise ValueError(f"effort: {task.model} takes {', '.join(model.efforts) or 'none'}")
+    if "browser" in task.tools and not model.browser_tool:
+        others = ", ".join(name for name, other in table.items() if other.browser_tool) or "none"
+        raise ValueError(
+            f"tools: {task.model} lacks the browser toolset. Use `computer` in place of `browser`,"
+            f" or a model that has it: {others}"
+        )
+    return model
 
 
 def load_models(extra: Path | None = None) -> dict[str, ModelSpec]:

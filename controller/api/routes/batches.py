@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Request
 
 from controller.api.asgi import limit_size
 from controller.api.dependencies import Cursor, OnBatch, PageSize, Reader, Service, Shown, Submitter
-from controller.errors import ConflictError
+from controller.errors import ConflictError, MissingResourceError
 from controller.holds import budgets, pauses
 from controller.lifecycle import bulk_changes, cancellation, retries, submission
 from controller.scheduling import admission
@@ -73,8 +73,15 @@ async def submit(service: Service, caller: Submitter, request: api.BatchRequest)
 async def preview_submit(
     service: Service, caller: Submitter, request: api.BatchRequest
 ) -> Comparison:
-    stored = await stored_job(service, caller.project, request.job)
-    ready = await asyncio.to_thread(submission.prepare, request, caller.project, None, stored)
+    project, resources = caller.project, service.rules.resources
+    stored = await stored_job(service, project, request.job)
+    try:
+        ready = await asyncio.to_thread(
+            submission.prepare, request, project, resources, stored, is_preview=True
+        )
+    except MissingResourceError as error:
+        name = request.name or (request.source.name if request.source else "")
+        return Comparison(batch=name, refusal=str(error))
     return await service.database.read(ready.preview)
 
 

@@ -1,8 +1,10 @@
 """`--dry-run`: shows a file's tasks, and what the fleet would do with them. It changes nothing."""
 
 import json
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 from deskfleet.cli.batch.submission import FileSubmission
 from deskfleet.cli.connection import NoRecordsError
@@ -12,6 +14,7 @@ from deskfleet.cli.output.terminal import counted, say, show
 from deskfleet.cli.output.yaml_text import as_yaml
 from deskfleet.client import Client, FleetError
 from deskfleet.schema.job import Comparison, RowState
+from deskfleet.schema.models import load_models, model_for
 from deskfleet.schema.task import Task
 
 Connect = Callable[[], AbstractContextManager[Client]]
@@ -40,12 +43,28 @@ def _compare(submission: FileSubmission, connect: Connect) -> Comparison | None:
     except NoRecordsError as error:
         say(f"There are no records in {error.folder} to compare with.")
         file = submission.file
-        return Comparison(batch=file.name, counts={RowState.NEW: len(file.tasks)})
+        counts = {RowState.NEW: len(file.tasks)}
+        return Comparison(batch=file.name, counts=counts, refusal=_model_refusal(file.tasks))
     except (CommandError, FleetError) as error:
         if isinstance(error, FleetError) and error.status == 409:
             raise
         say(f"Could not compare its {submission.noun}s with those done before. {error}", "yellow")
         return None
+
+
+def _model_refusal(tasks: Iterable[Task]) -> str | None:
+    """What the controller that `run` starts would say."""
+    extra = os.environ.get("DESKFLEET_MODELS_FILE")
+    try:
+        table = load_models(Path(extra) if extra else None)
+    except ValueError as error:
+        return f"The table of models cannot be read: {error}"
+    for position, task in enumerate(tasks, 1):
+        try:
+            model_for(task, table)
+        except ValueError as error:
+            return f"task {task.id or str(position)!r}: {error}"
+    return None
 
 
 def _show_task(task: Task, as_json: bool) -> None:

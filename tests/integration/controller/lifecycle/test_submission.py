@@ -62,6 +62,21 @@ async def test_a_script_that_may_be_the_judge_or_the_work_is_refused_until_it_sa
     assert (await fleet.submit(fixing(visible=True)))["added"] == 1
 
 
+async def test_the_browser_toolset_is_refused_with_a_model_that_lacks_it(fleet):
+    fields = {"tools": ["browser"], "model": "claude-opus-4-7"}
+    request = {"name": "b", "tasks": [task(id="x", **fields)]}
+    job = {"definition": {"instruction": "Post {n}.", "key": "{n}", **fields}}
+    submitted = await fleet.http.post("/v1/batches", json=request)
+    saved = await fleet.http.put("/v1/jobs/bills", json=job)
+    previewed = ok(await fleet.http.post("/v1/batches/preview", json=request))
+    assert (submitted.status_code, saved.status_code) == (422, 422)
+    for said in (submitted.json()["detail"], saved.json()["detail"], previewed["refusal"]):
+        problem, others = said.split("a model that has it: ")
+        assert "tools: claude-opus-4-7 lacks the browser toolset" in problem
+        assert "claude-opus-4-8" in others and "claude-haiku-4-5" not in others
+    assert (await fleet.submit(task(tools=["browser"], model="claude-opus-4-8")))["added"] == 1
+
+
 async def test_a_bad_task_is_refused_by_name_and_nothing_is_stored(fleet):
     deep = {}
     for _ in range(limits.NESTING_DEPTH):

@@ -22,6 +22,17 @@ def test_a_dry_run_needs_no_records_and_no_fleet_and_makes_none():
     assert not user_data_dir().exists()
 
 
+def test_a_dry_run_without_records_goes_by_the_table_that_a_run_would_use(tmp_path, monkeypatch):
+    (tmp_path / "t.yaml").write_text(
+        "- {instruction: Go, tools: [browser], model: claude-opus-4-7}"
+    )
+    refused = deskfleet("run", "t.yaml", "--dry-run", expect=2)
+    assert "task '1': tools: claude-opus-4-7 lacks the browser toolset" in refused.err
+    (tmp_path / "models.yaml").write_text("claude-opus-4-7: {browser_tool: browser_toolset_1}")
+    monkeypatch.setenv("DESKFLEET_MODELS_FILE", "models.yaml")
+    assert "Nothing was run" in deskfleet("run", "t.yaml", "--dry-run").err
+
+
 def test_the_manuals_dry_runs_show_the_tasks(monkeypatch):
     monkeypatch.chdir(REPOSITORY)
     for line in blocks("how-to/run-a-sheet.md", "sh"):
