@@ -2,6 +2,7 @@
 
 import itertools
 
+from controller.store.file_store import digest_of
 from tests.support.in_process_controller import ok
 
 
@@ -21,9 +22,16 @@ class Pod:
         self.path = f"/batches/{claim['batch']}/tasks/{self.id}"
 
     def post(self, route, **body):
+        return self._send("POST", route, json=body)
+
+    def store(self, content):
+        self._send("PUT", f"files/{digest_of(content)}", content=content)
+        return digest_of(content)
+
+    def _send(self, method, route, **body):
         path = f"/pod/attempts/{self._claim['attempt']}/{route}"
         headers = {"Authorization": f"Bearer {self._claim['token']}"}
-        return ok(self._fleet.http.post(path, json=body, headers=headers))
+        return ok(self._fleet.http.request(method, path, headers=headers, **body))
 
     def ask(self, text, kind="approval"):
         self.post("ask", index=next(self._questions), kind=kind, text=text)

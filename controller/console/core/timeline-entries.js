@@ -3,7 +3,7 @@
 /**
  * A step's screenshot is of the screen after its actions, but their coordinates refer to the one
  * before. So a step is shown on the screen that the model was looking at, and the next moment shows
- * what came of it.
+ * what came of it. An action that has a screenshot of its own adds a moment to its step.
  */
 export function momentsOf(record) {
   return record.attempts.flatMap((attempt) => {
@@ -11,16 +11,30 @@ export function momentsOf(record) {
     const moments = [];
     let screen = null;
     for (const moment of inOrder(attempt)) {
-      if (moment.step?.index !== 0) {
-        moments.push({ ...moment, attempt, screen: moment.approval?.screenshot ?? screen });
-      }
+      if (moment.step?.index !== 0) moments.push(...onScreens({ ...moment, attempt }, screen));
       screen = moment.step?.screenshot ?? screen;
     }
     screen = (isLast && record.screenshot) || screen;
     const outcome = isLast && record.result?.outcome;
     const end = { id: `${attempt.number}.end`, at: attempt.ended_at, attempt, screen, outcome };
-    return [...moments, end];
+    return [...moments, { ...end, marks: [] }];
   });
+}
+
+function onScreens(moment, before) {
+  const { id, step, approval } = moment;
+  if (approval?.screenshot) {
+    return [{ ...moment, screen: approval.screenshot, marks: marksOf([approval.action]) }];
+  }
+  const screens = new Map([[before, { ...moment, screen: before, marks: [] }]]);
+  for (const mark of marksOf(step?.actions ?? [])) {
+    const screen = step.actions[mark.number - 1].target?.screenshot ?? before;
+    if (!screens.has(screen)) {
+      screens.set(screen, { ...moment, id: `${id}.${mark.number}`, screen, marks: [] });
+    }
+    screens.get(screen).marks.push(mark);
+  }
+  return [...screens.values()];
 }
 
 function inOrder({ number, steps, events, approvals }) {
@@ -40,13 +54,27 @@ function inOrder({ number, steps, events, approvals }) {
   return [...merged, ...asides];
 }
 
-/** Where actions point on the screen, numbered as they are listed. The model's input may be anything. */
+/** Where actions point on the desktop, numbered as they are listed. */
 export function marksOf(actions) {
+  return actions.flatMap((action, place) => {
+    const places = action ? placesOf(action) : {};
+    const isPlaced = places.at || places.box || places.region;
+    return isPlaced ? [{ ...places, number: place + 1, state: action.state }] : [];
+  });
+}
+
+/** The model's input may be anything, and only the computer tool's is in the desktop's pixels. */
+function placesOf({ tool, input, target }) {
+  if (target) {
+    const { box, points } = target;
+    return { box, at: points.at(-1), from: points.at(-2) };
+  }
+  if (tool !== "computer") return {};
   const numbers = (value, length) =>
     Array.isArray(value) && value.length === length && value.every(Number.isFinite) ? value : null;
-  return actions.flatMap(({ tool, input, state }, place) => {
-    const [at, region] = [numbers(input.coordinate, 2), numbers(input.region, 4)];
-    if (tool !== "computer" || !(at || region)) return [];
-    return [{ number: place + 1, at, region, from: numbers(input.start_coordinate, 2), state }];
-  });
+  return {
+    at: numbers(input.coordinate, 2),
+    from: numbers(input.start_coordinate, 2),
+    region: numbers(input.region, 4),
+  };
 }

@@ -116,7 +116,7 @@ function takenOver({ batch, id, holder }) {
 
 function opened(app, approval) {
   const { batch, task, action, screenshot } = approval;
-  const marks = marksOf(action ? [action] : []).map(mark);
+  const marks = marksOf([action]).map(mark);
   const screen =
     screenshot && storedScreen(taskPath(batch, task), screenshot, "The screen when it asked", marks);
   return article(approval, question(app, approval, screen));

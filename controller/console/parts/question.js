@@ -15,6 +15,9 @@ const UNANSWERABLE_MS = 600;
 const answerable = new Set();
 const decidedHere = new Set();
 const VERDICTS = { approved: "Approved", denied: "Denied", handed_back: "Handed back" };
+const FLAT_JSON = String.raw`[^"{}]|"(?:[^"\\]|\\.)*"`;
+// A browser action's input has objects within it.
+const AFTER_A_CALL = new RegExp(`^\\S+ \\{(?:${FLAT_JSON}|\\{(?:${FLAT_JSON})*\\})*\\}(.*)$`, "s");
 
 function allowSoon(key) {
   answerable.delete(key);
@@ -36,7 +39,7 @@ export function keyToShow(shown, waiting) {
 
 /** The text of a held action starts with the call as JSON, which is shown apart. */
 export function headline({ text, action }) {
-  const rest = action && text.match(/^\S+ \{(?:[^"{}]|"(?:[^"\\]|\\.)*")*\}(.*)$/s)?.[1];
+  const rest = action && text.match(AFTER_A_CALL)?.[1];
   return typeof rest === "string" ? `${actionName(action)}${rest}` : text;
 }
 

@@ -24,12 +24,15 @@ export const liveScreen = (task, everyMs, label) =>
     "aria-label": label,
   });
 
-export function mark({ number, at, from, region, state }) {
+export function mark({ number, at, from, box, region, state }) {
   const place = ([x, y]) => ({ "--x": x, "--y": y, "data-state": state });
-  if (region) {
-    const [left, top, right, bottom] = region;
-    return h(".region", { ...place(region), "--across": right - left, "--down": bottom - top });
-  }
+  const area = ([left, top, right, bottom]) => ({
+    ...place([left, top]),
+    "--across": right - left,
+    "--down": bottom - top,
+  });
+  if (box) return h(".box", area(box), h("b", number));
+  if (region) return h(".region", area(region));
   const [across, down] = from ? [at[0] - from[0], at[1] - from[1]] : [];
   const line = from && {
     "--across": Math.hypot(across, down),

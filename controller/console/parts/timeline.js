@@ -3,9 +3,9 @@
 import { amend, asked } from "../core/url-state.js";
 import { h } from "../core/dom.js";
 import { clock, count, dollars, duration, revealed, sum, words } from "../core/format.js";
-import { marksOf, momentsOf } from "../core/timeline-entries.js";
+import { momentsOf } from "../core/timeline-entries.js";
 import { redraw } from "../core/redraw.js";
-import { actionList, actionName } from "./tool-calls.js";
+import { actionInput, actionList, actionName } from "./tool-calls.js";
 import { iconButton } from "./blocks.js";
 import { icon } from "./icons.js";
 import { mark, storedScreen } from "./screen.js";
@@ -44,12 +44,22 @@ export function timeline(path, record) {
   const moments = momentsOf(record);
   const place = placeIn(moments);
   const moment = moments[place];
-  const marked = moment.step?.actions ?? [moment.approval?.action].filter(Boolean);
+  const choose = (chosen) => () => stepTo(record, () => moments.indexOf(chosen));
+  // A step is listed once, however many screens it has.
+  const isOfOneStep = (one, other) => one === other || (one.step && one.step === other?.step);
+  const screens = moments.filter((each) => isOfOneStep(moment, each));
+  const screenButton = (number) => {
+    const showing = screens.find(({ marks }) => marks.some((each) => each.number === number));
+    const props = { "aria-pressed": showing === moment };
+    const label = `Show the screen of action ${number}`;
+    return showing && screens.length > 1 && iconButton(label, "desktops", choose(showing), props);
+  };
   const entry = (each, at) => [
     record.attempts.length > 1 &&
       each.attempt !== moments[at - 1]?.attempt &&
       h("li.attempt", `Attempt ${each.attempt.number}`),
-    listed(each, at === place, () => stepTo(record, () => at)),
+    !isOfOneStep(each, moments[at - 1]) &&
+      listed(each, each === screens[0], choose(each), screenButton),
   ];
   const oninput = ({ target }) => stepTo(record, () => target.valueAsNumber);
   return h(
@@ -57,12 +67,7 @@ export function timeline(path, record) {
     { "aria-label": "Timeline" },
     h(
       ".viewer",
-      storedScreen(
-        path,
-        moment.screen,
-        `The screen at: ${titleOf(moment)}`,
-        marksOf(marked).map(mark),
-      ),
+      storedScreen(path, moment.screen, `The screen at: ${titleOf(moment)}`, moment.marks.map(mark)),
       h(
         ".transport",
         iconButton("Previous moment", "left", () => stepTo(record, (at) => at - 1)),
@@ -82,7 +87,7 @@ export function timeline(path, record) {
   );
 }
 
-function listed(moment, isChosen, onclick) {
+function listed(moment, isChosen, onclick, screenButton) {
   const { id, step } = moment;
   return h(
     "li",
@@ -95,7 +100,7 @@ function listed(moment, isChosen, onclick) {
       step &&
         h("small", `${duration(sum(Object.values(step.seconds)))} · ${dollars(step.cost_usd)}`),
     ),
-    isChosen && h(".detail", { mounted: reveal }, details(moment)),
+    isChosen && h(".detail", { mounted: reveal }, details(moment, screenButton)),
   );
 }
 
@@ -130,9 +135,9 @@ function iconOf({ event, approval, attempt, outcome }) {
   return attempt.ended_at ? (attempt.reason ? "cross" : "check") : "desktops";
 }
 
-function details({ step, event, approval, attempt, at }) {
+function details({ step, event, approval, attempt, at }, screenButton) {
   const when = at && clock(at, "medium");
-  if (step) return stepDetails(step, !attempt.ended_at, when);
+  if (step) return stepDetails(step, !attempt.ended_at, when, screenButton);
   if (event) return [event.text && h("pre", event.text), h("small", when)];
   if (!approval) {
     return [
@@ -143,18 +148,20 @@ function details({ step, event, approval, attempt, at }) {
   const { by, note } = approval.decision ?? {};
   return [
     h("p.prose", revealed(approval.text)),
+    approval.action?.target?.label && h("code", actionInput(approval.action)),
     by && h("p.prose.muted", `Decided by ${by}${note ? `: ${note}` : "."}`),
     h("small", when),
   ];
 }
 
-function stepDetails({ thinking, text, actions, tokens, seconds, complete }, isRunning, when) {
+function stepDetails(step, isRunning, when, screenButton) {
+  const { thinking, text, actions, tokens, seconds, complete } = step;
   const phases = Object.keys(PHASES).filter((phase) => seconds[phase] >= 0.005);
   const prompt = sum(Object.values(tokens)) - tokens.output;
   return [
     thinking && h("p.prose.thinking", thinking),
     text && h("p.prose", text),
-    actions.length > 0 && actionList(actions, isRunning && !complete),
+    actions.length > 0 && actionList(actions, isRunning && !complete, screenButton),
     phases.length > 0 && [
       h(
         ".progress",
