@@ -124,6 +124,8 @@ def capacity() -> Dashboard:
     }
     permits = {"tasks": now(m.PERMITS_WAITING)}
     reasons = f"{in_range(m.TASKS, _FAILED, by='reason')} > 0"
+    by_tool = per_second(m.ACTIONS, by="tool")
+    failing = ratio(per_second(m.ACTIONS, 'state="failed"', "tool"), by_tool)
     return board(
         "capacity",
         "Capacity and errors",
@@ -146,6 +148,10 @@ def capacity() -> Dashboard:
             graph("Model calls a minute", "Failed calls include 429s.", "short", calls),
         ],
         [headlines.errors(), bars("Failed tasks by reason", _IN_RANGE, "short", "reason", reasons)],
+        [
+            graph("Actions a minute", "By tool.", "short", {"{{tool}}": f"60 * {by_tool}"}),
+            graph("Failed actions", "Of each tool's.", "percentunit", {"{{tool}}": failing}),
+        ],
     )
 
 

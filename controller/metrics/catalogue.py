@@ -6,6 +6,7 @@ from typing import Literal
 from deskfleet.schema.api import HoldKind
 from deskfleet.schema.pod_protocol import ErrorKind, Lookup
 from deskfleet.schema.result import Reason, Status
+from deskfleet.schema.task import BUILT_IN_TOOLS
 
 DECLARED_OUTCOME = "outcome"
 """In place of the status `failed`: the application's refusal of a row is no fault to alert on."""
@@ -16,6 +17,9 @@ ENDINGS = (
     (Status.CANCELLED, Reason.CANCELLED),
 )
 LOOKUP_RESULTS = ("found_done", "confirmed", Lookup.MISSED, Lookup.UNTRUSTED_NO)
+OTHER_TOOL = "other"
+TOOLS = (*BUILT_IN_TOOLS, OTHER_TOOL)
+ACTION_STATES = ("done", "failed")
 ERROR_NAMES = (*ErrorKind, "pod.lost", "pod.start_failed", "webhook.not_delivered")
 PAUSE_CAUSES = (
     HoldKind.MANUAL,
@@ -74,6 +78,7 @@ DUPLICATES = _counter("duplicate_tasks", "Tasks that got another's result, and d
 ALREADY_DONE = _counter("already_done", "What attempts learned from already_done.", "result")
 DELETED_TASKS = _counter("deleted_tasks", "Tasks that were deleted, or that expired.", "cause")
 STEPS = _counter("steps", "Model replies, each with its actions.")
+ACTIONS = _counter("actions", "Actions that were done, or that failed.", "tool", "state")
 MODEL_REQUESTS = _counter("model_requests", "Calls to the model, failed ones included.", "model")
 ERRORS = _counter("errors", "Errors, whether or not a task failed of them.", "source", "kind")
 

@@ -42,6 +42,10 @@ def steps_taken(tx: Transaction, lease: LeaseRow, count: int) -> None:
 def step_completed(tx: Transaction, lease: LeaseRow, step: Step) -> None:
     for phase, seconds in step.seconds.items():
         observe(tx, catalogue.STEP_PHASE, seconds, phase=phase)
+    for action in step.actions:
+        if action.state in catalogue.ACTION_STATES:
+            tool = action.tool if action.tool in catalogue.TOOLS else catalogue.OTHER_TOOL
+            tx.count(catalogue.ACTIONS.key, tool=tool, state=action.state)
     whole_s = sum(step.seconds.values())
     observe(tx, catalogue.WHOLE_STEP, whole_s)
     tx.chart(lease.project, step_seconds=whole_s)

@@ -78,6 +78,20 @@ async def test_a_declared_outcome_is_not_counted_as_a_failure(fleet):
 
 
 @only_sqlite
+async def test_actions_are_counted_once_by_their_built_in_tool(fleet):
+    await fleet.submit(task())
+    attempt, before = await fleet.claim(), scraped(fleet)
+    calls = ["browser done", "browser done", "crm_find done", "browser failed", "bash skipped"]
+    actions = [{"tool": t, "name": "n", "state": state} for t, state in map(str.split, calls)]
+    for complete in (False, True, True):
+        step = {"index": 1, "actions": actions, "complete": complete}
+        ok(await attempt.post("report", steps=[step]))
+    assert scraped(fleet).keys() == before.keys()
+    counts = {"done browser": 2, "failed browser": 1, "done other": 1}
+    assert above_zero(fleet, "actions_total") == counts
+
+
+@only_sqlite
 async def test_rows_and_lookups_are_counted_and_a_duplicate_is_no_work(fleet):
     job = task(job="j", key="{n}", instruction="{n} {sum}", check="true", already_done="echo no")
 
