@@ -1,7 +1,7 @@
 """Records approvals and questions, and a person's decision on each. Silence is a denial."""
 
 from itertools import takewhile
-from typing import Literal
+from typing import Any, Literal
 
 from controller.errors import ConflictError, InvalidError
 from controller.lifecycle.retry_policy import CUT_SHORT
@@ -20,7 +20,9 @@ def ask(tx: Transaction, attempt: int, question: Question) -> None:
     if question.index < lease.questions:
         return
     expires_at = tx.now + queries.tasks.get(tx, lease.task).spec_field("approval_timeout_s")
-    body = question.model_dump_json(exclude={"screenshot"})
+    # A held action's target is placed on the approval's own screenshot.
+    apart: dict[str, Any] = {"screenshot": True, "action": {"target": {"screenshot"}}}
+    body = question.model_dump_json(exclude=apart)
     row = ApprovalRow(attempt, question.index, tx.wall, expires_at, body, question.screenshot, None)
     queries.approvals.add(tx, row)
     queries.leases.change(tx, {attempt: {"questions": question.index + 1}})

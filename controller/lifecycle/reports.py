@@ -46,6 +46,8 @@ def store(
         for step in sorted(report.steps, key=lambda step: step.index):
             if _count_step(tx, lease, so_far, step):
                 step_rows.append(_step_row(tx, lease.attempt, step))
+        if shown := {digest for step in report.steps for digest in step.target_screenshots()}:
+            queries.attempts.add_target_screenshots(tx, lease.attempt, shown)
         for kind, total in report.errors.items():
             if (new := total - so_far.errors.get(kind, 0)) > 0:
                 recording.error(tx, kind, new)

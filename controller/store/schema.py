@@ -559,6 +559,11 @@ class EventRow(Record):
 
 
 class StepRow(EventRow):
+    """A step. Or, from index -1 down, only a screenshot that the target of some action names.
+
+    So whatever keeps, serves, copies or deletes the screenshots of steps does the same for those.
+    """
+
     seconds: str | None
     """The body's time by phase again, so that a report need not read bodies."""
     screenshot: str | None

@@ -14,6 +14,7 @@ from controller.store.transaction import Transaction
 from controller.views.batches import read_batch
 from deskfleet import limits
 from deskfleet.schema import api
+from deskfleet.schema.record import ActionTarget, Step
 from deskfleet.schema.result import TOKEN_KINDS, Result, Status
 
 # One output may be 1 MiB, and takes ten times that once it is parsed.
@@ -147,14 +148,24 @@ def _collected(task: TaskRow) -> list[Any]:
 
 def _attempt(tx: Transaction, attempt: schema.AttemptRow) -> api.AttemptRecord:
     steps = queries.attempts.steps_of(tx, attempt.key)
+    stored = {None, *queries.attempts.target_screenshots(tx, attempt.key)}
     recorded = {
         "row": json.loads(attempt.old_row or "null"),
         "version": attempt.old_version,
-        "steps": [_dated(step) | {"screenshot": step.screenshot} for step in steps],
+        "steps": [_step(step, stored) for step in steps],
         "events": [*map(_dated, queries.attempts.events_of(tx, attempt.key))],
         "approvals": [*map(read_approval, queries.approvals.of_attempt(tx, attempt.key))],
     }
     return api.AttemptRecord.model_validate(vars(attempt) | recorded)
+
+
+def _step(row: schema.StepRow, stored: set[str | None]) -> Step:
+    step = Step.model_validate(_dated(row) | {"screenshot": row.screenshot})
+    for action in step.actions:
+        if action.target and action.target.screenshot not in stored:
+            # Its places go too, or they would be taken for those of the screenshot before the step.
+            action.target = ActionTarget(label=action.target.label)
+    return step
 
 
 def _dated(row: EventRow) -> dict[str, Any]:

@@ -2,25 +2,37 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from functools import partial
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, JsonValue
+from pydantic import AfterValidator, BaseModel, JsonValue
 
+from deskfleet import limits
 from deskfleet.schema.result import Tokens
 from deskfleet.schema.task import Digest
 
 Phase = Literal["permit", "model", "action", "settle", "overhead"]
 _QUOTED_CHARS = 250
+_CUT_MARK_CHARS = 40
+
+
+def cut_to(chars: int, text: str) -> str:
+    """Within `chars`, and saying so. By that mark, a pod finds a secret that was cut through."""
+    if len(text) <= chars:
+        return text
+    kept = chars - _CUT_MARK_CHARS
+    return f"{text[:kept]}[... {len(text) - kept:,} more characters]"
 
 
 class ActionTarget(BaseModel):
     """What an action of the browser toolset reached. Places are in pixels of a screenshot."""
 
-    label: str = ""
+    # A page decides these, so too much is cut: a refusal would end the attempt.
+    label: Annotated[str, AfterValidator(partial(cut_to, limits.TARGET_LABEL_CHARS))] = ""
     """The role and name behind a reference, such as `button "Save"`."""
     box: tuple[int, int, int, int] | None = None
     """Left, top, right and bottom of that control."""
-    points: list[tuple[int, int]] = []
+    points: Annotated[list[tuple[int, int]], AfterValidator(lambda points: points[:2])] = []
     """Where the pointer went: one place, or both ends of a drag."""
     screenshot: Digest | None = None
     """The screen just before the action, if the one before the step does not show the target."""
@@ -56,6 +68,10 @@ class Step(BaseModel):
     complete: bool = False
     """False while the actions are under way; the step is then sent again."""
     at: datetime | None = None
+
+    def target_screenshots(self) -> list[str]:
+        targets = (action.target for action in self.actions if action.target)
+        return [target.screenshot for target in targets if target.screenshot]
 
 
 class EventKind(StrEnum):

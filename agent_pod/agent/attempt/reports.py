@@ -10,15 +10,26 @@ from typing import TypeVar
 
 from pydantic import BaseModel, JsonValue
 
+from deskfleet import limits
 from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind, Report
-from deskfleet.schema.record import ActionRecord, CollectedFile, Event, EventKind, Question, Step
+from deskfleet.schema.record import (
+    ActionRecord,
+    ActionTarget,
+    CollectedFile,
+    Event,
+    EventKind,
+    Question,
+    Step,
+    cut_to,
+)
 
 Record = TypeVar("Record", bound=BaseModel)
 
 # The fields that hold free text. Names, states and digests must stay as they are, whatever the
 # value of a secret happens to be.
 _FREE_TEXT: dict[type[BaseModel], tuple[str, ...]] = {
-    ActionRecord: ("input", "output"),
+    ActionRecord: ("input", "output", "target"),
+    ActionTarget: ("label",),
     Call: ("message",),
     CollectedFile: ("path",),
     Ending: ("message", "answer", "output", "files"),
@@ -26,6 +37,8 @@ _FREE_TEXT: dict[type[BaseModel], tuple[str, ...]] = {
     Question: ("text", "action"),
     Step: ("text", "thinking", "actions"),
 }
+_LEAST_OUTPUT_CHARS = 1000
+"""So that an error after many long reads is still there."""
 
 
 class ReportBuffer:
@@ -44,7 +57,11 @@ class ReportBuffer:
         self._calls[call.permit] = self.masked(call)
 
     def note_step(self, step: Step) -> None:
-        self._steps[step.index] = self.masked(step)
+        sent = self._steps[step.index] = self.masked(step)
+        left = limits.STEP_OUTPUT_CHARS
+        for action in sent.actions:
+            action.output = cut_to(max(left, _LEAST_OUTPUT_CHARS), action.output)
+            left -= len(action.output)
 
     def note_event(self, kind: EventKind, text: str) -> None:
         event = Event(index=self._event_count, kind=kind, text=text, at=datetime.now(UTC))

@@ -25,6 +25,9 @@ _LAST_SCREENSHOT = (
     .order_by(steps.c.index.desc())
     .limit(1)
 )
+_TARGET_SCREENSHOTS = select(steps.c.screenshot).where(
+    steps.c.attempt == bindparam("this"), steps.c.index < 0
+)
 
 
 def last_key(tx: Transaction) -> int:
@@ -63,11 +66,23 @@ def mark_acted(tx: Transaction, acting: Iterable[schema.LeaseRow]) -> None:
 
 
 def steps_of(tx: Transaction, key: int) -> list[StepRow]:
-    return tx.all(StepRow, select(steps).filter_by(attempt=key).order_by(steps.c.index))
+    query = select(steps).where(steps.c.attempt == key, steps.c.index >= 0)
+    return tx.all(StepRow, query.order_by(steps.c.index))
 
 
 def put_steps(tx: Transaction, new: Sequence[StepRow]) -> None:
     tx.upsert(steps, [*map(vars, new)], replace=("body", "seconds", "screenshot"))
+
+
+def target_screenshots(tx: Transaction, key: int) -> list[str | None]:
+    """None in place of each that is no longer stored."""
+    return tx.column(_TARGET_SCREENSHOTS, {"this": key})
+
+
+def add_target_screenshots(tx: Transaction, key: int, digests: set[str]) -> None:
+    known = target_screenshots(tx, key)
+    new = enumerate(digests.difference(known), start=len(known) + 1)
+    put_steps(tx, [StepRow(key, -number, tx.wall, "", None, digest) for number, digest in new])
 
 
 def last_screenshot(tx: Transaction, key: int) -> str | None:

@@ -165,6 +165,7 @@ def _save_images(client: "Client", record: "TaskRecord", folder: Path) -> dict[s
     digests = [record.screenshot]
     for attempt in record.attempts:
         digests += [step.screenshot for step in attempt.steps]
+        digests += [digest for step in attempt.steps for digest in step.target_screenshots()]
         digests += [approval.screenshot for approval in attempt.approvals]
     images: dict[str, str | None] = dict.fromkeys(filter(None, digests))
     for digest in images:

@@ -9,11 +9,16 @@ from deskfleet.schema.record import ActionRecord
 
 
 def describe_action(action: ActionRecord) -> str:
-    name = (
-        action.name if action.tool in ("computer", action.name) else f"{action.tool} {action.name}"
-    )
+    """All of its input, with a control's label in place of the reference to it."""
+    is_plain = action.tool in ("computer", "browser", action.name)
+    parts = [action.name] if is_plain else [action.tool, action.name]
     given = {key: value for key, value in action.input.items() if key != "action"}
-    return f"{name} {json.dumps(given, ensure_ascii=False)}" if given else name
+    if action.target and action.target.label:
+        given.pop("target", None)
+        parts.append(action.target.label)
+        if "value" in given:
+            parts += ["=", json.dumps(given.pop("value"), ensure_ascii=False)]
+    return " ".join([*parts, json.dumps(given, ensure_ascii=False)] if given else parts)
 
 
 def describe_approval(approval: Approval) -> str:

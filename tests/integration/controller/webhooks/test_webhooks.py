@@ -33,7 +33,8 @@ async def test_events_arrive_signed_and_are_sent_again_until_taken(fleet):
         ok(await stranger.post("/v1/webhooks", json={"url": str(server.make_url("/other"))}))
         await fleet.submit(task(), task())
         attempt = await fleet.claim()
-        ok(await attempt.post("ask", index=0, kind="approval", text="Send it?"))
+        held = {"tool": "browser", "name": "left_click", "target": {"label": 'button "Send"'}}
+        ok(await attempt.post("ask", index=0, kind="approval", text="Send it?", action=held))
         await send_due(fleet.database)
         await send_due(fleet.database)
         assert len(received) == 1
@@ -47,6 +48,7 @@ async def test_events_arrive_signed_and_are_sent_again_until_taken(fleet):
 
     assert received[0][0]["webhook-id"] == received[1][0]["webhook-id"]
     events = [json.loads(body) for _, body in received[1:]]
+    assert events[0]["data"]["action"]["target"]["label"] == 'button "Send"'
     assert sorted((event["type"], event["data"].get("status", "")) for event in events) == [
         ("approval.waiting", ""),
         ("batch.finished", ""),

@@ -1,7 +1,14 @@
 from agent_pod.agent.attempt.reports import ReportBuffer
 from agent_pod.agent.secrets import Secrets
 from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind
-from deskfleet.schema.record import ActionRecord, CollectedFile, EventKind, Question, Step
+from deskfleet.schema.record import (
+    ActionRecord,
+    ActionTarget,
+    CollectedFile,
+    EventKind,
+    Question,
+    Step,
+)
 
 
 def journal_with(**secrets):
@@ -47,6 +54,7 @@ def test_no_free_text_carries_a_secret_out():
     pin = "48151623"
     journal = journal_with(PIN=pin)
     action = ActionRecord(tool="bash", name="bash", input={pin: [f"x{pin}", int(pin)]}, output=pin)
+    action.target = ActionTarget(label=f'textbox "{pin}"')
     journal.note_step(Step(index=1, text=pin, thinking=pin, actions=[action]))
     journal.note_call(Call(permit=0, message=pin))
     journal.note_event(EventKind.CHECK, pin)
@@ -72,3 +80,23 @@ def test_text_that_json_or_the_database_cannot_hold_is_still_reported():
     journal = journal_with()
     journal.note_step(Step(index=1).model_copy(update={"text": "a\0b\ud83dc é🙂"}))
     assert '"a?b?c é🙂"' in journal.report().model_dump_json()
+
+
+def test_a_label_that_is_cut_through_a_secret_keeps_no_part_of_it():
+    journal = journal_with(PIN="48151623")
+    target = ActionTarget(label="x" * 455 + "48151623" + "y" * 100)
+    action = ActionRecord(tool="browser", name="hover", target=target)
+    journal.note_step(Step(index=1, actions=[action]))
+    (sent,) = journal.report().steps[0].actions
+    assert sent.target.label == "x" * 455 + "[... 103 more characters]"
+
+
+def test_a_step_keeps_its_first_long_outputs_whole_and_says_where_it_cut_the_rest():
+    journal = journal_with()
+    outputs = [*["é" * 50_000] * 1000, "It is stale."]
+    step = Step(index=1, actions=[ActionRecord(tool="t", name="n", output=o) for o in outputs])
+    journal.note_step(step)
+    cut = "é" * 960 + "[... 49,040 more characters]"
+    sent = [action.output for action in journal.report().steps[0].actions]
+    assert sent == [*outputs[:4], *[cut] * 996, "It is stale."]
+    assert [action.output for action in step.actions] == outputs
