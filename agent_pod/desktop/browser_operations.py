@@ -21,19 +21,25 @@ class BrowserOperations:
         self._input_lock = input_lock
 
     async def state(self) -> BrowserState:
-        raise ActionError("Not built: state")
+        return await self._toolset().active_tab.state()
 
     async def navigate(self, tab: str | None, to: str) -> PageLoad:
-        raise ActionError("Not built: navigate")
+        async with self._input_lock:
+            return await self._toolset().navigation.navigate(tab, to)
 
     async def open_tab(self) -> str:
-        raise ActionError("Not built: open_tab")
+        async with self._input_lock:
+            return await self._toolset().navigation.open_tab()
 
     async def switch_tab(self, tab: str) -> str:
-        raise ActionError("Not built: switch_tab")
+        async with self._input_lock:
+            await self._toolset().navigation.switch_tab(tab)
+            return ""
 
     async def close_tab(self, tab: str) -> str:
-        raise ActionError("Not built: close_tab")
+        async with self._input_lock:
+            await self._toolset().navigation.close_tab(tab)
+            return ""
 
     async def view(self, tab: str | None) -> bytes:
         async with self._input_lock:
@@ -70,10 +76,11 @@ class BrowserOperations:
             return await self._toolset().mouse.act(action)
 
     async def evaluate(self, tab: str | None, expression: str) -> str:
-        raise ActionError("Not built: evaluate")
+        async with self._input_lock:
+            return await self._toolset().evaluation.evaluate(tab, expression)
 
     async def console(self, tab: str | None) -> str:
-        raise ActionError("Not built: console")
+        return self._toolset().console.read(await self._toolset().active_tab.get(tab))
 
     async def network(self, tab: str | None) -> str:
-        raise ActionError("Not built: network")
+        return self._toolset().network.read(await self._toolset().active_tab.get(tab))

@@ -83,6 +83,10 @@ class Operations:
                 await self._session.stop()
                 await self._start_session(screen)
             self._session.capture.scale = Scale(screen, screenshot_size)
+            if settings.records_console:
+                self._session.toolset.console.start()
+            if settings.records_network:
+                self._session.toolset.network.start()
             if settings.login:
                 await self._session.browser.sign_in_with(settings.login)
 

@@ -26,14 +26,15 @@ class Redaction:
         self._capture = capture
         self._browser = browser
         self._bus = accessibility_bus
-        self._texts: list[str] = []
+        self.texts: list[str] = []
+        """The secrets that the desktop has been given, oldest first."""
         self._known: dict[str | int, list[Box]] = {}
         """By a tab's session, or an application's process id."""
         self._typed: list[tuple[Frame, set[Tile]]] = []
         """For windows that cannot be asked: the screen after typing, and what that changed."""
 
     def add_texts(self, texts: list[str]) -> None:
-        self._texts = list(dict.fromkeys([*self._texts, *texts]))
+        self.texts = list(dict.fromkeys([*self.texts, *texts]))
 
     async def note_typed(self, *, by_pixels: bool) -> None:
         if by_pixels:
@@ -44,7 +45,7 @@ class Redaction:
         await self.boxes()
 
     async def boxes(self) -> list[Box]:
-        if not self._texts:
+        if not self.texts:
             return []
         tabs = list(self._browser.tabs.open)
         windows = map(self._display.window, self._display.windows())
@@ -63,8 +64,8 @@ class Redaction:
     async def _ask_tab(self, tab: Tab) -> None:
         if not tab.dialog:
             with contextlib.suppress(DevToolsError):
-                self._known[tab.session] = await self._browser.pages.boxes_showing(tab, self._texts)
+                self._known[tab.session] = await self._browser.pages.boxes_showing(tab, self.texts)
 
     async def _ask_application(self, owner: int) -> None:
         with contextlib.suppress(OSError):
-            self._known[owner] = await accessibility.fields_showing(self._bus, owner, self._texts)
+            self._known[owner] = await accessibility.fields_showing(self._bus, owner, self.texts)

@@ -103,6 +103,8 @@ class PageLoad(BaseModel):
     """Of its server's answer."""
     silent: bool = False
     """Its server took too long, or hung up."""
+    is_download: bool = False
+    """The tab then keeps the page that it had."""
     problem: str | None = None
 
 
@@ -124,12 +126,14 @@ class ClientIdentity(BaseModel):
 
 
 class TaskSettings(BaseModel):
-    """What a warm desktop cannot know. Programs read all but `login` as they start."""
+    """What a warm desktop cannot know. Programs read the first three as they start."""
 
     timezone: str | None = None
     locale: str | None = None
     identity: ClientIdentity | None = None
     login: Login | None = None
+    records_console: bool = False
+    records_network: bool = False
 
 
 class PageError(ActionError):

@@ -83,6 +83,8 @@ async def prepare(
             locale=task.locale,
             identity=credentials.identity_of(task, claim.secrets),
             login=credentials.login_of(task, secrets),
+            records_console="browser:read_console" in task.tools,
+            records_network="browser:read_network" in task.tools,
         )
     except ValueError as error:
         raise TaskSetupError(str(error)) from None

@@ -24,7 +24,8 @@ class RemoteBrowser:
         return await self._calls.ask(BrowserState, "browser.state")
 
     async def navigate(self, tab: str | None, to: str) -> PageLoad:
-        page = await self._calls.ask(PageLoad, "browser.navigate", tab=tab, to=to, needs_s=_PAGE_S)
+        needs_s = 2 * _PAGE_S  # The old page may save before the new one loads.
+        page = await self._calls.ask(PageLoad, "browser.navigate", tab=tab, to=to, needs_s=needs_s)
         await self._calls.settle()
         return page
 

@@ -94,6 +94,7 @@ class Browser:
     def __init__(self, program: Program, devtools: DevTools, notices: Notices) -> None:
         self.program = program
         self.notices = notices
+        self.start_url = ""
         self.tabs = Tabs(devtools)
         self.loading = Loading(self.tabs)
         self.timers = TimerTrace(devtools)
@@ -127,6 +128,7 @@ class Browser:
         self._devtools.send("Target.createTarget", url="about:blank", newWindow=True)
 
     async def open(self, url: str) -> PageLoad:
+        self.start_url = url
         return await open_page(self.tabs, self.loading, self.notices, url)
 
     async def sign_in_with(self, login: Login) -> None:

@@ -29,6 +29,8 @@ class Tab:
     dialog: Dialog | None = None
     page: str = ""
     """The address of its document, without the query."""
+    document: str = ""
+    """The id of that document's load."""
     has_crashed: bool = False
     frame_sessions: dict[str, str] = field(default_factory=dict)
     """By frame. One from another site runs in another process, and has a session of its own."""
@@ -83,11 +85,12 @@ class Tabs:
             case "Page.frameNavigated" if tab := self.of_session(session):
                 if params["frame"]["id"] == tab.target:
                     tab.page, tab.has_crashed = params["frame"]["url"].partition("?")[0], False
+                    tab.document = params["frame"]["loaderId"]
             case "Inspector.targetCrashed" if tab := self.of_session(session):
                 tab.has_crashed |= tab.session == session
 
     def _attached(self, info: Json, session: str, parent: str | None) -> None:
-        if any(tab.target == info["targetId"] for tab in self.private):
+        if any(tab.target == info["targetId"] for tab in self.open + self.private):
             return  # A second session, which whoever asked for it looks after.
         tab = self.of_session(parent)
         if info["type"].endswith("worker"):

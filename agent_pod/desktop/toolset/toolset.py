@@ -8,8 +8,11 @@ from agent_pod.desktop.file_chooser.portal import FileChooserPortal
 from agent_pod.desktop.screenshot_redaction import Redaction
 from agent_pod.desktop.settling import Settling
 from agent_pod.desktop.toolset.active_tab import ActiveTab
+from agent_pod.desktop.toolset.evaluation import Evaluation
 from agent_pod.desktop.toolset.keys import Keys
 from agent_pod.desktop.toolset.mouse import Mouse
+from agent_pod.desktop.toolset.navigation import Navigation
+from agent_pod.desktop.toolset.page_logs import ConsoleLog, NetworkLog
 from agent_pod.desktop.toolset.viewport import Viewport
 from agent_pod.desktop.x11.capture import ScreenCapture
 from agent_pod.desktop.x11.display import Display
@@ -30,7 +33,11 @@ class Toolset:
         chooser: FileChooserPortal,
     ) -> None:
         self._tabs = browser.tabs
-        self.active_tab = ActiveTab(display, browser)
+        self.active_tab = ActiveTab(display, browser, performer.guard)
+        self.navigation = Navigation(browser, self.active_tab, settling, performer)
+        self.evaluation = Evaluation(browser, self.active_tab, settling, performer.guard)
+        self.console = ConsoleLog(browser.tabs, lambda: redaction.texts)
+        self.network = NetworkLog(browser.tabs, lambda: redaction.texts)
         self.chooser = chooser
         self.keys = Keys(browser, self.active_tab, performer)
         self.viewport = Viewport(display, capture, browser, redaction, performer.guard)

@@ -1,0 +1,12 @@
+"""A page's text, made fit to send to the agent."""
+
+
+def cut(text: str, most: int, whole: int = 0) -> str:
+    """`whole` is its length before any earlier cut.
+
+    The agent knows this mark, and takes out what the cut has left of a secret.
+    """
+    more = max(whole, len(text)) - most
+    # A page's text may hold half of a surrogate pair, which cannot be sent.
+    kept = text[:most].encode(errors="replace").decode()
+    return f"{kept}[... {more:,} more characters]" if more > 0 else kept
