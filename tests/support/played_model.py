@@ -37,7 +37,7 @@ from deskfleet.standin.api_rules.parameters import enabled_members
 _POLL_S = 0.1
 _BROWSER_INPUTS = (
     'A target is "ref_7" or [x, y]. A region is [x0, y0, x1, y1]. With no filter, read_page gives '
-    'all that is in view; "interactive" gives only the controls, and "all" the rest of the page too.'
+    'all that is in view; "interactive" gives only its controls, and "all" the whole page.'
 )
 _BUILDERS = {"tool": tool, "browser": browser, "action": computer}
 
