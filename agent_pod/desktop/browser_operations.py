@@ -50,13 +50,16 @@ class BrowserOperations:
             return await self._toolset().viewport.zoom(await self._toolset().shown(tab), region)
 
     async def read(self, tab: str | None, query: TreeQuery) -> str:
-        raise ActionError("Not built: read")
+        toolset = self._toolset()
+        return await toolset.reader.read(await toolset.active_tab.get(tab), query)
 
     async def find(self, tab: str | None, query: str) -> str:
-        raise ActionError("Not built: find")
+        toolset = self._toolset()
+        return await toolset.reader.find(await toolset.active_tab.get(tab), query)
 
     async def text(self, tab: str | None) -> str:
-        raise ActionError("Not built: text")
+        toolset = self._toolset()
+        return await toolset.reader.text(await toolset.active_tab.get(tab))
 
     async def aim(self, action: PageAction) -> Aim:
         async with self._input_lock:

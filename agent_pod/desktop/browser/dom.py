@@ -3,7 +3,7 @@
 A question such as `places.within` is the function `within` of `scripts/places.js`, which gets the
 node first. It runs in an isolated world, where the page's scripts can neither see nor replace it. A
 page that does not answer raises no error here: the caller limits the time, and decides what silence
-means.
+means. A long script is a folder, whose files are joined in the order of their names.
 """
 
 import functools
@@ -50,7 +50,8 @@ class Node:
 @functools.cache
 def _declaration(question: str) -> str:
     script, _, function = question.partition(".")
-    source = "".join((SCRIPTS / f"{name}.js").read_text() for name in ("shared", script))
+    parts = sorted((SCRIPTS / script).glob("*.js")) or [SCRIPTS / f"{script}.js"]
+    source = "".join(path.read_text() for path in (SCRIPTS / "shared.js", *parts))
     return f"function (...given) {{ return (() => {{ {source} }})().{function}(this, ...given) }}"
 
 
@@ -91,15 +92,19 @@ class Dom:
             )
         for shadow in node.get("shadowRoots", ()):
             if shadow["shadowRootType"] != "user-agent":
-                resolved = await self._devtools.call(
-                    "DOM.resolveNode",
-                    session,
-                    backendNodeId=shadow["backendNodeId"],
-                    executionContextId=element.context,
-                    objectGroup=element.group,
-                )
-                return replace(element, object=resolved["object"]["objectId"])
+                return await self.resolve(element, shadow["backendNodeId"])
         return None
+
+    async def resolve(self, beside: Node, backend_id: int) -> Node:
+        """A node that DevTools has named, in the same document as another."""
+        resolved = await self._devtools.call(
+            "DOM.resolveNode",
+            beside.session,
+            backendNodeId=backend_id,
+            executionContextId=beside.context,
+            objectGroup=beside.group,
+        )
+        return replace(beside, object=resolved["object"]["objectId"])
 
     @asynccontextmanager
     async def document(self, tab: Tab, *, placed: bool = True) -> AsyncIterator[Node]:

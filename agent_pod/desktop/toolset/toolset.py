@@ -13,6 +13,8 @@ from agent_pod.desktop.toolset.keys import Keys
 from agent_pod.desktop.toolset.mouse import Mouse
 from agent_pod.desktop.toolset.navigation import Navigation
 from agent_pod.desktop.toolset.page_logs import ConsoleLog, NetworkLog
+from agent_pod.desktop.toolset.reader import Reader
+from agent_pod.desktop.toolset.refs import Refs
 from agent_pod.desktop.toolset.viewport import Viewport
 from agent_pod.desktop.x11.capture import ScreenCapture
 from agent_pod.desktop.x11.display import Display
@@ -38,6 +40,8 @@ class Toolset:
         self.evaluation = Evaluation(browser, self.active_tab, settling, performer.guard)
         self.console = ConsoleLog(browser.tabs, lambda: redaction.texts)
         self.network = NetworkLog(browser.tabs, lambda: redaction.texts)
+        self.refs = Refs(browser, redaction)
+        self.reader = Reader(browser, redaction, self.refs)
         self.chooser = chooser
         self.keys = Keys(browser, self.active_tab, performer)
         self.viewport = Viewport(display, capture, browser, redaction, performer.guard)

@@ -1,0 +1,184 @@
+// An element's role, name, value and states.
+const NAME_CHARS = 400, LABEL_CHARS = 80, BUTTON_CHARS = 200;
+const setOf = words => new Set(words.split(" "));
+const byRole = table => new Map(Object.entries(table)
+  .flatMap(([role, names]) => names.split(" ").map(name => [name, role])));
+
+const TAGS = byRole({
+  button: "button summary", textbox: "textarea", heading: "h1 h2 h3 h4 h5 h6", img: "img svg",
+  table: "table", row: "tr", cell: "td th", list: "ul ol menu", listitem: "li", form: "form",
+  group: "fieldset", dialog: "dialog", main: "main", navigation: "nav", complementary: "aside",
+  article: "article", frame: "iframe frame", canvas: "canvas", embedded: "embed object video audio",
+  progressbar: "progress meter",
+});
+const INPUTS = byRole({
+  button: "submit button reset image", checkbox: "checkbox", radio: "radio", slider: "range",
+  spinbutton: "number", searchbox: "search", file: "file",
+});
+const FIELDS = setOf("textbox searchbox combobox listbox spinbutton slider file");
+const TOGGLES = setOf("checkbox radio switch menuitemcheckbox menuitemradio");
+const PRESSED = setOf("button link tab menuitem option treeitem");
+const ARIA_ROLES = new Set([...TAGS.values(), ...FIELDS, ...TOGGLES, ...PRESSED,
+  ...setOf("alert status alertdialog region search menu menubar tablist tabpanel toolbar tree radiogroup grid treegrid")]);
+const SAME_ROLES = byRole({cell: "gridcell columnheader rowheader", img: "image"});
+const ANY_FIELD = "input:not([type=hidden]),select,textarea";
+const ANY_CONTROL = `${ANY_FIELD},button,a[href],summary,[role=button],[role=link]`;
+
+const isControl = role => FIELDS.has(role) || TOGGLES.has(role) || PRESSED.has(role);
+const isNativeField = element => element.matches("input,select,textarea");
+const byIds = (element, name) => (element.getAttribute(name)?.split(/\s+/) ?? [])
+  .map(id => element.getRootNode().getElementById(id)).filter(Boolean);
+
+const roleOf = memo(element => {
+  const tag = element.localName, given = element.getAttribute("role")?.trim().split(" ")[0];
+  if (tag == "input" && element.type == "file") return "file";
+  if (tag == "iframe" || tag == "frame") return "frame";
+  if (ARIA_ROLES.has(given) && !/frame|file/.test(given)) return given;
+  if (SAME_ROLES.has(given)) return SAME_ROLES.get(given);
+  if (tag == "input") return INPUTS.get(element.type) ?? (element.list ? "combobox" : "textbox");
+  if (tag == "select") return element.multiple || element.size > 1 ? "listbox" : "combobox";
+  if (tag == "a" && element.hasAttribute("href")) return "link";
+  if (element.isContentEditable && !above(element)?.isContentEditable) return "textbox";
+  const role = TAGS.get(tag) ?? "";
+  return /^(|img|listitem)$/.test(role) && isScripted(element) ? "button" : role;
+});
+
+// A script made it a button: it is the outermost to show the hand, or is small and hears clicks.
+function isScripted(element) {
+  const holder = above(element);
+  if (!holder || element == document.body || element.control || element.isContentEditable) return false;
+  const hears = element.hasAttribute("onclick") || kept.listening.has(element);
+  const showsHand = styleOf(element).cursor == "pointer" && styleOf(holder).cursor != "pointer";
+  if (!hears && !showsHand) return false;
+  const inner = (shadowOf(element) ?? element).querySelector(ANY_CONTROL);
+  if (showsHand) return !inner || textOf(element) != textOf(inner) && !isNativeField(inner);
+  return !inner && textOf(element).length <= BUTTON_CHARS;
+}
+
+// The start of what it shows, without what is in its fields. `shows` says which nodes count.
+function textOf(start, shows = isSeen) {
+  let text = "";
+  (function add(node) {
+    if (node instanceof Text) {
+      text += !node.data.trim() ? " " : shows(node) ? wordsOf(node) : "";
+    } else if (node instanceof Element && sightOf(node) && !isNativeField(node)) {
+      const gap = sightOf(node).display == "inline" && node.localName != "br" ? "" : " ";
+      text += gap + (node.localName == "img" && shows(node) ? ` ${attribute(node, "alt")} ` : "");
+      for (const child of childrenOf(node)) if (text.length < 10 * NAME_CHARS) add(child);
+      text += gap;
+    }
+  })(start);
+  return fold(text).slice(0, NAME_CHARS).toWellFormed();
+}
+
+// What only a screen reader is told may name a control that shows no name, in a few words.
+const brief = text => text.length > LABEL_CHARS ? text.slice(0, LABEL_CHARS).toWellFormed() + "…" : text;
+const unseenText = element => brief(textOf(element, node => styleOf(above(node)).visibility == "visible"));
+const labelText = label => textOf(label) || unseenText(label);
+
+const nameOf = memo(element => {
+  const role = roleOf(element), isField = FIELDS.has(role) || isNativeField(element) && role != "button";
+  const labels = byIds(element, "aria-labelledby").filter(each => each != element || !isField);
+  const given = fold(labels.map(each => sightOf(each) ? labelText(each) : brief(fold(said(each.textContent)))).join(" "))
+    || brief(attribute(element, "aria-label"));
+  const title = brief(attribute(element, "title"));
+  if (given) return given;
+  if (isField) {
+    return fold([...element.labels ?? []].map(labelText).join(" ")) || title
+      || brief(attribute(element, "placeholder")) || textBeside(element) || brief(attribute(element, "name"));
+  }
+  if (role == "img") return brief(attribute(element, "alt")) || title || drawingTitle(element);
+  if (role && role != "heading" && !isControl(role)) {
+    const caption = /group|table/.test(role) && element.querySelector(":scope > legend, :scope > caption");
+    return caption ? textOf(caption) : role == "frame" ? title || brief(attribute(element, "name")) : "";
+  }
+  const shown = shownOn(element);
+  if (readable(shown) || !isControl(role)) return shown;
+  return title || [unseenText(element)].find(readable) || innerName(element) || shown
+    || (TOGGLES.has(role) ? textBeside(element) : iconName(element));
+});
+
+const shownOn = element => element.localName != "input" ? textOf(element)
+  : attribute(element, "value") || attribute(element, "alt") || {submit: "Submit", reset: "Reset"}[element.type] || "";
+const drawingTitle = element => brief(fold(said(element.querySelector("title")?.textContent)));
+const innerName = element => all(element, "[aria-label],[title]").filter(isSeen).slice(0, 1)
+  .map(each => brief(attribute(each, "aria-label") || attribute(each, "title")))[0] || drawingTitle(element);
+
+// For an icon with no name, what the page's author called it: `fa-trash`, `#pencil`, `delete.png`.
+function iconName(element) {
+  for (const each of [element, ...all(element, "*").slice(0, 5)]) {
+    const classes = [...attribute(each, "class").matchAll(/\b(?:fa|bi|mdi|glyphicon|icon)-([a-z-]+)/g)];
+    const name = classes.map(found => found[1]).find(word => !/^(solid|regular|fw|lg|sm|btn|button)$/.test(word))
+      ?? /^(?!data:|blob:)(?:.*[/#])?([a-z][\w-]+)(\.\w+)?(\?.*)?$/i.exec(
+        attribute(each, "src") || (each.localName == "use" ? said(each.href.baseVal) : ""))?.[1];
+    if (name) return brief(`${name} icon`);
+  }
+  return "";
+}
+
+// For a field with no label: its column's heading, or the words just before it (after, for a toggle).
+function textBeside(field) {
+  const cell = field.closest("td"), top = cell?.closest("table")?.rows[0];
+  const isToggle = TOGGLES.has(roleOf(field));
+  const beside = (start, side) => {
+    for (let node = start[side], steps = 0; node && steps < 6; node = node[side], steps++) {
+      if (node instanceof Element && (node.matches(ANY_FIELD) || node.querySelector(ANY_FIELD))) return null;
+      const text = node instanceof Element && node.matches(ANY_CONTROL) ? "" : textOf(node);
+      if (readable(text)) return text.length <= LABEL_CHARS ? text : null;
+    }
+    return "";
+  };
+  let text = (isToggle && beside(field, "nextSibling")) || "";
+  for (let node = field, level = 0; text === "" && node && level < 6; node = above(node), level++) {
+    if (node == cell && top?.cells.length == cell.parentNode.cells.length && !top.querySelector("td")) {
+      return textOf(top.cells[cell.cellIndex]);
+    }
+    text = node.matches("tr,form,body") ? null : beside(node, "previousSibling");
+  }
+  return text ?? "";
+}
+
+function valueOf(element, role) {
+  if (element.localName == "select") return [...element.selectedOptions].map(optionLabel).join(", ");
+  if (role == "file") return [...element.files].map(file => said(file.name)).join(", ");
+  if (isNativeField(element)) return !FIELDS.has(role) || isPassword(element) ? "" : wordsOf(element);
+  if (element.matches("progress[value],meter")) return `${element.value} of ${element.max}`;
+  return attribute(element, "aria-valuetext") || attribute(element, "aria-valuenow");
+}
+
+const optionLabel = option => fold(option.hasAttribute("label") ? said(option.label)
+  : [...nodes(option, NodeFilter.SHOW_TEXT)].filter(node => node instanceof Text).map(wordsOf).join(""));
+const optionsOf = select => [...select.options].filter(each => styleOf(each).display != "none" && !each.hidden)
+  .map(each => JSON.stringify(brief(optionLabel(each))) + (each.matches(":disabled") ? " (disabled)" : ""));
+
+function statesOf(element, role) {
+  const aria = name => element.getAttribute(`aria-${name}`), isInput = element.localName == "input";
+  const checked = isInput ? (element.indeterminate ? "mixed" : String(element.checked)) : aria("checked");
+  const expanded = element.localName == "summary" ? String(element.parentNode.open) : aria("expanded");
+  const isSecret = isInput && FIELDS.has(role) && isPassword(element);
+  return [
+    isSecret ? `password ${element.value ? "filled" : "empty"}`
+      : isInput && /date|time|month|week|color/.test(element.type) && `type=${element.type}`,
+    TOGGLES.has(role) && ({true: "checked", mixed: "mixed"}[checked] ?? "unchecked"),
+    expanded == "true" ? "expanded" : expanded == "false" && "collapsed",
+    ...["pressed", "selected"].map(state => aria(state) == "true" && state),
+    aria("current") && aria("current") != "false" && "current",
+    (element.matches(":disabled") || aria("disabled") == "true") && "disabled",
+    (element.matches("input[readonly],textarea[readonly]") || aria("readonly") == "true") && "readonly",
+    (element.matches(":required") || aria("required") == "true") && "required",
+    (element.matches(":user-invalid") || aria("invalid") == "true") && "invalid",
+    element.matches("select[multiple],input[multiple]") && "multiple",
+    isControl(role) && element.matches(":focus") && "focused",
+  ].filter(state => typeof state == "string" && state);
+}
+
+// Short for one of the page's own site. None if it leads nowhere, or holds a secret.
+function addressOf(link) {
+  const url = URL.parse(link.getAttribute("href") ?? "#", link.baseURI);
+  if (!url || !/^(https?|mailto|tel):/.test(url.protocol) || link.getAttribute("href") == "#") return "";
+  const decoded = new URLSearchParams(`_=${url.href.replaceAll("&", "%26")}`).get("_");
+  if (MARKS.test(said(decoded)) || MARKS.test(said(link.getAttribute("href")))) return "";
+  if (url.origin != location.origin) return url.href;
+  return url.pathname + url.search == location.pathname + location.search ? url.hash
+    : url.pathname + url.search + url.hash;
+}

@@ -1,0 +1,104 @@
+// What is kept of a document between calls: the elements that were read, and what each then was.
+const ROWS = "tr,li,article,[role=row],[role=listitem],[role=article]";
+const CHANGING = "input,select,textarea,button,time,output,[contenteditable],[aria-live],"
+  + "[role=button],[role=alert],[role=status],[role=timer],[role=combobox],[role=tooltip]";
+// An amount or a time, which may change while the row stays the same.
+const VOLATILE = /^\D{0,4}[\d ,.]*\d[.,]\d\d\D{0,4}$|\d:\d\d|\bago\b/;
+const ROW_TEXTS = 60, NEIGHBOURS = 25;
+
+// A single-page application goes to another page without loading a document.
+const kept = (() => {
+  const isAnchor = document.getElementById(location.hash.slice(1)) || !location.hash;
+  const entry = self.navigation?.currentEntry?.key, key = Symbol.for("tree");
+  const address = location.pathname + location.search + (isAnchor ? "" : location.hash);
+  const last = self[key] ?? {closed: new WeakMap(), listening: new WeakSet(), roots: []};
+  if (last.document != document || (last.entry != entry && last.address != address)) {
+    const token = crypto.getRandomValues(new Uint32Array(2)).join("-");
+    Object.assign(last, {document, token, read: [null], ids: new WeakMap()});
+  }
+  const closedRoots = () => last.roots.map(each => each.deref()).filter(Boolean);
+  return self[key] = Object.assign(last, {entry, address, closedRoots});
+})();
+
+// Each element's own text within a row, as [text, element]. Null if it is too large for a row.
+const textsIn = memo(row => {
+  const texts = [];
+  (function add(element) {
+    let own = "";
+    const at = texts.length;
+    for (const node of childrenOf(element)) {
+      if (texts.length > ROW_TEXTS) return;
+      if (node instanceof Text) own += node.data.trim() && isSeen(node) ? wordsOf(node) : " ";
+      else if (node instanceof Element && !node.matches(CHANGING) && sightOf(node)) add(node);
+    }
+    if (readable(own)) texts.splice(at, 0, [fold(own), element]);
+  })(row);
+  return texts.length > ROW_TEXTS ? null : texts;
+});
+
+const shapeOf = element => [element, ...[...childrenOf(element)].slice(0, 8)].map(each => each.localName)
+  .filter(Boolean).join() + element.classList[0];
+const isRepeated = memo(element => element.matches(ROWS) || [element.previousElementSibling,
+  element.nextElementSibling].some(other => other && shapeOf(other) == shapeOf(element)));
+
+// The table's row, the list's item or the card that says what an element is about.
+function rowOf(element) {
+  if (roleOf(element) == "row") return element;
+  for (let row = above(element), level = 0; row && level < 10; row = above(row), level++) {
+    if (!isRepeated(row) || roleOf(row) == "cell") continue;
+    if (!textsIn(row)) break;
+    if (roleOf(row) == "row" || textsIn(row).some(([, holder]) => !element.contains(holder))) return row;
+  }
+  return null;
+}
+
+// The row's first texts: two, or as many as tell it from the rows around it. Alone, it needs all.
+const identifying = memo(row => {
+  const textsOf = each => (textsIn(each) ?? []).map(([text]) => text);
+  const steady = textsOf(row).filter(text => !VOLATILE.test(text));
+  let others = ["previousElementSibling", "nextElementSibling"].flatMap(side => {
+    const found = [];
+    for (let each = row[side]; each && found.length < NEIGHBOURS; each = each[side]) found.push(each);
+    return found;
+  });
+  if (others.length < 2 && steady.length) return steady;
+  const texts = [];
+  for (const text of [...steady, ...textsOf(row).filter(each => VOLATILE.test(each))]) {
+    if (!others.length && texts.length >= Math.min(2, steady.length || 1)) break;
+    texts.push(text);
+    others = others.filter(other => textsIn(other)?.some(([theirs]) => theirs == text));
+  }
+  return texts;
+});
+
+// Filling a field in, or ticking it, changes none of this.
+const identityOf = element => JSON.stringify([roleOf(element), nameOf(element), element.getAttribute("href"),
+  element.matches("input[type=checkbox],input[type=radio]") && element.getAttribute("value")]);
+
+function isAsRead(element, {identity, row}) {
+  if (identity != identityOf(element)) return false;
+  const now = row.length && rowOf(element);
+  return row.every(text => now && textsIn(now)?.some(([theirs]) => theirs == text));
+}
+
+// The same for as long as the element is what it was.
+function idOf(element) {
+  const ids = kept.ids.get(element) ?? [], known = ids.findLast(id => isAsRead(element, kept.read[id]));
+  if (known) return known;
+  const row = rowOf(element);
+  kept.ids.set(element, [...ids.slice(-20), kept.read.length]);
+  return kept.read.push({element: new WeakRef(element), identity: identityOf(element),
+    row: row ? identifying(row) : []}) - 1;
+}
+
+const elementOf = (_, id) => kept.read[id]?.element.deref();
+
+// Why an element is no longer what was read, or else its role and name.
+function check(_, token, id, typed) {
+  if (token != kept.token) return {stale: "navigated"};
+  const element = elementOf(_, id);
+  if (!element?.isConnected || element.ownerDocument != document) return {stale: "gone"};
+  markSecrets(typed);
+  if (isAsRead(element, kept.read[id])) return {role: roleOf(element) || "text", name: nameOf(element)};
+  return {stale: sightOf(element) && styleOf(element).visibility == "visible" ? "changed" : "hidden"};
+}

@@ -1,0 +1,200 @@
+// The page as a tree of what it shows. `page_tree/nodes.py` describes the nodes.
+// Beyond this many rows, those out of view are left for a search to pick from.
+const FREE_ROWS = 300, PICKED_ROWS = 40, MANY_CHILDREN = 100;
+const MAX_LEVELS = 60, MAX_PROBED = 1500;
+const OPAQUE = setOf("frame canvas embedded img progressbar");
+
+function walk(_, {start, typed, chars, words, wantsIds, wantsAll, seconds, around}) {
+  outside = around ?? outside;
+  markSecrets(typed);
+  const deadline = performance.now() + 1000 * seconds, modal = start ? null : blockingDialog();
+  const page = {token: kept.token, children: [], skipped: 0, has_modal: Boolean(modal),
+    is_pdf: document.contentType == "application/pdf"};
+  let left = [], freeRows = FREE_ROWS, startsLine = true;
+
+  function add(into, node, drawn, place) {
+    const isBehind = place.isInert || Boolean(modal && !place.inModal && !isOnTop(drawn));
+    into.children.push(Object.assign(node, {starts_line: startsLine, in_view: isInView(drawn), is_inert: isBehind}));
+    startsLine = false;
+    chars -= wantsAll || node.in_view ? node.name.trim().length : 0;
+  }
+
+  function addText(node, into, place) {
+    const last = into.children.at(-1), continues = last?.role == "text" && !startsLine;
+    if (!node.data.trim()) {
+      if (continues) last.name += place.keepsSpace ? node.data : " ";
+      else if (last && !startsLine) into.children.push({role: "text", name: " ", children: []});
+    } else if (isSeen(node)) {
+      const holder = above(node), style = styleOf(holder);
+      if (style.webkitTextSecurity != "none") return;
+      let name = wordsOf(node).slice(0, Math.max(chars, 0) + 10000).toWellFormed();
+      if (style.whiteSpaceCollapse == "collapse") name = name.replace(/\s+/g, " ");
+      if (continues && last.name.trim()) {
+        last.name += name;
+        last.in_view ||= isInView(node);
+        chars -= wantsAll || last.in_view ? name.trim().length : 0;
+      } else {
+        add(into, {role: "text", name, children: [], id: words && !isPage(holder) ? idOf(holder) : 0}, node, place);
+      }
+    }
+  }
+
+  function visit(element, into, place) {
+    const sight = sightOf(element), isBlock = sight && !/^(inline|contents|ruby)/.test(sight.display);
+    if (!sight && element.localName != "input") return addHiddenFiles(element, into, place);
+    if (isBlock || element.localName == "br") startsLine = true;
+    const role = roleOf(element) || (sight?.scrolls ? "region" : ""), drawn = role && drawnAs(element, role);
+    place = {...place, inModal: place.inModal || element == modal, isInert: place.isInert || element.hasAttribute("inert"),
+      keepsSpace: element.localName == "pre" || place.keepsSpace};
+    const isLeaf = OPAQUE.has(role) || isNativeField(element);
+    if (drawn && (place.level < MAX_LEVELS || isLeaf || (isControl(role) && place.level < MAX_LEVELS + 10))) {
+      const node = describe(element, role, wantsIds);
+      if (role != "img" || node.name) add(into, node, drawn, place);
+      [into, place.level] = [node, place.level + 1];
+    }
+    const pad = () => sight?.display.startsWith("inline-") && into.children.at(-1)?.role == "text"
+      && (into.children.at(-1).name += " ");
+    pad();
+    if (sight && (!isLeaf || (element.localName == "svg" && !into.name))) visitChildren(element, into, place);
+    pad();
+    if (isBlock) startsLine = true;
+  }
+
+  function visitChildren(element, into, place) {
+    const children = childrenOf(element), areMany = children.length > MANY_CHILDREN;
+    const {view} = sightOf(element).flow;
+    for (const child of children) {
+      if (page.is_cut ||= chars < 0 || performance.now() > deadline) return;
+      if (child instanceof Text) addText(child, into, place);
+      if (!(child instanceof Element)) continue;
+      const isRow = !wantsAll && (areMany || child.matches(ROWS));
+      if (isRow && freeRows-- <= 0 && isAway(child, view)) left.push([child, into, place]);
+      else visit(child, into, place);
+    }
+  }
+
+  // A file input is often hidden behind a button, and only it takes a file.
+  function addHiddenFiles(element, into, place) {
+    const input = element.childElementCount == 1 && element.firstElementChild;
+    if (input?.type == "file" && input.localName == "input") visit(input, into, place);
+  }
+
+  const root = start ? elementOf(_, start) : document.documentElement;
+  if (root) visit(root, page, {level: 0});
+  for (let round = 0; words && round < 3 && left.length; round++) {
+    const [picked, rest] = mostAlike(left, words);
+    [left, page.skipped] = [[], page.skipped + rest];
+    for (const each of picked) visit(...each);
+  }
+  page.skipped += left.length;
+  return JSON.stringify(page);
+}
+
+// One with no box may hold something that is placed elsewhere, such as a dialog.
+function isAway(row, view) {
+  const box = edges(row.getBoundingClientRect());
+  return spans(box, 1) && !meets(box, view);
+}
+
+// The node whose place stands for it, if it shows. A styled checkbox or select is an invisible one.
+function drawnAs(element, role) {
+  if (isSeen(element)) return element;
+  if (element.type == "hidden") return null;
+  if (role == "file" || (isNativeField(element) && TOGGLES.has(role))) {
+    const label = [...element.labels].find(isSeen), holder = above(element);
+    if (label || role != "file") return label ?? (spans(boxOf(element), 1) && isSeen(holder)
+      && styleOf(element).visibility == "visible" && meets(boxOf(element), boxOf(holder)) && holder);
+    return [holder, above(holder)].find(each => each && sightOf(each));
+  }
+  // All that it holds may be placed or floated, which leaves it no box of its own.
+  const holds = node => node instanceof Text ? node.data.trim() && isSeen(node) && node
+    : node instanceof Element && sightOf(node) && (isSeen(node) ? node : firstIn(node));
+  const firstIn = each => childrenOf(each).values().map(holds).find(Boolean);
+  return sightOf(element) && !OPAQUE.has(role) && !isNativeField(element) && firstIn(element);
+}
+
+function describe(element, role, wantsIds) {
+  const node = {role, name: nameOf(element), children: []}, sight = sightOf(element);
+  if (role == "cell" && !sight.scrolls) return node;
+  Object.assign(node, {value: valueOf(element, role), states: statesOf(element, role), is_control: isControl(role)});
+  if (role == "listitem" && !sight.scrolls) return node;
+  if (wantsIds || role == "frame") node.id = idOf(element);
+  if (sight?.scrolls && !isNativeField(element)) node.states.push("scrollable");
+  if (role == "file" && !isSeen(element)) node.states.push("hidden");
+  if (role == "row" && (element.hasAttribute("onclick") || kept.listening.has(element)
+    || styleOf(element).cursor == "pointer")) node.is_control = true;
+  if (role == "link") node.href = addressOf(element);
+  if (element.localName == "select") node.options = optionsOf(element);
+  if (role == "frame") {
+    const box = boxOf(element), scale = (box[2] - box[0]) / element.offsetWidth || 1;
+    const view = shared(box, sight.own.view).map((edge, at) => (edge - box[at % 2]) / scale);
+    node.around = {view, ground: sight.ground};
+  }
+  if (node.is_control) {
+    node.placeholder = brief(attribute(element, "placeholder"));
+    node.hints = ["name", "id", "title", "type"].map(name => brief(attribute(element, name))).join(" ");
+    const row = wantsIds && rowOf(element);
+    if (row) node.row = (textsIn(row) ?? []).slice(0, 6).map(([text]) => text).join(" | ");
+  }
+  return node;
+}
+
+// The dialog on top, if it keeps the rest of the page from being used.
+function blockingDialog() {
+  const [first, last] = [[2, 2], [innerWidth - 20, innerHeight - 20]].map(at => document.elementFromPoint(...at));
+  const hasBackdrop = first && first == last && /fixed|absolute/.test(styleOf(first).position);
+  const selector = hasBackdrop ? DIALOGS : ":modal";
+  const found = [document, ...kept.closedRoots()].flatMap(root => [...root.querySelectorAll(selector)]);
+  if (hasBackdrop || !first || first.shadowRoot) {
+    found.push(...first?.shadowRoot?.querySelectorAll(selector) ?? []);
+  }
+  return found.findLast(each => isSeen(each) && isOnTop(each));
+}
+
+// The rows that hold the rarest of the words, and how many are left. It looks at no style.
+function mostAlike(rows, words) {
+  const gather = node => node instanceof Text ? marked.get(node) ?? node.data
+    : !(node instanceof Element) ? "" : node.matches("input,textarea")
+      ? (node.type == "password" || node.type == "hidden" ? "" : marked.get(node) ?? node.value)
+      : Array.prototype.map.call(childrenOf(node), gather).join(" ")
+        + (node.hasAttributes() ? ` ${node.ariaLabel ?? ""} ${node.getAttribute("title") ?? ""}` : "");
+  const texts = rows.map(([row]) => withMarks(gather(row)).normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase());
+  const scores = rows.map(() => 0);
+  for (const pattern of words.flatMap(word => [word, `(?<![\\p{L}\\p{N}])${word}(?![\\p{L}\\p{N}])`])) {
+    const test = new RegExp(pattern, "u"), hits = [...texts.keys()].filter(at => test.test(texts[at]));
+    for (const at of hits) scores[at] += Math.log(1 + rows.length / hits.length);
+  }
+  const best = [...rows.keys()].filter(at => scores[at]).sort((a, b) => scores[b] - scores[a]).slice(0, PICKED_ROWS);
+  return [best.map(at => rows[at]), rows.length - best.length];
+}
+
+// The elements that may have a closed shadow root or a listener, of which only DevTools knows.
+function unexplored(root) {
+  const found = [];
+  let freeRows = FREE_ROWS;
+  (function add(holder) {
+    const areMany = holder.childElementCount > MANY_CHILDREN;
+    for (let each = holder.firstElementChild; each; each = each.nextElementSibling) {
+      if ((areMany || each.matches(ROWS)) && freeRows-- <= 0 && isAway(each, [0, 0, innerWidth, innerHeight])) continue;
+      if (each.checkVisibility() ? !each.matches(`${ANY_CONTROL},td,th,svg *`) : each.localName.includes("-")) found.push(each);
+      if (shadowOf(each)) add(shadowOf(each));
+      add(each);
+    }
+  })(root);
+  const urgency = each => each.localName.includes("-") + 2 * onScreen(each.getBoundingClientRect());
+  const urgent = found.length > MAX_PROBED ? found.sort(((of) => (a, b) => of(b) - of(a))(memo(urgency))) : found;
+  return urgent.slice(0, MAX_PROBED);
+}
+
+// Gives the places of those whose shadow root is known.
+function noteListening(elements, places) {
+  for (const at of places) kept.listening.add(elements[at]);
+  return [...elements.keys()].filter(at => shadowOf(elements[at]));
+}
+
+function noteClosed(root) {
+  kept.closed.set(root.host, root);
+  kept.roots.push(new WeakRef(root));
+}
+
+return {walk, check, elementOf, unexplored, noteListening, noteClosed};
