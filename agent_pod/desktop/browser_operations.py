@@ -4,8 +4,10 @@ One that acts does so within `Settling.acting`, and the agent then asks for `set
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
+from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.toolset.toolset import Toolset
 from agent_pod.desktop.x11.gestures import Box
 from agent_pod.desktop_protocol.browser_interface import Aim, BrowserState, PageAction, TreeQuery
@@ -43,26 +45,26 @@ class BrowserOperations:
 
     async def view(self, tab: str | None) -> bytes:
         async with self._input_lock:
-            return await self._toolset().viewport.screenshot(await self._toolset().shown(tab))
+            return await self._toolset().viewport.screenshot(await self._toolset().to_show(tab))
 
     async def zoom(self, tab: str | None, region: Box) -> bytes:
         async with self._input_lock:
-            return await self._toolset().viewport.zoom(await self._toolset().shown(tab), region)
+            return await self._toolset().viewport.zoom(await self._toolset().to_show(tab), region)
 
     async def read(self, tab: str | None, query: TreeQuery) -> str:
-        toolset = self._toolset()
-        return await toolset.reader.read(await toolset.active_tab.get(tab), query)
+        return await self._read(tab, partial(self._toolset().reader.read, query=query), query.ref)
 
     async def find(self, tab: str | None, query: str) -> str:
-        toolset = self._toolset()
-        return await toolset.reader.find(await toolset.active_tab.get(tab), query)
+        return await self._read(tab, partial(self._toolset().reader.find, query=query))
 
     async def text(self, tab: str | None) -> str:
-        toolset = self._toolset()
-        return await toolset.reader.text(await toolset.active_tab.get(tab))
+        return await self._read(tab, self._toolset().reader.text)
 
     async def aim(self, action: PageAction) -> Aim:
         async with self._input_lock:
+            tab = await self._toolset().to_act_on(action.tab)
+            if self._toolset().dialogs.takes(tab, action.ref):
+                return await self._toolset().dialogs.aim(tab, action)
             if action.name in _KEYS:
                 return await self._toolset().keys.aim(action)
             if action.name in _TO_A_FIELD:
@@ -72,6 +74,9 @@ class BrowserOperations:
     async def act(self, action: PageAction, part: TextPart) -> str:
         async with self._input_lock:
             self._toolset().chooser.cancels = True
+            tab = await self._toolset().to_act_on(action.tab)
+            if self._toolset().dialogs.takes(tab, action.ref):
+                return await self._toolset().dialogs.act(tab, action)
             if action.name in _KEYS:
                 return await self._toolset().keys.act(action, part)
             if action.name in _TO_A_FIELD:
@@ -87,3 +92,9 @@ class BrowserOperations:
 
     async def network(self, tab: str | None) -> str:
         return self._toolset().network.read(await self._toolset().active_tab.get(tab))
+
+    async def _read(
+        self, tab_id: str | None, of_page: Callable[[Tab], Awaitable[str]], ref: str | None = None
+    ) -> str:
+        dialogs, tab = self._toolset().dialogs, await self._toolset().to_read(tab_id)
+        return await (dialogs.read(tab) if dialogs.takes(tab, ref) else of_page(tab))

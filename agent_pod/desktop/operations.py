@@ -143,7 +143,9 @@ class Operations:
 
     async def screenshot(self) -> bytes:
         self._session.performer.guard.note_screenshot()
-        return await self._session.capture.screenshot(await self._session.redaction.boxes())
+        hidden = await self._session.redaction.boxes()
+        self._session.toolset.last_screenshot.note()
+        return await self._session.capture.screenshot(hidden)
 
     async def zoom(self, region: Box) -> bytes:
         capture = self._session.capture

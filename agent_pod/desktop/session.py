@@ -162,6 +162,7 @@ class Session:
             self.settling,
             self.performer,
             chooser,
+            bus,
         )
         # Quitting the browser is the model's right, and it can open another.
         self._keep(self.browser.program, may_exit=True)

@@ -52,6 +52,13 @@ class Settling:
         self._input_ended = time.monotonic()
         self._requests.end_input()
 
+    @asynccontextmanager
+    async def aside(self, *, by_model: bool) -> AsyncIterator[None]:
+        """For what prepares an action or tidies up after it. It ends with a short wait."""
+        async with self.acting(by_model=by_model):
+            yield
+        await self.wait(by_person=True)
+
     async def wait(self, *, by_person: bool) -> bool:
         """Ends the action. False if the screen never rested. What still loads is asked apart."""
         deadline = awake_time() + (_MOTION_CAP_S if by_person else LOADING_CAP_S)

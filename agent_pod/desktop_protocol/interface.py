@@ -83,6 +83,7 @@ class NoticeKind(StrEnum):
     TAB_CRASHED = auto()
     OTHER_PROGRAM = auto()
     BLOCKED = auto()
+    BROWSER_UI_CLOSED = auto()
 
 
 class Notice(BaseModel):

@@ -68,6 +68,7 @@ _MODIFIERS = {
     name: {_X_NAMES[f"{key}_L"], _X_NAMES[f"{key}_R"]}
     for name, key in (("ctrl", "Control"), ("alt", "Alt"), ("shift", "Shift"), ("super", "Super"))
 }
+PAGE_MODIFIERS = frozenset(_MODIFIERS["ctrl"] | _MODIFIERS["alt"] | _MODIFIERS["shift"])
 
 
 def keysyms_of_text(text: str) -> list[int]:

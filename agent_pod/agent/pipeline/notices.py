@@ -52,6 +52,10 @@ _SENTENCES = {
         "opens, it does nothing, and sends nothing."
     ),
     NoticeKind.BLOCKED: "The browser blocked something that the page tried. Its reason: {}.",
+    NoticeKind.BROWSER_UI_CLOSED: (
+        "The browser opened its own {}, which the browser tools cannot operate. It was closed "
+        "with nothing chosen."
+    ),
     NoticeKind.DIALOG: "The page opened a dialog, which says {}.",
     NoticeKind.LEAVE_DIALOG: "The browser asks whether to leave a page with unsaved changes.",
     NoticeKind.FIELD_HOLDS: "The field now holds {}.",

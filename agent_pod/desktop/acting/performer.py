@@ -45,8 +45,12 @@ class Performer:
                 await self._press(route, gesture, deadline)
             case _:
                 async with self._settling.acting(by_model=True):
-                    self.guard.note_step(Reach.OPENS)
-                    await self._devices.perform(gesture)
+                    await self.step(gesture)
+
+    async def step(self, gesture: Gesture) -> None:
+        """Of the mouse, within `Settling.acting`."""
+        self.guard.note_step(Reach.OPENS)
+        await self._devices.perform(gesture)
 
     async def settle(self, *, by_person: bool) -> bool:
         """After a step, or the whole action. False if the screen never rested."""

@@ -41,6 +41,9 @@ class Node:
     def to_page(self, point: Point) -> tuple[float, float]:
         return (point[0] + 0.5 - self.left) / self.scale, (point[1] + 0.5 - self.top) / self.scale
 
+    def to_screen_point(self, point: Sequence[float]) -> Point:
+        return int(self.left + point[0] * self.scale), int(self.top + point[1] * self.scale)
+
     def to_screen(self, box: Sequence[float]) -> Box:
         left, top, right, bottom = (each * self.scale for each in box)
         x, y = self.left, self.top

@@ -15,6 +15,8 @@ class Dialog:
     kind: str
     message: str
     url: str
+    default: str = ""
+    """What a prompt's box holds at first."""
 
 
 @dataclass(eq=False)
@@ -79,7 +81,12 @@ class Tabs:
                 elif tab.frame_sessions.get(params["targetId"]) == params["sessionId"]:
                     del tab.frame_sessions[params["targetId"]]
             case "Page.javascriptDialogOpening" if tab := self.of_session(session):
-                tab.dialog = Dialog(params["type"], params["message"], params["url"])
+                tab.dialog = Dialog(
+                    params["type"],
+                    params["message"],
+                    params["url"],
+                    params.get("defaultPrompt", ""),
+                )
             case "Page.javascriptDialogClosed" if tab := self.of_session(session):
                 tab.dialog = None
             case "Page.frameNavigated" if tab := self.of_session(session):

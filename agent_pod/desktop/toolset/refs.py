@@ -10,12 +10,14 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+from agent_pod.concurrency import alongside
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError, Json
 from agent_pod.desktop.browser.dom import Node
 from agent_pod.desktop.browser.page_tree.nodes import Address, TreeNode, quoted
 from agent_pod.desktop.browser.page_tree.secret_marks import unmarked
 from agent_pod.desktop.browser.tabs import Tab
+from agent_pod.desktop.processes import until
 from agent_pod.desktop.screenshot_redaction import Redaction
 from agent_pod.desktop_protocol.interface import ActionError
 
@@ -118,14 +120,20 @@ def _stale(ref: str, why: str) -> ActionError:
 @asynccontextmanager
 async def answering(tab: Tab) -> AsyncIterator[None]:
     """Bounds the wait for a page's answers. Raises ActionError."""
-    if tab.has_crashed:
-        raise ActionError("The page has crashed. Navigate to reload it.")
+
+    async def end_early(limit: asyncio.Timeout) -> None:
+        await until(lambda: tab.dialog or tab.has_crashed)
+        if not limit.expired():
+            limit.reschedule(0)
+
     try:
-        if tab.dialog:
+        if tab.dialog or tab.has_crashed:
             raise TimeoutError
-        async with asyncio.timeout(_ANSWER_S):
+        async with asyncio.timeout(_ANSWER_S) as limit, alongside(end_early(limit)):
             yield
     except TimeoutError:
+        if tab.has_crashed:
+            raise ActionError("The page has crashed. Navigate to reload it.") from None
         if tab.dialog:
             raise ActionError("The page shows a dialog. Call read_page, and answer it.") from None
         raise ActionError("The page does not answer. Wait and try again, or reload it.") from None

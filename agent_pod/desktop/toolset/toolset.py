@@ -8,8 +8,12 @@ from agent_pod.desktop.file_chooser.portal import FileChooserPortal
 from agent_pod.desktop.screenshot_redaction import Redaction
 from agent_pod.desktop.settling import Settling
 from agent_pod.desktop.toolset.active_tab import ActiveTab
+from agent_pod.desktop.toolset.aiming import Aiming
+from agent_pod.desktop.toolset.browser_ui import BrowserUi
+from agent_pod.desktop.toolset.dialog_refs import DialogRefs
 from agent_pod.desktop.toolset.evaluation import Evaluation
 from agent_pod.desktop.toolset.keys import Keys
+from agent_pod.desktop.toolset.last_screenshot import LastScreenshot
 from agent_pod.desktop.toolset.mouse import Mouse
 from agent_pod.desktop.toolset.navigation import Navigation
 from agent_pod.desktop.toolset.page_logs import ConsoleLog, NetworkLog
@@ -33,8 +37,10 @@ class Toolset:
         settling: Settling,
         performer: Performer,
         chooser: FileChooserPortal,
+        accessibility_bus: str,
     ) -> None:
         self._tabs = browser.tabs
+        self._guard = performer.guard
         self.active_tab = ActiveTab(display, browser, performer.guard)
         self.navigation = Navigation(browser, self.active_tab, settling, performer)
         self.evaluation = Evaluation(browser, self.active_tab, settling, performer.guard)
@@ -44,9 +50,47 @@ class Toolset:
         self.reader = Reader(browser, redaction, self.refs)
         self.chooser = chooser
         self.keys = Keys(browser, self.active_tab, performer)
-        self.viewport = Viewport(display, capture, browser, redaction, performer.guard)
-        self.mouse = Mouse(capture, controls, performer, self.active_tab, self.viewport)
+        self._browser_ui = browser_ui = BrowserUi(
+            display, browser, devices, settling, accessibility_bus
+        )
+        self.viewport = viewport = Viewport(
+            display, capture, browser, redaction, self._guard, browser_ui
+        )
+        self.last_screenshot = last = LastScreenshot(capture, browser.tabs, viewport)
+        aiming = Aiming(browser, redaction, settling, self.refs, last)
+        self.mouse = Mouse(
+            capture,
+            devices,
+            browser,
+            controls,
+            settling,
+            performer,
+            self.active_tab,
+            browser_ui,
+            viewport,
+            aiming,
+            last,
+        )
+        self.dialogs = DialogRefs(
+            capture, browser, settling, self._guard, self.refs, browser_ui, viewport, last
+        )
 
-    async def shown(self, tab_id: str | None) -> Tab | None:
+    async def to_show(self, tab_id: str | None) -> Tab | None:
         """The tab for a screenshot, in front. None if the browser has no tab."""
-        return await self.active_tab.in_front(tab_id) if tab_id or self._tabs.open else None
+        await self._browser_ui.close_pages()
+        return await self._uncovered(tab_id) if tab_id or self._tabs.open else None
+
+    async def to_read(self, tab_id: str | None) -> Tab:
+        await self._browser_ui.close_pages()
+        return await self.active_tab.get(tab_id)
+
+    async def to_act_on(self, tab_id: str | None) -> Tab:
+        """Raises InputStoppedError too, such as at a dialog that the model has not seen."""
+        await self._browser_ui.close_pages()
+        await self._guard.check()
+        return await self._uncovered(tab_id)
+
+    async def _uncovered(self, tab_id: str | None) -> Tab:
+        tab = await self.active_tab.in_front(tab_id)
+        await self._browser_ui.close_panels()
+        return tab

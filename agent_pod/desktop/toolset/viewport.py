@@ -11,9 +11,10 @@ from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError
 from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.screenshot_redaction import Redaction
+from agent_pod.desktop.toolset.browser_ui import BrowserUi
 from agent_pod.desktop.x11 import frames
 from agent_pod.desktop.x11.capture import ScreenCapture
-from agent_pod.desktop.x11.display import Display
+from agent_pod.desktop.x11.display import Display, Layer
 from agent_pod.desktop.x11.frames import Frame
 from agent_pod.desktop.x11.gestures import Box, Scale, holds
 from agent_pod.desktop_protocol.interface import ActionError, Size
@@ -27,6 +28,7 @@ _ANSWER_S = 3.0
 class View:
     """It begins at the page's corner. A smaller page leaves grey, and a larger one is shrunk."""
 
+    tab: Tab | None
     page: Box
     """On the screen, as are `layers`."""
     scale: Scale
@@ -35,6 +37,10 @@ class View:
 
     def shows(self, point: Point) -> bool:
         return next((is_page for box, is_page in self.layers if holds(box, point)), False)
+
+    def is_bare(self, point: Point) -> bool:
+        """It is on the page itself, under none of its lists."""
+        return next((box for box, _ in self.layers if holds(box, point)), None) is self.page
 
     def to_screen(self, point: Point) -> Point:
         x, y = self.scale.to_screen(point)
@@ -70,12 +76,16 @@ class Viewport:
         browser: Browser,
         redaction: Redaction,
         guard: InputGuard,
+        browser_ui: BrowserUi,
     ) -> None:
         self._display = display
         self._capture = capture
         self._browser = browser
         self._redaction = redaction
         self._guard = guard
+        self._browser_ui = browser_ui
+        self.tab: Tab | None = None
+        """The last that was looked at."""
         self._toolbar = 0
         self._toolbars: dict[int, int] = {}
         """By window: the height of what was above its page, when a page there last answered."""
@@ -90,15 +100,18 @@ class Viewport:
     async def of(self, tab: Tab | None) -> View:
         """Of a tab that is in front. With none, it is all grey."""
         page: Box = (0, 0, 0, 0)
-        layers = []
-        if tab and (window := await self._raised_window(tab)):
+        self.tab, layers = tab, []
+        if tab and (stack := await self._down_to_window_of(tab)):
+            *over, own = stack
             if (toolbar := await self._toolbar_over(tab)) is not None:
-                self._toolbars[window] = toolbar
-            left, top, right, bottom = self._display.window(window).box
-            page = left, min(top + self._toolbars.get(window, self._toolbar), bottom), right, bottom
-            layers = [*self._over(window), (page, True)]
+                self._toolbars[own.id] = toolbar
+            left, top, right, bottom = own.window.box
+            page = left, min(top + self._toolbars.get(own.id, self._toolbar), bottom), right, bottom
+            # A page's lists and pickers are windows that the window manager leaves alone.
+            layers = [(e.outline, self._browser.owns(e.window) and not e.is_managed) for e in over]
+            layers = [*((box, False) for box in self._browser_ui.left_open), *layers, (page, True)]
         size = page[2] - page[0], page[3] - page[1]
-        return View(page, view_scale(self._capture.scale, self._toolbar, size), layers)
+        return View(tab, page, view_scale(self._capture.scale, self._toolbar, size), layers)
 
     async def screenshot(self, tab: Tab | None) -> bytes:
         view = await self.of(tab)
@@ -114,23 +127,12 @@ class Viewport:
         cut = view.cut_from(frames.blacked_out(self._capture.look(), hidden))
         return await asyncio.to_thread(frames.zoomed_png, cut, box, view.scale.screenshot_size)
 
-    async def _raised_window(self, tab: Tab) -> int | None:
-        box = await self._browser.pages.box_of(tab)
-        for layer in self._display.stack():
+    async def _down_to_window_of(self, tab: Tab) -> list[Layer]:
+        box, stack = await self._browser.pages.box_of(tab), self._display.stack()
+        for at, layer in enumerate(stack):
             if layer.window.box == box and self._browser.owns(layer.window):
-                if not all(is_page for _, is_page in self._over(layer.id)):
-                    await self._display.activate(layer.id)
-                return layer.id
-        return None
-
-    def _over(self, window: int) -> list[tuple[Box, bool]]:
-        """A page's lists and pickers are windows that the window manager leaves alone."""
-        over = []
-        for layer in self._display.stack():
-            if layer.id == window:
-                break
-            over.append((layer.outline, self._browser.owns(layer.window) and not layer.is_managed))
-        return over
+                return stack[: at + 1]
+        return []
 
     async def _toolbar_over(self, tab: Tab) -> int | None:
         """With any info bar. None if the page cannot say."""

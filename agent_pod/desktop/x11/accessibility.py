@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from jeepney import DBusAddress, MessageType, new_method_call
@@ -43,6 +44,41 @@ _NO_TREE = "this window has no accessibility tree"
 _PAGE = "document web"
 _WHOLES = frozenset({"application", "frame", "window", "dialog", _PAGE, "alert"})
 _TAKING_ENTER = frozenset({"button", "push button", "link"})
+_MENU = "menu bar"
+_ENTRY_ROLE = 79
+
+
+@dataclass(frozen=True)
+class PanelButton:
+    node: Node
+    box: Box
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A dialog, bubble or menu of the browser. Most are no window to the X server."""
+
+    name: str
+    box: Box
+    is_menu: bool
+    buttons: dict[str, PanelButton]
+    entry: Box | None
+    text: str
+    """In its entry."""
+
+
+async def panels(address: str, browser: int) -> list[Panel]:
+    with contextlib.suppress(TimeoutError, OSError):
+        async with asyncio.timeout(_TIMEOUT_S), open_dbus_router(address) as router:
+            tree = _Tree(router)
+            return await tree.panels(await tree.windows(browser))
+    return []
+
+
+async def press_button(address: str, button: PanelButton) -> None:
+    with contextlib.suppress(TimeoutError, OSError):
+        async with asyncio.timeout(_TIMEOUT_S), open_dbus_router(address) as router:
+            await _Tree(router).activate(button.node)
 
 
 async def control_at(address: str, point: Point, owner: int | None) -> Control:
@@ -111,15 +147,37 @@ class _Tree:
                 if await self._name(node) == name:
                     control = await self._describe(await self._lineage(node))
                     if control.in_dialog:
-                        await self._call(node, "Action.DoAction", "i", 0)
+                        await self.activate(node)
                         return control
         return Control()
+
+    async def activate(self, node: Node) -> None:
+        await self._call(node, "Action.DoAction", "i", 0)
+
+    async def panels(self, windows: list[Node]) -> list[Panel]:
+        found = []
+        for window in windows:
+            for node in await self._children(window):
+                role = await self._role(node)
+                if role in (*_DIALOGS, _MENU) and _SHOWING in await self._states(node):
+                    found.append(await self._panel(node, is_menu=role == _MENU))
+        return found
+
+    async def _panel(self, node: Node, *, is_menu: bool) -> Panel:
+        buttons = {
+            await self._name(each): PanelButton(each, await self._box(each))
+            for each in await self._having(node, _SHOWING, [_BUTTON_ROLE])
+        }
+        entry, text = None, ""
+        for each in await self._having(node, _EDITABLE, [_ENTRY_ROLE], most=1):
+            entry, text = await self._box(each), await self._held(each)
+        return Panel(await self._name(node), await self._box(node), is_menu, buttons, entry, text)
 
     async def fields_showing(self, windows: list[Node], texts: Sequence[str]) -> list[Box]:
         boxes = []
         for window in windows:
             for node in await self._having(window, _EDITABLE, most=_MAX_FIELDS):
-                held = str(await self._call(node, "Text.GetText", "ii", 0, -1) or "")
+                held = await self._held(node)
                 found = [each for text in texts for each in re.finditer(re.escape(text), held)]
                 if found and _SHOWING in await self._states(node):
                     boxes += [await self._box(node, each.span()) for each in found[:_MAX_FIELDS]]
@@ -164,9 +222,11 @@ class _Tree:
             line.append((node, await self._role(node) or ""))
         return line
 
-    async def _box(self, node: Node, span: tuple[int, int]) -> Box:
+    async def _box(self, node: Node, span: tuple[int, int] | None = None) -> Box:
         """Of some characters, or of the whole field where it cannot say."""
-        found = await self._call(node, "Text.GetRangeExtents", "iiu", *span, _SCREEN_COORDINATES)
+        found = span and await self._call(
+            node, "Text.GetRangeExtents", "iiu", *span, _SCREEN_COORDINATES
+        )
         if not found or min(found[2:]) <= 0:
             found = await self._call(node, "Component.GetExtents", "u", _SCREEN_COORDINATES)
         left, top, width, height = found or (0, 0, 0, 0)
@@ -241,6 +301,9 @@ class _Tree:
     async def _text(self, node: Node) -> str:
         if _EDITABLE in await self._states(node):
             return ""  # What was typed is no label, and may be a secret.
+        return await self._held(node)
+
+    async def _held(self, node: Node) -> str:
         return str(await self._call(node, "Text.GetText", "ii", 0, -1) or "")
 
     async def _role(self, node: Node) -> str | None:

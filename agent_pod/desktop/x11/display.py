@@ -38,6 +38,7 @@ class Layer:
     outline: tuple[int, int, int, int]
     """With its title bar."""
     is_managed: bool
+    is_menu: bool
 
 
 class Display:
@@ -120,15 +121,17 @@ class Display:
         return Window()
 
     def stack(self) -> list[Layer]:
-        """Topmost first."""
+        """Topmost first. A tooltip is in no click's way, so it is left out."""
         managed, layers = self.windows(), []
+        tooltip, menu = (self.x.get_atom(f"_NET_WM_WINDOW_TYPE_{k}") for k in ("TOOLTIP", "MENU"))
         for top in reversed(self.root.query_tree().children):
             with contextlib.suppress(error.XError):
                 if top.get_attributes().map_state == X.IsViewable:
                     framed = managed & {child.id for child in top.query_tree().children}
                     inner, outline = next(iter(framed), top.id), self.window(top.id).box
-                    if min(outline[2:]) > 0:  # The window manager keeps one off the screen.
-                        layers.append(Layer(inner, self.window(inner), outline, bool(framed)))
+                    if tooltip not in (kinds := self._property(inner, "_NET_WM_WINDOW_TYPE")):
+                        window = self.window(inner)
+                        layers.append(Layer(inner, window, outline, bool(framed), menu in kinds))
         self._read_events()
         return layers
 

@@ -38,6 +38,9 @@ class Scale:
     def to_screenshot(self, point: Point) -> Point:
         return _same_place(point, self.screen, self.screenshot_size)
 
+    def box_to_screenshot(self, box: Box) -> list[int]:
+        return [*self.to_screenshot(box[:2]), *self.to_screenshot(box[2:])]
+
     def region_to_screen(self, region: Box) -> Box:
         left, top, right, bottom = region
         width, height = self.screenshot_size

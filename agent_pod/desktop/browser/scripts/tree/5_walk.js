@@ -197,4 +197,5 @@ function noteClosed(root) {
   kept.roots.push(new WeakRef(root));
 }
 
-return {walk, check, elementOf, unexplored, noteListening, noteClosed};
+return {walk, check, elementOf, unexplored, noteListening, noteClosed,
+  survey, isMoving, obstacles, isPointedAt, scrollToShow};

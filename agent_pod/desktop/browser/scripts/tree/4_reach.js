@@ -1,0 +1,114 @@
+// Where a click would reach an element, and what is in its way. Points are in the frame's pixels.
+const ENOUGH_PX = 100, MOST_PARTS = 12;
+// Shares of a box's width and height, the middle first.
+const SPOTS = [.5, .3, .7, .1, .9].flatMap((x, _, shares) => shares.map(y => [x, y]))
+  .sort((a, b) => Math.hypot(a[0] - .5, a[1] - .5) - Math.hypot(b[0] - .5, b[1] - .5));
+
+const lineAbove = element => element ? [element, ...lineAbove(above(element))] : [];
+const isPressed = element => isControl(roleOf(element));
+const labelsOf = element => [...element.labels ?? []];
+
+function hitAt(element, point) {
+  const hit = element.getRootNode().elementFromPoint(...point);
+  // Text that is drawn in a slot answers with its component.
+  const holdsText = slot => slot.assignedNodes({flatten: true})
+    .some(node => node instanceof Text && node.parentNode == hit && node.data.trim());
+  return all(element, "slot").find(holdsText) ?? hit;
+}
+
+// What is drawn for it: its label if it has no look of its own, or a link that is all it holds.
+function partsOf(element) {
+  const drawn = each => each instanceof Element && sightOf(each) && styleOf(each).visibility == "visible";
+  if (element.matches("area")) {
+    return all(document, "img[usemap]").filter(image => image.useMap == `#${element.closest("map")?.name}`);
+  }
+  const inner = all(element, ANY_CONTROL).filter(isSeen);
+  const twin = inner.length == 1 && textOf(inner[0]) == textOf(element) ? inner : [];
+  const parts = isSeen(element) ? [...twin, element]
+    : [...[...labelsOf(element), ...childrenOf(element)].filter(each => drawn(each) && isSeen(each)), element];
+  return parts.filter(drawn).slice(0, MOST_PARTS);
+}
+
+// Null if a click there is the element's. Another control within it would take the click itself.
+function obstacleAt(element, point) {
+  const hit = hitAt(element, point), line = lineAbove(hit);
+  const at = line.findIndex(each => each == element || labelsOf(element).includes(each));
+  if (at < 0) {
+    const passesOn = !isPressed(element) && styleOf(element).pointerEvents == "none";
+    return passesOn && lineAbove(element).includes(hit) ? null : hit ?? document.documentElement;
+  }
+  return line.slice(0, at).find(each => isPressed(each) && textOf(each) != textOf(line[at])
+    && (each.matches(ANY_CONTROL) || each.hasAttribute("role")) && !(FIELDS.has(roleOf(element)) && takesText(each))) ?? null;
+}
+
+// By the nearest thing around it that says something.
+function obstacleNamed(element, obstacle) {
+  const outside = lineAbove(element), own = lineAbove(obstacle).filter(each => !outside.includes(each));
+  const named = own.find(isPressed) ?? own.find(each => nameOf(each) || textOf(each));
+  if (named) return {role: roleOf(named) || "text", name: nameOf(named) || textOf(named)};
+  const hint = own[0] && (attribute(own[0], "id") || attribute(own[0], "class"));
+  return own[0] ? {role: `a <${own[0].localName.slice(0, 40)}>`, name: brief(hint)} : {role: ""};
+}
+
+// The browser knows what of each shows, through every scroller and frame. It answers once a frame.
+const sightings = parts => new Promise(resolve => {
+  const observer = new IntersectionObserver(entries => { observer.disconnect(); resolve(entries) });
+  parts.forEach(each => observer.observe(each));
+});
+
+function spotsIn(element, {target, intersectionRect}) {
+  const view = edges(intersectionRect);
+  let boxes = [...target.getClientRects()].slice(0, MOST_PARTS).map(edges);
+  if (element.matches("area") && element.shape != "default") {
+    const given = element.coords.split(/[ ,]+/).map(Number), [x, y, radius] = given;
+    const corners = /^circ/i.test(element.shape) ? [x - radius, y - radius, x + radius, y + radius] : given;
+    boxes = [[0, 1, 2, 3].map(at => boxes[0][at % 2]
+      + Math[at < 2 ? "min" : "max"](...corners.filter((_, each) => each % 2 == at % 2)))];
+  }
+  return boxes.map(box => shared(box, view)).filter(box => spans(box, 1)).flatMap(([left, top, right, bottom]) =>
+    SPOTS.map(([x, y]) => [left + (right - left) * x, top + (bottom - top) * y]));
+}
+
+async function isMoving(element) {
+  const [[before], [after]] = [await sightings([element]), await sightings([element])];
+  return String(edges(before.boundingClientRect)) != String(edges(after.boundingClientRect));
+}
+
+async function survey(element, typed) {
+  markSecrets(typed);
+  const parts = partsOf(element), line = lineAbove(element);
+  const found = {
+    is_option: element.matches("select option, select optgroup"),
+    is_disabled: !!line.find(each => each.matches("button,input,select,textarea"))?.matches(":disabled")
+      || line.some(each => each.getAttribute("aria-disabled") == "true"),
+  };
+  if (!parts.length) return found;
+  const seen = await sightings(parts), {boundingClientRect: whole, intersectionRect: shown} = seen[0];
+  const spots = seen.flatMap(each => spotsIn(element, each));
+  const points = spots.filter(spot => !obstacleAt(element, spot));
+  return {
+    ...found, points,
+    box: edges(shown),
+    is_whole: seen[0].intersectionRatio > .98 && points[0] == spots[0],
+    shows_enough: ["width", "height"].every(side => shown[side] >= Math.min(whole[side], ENOUGH_PX) / 2),
+    obstacle: spots.length && !points.length ? obstacleNamed(element, obstacleAt(element, spots[0])) : null,
+  };
+}
+
+// For each point, what keeps a click from it.
+function obstacles(element, points, typed) {
+  markSecrets(typed);
+  return points.map(point => obstacleAt(element, point)).map(each => each && obstacleNamed(element, each));
+}
+
+// The browser's own word that the pointer is on what lies there. A frame may not be told.
+function isPointedAt(element, point) {
+  const hit = element.getRootNode().elementFromPoint(...point);
+  return !!hit?.matches(":is(:hover),iframe,frame,embed,object,area");
+}
+
+function scrollToShow(element, block) {
+  const part = partsOf(element)[0] ?? element, isTall = part.getBoundingClientRect().height > innerHeight;
+  part.scrollIntoView({block: isTall && block == "center" ? "start" : block,
+    inline: block == "center" ? "nearest" : "center", behavior: "instant"});
+}
