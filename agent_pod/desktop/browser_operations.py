@@ -11,10 +11,9 @@ from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.toolset.toolset import Toolset
 from agent_pod.desktop.x11.gestures import Box
 from agent_pod.desktop_protocol.browser_interface import Aim, BrowserState, PageAction, TreeQuery
-from agent_pod.desktop_protocol.interface import ActionError, PageLoad, TextPart
+from agent_pod.desktop_protocol.interface import PageLoad, TextPart
 
 _KEYS = ("type", "key", "hold_key")
-_TO_A_FIELD = ("form_input", "file_upload")
 
 
 class BrowserOperations:
@@ -66,9 +65,11 @@ class BrowserOperations:
             if self._toolset().dialogs.takes(tab, action.ref):
                 return await self._toolset().dialogs.aim(tab, action)
             if action.name in _KEYS:
-                return await self._toolset().keys.aim(action)
-            if action.name in _TO_A_FIELD:
-                raise ActionError("Not built: aim at a field")
+                return await self._toolset().keys.aim(tab, action)
+            if action.name == "form_input":
+                return await self._toolset().forms.aim(tab, action)
+            if action.name == "file_upload":
+                return await self._toolset().uploads.aim(tab, action)
             return await self._toolset().mouse.aim(action)
 
     async def act(self, action: PageAction, part: TextPart) -> str:
@@ -78,9 +79,11 @@ class BrowserOperations:
             if self._toolset().dialogs.takes(tab, action.ref):
                 return await self._toolset().dialogs.act(tab, action)
             if action.name in _KEYS:
-                return await self._toolset().keys.act(action, part)
-            if action.name in _TO_A_FIELD:
-                raise ActionError("Not built: act on a field")
+                return await self._toolset().keys.act(tab, action, part)
+            if action.name == "form_input":
+                return await self._toolset().forms.act(tab, action, part)
+            if action.name == "file_upload":
+                return await self._toolset().uploads.act(tab, action)
             return await self._toolset().mouse.act(action)
 
     async def evaluate(self, tab: str | None, expression: str) -> str:

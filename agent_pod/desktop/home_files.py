@@ -34,6 +34,14 @@ def read_file(home: Path, path: str) -> bytes:
     return content
 
 
+def plain_file(home: Path, path: str) -> Path:
+    """Where a regular file is, for another program to read. No link may be on the way."""
+    if "\0" in path or _place(home, path) not in (None, Path(path).parts):
+        raise ActionError(f"{path!r} is a link, or not a plain path within the home folder.")
+    with _opened(home, path):
+        return home / path
+
+
 def remove_file(home: Path, path: str) -> None:
     """Whatever has that name goes. A link goes itself, and what it leads to stays."""
     if _place(home, os.path.dirname(path)) is None:  # noqa: PTH120

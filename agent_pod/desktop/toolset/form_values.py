@@ -28,6 +28,7 @@ _FORMATS = {
     "range": "a number that its slider stops at",
 }
 _SLIDER_LIMITS = {"min": "0", "max": "100", "step": "1"}
+_DISABLED = "is disabled. Something else on the page may enable it."
 _NOT_SET_BY_VALUE = {
     "file": "is a file input. Use file_upload.",
     "other": (
@@ -61,7 +62,6 @@ class FormControl(BaseModel):
     takes_folder: bool = False
     is_checked: bool | None = False
     """None if it is partly so."""
-    is_shown: bool = True
     value: str = ""
     would_hold: str = ""
     """What a formatted field makes of the value that it was asked about."""
@@ -69,7 +69,7 @@ class FormControl(BaseModel):
     options: list[SelectOption] = []
 
 
-def quoted(words: str) -> str:
+def _quoted(words: str) -> str:
     """A page's. Long ones are left out, since a cut could go through a secret."""
     return json.dumps(words if len(words) <= _QUOTED_CHARS else "…", ensure_ascii=False)
 
@@ -78,9 +78,20 @@ def check_settable(control: FormControl, name: str) -> None:
     if control.kind in _NOT_SET_BY_VALUE:
         raise ActionError(f"{name} {_NOT_SET_BY_VALUE[control.kind]}")
     if control.is_disabled:
-        raise ActionError(f"{name} is disabled. Something else on the page may enable it.")
+        raise ActionError(f"{name} {_DISABLED}")
     if control.is_read_only:
         raise ActionError(f"{name} is read-only. If a click on it opens a picker, use that.")
+
+
+def check_takes_files(control: FormControl, name: str, count: int) -> None:
+    if control.kind != "file":
+        raise ActionError(f"{name} is neither a file input nor a button that opens a chooser.")
+    if control.is_disabled:
+        raise ActionError(f"{name} {_DISABLED}")
+    if control.takes_folder:
+        raise ActionError(f"{name} takes a whole folder, which file_upload cannot give.")
+    if count > 1 and not control.takes_several:
+        raise ActionError(f"{name} takes one file, not {count}. Nothing was attached.")
 
 
 def text_for(control: FormControl, name: str, value: str | bool) -> str:
@@ -113,7 +124,7 @@ def formatted_for(control: FormControl, name: str, value: str | bool) -> str:
     else:
         fits = bool(holds or not value)
     if not fits:
-        within = "".join(f", {bound} {quoted(limit)}" for bound, limit in bounds.items())
+        within = "".join(f", {bound} {_quoted(limit)}" for bound, limit in bounds.items())
         raise ActionError(f"{name} takes {_FORMATS[control.type]}{within}. It was not changed.")
     return holds
 
@@ -178,5 +189,5 @@ def _nearest(options: Sequence[SelectOption], wanted: str) -> list[SelectOption]
 
 
 def _written(option: SelectOption) -> str:
-    value = "" if option.value == option.label else f" (value {quoted(option.value)})"
-    return f"{quoted(option.label)}{value}{' (disabled)' * option.is_disabled}"
+    value = "" if option.value == option.label else f" (value {_quoted(option.value)})"
+    return f"{_quoted(option.label)}{value}{' (disabled)' * option.is_disabled}"

@@ -1,17 +1,16 @@
 """`type`, `key` and `hold_key`, which reach a tab's page and nothing around it."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from agent_pod.desktop.acting.key_routes import PageRoute
 from agent_pod.desktop.acting.performer import Performer
 from agent_pod.desktop.browser.chromium import Browser
-from agent_pod.desktop.browser.devtools import DevToolsError
 from agent_pod.desktop.browser.dom import Node
 from agent_pod.desktop.browser.key_events import chord_events
 from agent_pod.desktop.browser.tabs import Tab
-from agent_pod.desktop.toolset.active_tab import ActiveTab
+from agent_pod.desktop.toolset.active_tab import reaching_browser
+from agent_pod.desktop.toolset.refs import answering
 from agent_pod.desktop.x11 import gestures
 from agent_pod.desktop.x11.gestures import Press, Scale, Type
 from agent_pod.desktop_protocol import keysyms
@@ -19,7 +18,6 @@ from agent_pod.desktop_protocol.browser_interface import Aim, PageAction
 from agent_pod.desktop_protocol.interface import ActionError, Control, TextPart
 from deskfleet.schema.actions import Action
 
-_ANSWER_S = 10
 _NO_SCREEN = Scale((1, 1), (1, 1))
 
 
@@ -38,22 +36,19 @@ def keys_of(action: PageAction) -> Type | Press:
 
 
 class Keys:
-    def __init__(self, browser: Browser, active_tab: ActiveTab, performer: Performer) -> None:
+    def __init__(self, browser: Browser, performer: Performer) -> None:
         self._browser = browser
         self._dom = browser.dom
-        self._active_tab = active_tab
         self._performer = performer
 
-    async def aim(self, action: PageAction) -> Aim:
+    async def aim(self, tab: Tab, action: PageAction) -> Aim:
         keys_of(action)
-        async with self._focus(await self._active_tab.in_front(action.tab)) as (focus, left):
+        async with self._focus(tab) as (focus, left):
             control = await self._dom.ask(left or focus, "controls.describe")
         return Aim(controls=[Control(**control, in_browser=True)])
 
-    async def act(self, action: PageAction, part: TextPart) -> str:
+    async def act(self, tab: Tab, action: PageAction, part: TextPart) -> str:
         keys = keys_of(action)
-        await self._performer.guard.check()
-        tab = await self._active_tab.in_front(action.tab)
         async with self._focus(tab) as (_, left):
             if left:
                 await self._dom.ask(left, "forms.enter")
@@ -63,11 +58,7 @@ class Keys:
     @asynccontextmanager
     async def _focus(self, tab: Tab) -> AsyncIterator[tuple[Node, Node | None]]:
         """What has the focus and, if that is nothing, the field that `form_input` has just left."""
-        try:
-            async with asyncio.timeout(_ANSWER_S), AsyncExitStack() as held:
+        with reaching_browser():
+            async with answering(tab), AsyncExitStack() as held:
                 focus = await PageRoute(self._browser, tab).focus(held)
                 yield focus, await self._dom.find(focus, "forms.lastLeft")
-        except (DevToolsError, TimeoutError):
-            raise ActionError(
-                "The page does not answer, so no key was sent. Wait, or reload it with navigate."
-            ) from None

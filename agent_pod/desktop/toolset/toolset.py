@@ -12,6 +12,8 @@ from agent_pod.desktop.toolset.aiming import Aiming
 from agent_pod.desktop.toolset.browser_ui import BrowserUi
 from agent_pod.desktop.toolset.dialog_refs import DialogRefs
 from agent_pod.desktop.toolset.evaluation import Evaluation
+from agent_pod.desktop.toolset.form_targets import FormTargets
+from agent_pod.desktop.toolset.forms import Forms
 from agent_pod.desktop.toolset.keys import Keys
 from agent_pod.desktop.toolset.last_screenshot import LastScreenshot
 from agent_pod.desktop.toolset.mouse import Mouse
@@ -19,6 +21,7 @@ from agent_pod.desktop.toolset.navigation import Navigation
 from agent_pod.desktop.toolset.page_logs import ConsoleLog, NetworkLog
 from agent_pod.desktop.toolset.reader import Reader
 from agent_pod.desktop.toolset.refs import Refs
+from agent_pod.desktop.toolset.uploads import Uploads
 from agent_pod.desktop.toolset.viewport import Viewport
 from agent_pod.desktop.x11.capture import ScreenCapture
 from agent_pod.desktop.x11.display import Display
@@ -49,7 +52,7 @@ class Toolset:
         self.refs = Refs(browser, redaction)
         self.reader = Reader(browser, redaction, self.refs)
         self.chooser = chooser
-        self.keys = Keys(browser, self.active_tab, performer)
+        self.keys = Keys(browser, performer)
         self._browser_ui = browser_ui = BrowserUi(
             display, browser, devices, settling, accessibility_bus
         )
@@ -71,6 +74,9 @@ class Toolset:
             aiming,
             last,
         )
+        targets = FormTargets(browser, self.refs, performer)
+        self.forms = Forms(browser, targets, self.mouse, settling, performer)
+        self.uploads = Uploads(browser, targets, self.mouse, settling, performer)
         self.dialogs = DialogRefs(
             capture, browser, settling, self._guard, self.refs, browser_ui, viewport, last
         )

@@ -58,7 +58,7 @@ function describe(element, value) {
     takes_several: Boolean(element.multiple),
     takes_folder: Boolean(element.webkitdirectory),
     is_checked: checkedOf(element),
-    is_shown: element.isConnected,
+    is_connected: element.isConnected,
     ...kind == "formatted" && {
       value: element.value,
       would_hold: tried(element, value),
@@ -75,30 +75,32 @@ function describe(element, value) {
 }
 
 function enter(element) {
+  if (element.matches("select:open")) element.blur();
   element.focus({preventScroll: true});
   return isFocused(element);
 }
 
 // This is what commits an edit. A key that follows, such as Enter, still goes to the field.
-function leave(element) {
-  if (!isFocused(element) || (kindOf(element) == "text" && element.matches(SUGGESTING))) return;
-  state.left = element;
-  for (const type of ["focusin", "pointerdown"]) addEventListener(type, state.forget, true);
-  element.blur();
+// False if the field has gone, which may have saved the edit or discarded it.
+async function leave(element) {
+  if (isFocused(element) && !(kindOf(element) == "text" && element.matches(SUGGESTING))) {
+    state.left = element;
+    for (const type of ["focusin", "pointerdown"]) addEventListener(type, state.forget, true);
+    element.blur();
+  }
+  await afterTasks();
+  return element.checkVisibility();
 }
 
-const lastLeft = focus => (focus == document.body || focus == document) && state.left?.isConnected
-  && state.left.checkVisibility() ? state.left : null;
+const lastLeft = focus => (focus == document.body || focus == document)
+  && state.left?.checkVisibility() ? state.left : null;
 
 async function change(element, how) {
-  if (element.matches("select:open")) element.blur();
-  enter(element);
   if (how()) {
     element.dispatchEvent(new Event("input", {bubbles: true, composed: true}));
     element.dispatchEvent(new Event("change", {bubbles: true}));
   }
-  leave(element);
-  await afterTasks();
+  await leave(element);
 }
 
 const setValue = (input, value) => change(input, () => {

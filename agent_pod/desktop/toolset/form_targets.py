@@ -1,0 +1,64 @@
+"""The form control that a reference stands for, and asking it while its page may go on."""
+
+from collections.abc import Awaitable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from agent_pod.desktop.acting.performer import Performer
+from agent_pod.desktop.browser.chromium import Browser
+from agent_pod.desktop.browser.devtools import DevToolsError
+from agent_pod.desktop.browser.dom import Node
+from agent_pod.desktop.browser.tabs import Tab
+from agent_pod.desktop.toolset.form_values import FormControl
+from agent_pod.desktop.toolset.refs import Refs, answering
+from agent_pod.desktop_protocol.browser_interface import PageAction
+from agent_pod.desktop_protocol.interface import (
+    LOADING_CAP_S,
+    ActionError,
+    Control,
+    InputStoppedError,
+)
+
+NOT_READ_BACK = "Done, but the page went on before the field could be read back. Check the result."
+
+
+@dataclass(frozen=True)
+class FormTarget:
+    node: Node
+    control: FormControl
+    label: str
+    name: str
+    """For messages: the reference and its label."""
+    click: PageAction
+
+
+class FormTargets:
+    def __init__(self, browser: Browser, refs: Refs, performer: Performer) -> None:
+        self._dom = browser.dom
+        self._refs = refs
+        self._guard = performer.guard
+
+    async def of(self, tab: Tab, action: PageAction, held: AsyncExitStack) -> FormTarget:
+        """It lasts as long as `held`. Raises ActionError."""
+        if action.ref is None:
+            raise ActionError(f"{action.name} needs a reference from read_page or find.")
+        found = await held.enter_async_context(self._refs.element(tab, action.ref, placed=False))
+        async with answering(tab):
+            node = await self._dom.find(found.node, "forms.control") or found.node
+            control = FormControl(**await self._dom.ask(node, "forms.describe", action.value))
+        click = PageAction(name="left_click", tab=tab.id, ref=action.ref)
+        return FormTarget(node, control, found.label, f"{action.ref} ({found.label})", click)
+
+    async def reached(self, target: FormTarget) -> Control:
+        async with answering(target.node.tab):
+            return Control(**await self._dom.ask(target.node, "controls.describe"), in_browser=True)
+
+    async def unless_page_goes_on(self, question: Awaitable[Any]) -> Any:
+        """None if it shows a dialog or loads another page, which a changed control may well do."""
+        try:
+            return await self._guard.watching(question, LOADING_CAP_S)
+        except (DevToolsError, InputStoppedError):
+            return None
+        except TimeoutError:
+            raise InputStoppedError("The page has stopped answering.") from None

@@ -1,0 +1,148 @@
+"""`form_input`: giving a control its value as a person's edit would, and reading it back."""
+
+from contextlib import AsyncExitStack
+from typing import Any
+
+from agent_pod.desktop.acting.guard import Reach
+from agent_pod.desktop.acting.key_routes import PageRoute
+from agent_pod.desktop.acting.performer import Performer
+from agent_pod.desktop.browser.chromium import Browser
+from agent_pod.desktop.browser.tabs import Tab
+from agent_pod.desktop.settling import Settling
+from agent_pod.desktop.toolset import form_values
+from agent_pod.desktop.toolset.form_targets import NOT_READ_BACK, FormTarget, FormTargets
+from agent_pod.desktop.toolset.form_values import FormControl, SelectOption
+from agent_pod.desktop.toolset.mouse import Mouse
+from agent_pod.desktop_protocol.browser_interface import Aim, PageAction
+from agent_pod.desktop_protocol.interface import (
+    ActionError,
+    InputStoppedError,
+    NoticeKind,
+    TextPart,
+)
+from agent_pod.event_loop import awake_time
+
+_PLACEHOLDER = "{{secret:"
+_NOT_KEPT = "{} does not hold that value: the page has refused or changed it."
+
+
+class Forms:
+    def __init__(
+        self,
+        browser: Browser,
+        targets: FormTargets,
+        mouse: Mouse,
+        settling: Settling,
+        performer: Performer,
+    ) -> None:
+        self._browser = browser
+        self._targets = targets
+        self._mouse = mouse
+        self._settling = settling
+        self._performer = performer
+        self._guard = performer.guard
+
+    async def aim(self, tab: Tab, action: PageAction) -> Aim:
+        async with AsyncExitStack() as held:
+            target = await self._targets.of(tab, action, held)
+            form_values.check_settable(target.control, target.name)
+            reached = await self._targets.reached(target)
+            # Only `act` gets a secret, so until then it may be any of the choices.
+            if _PLACEHOLDER not in str(action.value):
+                reached.choices = []
+                if isinstance(wanted := _wanted(target, action, is_secret=False), list):
+                    reached.names += [option.shown for option in wanted]
+            aim = await self._mouse.aim(target.click)
+        return aim.model_copy(update={"controls": [reached]})
+
+    async def act(self, tab: Tab, action: PageAction, part: TextPart) -> str:
+        async with AsyncExitStack() as held:
+            target = await self._targets.of(tab, action, held)
+            form_values.check_settable(target.control, target.name)
+            wanted = _wanted(target, action, is_secret=part.is_secret)
+            if isinstance(wanted, bool) and wanted != target.control.is_checked:
+                return await self._toggle(target, wanted)
+            await self._mouse.aim(target.click)
+            async with self._settling.acting(by_model=True):
+                if isinstance(wanted, bool):
+                    return "It was already so."
+                self._guard.note_step(Reach.OPENS)
+                has_focus = await self._ask(target, "enter")
+                await self._guard.check()
+                if isinstance(wanted, list):
+                    return await self._choose(target, wanted)
+                if target.control.kind == "formatted":
+                    return await self._set(target, wanted, part)
+                if not has_focus:
+                    raise InputStoppedError(
+                        f"The page moved the keyboard away from {target.name}, so nothing was "
+                        "typed. Look at what it opened."
+                    )
+                route, typist = PageRoute(self._browser, target.node.tab), self._performer.typist
+                typist.begin(route, wanted, part, awake_time() + action.limit_s())
+                try:
+                    await typist.replace_value(target.node, held)
+                except InputStoppedError as stop:
+                    raise InputStoppedError(str(stop), typist.done) from None
+                return "" if await self._ask(target, "leave") else NOT_READ_BACK
+
+    async def _toggle(self, target: FormTarget, wanted: bool) -> str:
+        """One that is partly checked may need two clicks."""
+        for _ in range(2 if target.control.is_checked is None else 1):
+            await self._mouse.act(target.click)
+            now = await self._read(target)
+            if now and now.is_checked != wanted:
+                await self._performer.settle(by_person=False)  # The page may ask its server first.
+                now = await self._read(target)
+            if now is None:
+                return NOT_READ_BACK
+            if now.is_checked == wanted:
+                return ""
+        raise InputStoppedError(
+            f"{target.name} was clicked, but did not become {'checked' if wanted else 'unchecked'}."
+        )
+
+    async def _choose(self, target: FormTarget, wanted: list[SelectOption]) -> str:
+        await self._ask(target, "choose", [option.index for option in wanted])
+        if not (now := await self._read(target)):
+            return NOT_READ_BACK
+        if {o.value for o in now.options if o.is_selected} != {o.value for o in wanted}:
+            raise InputStoppedError(_NOT_KEPT.format(target.name))
+        return ""
+
+    async def _set(self, target: FormTarget, value: str, part: TextPart) -> str:
+        """Keys would have to follow the locale's order, and a slider or a colour takes none."""
+        await self._ask(target, "setValue", value)
+        if not (now := await self._read(target)):
+            return NOT_READ_BACK
+        if now.value != value:
+            if not part.is_secret:
+                self._browser.notices.add(NoticeKind.FIELD_HOLDS, now.value)
+            raise InputStoppedError(_NOT_KEPT.format(target.name))
+        return ""
+
+    async def _read(self, target: FormTarget) -> FormControl | None:
+        found = await self._ask(target, "describe", "")
+        return FormControl(**found) if found and found["is_connected"] else None
+
+    async def _ask(self, target: FormTarget, question: str, *given: Any) -> Any:
+        if target.node.tab.dialog:
+            return None
+        asking = self._browser.dom.ask(target.node, f"forms.{question}", *given)
+        return await self._targets.unless_page_goes_on(asking)
+
+
+def _wanted(
+    target: FormTarget, action: PageAction, *, is_secret: bool
+) -> str | bool | list[SelectOption]:
+    control, name, value = target.control, target.name, action.value
+    if value is None:
+        raise ActionError("form_input needs a value.")
+    match control.kind:
+        case "select":
+            return form_values.options_for(control, name, value, is_secret=is_secret)
+        case "checkbox" | "radio":
+            return form_values.checked_for(control, name, value)
+        case "formatted":
+            return form_values.formatted_for(control, name, value)
+    return form_values.text_for(control, name, value)
