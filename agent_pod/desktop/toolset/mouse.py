@@ -97,7 +97,7 @@ class Mouse:
                         await self._perform(action, [target.point])
         if action.name == "right_click":
             await self._performer.settle(by_person=False)
-            await self._browser_ui.close_panels()
+            await self._browser_ui.close()
         return ""
 
     async def _press(self, view: View, action: PageAction, ref: str) -> None:

@@ -83,20 +83,22 @@ class Toolset:
 
     async def to_show(self, tab_id: str | None) -> Tab | None:
         """The tab for a screenshot, in front. None if the browser has no tab."""
-        await self._browser_ui.close_pages()
         return await self._uncovered(tab_id) if tab_id or self._tabs.open else None
 
     async def to_read(self, tab_id: str | None) -> Tab:
-        await self._browser_ui.close_pages()
+        if await self._browser_ui.is_printing():
+            await self._browser_ui.close()
         return await self.active_tab.get(tab_id)
 
     async def to_act_on(self, tab_id: str | None) -> Tab:
         """Raises InputStoppedError too, such as at a dialog that the model has not seen."""
-        await self._browser_ui.close_pages()
         await self._guard.check()
-        return await self._uncovered(tab_id)
+        tab = await self._uncovered(tab_id)
+        await self._guard.check()
+        return tab
 
     async def _uncovered(self, tab_id: str | None) -> Tab:
         tab = await self.active_tab.in_front(tab_id)
-        await self._browser_ui.close_panels()
-        return tab
+        await self._browser_ui.close()
+        # A window that was opened only to print closes with its preview.
+        return tab if tab in self._tabs.open else await self.active_tab.in_front(tab_id)

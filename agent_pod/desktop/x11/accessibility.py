@@ -159,7 +159,11 @@ class _Tree:
         for window in windows:
             for node in await self._children(window):
                 role = await self._role(node)
-                if role in (*_DIALOGS, _MENU) and _SHOWING in await self._states(node):
+                # The print preview is a frame. So is a link's address, which has no name.
+                is_panel = role in (*_DIALOGS, _MENU) or (
+                    role == "frame" and await self._name(node)
+                )
+                if is_panel and _SHOWING in await self._states(node):
                     found.append(await self._panel(node, is_menu=role == _MENU))
         return found
 
