@@ -4,6 +4,7 @@
 `devtools` is the protocol, `tabs` follows the tabs and their frames, and `dom` runs the functions
 of `scripts/` in a page.
 
+- Which tab the screen shows: `front_tab`.
 - What a page holds: `pages` under a point or in focus, `fields` while `key_events` are typed, and
   `accessibility_tree` as a whole. `page_reading` gives its text to a check.
 - What it is doing: `loading`, `dialogs`, `frame_events` for pop-ups and blocks, and `downloads`.

@@ -145,8 +145,8 @@ class ActiveTab:
 
     async def _front(self) -> tuple[Tab | None, int | None]:
         """With its X window, if that is known. A window that is opening or moving is not."""
-        shown, display = await self._shown.now(), self._display
-        windows = {key: display.window(key) for key in display.stacked_windows()}
+        shown = await self._shown.now()
+        windows = {each.id: each.window for each in self._display.stack() if each.is_managed}
         if found := topmost(shown, {k: w for k, w in windows.items() if self._browser.owns(w)}):
             return found
         likely = [each.tab for each in shown] or self._tabs.open

@@ -86,7 +86,7 @@ class Evaluation:
         # The page may have replaced whatever the function calls.
         match written.get("value"):
             case [str(text), int(length)]:
-                return cut(text, _VALUE_CHARS, length if len(text) * 2 >= _VALUE_CHARS else 0)
+                return cut(text, _VALUE_CHARS, length)
         return cut(text_of(value), _VALUE_CHARS)
 
     async def _value(self, tab: Tab, method: str, **params: object) -> Json:

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
-from urllib.parse import urldefrag
+from urllib.parse import unquote
 
 from agent_pod.desktop.acting.guard import Reach
 from agent_pod.desktop.acting.performer import Performer
@@ -16,7 +16,7 @@ from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError, Json
 from agent_pod.desktop.browser.loading import load_problems
 from agent_pod.desktop.browser.loading.opening import NOTHING_SHOWN, Opening
-from agent_pod.desktop.browser.tabs import Tab
+from agent_pod.desktop.browser.tabs import Dialog, Tab
 from agent_pod.desktop.processes import until
 from agent_pod.desktop.settling import Settling
 from agent_pod.desktop.toolset.active_tab import ActiveTab, reaching_browser
@@ -39,7 +39,8 @@ _NOT_SENT_AGAIN = (
 
 def may_open(url: str, start_url: str = "") -> bool:
     """The task's own first page may be a file."""
-    is_start = url.startswith("file:") and urldefrag(url).url == urldefrag(start_url).url
+    page, start = (unquote(each.partition("#")[0]) for each in (url, start_url))
+    is_start = url.startswith("file:") and page == start
     return url.startswith(("http://", "https://")) or url == BLANK_PAGE or is_start
 
 
@@ -70,8 +71,8 @@ class Navigation:
         self._form_answers = FormAnswers(browser.tabs)
         self._source_entries: set[int] = set()
         """A tab's history gives a page's source the address of the page itself."""
-        self._stuck: Tab | None = None
-        """The model has been told that closing it may lose something."""
+        self._warned_of: tuple[str, Dialog | None] | None = None
+        """A document, as it was when the model was told that closing it may lose something."""
 
     async def navigate(self, tab_id: str | None, to: str) -> PageLoad:
         if to not in HISTORY_WORDS and not may_open(to):
@@ -165,8 +166,8 @@ class Navigation:
         ):
             raise ActionError("That does not lead to a web page. Navigate to an address.")
         if to == "reload":
-            # The browser refuses if another document has come since.
-            return entry["url"], "Page.reload", {"loaderId": tab.document}
+            # The browser refuses if another document has come since. A new tab has had none.
+            return entry["url"], "Page.reload", {"loaderId": tab.document} if tab.document else {}
         return entry["url"], "Page.navigateToHistoryEntry", {"entryId": entry["id"]}
 
     async def _prepare_to_leave(self, tab: Tab) -> bool:
@@ -205,8 +206,8 @@ class Navigation:
         """A page that hangs, or opens dialogs without end, must not hold its tab for ever."""
         if tab.dialog and tab.dialog.kind == "beforeunload":
             raise ActionError(_asks_first(tab))
-        if self._stuck is not tab:
-            self._stuck = tab
+        if self._warned_of != (tab.document, tab.dialog):
+            self._warned_of = tab.document, tab.dialog
             state = "shows a dialog" if tab.dialog else "does not answer"
             raise ActionError(
                 f"Not closed: {tab.id} {state}, and may hold unsaved changes. "

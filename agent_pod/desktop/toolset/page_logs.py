@@ -1,6 +1,7 @@
 """What each tab has logged and requested. Nothing is kept unless the task asks for it."""
 
 import json
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -33,15 +34,14 @@ class _Unread:
     count: int = 0
 
 
-class _PageLog:
+class _PageLog(ABC):
     def __init__(self, tabs: Tabs, secrets: Callable[[], Sequence[str]]) -> None:
         self._tabs = tabs
         self._secrets = secrets
         self._unread: WeakKeyDictionary[Tab, _Unread] = WeakKeyDictionary()
 
     def start(self) -> None:
-        if self._on_event not in self._tabs.devtools.listeners:
-            self._tabs.devtools.listeners.append(self._on_event)
+        self._tabs.devtools.listeners.append(self._on_event)
 
     def read(self, tab: Tab) -> str:
         """The newest that fit. A request that is still open is given again once it has ended."""
@@ -66,8 +66,8 @@ class _PageLog:
         if (tab := self._tabs.of_session(session)) and not tab.is_private:
             self._note(tab, method, params)
 
-    def _note(self, tab: Tab, method: str, params: Json) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _note(self, tab: Tab, method: str, params: Json) -> None: ...
 
     def _add(self, tab: Tab, entry: _Entry) -> None:
         unread = self._unread.setdefault(tab, _Unread())
@@ -106,7 +106,7 @@ class ConsoleLog(_PageLog):
 
 
 class NetworkLog(_PageLog):
-    """From the events that `Loading` has turned on. It keeps only what a step waits for."""
+    """From the events that `Loading` has turned on, which itself forgets an answered request."""
 
     def _note(self, tab: Tab, method: str, params: Json) -> None:
         if not method.startswith("Network."):

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterable
 
-_NAME = r"token|key|secret|passw|pwd|auth|sess|sig|credential|jwt|csrf|xsrf|cookie|ticket|saml"
+_NAME = (
+    r"token|secret|passw|pwd|credential|jwt|csrf|xsrf|cookie|ticket|saml|session|sessid"
+    r"|signature|authorization|(?:key|sig|auth)(?![a-z])"
+)
 _TOKENS = re.compile(
     rf"""(?P<login>://)[^/?#\s]*(?=@)
     | (?P<query>[?&#;](?:code|sid|state|hmac|policy|x-amz-[\w-]*|x-goog-[\w-]*)=)[^&#\s"']+

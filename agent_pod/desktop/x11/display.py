@@ -90,10 +90,6 @@ class Display:
     def windows(self) -> set[int]:
         return set(self._property(self.root.id, "_NET_CLIENT_LIST"))
 
-    def stacked_windows(self) -> list[int]:
-        """From the top down."""
-        return self._property(self.root.id, "_NET_CLIENT_LIST_STACKING")[::-1]
-
     def has_window_manager(self) -> bool:
         return bool(self._property(self.root.id, "_NET_SUPPORTING_WM_CHECK"))
 

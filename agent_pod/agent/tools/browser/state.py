@@ -8,10 +8,11 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import islice
+from urllib.parse import unquote
 
 from agent_pod.agent.tools.base import Json
 from agent_pod.desktop_protocol.browser_interface import BrowserState, OpenTab
-from agent_pod.desktop_protocol.interface import Download, DownloadState
+from agent_pod.desktop_protocol.interface import ActionError, Download, DownloadState
 
 _MAX_TABS = 100
 _MAX_CHANGES = 200
@@ -29,19 +30,27 @@ class StateBlocks:
 
     def __init__(self, mask: Callable[[str], str], shows_paths: bool) -> None:
         """`shows_paths` if another tool can read a download."""
-        self._mask = mask
+        self._mask_as_written = mask
         self._shows_paths = shows_paths
         self._known: set[str] | None = None
         """The tabs that were open after the last call."""
+        self._listed: set[str] = set()
+        """Those of the last block."""
         self._reported: dict[str, set[DownloadState]] = {}
 
     def block(self, state: BrowserState, *, opened: str | None = None) -> Json:
-        """Once for each call that succeeded. `opened` is the tab of a `new_tab`."""
+        """Once for each call that succeeded. `opened` is the tab of a `new_tab`.
+
+        Raises ActionError if that is no new tab.
+        """
+        if opened is not None and self._id(opened) in self._listed:
+            raise ActionError("No new tab was opened. List the tabs.")
         tabs = self._tabs(state.tabs, opened)
         if opened is not None:
             new = [tab for tab in tabs if tab.get("active")]
         else:
             new = [t for t in tabs if self._known is not None and t["tab_id"] not in self._known]
+        self._listed = {tab["tab_id"] for tab in tabs}
         self.note_failure(state)
         changes = [{"type": "tab_opened", "tab_id": tab["tab_id"]} for tab in new]
         changes += islice(self._download_events(state.downloads), _MAX_CHANGES - len(changes))
@@ -50,7 +59,7 @@ class StateBlocks:
 
     def note_failure(self, state: BrowserState) -> None:
         """The next call did not open these tabs. Downloads wait for its block."""
-        self._known = {self._id(tab.id) for tab in state.tabs}
+        self._known = self._listed | {self._id(tab.id) for tab in state.tabs}
 
     def _tabs(self, tabs: list[OpenTab], opened: str | None) -> list[Json]:
         by_id = {self._id(tab.id): tab for tab in tabs}
@@ -80,6 +89,12 @@ class StateBlocks:
                 if self._shows_paths and download.path:
                     event["path"] = self._clean(f"~/{download.path}", _URL_CHARS)
             yield event
+
+    def _mask(self, given: str) -> str:
+        """The browser encodes only some characters of an address, and fewer in a title."""
+        masked = self._mask_as_written(given)
+        again = self._mask_as_written(decoded := unquote(masked))
+        return masked if again == decoded else again
 
     def _id(self, given: str) -> str:
         return self._clean(given, _NAME_CHARS) or "unnamed"

@@ -1,4 +1,4 @@
-"""Follows a tab's top frame to its next page, through redirects by the server or by a page."""
+"""Follows a tab to its next page, through redirects by the server or by a page."""
 
 import asyncio
 import contextlib
@@ -40,6 +40,8 @@ class Opening:
         self._tabs = tabs
         self._loading = loading
         self._tab = tab
+        self._frame = tab.target
+        self._has_begun = False
         self._request = ""
         self._is_redirecting = False
 
@@ -91,12 +93,16 @@ class Opening:
         return not (self._is_redirecting or self._loading.is_replacing(self._tab))
 
     def _on_event(self, method: str, params: Json, session: str | None) -> None:
-        if session != self._tab.session:
+        if session not in self._tab.sessions:
             return
-        is_top = params.get("frameId", params.get("frame", {}).get("id")) == self._tab.target
+        is_in_frame = params.get("frameId", params.get("frame", {}).get("id")) == self._frame
         is_ours = params.get("requestId") == self._request
         match method:
-            case "Network.requestWillBeSent" if is_top and params.get("type") == "Document":
+            case "Page.frameStartedNavigating" if not self._has_begun:
+                # A step through the history may move only a frame.
+                if is_in_frame or params["navigationType"].startswith("history"):
+                    self._frame, self._has_begun = params["frameId"], True
+            case "Network.requestWillBeSent" if is_in_frame and params.get("type") == "Document":
                 self._request, self.error, self.headers = params["requestId"], "", {}
                 self.page.url, self.page.status = params["request"]["url"], None
             case "Network.responseReceived" if is_ours:
@@ -105,12 +111,13 @@ class Opening:
                     self.page.status = params["response"]["status"]
             case "Network.loadingFailed" if is_ours:
                 self.error, self.has_ended = params["errorText"], True
-            case "Page.downloadWillBegin" if is_top:
+            case "Page.downloadWillBegin" if is_in_frame:
                 self.page.is_download = True
-            case "Page.frameScheduledNavigation" if is_top:
+            case "Page.frameScheduledNavigation" if is_in_frame:
                 self._is_redirecting = params["delay"] <= _REFRESH_S
-            case "Page.frameClearedScheduledNavigation" | "Page.frameNavigated":
+            case "Page.frameClearedScheduledNavigation" if is_in_frame:
                 self._is_redirecting = False
-                self.has_ended |= is_top and method == "Page.frameNavigated"
-            case "Page.navigatedWithinDocument" if is_top and not self._request:
+            case "Page.frameNavigated" if is_in_frame:
+                self._is_redirecting, self.has_ended = False, True
+            case "Page.navigatedWithinDocument" if is_in_frame and not self._request:
                 self.has_ended = True
