@@ -52,7 +52,8 @@ def judge(typed: str, field: Contents, *, is_whole: bool) -> Finding:
 def judge_inserted(text: str, field: Contents) -> Finding:
     """The text took the place of all that the field held. An empty mask may show its pattern."""
     finding = judge(text, field, is_whole=True)
-    if not text and _bare(field.value):
+    is_pattern = "_" in field.value and not field.kept
+    if not text and _bare(field.value) and not is_pattern:
         return replace(finding, problem="The field did not stay empty.", differs=True)
     return finding
 

@@ -26,8 +26,6 @@ _RUN_S = 30
 _RUN_KEYS = 256
 _SHORT_CHARS = 40
 """Masks are for texts up to this length. A longer one is not slowed by a page's timers."""
-_TYPED_VALUE = re.compile(r"[^\t\n]{1,200}")
-"""Any other new value of a field is inserted at once."""
 _TRACED_KEYS = 4
 """Of a longer one. They show which timers each key sets."""
 _IGNORED_KEYS = 4
@@ -92,14 +90,14 @@ class Typist:
                 return
             await until_idle()
 
-    async def replace_value(self, node: Node, held: AsyncExitStack) -> None:
+    async def replace_value(self, node: Node, held: AsyncExitStack, *, by_keys: bool) -> None:
         """The node has the keyboard, and lasts as long as `held`. Raises InputStoppedError."""
         text = self._text
         field = await self._ask(
             self._fields.at(node, is_secret=self._part.is_secret, replaces=True)
         )
         self._guard.note_focus(field)
-        if _TYPED_VALUE.fullmatch(text):
+        if by_keys:
             finding = await self._fill(field, len(text))
         else:
             await self._check()

@@ -111,6 +111,11 @@ def text_for(control: FormControl, name: str, value: str | bool) -> str:
     return text
 
 
+def goes_by_keys(control: FormControl, text: str) -> bool:
+    """Or is inserted at once. A page may make 0 of a number's first keys, such as a minus sign."""
+    return control.type != "number" and bool(re.fullmatch(r"[^\t\n]{1,200}", text))
+
+
 def formatted_for(control: FormControl, name: str, value: str | bool) -> str:
     """A slider and a colour are never empty: they make some value of anything."""
     holds, bounds = control.would_hold, control.limits

@@ -16,6 +16,7 @@ from agent_pod.desktop.toolset.mouse import Mouse
 from agent_pod.desktop_protocol.browser_interface import Aim, PageAction
 from agent_pod.desktop_protocol.interface import (
     ActionError,
+    Control,
     InputStoppedError,
     NoticeKind,
     TextPart,
@@ -52,8 +53,7 @@ class Forms:
                 reached.choices = []
                 if isinstance(wanted := _wanted(target, action, is_secret=False), list):
                     reached.names += [option.shown for option in wanted]
-            aim = await self._mouse.aim(target.click)
-        return aim.model_copy(update={"controls": [reached]})
+            return await self._mouse.aim(target.click, reached)
 
     async def act(self, tab: Tab, action: PageAction, part: TextPart) -> str:
         async with AsyncExitStack() as held:
@@ -62,13 +62,17 @@ class Forms:
             wanted = _wanted(target, action, is_secret=part.is_secret)
             if isinstance(wanted, bool) and wanted != target.control.is_checked:
                 return await self._toggle(target, wanted)
-            await self._mouse.aim(target.click)
+            await self._mouse.aim(target.click, Control())  # It must be in view, and uncovered.
             async with self._settling.acting(by_model=True):
                 if isinstance(wanted, bool):
                     return "It was already so."
                 self._guard.note_step(Reach.OPENS)
                 has_focus = await self._ask(target, "enter")
                 await self._guard.check()
+                if has_focus is None:
+                    raise InputStoppedError(
+                        f"The page replaced {target.name} before it was set. Read the page again."
+                    )
                 if isinstance(wanted, list):
                     return await self._choose(target, wanted)
                 if target.control.kind == "formatted":
@@ -78,13 +82,19 @@ class Forms:
                         f"The page moved the keyboard away from {target.name}, so nothing was "
                         "typed. Look at what it opened."
                     )
-                route, typist = PageRoute(self._browser, target.node.tab), self._performer.typist
-                typist.begin(route, wanted, part, awake_time() + action.limit_s())
-                try:
-                    await typist.replace_value(target.node, held)
-                except InputStoppedError as stop:
-                    raise InputStoppedError(str(stop), typist.done) from None
-                return "" if await self._ask(target, "leave") else NOT_READ_BACK
+                return await self._replace(target, wanted, part, action.limit_s(), held)
+
+    async def _replace(
+        self, target: FormTarget, text: str, part: TextPart, at_most_s: float, held: AsyncExitStack
+    ) -> str:
+        route, typist = PageRoute(self._browser, target.node.tab), self._performer.typist
+        by_keys = form_values.goes_by_keys(target.control, text)
+        typist.begin(route, text, part, awake_time() + at_most_s)
+        try:
+            await typist.replace_value(target.node, held, by_keys=by_keys)
+        except InputStoppedError as stop:
+            raise InputStoppedError(str(stop), typist.done) from None
+        return "" if await self._ask(target, "leave") else NOT_READ_BACK
 
     async def _toggle(self, target: FormTarget, wanted: bool) -> str:
         """One that is partly checked may need two clicks."""
@@ -103,7 +113,7 @@ class Forms:
         )
 
     async def _choose(self, target: FormTarget, wanted: list[SelectOption]) -> str:
-        await self._ask(target, "choose", [option.index for option in wanted])
+        await self._ask(target, "choose", [option.model_dump() for option in wanted])
         if not (now := await self._read(target)):
             return NOT_READ_BACK
         if {o.value for o in now.options if o.is_selected} != {o.value for o in wanted}:

@@ -19,7 +19,7 @@ from agent_pod.desktop.x11.gestures import Gesture, Move, Scale
 from agent_pod.desktop.x11.input import InputDevices
 from agent_pod.desktop_protocol import keysyms
 from agent_pod.desktop_protocol.browser_interface import Aim, PageAction
-from agent_pod.desktop_protocol.interface import ActionError, Size, TextPart
+from agent_pod.desktop_protocol.interface import ActionError, Control, Size, TextPart
 from deskfleet.schema.actions import CLICKS, Action, Point
 
 _PRESSING = (*CLICKS, "left_mouse_down")
@@ -68,7 +68,8 @@ class Mouse:
         self._aiming = aiming
         self._last_screenshot = last_screenshot
 
-    async def aim(self, action: PageAction) -> Aim:
+    async def aim(self, action: PageAction, reached: Control | None = None) -> Aim:
+        """`reached` is a reference's control, if that is known already."""
         scale, shows = self._capture.scale, self._last_screenshot.shows
         async with self._view(action) as view:
             if action.ref is None:
@@ -81,7 +82,7 @@ class Mouse:
                     points = [target.point] if target.point else []
                     aim = Aim(label=target.found.label, box=scale.box_to_screenshot(target.box))
                     aim.is_on_screenshot = shows(view, target.box, action.ref)
-                    aim.controls = [await self._controls.at(point) for point in points]
+                    aim.controls = [reached or await self._controls.at(point) for point in points]
         aim.points = [list(scale.to_screenshot(point)) for point in points]
         return aim
 

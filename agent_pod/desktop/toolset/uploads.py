@@ -12,6 +12,7 @@ from agent_pod.desktop.browser.dom import Node
 from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.settling import Settling
 from agent_pod.desktop.toolset import form_values
+from agent_pod.desktop.toolset.active_tab import reaching_browser
 from agent_pod.desktop.toolset.form_targets import NOT_READ_BACK, FormTarget, FormTargets
 from agent_pod.desktop.toolset.form_values import FormControl
 from agent_pod.desktop.toolset.mouse import Mouse
@@ -43,10 +44,10 @@ class Uploads:
             target, _ = await self._checked(tab, action, held)
             if target.control.kind != "file":
                 return await self._mouse.aim(target.click)
-            aim = Aim(label=target.label)
+            reached = await self._targets.reached(target)
             with suppress(ActionError):  # Most file inputs are hidden or covered.
-                aim = await self._mouse.aim(target.click)
-            return aim.model_copy(update={"controls": [await self._targets.reached(target)]})
+                return await self._mouse.aim(target.click, reached)
+            return Aim(label=target.label, controls=[reached])
 
     async def act(self, tab: Tab, action: PageAction) -> str:
         async with AsyncExitStack() as held:
@@ -108,7 +109,9 @@ class Uploads:
         )
 
     async def _give(self, node: Node, files: list[Path]) -> list[str]:
-        await self._devtools.call(
-            "DOM.setFileInputFiles", node.session, objectId=node.object, files=[*map(str, files)]
-        )
+        paths = list(map(str, files))
+        with reaching_browser():
+            await self._devtools.call(
+                "DOM.setFileInputFiles", node.session, objectId=node.object, files=paths
+            )
         return list(await self._dom.ask(node, "forms.filesGiven"))

@@ -148,8 +148,8 @@ const selectAll = element => element.isContentEditable
 
 // At the last moment, since a page may move the caret some time after its field gets the focus.
 function selectReplaced() {
-  const {element, replaces, typed} = state;
-  if (!replaces || typed.length || !hasFocus(element)) return;
+  const {element, replaced, typed} = state;
+  if (replaced === null || typed.length || !hasFocus(element)) return;
   selectAll(element);
   state.before = {kept: "", start: 0};
 }
@@ -167,7 +167,8 @@ function begin(element, isSecret, replaces) {
   if (isSecret || element.type == "password") state.secrets.add(element);
   state.changes?.disconnect();
   const kind = kindOf(element, replaces);
-  Object.assign(state, {element, kind, replaces, run: null, hasChanged: false});
+  const replaced = replaces ? valueOf(element) : null;
+  Object.assign(state, {element, kind, replaced, run: null, hasChanged: false});
   start(element);
   // On a button, only a key that the page took for itself is sure not to have been a mistake.
   if (kind == "nothing" && !element.matches(PRESSABLE)) {
@@ -246,7 +247,7 @@ function read() {
   return {
     kind, consumed,
     value: (isExact ? value.slice(0, 1000) : value).toWellFormed(),
-    kept: isExact ? "" : before.kept.toWellFormed(),
+    kept: (isExact ? "" : value === state.replaced ? value : before.kept).toWellFormed(),
     is_exact: isExact,
     is_full: element.maxLength > 0 && value.length >= element.maxLength,
     is_read_only: Boolean(element.readOnly),

@@ -74,17 +74,19 @@ function describe(element, value) {
   };
 }
 
+// Null if it has gone, as it may when the page hears that the last field was left.
 function enter(element) {
   if (element.matches("select:open")) element.blur();
   element.focus({preventScroll: true});
-  return isFocused(element);
+  return element.isConnected ? isFocused(element) : null;
 }
 
 // This is what commits an edit. A key that follows, such as Enter, still goes to the field.
 // False if the field has gone, which may have saved the edit or discarded it.
 async function leave(element) {
   if (isFocused(element) && !(kindOf(element) == "text" && element.matches(SUGGESTING))) {
-    state.left = element;
+    // A key that is meant to scroll would change a list or a slider.
+    state.left = takesText(element) ? element : null;
     for (const type of ["focusin", "pointerdown"]) addEventListener(type, state.forget, true);
     element.blur();
   }
@@ -109,7 +111,9 @@ const setValue = (input, value) => change(input, () => {
   return input.value != before;
 });
 
-const choose = (select, indexes) => change(select, () => {
+const choose = (select, wanted) => change(select, () => {
+  if (wanted.some(({index, value}) => select.options[index]?.value != value)) return false;
+  const indexes = wanted.map(each => each.index);
   const chosen = () => String([...select.selectedOptions].map(each => each.index)), before = chosen();
   if (!select.multiple) select.selectedIndex = indexes[0];
   else for (const option of select.options) option.selected = indexes.includes(option.index);

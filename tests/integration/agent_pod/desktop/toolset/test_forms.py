@@ -88,16 +88,23 @@ async def test_a_field_that_holds_something_else_is_reported(bench):
         """<input aria-label=Short maxlength=3><input aria-label=Count type=number value=5>
         <input aria-label=Phone value=9 oninput="value = value.replace(/^(\\d{3})(\\d)/, '$1-$2')">
         <input aria-label=Price onblur="value = (+value).toFixed(2)">
-        <input aria-label=Stubborn value=0 oninput="value ||= 0">""",
+        <input aria-label=Stubborn value=0 oninput="value ||= 0">
+        <input aria-label=Deaf value=100 onkeydown="return false">
+        <input id=net aria-label=Net type=number oninput="value = +value">
+        <input aria-label=Mask value="+1 55" oninput="value ||= '+1 __'">""",
     )
-    for name, value, words in (("Short", "abcd", "full"), ("Count", "x", "refused")):
+    cases = ("Short", "abcd", "full"), ("Count", "x", "refused"), ("Deaf", "10", "does not hold")
+    for name, value, words in cases:
         with pytest.raises(InputStoppedError, match=words):
             await form.set(name, value)
     with pytest.raises(InputStoppedError, match="did not stay empty"):
         await form.set("Stubborn", "")
     await form.set("Phone", "5550143")
     await form.set("Price", "7")
-    assert [detail for _, detail in form.told()] == ["abc", "0", "555-0143", "7.00"]
+    assert [detail for _, detail in form.told()] == ["abc", "100", "0", "555-0143", "7.00"]
+    await form.set("Net", "-12.5")
+    await form.set("Mask", "")
+    assert await bench.ask("net.value") == "-12.5" and form.told() == [("field_holds", "+1 __")]
     with pytest.raises(InputStoppedError, match="full"):
         await form.set("Short", "hunter2", is_secret=True)
     assert form.told() == []
