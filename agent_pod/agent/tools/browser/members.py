@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, field_validator
 
 from agent_pod.agent.tools.base import InvalidCallError, ToolCall
+from agent_pod.desktop_protocol import keysyms
 from agent_pod.desktop_protocol.browser_interface import PageAction
 from deskfleet import limits
 from deskfleet.schema.actions import CLICKS
@@ -89,7 +90,9 @@ class MemberInput(BaseModel):
         return value
 
     def page_action(self) -> PageAction:
-        target, start = self.target, self.start
+        target, start, text = self.target, self.start, self.text or self.modifiers
+        if text and self.name != "type":
+            text = keysyms.for_page(text)  # So that the guards judge the keys that are sent.
         return PageAction.model_validate(
             {
                 "name": "mouse_move" if self.name == "hover" else self.name,
@@ -97,7 +100,7 @@ class MemberInput(BaseModel):
                 "ref": target.ref if isinstance(target, _ByRef) else None,
                 "point": (target.x, target.y) if isinstance(target, _ByPoint) else None,
                 "start": start and (start.x, start.y),
-                "text": self.text or self.modifiers or None,
+                "text": text,
                 **self.model_dump(
                     include={"value", "scroll_direction", "scroll_amount", "repeat", "duration"}
                 ),

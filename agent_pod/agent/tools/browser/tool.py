@@ -154,6 +154,8 @@ class BrowserTool(Tool):
         page = await self._browser.navigate(tab, to)
         if page.problem:
             raise ActionError(page.problem)
+        if page.is_download:
+            return ToolResult("That address is a download, so the tab shows what it did before.")
         status = f" (HTTP {page.status})" if page.status else ""
         url = json.dumps(self.context.secrets.mask(page.url)[:500], ensure_ascii=False)
         return ToolResult(f"Navigated to {url}{status}.")

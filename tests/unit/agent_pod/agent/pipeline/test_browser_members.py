@@ -120,11 +120,12 @@ async def test_a_pattern_is_searched_in_the_real_controls_label(call):
     [
         browser("navigate", url=f"{SITE}/%64elete?id=1"),
         browser("form_input", target=REF, value="delete"),
+        browser("key", text="cmd+s"),
         browser("javascript_exec", text="1"),
     ],
 )
-async def test_a_pattern_holds_an_address_a_value_and_any_script(call):
-    harness = bench(scripts=True, approve_when=["delete"])
+async def test_a_pattern_holds_an_address_a_value_a_shortcut_and_any_script(call):
+    harness = bench(scripts=True, approve_when=["delete", "Save"])
     assert (await harness.run(call)).is_error and harness.asked and not harness.done
 
 
