@@ -1,12 +1,13 @@
 """Puts the routes together."""
 
+from functools import cache
 from json import JSONDecodeError
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from controller.api.auth import AuthMiddleware, refusal
 from controller.api.bodies import Bodies
@@ -43,9 +44,16 @@ async def get_metrics(service: Service) -> Response:
 
 
 def build_app(controller: Controller, operator_token: str) -> ASGIApp:
+    bodies = Bodies()
+    public, pods = _served_by(controller, _public_routes()), PodRoutes(controller, bodies)
+    return bodies.sending(AuthMiddleware(public, pods, controller, operator_token, bodies))
+
+
+@cache
+def _public_routes() -> ASGIApp:
+    """They are slow to put together and hold no state, so a process does it once."""
     # The framework's own documentation pages load scripts from elsewhere.
     app = FastAPI(title="deskfleet", version=VERSION, docs_url=None, redoc_url=None)
-    app.state.controller = controller
     app.include_router(_open)
     app.include_router(console.router)
     # The middleware checks tokens. This only tells /openapi.json so.
@@ -59,18 +67,22 @@ def build_app(controller: Controller, operator_token: str) -> ASGIApp:
         app.add_exception_handler(kind, _refuse)
     # The framework's status for a body that its parser gave up on.
     app.add_exception_handler(400, _refuse)
-    bodies = Bodies()
-    pods = PodRoutes(controller, bodies)
-    return bodies.sending(AuthMiddleware(app, pods, controller, operator_token, bodies))
+    return app
 
 
 def build_metrics_app(controller: Controller) -> ASGIApp:
     """What the port of the metrics serves: them alone, to whoever can reach it."""
     app = FastAPI(openapi_url=None)
-    app.state.controller = controller
     app.include_router(_metrics)
     app.add_exception_handler(StoreUnavailableError, _refuse)
-    return Bodies().sending(app)
+    return Bodies().sending(_served_by(controller, app))
+
+
+def _served_by(controller: Controller, routes: ASGIApp) -> ASGIApp:
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        await routes({**scope, "controller": controller}, receive, send)
+
+    return serve
 
 
 async def _refuse(_: Request, error: Exception) -> Response:

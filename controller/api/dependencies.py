@@ -47,7 +47,7 @@ Shown = Annotated[ResultFilter, Depends(_result_filter)]
 
 
 async def _controller(request: Request) -> Controller:
-    controller: Controller = request.app.state.controller
+    controller: Controller = request.scope["controller"]
     return controller
 
 

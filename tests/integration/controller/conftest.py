@@ -1,15 +1,42 @@
+import shutil
+from contextlib import closing
+
 import pytest
 
 from controller.config.settings import limit_settings
+from controller.store.database import Database
+from controller.store.migrate import upgrade
 from tests.support.in_process_controller import open_fleet
 from tests.support.permit_store import NOON, PermitStore
 
 
+def make_tables(url):
+    """Not as a controller's write, which would start the fleet's clock."""
+    with closing(Database(url)) as database, database.engine.begin() as connection:
+        upgrade(connection)
+    return database.url.database
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    return make_tables(f"sqlite:///{tmp_path_factory.mktemp('template')}/store.db")
+
+
+@pytest.fixture(scope="session")
+def postgresql_template(postgres):
+    return make_tables(postgres.new_database())
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
+    """A copy of empty tables, since the migrations take longer than most tests."""
+    template = request.getfixturevalue(f"{request.param}_template")
     if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/store.db"
-    return request.getfixturevalue("postgres").new_database()
+        yield f"sqlite:///{shutil.copy(template, tmp_path)}"
+    else:
+        server = request.getfixturevalue("postgres")
+        yield (url := server.new_database(copy_of=template))
+        server.drop_database(url)
 
 
 @pytest.fixture
