@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import tempfile
@@ -5,6 +6,8 @@ import uuid
 
 import pytest
 import structlog
+
+from deskfleet.startup import lasting_imports
 
 pytest_plugins = ["tests.support.services"]
 
@@ -22,6 +25,14 @@ def pytest_configure(config: pytest.Config) -> None:
     os.environ["XDG_DATA_HOME"] = data_home.name
     # By default it writes to standard output, where tests read a command's results.
     structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.__stderr__))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Left alone, the garbage collector takes a fifth of this process's CPU, in long pauses."""
+    gc.set_threshold(10_000)
+    with lasting_imports():
+        return (yield)
 
 
 @pytest.fixture(autouse=True)
