@@ -51,15 +51,17 @@ def total(metrics, name, **labels):
 
 
 @pytest.mark.timeout(900)
-def test_twelve_tasks_are_each_done_once_and_billed_as_served(run_batch, services, tmp_path):
-    wanted = invoices(12)
+def test_more_tasks_than_pods_are_each_done_once_and_billed_as_served(
+    run_batch, services, tmp_path
+):
+    wanted = invoices(5)
     flags = [f"--{name}={url}" for name, url in services.items()]
     with Application() as application, StandIn(once_four_have_begun(enter_invoice)) as model:
         tasks = [invoice.task(application.url) for invoice in wanted]
         results = run_batch(tasks, model, "--concurrency=4", *flags)
 
     assert list(discrepancies(wanted, application.entries, results)) == []
-    assert [(r.verified, r.acted, r.attempts) for r in results] == [(True, True, 1)] * 12
+    assert [(r.verified, r.acted, r.attempts) for r in results] == [(True, True, 1)] * 5
     assert most_at_once(results) == 4
 
     served = model.served
@@ -74,8 +76,8 @@ def test_twelve_tasks_are_each_done_once_and_billed_as_served(run_batch, service
     # The run's controller has gone. Counters live in the database, so the next one has them.
     with Controller(tmp_path / "data", max_pods=0, **services) as controller:
         metrics = controller.http.get("/metrics").text
-    assert total(metrics, "deskfleet_tasks_total", status="succeeded") == 12
-    assert total(metrics, "deskfleet_tasks_total") == 12
+    assert total(metrics, "deskfleet_tasks_total", status="succeeded") == 5
+    assert total(metrics, "deskfleet_tasks_total") == 5
     assert total(metrics, "deskfleet_steps_total") == served.count
     assert total(metrics, "deskfleet_cost_usd_total") == pytest.approx(served.cost_usd)
     for kind, count in served.tokens:

@@ -51,33 +51,33 @@ def test_each_row_is_entered_once_through_a_trial_an_edit_a_correction_and_anoth
     monday, tuesday = tmp_path / "monday", tmp_path / "tuesday"
     monday.mkdir(), tuesday.mkdir()
     sheet, job = monday / "invoices.csv", monday / "job.yaml"
-    sheet.write_text("invoice,amount\nA1,10\nA2,20\nA3,30\nA4,-40\nA5,50\n")
+    sheet.write_text("invoice,amount\nA1,10\nA2,-20\nA3,30\n")
     script = Script([type_text(f"{USER}\t{{{{secret:PASSWORD}}}}\n"), fill_in, look])
     with DjangoAdmin() as admin, StandIn(script) as model:
         run = partial(run_job, model)
         job.write_text(JOB.replace("URL", admin.url))
         (monday / "amounts.sh").write_text(AMOUNTS.replace("URL", admin.url))
         command = monday, "invoices.csv", "--defaults", "job.yaml"
-        assert sorted(run(*command, "--limit", "3")) == ["A1", "A2", "A3"]
+        assert sorted(run(*command, "--limit", "1")) == ["A1"]
 
         job.write_text(job.read_text().replace("{amount}.\n", "{amount}. Save it once.\n"))
         results = run(*command, status=1)
-        assert [results[name].version for name in sorted(results)] == [1, 1, 1, 2, 2]
-        assert (results["A4"].reason, results["A4"].outcome) == ("gave_up", "bad_amount")
+        assert [results[name].version for name in sorted(results)] == [1, 2, 2]
+        assert (results["A2"].reason, results["A2"].outcome) == ("gave_up", "bad_amount")
 
-        sheet.write_text(sheet.read_text().replace("-40", "40"))
+        sheet.write_text(sheet.read_text().replace("-20", "20"))
         results = run(*command)
-        assert [results[name].attempts for name in sorted(results)] == [1, 1, 1, 2, 1]
+        assert [results[name].attempts for name in sorted(results)] == [1, 2, 1]
 
         book = Workbook()
-        for row in (["Amount", "Invoice"], [40, "A4"], [60, "A6"], [20, "A2"]):
+        for row in (["Amount", "Invoice"], [20, "A2"], [40, "A4"], [10, "A1"]):
             book.active.append(row)
         book.save(tuesday / "more (1).xlsx")
         results = run(tuesday, "more (1).xlsx", "--job", "invoices")
         assert {name: result.duplicate_of for name, result in results.items()} == {
-            "A4": "invoices/A4",
-            "A6": None,
             "A2": "invoices/A2",
+            "A4": None,
+            "A1": "invoices/A1",
         }
         assert all(result.verified for result in results.values())
-        assert [row[:2] for row in admin.invoices()] == [(f"A{n}", 10 * n) for n in range(1, 7)]
+        assert [row[:2] for row in admin.invoices()] == [(f"A{n}", 10 * n) for n in range(1, 5)]

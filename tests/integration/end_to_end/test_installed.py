@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -42,22 +43,23 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.fixture(scope="module")
-def tools(tmp_path_factory):
-    """Shared, so that the dependencies are installed and compiled only once."""
-    return tmp_path_factory.mktemp("tools")
-
-
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_demo_runs_outside_the_checkout(source, tools, tmp_path):
+def test_a_wheel_and_a_git_url_install_the_same_files_and_the_demo_runs_from_them(tmp_path):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    env |= {"UV_TOOL_DIR": str(tools), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
-    requirement = source(tmp_path / "source")
-    options = ["--python", sys.executable, "--reinstall-package", "deskfleet"]
-    call("uv", "tool", "install", *options, requirement, cwd=tmp_path, env=env)
-    (origin,) = tools.glob("deskfleet/lib/*/site-packages/deskfleet-*/direct_url.json")
-    assert json.loads(origin.read_text())["url"].startswith((tmp_path / "source").as_uri())
+    env |= {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+
+    def install(source):
+        """Gives each installed file's name and hash, of those that do not say where it is from."""
+        folder = tmp_path / source.__name__
+        options = ["--python", sys.executable, "--reinstall-package", "deskfleet"]
+        call("uv", "tool", "install", *options, source(folder), cwd=tmp_path, env=env)
+        (about,) = tmp_path.glob("tools/deskfleet/lib/*/site-packages/deskfleet-*")
+        origin = json.loads((about / "direct_url.json").read_text())
+        assert origin["url"].startswith(folder.as_uri())
+        record = (about / "RECORD").read_text().splitlines()
+        return {line for line in record if not re.search(r"/(direct_url|uv_\w+)\.json,", line)}
+
+    assert install(git_url) == install(wheel)
 
     # The demo must not use a key or an address that the user has set.
     env |= {"ANTHROPIC_BASE_URL": "not a URL", "ANTHROPIC_AUTH_TOKEN": "made-up"}

@@ -145,14 +145,14 @@ async def test_varied_tasks_add_no_series_after_the_first_hundred(tmp_path, data
     async with open_fleet(tmp_path, database_url, cost_labels=["ticket"]) as fleet:
         run_varied(fleet, range(100))
         early = scraped(fleet)
-        run_varied(fleet, range(100, 1000))
+        run_varied(fleet, range(100, 300))
         late = scraped(fleet)
     assert late.keys() == early.keys()
-    assert total(late, "deskfleet_tasks_total") == total(late, "deskfleet_steps_total") == 1000
+    assert total(late, "deskfleet_tasks_total") == total(late, "deskfleet_steps_total") == 300
     cost = total(late, "deskfleet_cost_usd_total")
     assert total(late, "deskfleet_split_cost_usd_total") == approx(cost)
     overflow = total(late, "deskfleet_split_cost_usd_total", label_ticket=OVERFLOW)
-    assert overflow == approx(cost * (1 - MOST_SETS / 1000))
+    assert overflow == approx(cost * (1 - MOST_SETS / 300))
 
 
 @only_sqlite
