@@ -15,7 +15,7 @@ import {
   questionKey,
   timeLeft,
 } from "../parts/question.js";
-import { mark, storedScreen } from "../parts/screen.js";
+import { overlayOf, storedScreen } from "../parts/screen.js";
 
 export function approvalsPage(app, scope) {
   // A task that was taken over waits too, though it may have asked nothing.
@@ -116,7 +116,7 @@ function takenOver({ batch, id, holder }) {
 
 function opened(app, approval) {
   const { batch, task, action, screenshot } = approval;
-  const marks = marksOf([action]).map(mark);
+  const marks = overlayOf(marksOf([action]));
   const screen =
     screenshot && storedScreen(taskPath(batch, task), screenshot, "The screen when it asked", marks);
   return article(approval, question(app, approval, screen));

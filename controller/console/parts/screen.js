@@ -24,7 +24,15 @@ export const liveScreen = (task, everyMs, label) =>
     "aria-label": label,
   });
 
-export function mark({ number, at, from, box, region, state }) {
+/** Those in one place share a mark, or the last would hide the others' numbers. */
+export function overlayOf(marks) {
+  const placeOf = ({ at, from, box, region }) => JSON.stringify(box ?? [at, from, region]);
+  return [...Map.groupBy(marks, placeOf).values()].map((same) =>
+    mark({ ...same[0], number: same.map(({ number }) => number).join(", ") }),
+  );
+}
+
+function mark({ number, at, from, box, region, state }) {
   const place = ([x, y]) => ({ "--x": x, "--y": y, "data-state": state });
   const area = ([left, top, right, bottom]) => ({
     ...place([left, top]),

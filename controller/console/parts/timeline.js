@@ -8,7 +8,7 @@ import { redraw } from "../core/redraw.js";
 import { actionInput, actionList, actionName } from "./tool-calls.js";
 import { iconButton } from "./blocks.js";
 import { icon } from "./icons.js";
-import { mark, storedScreen } from "./screen.js";
+import { overlayOf, storedScreen } from "./screen.js";
 
 const PHASES = {
   permit: "Rate limit",
@@ -67,7 +67,7 @@ export function timeline(path, record) {
     { "aria-label": "Timeline" },
     h(
       ".viewer",
-      storedScreen(path, moment.screen, `The screen at: ${titleOf(moment)}`, moment.marks.map(mark)),
+      storedScreen(path, moment.screen, `The screen at: ${titleOf(moment)}`, overlayOf(moment.marks)),
       h(
         ".transport",
         iconButton("Previous moment", "left", () => stepTo(record, (at) => at - 1)),

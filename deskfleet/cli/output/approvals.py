@@ -22,9 +22,13 @@ def describe_action(action: ActionRecord) -> str:
 
 
 def describe_approval(approval: Approval) -> str:
-    """Never shortened: a person must not approve a command whose end was cut off."""
     wants = "asks a question" if approval.kind == "question" else "waits for approval"
-    lines = [f"Task {approval.task} of {approval.batch} {wants}:", indented(approval.text)]
+    return f"Task {approval.task} of {approval.batch} {wants}:\n{what_was_asked(approval)}"
+
+
+def what_was_asked(approval: Approval) -> str:
+    """Never shortened: a person must not approve a command whose end was cut off."""
+    lines = [indented(approval.text)]
     if approval.action and describe_action(approval.action) not in approval.text:
         lines.append(indented(describe_action(approval.action)))
     return "\n".join(lines)

@@ -4,7 +4,7 @@ import json
 import shlex
 from pathlib import Path
 
-from deskfleet.cli.output.approvals import describe_action, describe_approval
+from deskfleet.cli.output.approvals import describe_action, describe_approval, what_was_asked
 from deskfleet.cli.output.progress import result_line
 from deskfleet.cli.output.terminal import dollars, duration, indented, one_line, show
 from deskfleet.schema.api import AttemptRecord, TaskRecord
@@ -94,7 +94,7 @@ def _show_attempt(attempt: AttemptRecord) -> None:
         if decision := approval.decision:
             by = f" by {decision.by}" if decision.by else ""
             note = f" ({one_line(decision.note)})" if decision.note else ""
-            show(f"  {decision.verdict}{by}{note}:\n{indented(approval.text)}")
+            show(f"  {decision.verdict}{by}{note}:\n{what_was_asked(approval)}")
         else:
             show(indented(describe_approval(approval), "  "), "yellow")
 

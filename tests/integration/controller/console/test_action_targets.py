@@ -1,4 +1,4 @@
-"""Browser actions in the timeline and the inbox. The tests speak for the pod."""
+"""Browser actions in the timeline, the inbox and `show`. The tests speak for the pod."""
 
 import io
 
@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from tests.support.command import deskfleet
 from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 from tests.support.scripted_pods import Pod
@@ -23,23 +24,24 @@ def action(name, given, output="", **target):
     return record | {"target": target or None}
 
 
-@pytest.fixture(scope="module")
-def fleet(tmp_path_factory):
+@pytest.fixture
+def fleet(tmp_path):
     def screen(colour):
         Image.new("RGB", (1000, 625), colour).save(png := io.BytesIO(), "PNG")
         return pod.store(png.getvalue())
 
-    with Controller(tmp_path_factory.mktemp("fleet"), lease_s=3000) as fleet:
+    with Controller(tmp_path, lease_s=3000) as fleet:
         ok(fleet.http.post("/v1/batches", json={"name": "b", "tasks": [task()]}))
         pod = Pod(fleet)
         top, foot, after, asked = map(screen, ("red", "lime", "blue", "yellow"))
         drag = {"from": IN_VIEWPORT, "target": IN_VIEWPORT}
         actions = [
-            action("form_input", REF | {"value": "N1"}, label='textbox "Postcode"', box=FIELD),
+            action("form_input", REF | {"value": "N1"}, label='textbox "Zip"', box=FIELD),
             action("zoom", {"region": [0, 0, 50, 50]}),
             action("left_click", REF, label=SAVE, box=BUTTON, points=[[740, 520]], screenshot=foot),
             action("left_click_drag", drag, points=[[50, 150], [300, 400]], screenshot=foot),
             action("read_page", {}, TREE),
+            action("hover", REF, label="textbox", box=FIELD),
         ]
         steps = [{"index": 0, "screenshot": top}, {"index": 1, "actions": actions}]
         pod.post("report", steps=[{"screenshot": after, "complete": True} | each for each in steps])
@@ -75,9 +77,9 @@ def test_each_action_is_written_by_its_label_and_marked_on_its_own_screenshot(pa
     visit(page, fleet, "/batches/b/tasks/1")
     timeline = page.get_by_role("region", name="Timeline")
     expect(timeline.locator(".calls code")).to_have_text(
-        ['textbox "Postcode" = "N1"', "0, 0, 50, 50", SAVE_SHOWN, "from 5, 6 at 5, 6", ""]
+        ['textbox "Zip" = "N1"', "0, 0, 50, 50", SAVE_SHOWN, "from 5, 6 at 5, 6", "", "textbox"]
     )
-    assert drawn(page, (255, 0, 0)) == {"1": FIELD}
+    assert drawn(page, (255, 0, 0)) == {"1, 6": FIELD}
     fourth = timeline.get_by_role("button", name="Show the screen of action 4")
     fourth.click()
     for _ in ("when it is chosen", "by its link"):
@@ -102,3 +104,12 @@ def test_an_approval_shows_its_control_boxed(page, fleet):
     expect(page.locator(".asked")).to_have_text('Click on "Save" (approve_when: a)')
     expect(page.locator(".question pre")).to_have_text(f"left_click {SAVE_SHOWN}")
     assert drawn(page, (255, 255, 0)) == {"1": BUTTON}
+
+
+def test_show_says_the_label_of_a_step_and_of_a_decided_approval(fleet, monkeypatch):
+    monkeypatch.setenv("DESKFLEET_URL", fleet.url)
+    monkeypatch.setenv("DESKFLEET_TOKEN", fleet.token)
+    ok(fleet.http.post("/v1/batches/b/tasks/1/approve", json={"attempt": 1, "index": 0}))
+    steps, decided = deskfleet("show", "b", "1").out.split("approved by")
+    assert f"> left_click {SAVE_SHOWN}\n" in steps
+    assert f"  left_click {SAVE_SHOWN}\n" in decided
