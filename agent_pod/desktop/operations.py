@@ -107,14 +107,11 @@ class Operations:
             if action.name == "cursor_position":
                 return "X={}, Y={}".format(*capture.scale.to_screenshot(pointer))
             self._session.toolset.chooser.cancels = False
-            try:
+            with devices.letting_go_on_error():
                 gesture = gestures.plan(action, capture.scale, pointer)
                 if by_model:
                     await performer.check(gesture)
                     capture.refuse_stale(gesture, capture.scale.to_screenshot)
-            except BaseException:
-                devices.let_go()
-                raise
             if by_model:
                 await performer.perform(gesture, part, input_limit_s(action))
             else:

@@ -2,6 +2,10 @@
 
 `toolset` holds the parts. `active_tab` says which tab a call means.
 
+`viewport` cuts the page from the screen, and `mouse` clicks in it, by `aiming` for a reference.
+`last_screenshot` says whether the timeline shows the target. Ahead of any of them, `dialog_refs`
+stands in for a page that shows a dialog, and `browser_ui` closes what the browser put over it.
+
 `navigation` goes to pages and keeps tabs, and sends none of the `form_answers` again. The optional
 members are `evaluation`, and `page_logs` without their `tokens`.
 

@@ -21,8 +21,8 @@ from agent_pod.desktop_protocol.interface import ActionError
 from agent_pod.event_loop import awake_time
 from deskfleet.schema.actions import Point
 
-_ALIGNMENTS = ("center", "end", "start")
-"""The middle is clear of most sticky headers and footers, and one of the others of the rest."""
+_ALIGNMENTS = ("center", "end", "start", "center")
+"""The middle is clear of most sticky bars. It is last too, so an error names the true cover."""
 _REST_S = 2.0
 _POINTED_S = 2.0
 _POLL_S = 0.02
@@ -87,7 +87,7 @@ class Aiming:
     ) -> AsyncIterator[Target]:
         """Scrolls until it can be clicked or, if `whole`, shows whole. Raises ActionError."""
         assert view.tab
-        for alignment in (*_ALIGNMENTS, None):
+        for tried, alignment in enumerate((*_ALIGNMENTS, None)):
             # Found anew each time: scrolling moves frames, and some lists reuse their rows.
             async with self._refs.element(view.tab, ref) as found:
                 name = f"{ref} ({found.label})"
@@ -100,13 +100,11 @@ class Aiming:
                 point = next(iter(points), None)
                 is_shown = survey.is_whole and point == spots[0] if whole else survey.shows_enough
                 # What is too large to show whole is scrolled to once.
-                is_enough = is_shown or (alignment != _ALIGNMENTS[0] and survey.shows_enough)
+                is_enough = is_shown or (tried and survey.shows_enough)
                 if (point and is_enough) or not alignment:
                     yield Target(found, name, found.node.to_screen(box), point, problem)
                     return
-                self._last_screenshot.forget()
-                async with self._settling.aside(by_model=False):
-                    await self._ask(found, "scrollToShow", alignment)
+                await self._scroll(found, alignment)
 
     async def problem_under_pointer(self, view: View, target: Target) -> str:
         """Once the pointer is on its point, which may have moved or covered it. Empty if none."""
@@ -123,6 +121,17 @@ class Aiming:
             if is_pointed_at or awake_time() > deadline:
                 return "" if is_pointed_at else _IGNORES_MOUSE
             await asyncio.sleep(_POLL_S)
+
+    async def _scroll(self, found: Found, alignment: str) -> None:
+        """It is not the model's doing, so the points that the model chose before it are stale."""
+        async with self._settling.acting(by_model=False):
+            has_moved = await self._ask(found, "scrollToShow", alignment)
+        # A frame cannot tell whether the page around it has scrolled.
+        if has_moved or found.frames:
+            self._last_screenshot.forget()
+            await self._settling.wait(by_person=True)
+        else:
+            self._settling.end_action()
 
     async def _reaching(
         self, view: View, found: Found, points: Sequence[Point], obstacle: dict[str, str] | None

@@ -147,15 +147,11 @@ class Mouse:
 
     @asynccontextmanager
     async def _view(self, action: PageAction) -> AsyncIterator[View]:
-        try:
+        with self._devices.letting_go_on_error():
             tab = await self._active_tab.in_front(action.tab)
             if action.ref:
                 await self._browser_ui.close_list()
             yield await self._viewport.of(tab)
-        except BaseException:
-            # An earlier left_mouse_down may still hold the button.
-            self._devices.let_go()
-            raise
 
     def _gesture(self, action: PageAction, points: Sequence[Point]) -> Gesture:
         return gesture_of(action, points, self._capture.scale.screen)

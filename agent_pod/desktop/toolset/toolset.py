@@ -43,6 +43,7 @@ class Toolset:
         accessibility_bus: str,
     ) -> None:
         self._tabs = browser.tabs
+        self._devices = devices
         self._guard = performer.guard
         self.active_tab = ActiveTab(display, browser, performer.guard)
         self.navigation = Navigation(browser, self.active_tab, settling, performer)
@@ -92,9 +93,10 @@ class Toolset:
 
     async def to_act_on(self, tab_id: str | None) -> Tab:
         """Raises InputStoppedError too, such as at a dialog that the model has not seen."""
-        await self._guard.check()
-        tab = await self._uncovered(tab_id)
-        await self._guard.check()
+        with self._devices.letting_go_on_error():
+            await self._guard.check()
+            tab = await self._uncovered(tab_id)
+            await self._guard.check()  # Closing a preview lets its page go on.
         return tab
 
     async def _uncovered(self, tab_id: str | None) -> Tab:

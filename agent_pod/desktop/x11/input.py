@@ -3,6 +3,8 @@
 import asyncio
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from Xlib import X
 
@@ -37,16 +39,22 @@ class InputDevices:
                     await asyncio.sleep(when + _DOUBLE_CLICK_S - time.monotonic())
 
     async def perform(self, gesture: Gesture) -> None:
-        try:
+        with self.letting_go_on_error():
             await self._perform(gesture)
             await self._display.input_consumed()
+
+    @contextmanager
+    def letting_go_on_error(self) -> Iterator[None]:
+        """An earlier `left_mouse_down` may still hold the button."""
+        try:
+            yield
         except BaseException:
             self.let_go()
             raise
 
     def let_go(self) -> None:
         if self._left_is_down:
-            self._button(LEFT, down=False)
+            self._left_button(down=False)
         self._display.sync()
 
     async def _perform(self, gesture: Gesture) -> None:
@@ -58,23 +66,20 @@ class InputDevices:
                 self.let_go()
                 self._move(at)
                 with self._keyboard.holding(held):
-                    for index in range(times):
-                        counted = index > 0 and button == LEFT
-                        self._button(button, down=True, after_ms=_CLICK_GAP_MS * counted)
-                        self._button(button, down=False)
+                    self._click(button, times)
             case Drag(start, end, held):
                 await self._keyboard.prepare(held)
                 self.let_go()
                 self._move(start)
                 with self._keyboard.holding(held):
-                    self._button(LEFT, down=True)
+                    self._left_button(down=True)
                     await self._travel(end)
-                    self._button(LEFT, down=False)
+                    self._left_button(down=False)
                     await self._display.input_consumed()
             case Button(at, down):
                 if at != self._display.pointer():
                     await self._travel(at)
-                self._button(LEFT, down=down)
+                self._left_button(down=down)
             case Type(text):
                 await self._keyboard.type(keysyms_of_text(text))
             case Press(chords, seconds):
@@ -107,9 +112,19 @@ class InputDevices:
     def _move(self, to: Point) -> None:
         self._display.x.xtest_fake_input(X.MotionNotify, x=to[0], y=to[1])
 
-    def _button(self, button: int, *, down: bool, after_ms: int = 0) -> None:
-        kind = X.ButtonPress if down else X.ButtonRelease
-        self._display.x.xtest_fake_input(kind, button, time=after_ms)
+    def _click(self, button: int, times: int) -> None:
+        """Sent together: a round trip between them could split a double click on a busy machine."""
+        for index in range(times):
+            gap_ms = _CLICK_GAP_MS * (index > 0 and button == LEFT)
+            self._display.x.xtest_fake_input(X.ButtonPress, button, time=gap_ms)
+            self._display.x.xtest_fake_input(X.ButtonRelease, button)
         if button == LEFT:
-            self._left_is_down = down
-            self._last_click = (self._display.pointer(), time.monotonic())
+            self._note_left(down=False)
+
+    def _left_button(self, *, down: bool) -> None:
+        self._display.x.xtest_fake_input(X.ButtonPress if down else X.ButtonRelease, LEFT)
+        self._note_left(down=down)
+
+    def _note_left(self, *, down: bool) -> None:
+        self._left_is_down = down
+        self._last_click = (self._display.pointer(), time.monotonic())

@@ -4,6 +4,7 @@ const ENOUGH_PX = 100, MOST_PARTS = 12;
 const SPOTS = [.5, .3, .7, .1, .9].flatMap((x, _, shares) => shares.map(y => [x, y]))
   .sort((a, b) => Math.hypot(a[0] - .5, a[1] - .5) - Math.hypot(b[0] - .5, b[1] - .5));
 
+const differ = (one, other) => String(edges(one)) != String(edges(other));
 const lineAbove = element => element ? [element, ...lineAbove(above(element))] : [];
 const isPressed = element => isControl(roleOf(element));
 const labelsOf = element => [...element.labels ?? []];
@@ -19,9 +20,6 @@ function hitAt(element, point) {
 // What is drawn for it: its label if it has no look of its own, or a link that is all it holds.
 function partsOf(element) {
   const drawn = each => each instanceof Element && sightOf(each) && styleOf(each).visibility == "visible";
-  if (element.matches("area")) {
-    return all(document, "img[usemap]").filter(image => image.useMap == `#${element.closest("map")?.name}`);
-  }
   const inner = all(element, ANY_CONTROL).filter(isSeen);
   const twin = inner.length == 1 && textOf(inner[0]) == textOf(element) ? inner : [];
   const parts = isSeen(element) ? [...twin, element]
@@ -56,22 +54,16 @@ const sightings = parts => new Promise(resolve => {
   parts.forEach(each => observer.observe(each));
 });
 
-function spotsIn(element, {target, intersectionRect}) {
+function spotsIn({target, intersectionRect}) {
   const view = edges(intersectionRect);
-  let boxes = [...target.getClientRects()].slice(0, MOST_PARTS).map(edges);
-  if (element.matches("area") && element.shape != "default") {
-    const given = element.coords.split(/[ ,]+/).map(Number), [x, y, radius] = given;
-    const corners = /^circ/i.test(element.shape) ? [x - radius, y - radius, x + radius, y + radius] : given;
-    boxes = [[0, 1, 2, 3].map(at => boxes[0][at % 2]
-      + Math[at < 2 ? "min" : "max"](...corners.filter((_, each) => each % 2 == at % 2)))];
-  }
+  const boxes = [...target.getClientRects()].slice(0, MOST_PARTS).map(edges);
   return boxes.map(box => shared(box, view)).filter(box => spans(box, 1)).flatMap(([left, top, right, bottom]) =>
     SPOTS.map(([x, y]) => [left + (right - left) * x, top + (bottom - top) * y]));
 }
 
 async function isMoving(element) {
   const [[before], [after]] = [await sightings([element]), await sightings([element])];
-  return String(edges(before.boundingClientRect)) != String(edges(after.boundingClientRect));
+  return differ(before.boundingClientRect, after.boundingClientRect);
 }
 
 async function survey(element, typed) {
@@ -84,7 +76,7 @@ async function survey(element, typed) {
   };
   if (!parts.length) return found;
   const seen = await sightings(parts), {boundingClientRect: whole, intersectionRect: shown} = seen[0];
-  const spots = seen.flatMap(each => spotsIn(element, each));
+  const spots = seen.flatMap(spotsIn);
   const points = spots.filter(spot => !obstacleAt(element, spot));
   return {
     ...found, points,
@@ -104,11 +96,13 @@ function obstacles(element, points, typed) {
 // The browser's own word that the pointer is on what lies there. A frame may not be told.
 function isPointedAt(element, point) {
   const hit = element.getRootNode().elementFromPoint(...point);
-  return !!hit?.matches(":is(:hover),iframe,frame,embed,object,area");
+  return !!hit?.matches(":is(:hover),iframe,frame,embed,object");
 }
 
+// Whether it has moved.
 function scrollToShow(element, block) {
-  const part = partsOf(element)[0] ?? element, isTall = part.getBoundingClientRect().height > innerHeight;
-  part.scrollIntoView({block: isTall && block == "center" ? "start" : block,
+  const part = partsOf(element)[0] ?? element, before = part.getBoundingClientRect();
+  part.scrollIntoView({block: before.height > innerHeight && block == "center" ? "start" : block,
     inline: block == "center" ? "nearest" : "center", behavior: "instant"});
+  return differ(before, part.getBoundingClientRect());
 }
