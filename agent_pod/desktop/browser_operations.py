@@ -26,6 +26,7 @@ class BrowserOperations:
 
     async def navigate(self, tab: str | None, to: str) -> PageLoad:
         async with self._input_lock:
+            await self._toolset().end_printing()
             return await self._toolset().navigation.navigate(tab, to)
 
     async def open_tab(self) -> str:
@@ -39,6 +40,7 @@ class BrowserOperations:
 
     async def close_tab(self, tab: str) -> str:
         async with self._input_lock:
+            await self._toolset().end_printing()
             await self._toolset().navigation.close_tab(tab)
             return ""
 
@@ -88,7 +90,8 @@ class BrowserOperations:
 
     async def evaluate(self, tab: str | None, expression: str) -> str:
         async with self._input_lock:
-            return await self._toolset().evaluation.evaluate(tab, expression)
+            toolset = self._toolset()
+            return await toolset.evaluation.evaluate(await toolset.to_act_on(tab), expression)
 
     async def console(self, tab: str | None) -> str:
         return self._toolset().console.read(await self._toolset().active_tab.get(tab))

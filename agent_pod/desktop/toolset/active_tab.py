@@ -145,9 +145,12 @@ class ActiveTab:
 
     async def _front(self) -> tuple[Tab | None, int | None]:
         """With its X window, if that is known. A window that is opening or moving is not."""
-        shown = await self._shown.now()
-        windows = {each.id: each.window for each in self._display.stack() if each.is_managed}
-        if found := topmost(shown, {k: w for k, w in windows.items() if self._browser.owns(w)}):
+        shown, display, owns = await self._shown.now(), self._display, self._browser.owns
+        window = display.window(active := display.active_window())
+        if [each.box for each in shown] == [window.box] and owns(window):
+            return shown[0].tab, active  # The usual case, with far fewer questions to X.
+        layers = [each for each in display.stack() if each.is_managed and owns(each.window)]
+        if found := topmost(shown, {each.id: each.window for each in layers}):
             return found
         likely = [each.tab for each in shown] or self._tabs.open
         return next((tab for tab in reversed(self._tabs.open) if tab in likely), None), None

@@ -11,7 +11,6 @@ from agent_pod.desktop.browser.devtools import DevToolsError, Json
 from agent_pod.desktop.browser.dom import SCRIPTS
 from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.settling import Settling
-from agent_pod.desktop.toolset.active_tab import ActiveTab
 from agent_pod.desktop.toolset.bounded_text import cut
 from agent_pod.desktop_protocol.browser_interface import READ_CHARS
 from agent_pod.desktop_protocol.interface import ActionError, InputStoppedError
@@ -34,18 +33,13 @@ def thrown_text(details: Json) -> str:
 
 
 class Evaluation:
-    def __init__(
-        self, browser: Browser, active_tab: ActiveTab, settling: Settling, guard: InputGuard
-    ) -> None:
+    def __init__(self, browser: Browser, settling: Settling, guard: InputGuard) -> None:
         self._devtools = browser.tabs.devtools
-        self._active_tab = active_tab
         self._settling = settling
         self._guard = guard
         self._groups = itertools.count()
 
-    async def evaluate(self, tab_id: str | None, expression: str) -> str:
-        await self._guard.check()
-        tab = await self._active_tab.in_front(tab_id)
+    async def evaluate(self, tab: Tab, expression: str) -> str:
         if tab.dialog:
             raise ActionError(f"{tab.id} shows a dialog. Read the tab, and answer the dialog.")
         if tab.has_crashed:

@@ -72,7 +72,7 @@ class Navigation:
         self._source_entries: set[int] = set()
         """A tab's history gives a page's source the address of the page itself."""
         self._warned_of: tuple[str, Dialog | None] | None = None
-        """A document, as it was when the model was told that closing it may lose something."""
+        """A document, as it was when the model was told that leaving it may lose something."""
 
     async def navigate(self, tab_id: str | None, to: str) -> PageLoad:
         if to not in HISTORY_WORDS and not may_open(to):
@@ -84,11 +84,10 @@ class Navigation:
         await self._active_tab.bring_to_front(tab)
         url, method, params = await self._route(tab, to)
         if not await self._prepare_to_leave(tab):
-            raise ActionError(
-                f"{tab.id} shows a dialog. {_ANSWER_DIALOG}"
-                if tab.dialog
-                else f"The page in {tab.id} does not answer. Wait for it, or close the tab."
-            )
+            if tab.dialog:
+                raise ActionError(f"{tab.id} shows a dialog. {_ANSWER_DIALOG}")
+            self._refuse_once(tab)
+            self._tabs.devtools.send("Runtime.terminateExecution", tab.session)
         if to == "reload" and self._form_answers.is_shown_in(tab):
             raise ActionError(f"This page {_NOT_SENT_AGAIN}")
         opening = Opening(self._tabs, self._browser.loading, tab, url)
@@ -106,10 +105,10 @@ class Navigation:
         return page
 
     async def open_tab(self) -> str:
-        await self._guard.check()
-        await self._active_tab.keep_dialog()
         if len(self._tabs.open) >= MAX_TABS:
             raise ActionError(f"{MAX_TABS} tabs or more are open. Close one first.")
+        await self._guard.check()
+        await self._active_tab.keep_dialog()
         async with self._step(Reach.OPENS):
             tab = await self._new_tab(background=False)
             await self._active_tab.bring_to_front(tab)
@@ -210,8 +209,8 @@ class Navigation:
             self._warned_of = tab.document, tab.dialog
             state = "shows a dialog" if tab.dialog else "does not answer"
             raise ActionError(
-                f"Not closed: {tab.id} {state}, and may hold unsaved changes. "
-                "To lose them, close it again."
+                f"Not done: {tab.id} {state}, and may hold unsaved changes. "
+                "To go on and lose them, make this call again."
             )
 
     async def _closes(self, tab: Tab) -> bool:

@@ -20,7 +20,7 @@ _LINE_CHARS = 1000
 
 
 @dataclass
-class _Entry:
+class _LogEntry:
     text: str
     request: str = ""
     began: float = 0
@@ -30,7 +30,7 @@ class _Entry:
 
 @dataclass
 class _Unread:
-    entries: deque[_Entry] = field(default_factory=lambda: deque(maxlen=_KEPT))
+    entries: deque[_LogEntry] = field(default_factory=lambda: deque(maxlen=_KEPT))
     count: int = 0
 
 
@@ -69,7 +69,7 @@ class _PageLog(ABC):
     @abstractmethod
     def _note(self, tab: Tab, method: str, params: Json) -> None: ...
 
-    def _add(self, tab: Tab, entry: _Entry) -> None:
+    def _add(self, tab: Tab, entry: _LogEntry) -> None:
         unread = self._unread.setdefault(tab, _Unread())
         unread.entries.append(entry)
         unread.count += 1
@@ -102,7 +102,7 @@ class ConsoleLog(_PageLog):
             case _:
                 return
         # Quoted, so that a page cannot make one entry pass for two.
-        self._add(tab, _Entry(f"{level}: {json.dumps(self._safe(text), ensure_ascii=False)}"))
+        self._add(tab, _LogEntry(f"{level}: {json.dumps(self._safe(text), ensure_ascii=False)}"))
 
 
 class NetworkLog(_PageLog):
@@ -119,7 +119,7 @@ class NetworkLog(_PageLog):
                     _end(entry, _answer(params["redirectResponse"]), params)
                 if (sent := params["request"])["url"].startswith("http"):
                     text = self._safe(f"{sent['method']} {sent['url']}")
-                    self._add(tab, _Entry(text, str(key), params["timestamp"], is_open=True))
+                    self._add(tab, _LogEntry(text, str(key), params["timestamp"], is_open=True))
             case "Network.responseReceived" if entry:
                 _end(entry, _answer(params["response"]), params)
             case "Network.loadingFailed" if entry:
@@ -132,7 +132,7 @@ def _answer(response: Json) -> str:
     return f"{response['status']} {cut(response['mimeType'], 100)}".rstrip()
 
 
-def _end(entry: _Entry, outcome: str, params: Json) -> None:
+def _end(entry: _LogEntry, outcome: str, params: Json) -> None:
     entry.outcome = f"{outcome} {(params['timestamp'] - entry.began) * 1000:.0f} ms"
     entry.is_open = False
 

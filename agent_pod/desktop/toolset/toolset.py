@@ -47,7 +47,7 @@ class Toolset:
         self._guard = performer.guard
         self.active_tab = ActiveTab(display, browser, performer.guard)
         self.navigation = Navigation(browser, self.active_tab, settling, performer)
-        self.evaluation = Evaluation(browser, self.active_tab, settling, performer.guard)
+        self.evaluation = Evaluation(browser, settling, performer.guard)
         self.console = ConsoleLog(browser.tabs, lambda: redaction.texts)
         self.network = NetworkLog(browser.tabs, lambda: redaction.texts)
         self.refs = Refs(browser, redaction)
@@ -86,9 +86,13 @@ class Toolset:
         """The tab for a screenshot, in front. None if the browser has no tab."""
         return await self._uncovered(tab_id) if tab_id or self._tabs.open else None
 
-    async def to_read(self, tab_id: str | None) -> Tab:
+    async def end_printing(self) -> None:
+        """A page that prints would pass for one that hangs."""
         if await self._browser_ui.is_printing():
             await self._browser_ui.close()
+
+    async def to_read(self, tab_id: str | None) -> Tab:
+        await self.end_printing()
         return await self.active_tab.get(tab_id)
 
     async def to_act_on(self, tab_id: str | None) -> Tab:

@@ -373,7 +373,7 @@ async def test_a_dialog_stalls_nothing_and_cannot_hold_its_tab(bench):
 
     with pytest.raises(ActionError, match="shows a dialog"):
         await go(bench, "/other")
-    with pytest.raises(ActionError, match="Not closed"):
+    with pytest.raises(ActionError, match="may hold unsaved changes"):
         await bench.browser.close_tab(tab)
     await bench.browser.close_tab(tab)
     assert await tabs(bench) == [first]
@@ -393,6 +393,15 @@ async def test_an_endless_script_is_stopped_and_does_not_hide_the_tabs(bench):
     with pytest.raises(ActionError, match="was stopped"):
         await endless
     assert await run(bench, "1") == "1"
+
+
+async def test_a_page_that_hangs_is_left_at_the_second_try(bench):
+    await go(bench, "/form")
+    await run(bench, "void setTimeout(() => { for (;;); })")
+
+    with pytest.raises(ActionError, match="does not answer"):
+        await go(bench, "/other")
+    assert (await go(bench, "/other")).status == 200
 
 
 async def test_the_logs_are_off_until_asked_for_and_then_hold_no_token(bench):
@@ -426,8 +435,11 @@ async def test_the_logs_are_off_until_asked_for_and_then_hold_no_token(bench):
 
 
 async def test_tabs_are_bounded(bench):
-    await run(bench, "for (let n = 1; n < 20; n++) open()")
-    await bench.desktop.screenshot()
+    async def is_full():
+        return len(await tabs(bench)) >= 20
+
+    await run(bench, "for (let n = 1; n < 20; n++) setTimeout(() => open())")
+    await eventually(is_full)
 
     with pytest.raises(ActionError, match="Close one first"):
         await bench.browser.open_tab()
