@@ -20,6 +20,7 @@ _VARIABLE_PREFIX = "DESKFLEET_SECRET_"
 _SHORTEST_PART = 6
 """A shorter piece of a value, or of its encoding, would match text that only looks like it."""
 _SHORTEST_IN_FILE = 10
+_LONGEST_IN_ADDRESS = 500
 _CUT = re.compile(r"(\n?\[\.\.\. [\d,]+ (?:more characters\]|bytes of output left out \.\.\.\]\n))")
 """How the shell, the editor and MCP tools mark where they left something out."""
 _MAX_CUTS = 20
@@ -35,10 +36,17 @@ class Secrets:
         self._values = dict(values)
         self.names = frozenset(values)
         self._names = {form: name for name, value in values.items() for form in _forms(value)}
-        longest_first = sorted(self._names, key=len, reverse=True)
+        patterns = [(len(form), re.escape(form)) for form in self._names]
+        self._groups = {f"s{at}": name for at, name in enumerate(values) if values[name].strip()}
+        patterns += [
+            (len(values[name]), f"(?P<{group}>{_partly_encoded(values[name])})")
+            for group, name in self._groups.items()
+            if len(values[name]) <= _LONGEST_IN_ADDRESS
+        ]
+        longest_first = [pattern for _, pattern in sorted(patterns, reverse=True)]
         # Placeholders match too, and stay as they are, so that masking twice does no harm.
-        kept = [placeholder(name) for name in values]
-        self._any_form = re.compile("|".join(map(re.escape, kept + longest_first)))
+        kept = [re.escape(placeholder(name)) for name in values]
+        self._any_form = re.compile("|".join(kept + longest_first))
 
     def only(self, names: Iterable[str]) -> Self:
         """It still masks them all, and fills in only these."""
@@ -49,7 +57,8 @@ class Secrets:
 
     def mask(self, text: str) -> str:
         def masked(found: re.Match[str]) -> str:
-            return placeholder(self._names[found[0]]) if found[0] in self._names else found[0]
+            name = self._names.get(found[0]) or self._groups.get(found.lastgroup or "")
+            return placeholder(name) if name else found[0]
 
         return self._without_stumps(self._any_form.sub(masked, text)) if self._names else text
 
@@ -142,6 +151,17 @@ def _forms(value: str) -> set[str]:
     return {form for form in whole if form.strip()} | {
         part for part in parts if len(part) >= _SHORTEST_PART
     }
+
+
+def _partly_encoded(value: str) -> str:
+    """A pattern. A browser encodes only some characters, and others in each part of an address."""
+
+    def either(character: str) -> str:
+        code = "".join(f"%{byte:02x}" for byte in character.encode())
+        plain = "[ +]" if character == " " else re.escape(character)
+        return f"(?:(?i:{code})|{plain})"
+
+    return "".join(c if c.isascii() and c.isalnum() else either(c) for c in value)
 
 
 def _base64_cores(raw: bytes) -> Iterator[str]:

@@ -8,7 +8,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import islice
-from urllib.parse import unquote
 
 from agent_pod.agent.tools.base import Json
 from agent_pod.desktop_protocol.browser_interface import BrowserState, OpenTab
@@ -30,7 +29,7 @@ class StateBlocks:
 
     def __init__(self, mask: Callable[[str], str], shows_paths: bool) -> None:
         """`shows_paths` if another tool can read a download."""
-        self._mask_as_written = mask
+        self._mask = mask
         self._shows_paths = shows_paths
         self._known: set[str] | None = None
         """The tabs that were open after the last call."""
@@ -51,13 +50,13 @@ class StateBlocks:
         else:
             new = [t for t in tabs if self._known is not None and t["tab_id"] not in self._known]
         self._listed = {tab["tab_id"] for tab in tabs}
-        self.note_failure(state)
+        self.note_tabs(state)
         changes = [{"type": "tab_opened", "tab_id": tab["tab_id"]} for tab in new]
         changes += islice(self._download_events(state.downloads), _MAX_CHANGES - len(changes))
         block = {"type": "browser_state", "tabs": tabs}
         return block | {"state_changes": changes} if changes else block
 
-    def note_failure(self, state: BrowserState) -> None:
+    def note_tabs(self, state: BrowserState) -> None:
         """The next call did not open these tabs. Downloads wait for its block."""
         self._known = self._listed | {self._id(tab.id) for tab in state.tabs}
 
@@ -89,12 +88,6 @@ class StateBlocks:
                 if self._shows_paths and download.path:
                     event["path"] = self._clean(f"~/{download.path}", _URL_CHARS)
             yield event
-
-    def _mask(self, given: str) -> str:
-        """The browser encodes only some characters of an address, and fewer in a title."""
-        masked = self._mask_as_written(given)
-        again = self._mask_as_written(decoded := unquote(masked))
-        return masked if again == decoded else again
 
     def _id(self, given: str) -> str:
         return self._clean(given, _NAME_CHARS) or "unnamed"

@@ -193,7 +193,7 @@ class BrowserTool(Tool):
             return ToolResult(f"There is no screenshot. {error}", whole_screen=whole.png)
         with suppress(ActionError):
             state = await self._browser.state()
-            self._blocks.note_failure(state)
+            self._blocks.note_tabs(state)
             # It saves the reply that would only ask for them.
             if may_quote and self._note_read(state, None):
                 controls = await self._as_text(partial(self._browser.read, None, _UNASKED_READ))

@@ -22,6 +22,8 @@ SECRETS = Secrets({"KEY": VALUE})
         VALUE,
         quote(VALUE),
         quote_plus(VALUE),
+        quote(VALUE, safe="$()*&\\"),
+        quote(VALUE, safe=" é"),
         html.escape(VALUE),
         json.dumps(VALUE)[1:-1],
         VALUE.encode().hex(),

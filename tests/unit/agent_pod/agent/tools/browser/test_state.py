@@ -33,7 +33,7 @@ def test_only_the_call_that_opened_a_tab_reports_it():
     assert blocks.block(with_tabs("a", "b"))["state_changes"] == [
         {"type": "tab_opened", "tab_id": "b"}
     ]
-    blocks.note_failure(with_tabs("a", "b", "c"))
+    blocks.note_tabs(with_tabs("a", "b", "c"))
     assert "state_changes" not in blocks.block(with_tabs("a", "b", "c"))
 
 
@@ -44,7 +44,7 @@ def test_a_download_event_comes_once_and_outlasts_a_failed_call():
         {"type": "download_started", **known}
     ]
     assert "state_changes" not in blocks.block(with_download("started"))
-    blocks.note_failure(with_download("completed"))
+    blocks.note_tabs(with_download("completed"))
     assert blocks.block(with_download("completed"))["state_changes"] == [
         {"type": "download_completed", **known, "size_bytes": 3, "path": "~/Downloads/f"}
     ]
@@ -113,7 +113,7 @@ def test_the_api_takes_every_block_whatever_the_desktop_sends(seed):
     for _ in range(40):
         state, member = random_state(chance), chance.choice(["new_tab", "list_tabs", None])
         if member is None:
-            blocks.note_failure(state)
+            blocks.note_tabs(state)
             continue
         with suppress(ActionError):
             block = blocks.block(state, opened=random_text(chance) if member == "new_tab" else None)
