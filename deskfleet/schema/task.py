@@ -264,14 +264,9 @@ class Task(Strict):
                 raise ValueError(f"unknown tool {tool!r}; use {known} or mcp:NAME")
         return list(dict.fromkeys(tools))
 
-    @property
-    def browser_members(self) -> list[str]:
-        """The optional ones that it asks for."""
-        return [each for each in OPTIONAL_BROWSER_MEMBERS if f"browser:{each}" in self.tools]
-
     @model_validator(mode="after")
     def _scripts_meet_no_secret(self) -> Self:
-        if self.secrets and "javascript_exec" in self.browser_members:
+        if self.secrets and "browser:javascript_exec" in self.tools:
             raise ValueError(
                 "browser:javascript_exec cannot go with `secrets`: the model's script could read "
                 "a password or a session, and return it in a form that masking does not know"

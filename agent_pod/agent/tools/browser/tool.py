@@ -29,6 +29,7 @@ from agent_pod.desktop_protocol.browser_interface import (
 )
 from agent_pod.desktop_protocol.interface import ActionError, TextPart
 from deskfleet.schema.actions import Action
+from deskfleet.schema.task import OPTIONAL_BROWSER_MEMBERS
 
 _PROMPT = """\
 The browser tools work in Chromium, where whatever the task needs is usually open already.
@@ -63,7 +64,8 @@ class BrowserTool(Tool):
         task = context.task
         self._browser = context.desktop.browser
         self._files = uploadable(task)
-        self._switched_on = [*(["file_upload"] if self._files else []), *task.browser_members]
+        asked = [each for each in OPTIONAL_BROWSER_MEMBERS if f"browser:{each}" in task.tools]
+        self._switched_on = [*(["file_upload"] if self._files else []), *asked]
         reads_files = not {"bash", "editor"}.isdisjoint(task.tools)
         self._blocks = StateBlocks(context.secrets.mask, shows_paths=reads_files)
         self._read_pages: set[tuple[str, str]] = set()
