@@ -6,7 +6,7 @@ of `scripts/` in a page.
 
 - Which tab the screen shows: `front_tab`.
 - What a page holds: `pages` under a point or in focus, `fields` while `key_events` are typed, and
-  `accessibility_tree` as a whole. `page_reading` gives its text to a check.
+  `page_tree` as a whole. `page_reading` gives its text to a check.
 - What it is doing: `loading`, `dialogs`, `frame_events` for pop-ups and blocks, and `downloads`.
   `awaited_files` knows of a download before the browser does, through `interception`.
 - A task's start and end: `start_page` and `sign_in`, then `leaving` and its `last_requests`.

@@ -68,7 +68,8 @@ _FLAGS = (
     "--disable-dev-shm-usage",
     "--disable-smooth-scrolling",
     "--force-prefers-reduced-motion",
-    "--force-renderer-accessibility",
+    # For the browser's own frame. In any other mode, a long table keeps its page busy for minutes.
+    "--force-renderer-accessibility=on-screen",
     "--force-device-scale-factor=1",
     "--force-ui-direction=ltr",  # Its labels are English in any locale.
     "--start-maximized",

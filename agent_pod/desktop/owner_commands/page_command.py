@@ -2,19 +2,20 @@
 
 import argparse
 import asyncio
+import sys
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NoReturn
 from urllib.parse import quote, urlencode, urlsplit
 
 from agent_pod.desktop import pdf_text
-from agent_pod.desktop.browser import accessibility_tree
 from agent_pod.desktop.browser.devtools import DevToolsError
 from agent_pod.desktop.browser.page_reading import page_signs, page_text
 from agent_pod.desktop.browser.page_reading.page_requests import NOT_THERE
 from agent_pod.desktop.browser.page_reading.page_text import PagePart
 from agent_pod.desktop.browser.page_reading.private_page import PrivatePage, PrivatePages, RawAnswer
+from agent_pod.desktop.browser.page_tree.outline import outline
 from agent_pod.desktop.owner_commands import page_verdict
 from agent_pod.desktop.owner_commands.page_client import CANNOT_TELL
 from agent_pod.desktop_protocol.interface import ActionError, PageError, PageLoad
@@ -191,7 +192,11 @@ async def _read(options: PageOptions, page: PrivatePage, found: PagePart | RawAn
             raise ActionError("it is no web page, so it has no rows and no tree")
         answer.text = await asyncio.to_thread(text_of_content, found, options.encoding)
     elif options.tree:
-        answer.text = accessibility_tree.outline(await page.tree())
+        tree = await page.tree()
+        if tree.is_cut or tree.has_unread_frame:
+            raise ActionError("its tree could not be read whole")
+        lines = outline(tree.root, in_view=False, controls=False, depth=sys.maxsize).lines
+        answer.text = "".join(f"{replace(line, is_whole=True).text()}\n" for line in lines)
     elif options.row:
         rows = rows_with(options.row[0], page_text.rows_of(found))
         if complaint := row_complaint(options.row, rows):

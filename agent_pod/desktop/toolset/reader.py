@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError
-from agent_pod.desktop.browser.page_tree.nodes import PageTree, shortened
-from agent_pod.desktop.browser.page_tree.outline import Line, outline
+from agent_pod.desktop.browser.page_tree.nodes import PageTree
+from agent_pod.desktop.browser.page_tree.outline import TEXT_CHARS, Line, outline
 from agent_pod.desktop.browser.page_tree.prose import prose
 from agent_pod.desktop.browser.page_tree.search import ranked, words_of
-from agent_pod.desktop.browser.page_tree.secret_marks import unmarked
+from agent_pod.desktop.browser.page_tree.secret_marks import cut_between_words, unmarked
 from agent_pod.desktop.browser.page_tree.walking import Scope, Walk
 from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.screenshot_redaction import Redaction
@@ -35,7 +35,8 @@ class Reader:
         # A part that is asked for by its reference is wanted wherever it lies.
         in_view = query.filter != "all" and not query.ref
         controls = query.filter == "interactive"
-        tree = await self._tree(tab, Scope(chars=query.max_chars, wants_all=not in_view), query.ref)
+        scope = Scope(chars=query.max_chars, longest=TEXT_CHARS, wants_all=not in_view)
+        tree = await self._tree(tab, scope, query.ref)
         found = outline(tree.root, in_view=in_view, controls=controls, depth=query.depth)
         if query.ref and found.lines:
             found.lines[0] = replace(found.lines[0], is_whole=True)
@@ -63,7 +64,7 @@ class Reader:
     async def find(self, tab: Tab, query: str) -> str:
         if not (words := words_of(query := query[:_QUERY_CHARS])):
             raise ActionError('Say in words what to find, such as "Save button".')
-        tree = await self._tree(tab, Scope(words=words))
+        tree = await self._tree(tab, Scope(words=words, longest=TEXT_CHARS))
         matches = ranked(tree.root, query)
         lines = [Line(node, shows_row=True) for node in matches[:_MATCHES]]
         notes = _notes_on(tree)
@@ -77,20 +78,18 @@ class Reader:
 
     async def text(self, tab: Tab) -> str:
         # More than is given, because the main content may come late.
-        scope = Scope(chars=2 * READ_CHARS, wants_all=True, wants_elements=False)
+        scope = Scope(chars=READ_CHARS * 5 // 4, wants_all=True, wants_elements=False)
         tree = await self._tree(tab, scope)
-        whole, secrets = prose(tree.root), self._redaction.texts
-        limit = READ_CHARS - _NOTES_CHARS
-        while (over := len(unmarked(whole[:limit], secrets)) - READ_CHARS + _NOTES_CHARS) > 0:
-            limit -= min(over, limit // 10 + 1)
-        text, notes = shortened(whole, limit), _notes_on(replace(tree, has_modal=False))
+        whole = unmarked(prose(tree.root), self._redaction.texts)
+        text = cut_between_words(whole, READ_CHARS - _NOTES_CHARS, self._redaction.texts)
+        notes = _notes_on(replace(tree, has_modal=False))
         if any(node.role == "canvas" for node in tree.root.walk()):
             notes.append("The page has a canvas. Only a screenshot shows what is in it.")
         if tree.is_cut or text != whole:
             notes.append(_CUT)
         if not text and not notes:
             notes.append("The page shows no text.")
-        return _with_notes([unmarked(text, secrets)] if text else [], notes)
+        return _with_notes([text] if text else [], notes)
 
     async def _tree(self, tab: Tab, scope: Scope, ref: str | None = None) -> PageTree:
         dom, scope = self._browser.dom, replace(scope, secrets=self._redaction.texts)
@@ -126,9 +125,7 @@ def _notes_on(tree: PageTree) -> list[str]:
     notes = {
         "A modal dialog is open. What lies behind it is left out.": tree.has_modal,
         "A PDF is shown. Only a screenshot shows what is in it.": tree.is_pdf,
-        "A frame could not be read. Try again, or take a screenshot.": any(
-            "unread" in node.states for node in tree.root.walk()
-        ),
+        "A frame could not be read. Try again, or take a screenshot.": tree.has_unread_frame,
     }
     return [note for note, holds in notes.items() if holds]
 

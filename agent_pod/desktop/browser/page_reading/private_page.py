@@ -13,7 +13,6 @@ from email.message import Message
 from urllib.parse import urlsplit
 
 from agent_pod.concurrency import first_of
-from agent_pod.desktop.browser.accessibility_tree import TreeNode, read_tree
 from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
 from agent_pod.desktop.browser.dom import MAX_DEPTH, SCRIPTS, Dom
 from agent_pod.desktop.browser.loading.events import Loading
@@ -26,6 +25,8 @@ from agent_pod.desktop.browser.page_reading.page_requests import (
 )
 from agent_pod.desktop.browser.page_reading.page_text import PagePart
 from agent_pod.desktop.browser.page_reading.session_storage import copy_session_storage
+from agent_pod.desktop.browser.page_tree.nodes import PageTree
+from agent_pod.desktop.browser.page_tree.walking import Scope, Walk
 from agent_pod.desktop.browser.tabs import Tab, Tabs
 from agent_pod.desktop.processes import until
 from agent_pod.desktop_protocol.interface import PageError, PageLoad
@@ -124,8 +125,10 @@ class PrivatePage:
         await call("Fetch.enable", self._intercepting, patterns=[pattern])
         return await first_of(self._intercept(), self._render(url, wanted))
 
-    async def tree(self) -> TreeNode:
-        return await read_tree(self._devtools, self.tab)
+    async def tree(self) -> PageTree:
+        scope = Scope(wants_all=True, wants_elements=False)
+        async with self._dom.document(self.tab, placed=False) as document:
+            return await Walk(self._devtools, self._dom, scope).of(document)
 
     def on_event(self, method: str, params: Json, session: str | None) -> None:
         if method == "Fetch.requestPaused" and session == self._intercepting:

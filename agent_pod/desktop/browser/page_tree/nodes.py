@@ -62,6 +62,10 @@ class PageTree:
     has_modal: bool = False
     is_pdf: bool = False
 
+    @property
+    def has_unread_frame(self) -> bool:
+        return any("unread" in node.states for node in self.root.walk())
+
 
 def shortened(text: str, limit: int) -> str:
     """The agent knows this mark, and drops the stump of a secret before it."""
@@ -71,5 +75,5 @@ def shortened(text: str, limit: int) -> str:
 
 
 def quoted(text: str, limit: int = NAME_CHARS) -> str:
-    line = json.dumps(shortened(text.strip(), limit), ensure_ascii=False)
+    line = json.dumps(shortened(text.strip().replace("\xa0", " "), limit), ensure_ascii=False)
     return line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")

@@ -14,6 +14,8 @@ _OPTIONS = 25
 _WRAPPERS = ("cell", "row", "listitem", "list", "group", "region", "article", "status", "tabpanel")
 """They get no line unless they have a name or a state."""
 _AROUND_CONTROLS = ("dialog", "alertdialog", "frame", "row", "group", "radiogroup")
+_SEPARATORS = " \xa0\n\t|·•,.:/()\u203a\xbb"
+_WORDS = ("text", "img")
 _DRAWN = ("canvas", "embedded")
 _ONE_TEXT = ("textbox", "searchbox", "combobox")
 _URGENT = ("alert", "alertdialog")
@@ -29,7 +31,7 @@ class Line:
 
     def text(self, ref: str = "") -> str:
         node, limit = self.node, 40 * TEXT_CHARS if self.is_whole else TEXT_CHARS
-        name_chars = {"text": limit, "row": _ROW_CHARS}.get(node.role, NAME_CHARS)
+        name_chars = limit if self.is_whole or node.role in ("text", "row") else NAME_CHARS
         options = node.options[: 2000 if self.is_whole else _OPTIONS]
         more = len(node.options) - len(options)
         has_hint = node.placeholder not in ("", node.name) and not node.value
@@ -61,21 +63,21 @@ class Outline:
 def condensed(node: TreeNode) -> list[TreeNode]:
     """What it holds, without wrappers, inert parts, or text that another line already gives."""
     children = [kept for child in node.children for kept in _condense(child)]
-    names = [each.name.strip(" :*") if each.role != "text" else None for each in children]
+    names = [each.name.strip(" :*") if each.role not in _WORDS else None for each in children]
     return [
         child
         for at, child in enumerate(children)
-        if child.role != "text" or child.name.strip(" :*") not in names[max(at - 1, 0) : at + 2]
+        if child.role not in _WORDS or child.name.strip(" :*") not in names[max(at - 1, 0) : at + 2]
     ]
 
 
 def _condense(node: TreeNode) -> list[TreeNode]:
     if node.role == "text":
-        return [node] if node.name.strip(" \n\t|·•,") and not node.is_inert else []
+        return [node] if node.name.strip(_SEPARATORS) and not node.is_inert else []
     children, name, value = condensed(node), node.name, node.value
     if node.is_inert:
         return children
-    texts = [each for each in children if each.role in ("text", "img")]
+    texts = [each for each in children if each.role in _WORDS]
     if node.role in _ONE_TEXT and texts:
         value = value or text_in(node)
     elif (cells := cells_of(node)) and len(whole := " | ".join(cells)) <= _ROW_CHARS:
@@ -83,10 +85,12 @@ def _condense(node: TreeNode) -> list[TreeNode]:
         has_news = texts or node.is_control or (len(children) > 1 and not _all_fields(children))
         name = whole if has_news else ""
     else:
-        texts = [each for each in texts if each.name.strip() in name[:NAME_CHARS]]
-    children = [each for each in children if each not in texts]
+        texts = [each for each in texts if " ".join(each.name.split()) in name[:NAME_CHARS]]
+    repeated = set(texts)
+    children = [each for each in children if each not in repeated]
     is_bare = not (name or node.states or node.is_control)
-    if is_bare and node.role not in _DRAWN and (node.role in _WRAPPERS or not children):
+    is_thin = len(children) < (2 if node.role in ("form", "table") else 1)
+    if is_bare and node.role not in _DRAWN and (node.role in _WRAPPERS or is_thin):
         return children
     return [replace(node, name=name, value=value, children=children)]
 
@@ -106,9 +110,8 @@ def outline(root: TreeNode, *, in_view: bool, controls: bool, depth: int) -> Out
         is_place = node.role in _AROUND_CONTROLS or "scrollable" in node.states
         has_line = not controls or is_needed or is_place
         in_row |= node.role == "row"
-        inner = [
-            x for each in node.children for x in lines(each, level + has_line, in_row, is_urgent)
-        ]
+        below = level + has_line, in_row, is_urgent
+        inner = [line for each in node.children for line in lines(each, *below)]
         counts = is_needed or not controls
         if has_line and (inner or (counts and (node.in_view or not in_view))):
             yield Line(node, level, controls and not in_row and labels[node.label] > 1)

@@ -7,6 +7,7 @@ from agent_pod.desktop.browser.page_tree.nodes import TreeNode
 _TOGGLED = {"checked": "[x]", "unchecked": "[ ]", "mixed": "[-]"}
 _FIELDS = ("textbox", "searchbox", "combobox", "listbox", "spinbutton", "slider", "file")
 _NOT_IN_A_ROW = ("row", "frame", "heading", "form", "dialog", "main", "navigation")
+_KEPT_SPACE = "\xa0"
 _FIRST = (("dialog", "alertdialog"), ("main",), ("article",))
 
 
@@ -26,11 +27,16 @@ def cells_of(row: TreeNode) -> list[str] | None:
     if row.role != "row" or any(n.role in _NOT_IN_A_ROW for n in row.walk() if n is not row):
         return None
     cells = (each for each in row.children if each.role != "text" or each.name.strip())
-    return [" ".join(_flow(cell, []).split()) for cell in cells]
+    return [" ".join(_flow(cell, []).split()) or _images_in(cell) for cell in cells]
 
 
 def text_in(node: TreeNode) -> str:
     return _lines("".join(_part(child, []) for child in node.children))
+
+
+def _images_in(cell: TreeNode) -> str:
+    """Such as a tick that stands for yes."""
+    return " ".join(each.name for each in cell.walk() if each.role == "img")
 
 
 def _flow(node: TreeNode, apart: list[TreeNode]) -> str:
@@ -41,11 +47,9 @@ def _flow(node: TreeNode, apart: list[TreeNode]) -> str:
     inner = "".join(_part(child, apart) for child in node.children)
     if mark := next(filter(None, map(_TOGGLED.get, node.states)), None):
         return f" {mark} {inner}"
-    if inner.strip() or node.role in ("frame", "table", "group"):
-        return inner
-    if node.role in _FIELDS or node.value:
-        return f" [{node.value}] "
-    return f" {node.name} " if node.role in ("img", "button") else ""
+    if not inner.strip() and (node.role in _FIELDS or node.value):
+        return f" [{node.value.replace(' ', _KEPT_SPACE)}] "
+    return inner
 
 
 def _part(node: TreeNode, apart: list[TreeNode]) -> str:
@@ -56,6 +60,5 @@ def _part(node: TreeNode, apart: list[TreeNode]) -> str:
 
 
 def _lines(text: str) -> str:
-    # One space starts a line by chance. More are the indent of preformatted text.
-    lines = (re.sub(r"^ (?! )|(?<=\S)  (?=\S)", lambda m: m[0][1:], x) for x in text.split("\n"))
-    return "\n".join(line.rstrip() for line in lines if line.strip())
+    lines = (re.sub(" +", " ", line).lstrip(" ").rstrip() for line in text.split("\n"))
+    return "\n".join(filter(None, lines)).replace(_KEPT_SPACE, " ")

@@ -109,7 +109,6 @@ def ranked(root: TreeNode, query: str) -> list[TreeNode]:
     candidates = list(_candidates(condensed(root), "", []))
     counts = Counter(word for each in candidates for word in each.words)
     spellings = {word: _spellings(word, counts) for word in asked}
-    # A word that the page lacks is as rare as can be, unless it only describes what is wanted.
     rarity = {
         word: math.log(2 + len(candidates) / max(sum(counts[s] for s in spellings[word]), 1))
         for word in asked
@@ -127,7 +126,7 @@ def ranked(root: TreeNode, query: str) -> list[TreeNode]:
         fits = any(node.role in _ROLES[word] for word in kinds)
         named = sum(has[word] >= _IN_DETAILS for word in kinds) / max(len(kinds), 1)
         covered = sum(rarity[word] for word in subject if has[word]) / total if total else 1
-        is_meant = fits or max(has.values(), default=0) > _IN_ROW * 0.9 * _IN_ROW / _IN_DETAILS
+        is_meant = fits or any(each.words.get(s, 0) > _IN_ROW for w in asked for s in spellings[w])
         if covered < _LEAST_COVERED or not is_meant or not (subject or fits or named):
             return 0
         said = sum(rarity[word] * has[word] for word in subject) / total if total else 0
@@ -147,7 +146,7 @@ def _spellings(word: str, known: Counter[str]) -> dict[str, float]:
     """The page's words that may stand for it, and how well. A number stands only for itself."""
     found = {other: 0.75 for group in _SYNONYMS if word in group for other in group}
     if len(word) > 3 and word.isalpha():
-        near = [other for other in known if other[:3] == word[:3]]
+        near = [other for other in known if other[:2] == word[:2]]
         found |= {o: 0.7 for o in near if len(o) > 3 and (o.startswith(word) or word.startswith(o))}
         if word not in known:
             found |= dict.fromkeys(get_close_matches(word, near, cutoff=0.8), 0.7)

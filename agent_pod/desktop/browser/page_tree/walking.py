@@ -9,9 +9,9 @@ from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
 from agent_pod.desktop.browser.dom import Dom, Node
 from agent_pod.desktop.browser.page_tree.nodes import Address, PageTree, TreeNode
 
-_WALK_S = 5
+_WALK_S = 10
 """For one document's script. What it has by then is given, as cut."""
-_FRAME_S = 8
+_FRAME_S = 12
 _MAX_FRAMES = 50
 _MAX_LEVELS = 8
 """Of frames within frames, and of closed shadow roots within each other."""
@@ -27,6 +27,8 @@ class Scope:
     secrets: Sequence[str] = ()
     chars: int = 2_000_000
     """It stops after this much text."""
+    longest: int = 2_000_000
+    """One text counts for no more than this, since it will be cut."""
     wants_all: bool = False
     words: Sequence[str] | None = None
     """Also the rows that hold these, which are letters and digits. Text then has an element too."""
@@ -53,6 +55,7 @@ class Walk:
             "start": start and start.id,
             "typed": scope.secrets,
             "chars": scope.chars,
+            "longest": scope.longest,
             "words": scope.words,
             "wantsIds": scope.wants_elements,
             "wantsAll": scope.wants_all,
@@ -130,12 +133,8 @@ class Walk:
         )
         nodes = [each["value"] for each in described["result"]["deepSerializedValue"]["value"]]
         hearing = [at for at, node in enumerate(nodes) if node["backendNodeId"] in listeners]
-        known = set(await self.dom.ask(elements, "tree.noteListening", hearing))
-        shadows = [
-            node["shadowRoot"]["value"]
-            for at, node in enumerate(nodes)
-            if node.get("shadowRoot") and at not in known
-        ]
+        hosts = await self.dom.ask(elements, "tree.noteListening", hearing)
+        shadows = [found["value"] for at in hosts if (found := nodes[at].get("shadowRoot"))]
         closed = [each["backendNodeId"] for each in shadows if each.get("mode") == "closed"]
 
         async def note(shadow: int) -> Node:

@@ -35,8 +35,9 @@ const colourOf = memo(colour => {
 });
 const over = (top, ground, alpha = top[3]) => ground.map((part, at) => part + (top[at] - part) * alpha);
 
-// What the frame's owner shows of it. `ground` is the colour behind, or null for a picture.
-let outside = {view: EVERYWHERE, ground: [255, 255, 255]};
+// What the frame's owner shows of it, and how deep that is in the tree. `ground` is the colour
+// behind, or null for a picture.
+let outside = {view: EVERYWHERE, ground: [255, 255, 255], level: 0};
 
 // `reach` is what scrolling can show, and `view` what shows now. An absolute or a fixed element
 // escapes the boxes between it and its containing block, so each way of placing has its own.
@@ -44,6 +45,10 @@ function pageSight() {
   const root = document.scrollingElement ?? document.documentElement;
   const whole = [0, 0, innerWidth, innerHeight], view = shared(whole, outside.view);
   const flow = {view, reach: scrollable(root, whole, document.body ?? root)};
+  // Not so for its height, which a dialog locks while it is open.
+  const isNarrow = [document.documentElement, document.body].some(each => each && isPage(each)
+    && /hidden|clip/.test(styleOf(each).overflowX));
+  if (isNarrow) flow.reach = shared(flow.reach, [0, -Infinity, innerWidth, Infinity]);
   const isDark = styleOf(document.documentElement).colorScheme == "dark";
   return {flow, absolute: flow, fixed: {view, reach: whole}, opacity: 1,
     ground: isDark ? [18, 18, 18] : outside.ground};
@@ -62,7 +67,7 @@ const sightOf = memo(element => {
   const holder = above(element), around = holder ? sightOf(holder) : pageSight();
   const style = around && styleOf(element), display = style?.display;
   if (!display || display == "none") return null;
-  if (display == "contents") return {...around, own: around.flow, display, scrolls: false};
+  if (display == "contents") return folds(holder) ? null : {...around, own: around.flow, display, scrolls: false};
   if (!element.checkVisibility()) return null;
   const {position, filter, overflowX, overflowY} = style, isPlaced = position != "static";
   const from = isPlaced && element.matches(":modal,:popover-open") ? pageSight() : around;
@@ -92,15 +97,21 @@ const sightOf = memo(element => {
   };
 });
 
+// It lays out what it holds, and does not draw it.
+const folds = element => element
+  && (element.matches("details:not([open])") || styleOf(element).contentVisibility == "hidden");
+
 // The overflow of these two is the viewport's.
 const isPage = element => element == document.documentElement
   || (element == document.body && styleOf(document.documentElement).overflow == "visible");
 
 // What `clip` and `clip-path` leave of it. Nothing, if it was put far from all else.
-function cutOf(element, {clip, clipPath}, position) {
-  if (position == "absolute" && (element.offsetParent ?? document.body) == document.body) {
-    const box = boxOf(element), page = boxOf(document.body ?? element);
-    if (box[0] > page[2] + FAR_PX || box[1] > page[3] + FAR_PX) return NOWHERE;
+function cutOf(element, {clip, clipPath, transform}, position) {
+  if (position != "static" || transform != "none") {
+    const [left, top] = boxOf(element);
+    const isFar = other => !other || left > boxOf(other)[2] + FAR_PX || top > boxOf(other)[3] + FAR_PX;
+    const others = [document.body, above(element), element.previousElementSibling];
+    if (others.every(isFar) && (element.offsetParent ?? document.body) == document.body) return NOWHERE;
   }
   const isClipped = clip != "auto" && /absolute|fixed/.test(position);
   if (!isClipped && clipPath == "none") return null;
@@ -126,9 +137,7 @@ const isSeen = memo(node => {
   if (!sight || sight.opacity < FAINTEST || styleOf(element).visibility != "visible") return false;
   const box = boxOf(node), shown = shared(box, limitsOf(node).reach);
   if (!isText) return spans(shown, 2);
-  // A closed <details> lays out its text, and does not draw it.
-  if (element.matches("details:not([open])") || styleOf(element).contentVisibility == "hidden") return false;
-  return spans(shown, 2) && box[3] - box[1] > SMALLEST_PX && isLegible(element, box);
+  return !folds(element) && spans(shown, 2) && box[3] - box[1] > SMALLEST_PX && isLegible(element, box);
 });
 
 function isLegible(element, box) {
@@ -157,10 +166,17 @@ function isLegible(element, box) {
   return false;
 }
 
+function drawnAt(x, y, root = document) {
+  const hit = root.elementFromPoint(x, y);
+  return hit && hit != root.host && shadowOf(hit) ? drawnAt(x, y, shadowOf(hit)) : hit;
+}
+
 // Whether a click at its middle would reach it.
 function isOnTop(node) {
-  const element = node instanceof Text ? above(node) : node;
+  if (!isInView(node)) return false;
   const [left, top, right, bottom] = shared(boxOf(node), limitsOf(node).view);
-  const hit = element.getRootNode().elementFromPoint((left + right) / 2, (top + bottom) / 2);
-  return isInView(node) && element.contains(hit);
+  let hit = drawnAt((left + right) / 2, (top + bottom) / 2);
+  if (node instanceof Text) return hit == above(node);
+  while (hit && hit != node) hit = above(hit);
+  return Boolean(hit);
 }

@@ -73,22 +73,24 @@ function textOf(start, shows = isSeen) {
 
 // What only a screen reader is told may name a control that shows no name, in a few words.
 const brief = text => text.length > LABEL_CHARS ? text.slice(0, LABEL_CHARS).toWellFormed() + "…" : text;
-const unseenText = element => brief(textOf(element, node => styleOf(above(node)).visibility == "visible"));
-const labelText = label => textOf(label) || unseenText(label);
+const unseenText = element => brief(sightOf(element)
+  ? textOf(element, node => styleOf(above(node)).visibility == "visible") : "");
+const labelText = labels => fold(labels.map(each => textOf(each)).join(" "))
+  || brief(fold(labels.map(each => unseenText(each) || said(each.textContent)).join(" ")));
 
 const nameOf = memo(element => {
-  const role = roleOf(element), isField = FIELDS.has(role) || isNativeField(element) && role != "button";
-  const labels = byIds(element, "aria-labelledby").filter(each => each != element || !isField);
-  const given = fold(labels.map(each => sightOf(each) ? labelText(each) : brief(fold(said(each.textContent)))).join(" "))
-    || brief(attribute(element, "aria-label"));
+  const role = roleOf(element), isField = FIELDS.has(role) || (isNativeField(element) && role != "button");
+  const labels = byIds(element, "aria-labelledby").filter(each => !isField || !element.contains(each));
+  const showsOwn = labels.length && !isField && isControl(role) && !labels.some(isSeen) && readable(shownOn(element));
+  const given = (showsOwn ? "" : labelText(labels)) || brief(attribute(element, "aria-label"));
   const title = brief(attribute(element, "title"));
   if (given) return given;
   if (isField) {
-    return fold([...element.labels ?? []].map(labelText).join(" ")) || title
+    return labelText([...element.labels ?? []]) || title
       || brief(attribute(element, "placeholder")) || textBeside(element) || brief(attribute(element, "name"));
   }
   if (role == "img") return brief(attribute(element, "alt")) || title || drawingTitle(element);
-  if (role && role != "heading" && !isControl(role)) {
+  if (role ? role != "heading" && !isControl(role) : sightOf(element)?.scrolls) {
     const caption = /group|table/.test(role) && element.querySelector(":scope > legend, :scope > caption");
     return caption ? textOf(caption) : role == "frame" ? title || brief(attribute(element, "name")) : "";
   }
@@ -120,9 +122,10 @@ function iconName(element) {
 function textBeside(field) {
   const cell = field.closest("td"), top = cell?.closest("table")?.rows[0];
   const isToggle = TOGGLES.has(roleOf(field));
+  const isOtherField = each => each.matches(ANY_FIELD) && drawnAs(each, roleOf(each));
   const beside = (start, side) => {
     for (let node = start[side], steps = 0; node && steps < 6; node = node[side], steps++) {
-      if (node instanceof Element && (node.matches(ANY_FIELD) || node.querySelector(ANY_FIELD))) return null;
+      if (node instanceof Element && [node, ...all(node, ANY_FIELD)].some(isOtherField)) return null;
       const text = node instanceof Element && node.matches(ANY_CONTROL) ? "" : textOf(node);
       if (readable(text)) return text.length <= LABEL_CHARS ? text : null;
     }

@@ -8,16 +8,16 @@ const ROW_TEXTS = 60, NEIGHBOURS = 25;
 
 // A single-page application goes to another page without loading a document.
 const kept = (() => {
-  const isAnchor = document.getElementById(location.hash.slice(1)) || !location.hash;
+  const pageAt = url => url?.replace(/#(.*)/, (hash, id) => !id || document.getElementById(id) ? "" : hash);
   const entry = self.navigation?.currentEntry?.key, key = Symbol.for("tree");
-  const address = location.pathname + location.search + (isAnchor ? "" : location.hash);
   const last = self[key] ?? {closed: new WeakMap(), listening: new WeakSet(), roots: []};
-  if (last.document != document || (last.entry != entry && last.address != address)) {
+  const left = last.entry != entry && navigation.entries().find(each => each.key == last.entry);
+  if (last.document != document || (last.entry != entry && pageAt(left?.url) != pageAt(location.href))) {
     const token = crypto.getRandomValues(new Uint32Array(2)).join("-");
     Object.assign(last, {document, token, read: [null], ids: new WeakMap()});
   }
   const closedRoots = () => last.roots.map(each => each.deref()).filter(Boolean);
-  return self[key] = Object.assign(last, {entry, address, closedRoots});
+  return self[key] = Object.assign(last, {entry, closedRoots});
 })();
 
 // Each element's own text within a row, as [text, element]. Null if it is too large for a row.
@@ -71,8 +71,12 @@ const identifying = memo(row => {
   return texts;
 });
 
+// These have no name, and are known by their text.
+const wordingOf = (element, roles) => nameOf(element) || (roles.test(roleOf(element)) ? textOf(element) : "");
+
 // Filling a field in, or ticking it, changes none of this.
-const identityOf = element => JSON.stringify([roleOf(element), nameOf(element), element.getAttribute("href"),
+const identityOf = element => JSON.stringify([wordingOf(element, /cell|listitem|article/),
+  element.getAttribute("role"), element.getAttribute("href"),
   element.matches("input[type=checkbox],input[type=radio]") && element.getAttribute("value")]);
 
 function isAsRead(element, {identity, row}) {
@@ -88,7 +92,7 @@ function idOf(element) {
   const row = rowOf(element);
   kept.ids.set(element, [...ids.slice(-20), kept.read.length]);
   return kept.read.push({element: new WeakRef(element), identity: identityOf(element),
-    row: row ? identifying(row) : []}) - 1;
+    row: row ? identifying(row) : [], secrets: secrets.length}) - 1;
 }
 
 const elementOf = (_, id) => kept.read[id]?.element.deref();
@@ -98,7 +102,9 @@ function check(_, token, id, typed) {
   if (token != kept.token) return {stale: "navigated"};
   const element = elementOf(_, id);
   if (!element?.isConnected || element.ownerDocument != document) return {stale: "gone"};
-  markSecrets(typed);
-  if (isAsRead(element, kept.read[id])) return {role: roleOf(element) || "text", name: nameOf(element)};
+  markSecrets(typed.slice(0, kept.read[id].secrets));
+  if (isAsRead(element, kept.read[id])) {
+    return {role: roleOf(element) || "text", name: wordingOf(element, /cell|listitem|article|row/)};
+  }
   return {stale: sightOf(element) && styleOf(element).visibility == "visible" ? "changed" : "hidden"};
 }

@@ -2,9 +2,13 @@
 // Beyond this many rows, those out of view are left for a search to pick from.
 const FREE_ROWS = 300, PICKED_ROWS = 40, MANY_CHILDREN = 100;
 const MAX_LEVELS = 60, MAX_PROBED = 1500;
+// The least that a line takes beyond its name.
+const LINE_CHARS = 18;
+const MAX_TEXT_CHARS = 200000;
+const HOSTS = /-|^(article|aside|blockquote|body|div|footer|h[1-6]|header|main|nav|p|section|span)$/;
 const OPAQUE = setOf("frame canvas embedded img progressbar");
 
-function walk(_, {start, typed, chars, words, wantsIds, wantsAll, seconds, around}) {
+function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, seconds, around}) {
   outside = around ?? outside;
   markSecrets(typed);
   const deadline = performance.now() + 1000 * seconds, modal = start ? null : blockingDialog();
@@ -12,51 +16,54 @@ function walk(_, {start, typed, chars, words, wantsIds, wantsAll, seconds, aroun
     is_pdf: document.contentType == "application/pdf"};
   let left = [], freeRows = FREE_ROWS, startsLine = true;
 
+  const cost = node => wantsAll || node.in_view ? Math.min(node.name.length, longest) + (node.id ? LINE_CHARS : 0) : 0;
+
   function add(into, node, drawn, place) {
     const isBehind = place.isInert || Boolean(modal && !place.inModal && !isOnTop(drawn));
     into.children.push(Object.assign(node, {starts_line: startsLine, in_view: isInView(drawn), is_inert: isBehind}));
     startsLine = false;
-    chars -= wantsAll || node.in_view ? node.name.trim().length : 0;
+    chars -= cost(node);
+  }
+
+  function addSpace(into, space = " ") {
+    const last = into.children.at(-1);
+    if (last?.role == "text" && !startsLine) last.name += space;
+    else if (last && !startsLine) into.children.push({role: "text", name: space, children: []});
   }
 
   function addText(node, into, place) {
-    const last = into.children.at(-1), continues = last?.role == "text" && !startsLine;
-    if (!node.data.trim()) {
-      if (continues) last.name += place.keepsSpace ? node.data : " ";
-      else if (last && !startsLine) into.children.push({role: "text", name: " ", children: []});
-    } else if (isSeen(node)) {
-      const holder = above(node), style = styleOf(holder);
-      if (style.webkitTextSecurity != "none") return;
-      let name = wordsOf(node).slice(0, Math.max(chars, 0) + 10000).toWellFormed();
-      if (style.whiteSpaceCollapse == "collapse") name = name.replace(/\s+/g, " ");
-      if (continues && last.name.trim()) {
-        last.name += name;
-        last.in_view ||= isInView(node);
-        chars -= wantsAll || last.in_view ? name.trim().length : 0;
-      } else {
-        add(into, {role: "text", name, children: [], id: words && !isPage(holder) ? idOf(holder) : 0}, node, place);
-      }
+    const holder = above(node), {whiteSpaceCollapse: spaces, webkitTextSecurity} = styleOf(holder);
+    // A space that the page keeps is given as one that does not break.
+    const spaced = text => spaces == "collapse" ? text.replace(/\s+/g, " ") : text.replaceAll(" ", "\xa0");
+    if (!node.data.trim()) return addSpace(into, spaced(node.data.slice(0, 100)));
+    if (!isSeen(node) || webkitTextSecurity != "none") return;
+    const last = into.children.at(-1), name = spaced(wordsOf(node).slice(0, MAX_TEXT_CHARS).toWellFormed());
+    if (last?.role == "text" && last.name.trim() && !startsLine) {
+      chars += cost(last);
+      Object.assign(last, {name: last.name + name, in_view: last.in_view || isInView(node)});
+      chars -= cost(last);
+    } else {
+      add(into, {role: "text", name, children: [], id: words && !isPage(holder) ? idOf(holder) : 0}, node, place);
     }
   }
 
-  function visit(element, into, place) {
+  function visit(element, into, outer) {
     const sight = sightOf(element), isBlock = sight && !/^(inline|contents|ruby)/.test(sight.display);
-    if (!sight && element.localName != "input") return addHiddenFiles(element, into, place);
+    if (!sight && element.localName != "input") return addHiddenFile(element, into, outer);
     if (isBlock || element.localName == "br") startsLine = true;
-    const role = roleOf(element) || (sight?.scrolls ? "region" : ""), drawn = role && drawnAs(element, role);
-    place = {...place, inModal: place.inModal || element == modal, isInert: place.isInert || element.hasAttribute("inert"),
-      keepsSpace: element.localName == "pre" || place.keepsSpace};
-    const isLeaf = OPAQUE.has(role) || isNativeField(element);
-    if (drawn && (place.level < MAX_LEVELS || isLeaf || (isControl(role) && place.level < MAX_LEVELS + 10))) {
-      const node = describe(element, role, wantsIds);
-      if (role != "img" || node.name) add(into, node, drawn, place);
-      [into, place.level] = [node, place.level + 1];
+    let role = roleOf(element) || (sight?.scrolls ? "region" : "");
+    if (role == "img" && !nameOf(element)) role = "";
+    const place = {level: outer.level, inModal: outer.inModal || element == modal,
+      isInert: outer.isInert || element.hasAttribute("inert")};
+    const isLeaf = OPAQUE.has(role) || isNativeField(element), drawn = role && drawnAs(element, role);
+    const standsApart = sight?.display.startsWith("inline-");
+    let node = into;
+    if (standsApart) addSpace(into);
+    if (drawn && (isLeaf || place.level < MAX_LEVELS + (isControl(role) ? 10 : 0))) {
+      add(into, node = describe(element, role, wantsIds, ++place.level), drawn, place);
     }
-    const pad = () => sight?.display.startsWith("inline-") && into.children.at(-1)?.role == "text"
-      && (into.children.at(-1).name += " ");
-    pad();
-    if (sight && (!isLeaf || (element.localName == "svg" && !into.name))) visitChildren(element, into, place);
-    pad();
+    if (sight && !isLeaf) visitChildren(element, node, place);
+    if (standsApart) addSpace(into);
     if (isBlock) startsLine = true;
   }
 
@@ -74,13 +81,13 @@ function walk(_, {start, typed, chars, words, wantsIds, wantsAll, seconds, aroun
   }
 
   // A file input is often hidden behind a button, and only it takes a file.
-  function addHiddenFiles(element, into, place) {
+  function addHiddenFile(element, into, place) {
     const input = element.childElementCount == 1 && element.firstElementChild;
     if (input?.type == "file" && input.localName == "input") visit(input, into, place);
   }
 
   const root = start ? elementOf(_, start) : document.documentElement;
-  if (root) visit(root, page, {level: 0});
+  if (root) visit(root, page, {level: outside.level});
   for (let round = 0; words && round < 3 && left.length; round++) {
     const [picked, rest] = mostAlike(left, words);
     [left, page.skipped] = [[], page.skipped + rest];
@@ -104,7 +111,7 @@ function drawnAs(element, role) {
     const label = [...element.labels].find(isSeen), holder = above(element);
     if (label || role != "file") return label ?? (spans(boxOf(element), 1) && isSeen(holder)
       && styleOf(element).visibility == "visible" && meets(boxOf(element), boxOf(holder)) && holder);
-    return [holder, above(holder)].find(each => each && sightOf(each));
+    return [holder, above(holder)].find(each => each && isSeen(each));
   }
   // All that it holds may be placed or floated, which leaves it no box of its own.
   const holds = node => node instanceof Text ? node.data.trim() && isSeen(node) && node
@@ -113,7 +120,7 @@ function drawnAs(element, role) {
   return sightOf(element) && !OPAQUE.has(role) && !isNativeField(element) && firstIn(element);
 }
 
-function describe(element, role, wantsIds) {
+function describe(element, role, wantsIds, level) {
   const node = {role, name: nameOf(element), children: []}, sight = sightOf(element);
   if (role == "cell" && !sight.scrolls) return node;
   Object.assign(node, {value: valueOf(element, role), states: statesOf(element, role), is_control: isControl(role)});
@@ -123,16 +130,18 @@ function describe(element, role, wantsIds) {
   if (role == "file" && !isSeen(element)) node.states.push("hidden");
   if (role == "row" && (element.hasAttribute("onclick") || kept.listening.has(element)
     || styleOf(element).cursor == "pointer")) node.is_control = true;
+  if (role == "button" && element.localName == "input") node.children.push({role: "text", name: shownOn(element), children: []});
   if (role == "link") node.href = addressOf(element);
   if (element.localName == "select") node.options = optionsOf(element);
   if (role == "frame") {
     const box = boxOf(element), scale = (box[2] - box[0]) / element.offsetWidth || 1;
     const view = shared(box, sight.own.view).map((edge, at) => (edge - box[at % 2]) / scale);
-    node.around = {view, ground: sight.ground};
+    node.around = {view, ground: sight.ground, level};
   }
   if (node.is_control) {
     node.placeholder = brief(attribute(element, "placeholder"));
-    node.hints = ["name", "id", "title", "type"].map(name => brief(attribute(element, name))).join(" ");
+    node.hints = ["name", "id", "title", ...FIELDS.has(role) ? ["type", "class"] : []]
+      .map(name => brief(attribute(element, name))).join(" ");
     const row = wantsIds && rowOf(element);
     if (row) node.row = (textsIn(row) ?? []).slice(0, 6).map(([text]) => text).join(" | ");
   }
@@ -141,14 +150,12 @@ function describe(element, role, wantsIds) {
 
 // The dialog on top, if it keeps the rest of the page from being used.
 function blockingDialog() {
-  const [first, last] = [[2, 2], [innerWidth - 20, innerHeight - 20]].map(at => document.elementFromPoint(...at));
-  const hasBackdrop = first && first == last && /fixed|absolute/.test(styleOf(first).position);
-  const selector = hasBackdrop ? DIALOGS : ":modal";
-  const found = [document, ...kept.closedRoots()].flatMap(root => [...root.querySelectorAll(selector)]);
-  if (hasBackdrop || !first || first.shadowRoot) {
-    found.push(...first?.shadowRoot?.querySelectorAll(selector) ?? []);
-  }
-  return found.findLast(each => isSeen(each) && isOnTop(each));
+  const corner = drawnAt(2, 2);
+  const hasBackdrop = corner && corner == drawnAt(innerWidth - 20, innerHeight - 20)
+    && /fixed|absolute/.test(styleOf(corner).position);
+  return [document, corner?.getRootNode() ?? document]
+    .flatMap(root => [...root.querySelectorAll(hasBackdrop ? DIALOGS : ":modal")])
+    .findLast(each => isSeen(each) && isOnTop(each));
 }
 
 // The rows that hold the rarest of the words, and how many are left. It looks at no style.
@@ -181,15 +188,16 @@ function unexplored(root) {
       add(each);
     }
   })(root);
-  const urgency = each => each.localName.includes("-") + 2 * onScreen(each.getBoundingClientRect());
-  const urgent = found.length > MAX_PROBED ? found.sort(((of) => (a, b) => of(b) - of(a))(memo(urgency))) : found;
-  return urgent.slice(0, MAX_PROBED);
+  const urgency = memo(each => each.localName.includes("-") + 2 * onScreen(each.getBoundingClientRect()));
+  if (found.length > MAX_PROBED) found.sort((a, b) => urgency(b) - urgency(a));
+  return [...new Set(found.slice(0, MAX_PROBED))];
 }
 
-// Gives the places of those whose shadow root is known.
+// Gives the places of those that may have a shadow root of the page's which is not yet known.
+// DevTools calls the browser's own roots closed too, such as that of a <details>.
 function noteListening(elements, places) {
   for (const at of places) kept.listening.add(elements[at]);
-  return [...elements.keys()].filter(at => shadowOf(elements[at]));
+  return [...elements.keys()].filter(at => HOSTS.test(elements[at].localName) && !shadowOf(elements[at]));
 }
 
 function noteClosed(root) {
