@@ -72,7 +72,7 @@ class BrowserOperations:
                 return await self._toolset().forms.aim(tab, action)
             if action.name == "file_upload":
                 return await self._toolset().uploads.aim(tab, action)
-            return await self._toolset().mouse.aim(action)
+            return await self._toolset().mouse.aim(tab, action)
 
     async def act(self, action: PageAction, part: TextPart) -> str:
         async with self._input_lock:
@@ -86,7 +86,7 @@ class BrowserOperations:
                 return await self._toolset().forms.act(tab, action, part)
             if action.name == "file_upload":
                 return await self._toolset().uploads.act(tab, action)
-            return await self._toolset().mouse.act(action)
+            return await self._toolset().mouse.act(tab, action)
 
     async def evaluate(self, tab: str | None, expression: str) -> str:
         async with self._input_lock:

@@ -50,7 +50,7 @@ class _Survey(BaseModel):
 
 
 @dataclass(frozen=True)
-class Target:
+class ClickTarget:
     """Its places are on the screen."""
 
     found: Found
@@ -84,7 +84,7 @@ class Aiming:
     @asynccontextmanager
     async def at(
         self, view: View, ref: str, *, presses: bool, whole: bool = False
-    ) -> AsyncIterator[Target]:
+    ) -> AsyncIterator[ClickTarget]:
         """Scrolls until it can be clicked or, if `whole`, shows whole. Raises ActionError."""
         assert view.tab
         for tried, alignment in enumerate((*_ALIGNMENTS, None)):
@@ -98,15 +98,15 @@ class Aiming:
                 spots = [found.node.to_screen_point(each) for each in survey.points]
                 points, problem = await self._reaching(view, found, spots, survey.obstacle)
                 point = next(iter(points), None)
-                is_shown = survey.is_whole and point == spots[0] if whole else survey.shows_enough
                 # What is too large to show whole is scrolled to once.
-                is_enough = is_shown or (tried and survey.shows_enough)
+                is_whole = survey.is_whole and spots[:1] == [point]
+                is_enough = is_whole if whole and not tried else survey.shows_enough
                 if (point and is_enough) or not alignment:
-                    yield Target(found, name, found.node.to_screen(box), point, problem)
+                    yield ClickTarget(found, name, found.node.to_screen(box), point, problem)
                     return
                 await self._scroll(found, alignment)
 
-    async def problem_under_pointer(self, view: View, target: Target) -> str:
+    async def problem_under_pointer(self, view: View, target: ClickTarget) -> str:
         """Once the pointer is on its point, which may have moved or covered it. Empty if none."""
         assert target.point
         found, deadline = target.found, awake_time() + _POINTED_S

@@ -47,7 +47,7 @@ class FormTargets:
         async with answering(tab):
             node = await self._dom.find(found.node, "forms.control") or found.node
             control = FormControl(**await self._dom.ask(node, "forms.describe", action.value))
-        click = PageAction(name="left_click", tab=tab.id, ref=action.ref)
+        click = PageAction(name="left_click", ref=action.ref)
         return FormTarget(node, control, found.label, f"{action.ref} ({found.label})", click)
 
     async def reached(self, target: FormTarget) -> Control:

@@ -53,7 +53,7 @@ class Forms:
                 reached.choices = []
                 if isinstance(wanted := _wanted(target, action, is_secret=False), list):
                     reached.names += [option.shown for option in wanted]
-            return await self._mouse.aim(target.click, reached)
+            return await self._mouse.aim(target.node.tab, target.click, reached)
 
     async def act(self, tab: Tab, action: PageAction, part: TextPart) -> str:
         async with AsyncExitStack() as held:
@@ -62,7 +62,9 @@ class Forms:
             wanted = _wanted(target, action, is_secret=part.is_secret)
             if isinstance(wanted, bool) and wanted != target.control.is_checked:
                 return await self._toggle(target, wanted)
-            await self._mouse.aim(target.click, Control())  # It must be in view, and uncovered.
+            await self._mouse.aim(
+                target.node.tab, target.click, Control()
+            )  # It must be in view, and uncovered.
             async with self._settling.acting(by_model=True):
                 if isinstance(wanted, bool):
                     return "It was already so."
@@ -99,7 +101,7 @@ class Forms:
     async def _toggle(self, target: FormTarget, wanted: bool) -> str:
         """One that is partly checked may need two clicks."""
         for _ in range(2 if target.control.is_checked is None else 1):
-            await self._mouse.act(target.click)
+            await self._mouse.act(target.node.tab, target.click)
             now = await self._read(target)
             if now and now.is_checked != wanted:
                 await self._performer.settle(by_person=False)  # The page may ask its server first.

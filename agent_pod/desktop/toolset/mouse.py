@@ -5,10 +5,11 @@ from contextlib import asynccontextmanager
 
 from agent_pod.desktop.acting.performer import Performer
 from agent_pod.desktop.browser.chromium import Browser
+from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.control_lookup import ControlLookup
 from agent_pod.desktop.settling import Settling
-from agent_pod.desktop.toolset.active_tab import ActiveTab, reaching_browser
-from agent_pod.desktop.toolset.aiming import Aiming, Target
+from agent_pod.desktop.toolset.active_tab import reaching_browser
+from agent_pod.desktop.toolset.aiming import Aiming, ClickTarget
 from agent_pod.desktop.toolset.browser_ui import BrowserUi
 from agent_pod.desktop.toolset.last_screenshot import LastScreenshot
 from agent_pod.desktop.toolset.refs import answering
@@ -50,7 +51,6 @@ class Mouse:
         controls: ControlLookup,
         settling: Settling,
         performer: Performer,
-        active_tab: ActiveTab,
         browser_ui: BrowserUi,
         viewport: Viewport,
         aiming: Aiming,
@@ -62,16 +62,15 @@ class Mouse:
         self._controls = controls
         self._settling = settling
         self._performer = performer
-        self._active_tab = active_tab
         self._browser_ui = browser_ui
         self._viewport = viewport
         self._aiming = aiming
         self._last_screenshot = last_screenshot
 
-    async def aim(self, action: PageAction, reached: Control | None = None) -> Aim:
+    async def aim(self, tab: Tab, action: PageAction, reached: Control | None = None) -> Aim:
         """`reached` is a reference's control, if that is known already."""
         scale, shows = self._capture.scale, self._last_screenshot.shows
-        async with self._view(action) as view:
+        async with self._view(tab, action) as view:
             if action.ref is None:
                 points = await self._points(view, action)
                 boxes = (frames.around(point, scale.screen) for point in points)
@@ -86,8 +85,8 @@ class Mouse:
         aim.points = [list(scale.to_screenshot(point)) for point in points]
         return aim
 
-    async def act(self, action: PageAction) -> str:
-        async with self._view(action) as view:
+    async def act(self, tab: Tab, action: PageAction) -> str:
+        async with self._view(tab, action) as view:
             if action.ref is None:
                 await self._perform(action, await self._points(view, action))
             elif action.name in _PRESSING:
@@ -135,7 +134,7 @@ class Mouse:
         return points
 
     @asynccontextmanager
-    async def _target(self, view: View, action: PageAction, ref: str) -> AsyncIterator[Target]:
+    async def _target(self, view: View, action: PageAction, ref: str) -> AsyncIterator[ClickTarget]:
         """Only `scroll_to` is content with one that has no point. Raises ActionError."""
         whole, presses = action.name == "scroll_to", action.name in _PRESSING
         if not whole:
@@ -146,9 +145,8 @@ class Mouse:
             yield target
 
     @asynccontextmanager
-    async def _view(self, action: PageAction) -> AsyncIterator[View]:
+    async def _view(self, tab: Tab, action: PageAction) -> AsyncIterator[View]:
         with self._devices.letting_go_on_error():
-            tab = await self._active_tab.in_front(action.tab)
             if action.ref:
                 await self._browser_ui.close_list()
             yield await self._viewport.of(tab)

@@ -69,7 +69,6 @@ class Toolset:
             controls,
             settling,
             performer,
-            self.active_tab,
             browser_ui,
             viewport,
             aiming,

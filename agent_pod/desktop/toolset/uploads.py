@@ -43,10 +43,10 @@ class Uploads:
         async with AsyncExitStack() as held:
             target, _ = await self._checked(tab, action, held)
             if target.control.kind != "file":
-                return await self._mouse.aim(target.click)
+                return await self._mouse.aim(target.node.tab, target.click)
             reached = await self._targets.reached(target)
             with suppress(ActionError):  # Most file inputs are hidden or covered.
-                return await self._mouse.aim(target.click, reached)
+                return await self._mouse.aim(target.node.tab, target.click, reached)
             return Aim(label=target.label, controls=[reached])
 
     async def act(self, tab: Tab, action: PageAction) -> str:
@@ -93,7 +93,7 @@ class Uploads:
                 for session in tab.sessions:
                     await self._devtools.call(_INTERCEPT, session, enabled=True)
             with self._devtools.listening(note):
-                await self._mouse.act(target.click)
+                await self._mouse.act(target.node.tab, target.click)
                 await self._performer.settle(by_person=False)
         finally:
             for session in tab.sessions:
