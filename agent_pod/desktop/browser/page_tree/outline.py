@@ -63,12 +63,16 @@ class Outline:
 def condensed(node: TreeNode) -> list[TreeNode]:
     """What it holds, without wrappers, inert parts, or text that another line already gives."""
     children = [kept for child in node.children for kept in _condense(child)]
-    names = [each.name.strip(" :*") if each.role not in _WORDS else None for each in children]
+    names = [_plain(each.name) if each.role not in _WORDS else None for each in children]
     return [
         child
         for at, child in enumerate(children)
-        if child.role not in _WORDS or child.name.strip(" :*") not in names[max(at - 1, 0) : at + 2]
+        if child.role not in _WORDS or _plain(child.name) not in names[max(at - 1, 0) : at + 2]
     ]
+
+
+def _plain(label: str) -> str:
+    return " ".join(label.split()).strip(" :*")
 
 
 def _condense(node: TreeNode) -> list[TreeNode]:
@@ -85,11 +89,12 @@ def _condense(node: TreeNode) -> list[TreeNode]:
         has_news = texts or node.is_control or (len(children) > 1 and not _all_fields(children))
         name = whole if has_news else ""
     else:
-        texts = [each for each in texts if " ".join(each.name.split()) in name[:NAME_CHARS]]
+        texts = [each for each in texts if _plain(each.name) in name[:NAME_CHARS]]
     repeated = set(texts)
     children = [each for each in children if each not in repeated]
     is_bare = not (name or node.states or node.is_control)
-    is_thin = len(children) < (2 if node.role in ("form", "table") else 1)
+    lays_out = node.role == "table" and not any(each.role == "row" for each in children)
+    is_thin = lays_out or len(children) < (2 if node.role == "form" else 1)
     if is_bare and node.role not in _DRAWN and (node.role in _WRAPPERS or is_thin):
         return children
     return [replace(node, name=name, value=value, children=children)]

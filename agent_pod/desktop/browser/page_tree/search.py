@@ -80,6 +80,7 @@ _IN_NAME, _IN_DETAILS, _IN_ROW, _IN_SECTION = 1.0, 0.7, 0.6, 0.3
 _LEAST_SHARE = 0.6
 """Of the best score. A node with less is no match."""
 _LEAST_COVERED = 0.34
+_EXCERPT_CHARS = 300
 
 
 @dataclass
@@ -103,7 +104,7 @@ def _terms(text: str) -> list[str]:
 
 
 def ranked(root: TreeNode, query: str) -> list[TreeNode]:
-    """The matches, best first. Each has its row's text as `row`."""
+    """The matches, best first. Each has its `row` if that tells it from others."""
     phrase = _terms(query)
     asked = list(dict.fromkeys([word for word in phrase if not _FILLER.fullmatch(word)] or phrase))
     candidates = list(_candidates(condensed(root), "", []))
@@ -138,8 +139,25 @@ def ranked(root: TreeNode, query: str) -> list[TreeNode]:
         kind = 0.5 * fits + 0.4 * named + 0.15 * node.is_control + 0.01 * node.in_view
         return covered**2 * (0.5 * bool(subject) + said + 0.3 * precision + bonus + kind)
 
-    scored = sorted(((score(each), each.node) for each in candidates), key=lambda x: -x[0])
-    return [node for points, node in scored if points and points >= _LEAST_SHARE * scored[0][0]]
+    labels = Counter(each.node.label for each in candidates)
+    meant = {spelling for found in spellings.values() for spelling in found}
+
+    def shown(each: _Candidate) -> TreeNode:
+        node = each.node
+        needs_row = labels[node.label] > 1 or any(each.words.get(w) == _IN_ROW for w in meant)
+        name = _excerpt(node.name, meant) if node.role == "text" else node.name
+        return replace(node, name=name, row=node.row if needs_row else "")
+
+    scored = sorted(((score(each), each) for each in candidates), key=lambda pair: -pair[0])
+    least = _LEAST_SHARE * scored[0][0] if scored else 0
+    return [shown(each) for points, each in scored if points and points >= least]
+
+
+def _excerpt(text: str, meant: set[str]) -> str:
+    """Of a long text, the sentence that holds the most of the words."""
+    if len(text) <= _EXCERPT_CHARS:
+        return text
+    return max(re.split(r"(?<=[.!?])\s|\n", text), key=lambda s: len(meant & set(_terms(s))))
 
 
 def _spellings(word: str, known: Counter[str]) -> dict[str, float]:

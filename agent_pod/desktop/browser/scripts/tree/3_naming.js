@@ -87,7 +87,8 @@ const nameOf = memo(element => {
   if (given) return given;
   if (isField) {
     return labelText([...element.labels ?? []]) || title
-      || brief(attribute(element, "placeholder")) || textBeside(element) || brief(attribute(element, "name"));
+      || brief(attribute(element, "placeholder")) || textBeside(element)
+      || (TOGGLES.has(role) && element.closest("tr") ? "" : brief(attribute(element, "name")));
   }
   if (role == "img") return brief(attribute(element, "alt")) || title || drawingTitle(element);
   if (role ? role != "heading" && !isControl(role) : sightOf(element)?.scrolls) {

@@ -4,7 +4,9 @@ const CHANGING = "input,select,textarea,button,time,output,[contenteditable],[ar
   + "[role=button],[role=alert],[role=status],[role=timer],[role=combobox],[role=tooltip]";
 // An amount or a time, which may change while the row stays the same.
 const VOLATILE = /^\D{0,4}[\d ,.]*\d[.,]\d\d\D{0,4}$|\d:\d\d|\bago\b/;
-const ROW_TEXTS = 60, NEIGHBOURS = 25;
+// What is taller or has more texts is a part of the page, and no row.
+const CARD_PX = 500, ROW_TEXTS = 60;
+const NEIGHBOURS = 25;
 
 // A single-page application goes to another page without loading a document.
 const kept = (() => {
@@ -46,7 +48,7 @@ function rowOf(element) {
   if (roleOf(element) == "row") return element;
   for (let row = above(element), level = 0; row && level < 10; row = above(row), level++) {
     if (!isRepeated(row) || roleOf(row) == "cell") continue;
-    if (!textsIn(row)) break;
+    if (!textsIn(row) || (!row.matches(ROWS) && boxOf(row)[3] - boxOf(row)[1] > CARD_PX)) break;
     if (roleOf(row) == "row" || textsIn(row).some(([, holder]) => !element.contains(holder))) return row;
   }
   return null;

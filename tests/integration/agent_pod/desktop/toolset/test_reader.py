@@ -63,9 +63,8 @@ async def test_each_control_has_its_name_value_and_state(bench):
         r'  textbox "Street" = "Unit \"4\"\nMill Lane"',
         '  textbox "PIN" password filled',
         '  combobox "Terms" = "Net 30" options: "Net 3", "Net 30"',
-        "  table",
-        '    textbox "Title"',
-        '    textbox "nosy"',
+        '  textbox "Title"',
+        '  textbox "nosy"',
         '  checkbox "Active" checked',
         '  checkbox "Blocked" unchecked',
         '  file "Scan" hidden',
@@ -87,9 +86,8 @@ async def test_each_control_has_its_name_value_and_state(bench):
     controls = await read(bench, "interactive")
     assert "Supplier" not in controls and "See" not in controls
     assert ref_of(controls, 'button "Save"') == ref_of(whole, 'button "Save"')
-    assert "12 more below depth 1" in await read(bench, depth=1)
-    part = await read(bench, ref=ref_of(whole, "table"))
-    assert lines(part) == ["table", '  textbox "Title"', '  textbox "nosy"']
+    assert "11 more below depth 1" in await read(bench, depth=1)
+    assert lines(await read(bench, ref=ref_of(whole, "form"))) == lines(whole)[1:13]
     text = await bench.desktop.browser.text(None)
     assert "Postcode [N1 9GU]" in text and "See the terms first." in text
     assert "4711" not in text and "Close" not in text

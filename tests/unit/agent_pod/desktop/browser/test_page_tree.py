@@ -83,3 +83,9 @@ def test_a_text_is_cut_at_a_lines_end_and_never_within_a_secret():
     assert cut_between_words("one two\nthree four", 15, []) == "one two"
     assert cut_between_words("key: open sesame now", 13, ["open sesame"]) == "key: "
     assert cut_between_words("abcdefgh", 5, ["abc"]) == "abcde"
+
+
+def test_a_long_text_gives_the_sentence_that_matches():
+    text = TreeNode("text", "Nothing here. " * 200 + "Refunds take a week. The end.")
+    [found] = ranked(TreeNode("document", children=[text]), "refund")
+    assert found.name == "Refunds take a week."
