@@ -14,7 +14,7 @@ from agent_pod.desktop.browser.page_tree.secret_marks import unmarked
 from agent_pod.desktop.screenshot_redaction import Redaction
 from agent_pod.desktop.settling import Settling
 from agent_pod.desktop.toolset.last_screenshot import LastScreenshot
-from agent_pod.desktop.toolset.refs import Found, Refs, answering
+from agent_pod.desktop.toolset.refs import FoundElement, Refs, answering
 from agent_pod.desktop.toolset.viewport import View
 from agent_pod.desktop.x11.gestures import Box
 from agent_pod.desktop_protocol.interface import ActionError
@@ -53,7 +53,7 @@ class _Survey(BaseModel):
 class ClickTarget:
     """Its places are on the screen."""
 
-    found: Found
+    found: FoundElement
     name: str
     """For messages: the reference and its label."""
     box: Box
@@ -88,7 +88,7 @@ class Aiming:
         """Scrolls until it can be clicked or, if `whole`, shows whole. Raises ActionError."""
         assert view.tab
         for tried, alignment in enumerate((*_ALIGNMENTS, None)):
-            # Found anew each time: scrolling moves frames, and some lists reuse their rows.
+            # FoundElement anew each time: scrolling moves frames, and some lists reuse their rows.
             async with self._refs.element(view.tab, ref) as found:
                 name = f"{ref} ({found.label})"
                 if await self._until_at_rest(found) and found.frames and alignment:
@@ -122,7 +122,7 @@ class Aiming:
                 return "" if is_pointed_at else _IGNORES_MOUSE
             await asyncio.sleep(_POLL_S)
 
-    async def _scroll(self, found: Found, alignment: str) -> None:
+    async def _scroll(self, found: FoundElement, alignment: str) -> None:
         """It is not the model's doing, so the points that the model chose before it are stale."""
         async with self._settling.acting(by_model=False):
             has_moved = await self._ask(found, "scrollToShow", alignment)
@@ -134,7 +134,11 @@ class Aiming:
             self._settling.end_action()
 
     async def _reaching(
-        self, view: View, found: Found, points: Sequence[Point], obstacle: dict[str, str] | None
+        self,
+        view: View,
+        found: FoundElement,
+        points: Sequence[Point],
+        obstacle: dict[str, str] | None,
     ) -> tuple[Sequence[Point], str]:
         """Those at which nothing outside its frame is in the way, and what was if none is left."""
         for frame in found.frames:
@@ -147,7 +151,7 @@ class Aiming:
             return [point for point in points if view.is_bare(point)], _UNDER_A_LIST
         return [], self._covered_by(obstacle) if obstacle else _OUT_OF_REACH
 
-    async def _until_at_rest(self, found: Found) -> bool:
+    async def _until_at_rest(self, found: FoundElement) -> bool:
         """Whether it had to wait. What never rests, such as a pulsing button, is taken as it is."""
         nodes, deadline, waited = (*found.frames, found.node), awake_time() + _REST_S, False
         async with answering(found.node.tab):
@@ -163,7 +167,7 @@ class Aiming:
         label = TreeNode(obstacle["role"], obstacle["name"]).label
         return _COVERED.format(unmarked(label, self._redaction.texts))
 
-    async def _ask(self, found: Found, function: str, *given: Any) -> Any:
+    async def _ask(self, found: FoundElement, function: str, *given: Any) -> Any:
         async with answering(found.node.tab):
             return await self._dom.ask(found.node, f"tree.{function}", *given)
 

@@ -11,7 +11,7 @@ from agent_pod.desktop.browser.page_tree.outline import TEXT_CHARS, Line, outlin
 from agent_pod.desktop.browser.page_tree.prose import prose
 from agent_pod.desktop.browser.page_tree.search import ranked, words_of
 from agent_pod.desktop.browser.page_tree.secret_marks import cut_between_words, unmarked
-from agent_pod.desktop.browser.page_tree.walking import Scope, Walk
+from agent_pod.desktop.browser.page_tree.walking import Walk, WalkLimits
 from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.screenshot_redaction import Redaction
 from agent_pod.desktop.toolset.refs import Refs, answering
@@ -35,7 +35,7 @@ class Reader:
         # A part that is asked for by its reference is wanted wherever it lies.
         in_view = query.filter != "all" and not query.ref
         controls = query.filter == "interactive"
-        scope = Scope(chars=query.max_chars, longest=TEXT_CHARS, wants_all=not in_view)
+        scope = WalkLimits(chars=query.max_chars, longest=TEXT_CHARS, wants_all=not in_view)
         tree = await self._tree(tab, scope, query.ref)
         found = outline(tree.root, in_view=in_view, controls=controls, depth=query.depth)
         if query.ref and found.lines:
@@ -64,7 +64,7 @@ class Reader:
     async def find(self, tab: Tab, query: str) -> str:
         if not (words := words_of(query := query[:_QUERY_CHARS])):
             raise ActionError('Say in words what to find, such as "Save button".')
-        tree = await self._tree(tab, Scope(words=words, longest=TEXT_CHARS))
+        tree = await self._tree(tab, WalkLimits(words=words, longest=TEXT_CHARS))
         matches = ranked(tree.root, query)
         lines = [Line(node, shows_row=True) for node in matches[:_MATCHES]]
         notes = _notes_on(tree)
@@ -78,7 +78,7 @@ class Reader:
 
     async def text(self, tab: Tab) -> str:
         # More than is given, because the main content may come late.
-        scope = Scope(chars=READ_CHARS * 5 // 4, wants_all=True, wants_elements=False)
+        scope = WalkLimits(chars=READ_CHARS * 5 // 4, wants_all=True, wants_elements=False)
         tree = await self._tree(tab, scope)
         whole = unmarked(prose(tree.root), self._redaction.texts)
         text = cut_between_words(whole, READ_CHARS - _NOTES_CHARS, self._redaction.texts)
@@ -91,7 +91,7 @@ class Reader:
             notes.append("The page shows no text.")
         return _with_notes([text] if text else [], notes)
 
-    async def _tree(self, tab: Tab, scope: Scope, ref: str | None = None) -> PageTree:
+    async def _tree(self, tab: Tab, scope: WalkLimits, ref: str | None = None) -> PageTree:
         dom, scope = self._browser.dom, replace(scope, secrets=self._redaction.texts)
         for attempt in range(_TRIES):
             await asyncio.sleep(0.2 * attempt)

@@ -14,7 +14,7 @@ from agent_pod.concurrency import alongside
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError, Json
 from agent_pod.desktop.browser.dom import Node
-from agent_pod.desktop.browser.page_tree.nodes import Address, TreeNode, quoted
+from agent_pod.desktop.browser.page_tree.nodes import ElementKey, TreeNode, quoted
 from agent_pod.desktop.browser.page_tree.secret_marks import unmarked
 from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.processes import until
@@ -32,13 +32,13 @@ _STALE = {
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundElement:
     node: Node
     frames: tuple[Node, ...]
     """The frame elements around it, outermost first."""
     label: str
     """Such as `button "Save"`."""
-    address: Address
+    address: ElementKey
 
 
 class Refs:
@@ -47,15 +47,15 @@ class Refs:
         self._dom = browser.dom
         self._redaction = redaction
         self._numbers = itertools.count(1)
-        self._names: dict[Tab, dict[Address, str]] = {}
+        self._names: dict[Tab, dict[ElementKey, str]] = {}
         """Of each tab's present page."""
-        self._given: dict[str, tuple[Tab, Address]] = {}
+        self._given: dict[str, tuple[Tab, ElementKey]] = {}
         browser.tabs.devtools.listeners.append(self._on_event)
 
     def new_name(self) -> str:
         return f"ref_{next(self._numbers)}"
 
-    def name_of(self, tab: Tab, address: Address) -> str:
+    def name_of(self, tab: Tab, address: ElementKey) -> str:
         names = self._names.setdefault(tab, {})
         if address not in names:
             names[address] = self.new_name()
@@ -63,7 +63,9 @@ class Refs:
         return names[address]
 
     @asynccontextmanager
-    async def element(self, tab: Tab, ref: str, *, placed: bool = True) -> AsyncIterator[Found]:
+    async def element(
+        self, tab: Tab, ref: str, *, placed: bool = True
+    ) -> AsyncIterator[FoundElement]:
         """Raises ActionError. It may be out of view, covered or disabled."""
         address = self._address(tab, ref)
         try:
@@ -75,7 +77,7 @@ class Refs:
         except DevToolsError as error:
             raise ActionError(f"{ref} could not be reached: {error}. {_READ_AGAIN}") from None
 
-    def _address(self, tab: Tab, ref: str) -> Address:
+    def _address(self, tab: Tab, ref: str) -> ElementKey:
         if ref not in self._given:
             raise ActionError(f"{quoted(ref, 40)} is not a reference on this page. {_READ_AGAIN}")
         owner, address = self._given[ref]
@@ -90,7 +92,7 @@ class Refs:
             raise _stale(ref, "navigated")
         return address
 
-    async def _find(self, page: Node, address: Address, ref: str) -> Found:
+    async def _find(self, page: Node, address: ElementKey, ref: str) -> FoundElement:
         document: Node | None = page
         frames: Sequence[Node] = ()
         if address.frame:
@@ -104,7 +106,7 @@ class Refs:
             raise _stale(ref, now["stale"])
         if not (node := await self._dom.find(document, "tree.elementOf", address.id)):
             raise _stale(ref, "gone")
-        return Found(node, tuple(frames), unmarked(TreeNode(**now).label, secrets), address)
+        return FoundElement(node, tuple(frames), unmarked(TreeNode(**now).label, secrets), address)
 
     def _on_event(self, method: str, params: Json, session: str | None) -> None:
         # Going back may bring the very same document out of the browser's cache.

@@ -26,7 +26,7 @@ from agent_pod.desktop.browser.page_reading.page_requests import (
 from agent_pod.desktop.browser.page_reading.page_text import PagePart
 from agent_pod.desktop.browser.page_reading.session_storage import copy_session_storage
 from agent_pod.desktop.browser.page_tree.nodes import PageTree
-from agent_pod.desktop.browser.page_tree.walking import Scope, Walk
+from agent_pod.desktop.browser.page_tree.walking import Walk, WalkLimits
 from agent_pod.desktop.browser.tabs import Tab, Tabs
 from agent_pod.desktop.processes import until
 from agent_pod.desktop_protocol.interface import PageError, PageLoad
@@ -126,7 +126,7 @@ class PrivatePage:
         return await first_of(self._intercept(), self._render(url, wanted))
 
     async def tree(self) -> PageTree:
-        scope = Scope(wants_all=True, wants_elements=False)
+        scope = WalkLimits(wants_all=True, wants_elements=False)
         async with self._dom.document(self.tab, placed=False) as document:
             return await Walk(self._devtools, self._dom, scope).of(document)
 

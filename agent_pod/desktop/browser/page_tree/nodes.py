@@ -9,13 +9,13 @@ NAME_CHARS = 150
 
 
 @dataclass(frozen=True)
-class Address:
+class ElementKey:
     """An element, as it was when it was read."""
 
     token: str
     """Of its document."""
     id: int
-    frame: "Address | None" = None
+    frame: "ElementKey | None" = None
 
 
 @dataclass(eq=False)
@@ -26,7 +26,7 @@ class TreeNode:
     value: str = ""
     states: list[str] = field(default_factory=list)
     children: list["TreeNode"] = field(default_factory=list)
-    element: Address | None = None
+    element: ElementKey | None = None
     is_control: bool = False
     in_view: bool = False
     is_inert: bool = False

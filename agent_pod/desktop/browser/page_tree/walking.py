@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
 from agent_pod.desktop.browser.dom import Dom, Node
-from agent_pod.desktop.browser.page_tree.nodes import Address, PageTree, TreeNode
+from agent_pod.desktop.browser.page_tree.nodes import ElementKey, PageTree, TreeNode
 
 _WALK_S = 10
 """For one document's script. What it has by then is given, as cut."""
@@ -21,7 +21,7 @@ _SHALLOW = {"serialization": "deep", "maxDepth": 1}
 
 
 @dataclass(frozen=True)
-class Scope:
+class WalkLimits:
     """How much of a page to walk. By default, all but the rows of long lists out of view."""
 
     secrets: Sequence[str] = ()
@@ -39,16 +39,18 @@ class Scope:
 class Walk:
     devtools: DevTools
     dom: Dom
-    scope: Scope
+    scope: WalkLimits
     _tree: PageTree = field(default_factory=PageTree)
     _frames: int = 0
 
-    async def of(self, node: Node, start: Address | None = None) -> PageTree:
+    async def of(self, node: Node, start: ElementKey | None = None) -> PageTree:
         """Of a document, or of the element at `start`. Raises DevToolsError."""
         await self._fill(self._tree.root, node, start, 0)
         return self._tree
 
-    async def _fill(self, owner: TreeNode, node: Node, start: Address | None, level: int) -> None:
+    async def _fill(
+        self, owner: TreeNode, node: Node, start: ElementKey | None, level: int
+    ) -> None:
         await self._explore(node)
         scope, tree = self.scope, self._tree
         asked = {
@@ -72,7 +74,7 @@ class Walk:
         def build(given: Json) -> TreeNode:
             children, number = given.pop("children"), given.pop("id", 0)
             built = TreeNode(**given, children=list(map(build, children)))
-            built.element = Address(page["token"], number, frame) if number else None
+            built.element = ElementKey(page["token"], number, frame) if number else None
             built.is_inert |= owner.is_inert
             if built.role == "frame":
                 frames.append(built)
