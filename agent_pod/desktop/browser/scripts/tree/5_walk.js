@@ -160,11 +160,15 @@ function blockingDialog() {
 
 // The rows that hold the rarest of the words, and how many are left. It looks at no style.
 function mostAlike(rows, words) {
-  const gather = node => node instanceof Text ? marked.get(node) ?? node.data
-    : !(node instanceof Element) ? "" : node.matches("input,textarea")
-      ? (node.type == "password" || node.type == "hidden" ? "" : marked.get(node) ?? node.value)
-      : Array.prototype.map.call(childrenOf(node), gather).join(" ")
-        + (node.hasAttributes() ? ` ${node.ariaLabel ?? ""} ${node.getAttribute("title") ?? ""}` : "");
+  function gather(node) {
+    if (node instanceof Text) return marked.get(node) ?? node.data;
+    if (!(node instanceof Element)) return "";
+    if (node instanceof HTMLInputElement) return /password|hidden/.test(node.type) ? "" : wordsOf(node);
+    let text = node.hasAttributes() ? `${node.ariaLabel ?? ""} ${node.getAttribute("title") ?? ""}` : "";
+    for (let each = node.firstChild; each; each = each.nextSibling) text += ` ${gather(each)}`;
+    for (const each of shadowOf(node)?.childNodes ?? []) text += ` ${gather(each)}`;
+    return text;
+  }
   const texts = rows.map(([row]) => withMarks(gather(row)).normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase());
   const scores = rows.map(() => 0);
   for (const pattern of words.flatMap(word => [word, `(?<![\\p{L}\\p{N}])${word}(?![\\p{L}\\p{N}])`])) {
