@@ -96,8 +96,6 @@ class OpenTab(BaseModel):
     title: str = ""
     url: str = ""
     is_active: bool = False
-    document: str = ""
-    """It changes when the tab loads a page, which ends that tab's references."""
 
 
 class BrowserState(BaseModel):

@@ -65,7 +65,7 @@ class FakeBrowser:
 
     async def navigate(self, tab, to):
         self._change("navigate", to)
-        self.tabs[0].url = self.tabs[0].document = to
+        self.tabs[0].url = to
         return PageLoad(url=to, status=200)
 
     async def open_tab(self):

@@ -59,7 +59,6 @@ class ActiveTab:
                 title=cut(infos[tab.target]["title"], _TEXT_CHARS),
                 url=cut(infos[tab.target]["url"], _TEXT_CHARS),
                 is_active=tab is active,
-                document=tab.document,
             )
             for tab in self._tabs.open
             if tab.target in infos and (tab is active or tab in newest)

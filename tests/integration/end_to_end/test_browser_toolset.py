@@ -89,9 +89,9 @@ def test_a_form_is_filled_and_paid_for_once_under_every_guard(controller, model,
             [
                 browser("read_page", filter="all"),
                 fill,
-                lambda _: [browser("left_click", target=pay[0]), browser("read_page")],
+                lambda _: browser("left_click", target=pay[0]),
+                # The dialog's controls, and then the new page's, have come unasked.
                 lambda seen: browser("left_click", target=seen.ref("button", "OK")),
-                # The new page's controls have come unasked.
                 lambda seen: seen.ref("link", "Again") and browser("navigate", url="reload"),
                 lambda _: [browser("left_click", target=pay[0]), browser("list_tabs")],
                 browser("navigate", url="file:///etc/passwd"),

@@ -18,12 +18,12 @@ from agent_pod.agent.tools.base import (
 )
 from agent_pod.agent.tools.browser.addresses import checked_address
 from agent_pod.agent.tools.browser.members import TAB_MEMBERS, MemberInput, read_member
+from agent_pod.agent.tools.browser.new_controls import NewControls
 from agent_pod.agent.tools.browser.state import StateBlocks
 from agent_pod.agent.tools.browser.uploads import checked_paths, uploadable
 from agent_pod.agent.tools.input_parts import plan_input
 from agent_pod.desktop_protocol.browser_interface import (
     READ_CHARS,
-    BrowserState,
     PageAction,
     TreeQuery,
 )
@@ -35,21 +35,21 @@ _PROMPT = """\
 The browser tools work in Chromium, where whatever the task needs is usually open already.
 - You get a screenshot with the task, and another after the last action of each reply, taken once \
 the page has settled. So you seldom need to take one or to wait. If none comes, nothing has changed.
-- Prefer references to coordinates. read_page with filter "all" gives a whole form, and find a few \
-controls of a long page. When an action opens a new page, its controls in view come with the \
-screenshot. A reference ends when its page does.
+- Prefer references to coordinates. Start with read_page, whose filter "all" gives a whole form, \
+or find for a few controls of a long page. After that, controls that are new in view, such as a \
+new page's, a dialog's or a list's, come with the screenshot. A reference ends when its page does.
 - form_input replaces what a field holds, and also sets checkboxes and plain dropdowns. Give a \
 date box YYYY-MM-DD. For a dropdown or suggestions that the page draws itself, click or type, then \
-find the option and click it. In `type`, a line break presses Enter and a tab presses Tab.
+click the option in your next reply. In `type`, a line break presses Enter and a tab presses Tab.
 - Put actions whose outcome you can foresee into one reply, such as filling every field of a form. \
 They run in order and stop at the first failure. Check what they did before you submit it.
-- A page's alert or question waits for you: read_page gives its buttons."""
+- A page's alert or question waits for you to click one of its buttons."""
 _BESIDE_COMPUTER = """
 - The computer tools work in the same Chromium. Their coordinates are those of the whole screen, \
 and the browser tools' are those of the viewport. The unasked screenshot is that of the tools that \
 you used last."""
 
-_UNASKED_READ = TreeQuery(filter="interactive", max_chars=5000)
+_UNASKED_READ = TreeQuery(filter="interactive", max_chars=20_000)
 _READING = ("read_page", "find")
 _CUT = "\n[Cut here: the answer is too long.]"
 
@@ -68,8 +68,7 @@ class BrowserTool(Tool):
         self._switched_on = [*(["file_upload"] if self._files else []), *asked]
         reads_files = not {"bash", "editor"}.isdisjoint(task.tools)
         self._blocks = StateBlocks(context.secrets.mask, shows_paths=reads_files)
-        self._read_pages: set[tuple[str, str]] = set()
-        """Each tab and document of which the model has had references."""
+        self._new_controls = NewControls()
 
     def definition(self) -> Definition:
         model = self.context.model
@@ -194,31 +193,24 @@ class BrowserTool(Tool):
             whole = await self.context.desktop.screenshot()
             return ToolResult(f"There is no screenshot. {error}", whole_screen=whole.png)
         with suppress(ActionError):
-            state = await self._browser.state()
-            self._blocks.note_tabs(state)
-            # It saves the reply that would only ask for them.
-            if may_quote and self._note_read(state, None):
-                controls = await self._as_text(partial(self._browser.read, None, _UNASKED_READ))
-                text = f"{seen.text}\nThe new page's controls in view:\n{controls.text}"
-                return replace(seen, text=text.strip())
+            self._blocks.note_tabs(await self._browser.state())
+            if may_quote:
+                tree = await self._as_text(partial(self._browser.read, None, _UNASKED_READ))
+                if controls := self._new_controls.of(tree.text):
+                    text = f"{seen.text}\nNew controls in view:\n{controls}"
+                    return replace(seen, text=text.strip())
         return seen
 
     async def _with_state(
         self, member: MemberInput, run: Callable[[], Awaitable[ToolResult]]
     ) -> ToolResult:
         result = await run()
+        if member.name in _READING:
+            self._new_controls.note_read(result.text)
         # What was done must not read as failed, or the model would do it again.
         with suppress(ActionError):
             if not (result.is_error or result.is_only_state):
-                state = await self._browser.state()
-                if member.name in _READING:
-                    self._note_read(state, member.tab_id)
-                return replace(result, browser_state=self._blocks.block(state))
+                return replace(
+                    result, browser_state=self._blocks.block(await self._browser.state())
+                )
         return result
-
-    def _note_read(self, state: BrowserState, tab_id: str | None) -> bool:
-        """False if the model has already had this page's references."""
-        tabs = (t for t in state.tabs if (t.id == tab_id if tab_id else t.is_active))
-        new = {(tab.id, tab.document) for tab in tabs} - self._read_pages
-        self._read_pages |= new
-        return bool(new)

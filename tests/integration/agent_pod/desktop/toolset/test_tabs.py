@@ -176,13 +176,11 @@ async def test_history_words_move_and_reload(bench):
     assert (await bench.browser.navigate(None, "reload")).problem is None
     for path in ("/one", "/two", "/two#part"):
         await go(bench, path)
-    before = (await active(bench)).document
 
     for word, end in [("back", "/two"), ("back", "/one"), ("forward", "/two"), ("reload", "/two")]:
         page = await bench.browser.navigate(None, word)
         assert (page.url, page.problem) == (bench.shop.origin + end, None)
     assert page.status == 200
-    assert (await active(bench)).document != before
 
 
 async def test_back_may_move_only_a_frame(bench):
