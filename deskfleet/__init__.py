@@ -9,7 +9,7 @@ neither of them. From the top layer down:
 - `taskfiles/`: reads tasks from files and sheets.
 - `schema/`: the types of tasks, results, models, the HTTP API and the pod protocol.
 - Small modules that any package may use: `errors`, `limits`, `logs`, `encryption`, `filenames`,
-  `private_files`, `startup`, `default_folder`, `saved_screens` and `shell_quoting`.
+  `bounded_text`, `private_files`, `startup`, `default_folder`, `saved_screens` and `shell_quoting`.
 """
 
 from importlib import import_module

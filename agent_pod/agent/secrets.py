@@ -23,7 +23,8 @@ _SHORTEST_IN_FILE = 10
 _LONGEST_IN_ADDRESS = 500
 _CUT = re.compile(r"(\n?\[\.\.\. [\d,]+ (?:more characters\]|bytes of output left out \.\.\.\]\n))")
 """How the shell, the editor and MCP tools mark where they left something out."""
-_MAX_CUTS = 20
+_MAX_CUTS = 100
+"""One read of a page's console can have 50."""
 _SHORTEST_STUMP = 3
 
 

@@ -26,6 +26,7 @@ class BrowserOperations:
 
     async def navigate(self, tab: str | None, to: str) -> PageLoad:
         async with self._input_lock:
+            self._toolset().chooser.cancels = True
             await self._toolset().end_printing()
             return await self._toolset().navigation.navigate(tab, to)
 
@@ -88,10 +89,12 @@ class BrowserOperations:
                 return await self._toolset().uploads.act(tab, action)
             return await self._toolset().mouse.act(tab, action)
 
-    async def evaluate(self, tab: str | None, expression: str) -> str:
+    async def evaluate(self, tab: str | None, expression: str, limit_s: float) -> str:
         async with self._input_lock:
             toolset = self._toolset()
-            return await toolset.evaluation.evaluate(await toolset.to_act_on(tab), expression)
+            toolset.chooser.cancels = True
+            shown = await toolset.to_act_on(tab)
+            return await toolset.evaluation.evaluate(shown, expression, limit_s)
 
     async def console(self, tab: str | None) -> str:
         return self._toolset().console.read(await self._toolset().active_tab.get(tab))

@@ -5,6 +5,7 @@ import contextlib
 
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError
+from agent_pod.desktop.browser.dom import Node
 from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.x11 import accessibility, frames
 from agent_pod.desktop.x11.capture import ScreenCapture
@@ -43,6 +44,13 @@ class Redaction:
             self._typed = [*self._typed, typed][-_MAX_TYPED:]
         # The next key may open a dialog, after which the page cannot be asked.
         await self.boxes()
+
+    async def note_control(self, node: Node, *, gets_secret: bool) -> None:
+        """Before it is set, since that may open a dialog. The caller limits the time."""
+        if self.texts:
+            await self._browser.dom.ask(node, "secrets.noteControl", gets_secret)
+        if gets_secret:
+            await self._ask_tab(node.tab)
 
     async def boxes(self) -> list[Box]:
         if not self.texts:

@@ -135,7 +135,7 @@ class BrowserControl(Protocol):
     async def act(self, action: PageAction, part: TextPart | None = None) -> Done:
         """Aim again, do it, and wait for the page to settle. Raises InputStoppedError too."""
 
-    async def evaluate(self, tab: str | None, expression: str) -> str: ...
+    async def evaluate(self, tab: str | None, expression: str, limit_s: float) -> str: ...
 
     async def console(self, tab: str | None) -> str:
         """A line for each entry since this was last asked of the tab."""

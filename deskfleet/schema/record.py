@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, JsonValue
 
 from deskfleet import limits
+from deskfleet.bounded_text import cut
 from deskfleet.schema.result import Tokens
 from deskfleet.schema.task import Digest
 
@@ -17,11 +18,8 @@ _CUT_MARK_CHARS = 40
 
 
 def cut_to(chars: int, text: str) -> str:
-    """Within `chars`, and saying so. By that mark, a pod finds a secret that was cut through."""
-    if len(text) <= chars:
-        return text
-    kept = chars - _CUT_MARK_CHARS
-    return f"{text[:kept]}[... {len(text) - kept:,} more characters]"
+    """Within `chars`, the mark of the cut included."""
+    return text if len(text) <= chars else cut(text, chars - _CUT_MARK_CHARS)
 
 
 class ActionTarget(BaseModel):

@@ -96,7 +96,7 @@ class FakeBrowser:
             self._change("act", action)
         return Done()
 
-    async def evaluate(self, tab, expression):
+    async def evaluate(self, tab, expression, limit_s):
         self._change("evaluate", expression)
         return self.page
 

@@ -62,8 +62,8 @@ class RemoteBrowser:
             "browser.act", limit_s, action=action, part=part or TextPart()
         )
 
-    async def evaluate(self, tab: str | None, expression: str) -> str:
-        given: dict[str, Any] = {"tab": tab, "expression": expression}
+    async def evaluate(self, tab: str | None, expression: str, limit_s: float) -> str:
+        given: dict[str, Any] = {"tab": tab, "expression": expression, "limit_s": limit_s}
         return (await self._calls.input("browser.evaluate", _PAGE_S, **given)).text
 
     async def console(self, tab: str | None) -> str:

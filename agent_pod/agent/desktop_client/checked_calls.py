@@ -35,7 +35,7 @@ class CheckedCalls:
         self.never_rested = False
 
     async def input(
-        self, operation: str, limit_s: float, *, by_person: bool = False, **arguments: Any
+        self, operation: str, limit_s: float, /, *, by_person: bool = False, **arguments: Any
     ) -> Done:
         """Mouse or keyboard input, and the wait for the screen to settle."""
         try:

@@ -23,7 +23,7 @@ from agent_pod.agent.tools.base import (
 )
 from agent_pod.agent.tools.registry import tools_of
 from agent_pod.desktop_protocol.browser_interface import Aim, BrowserDesktop
-from agent_pod.desktop_protocol.interface import ActionError, StaleScreenError
+from agent_pod.desktop_protocol.interface import ActionError, InputStoppedError, StaleScreenError
 from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.pod_protocol import ErrorKind
 from deskfleet.schema.record import ActionRecord, ActionTarget, EventKind, Step
@@ -236,5 +236,7 @@ class Pipeline:
                 self._attempt.note_error(ErrorKind.INVALID_CALL)
             case StaleScreenError():
                 self._attempt.note_error(ErrorKind.STALE_SCREEN)
+            case InputStoppedError():
+                self._attempt.note_error(ErrorKind.INPUT_STOPPED)
             case ActionError():
                 self._attempt.note_error(ErrorKind.ACTION_FAILED)

@@ -20,6 +20,8 @@ Part = tuple[Input, str | None]
 """Of one call, with the name of the secret that it types."""
 Perform = Callable[[Input, TextPart], Awaitable[ToolResult]]
 
+NOTHING_DONE = "Nothing of this call was done."
+_ALL_SENT = "All of the keys were sent."
 _QUOTED_CHARS = 40
 _MOVES_FOCUS = f"\t{keysyms.LINE_BREAKS}"
 _UP_TO_A_FOCUS_CHANGE = re.compile(f"[^{_MOVES_FOCUS}]*(?:\r\n|[{_MOVES_FOCUS}]|\\Z)")
@@ -67,17 +69,19 @@ def _what_was_done(parts: list[Part[Input]], index: int, done: int) -> str:
     """Of a call that stopped `done` keys into a part. A secret counts as its placeholder."""
     action, secret = parts[index]
     if not (index or done):
-        return "Nothing of this call was done."
+        return NOTHING_DONE
     if action.name != "type":
         counts = [len(keysyms.chords(part.text or "")) * part.repeat for part, _ in parts]
         pressed = sum(counts[:index]) + done
+        if pressed == sum(counts):
+            return _ALL_SENT
         return f"{pressed} of the {sum(counts)} keys were pressed, and the rest were not."
     text = keysyms.typeable(action.text or "")
     if secret and (done or parts[index - 1][1] == secret):
         return f"Typing stopped in {placeholder(secret)}. Clear the field before you type it again."
     typed = _as_written(parts[:index]) + text[:done]
     if index == len(parts) - 1 and done >= len(text):
-        return "All of the keys were sent."
+        return _ALL_SENT
     ending = json.dumps(typed[-_QUOTED_CHARS:], ensure_ascii=False)
     return f"The first {len(typed)} characters were sent, ending in {ending}. The rest were not."
 

@@ -127,7 +127,8 @@ class PageRoute:
                     until(lambda: tab.dialog or tab.has_crashed or tab not in self._tabs.open),
                 )
         except (DevToolsError, TimeoutError):
-            raise InputStoppedError("The page has stopped answering.") from None
+            # It counts as sent: a page that hangs on Enter may well be saving.
+            raise InputStoppedError("The page has stopped answering.", done=1) from None
 
     async def _press(self, chord: list[int], seconds: float) -> None:
         spelling = keysyms.spellings(chord)[0]
@@ -142,7 +143,8 @@ class PageRoute:
                     # An error, since the next calls may type what was meant for the address bar.
                     raise InputStoppedError(
                         f"The page has no use for {spelling}, and keys do not reach the browser "
-                        f"around it. {_INSTEAD[spelling]}"
+                        f"around it. {_INSTEAD[spelling]}",
+                        done=1,
                     )
 
     async def _hold(self, chord: list[int], seconds: float) -> None:

@@ -72,7 +72,7 @@ class Performer:
                 await self.settle(by_person=False)
                 await self.guard.check()
         except InputStoppedError as stop:
-            raise InputStoppedError(str(stop), typist.done) from None
+            raise InputStoppedError(str(stop), typist.done + stop.done) from None
 
     async def _press(self, route: KeyRoute, press: Press, deadline: float) -> None:
         chords, done = press.chords, 0
@@ -98,4 +98,4 @@ class Performer:
                 if awake_time() > deadline:
                     raise InputStoppedError("The keys were taking too long.")
         except InputStoppedError as stop:
-            raise InputStoppedError(str(stop), done) from None
+            raise InputStoppedError(str(stop), done + stop.done) from None

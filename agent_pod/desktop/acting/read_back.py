@@ -58,6 +58,13 @@ def judge_inserted(text: str, field: Contents) -> Finding:
     return finding
 
 
+def holds_once_left(text: str, field: Contents) -> bool:
+    """Many a page checks a field as it is left, and then empties, rounds or limits it."""
+    amount = _amount(text.strip()) if _bare(text) and not field.is_exact else None
+    is_same = None if amount is None else _is_same_amount(f"{amount:.2f}", field.value)
+    return not judge_inserted(text, field).problem if is_same is None else is_same
+
+
 def may_retype(typed: str, field: Contents) -> bool:
     """Not if the field cut it, or may have been emptied by a page that has acted on the text."""
     is_only_cut = field.is_full and typed.startswith(field.value)

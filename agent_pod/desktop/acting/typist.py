@@ -90,7 +90,7 @@ class Typist:
                 return
             await until_idle()
 
-    async def replace_value(self, node: Node, held: AsyncExitStack, *, by_keys: bool) -> None:
+    async def replace_value(self, node: Node, held: AsyncExitStack, *, by_keys: bool) -> Field:
         """The node has the keyboard, and lasts as long as `held`. Raises InputStoppedError."""
         text = self._text
         field = await self._ask(
@@ -109,6 +109,7 @@ class Typist:
         self._last = None if finding.holds is None else (field, finding.holds)
         await self._keep_if_last(field, held)
         self._report(finding, [], is_last=True)
+        return field
 
     async def check_focus(self, route: KeyRoute) -> None:
         """Before a key that follows text. Raises InputStoppedError."""

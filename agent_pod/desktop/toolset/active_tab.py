@@ -12,10 +12,10 @@ from agent_pod.desktop.browser.front_tab import ShownTabs, topmost
 from agent_pod.desktop.browser.loading.opening import drawn
 from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.processes import until
-from agent_pod.desktop.toolset.bounded_text import cut
 from agent_pod.desktop.x11.display import Display
 from agent_pod.desktop_protocol.browser_interface import BrowserState, OpenTab
 from agent_pod.desktop_protocol.interface import MAX_DOWNLOADS, ActionError
+from deskfleet.bounded_text import cut
 
 _OWN_PAGES = ("chrome:", "chrome-untrusted:", "chrome-extension:", "devtools:", "view-source:")
 _TEXT_CHARS = 4000

@@ -11,11 +11,10 @@ from agent_pod.desktop.browser.devtools import DevToolsError, Json
 from agent_pod.desktop.browser.dom import SCRIPTS
 from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.settling import Settling
-from agent_pod.desktop.toolset.bounded_text import cut
 from agent_pod.desktop_protocol.browser_interface import READ_CHARS
 from agent_pod.desktop_protocol.interface import ActionError, InputStoppedError
+from deskfleet.bounded_text import cut
 
-_LIMIT_S = 10
 _BUSY_S = 1
 _VALUE_CHARS = READ_CHARS - 100
 _ERROR_CHARS = 1000
@@ -39,7 +38,7 @@ class Evaluation:
         self._guard = guard
         self._groups = itertools.count()
 
-    async def evaluate(self, tab: Tab, expression: str) -> str:
+    async def evaluate(self, tab: Tab, expression: str, limit_s: float) -> str:
         if tab.dialog:
             raise ActionError(f"{tab.id} shows a dialog. Read the tab, and answer the dialog.")
         if tab.has_crashed:
@@ -47,7 +46,7 @@ class Evaluation:
         async with self._settling.acting(by_model=True):
             self._guard.note_step(Reach.OPENS)
             try:
-                return await self._guard.watching(self._run(tab, expression), _LIMIT_S)
+                return await self._guard.watching(self._run(tab, expression), limit_s)
             except InputStoppedError as stop:
                 raise ActionError(f"The script began, but gave no value. {stop}") from None
             except DevToolsError as error:
@@ -55,7 +54,7 @@ class Evaluation:
             except TimeoutError:
                 fate = "was stopped" if await self._stop_if_busy(tab) else "may yet go on"
                 raise ActionError(
-                    f"The script gave no value within {_LIMIT_S} s, and {fate}. "
+                    f"The script gave no value within {limit_s:g} s, and {fate}. "
                     "Look at what it has done before you run it again."
                 ) from None
 

@@ -1,18 +1,21 @@
-"""The form control that a reference stands for, and asking it while its page may go on."""
+"""The form control that a reference stands for: aiming at it, and asking it as it is changed."""
 
-from collections.abc import Awaitable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from agent_pod.desktop.acting.guard import Reach
 from agent_pod.desktop.acting.performer import Performer
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError
 from agent_pod.desktop.browser.dom import Node
 from agent_pod.desktop.browser.tabs import Tab
+from agent_pod.desktop.settling import Settling
 from agent_pod.desktop.toolset.form_values import FormControl
+from agent_pod.desktop.toolset.mouse import Mouse
 from agent_pod.desktop.toolset.refs import Refs, answering
-from agent_pod.desktop_protocol.browser_interface import PageAction
+from agent_pod.desktop_protocol.browser_interface import Aim, PageAction
 from agent_pod.desktop_protocol.interface import (
     LOADING_CAP_S,
     ActionError,
@@ -34,9 +37,14 @@ class FormTarget:
 
 
 class FormTargets:
-    def __init__(self, browser: Browser, refs: Refs, performer: Performer) -> None:
+    def __init__(
+        self, browser: Browser, refs: Refs, mouse: Mouse, settling: Settling, performer: Performer
+    ) -> None:
         self._dom = browser.dom
         self._refs = refs
+        self._mouse = mouse
+        self._settling = settling
+        self._performer = performer
         self._guard = performer.guard
 
     async def of(self, tab: Tab, action: PageAction, held: AsyncExitStack) -> FormTarget:
@@ -53,6 +61,21 @@ class FormTargets:
     async def reached(self, target: FormTarget) -> Control:
         async with answering(target.node.tab):
             return Control(**await self._dom.ask(target.node, "controls.describe"), in_browser=True)
+
+    async def aim(self, target: FormTarget, reached: Control | None = None) -> Aim:
+        """Raises ActionError unless it can be brought into view, uncovered."""
+        return await self._mouse.aim(target.node.tab, target.click, reached)
+
+    async def click(self, target: FormTarget) -> None:
+        """Returns once the page has settled, since it may ask its server first."""
+        await self._mouse.act(target.node.tab, target.click)
+        await self._performer.settle(by_person=False)
+
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[None]:
+        async with self._settling.acting(by_model=True):
+            self._guard.note_step(Reach.OPENS)
+            yield
 
     async def unless_page_goes_on(self, question: Awaitable[Any]) -> Any:
         """None if it shows a dialog or loads another page, which a changed control may well do."""

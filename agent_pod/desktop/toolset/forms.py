@@ -3,16 +3,15 @@
 from contextlib import AsyncExitStack
 from typing import Any
 
-from agent_pod.desktop.acting.guard import Reach
+from agent_pod.desktop.acting import read_back
 from agent_pod.desktop.acting.key_routes import PageRoute
 from agent_pod.desktop.acting.performer import Performer
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.tabs import Tab
-from agent_pod.desktop.settling import Settling
+from agent_pod.desktop.screenshot_redaction import Redaction
 from agent_pod.desktop.toolset import form_values
 from agent_pod.desktop.toolset.form_targets import NOT_READ_BACK, FormTarget, FormTargets
 from agent_pod.desktop.toolset.form_values import FormControl, SelectOption
-from agent_pod.desktop.toolset.mouse import Mouse
 from agent_pod.desktop_protocol.browser_interface import Aim, PageAction
 from agent_pod.desktop_protocol.interface import (
     ActionError,
@@ -29,18 +28,12 @@ _NOT_KEPT = "{} does not hold that value: the page has refused or changed it."
 
 class Forms:
     def __init__(
-        self,
-        browser: Browser,
-        targets: FormTargets,
-        mouse: Mouse,
-        settling: Settling,
-        performer: Performer,
+        self, browser: Browser, targets: FormTargets, redaction: Redaction, performer: Performer
     ) -> None:
         self._browser = browser
         self._targets = targets
-        self._mouse = mouse
-        self._settling = settling
-        self._performer = performer
+        self._redaction = redaction
+        self._typist = performer.typist
         self._guard = performer.guard
 
     async def aim(self, tab: Tab, action: PageAction) -> Aim:
@@ -53,7 +46,7 @@ class Forms:
                 reached.choices = []
                 if isinstance(wanted := _wanted(target, action, is_secret=False), list):
                     reached.names += [option.shown for option in wanted]
-            return await self._mouse.aim(target.node.tab, target.click, reached)
+            return await self._targets.aim(target, reached)
 
     async def act(self, tab: Tab, action: PageAction, part: TextPart) -> str:
         async with AsyncExitStack() as held:
@@ -62,13 +55,12 @@ class Forms:
             wanted = _wanted(target, action, is_secret=part.is_secret)
             if isinstance(wanted, bool) and wanted != target.control.is_checked:
                 return await self._toggle(target, wanted)
-            await self._mouse.aim(
-                target.node.tab, target.click, Control()
-            )  # It must be in view, and uncovered.
-            async with self._settling.acting(by_model=True):
-                if isinstance(wanted, bool):
-                    return "It was already so."
-                self._guard.note_step(Reach.OPENS)
+            await self._targets.aim(target, Control())
+            if isinstance(wanted, bool):
+                return "It was already so."
+            async with self._targets.changing():
+                hiding = self._redaction.note_control(target.node, gets_secret=part.is_secret)
+                await self._targets.unless_page_goes_on(hiding)
                 has_focus = await self._ask(target, "enter")
                 await self._guard.check()
                 if has_focus is None:
@@ -89,24 +81,25 @@ class Forms:
     async def _replace(
         self, target: FormTarget, text: str, part: TextPart, at_most_s: float, held: AsyncExitStack
     ) -> str:
-        route, typist = PageRoute(self._browser, target.node.tab), self._performer.typist
+        route = PageRoute(self._browser, target.node.tab)
         by_keys = form_values.goes_by_keys(target.control, text)
-        typist.begin(route, text, part, awake_time() + at_most_s)
-        try:
-            await typist.replace_value(target.node, held, by_keys=by_keys)
-        except InputStoppedError as stop:
-            raise InputStoppedError(str(stop), typist.done) from None
-        return "" if await self._ask(target, "leave") else NOT_READ_BACK
+        self._typist.begin(route, text, part, awake_time() + at_most_s)
+        field = await self._typist.replace_value(target.node, held, by_keys=by_keys)
+        is_there = await self._ask(target, "leave")
+        if not (now := is_there and await self._targets.unless_page_goes_on(field.read())):
+            return NOT_READ_BACK
+        if not read_back.holds_once_left(text, now):
+            raise InputStoppedError(
+                f"The page changed {target.name} as it was left. Go on only if what it now holds "
+                "means the same."
+            )
+        return ""
 
     async def _toggle(self, target: FormTarget, wanted: bool) -> str:
         """One that is partly checked may need two clicks."""
         for _ in range(2 if target.control.is_checked is None else 1):
-            await self._mouse.act(target.node.tab, target.click)
-            now = await self._read(target)
-            if now and now.is_checked != wanted:
-                await self._performer.settle(by_person=False)  # The page may ask its server first.
-                now = await self._read(target)
-            if now is None:
+            await self._targets.click(target)
+            if not (now := await self._read(target)):
                 return NOT_READ_BACK
             if now.is_checked == wanted:
                 return ""

@@ -23,9 +23,8 @@ _NO_SCREEN = Scale((1, 1), (1, 1))
 
 def keys_of(action: PageAction) -> Type | Press:
     """Raises ActionError."""
-    text = action.text if action.name == "type" else action.text and keysyms.for_page(action.text)
-    given = action.model_dump(include={"name", "repeat", "duration"})
-    keys = gestures.plan(Action.model_construct(**given, text=text), _NO_SCREEN, (0, 0))
+    given = action.model_dump(include={"name", "text", "repeat", "duration"})
+    keys = gestures.plan(Action.model_construct(**given), _NO_SCREEN, (0, 0))
     assert isinstance(keys, Type | Press)
     for chord in keys.chords if isinstance(keys, Press) else ():
         # The page's own process opens the menu for these.

@@ -29,13 +29,11 @@ _TRIES = 3
 
 def gesture_of(action: PageAction, points: Sequence[Point], screen: Size) -> Gesture:
     """`points` are on the screen, a drag's start first. Raises ActionError."""
-    held = action.text and keysyms.for_page(action.text)
     # These keys go over X, where any other could open the browser's tools.
-    if held and not keysyms.PAGE_MODIFIERS.issuperset(keysyms.chord(held)):
+    if action.text and not keysyms.PAGE_MODIFIERS.issuperset(keysyms.chord(action.text)):
         raise ActionError("modifiers can only be ctrl, shift and alt, such as ctrl+shift.")
     given = Action.model_construct(
-        **action.model_dump(include={"name", "scroll_direction", "scroll_amount"}),
-        text=held,
+        **action.model_dump(include={"name", "text", "scroll_direction", "scroll_amount"}),
         coordinate=points[-1],
         start_coordinate=points[0] if action.start else None,
     )

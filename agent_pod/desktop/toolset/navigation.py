@@ -20,10 +20,10 @@ from agent_pod.desktop.browser.tabs import Dialog, Tab
 from agent_pod.desktop.processes import until
 from agent_pod.desktop.settling import Settling
 from agent_pod.desktop.toolset.active_tab import ActiveTab, reaching_browser
-from agent_pod.desktop.toolset.bounded_text import cut
 from agent_pod.desktop.toolset.form_answers import FormAnswers
 from agent_pod.desktop_protocol.browser_interface import BLANK_PAGE, HISTORY_WORDS
 from agent_pod.desktop_protocol.interface import ActionError, NoticeKind, PageLoad
+from deskfleet.bounded_text import cut
 
 MAX_TABS = 20
 _ANSWER_S = 5

@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 
 from agent_pod.desktop.browser.devtools import Json, headers_of
 from agent_pod.desktop.browser.tabs import Tab, Tabs
-from agent_pod.desktop.toolset.bounded_text import cut
 from agent_pod.desktop.toolset.evaluation import text_of, thrown_text
 from agent_pod.desktop.toolset.tokens import without_tokens
 from agent_pod.desktop_protocol.browser_interface import READ_CHARS
 from agent_pod.desktop_protocol.interface import ActionError
+from deskfleet.bounded_text import cut
 
 _KEPT = 500
 _LINE_CHARS = 1000

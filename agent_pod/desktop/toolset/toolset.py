@@ -74,9 +74,9 @@ class Toolset:
             aiming,
             last,
         )
-        targets = FormTargets(browser, self.refs, performer)
-        self.forms = Forms(browser, targets, self.mouse, settling, performer)
-        self.uploads = Uploads(browser, targets, self.mouse, settling, performer)
+        targets = FormTargets(browser, self.refs, self.mouse, settling, performer)
+        self.forms = Forms(browser, targets, redaction, performer)
+        self.uploads = Uploads(browser, targets)
         self.dialogs = DialogRefs(
             capture, browser, settling, self._guard, self.refs, browser_ui, viewport, last
         )

@@ -4,18 +4,14 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from agent_pod.desktop import home_files
-from agent_pod.desktop.acting.guard import Reach
-from agent_pod.desktop.acting.performer import Performer
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import Json
 from agent_pod.desktop.browser.dom import Node
 from agent_pod.desktop.browser.tabs import Tab
-from agent_pod.desktop.settling import Settling
 from agent_pod.desktop.toolset import form_values
 from agent_pod.desktop.toolset.active_tab import reaching_browser
 from agent_pod.desktop.toolset.form_targets import NOT_READ_BACK, FormTarget, FormTargets
 from agent_pod.desktop.toolset.form_values import FormControl
-from agent_pod.desktop.toolset.mouse import Mouse
 from agent_pod.desktop.toolset.refs import answering
 from agent_pod.desktop_protocol.browser_interface import Aim, PageAction
 from agent_pod.desktop_protocol.interface import ActionError, InputStoppedError
@@ -24,29 +20,19 @@ _INTERCEPT = "Page.setInterceptFileChooserDialog"
 
 
 class Uploads:
-    def __init__(
-        self,
-        browser: Browser,
-        targets: FormTargets,
-        mouse: Mouse,
-        settling: Settling,
-        performer: Performer,
-    ) -> None:
+    def __init__(self, browser: Browser, targets: FormTargets) -> None:
         self._devtools = browser.tabs.devtools
         self._dom = browser.dom
         self._targets = targets
-        self._mouse = mouse
-        self._settling = settling
-        self._performer = performer
 
     async def aim(self, tab: Tab, action: PageAction) -> Aim:
         async with AsyncExitStack() as held:
             target, _ = await self._checked(tab, action, held)
             if target.control.kind != "file":
-                return await self._mouse.aim(target.node.tab, target.click)
+                return await self._targets.aim(target)
             reached = await self._targets.reached(target)
             with suppress(ActionError):  # Most file inputs are hidden or covered.
-                return await self._mouse.aim(target.node.tab, target.click, reached)
+                return await self._targets.aim(target, reached)
             return Aim(label=target.label, controls=[reached])
 
     async def act(self, tab: Tab, action: PageAction) -> str:
@@ -58,8 +44,7 @@ class Uploads:
                 async with answering(node.tab):
                     control = FormControl(**await self._dom.ask(node, "forms.describe"))
                 form_values.check_takes_files(control, target.name, len(files))
-            async with self._settling.acting(by_model=True):
-                self._performer.guard.note_step(Reach.OPENS)
+            async with self._targets.changing():
                 async with answering(node.tab):
                     await self._dom.ask(node, "forms.watchFiles")
                 given = await self._targets.unless_page_goes_on(self._give(node, files))
@@ -93,8 +78,7 @@ class Uploads:
                 for session in tab.sessions:
                     await self._devtools.call(_INTERCEPT, session, enabled=True)
             with self._devtools.listening(note):
-                await self._mouse.act(target.node.tab, target.click)
-                await self._performer.settle(by_person=False)
+                await self._targets.click(target)
         finally:
             for session in tab.sessions:
                 self._devtools.send(_INTERCEPT, session, enabled=False)

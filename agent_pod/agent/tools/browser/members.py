@@ -92,7 +92,7 @@ class MemberInput(BaseModel):
     def page_action(self) -> PageAction:
         target, start, text = self.target, self.start, self.text or self.modifiers
         if text and self.name != "type":
-            text = keysyms.for_page(text)  # So that the guards judge the keys that are sent.
+            text = keysyms.for_page(text)
         return PageAction.model_validate(
             {
                 "name": "mouse_move" if self.name == "hover" else self.name,

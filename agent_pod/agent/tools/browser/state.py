@@ -25,7 +25,7 @@ _AFTER_PATH = re.compile(r"[?#;].*|(?<=^data:)([^,;]*).*", re.DOTALL)
 
 
 class StateBlocks:
-    """One for each conversation."""
+    """One for each attempt."""
 
     def __init__(self, mask: Callable[[str], str], shows_paths: bool) -> None:
         """`shows_paths` if another tool can read a download."""

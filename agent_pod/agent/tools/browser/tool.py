@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from urllib.parse import unquote_plus
 
+from agent_pod.agent.secrets import placeholder
 from agent_pod.agent.tools.base import (
     Definition,
     Json,
@@ -21,13 +22,13 @@ from agent_pod.agent.tools.browser.members import TAB_MEMBERS, MemberInput, read
 from agent_pod.agent.tools.browser.new_controls import NewControls
 from agent_pod.agent.tools.browser.state import StateBlocks
 from agent_pod.agent.tools.browser.uploads import checked_paths, uploadable
-from agent_pod.agent.tools.input_parts import plan_input
+from agent_pod.agent.tools.input_parts import NOTHING_DONE, plan_input
 from agent_pod.desktop_protocol.browser_interface import (
     READ_CHARS,
     PageAction,
     TreeQuery,
 )
-from agent_pod.desktop_protocol.interface import ActionError, TextPart
+from agent_pod.desktop_protocol.interface import ActionError, InputStoppedError, TextPart
 from deskfleet.schema.actions import Action
 from deskfleet.schema.task import OPTIONAL_BROWSER_MEMBERS
 
@@ -50,6 +51,7 @@ and the browser tools' are those of the viewport. The unasked screenshot is that
 you used last."""
 
 _UNASKED_READ = TreeQuery(filter="interactive", max_chars=20_000)
+_SCRIPT_S = 10
 _READING = ("read_page", "find")
 _CUT = "\n[Cut here: the answer is too long.]"
 
@@ -107,7 +109,7 @@ class BrowserTool(Tool):
                 return [Operation(partial(self._tabs, member), changes=False)]
             case "javascript_exec":
                 # With no `texts`: no pattern can tell what code does.
-                script = partial(browser.evaluate, tab, member.text or "")
+                script = partial(browser.evaluate, tab, member.text or "", _SCRIPT_S)
                 return [Operation(partial(self._as_text, script), changes=True)]
             case "zoom" | "wait":
                 return [Operation(partial(self._watch, member), changes=False)]
@@ -131,21 +133,28 @@ class BrowserTool(Tool):
         if action.name == "file_upload":
             action.paths = checked_paths([*member.paths, *member.document_ids], self._files)
         # Aiming comes apart from acting, so that a stale reference is not an attempt that acted.
-        aim = [Operation(partial(self._aim, action), changes=False)] if member.target else []
+        # It also comes before the guards, whose own aiming must not disturb a person who took over.
+        aim = Operation(partial(self._aim, action), changes=False)
         if action.name == "scroll_to":
-            return [*aim, Operation(partial(self._act, action, TextPart()), changes=False)]
+            return [aim, Operation(partial(self._act, action, TextPart()), changes=False)]
         if action.name not in ("form_input", "file_upload"):
-            return [*aim, *plan_input(action, self.context, self._act)]
+            return [aim, *plan_input(action, self.context, self._act)]
         filled, texts, names = action, action.paths, []
         if isinstance(action.value, str):
             pieces = self.context.secrets.pieces(action.value)
             filled = action.model_copy(update={"value": "".join(text for text, _ in pieces)})
             texts, names = [action.value], [name for _, name in pieces if name]
+            # The desktop knows a placeholder only in its plain spelling.
+            action.value = "".join(placeholder(name) if name else text for text, name in pieces)
         run = partial(self._act, filled, TextPart(is_secret=bool(names)))
-        return [*aim, Operation(run, True, texts, presses=action, typed_secrets=names)]
+        return [aim, Operation(run, True, texts, presses=action, typed_secrets=names)]
 
     async def _aim(self, action: PageAction) -> ToolResult:
-        return ToolResult(aim=await self._browser.aim(action))
+        try:
+            aim = await self._browser.aim(action)
+        except InputStoppedError as stop:
+            raise InputStoppedError(f"{stop} {NOTHING_DONE}") from None
+        return ToolResult(aim=aim if aim.label or aim.points else None)
 
     async def _act(self, action: PageAction, part: TextPart) -> ToolResult:
         done = await self._browser.act(action, part)

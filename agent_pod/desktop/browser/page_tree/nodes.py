@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from deskfleet.bounded_text import cut
+
 NAME_CHARS = 150
 
 
@@ -67,13 +69,6 @@ class PageTree:
         return any("unread" in node.states for node in self.root.walk())
 
 
-def shortened(text: str, limit: int) -> str:
-    """The agent knows this mark, and drops the stump of a secret before it."""
-    if len(text) <= limit + 30:
-        return text
-    return f"{text[:limit]}[... {len(text) - limit:,} more characters]"
-
-
 def quoted(text: str, limit: int = NAME_CHARS) -> str:
-    line = json.dumps(shortened(text.strip().replace("\xa0", " "), limit), ensure_ascii=False)
+    line = json.dumps(cut(text.strip().replace("\xa0", " "), limit), ensure_ascii=False)
     return line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")

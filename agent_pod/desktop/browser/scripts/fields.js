@@ -7,8 +7,7 @@ const STALL_MS = 500;
 const KEY_EVENTS = ["keydown", "keypress", "keyup"];
 const PRESSABLE = "button,a[href],input,summary,[role=button]";
 
-// This world lasts as long as its document.
-const state = globalThis.typing ??= {secrets: new WeakSet(), modals: new WeakMap(), onKey};
+const state = lasting("typing", {secrets: new WeakSet(), modals: new WeakMap(), onKey});
 
 const sleep = ms => new Promise(done => setTimeout(done, ms));
 const drawn = () => Promise.race([new Promise(requestAnimationFrame), sleep(PAUSE_MS)]);

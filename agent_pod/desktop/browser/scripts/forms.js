@@ -6,7 +6,7 @@ const CHECKBOXES = "input[type=checkbox],[role=checkbox],[role=switch],[role=men
 const SUGGESTING = "[role=combobox],[role=combobox] *,[role=searchbox],[type=search],[list],"
   + "[aria-autocomplete]:not([aria-autocomplete=none]),[aria-haspopup],[aria-expanded],"
   + "[aria-controls],[aria-owns],[autocomplete=off]";
-const state = globalThis.forms ??= {forget: () => state.left = null};
+const state = lasting("forms", {forget: () => state.left = null});
 
 const isFocused = element => element.getRootNode().activeElement == element;
 // A framework may put a value back, or draw it, a task later.

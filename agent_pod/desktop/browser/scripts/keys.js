@@ -1,6 +1,6 @@
 // Whether a page has the keyboard, and whether it took a key for itself.
 const FOCUS_MS = 2000;
-const state = globalThis.keys ??= {note: event => state.last = event};
+const state = lasting("keys", {note: event => state.last = event});
 
 const untilFocused = () => document.hasFocus() || new Promise(done => {
   const began = performance.now();

@@ -2,6 +2,13 @@
 // A shorter text would match by chance, so it counts only as a whole word in a field.
 const DISTINCT_CHARS = 6;
 const edges = rect => [rect.left, rect.top, rect.right, rect.bottom];
+// They may show it cut, reformatted, or as an option's label.
+const givenSecret = lasting("secrets", new WeakSet());
+
+function noteControl(element, getsSecret) {
+  if (getsSecret) givenSecret.add(element);
+  else givenSecret.delete(element);
+}
 
 function shows(text, wanted, inField) {
   if (wanted.length >= DISTINCT_CHARS) return text.includes(wanted);
@@ -21,8 +28,8 @@ function boxesShowing(_, texts) {
           rects.push(...range.getClientRects());
         }
       }
-    } else if (node.matches("input,textarea") && node.type != "password"
-        && texts.some(each => shows(node.value, each, true))) {
+    } else if (node.type != "password" && (givenSecret.has(node)
+        || (node.matches("input,textarea") && texts.some(each => shows(node.value, each, true))))) {
       rects.push(node.getBoundingClientRect());
     }
   }
@@ -39,4 +46,4 @@ function frameShowing(_, texts) {
   return [[screenX, screenY, screenX + outerWidth, Math.ceil(viewportPlace()[1])]];
 }
 
-return {boxesShowing, frameShowing};
+return {noteControl, boxesShowing, frameShowing};

@@ -26,3 +26,6 @@ function viewportPlace() {
   const side = border < scale ? 0 : border;
   return [screenX + side, screenY + outerHeight - side - innerHeight * scale, scale];
 }
+
+// For as long as the document. Under a plain name, an element with that id would stand in its place.
+const lasting = (name, first) => globalThis[Symbol.for(name)] ??= first;

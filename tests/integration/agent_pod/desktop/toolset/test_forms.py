@@ -5,7 +5,7 @@ import pytest_asyncio
 
 from agent_pod.desktop_protocol.browser_interface import PageAction, TreeQuery
 from agent_pod.desktop_protocol.interface import ActionError, InputStoppedError, TextPart
-from tests.support.desktop import open_workbench
+from tests.support.desktop import colour_at, open_workbench
 from tests.support.page_reads import ref_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -108,6 +108,44 @@ async def test_a_field_that_holds_something_else_is_reported(bench):
     with pytest.raises(InputStoppedError, match="full"):
         await form.set("Short", "hunter2", is_secret=True)
     assert form.told() == []
+
+
+async def test_a_value_that_the_page_undoes_as_the_field_is_left_is_an_error(bench):
+    form = await show(
+        bench,
+        """<input aria-label=Due onblur="value = ''">
+        <input aria-label=Units value=1.00 onblur="value = Math.min(value, 10).toFixed(2)">""",
+    )
+    assert await form.set("Units", "1") == ""
+    for name, value in (("Due", "soon"), ("Units", "100")):
+        with pytest.raises(InputStoppedError, match="as it was left"):
+            await form.set(name, value)
+    assert [detail for _, detail in form.told()] == ["1.00", "", "10.00"]
+
+
+async def test_a_control_that_got_a_secret_is_blacked_out_whatever_its_page_does(bench):
+    form = await show(
+        bench,
+        """<style>input, select { width: 90px; color: blue }</style>
+        <input id=a aria-label=Cut maxlength=6>
+        <select id=b aria-label=List><option><option>hunter2</select>
+        <input id=c aria-label=Checked onchange="alert('Wrong')">""",
+    )
+    points = [await bench.centre(f"#{each}") for each in "abc"]
+
+    async def black():
+        png = (await bench.desktop.screenshot()).png
+        return [colour_at(png, point) == (0, 0, 0) for point in points]
+
+    await bench.desktop.conceal(["hunter2"])
+    with pytest.raises(InputStoppedError, match="full"):
+        await form.set("Cut", "hunter2", is_secret=True)
+    for name in ("List", "Checked"):
+        await form.set(name, "hunter2", is_secret=True)
+    assert await black() == [True] * 3
+    await form.browser.act(PageAction(name="key", text="Enter"))
+    await form.set("Cut", "x")
+    assert await black() == [False, True, True]
 
 
 async def test_what_a_person_could_not_set_is_refused(bench):

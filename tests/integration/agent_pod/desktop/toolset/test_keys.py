@@ -13,6 +13,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 PAGE = """<form onsubmit="saved.push(a.value); return false"><label>Name <input id=a></label>
     <button id=save>Save</button></form><textarea id=b aria-label=Notes></textarea>
+    <p id=typing><p id=keys><p id=forms><!-- A page's ids are globals in our scripts too. -->
     <script>saved = []; downs = []; ups = []; a.focus()
     addEventListener('keydown', e => downs.push([e.key, e.code, e.keyCode, e.ctrlKey]))
     addEventListener('keyup', e => ups.push(e.key))</script>"""
@@ -39,12 +40,12 @@ async def test_text_and_editing_keys_work_as_on_a_keyboard(bench):
     assert focus.address == bench.origins["HTTP"] and focus.in_browser
     await do(bench, "type", "Zoë 12\t\tone\ntwo")
     assert await bench.ask("[a.value, b.value]") == ["Zoë 12", "one\ntwo"]
-    await do(bench, "key", "cmd+a ctrl+x shift+Tab shift+Tab End")
+    await do(bench, "key", "ctrl+a ctrl+x shift+Tab shift+Tab End")
     await do(bench, "key", "Backspace", repeat=2)
     await do(bench, "key", "ctrl+v Home Delete ctrl+z ArrowRight shift+1 Return")
     assert await bench.ask("[saved, b.value]") == [["Z!oë one two"], ""]
     await bench.ask("downs = []")
-    await do(bench, "key", "F2 PageDown meta+k")
+    await do(bench, "key", "F2 PageDown ctrl+k")
     assert await bench.ask("downs") == [
         ["F2", "F2", 113, False],
         ["PageDown", "PageDown", 34, False],
@@ -60,8 +61,9 @@ async def test_shortcuts_of_the_browser_and_the_desktop_reach_only_the_page(benc
     advice |= dict.fromkeys(("F12", "ctrl+u", "ctrl+o", "ctrl+s", "ctrl+p"), "Use ")
     advice |= dict.fromkeys(("ctrl+w", "alt+F4"), "close_tab")
     for keys, member in advice.items():
-        with pytest.raises(InputStoppedError, match=member):
+        with pytest.raises(InputStoppedError, match=member) as stop:
             await do(bench, "key", keys)
+        assert stop.value.done == 1  # The page has had it, and may have acted on it.
     for keys in ("Menu", "shift+F10"):
         with pytest.raises(ActionError, match="right_click"):
             await do(bench, "key", keys)

@@ -108,7 +108,7 @@ async def test_points_are_pixels_of_the_view_at_any_scale(page):
     zoomed = await page.browser.zoom(None, (0, 0, 20, 10))
     assert [colour_at(zoomed.png, at) for at in ((60, 300), (250, 300))] == [RED, GREEN]
     assert (await page.aim((30, 40))).points == [[30, 127]]
-    await page.do((0, 0), text="cmd+shift")
+    await page.do((0, 0), text="ctrl+shift")
     await page.do((300, 40), "left_click_drag", start=(30, 40))
     await page.do((50, 200), "left_mouse_down")
     await page.do((90, 200), "left_mouse_up")

@@ -1,6 +1,5 @@
 """Addresses, tabs and the optional members, in one real browser."""
 
-import asyncio
 import json
 import random
 from contextlib import suppress
@@ -76,8 +75,8 @@ async def go(bench, path):
     return await bench.browser.navigate(None, bench.shop.origin + path)
 
 
-async def run(bench, script):
-    return await bench.browser.evaluate(None, script)
+async def run(bench, script, limit_s=60):
+    return await bench.browser.evaluate(None, script, limit_s)
 
 
 async def tabs(bench):
@@ -377,26 +376,19 @@ async def test_a_dialog_stalls_nothing_and_cannot_hold_its_tab(bench):
     assert await tabs(bench) == [first]
 
 
-async def test_an_endless_script_is_stopped_and_does_not_hide_the_tabs(bench):
+async def test_an_endless_script_is_stopped(bench):
     await go(bench, "/form")
-    script = "navigator.sendBeacon('/save', 'began'); for (;;);"
-    endless = asyncio.create_task(run(bench, script))
 
-    async def has_begun():
-        return bench.shop.saved
-
-    await eventually(has_begun)
-    assert (await active(bench)).title == "Form"
-    assert not endless.done()
     with pytest.raises(ActionError, match="was stopped"):
-        await endless
+        await run(bench, "for (;;);", limit_s=1)
     assert await run(bench, "1") == "1"
 
 
-async def test_a_page_that_hangs_is_left_at_the_second_try(bench):
+async def test_a_page_that_hangs_is_listed_and_is_left_at_the_second_try(bench):
     await go(bench, "/form")
     await run(bench, "void setTimeout(() => { for (;;); })")
 
+    assert (await active(bench)).title == "Form"
     with pytest.raises(ActionError, match="does not answer"):
         await go(bench, "/other")
     assert (await go(bench, "/other")).status == 200

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from agent_pod.agent.step_meter import StepMeter
 from agent_pod.agent.tools.base import ToolCall
 from agent_pod.desktop_protocol.browser_interface import READ_CHARS, Aim
-from agent_pod.desktop_protocol.interface import Control, Notice, NoticeKind
+from agent_pod.desktop_protocol.interface import Control, InputStoppedError, Notice, NoticeKind
 from deskfleet.schema.actions import CLICKS
 from deskfleet.schema.task import OPTIONAL_BROWSER_MEMBERS, Task
 from tests.support.pipeline_harness import VALUE, Harness
@@ -141,6 +141,19 @@ async def test_a_stale_reference_leaves_the_row_free_to_run_again():
     harness = bench()
     result = await harness.run(browser("left_click", target={"type": "ref", "ref": "ref_9"}))
     assert (result.is_error, result.browser_state, harness.acted) == (True, None, False)
+
+
+@each([browser("left_click", target=REF), browser("key", text="Enter")])
+async def test_nothing_is_aimed_before_the_desktop_is_free_and_a_stop_says_what_was_done(call):
+    harness = bench(approve_when=["Delete"])
+
+    async def stopped(action):
+        raise InputStoppedError("A tab has closed.")
+
+    harness.desktop.browser.aim, harness.person_acted = stopped, True
+    assert "A person has used" in (await harness.run(call)).text
+    assert (await harness.run(call)).text == "A tab has closed. Nothing of this call was done."
+    assert (harness.errors, harness.acted) == (["tool.input_stopped"], False)
 
 
 @pytest.mark.parametrize("name", ["type", "form_input"])

@@ -18,7 +18,7 @@ def pressed(text):
         "Enter Return Linefeed",
         "Backspace BackSpace",
         "ArrowDown Down",
-        "ctrl+a cmd+a Meta+A a+ctrl",
+        "ctrl+a Control+A a+ctrl",
     ],
 )
 def test_spellings_of_one_key_send_the_same(spellings):

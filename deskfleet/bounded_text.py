@@ -1,4 +1,4 @@
-"""A page's text, made fit to send to the agent."""
+"""Cutting a text, and saying so."""
 
 
 def cut(text: str, most: int, whole: int = 0) -> str:
