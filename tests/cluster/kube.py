@@ -18,7 +18,8 @@ NODE = "10.244.0.1"
 
 _SCRIPT = Path(__file__).with_name("testcluster")
 _BASE = Path(os.environ.get("TMPDIR", "/tmp"), "testcluster")
-KUBECONFIG = _BASE / "state/kubeconfig"
+_STATE = _BASE / f"state{os.environ.get('PYTEST_XDIST_WORKER', '')}"
+KUBECONFIG = _STATE / "kubeconfig"
 
 
 def tool(name, *arguments, **options) -> str:
@@ -45,7 +46,7 @@ def cluster(*, node=True):
     with ExitStack() as stack:
         run(_SCRIPT, "up", *([] if node else ["--control-plane-only"]))
         stack.callback(run, _SCRIPT, "down")
-        init = (_BASE / "state/init.pid").read_text().split()[0]
+        init = (_STATE / "init.pid").read_text().split()[0]
         stack.enter_context(network_of(init))
         yield
 
@@ -87,7 +88,7 @@ class Namespace:
     def provide_volumes(self):
         """The cluster has no provisioner."""
         for claim in ("data-deskfleet-postgresql-0", "deskfleet-files"):
-            folder = _BASE / "state" / f"{self.name}-{claim}"
+            folder = _STATE / f"{self.name}-{claim}"
             folder.mkdir()
             anywhere = {"key": "kubernetes.io/hostname", "operator": "Exists"}
             spec = {

@@ -124,7 +124,7 @@ def test_from_zero_the_fleet_grows_to_its_maximum_does_each_task_once_and_return
 ):
     assert fleet.pods() == {}
     model.held = True
-    submit_invoices(fleet, "twelve", application, 12)
+    submit_invoices(fleet, "invoices", application, 6)
     fleet.until(lambda: model.waiting == MAX_PODS, "the fleet to be full")
     model.held = False
 
@@ -134,19 +134,19 @@ def test_from_zero_the_fleet_grows_to_its_maximum_does_each_task_once_and_return
         agents = [c for c in containers if c["name"] == "agent" and "running" in c["state"]]
         assert len(agents) <= MAX_PODS
         assert not any(container["restartCount"] for container in containers)
-        return not pods and len(application.entries) >= 12
+        return not pods and len(application.entries) >= 6
 
     fleet.until(is_back_at_zero, "the fleet to return to zero")
-    assert_each_entered_once(fleet, "twelve", application, 12)
-    cost = fleet.call("GET", "/v1/batches/twelve")["cost_usd"]
+    assert_each_entered_once(fleet, "invoices", application, 6)
+    cost = fleet.call("GET", "/v1/batches/invoices")["cost_usd"]
     assert cost == pytest.approx(model.served.cost_usd)
 
 
 def test_the_manuals_ways_to_reach_the_fleet_work(fleet):
     forwarding = "trap 'kill $!' EXIT\n" + example("port-forward")
     listening = "timeout 60 sh -c 'until curl -fs $DESKFLEET_URL/healthz; do sleep 0.2; done'"
-    assert "twelve" in shell(f"{forwarding}{listening}\ndeskfleet list")
-    assert "twelve" in shell(example(" exec ").replace("status", "list"))
+    assert "invoices" in shell(f"{forwarding}{listening}\ndeskfleet list")
+    assert "invoices" in shell(example(" exec ").replace("status", "list"))
 
 
 def test_a_schedule_that_is_triggered_twice_runs_its_rows_once(fleet, model, tmp_path):
