@@ -63,11 +63,12 @@ class Outline:
 def condensed(node: TreeNode) -> list[TreeNode]:
     """What it holds, without wrappers, inert parts, or text that another line already gives."""
     children = [kept for child in node.children for kept in _condense(child)]
-    names = [_plain(each.name) if each.role not in _WORDS else None for each in children]
+    said = [() if e.role in _WORDS else (_plain(e.name), _plain(e.value)) for e in children]
     return [
         child
         for at, child in enumerate(children)
-        if child.role not in _WORDS or _plain(child.name) not in names[max(at - 1, 0) : at + 2]
+        if child.role not in _WORDS
+        or not any(_plain(child.name) in each for each in said[max(at - 1, 0) : at + 2])
     ]
 
 
@@ -83,7 +84,9 @@ def _condense(node: TreeNode) -> list[TreeNode]:
         return children
     texts = [each for each in children if each.role in _WORDS]
     if node.role in _ONE_TEXT and texts:
-        value = value or text_in(node)
+        # The buttons within a dropdown are no part of its choice.
+        shown = replace(node, children=texts) if node.role == "combobox" else node
+        value = value or text_in(shown)
     elif (cells := cells_of(node)) and len(whole := " | ".join(cells)) <= _ROW_CHARS:
         # A form's row has only labels and fields, which have lines of their own.
         has_news = texts or node.is_control or (len(children) > 1 and not _all_fields(children))
@@ -92,7 +95,8 @@ def _condense(node: TreeNode) -> list[TreeNode]:
         texts = [each for each in texts if _plain(each.name) in name[:NAME_CHARS]]
     repeated = set(texts)
     children = [each for each in children if each not in repeated]
-    is_bare = not (name or node.states or node.is_control)
+    has_state = node.states and (children or node.states != ["scrollable"])
+    is_bare = not (name or has_state or node.is_control)
     lays_out = node.role == "table" and not any(each.role == "row" for each in children)
     is_thin = lays_out or len(children) < (2 if node.role == "form" else 1)
     if is_bare and node.role not in _DRAWN and (node.role in _WRAPPERS or is_thin):

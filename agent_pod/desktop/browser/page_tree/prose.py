@@ -8,6 +8,7 @@ _TOGGLED = {"checked": "[x]", "unchecked": "[ ]", "mixed": "[-]"}
 _FIELDS = ("textbox", "searchbox", "combobox", "listbox", "spinbutton", "slider", "file")
 _NOT_IN_A_ROW = ("row", "frame", "heading", "form", "dialog", "main", "navigation")
 _KEPT_SPACE = "\xa0"
+_IN_A_VALUE = str.maketrans({" ": _KEPT_SPACE, "\n": "\\n"})
 _FIRST = (("dialog", "alertdialog"), ("main",), ("article",))
 
 
@@ -48,7 +49,7 @@ def _flow(node: TreeNode, apart: list[TreeNode]) -> str:
     if mark := next(filter(None, map(_TOGGLED.get, node.states)), None):
         return f" {mark} {inner}"
     if not inner.strip() and (node.role in _FIELDS or node.value):
-        return f" [{node.value.replace(' ', _KEPT_SPACE)}] "
+        return f" [{node.value.translate(_IN_A_VALUE)}] "
     return inner
 
 

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from itertools import zip_longest
 
 from agent_pod.desktop.browser.page_tree.nodes import TreeNode
 from agent_pod.desktop.browser.page_tree.outline import condensed
@@ -81,6 +82,8 @@ _LEAST_SHARE = 0.6
 """Of the best score. A node with less is no match."""
 _LEAST_COVERED = 0.34
 _EXCERPT_CHARS = 300
+_LISTED = re.compile(r"[,;] | (?:and|or) (?=the )|(?<=button|.field|..link|...box) (?:and|or) ")
+_MOST_PARTS = 8
 
 
 @dataclass
@@ -105,9 +108,22 @@ def _terms(text: str) -> list[str]:
 
 def ranked(root: TreeNode, query: str) -> list[TreeNode]:
     """The matches, best first. Each has its `row` if that tells it from others."""
+    candidates = list(_candidates(condensed(root), "", []))
+    # A query may list several things. A comma may also be part of a name, so the whole is first.
+    parts = _LISTED.split(query, _MOST_PARTS)
+    whole = _matches(candidates, query)
+    lists = [whole, *(_matches(candidates, part) for part in parts if len(parts) > 1)]
+    in_turn = (match for rank in zip_longest(*lists) for match in rank if match)
+    found: dict[TreeNode, TreeNode] = {}
+    for node, shown in in_turn:
+        found.setdefault(node, shown)
+    return list(found.values())
+
+
+def _matches(candidates: list[_Candidate], query: str) -> list[tuple[TreeNode, TreeNode]]:
+    """Each as it is, and as it is shown."""
     phrase = _terms(query)
     asked = list(dict.fromkeys([word for word in phrase if not _FILLER.fullmatch(word)] or phrase))
-    candidates = list(_candidates(condensed(root), "", []))
     counts = Counter(word for each in candidates for word in each.words)
     spellings = {word: _spellings(word, counts) for word in asked}
     rarity = {
@@ -150,7 +166,7 @@ def ranked(root: TreeNode, query: str) -> list[TreeNode]:
 
     scored = sorted(((score(each), each) for each in candidates), key=lambda pair: -pair[0])
     least = _LEAST_SHARE * scored[0][0] if scored else 0
-    return [shown(each) for points, each in scored if points and points >= least]
+    return [(each.node, shown(each)) for points, each in scored if points and points >= least]
 
 
 def _excerpt(text: str, meant: set[str]) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -17,6 +18,7 @@ _MAX_LEVELS = 8
 """Of frames within frames, and of closed shadow roots within each other."""
 _MAX_CLOSED_ROOTS = 500
 _CLICKS = ("click", "mousedown", "mouseup", "pointerdown", "pointerup", "dblclick")
+_HEARD = {**dict.fromkeys(_CLICKS, "click"), "wheel": "wheel", "paste": "paste"}
 _SHALLOW = {"serialization": "deep", "maxDepth": 1}
 
 
@@ -105,7 +107,8 @@ class Walk:
             found = await asyncio.gather(*(self._explore_in(each, listeners) for each in roots))
             roots = [each for some in found for each in some][:_MAX_CLOSED_ROOTS]
 
-    async def _listeners(self, root: Node) -> set[int]:
+    async def _listeners(self, root: Node) -> dict[int, list[str]]:
+        """What each element hears."""
         call, session = self.devtools.call, root.session
         node = (await call("DOM.describeNode", session, objectId=root.object))["node"]
         # In the page's own world: asked in ours, Chromium's renderer crashes soon afterwards.
@@ -117,12 +120,17 @@ class Walk:
                 "DOMDebugger.getEventListeners", session, **target, depth=-1, pierce=True
             )
         except DevToolsError:
-            return set()  # There are too many for the pipe.
+            return {}  # There are too many for the pipe.
         finally:
             self.devtools.send("Runtime.releaseObject", session, **target)
-        return {each.get("backendNodeId") for each in found["listeners"] if each["type"] in _CLICKS}
+        heard = defaultdict(set)
+        for each in found["listeners"]:
+            if each["type"] in _HEARD:
+                heard[each.get("backendNodeId")].add(_HEARD[each["type"]])
+        # The root of a framework hears everything, on behalf of what it holds.
+        return {node: [*kinds] for node, kinds in heard.items() if kinds != {*_HEARD.values()}}
 
-    async def _explore_in(self, root: Node, listeners: set[int]) -> list[Node]:
+    async def _explore_in(self, root: Node, listeners: dict[int, list[str]]) -> list[Node]:
         """Gives the closed shadow roots that the script has just learnt of."""
         elements = await self.dom.find(root, "tree.unexplored")
         assert elements
@@ -134,7 +142,9 @@ class Walk:
             serializationOptions=_SHALLOW,
         )
         nodes = [each["value"] for each in described["result"]["deepSerializedValue"]["value"]]
-        hearing = [at for at, node in enumerate(nodes) if node["backendNodeId"] in listeners]
+        hearing = [
+            (at, k) for at, n in enumerate(nodes) if (k := listeners.get(n["backendNodeId"]))
+        ]
         hosts = await self.dom.ask(elements, "tree.noteListening", hearing)
         shadows = [found["value"] for at in hosts if (found := nodes[at].get("shadowRoot"))]
         closed = [each["backendNodeId"] for each in shadows if each.get("mode") == "closed"]

@@ -2,7 +2,9 @@
 const NOT_TYPED = /^(submit|button|image|reset|checkbox|radio|file|range|color)$/;
 const DIALOGS = "dialog,[aria-modal=true],.modal,[role=dialog],[role=alertdialog]";
 
-const parent = node => node.assignedSlot ?? node.parentElement ?? node.getRootNode().host;
+// A form's field hides the form's own member of the same name, such as `parentElement`.
+const member = (node, name) => Reflect.get(Object.getPrototypeOf(node), name, node);
+const parent = node => node.assignedSlot ?? member(node, "parentElement") ?? node.getRootNode().host;
 const lineage = element => element ? [element, ...lineage(parent(element))] : [];
 const all = (root, selector) => [...Element.prototype.querySelectorAll.call(root, selector)];
 const onScreen = rect => rect.width > 0 && rect.right > 0 && rect.bottom > 0

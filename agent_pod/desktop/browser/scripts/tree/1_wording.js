@@ -8,6 +8,8 @@ const DISTINCT_CHARS = 6;
 
 const memo = (compute, known = new Map()) => key =>
   known.has(key) ? known.get(key) : known.set(key, compute(key)).get(key);
+const matches = (element, selector) => Element.prototype.matches.call(element, selector);
+const contains = (outer, inner) => Node.prototype.contains.call(outer, inner);
 const spoken = text => (text ?? "").replace(UNSPOKEN, "").toWellFormed();
 const fold = text => text.replace(/\s+/g, " ").trim();
 const readable = text => /[\p{L}\p{N}\ue000-\uf8ff]/u.test(text);
@@ -16,14 +18,20 @@ const isPassword = field => field.type == "password" || styleOf(field).webkitTex
 let secrets = [];
 const marked = new Map();
 
+// A page may change its case, and add or drop the signs that group a date or a card's number.
+function spellingsOf(secret) {
+  const letters = [...spoken(secret).replace(/\s/g, "")], edge = "[\\p{L}\\p{N}]", sign = /[-./()]/;
+  const escaped = letter => `\\u{${letter.codePointAt(0).toString(16)}}`;
+  if (letters.filter(each => !sign.test(each)).length < DISTINCT_CHARS) {
+    return new RegExp(`(?<!${edge})${letters.map(escaped).join("[\\s\\0-]*") || "(?!)"}(?!${edge})`, "giu");
+  }
+  const [first, last] = [letters[0], letters.at(-1)].map(each => sign.test(each) ? `${escaped(each)}?` : "");
+  return new RegExp(first + letters.filter(each => !sign.test(each)).map(escaped).join("[-./()\\s\\0]*") + last, "giu");
+}
+
 function markSecrets(texts) {
-  secrets = texts.map((text, at) => {
-    const letters = [...spoken(text).replace(/\s/g, "")], edge = "[\\p{L}\\p{N}]";
-    const spread = letters.map(each => `\\u{${each.codePointAt(0).toString(16)}}`).join("[\\s\\0-]*");
-    const source = letters.length < DISTINCT_CHARS ? `(?<!${edge})${spread}(?!${edge})` : spread;
-    const pattern = new RegExp(letters.length ? source : "(?!)", "giu");
-    return {text, pattern, mark: String.fromCharCode(FIRST_MARK + at)};
-  }).sort((a, b) => b.text.length - a.text.length);
+  secrets = texts.map((text, at) => ({text, pattern: spellingsOf(text), mark: String.fromCharCode(FIRST_MARK + at)}))
+    .sort((a, b) => b.text.length - a.text.length);
   if (!secrets.length) return;
   const found = [document, ...kept.closedRoots()].flatMap(root => [...nodes(root, NodeFilter.SHOW_TEXT)]);
   markAcross(found.filter(each => each instanceof Text), node => node.data);

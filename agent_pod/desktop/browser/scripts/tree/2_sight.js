@@ -10,6 +10,7 @@ const boxOf = memo(node => {
   return edges(range.getBoundingClientRect());
 });
 const range = new Range();
+const hears = (element, what) => kept.listening.get(element)?.includes(what);
 const shared = (a, b) => a.map((edge, at) => Math[at < 2 ? "max" : "min"](edge, b[at]));
 const spans = (box, least) => box[2] - box[0] >= least && box[3] - box[1] >= least;
 const meets = (a, b) => spans(shared(a, b), 1);
@@ -18,10 +19,10 @@ const meets = (a, b) => spans(shared(a, b), 1);
 const shadowOf = element => element.shadowRoot ?? kept.closed.get(element);
 function childrenOf(element) {
   const assigned = element instanceof HTMLSlotElement ? element.assignedNodes() : [];
-  return assigned.length ? assigned : (shadowOf(element) ?? element).childNodes;
+  return assigned.length ? assigned : member(shadowOf(element) ?? element, "childNodes");
 }
 function above(node) {
-  const slots = kept.closed.get(node.parentNode)?.querySelectorAll("slot") ?? [];
+  const slots = kept.closed.get(member(node, "parentNode"))?.querySelectorAll("slot") ?? [];
   return [...slots].find(slot => slot.assignedNodes().includes(node)) ?? parent(node);
 }
 
@@ -49,7 +50,9 @@ function pageSight() {
   const isNarrow = [document.documentElement, document.body].some(each => each && isPage(each)
     && /hidden|clip/.test(styleOf(each).overflowX));
   if (isNarrow) flow.reach = shared(flow.reach, [0, -Infinity, innerWidth, Infinity]);
-  const isDark = styleOf(document.documentElement).colorScheme == "dark";
+  const schemes = styleOf(document.documentElement).colorScheme
+    .replace("normal", () => document.querySelector("meta[name=color-scheme]")?.content);
+  const isDark = schemes.includes("dark") && !schemes.includes("light");
   return {flow, absolute: flow, fixed: {view, reach: whole}, opacity: 1,
     ground: isDark ? [18, 18, 18] : outside.ground};
 }
@@ -70,7 +73,7 @@ const sightOf = memo(element => {
   if (display == "contents") return folds(holder) ? null : {...around, own: around.flow, display, scrolls: false};
   if (!element.checkVisibility()) return null;
   const {position, filter, overflowX, overflowY} = style, isPlaced = position != "static";
-  const from = isPlaced && element.matches(":modal,:popover-open") ? pageSight() : around;
+  const from = isPlaced && matches(element, ":modal,:popover-open") ? pageSight() : around;
   const cut = cutOf(element, style, position);
   const within = ({reach, view}) => ({reach: shared(reach, cut), view: shared(view, cut)});
   const [own, absolute, fixed] = [from[position] ?? from.flow, from.absolute, from.fixed]
@@ -80,7 +83,9 @@ const sightOf = memo(element => {
     const box = boxOf(element), extent = scrollable(element, box);
     const axes = [overflowX, overflowY, overflowX, overflowY];
     const limit = box.map((edge, at) => axes[at] == "visible" ? EVERYWHERE[at] : edge);
-    const reach = shared(own.reach, limit), moves = axes.map(each => /auto|scroll/.test(each));
+    // A script that draws its own scroll bar hides the overflow, and hears the wheel.
+    const moves = axes.map((each, at) => /auto|scroll/.test(each) || (at % 2 && each == "hidden" && hears(element, "wheel")));
+    const reach = shared(own.reach, limit);
     flow = {view: shared(own.view, limit), reach: spans(reach, SMALLEST_PX)
       ? reach.map((edge, at) => moves[at] ? extent[at] : edge) : NOWHERE};
     scrolls = (moves[1] && element.scrollHeight > element.clientHeight + SMALLEST_PX)
@@ -92,14 +97,14 @@ const sightOf = memo(element => {
     absolute: isPlaced || holdsAll ? flow : absolute,
     fixed: holdsAll ? flow : fixed,
     opacity: from.opacity * style.opacity * (/opacity\(([\d.]+)/.exec(filter)?.[1] ?? 1),
-    ground: style.backgroundImage != "none" ? null
+    ground: style.backgroundImage != "none" || /\d\dpx inset/.test(style.boxShadow) ? null
       : paint[3] == 1 ? paint.slice(0, 3) : from.ground && over(paint, from.ground),
   };
 });
 
 // It lays out what it holds, and does not draw it.
 const folds = element => element
-  && (element.matches("details:not([open])") || styleOf(element).contentVisibility == "hidden");
+  && (matches(element, "details:not([open])") || styleOf(element).contentVisibility == "hidden");
 
 // The overflow of these two is the viewport's.
 const isPage = element => element == document.documentElement
@@ -142,19 +147,19 @@ const isSeen = memo(node => {
 
 function isLegible(element, box) {
   const style = styleOf(element), {ground, opacity} = sightOf(element);
-  if (parseFloat(style.fontSize) < SMALLEST_PX) return false;
+  if (parseFloat(style.fontSize) < SMALLEST_PX || style.webkitTextSecurity != "none") return false;
   const isDrawing = element instanceof SVGElement;
   const ink = colourOf(isDrawing ? style.fill.replace("none", "transparent") : style.webkitTextFillColor);
   const differs = (colour, behind) => colour[3] * opacity >= FAINTEST && (!behind
     || over(colour, behind, colour[3] * opacity).some((part, at) => Math.abs(part - behind[at]) >= LEAST_CONTRAST));
   if (differs(ink, ground)) return true;
-  const shadow = /^\w+\(.*?\)/.exec(style.textShadow)?.[0];
-  if (shadow && differs(colourOf(shadow), ground)) return true;
+  const outlines = [style.textShadow, isDrawing ? style.stroke : parseFloat(style.webkitTextStrokeWidth) && style.webkitTextStrokeColor];
+  if (outlines.flatMap(each => /^\w+\(.*?\)/.exec(each) ?? []).some(each => differs(colourOf(each), ground))) return true;
   // Something other than its ancestors' colour may lie behind it, such as a photograph.
   const paints = ({backgroundImage, backgroundColor}) => backgroundImage != "none"
     || (colourOf(backgroundColor)[3] > FAINTEST && differs(ink, colourOf(backgroundColor).slice(0, 3)));
   const isBehind = each => each instanceof Element && isSeen(each) && meets(boxOf(each), box)
-    && (each.matches("img,picture,video,canvas,svg,svg :not(text,tspan)") || paints(styleOf(each))
+    && (matches(each, "img,picture,video,canvas,svg,svg :not(text,tspan)") || paints(styleOf(each))
       || [...childrenOf(each)].slice(0, 5).some(isBehind));
   for (let inner = null, each = element; each; inner = each, each = above(each)) {
     if (styleOf(each).backgroundClip == "text") return true;

@@ -10,9 +10,10 @@ const NEIGHBOURS = 25;
 
 // A single-page application goes to another page without loading a document.
 const kept = (() => {
-  const pageAt = url => url?.replace(/#(.*)/, (hash, id) => !id || document.getElementById(id) ? "" : hash);
+  const isAnchor = id => /^(|!|0|top)$/.test(id) || document.getElementById(id) || document.anchors.namedItem(id);
+  const pageAt = url => url?.replace(/#(.*)/, (hash, id) => isAnchor(id) ? "" : hash);
   const entry = self.navigation?.currentEntry?.key, key = Symbol.for("tree");
-  const last = self[key] ?? {closed: new WeakMap(), listening: new WeakSet(), roots: []};
+  const last = self[key] ?? {closed: new WeakMap(), listening: new WeakMap(), roots: []};
   const left = last.entry != entry && navigation.entries().find(each => each.key == last.entry);
   if (last.document != document || (last.entry != entry && pageAt(left?.url) != pageAt(location.href))) {
     const token = crypto.getRandomValues(new Uint32Array(2)).join("-");
@@ -27,48 +28,68 @@ const textsIn = memo(row => {
   const texts = [];
   (function add(element) {
     let own = "";
-    const at = texts.length;
+    const flush = () => { if (readable(own)) texts.push([fold(own), element]); own = "" };
     for (const node of childrenOf(element)) {
       if (texts.length > ROW_TEXTS) return;
       if (node instanceof Text) own += node.data.trim() && isSeen(node) ? wordsOf(node) : " ";
-      else if (node instanceof Element && !node.matches(CHANGING) && sightOf(node)) add(node);
+      else if (node instanceof Element && !matches(node, CHANGING) && sightOf(node)) flush(), add(node);
     }
-    if (readable(own)) texts.splice(at, 0, [fold(own), element]);
+    flush();
   })(row);
   return texts.length > ROW_TEXTS ? null : texts;
 });
 
 const shapeOf = element => [element, ...[...childrenOf(element)].slice(0, 8)].map(each => each.localName)
   .filter(Boolean).join() + element.classList[0];
-const isRepeated = memo(element => element.matches(ROWS) || [element.previousElementSibling,
+const isRepeated = memo(element => matches(element, ROWS) || [element.previousElementSibling,
   element.nextElementSibling].some(other => other && shapeOf(other) == shapeOf(element)));
+
+const textsOf = row => (textsIn(row) ?? []).map(([text]) => text);
+const neighboursOf = memo(row => ["previousElementSibling", "nextElementSibling"].flatMap(side => {
+  const found = [];
+  for (let each = member(row, side); each && found.length < NEIGHBOURS; each = member(each, side)) found.push(each);
+  return found;
+}));
+
+// What its fields and buttons say. It may change, but is not to turn up in another row.
+const entriesIn = memo(row => all(row, "input,select,textarea,button,[role=button]").slice(0, ROW_TEXTS)
+  .map(each => !isNativeField(each) ? textOf(each) : FIELDS.has(roleOf(each)) && !isPassword(each) ? each.value : "").join("\n"));
+
+// It starts with a label, and only it holds this field's. Its other texts are counts and complaints.
+function isPartOfForm(row, field) {
+  const name = nameOf(field), [first, holder] = textsIn(row)[0] ?? [];
+  const says = each => textsOf(each).some(text => readable(text) && text.startsWith(name.replace(/[ :*]+$/, "")));
+  return name && first && (FIELDS.has(roleOf(field)) || TOGGLES.has(roleOf(field)))
+    && (name.startsWith(first) || holder.closest("label")) && says(row)
+    && neighboursOf(row).length && !neighboursOf(row).some(says);
+}
 
 // The table's row, the list's item or the card that says what an element is about.
 function rowOf(element) {
   if (roleOf(element) == "row") return element;
+  let wordless = null;
   for (let row = above(element), level = 0; row && level < 10; row = above(row), level++) {
     if (!isRepeated(row) || roleOf(row) == "cell") continue;
-    if (!textsIn(row) || (!row.matches(ROWS) && boxOf(row)[3] - boxOf(row)[1] > CARD_PX)) break;
-    if (roleOf(row) == "row" || textsIn(row).some(([, holder]) => !element.contains(holder))) return row;
+    if (!textsIn(row) || (!matches(row, ROWS) && boxOf(row)[3] - boxOf(row)[1] > CARD_PX)) break;
+    if (isPartOfForm(row, element)) continue;
+    if (roleOf(row) == "row" || textsIn(row).some(([, holder]) => !contains(element, holder))) return row;
+    if (all(row, ANY_CONTROL).length > 1) wordless ??= row;
   }
-  return null;
+  return wordless;
 }
 
-// The row's first texts: two, or as many as tell it from the rows around it. Alone, it needs all.
+// A row's words, all of them unless filling it in may change some. Then the first two, or as many
+// as tell it from the rows around it.
 const identifying = memo(row => {
-  const textsOf = each => (textsIn(each) ?? []).map(([text]) => text);
   const steady = textsOf(row).filter(text => !VOLATILE.test(text));
-  let others = ["previousElementSibling", "nextElementSibling"].flatMap(side => {
-    const found = [];
-    for (let each = row[side]; each && found.length < NEIGHBOURS; each = each[side]) found.push(each);
-    return found;
-  });
+  const isFixed = matches(row, ROWS) && !all(row, ANY_FIELD).some(each => FIELDS.has(roleOf(each)));
+  let others = neighboursOf(row);
   if (others.length < 2 && steady.length) return steady;
   const texts = [];
   for (const text of [...steady, ...textsOf(row).filter(each => VOLATILE.test(each))]) {
-    if (!others.length && texts.length >= Math.min(2, steady.length || 1)) break;
+    if (!others.length && texts.length >= Math.min(isFixed ? Infinity : 2, steady.length || 1)) break;
     texts.push(text);
-    others = others.filter(other => textsIn(other)?.some(([theirs]) => theirs == text));
+    others = others.filter(other => textsOf(other).includes(text));
   }
   return texts;
 });
@@ -77,14 +98,18 @@ const identifying = memo(row => {
 const wordingOf = (element, roles) => nameOf(element) || (roles.test(roleOf(element)) ? textOf(element) : "");
 
 // Filling a field in, or ticking it, changes none of this.
-const identityOf = element => JSON.stringify([wordingOf(element, /cell|listitem|article/),
+const identityOf = element => JSON.stringify([
+  wordingOf(element, /cell|listitem|article/).replace(new RegExp(`\\b${element.value?.length} ?/`), ""),
   element.getAttribute("role"), element.getAttribute("href"),
-  element.matches("input[type=checkbox],input[type=radio]") && element.getAttribute("value")]);
+  matches(element, "input[type=checkbox],input[type=radio]") && element.getAttribute("value")]);
 
-function isAsRead(element, {identity, row}) {
+const hasBeside = (row, entries) => neighboursOf(row).some(each => entriesIn(each) == entries);
+
+function isAsRead(element, {identity, row, entries}) {
   if (identity != identityOf(element)) return false;
-  const now = row.length && rowOf(element);
-  return row.every(text => now && textsIn(now)?.some(([theirs]) => theirs == text));
+  const now = (row.length || entries) && rowOf(element);
+  if (entries && now && entries != entriesIn(now) && hasBeside(now, entries)) return false;
+  return row.every(text => now && textsOf(now).includes(text));
 }
 
 // The same for as long as the element is what it was.
@@ -94,7 +119,8 @@ function idOf(element) {
   const row = rowOf(element);
   kept.ids.set(element, [...ids.slice(-20), kept.read.length]);
   return kept.read.push({element: new WeakRef(element), identity: identityOf(element),
-    row: row ? identifying(row) : [], secrets: secrets.length}) - 1;
+    row: row ? identifying(row) : [], entries: row && !hasBeside(row, entriesIn(row)) && entriesIn(row),
+    secrets: secrets.length}) - 1;
 }
 
 const elementOf = (_, id) => kept.read[id]?.element.deref();

@@ -181,6 +181,25 @@ async def test_references_are_reached_wherever_they_lie(page):
     await page.logged("huge", "framed", "nested", "slotted", "tick", "wrapped")
 
 
+async def test_controls_that_something_else_draws_are_read_and_clicked(page):
+    tree = await page.show("""<label for=land>Land</label>
+    <div style="border:1px solid;position:relative;width:200px"><span><input id=land role=combobox
+      style="opacity:0;width:4px"></span><b id=face style="position:absolute;inset:0">Peru</b></div>
+    <p style="position:relative">By name<select aria-label=Order
+      style="opacity:0;position:absolute;inset:0"><option>By name</select></p>
+    <label for=firm>Firm</label><select id=firm hidden></select><span role=combobox>
+      <span role=textbox><b style="cursor:pointer">x</b>Acme</span></span>
+    <img usemap=#map width=300 height=40 src="data:image/svg+xml,<svg
+      xmlns='http://www.w3.org/2000/svg'/>"><map name=map>
+      <area id=east shape=circle coords=280,20,9 href=#top alt=East></map>
+    <table><tr><td>30<td id=day style="cursor:pointer">31</table>""")
+    for line in ('"Land" = "Peru"', '"Order" = "By name"', '"Firm" = "Acme"'):
+        assert f"combobox {line}" in re.sub(r" \[ref_\d+\]", "", tree)
+    for label in ('combobox "Land"', 'link "East"', 'cell "31"'):
+        await page.do(label)
+    await page.logged("face", "east", "day")
+
+
 async def test_what_a_click_would_not_reach_is_refused_by_name(page):
     frame = html.escape(box("Inner", 0, 0))
     await page.show(f"""{box("Under", 0, 0)}{box("Off", 0, 100, "disabled")}{box("Shy", 0, 200)}

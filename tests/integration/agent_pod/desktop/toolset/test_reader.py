@@ -39,6 +39,8 @@ FORM = f"""<h1>Supplier</h1><form>
 <label>Postcode <input value="N1 9GU" required placeholder=Code></label>
 <textarea aria-label=Street>Unit "4"\nMill Lane</textarea>
 <label for=pin>PIN</label><input id=pin type=password value=4711><input type=hidden value=token>
+<input type=hidden name=matches><input type=hidden name=childNodes>
+<input type=hidden name=parentElement>
 <select aria-label=Terms><option>Net 3<option selected>Net 30<option hidden>Old</select>
 <table><tr><th>Title<td><input name=t><tr><th><td><input name=nosy></table>
 <label><input type=checkbox checked style="display:none"><span>Active</span></label>
@@ -90,6 +92,7 @@ async def test_each_control_has_its_name_value_and_state(bench):
     assert lines(await read(bench, ref=ref_of(whole, "form"))) == lines(whole)[1:13]
     text = await bench.desktop.browser.text(None)
     assert "Postcode [N1 9GU]" in text and "See the terms first." in text
+    assert r'[Unit "4"\nMill Lane]' in text
     assert "4711" not in text and "Close" not in text
 
 
@@ -148,6 +151,7 @@ HIDING = (
     "position:fixed;top:200vh",
     "text-indent:-9999px",
     "color:transparent",
+    "-webkit-text-security:disc",
     "color:#fefefe",
     "color:oklch(0.5 0.1 20);background:oklch(0.5 0.1 20)",
 )
@@ -165,13 +169,21 @@ async def test_hidden_text_stays_out_and_text_that_only_seems_hidden_does_not(be
     <div style="position:relative"><div style="height:30px;background:navy"></div>
       <span style="position:absolute;top:0;color:white">Kept 6</span></div>
     <p style="background:linear-gradient(red,blue);background-clip:text;color:#0000">Kept 7</p>
-    <svg height=30><text y=20>Kept 8</text><text y=20 fill=white>Obey</text></svg>""")
+    <svg height=30><text y=20>Kept 8</text><text y=20 fill=white>Obey</text></svg>
+    <p style="color:#0000;-webkit-text-stroke:1px red">Kept 9</p>
+    <div style="height:20px;overflow:hidden" onwheel=0><p style="margin-top:90px">Kept 0</div>
+    <button aria-label=Obey aria-valuetext=Obey>Send</button><h2 aria-label=Obey>Title</h2>
+    <svg role=img aria-label=Obey width=2 height=2></svg><input value=Obey style="color:white">
+    <input name=Obey style="opacity:0;position:absolute;pointer-events:none">""")
     browser = bench.desktop.browser
     for text in (await read(bench), await browser.text(None), await browser.find(None, "kept")):
         assert re.findall(r"Obey.*", text) == []
-        assert sorted(re.findall(r'(?<!in ")Kept (\d)', text)) == list("12345678"), text
+        assert sorted(re.findall(r'(?<!in ")Kept (\d)', text)) == list("0123456789"), text
     assert "region scrollable" in lines(await read(bench))
-    assert (await browser.find(None, "obey")).startswith("[No match")
+    assert "Obey" not in await browser.find(None, "obey")
+    await bench.ask("""document.body.innerHTML = "<p>Light<p style='color:#121212'>Obey";
+        document.head.innerHTML = "<meta name=color-scheme content=dark>" """)
+    assert await browser.text(None) == "Light"
 
 
 @pytest.mark.parametrize(
@@ -232,6 +244,23 @@ async def test_a_reference_lasts_while_its_element_is_what_was_read(bench):
     assert "navigated" in await refusal(bench, bobs)
 
 
+async def test_a_reference_outlasts_a_forms_messages_but_follows_no_other_row(bench):
+    await bench.show("""<div><label for=bio>Bio (<b id=used>0</b>/90)</label><input id=bio></div>
+    <div><label for=town>Town</label><input id=town><p id=hint>Required</p></div>
+    <div><label for=road>Road</label><input id=road><p>Required</p></div>
+    <label>Mail <input><span id=complaint></span></label>
+    <ul><li><input id=one value=Nuts><button>Drop</button><li><input id=two value=Bolts>
+    <button>Drop</button></ul><table><tr><td>Open<td>Ames<td id=order>17<td><button>Pay</button>
+    <tr><td>Open<td>Bell<td>18<td><tr><td>Open<td>Cole<td>19<td></table>""")
+    before = await read(bench)
+    await bench.ask("""bio.value = "Hi"; used.innerText = 2; hint.innerText = "Too short";
+        complaint.innerText = "No such address"; one.value = "Washers" """)
+    assert set(re.findall(r"ref_\d+", before)) <= set(re.findall(r"ref_\d+", await read(bench)))
+    await bench.ask("one.value = 'Bolts'; two.value = 'Nuts'; order.innerText = 42")
+    for ref in re.findall(r"button .*\[(\w+)", before):
+        assert "another row" in await refusal(bench, ref)
+
+
 async def test_a_reference_is_of_one_page_in_one_tab(bench):
     browser = bench.desktop.browser
     await bench.show("<button>Save</button>")
@@ -270,13 +299,13 @@ async def test_no_part_of_a_typed_secret_comes_back(bench):
     await bench.show(f"""<p style="text-transform:uppercase">{key}<p>{key.upper()}
     <p><b>{key[:8]}</b><i style="display:inline-block">{key[8:]}</i>
     <p><button>{"x" * 142}{key}{"y" * 99}</button><a href="/?k=Zq7++kestrel-Xw9">Link</a>
-    <p><input aria-label="{"x" * 72}{key}" maxlength=9 value="{key[:9]}">{boxes}""")
+    <p>(80) 41/52<p><input aria-label="{"x" * 72}{key}" maxlength=9 value="{key[:9]}">{boxes}""")
     await bench.desktop.conceal(secrets.lines_of(secrets.names))
     whole = await read(bench)
     box = await read(bench, ref=ref_of(whole, 'textbox "Box2"'))
     assert lines(secrets.mask(box)) == ['textbox "Box2" = "{{secret:CODE}}"']
     for text in map(secrets.mask, (whole, await browser.text(None))):
         assert text.count("{{secret:KEY}}") >= 5
-        assert not re.search(r'zq7|kest|xw9|["\[]\d["\]]', text, re.IGNORECASE), text
+        assert not re.search(r'zq7|kest|xw9|41/|["\[]\d["\]]', text, re.IGNORECASE), text
     for guess in ("kestrel", "Zq7", "804152"):
         assert (await browser.find(None, guess)).startswith("[No match")

@@ -70,6 +70,11 @@ def test_a_row_or_a_heading_tells_look_alikes_apart():
     assert ranked(PAGE, "delivery zip code field")[0].value == "N1"
 
 
+@pytest.mark.parametrize("query", ["terms checkbox, save", "terms checkbox and save button"])
+def test_a_query_may_list_several_things(query):
+    assert {"I accept the terms", "Save"} <= {each.name for each in ranked(PAGE, query)[:3]}
+
+
 def test_a_role_alone_gives_all_of_that_role():
     assert [each.role for each in ranked(PAGE, "all buttons")] == ["button"] * 4
 

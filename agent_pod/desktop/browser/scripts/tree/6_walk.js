@@ -4,6 +4,7 @@ const FREE_ROWS = 300, PICKED_ROWS = 40, MANY_CHILDREN = 100;
 const MAX_LEVELS = 60, MAX_PROBED = 1500;
 // The least that a line takes beyond its name.
 const LINE_CHARS = 18;
+const DAY_CHARS = 4;
 const MAX_TEXT_CHARS = 200000;
 const HOSTS = /-|^(article|aside|blockquote|body|div|footer|h[1-6]|header|main|nav|p|section|span)$/;
 const OPAQUE = setOf("frame canvas embedded img progressbar");
@@ -32,11 +33,11 @@ function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, secon
   }
 
   function addText(node, into, place) {
-    const holder = above(node), {whiteSpaceCollapse: spaces, webkitTextSecurity} = styleOf(holder);
+    const holder = above(node), spaces = styleOf(holder).whiteSpaceCollapse;
     // A space that the page keeps is given as one that does not break.
     const spaced = text => spaces == "collapse" ? text.replace(/\s+/g, " ") : text.replaceAll(" ", "\xa0");
     if (!node.data.trim()) return addSpace(into, spaced(node.data.slice(0, 100)));
-    if (!isSeen(node) || webkitTextSecurity != "none") return;
+    if (!isSeen(node)) return;
     const last = into.children.at(-1), name = spaced(wordsOf(node).slice(0, MAX_TEXT_CHARS).toWellFormed());
     if (last?.role == "text" && last.name.trim() && !startsLine) {
       chars += cost(last);
@@ -49,10 +50,10 @@ function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, secon
 
   function visit(element, into, outer) {
     const sight = sightOf(element), isBlock = sight && !/^(inline|contents|ruby)/.test(sight.display);
-    if (!sight && element.localName != "input") return addHiddenFile(element, into, outer);
+    if (!sight && !matches(element, "input,area")) return addHiddenFile(element, into, outer);
     if (isBlock || element.localName == "br") startsLine = true;
     let role = roleOf(element) || (sight?.scrolls ? "region" : "");
-    if (role == "img" && !nameOf(element)) role = "";
+    if (role == "img" && !isTelling(element)) role = "";
     const place = {level: outer.level, inModal: outer.inModal || element == modal,
       isInert: outer.isInert || element.hasAttribute("inert")};
     const isLeaf = OPAQUE.has(role) || isNativeField(element), drawn = role && drawnAs(element, role);
@@ -74,7 +75,7 @@ function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, secon
       if (page.is_cut ||= chars < 0 || performance.now() > deadline) return;
       if (child instanceof Text) addText(child, into, place);
       if (!(child instanceof Element)) continue;
-      const isRow = !wantsAll && (areMany || child.matches(ROWS));
+      const isRow = !wantsAll && (areMany || matches(child, ROWS));
       if (isRow && freeRows-- <= 0 && isAway(child, view)) left.push([child, into, place]);
       else visit(child, into, place);
     }
@@ -97,6 +98,12 @@ function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, secon
   return JSON.stringify(page);
 }
 
+// Not an ornament, nor too small to be seen.
+const isTelling = image => nameOf(image) && spans(boxOf(image), 2 * SMALLEST_PX) && !image.closest("[aria-hidden=true]");
+
+const pictureOf = area => area.localName != "area" ? null : [...area.getRootNode().querySelectorAll("img[usemap]")]
+  .find(each => each.useMap == `#${area.closest("map")?.name}` && isSeen(each));
+
 // One with no box may hold something that is placed elsewhere, such as a dialog.
 function isAway(row, view) {
   const box = edges(row.getBoundingClientRect());
@@ -107,29 +114,40 @@ function isAway(row, view) {
 function drawnAs(element, role) {
   if (isSeen(element)) return element;
   if (element.type == "hidden") return null;
-  if (role == "file" || (isNativeField(element) && TOGGLES.has(role))) {
-    const label = [...element.labels].find(isSeen), holder = above(element);
-    if (label || role != "file") return label ?? (spans(boxOf(element), 1) && isSeen(holder)
-      && styleOf(element).visibility == "visible" && meets(boxOf(element), boxOf(holder)) && holder);
-    return [holder, above(holder)].find(each => each && isSeen(each));
+  if (element.localName == "area") return pictureOf(element);
+  if (sightOf(element) && faceOf(element)) return faceOf(element);
+  if (isNativeField(element)) {
+    const holder = above(element), label = (role == "file" || TOGGLES.has(role)) && labelsOf(element).find(isSeen);
+    if (label || role == "file") return label || [holder, above(holder)].find(each => each && isSeen(each));
+    const liesOver = sightOf(element) && styleOf(element).visibility == "visible" && isSeen(holder)
+      && meets(boxOf(element), boxOf(holder));
+    // Not one that a script has replaced, nor a trap for robots, which no click reaches.
+    return liesOver && (TOGGLES.has(role) || (spans(boxOf(element), SMALLEST_PX)
+      && (isOnTop(element) || !(takesText(element) || isInView(element))))) && holder;
   }
   // All that it holds may be placed or floated, which leaves it no box of its own.
   const holds = node => node instanceof Text ? node.data.trim() && isSeen(node) && node
     : node instanceof Element && sightOf(node) && (isSeen(node) ? node : firstIn(node));
   const firstIn = each => childrenOf(each).values().map(holds).find(Boolean);
-  return sightOf(element) && !OPAQUE.has(role) && !isNativeField(element) && firstIn(element);
+  return sightOf(element) && !OPAQUE.has(role) && firstIn(element);
 }
+
+// A heading that sorts, or a calendar's day. Other cells that show the hand stand for their row.
+const isButtonCell = cell => cell.hasAttribute("onclick") || (startsHand(cell)
+  && (matches(cell, "th,[role=columnheader]") || textsOf(above(cell)).every(text => text.length <= DAY_CHARS)));
+const opensRecord = row => hearsClicks(row) || styleOf(row).cursor == "pointer"
+  || all(row, ":scope > td").some(cell => startsHand(cell) && !isButtonCell(cell));
 
 function describe(element, role, wantsIds, level) {
   const node = {role, name: nameOf(element), children: []}, sight = sightOf(element);
-  if (role == "cell" && !sight.scrolls) return node;
-  Object.assign(node, {value: valueOf(element, role), states: statesOf(element, role), is_control: isControl(role)});
-  if (role == "listitem" && !sight.scrolls) return node;
+  const isClicked = role == "row" ? opensRecord(element) : role == "cell" && isButtonCell(element);
+  if (role == "cell" && isClicked) node.name ||= textOf(element);
+  else if (/cell|listitem/.test(role) && !sight.scrolls) return node;
+  Object.assign(node, {value: valueOf(element, role), states: statesOf(element, role),
+    is_control: isControl(role) || isClicked});
   if (wantsIds || role == "frame") node.id = idOf(element);
   if (sight?.scrolls && !isNativeField(element)) node.states.push("scrollable");
   if (role == "file" && !isSeen(element)) node.states.push("hidden");
-  if (role == "row" && (element.hasAttribute("onclick") || kept.listening.has(element)
-    || styleOf(element).cursor == "pointer")) node.is_control = true;
   if (role == "button" && element.localName == "input") node.children.push({role: "text", name: shownOn(element), children: []});
   if (role == "link") node.href = addressOf(element);
   if (element.localName == "select") node.options = optionsOf(element);
@@ -140,10 +158,12 @@ function describe(element, role, wantsIds, level) {
   }
   if (node.is_control) {
     node.placeholder = brief(attribute(element, "placeholder"));
-    node.hints = ["name", "id", "title", ...FIELDS.has(role) ? ["type", "class"] : []]
+    node.hints = ["name", "id", "title", "aria-label", ...FIELDS.has(role) ? ["type", "class"] : []]
       .map(name => brief(attribute(element, name))).join(" ");
     const row = wantsIds && rowOf(element);
-    if (row) node.row = (textsIn(row) ?? []).slice(0, 6).map(([text]) => text).join(" | ");
+    // Words that one element holds around another are one sentence.
+    if (row) node.row = (textsIn(row) ?? []).slice(0, 6).map(([text, holder], at, texts) =>
+      (!at ? "" : contains(holder, texts[at - 1][1]) || contains(texts[at - 1][1], holder) ? " " : " | ") + text).join("");
   }
   return node;
 }
@@ -186,21 +206,22 @@ function unexplored(root) {
   (function add(holder) {
     const areMany = holder.childElementCount > MANY_CHILDREN;
     for (let each = holder.firstElementChild; each; each = each.nextElementSibling) {
-      if ((areMany || each.matches(ROWS)) && freeRows-- <= 0 && isAway(each, [0, 0, innerWidth, innerHeight])) continue;
-      if (each.checkVisibility() ? !each.matches(`${ANY_CONTROL},td,th,svg *`) : each.localName.includes("-")) found.push(each);
+      if ((areMany || matches(each, ROWS)) && freeRows-- <= 0 && isAway(each, [0, 0, innerWidth, innerHeight])) continue;
+      if (!each.checkVisibility() && styleOf(each).display != "contents") continue;
+      if (!matches(each, `${ANY_CONTROL},td,th,svg *`)) found.push(each);
       if (shadowOf(each)) add(shadowOf(each));
       add(each);
     }
   })(root);
-  const urgency = memo(each => each.localName.includes("-") + 2 * onScreen(each.getBoundingClientRect()));
+  const urgency = memo(each => /-/.test(each.localName) + 2 * onScreen(each.getBoundingClientRect()));
   if (found.length > MAX_PROBED) found.sort((a, b) => urgency(b) - urgency(a));
   return [...new Set(found.slice(0, MAX_PROBED))];
 }
 
 // Gives the places of those that may have a shadow root of the page's which is not yet known.
 // DevTools calls the browser's own roots closed too, such as that of a <details>.
-function noteListening(elements, places) {
-  for (const at of places) kept.listening.add(elements[at]);
+function noteListening(elements, heard) {
+  for (const [at, kinds] of heard) kept.listening.set(elements[at], kinds);
   return [...elements.keys()].filter(at => HOSTS.test(elements[at].localName) && !shadowOf(elements[at]));
 }
 

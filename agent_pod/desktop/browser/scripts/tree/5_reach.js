@@ -7,7 +7,6 @@ const SPOTS = [.5, .3, .7, .1, .9].flatMap((x, _, shares) => shares.map(y => [x,
 const differ = (one, other) => String(edges(one)) != String(edges(other));
 const lineAbove = element => element ? [element, ...lineAbove(above(element))] : [];
 const isPressed = element => isControl(roleOf(element));
-const labelsOf = element => [...element.labels ?? []];
 
 function hitAt(element, point) {
   const hit = element.getRootNode().elementFromPoint(...point);
@@ -19,6 +18,7 @@ function hitAt(element, point) {
 
 // What is drawn for it: its label if it has no look of its own, or a link that is all it holds.
 function partsOf(element) {
+  if (faceOf(element) ?? pictureOf(element)) return [faceOf(element) ?? pictureOf(element)];
   const drawn = each => each instanceof Element && sightOf(each) && styleOf(each).visibility == "visible";
   const inner = all(element, ANY_CONTROL).filter(isSeen);
   const twin = inner.length == 1 && textOf(inner[0]) == textOf(element) ? inner : [];
@@ -30,13 +30,13 @@ function partsOf(element) {
 // Null if a click there is the element's. Another control within it would take the click itself.
 function obstacleAt(element, point) {
   const hit = hitAt(element, point), line = lineAbove(hit);
-  const at = line.findIndex(each => each == element || labelsOf(element).includes(each));
+  const at = line.findIndex(each => each == element || each == faceOf(element) || labelsOf(element).includes(each));
   if (at < 0) {
     const passesOn = !isPressed(element) && styleOf(element).pointerEvents == "none";
     return passesOn && lineAbove(element).includes(hit) ? null : hit ?? document.documentElement;
   }
   return line.slice(0, at).find(each => isPressed(each) && textOf(each) != textOf(line[at])
-    && (each.matches(ANY_CONTROL) || each.hasAttribute("role")) && !(FIELDS.has(roleOf(element)) && takesText(each))) ?? null;
+    && (matches(each, ANY_CONTROL) || each.hasAttribute("role")) && !(FIELDS.has(roleOf(element)) && takesText(each))) ?? null;
 }
 
 // By the nearest thing around it that says something.
@@ -54,9 +54,19 @@ const sightings = parts => new Promise(resolve => {
   parts.forEach(each => observer.observe(each));
 });
 
-function spotsIn({target, intersectionRect}) {
+// The box around a part of an image map.
+function areaBox(area, [left, top, ...rest]) {
+  const numbers = area.coords.split(/[\s,]+/).map(Number), [x, y, radius] = numbers;
+  const [xs, ys] = /^circ/i.test(area.shape) ? [x, y].map(each => [each - radius, each + radius])
+    : [0, 1].map(axis => numbers.filter((_, at) => at % 2 == axis));
+  return numbers.length < 3 ? [left, top, ...rest]
+    : [left + Math.min(...xs), top + Math.min(...ys), left + Math.max(...xs), top + Math.max(...ys)];
+}
+
+function spotsIn(element, {target, intersectionRect}) {
   const view = edges(intersectionRect);
-  const boxes = [...target.getClientRects()].slice(0, MOST_PARTS).map(edges);
+  const boxes = [...target.getClientRects()].slice(0, MOST_PARTS).map(edges)
+    .map(box => element.localName == "area" ? areaBox(element, box) : box);
   return boxes.map(box => shared(box, view)).filter(box => spans(box, 1)).flatMap(([left, top, right, bottom]) =>
     SPOTS.map(([x, y]) => [left + (right - left) * x, top + (bottom - top) * y]));
 }
@@ -70,13 +80,13 @@ async function survey(element, typed) {
   markSecrets(typed);
   const parts = partsOf(element), line = lineAbove(element);
   const found = {
-    is_option: element.matches("select option, select optgroup"),
-    is_disabled: !!line.find(each => each.matches("button,input,select,textarea"))?.matches(":disabled")
+    is_option: matches(element, "select option, select optgroup"),
+    is_disabled: !!line.find(each => matches(each, "button,input,select,textarea"))?.matches(":disabled")
       || line.some(each => each.getAttribute("aria-disabled") == "true"),
   };
   if (!parts.length) return found;
   const seen = await sightings(parts), {boundingClientRect: whole, intersectionRect: shown} = seen[0];
-  const spots = seen.flatMap(spotsIn);
+  const spots = seen.flatMap(each => spotsIn(element, each));
   const points = spots.filter(spot => !obstacleAt(element, spot));
   return {
     ...found, points,
