@@ -73,9 +73,11 @@ class FormTargets:
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[None]:
+        """Ends once the page has settled, as `click` does."""
         async with self._settling.acting(by_model=True):
             self._guard.note_step(Reach.OPENS)
             yield
+        await self._performer.settle(by_person=False)
 
     async def unless_page_goes_on(self, question: Awaitable[Any]) -> Any:
         """None if it shows a dialog or loads another page, which a changed control may well do."""

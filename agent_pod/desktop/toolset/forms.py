@@ -1,6 +1,7 @@
 """`form_input`: giving a control its value as a person's edit would, and reading it back."""
 
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from agent_pod.desktop.acting import read_back
@@ -23,7 +24,7 @@ from agent_pod.desktop_protocol.interface import (
 from agent_pod.event_loop import awake_time
 
 _PLACEHOLDER = "{{secret:"
-_NOT_KEPT = "{} does not hold that value: the page has refused or changed it."
+_NOT_KEPT = "{} does not hold that value: the page has refused or changed it, or has acted on it."
 
 
 class Forms:
@@ -58,34 +59,40 @@ class Forms:
             await self._targets.aim(target, Control())
             if isinstance(wanted, bool):
                 return "It was already so."
-            async with self._targets.changing():
-                hiding = self._redaction.note_control(target.node, gets_secret=part.is_secret)
-                await self._targets.unless_page_goes_on(hiding)
-                has_focus = await self._ask(target, "enter")
-                await self._guard.check()
-                if has_focus is None:
-                    raise InputStoppedError(
-                        f"The page replaced {target.name} before it was set. Read the page again."
-                    )
-                if isinstance(wanted, list):
-                    return await self._choose(target, wanted)
-                if target.control.kind == "formatted":
-                    return await self._set(target, wanted, part)
-                if not has_focus:
-                    raise InputStoppedError(
-                        f"The page moved the keyboard away from {target.name}, so nothing was "
-                        "typed. Look at what it opened."
-                    )
-                return await self._replace(target, wanted, part, action.limit_s(), held)
+            if isinstance(wanted, list):
+                return await self._choose(target, wanted, part)
+            if target.control.kind == "formatted":
+                return await self._set(target, wanted, part)
+            return await self._replace(target, wanted, part, action.limit_s(), held)
+
+    @asynccontextmanager
+    async def _editing(self, target: FormTarget, part: TextPart) -> AsyncIterator[bool]:
+        """Gives whether the control has the keyboard. Raises InputStoppedError."""
+        async with self._targets.changing():
+            hiding = self._redaction.note_control(target.node, gets_secret=part.is_secret)
+            await self._targets.unless_page_goes_on(hiding)
+            has_focus = await self._ask(target, "enter")
+            await self._guard.check()
+            if has_focus is None:
+                raise InputStoppedError(
+                    f"The page replaced {target.name} before it was set. Read the page again."
+                )
+            yield has_focus
 
     async def _replace(
         self, target: FormTarget, text: str, part: TextPart, at_most_s: float, held: AsyncExitStack
     ) -> str:
         route = PageRoute(self._browser, target.node.tab)
         by_keys = form_values.goes_by_keys(target.control, text)
-        self._typist.begin(route, text, part, awake_time() + at_most_s)
-        field = await self._typist.replace_value(target.node, held, by_keys=by_keys)
-        is_there = await self._ask(target, "leave")
+        async with self._editing(target, part) as has_focus:
+            if not has_focus:
+                raise InputStoppedError(
+                    f"The page moved the keyboard away from {target.name}, so nothing was typed. "
+                    "Look at what it opened."
+                )
+            self._typist.begin(route, text, part, awake_time() + at_most_s)
+            field = await self._typist.replace_value(target.node, held, by_keys=by_keys)
+            is_there = await self._ask(target, "leave")
         if not (now := is_there and await self._targets.unless_page_goes_on(field.read())):
             return NOT_READ_BACK
         if not read_back.holds_once_left(text, now):
@@ -107,8 +114,9 @@ class Forms:
             f"{target.name} was clicked, but did not become {'checked' if wanted else 'unchecked'}."
         )
 
-    async def _choose(self, target: FormTarget, wanted: list[SelectOption]) -> str:
-        await self._ask(target, "choose", [option.model_dump() for option in wanted])
+    async def _choose(self, target: FormTarget, wanted: list[SelectOption], part: TextPart) -> str:
+        async with self._editing(target, part):
+            await self._ask(target, "choose", [option.model_dump() for option in wanted])
         if not (now := await self._read(target)):
             return NOT_READ_BACK
         if {o.value for o in now.options if o.is_selected} != {o.value for o in wanted}:
@@ -117,7 +125,8 @@ class Forms:
 
     async def _set(self, target: FormTarget, value: str, part: TextPart) -> str:
         """Keys would have to follow the locale's order, and a slider or a colour takes none."""
-        await self._ask(target, "setValue", value)
+        async with self._editing(target, part):
+            await self._ask(target, "setValue", value)
         if not (now := await self._read(target)):
             return NOT_READ_BACK
         if now.value != value:

@@ -26,7 +26,7 @@ from agent_pod.desktop_protocol.interface import ActionError, NoticeKind, PageLo
 from deskfleet.bounded_text import cut
 
 MAX_TABS = 20
-_ANSWER_S = 5
+_ANSWER_S, _ANSWER_AGAIN_S = 5, 1
 _BROWSER_S = 20
 _URL_CHARS = 4000
 _STEPS = {"back": -1, "forward": 1, "reload": 0}
@@ -176,8 +176,9 @@ class Navigation:
         if self._browser.loading.is_replacing(tab):
             # The model has seen that it loads, and a page answers nothing until the next has come.
             self._tabs.devtools.send("Page.stopLoading", tab.session)
+        limit_s = _ANSWER_AGAIN_S if self._warned_of == (tab.document, None) else _ANSWER_S
         try:
-            if await self._guard.watching(self._ask_frames(tab, "isInField"), _ANSWER_S):
+            if await self._guard.watching(self._ask_frames(tab, "isInField"), limit_s):
                 async with self._step(Reach.OPENS):
                     await self._guard.watching(self._ask_frames(tab, "leaveField"), _ANSWER_S)
                 await self._performer.settle(by_person=False)

@@ -29,7 +29,8 @@ function kindOf(element) {
 
 function checkedOf(element) {
   if (element.matches("input")) return element.indeterminate ? null : element.checked;
-  const said = element.getAttribute("aria-checked");
+  const said = element.getAttribute("aria-checked"), inner = all(element, "input")[0];
+  if (said === null && inner) return checkedOf(inner);
   return said == "mixed" ? null : said == "true";
 }
 

@@ -113,7 +113,7 @@ async def test_a_field_that_holds_something_else_is_reported(bench):
 async def test_a_value_that_the_page_undoes_as_the_field_is_left_is_an_error(bench):
     form = await show(
         bench,
-        """<input aria-label=Due onblur="value = ''">
+        """<input aria-label=Due onblur="setTimeout(() => value = '', 50)">
         <input aria-label=Units value=1.00 onblur="value = Math.min(value, 10).toFixed(2)">""",
     )
     assert await form.set("Units", "1") == ""
@@ -181,6 +181,7 @@ async def test_toggles_are_set_once_and_checked(bench):
         bench,
         """<input id=a type=checkbox style="opacity:0; position:absolute"><label for=a>Agree</label>
         <p><label><input id=r type=radio>Red</label>
+        <p><span role=checkbox aria-label=Wrapped><input id=w type=checkbox checked></span>
         <p><input type=checkbox aria-label=Stuck onclick="return false">
         <p><button id=s role=switch aria-checked=true
           onclick="setTimeout(() => s.ariaChecked = s.ariaChecked != 'true', 100)">Wifi</button>""",
@@ -188,6 +189,8 @@ async def test_toggles_are_set_once_and_checked(bench):
     for name, value in (("Agree", True), ("Agree", "true"), ("Red", True), ("Wifi", False)):
         await form.set(name, value)
     assert await bench.ask("[a.checked, r.checked, s.ariaChecked]") == [True, True, "false"]
+    await form.set("Wrapped", False)
+    assert await bench.ask("w.checked") is False
     await form.refuses("Red", False, "another of its group")
     with pytest.raises(InputStoppedError, match="did not become checked"):
         await form.set("Stuck", True)
@@ -199,7 +202,8 @@ async def test_a_list_takes_an_exact_option_and_names_it_for_approval(bench):
         """<select id=a aria-label=Action><option>Keep<option value=2>Delete all
           <option value=3>Delete<option hidden>Unseen</select>
         <select id=m aria-label=Days multiple><option selected>Mon<option>Tue<option>Wed</select>
-        <select aria-label=Undone onchange="value = 'A'"><option>A<option>B</select>
+        <select aria-label=Undone onchange="setTimeout(() => value = 'A', 50)">
+          <option>A<option>B</select>
         <select aria-label=Asks onchange="confirm('Sure?')"><option>A<option>B</select>""",
     )
     reached = await form.reached("Action", "3")
