@@ -88,6 +88,8 @@ class TreeQuery(BaseModel):
     depth: int = 15
     ref: str | None = None
     max_chars: int = READ_CHARS
+    most_beyond: int = 0
+    """If no more lines than this are outside the viewport, they are given too."""
 
 
 class OpenTab(BaseModel):

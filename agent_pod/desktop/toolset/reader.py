@@ -38,6 +38,8 @@ class Reader:
         scope = WalkLimits(chars=query.max_chars, longest=TEXT_CHARS, wants_all=not in_view)
         tree = await self._tree(tab, scope, query.ref)
         found = outline(tree.root, in_view=in_view, controls=controls, depth=query.depth)
+        if 0 < found.out_of_view <= query.most_beyond:
+            found = outline(tree.root, in_view=False, controls=controls, depth=query.depth)
         if query.ref and found.lines:
             found.lines[0] = replace(found.lines[0], is_whole=True)
         lines = self._written(tab, found.lines, query.max_chars - _NOTES_CHARS)

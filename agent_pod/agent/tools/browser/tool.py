@@ -48,9 +48,10 @@ They run in order and stop at the first failure. Check what they did before you 
 _BESIDE_COMPUTER = """
 - The computer tools work in the same Chromium. Their coordinates are those of the whole screen, \
 and the browser tools' are those of the viewport. The unasked screenshot is that of the tools that \
-you used last."""
+you used last. The browser tools close print preview and the browser's sign-in prompt, so open and \
+answer those with the computer tools alone."""
 
-_UNASKED_READ = TreeQuery(filter="interactive", max_chars=20_000)
+_UNASKED_READ = TreeQuery(filter="interactive", max_chars=20_000, most_beyond=8)
 _SCRIPT_S = 10
 _READING = ("read_page", "find")
 _CUT = "\n[Cut here: the answer is too long.]"

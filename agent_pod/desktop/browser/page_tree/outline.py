@@ -92,7 +92,7 @@ def _condense(node: TreeNode) -> list[TreeNode]:
         has_news = texts or node.is_control or (len(children) > 1 and not _all_fields(children))
         name = whole if has_news else ""
     else:
-        texts = [each for each in texts if _plain(each.name) in name[:NAME_CHARS]]
+        texts = [each for each in texts if _plain(each.name).lower() in name[:NAME_CHARS].lower()]
     repeated = set(texts)
     children = [each for each in children if each not in repeated]
     has_state = node.states and (children or node.states != ["scrollable"])

@@ -142,9 +142,8 @@ class Walk:
             serializationOptions=_SHALLOW,
         )
         nodes = [each["value"] for each in described["result"]["deepSerializedValue"]["value"]]
-        hearing = [
-            (at, k) for at, n in enumerate(nodes) if (k := listeners.get(n["backendNodeId"]))
-        ]
+        heard = (listeners.get(node["backendNodeId"]) for node in nodes)
+        hearing = [(at, kinds) for at, kinds in enumerate(heard) if kinds]
         hosts = await self.dom.ask(elements, "tree.noteListening", hearing)
         shadows = [found["value"] for at in hosts if (found := nodes[at].get("shadowRoot"))]
         closed = [each["backendNodeId"] for each in shadows if each.get("mode") == "closed"]

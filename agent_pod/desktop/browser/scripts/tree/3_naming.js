@@ -56,7 +56,9 @@ function isScripted(element) {
   if (!showsHand && !hearsClicks(element)) return false;
   const inner = (shadowOf(element) ?? element).querySelector(ANY_CONTROL);
   if (showsHand) return !inner || textOf(element) != textOf(inner) && !isNativeField(inner);
-  return !inner && textOf(element).length <= BUTTON_CHARS;
+  // It may listen on behalf of what it holds, such as a calendar's days.
+  return !inner && textOf(element).length <= BUTTON_CHARS
+    && !all(element, "*").some(each => each.localName == "table" || (startsHand(each) && textOf(each) != textOf(element)));
 }
 
 // The box that a dropdown's script draws around an input with no look of its own. It shows the choice.
@@ -149,6 +151,7 @@ function iconName(element) {
   for (const each of [element, ...all(element, "*").slice(0, 5)]) {
     const classes = [...attribute(each, "class").matchAll(/\b(?:fa|bi|mdi|glyphicon|icon)-([a-z-]+)/g)];
     const name = classes.map(found => found[1]).find(word => !/^(solid|regular|fw|lg|sm|btn|button)$/.test(word))
+      ?? /\b(prev(ious)?|next|close|clear|remove|delete|edit|add|search|resize|expand|collapse)\b/.exec(attribute(each, "class"))?.[1]
       ?? /^(?!data:|blob:)(?:.*[/#])?([a-z][\w-]+)(\.\w+)?(\?.*)?$/i.exec(
         attribute(each, "src") || (each.localName == "use" ? said(each.href.baseVal) : ""))?.[1];
     if (name) return brief(`${name} icon`);

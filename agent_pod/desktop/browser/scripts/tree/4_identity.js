@@ -51,9 +51,16 @@ const neighboursOf = memo(row => ["previousElementSibling", "nextElementSibling"
   return found;
 }));
 
-// What its fields and buttons say. It may change, but is not to turn up in another row.
-const entriesIn = memo(row => all(row, "input,select,textarea,button,[role=button]").slice(0, ROW_TEXTS)
-  .map(each => !isNativeField(each) ? textOf(each) : FIELDS.has(roleOf(each)) && !isPassword(each) ? each.value : "").join("\n"));
+// What its fields say. It may change, but is not to turn up in another row.
+const entriesIn = memo(row => all(row, ANY_FIELD).slice(0, ROW_TEXTS)
+  .filter(each => FIELDS.has(roleOf(each)) && !isPassword(each)).map(each => each.value).join("\n"));
+
+// A row may be named by its first button, as in "Ames" and "Delete".
+const buttonsIn = memo(row => all(row, "button,[role=button]").slice(0, ROW_TEXTS).map(each => textOf(each)));
+function titleOf(row, element) {
+  const own = textOf(element), [title = ""] = buttonsIn(row), others = title ? neighboursOf(row).map(each => buttonsIn(each)) : [];
+  return others.some(each => each.includes(own)) && !others.some(each => each[0] == title) ? title : "";
+}
 
 // It starts with a label, and only it holds this field's. Its other texts are counts and complaints.
 function isPartOfForm(row, field) {
@@ -105,9 +112,10 @@ const identityOf = element => JSON.stringify([
 
 const hasBeside = (row, entries) => neighboursOf(row).some(each => entriesIn(each) == entries);
 
-function isAsRead(element, {identity, row, entries}) {
+function isAsRead(element, {identity, row, title, entries}) {
   if (identity != identityOf(element)) return false;
-  const now = (row.length || entries) && rowOf(element);
+  const now = (row.length || title || entries) && rowOf(element);
+  if (title && !(now && buttonsIn(now).includes(title))) return false;
   if (entries && now && entries != entriesIn(now) && hasBeside(now, entries)) return false;
   return row.every(text => now && textsOf(now).includes(text));
 }
@@ -120,7 +128,7 @@ function idOf(element) {
   kept.ids.set(element, [...ids.slice(-20), kept.read.length]);
   return kept.read.push({element: new WeakRef(element), identity: identityOf(element),
     row: row ? identifying(row) : [], entries: row && !hasBeside(row, entriesIn(row)) && entriesIn(row),
-    secrets: secrets.length}) - 1;
+    title: row && titleOf(row, element), secrets: secrets.length}) - 1;
 }
 
 const elementOf = (_, id) => kept.read[id]?.element.deref();

@@ -17,6 +17,7 @@ function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, secon
     is_pdf: document.contentType == "application/pdf"};
   let left = [], freeRows = FREE_ROWS, startsLine = true;
 
+  const rowsOf = memo(() => new Map());
   const cost = node => wantsAll || node.in_view ? Math.min(node.name.length, longest) + (node.id ? LINE_CHARS : 0) : 0;
 
   function add(into, node, drawn, place) {
@@ -60,8 +61,13 @@ function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, secon
     const standsApart = sight?.display.startsWith("inline-");
     let node = into;
     if (standsApart) addSpace(into);
-    if (drawn && (isLeaf || place.level < MAX_LEVELS + (isControl(role) ? 10 : 0))) {
+    // A grid draws a row's pinned columns apart from the rest.
+    const parts = role == "row" && element.ariaRowIndex && rowsOf(element.closest("table,[role$=grid],[role=table]") ?? element);
+    if (parts && parts.has(element.ariaRowIndex)) {
+      node = parts.get(element.ariaRowIndex);
+    } else if (drawn && (isLeaf || place.level < MAX_LEVELS + (isControl(role) ? 10 : 0))) {
       add(into, node = describe(element, role, wantsIds, ++place.level), drawn, place);
+      if (parts) parts.set(element.ariaRowIndex, node);
     }
     if (sight && !isLeaf) visitChildren(element, node, place);
     if (standsApart) addSpace(into);
@@ -69,7 +75,7 @@ function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, secon
   }
 
   function visitChildren(element, into, place) {
-    const children = childrenOf(element), areMany = children.length > MANY_CHILDREN;
+    const children = inOrder(childrenOf(element)), areMany = children.length > MANY_CHILDREN;
     const {view} = sightOf(element).flow;
     for (const child of children) {
       if (page.is_cut ||= chars < 0 || performance.now() > deadline) return;
@@ -97,6 +103,10 @@ function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, secon
   page.skipped += left.length;
   return JSON.stringify(page);
 }
+
+// A grid that moves its rows about, as when it sorts them, says where each now stands.
+const inOrder = children => !children[0]?.ariaRowIndex ? children
+  : [...children].filter(each => each instanceof Element).sort((a, b) => a.ariaRowIndex - b.ariaRowIndex);
 
 // Not an ornament, nor too small to be seen.
 const isTelling = image => nameOf(image) && spans(boxOf(image), 2 * SMALLEST_PX) && !image.closest("[aria-hidden=true]");
@@ -163,7 +173,8 @@ function describe(element, role, wantsIds, level) {
     const row = wantsIds && rowOf(element);
     // Words that one element holds around another are one sentence.
     if (row) node.row = (textsIn(row) ?? []).slice(0, 6).map(([text, holder], at, texts) =>
-      (!at ? "" : contains(holder, texts[at - 1][1]) || contains(texts[at - 1][1], holder) ? " " : " | ") + text).join("");
+      (!at ? "" : contains(holder, texts[at - 1][1]) || contains(texts[at - 1][1], holder) ? " " : " | ") + text).join("")
+      || titleOf(row, element);
   }
   return node;
 }

@@ -96,6 +96,25 @@ async def test_each_control_has_its_name_value_and_state(bench):
     assert "4711" not in text and "Close" not in text
 
 
+async def test_a_grids_rows_are_whole_and_in_order_and_what_listens_for_them_is_no_button(bench):
+    def part(*rows):
+        cells = (
+            f"<div role=row aria-rowindex={n}><b role=cell>{text}</b></div>" for n, text in rows
+        )
+        return f"<div>{''.join(cells)}</div>"
+
+    await bench.show(f"""<div role=grid>{part((2, "Bell"), (1, "Ames"))}
+    {part((1, 17), (2, 18))}</div><p onclick=0><b style="cursor:pointer">May</b>
+    <b style="cursor:pointer" class=to-next>&emsp;""")
+    assert lines(await read(bench)) == [
+        "grid",
+        '  row "Ames | 17"',
+        '  row "Bell | 18"',
+        'button "May"',
+        'button "next icon"',
+    ]
+
+
 async def test_it_goes_through_frames_of_any_site_and_closed_shadow_roots(bench):
     component = """<div id=host><a href=/in>Slotted</a><b slot=none>Unslotted</b></div><script>
     const outer = host.attachShadow({mode: "closed"}); outer.innerHTML = "<p></p><slot></slot>";
@@ -251,12 +270,15 @@ async def test_a_reference_outlasts_a_forms_messages_but_follows_no_other_row(be
     <label>Mail <input><span id=complaint></span></label>
     <ul><li><input id=one value=Nuts><button>Drop</button><li><input id=two value=Bolts>
     <button>Drop</button></ul><table><tr><td>Open<td>Ames<td id=order>17<td><button>Pay</button>
-    <tr><td>Open<td>Bell<td>18<td><tr><td>Open<td>Cole<td>19<td></table>""")
+    <tr><td>Open<td>Bell<td>18<td><tr><td>Open<td>Cole<td>19<td></table>
+    <ol><li><button id=pet>Cat</button><button>Drop</button></li><li><button id=pal>Dog</button>
+    <button>Drop</button></ol>""")
     before = await read(bench)
     await bench.ask("""bio.value = "Hi"; used.innerText = 2; hint.innerText = "Too short";
         complaint.innerText = "No such address"; one.value = "Washers" """)
     assert set(re.findall(r"ref_\d+", before)) <= set(re.findall(r"ref_\d+", await read(bench)))
-    await bench.ask("one.value = 'Bolts'; two.value = 'Nuts'; order.innerText = 42")
+    await bench.ask("""one.value = "Bolts"; two.value = "Nuts"; order.innerText = 42;
+        pet.innerText = "Hen"; pal.innerText = "Fox" """)
     for ref in re.findall(r"button .*\[(\w+)", before):
         assert "another row" in await refusal(bench, ref)
 
