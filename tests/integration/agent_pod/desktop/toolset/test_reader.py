@@ -85,6 +85,7 @@ async def test_each_control_has_its_name_value_and_state(bench):
     assert await read(bench) == whole
     *shown, note = lines(await read(bench, "visible"))
     assert shown == lines(whole)[:-1] and note.startswith("[1 more outside the viewport")
+    assert await read(bench, "visible", most_beyond=1) == whole
     controls = await read(bench, "interactive")
     assert "Supplier" not in controls and "See" not in controls
     assert ref_of(controls, 'button "Save"') == ref_of(whole, 'button "Save"')
