@@ -7,6 +7,7 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import product
 from typing import Any, Self
 from urllib.parse import quote, quote_plus
@@ -26,6 +27,9 @@ _CUT = re.compile(r"(\n?\[\.\.\. [\d,]+ (?:more characters\]|bytes of output lef
 _MAX_CUTS = 100
 """One read of a page's console can have 50."""
 _SHORTEST_STUMP = 3
+_GROUPING = r"[-./()\s]"
+_GAP = rf"(?:{_GROUPING}|\+|%2[089f]|\\n){{0,3}}"
+"""Between two characters of a value that a page has regrouped, also in an address or in quotes."""
 
 
 class SecretRefusedError(DeskfleetError, ValueError):
@@ -48,11 +52,14 @@ class Secrets:
         # Placeholders match too, and stay as they are, so that masking twice does no harm.
         kept = [re.escape(placeholder(name)) for name in values]
         self._any_form = re.compile("|".join(kept + longest_first))
+        self._respellings: dict[str, re.Pattern[str]] = {}
+        """Of those that have been typed."""
 
     def only(self, names: Iterable[str]) -> Self:
         """It still masks them all, and fills in only these."""
         narrowed = copy.copy(self)
         narrowed._values = {name: self._values[name] for name in names if name in self._values}
+        narrowed._respellings = {}
         narrowed.names = frozenset(narrowed._values)
         return narrowed
 
@@ -62,6 +69,20 @@ class Secrets:
             return placeholder(name) if name else found[0]
 
         return self._without_stumps(self._any_form.sub(masked, text)) if self._names else text
+
+    def note_typed(self, names: Iterable[str]) -> None:
+        for name in names:
+            letters = re.sub(_GROUPING, "", self._value(name))
+            if _SHORTEST_PART <= len(letters) <= _LONGEST_IN_ADDRESS:
+                respelt = _GAP.join(map(re.escape, letters))
+                self._respellings[name] = re.compile(f"({PLACEHOLDER.pattern})|(?i:{respelt})")
+
+    def mask_shown(self, text: str) -> str:
+        """For a page's words: it may show what was typed in another case, spacing or grouping."""
+        text = self.mask(text)
+        for name in sorted(self._respellings, key=lambda each: -len(self._values[each])):
+            text = self._respellings[name].sub(partial(_masked_as, name), text)
+        return text
 
     def pieces(self, text: str) -> list[tuple[str, str | None]]:
         """Text to type, with each secret's value apart and named. Raises SecretRefusedError."""
@@ -117,6 +138,11 @@ class Secrets:
 
 def placeholder(name: str) -> str:
     return f"{{{{secret:{name}}}}}"
+
+
+def _masked_as(name: str, found: re.Match[str]) -> str:
+    """A placeholder stays as it is."""
+    return found[1] or placeholder(name)
 
 
 def _overlap(firsts: Iterable[str], seconds: Iterable[str]) -> int:

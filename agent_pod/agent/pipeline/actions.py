@@ -49,7 +49,7 @@ class Pipeline:
         self._attempt = attempt
         self._desktop = desktop
         self._secrets = secrets
-        self._approvals = Approvals(task, desktop, attempt)
+        self._approvals = Approvals(task, desktop, attempt, secrets.mask_shown)
         self._secret_guard = SecretGuard(task, desktop, secrets, narrow)
         self._size = size = model.screenshot_size((task.screen.width, task.screen.height))
         context = ToolContext(
@@ -158,6 +158,8 @@ class Pipeline:
         meter.set_aside_waits(settle_s, self._approvals.waited_s)
         if result.error_kind:
             self._attempt.note_error(result.error_kind)
+        if any(tool.name == call.tool for tool in self._screen_tools):
+            result = replace(result, text=self._secrets.mask_shown(result.text))
         return result if result.is_only_state else self._for_the_model(result)
 
     async def _target_of(self, aim: Aim) -> ActionTarget:
@@ -169,7 +171,7 @@ class Pipeline:
             shown_in = self._attempt.note_screenshot(whole.png)
         return ActionTarget.model_validate(
             {
-                "label": self._secrets.mask(aim.label),
+                "label": self._secrets.mask_shown(aim.label),
                 "box": aim.box,
                 "points": aim.points,
                 "screenshot": None if shown_in == self._screenshot_before else shown_in,
@@ -178,7 +180,8 @@ class Pipeline:
 
     def _for_the_model(self, result: ToolResult) -> ToolResult:
         """Masked, and with what has happened since the last result."""
-        told = [notices.sentence(each, self._secrets.mask) for each in self._desktop.take_notices()]
+        mask_shown = self._secrets.mask_shown
+        told = [notices.sentence(each, mask_shown) for each in self._desktop.take_notices()]
         for text in told:
             self._attempt.note_event(EventKind.BROWSER, text)
         if hosts := self._refused_hosts[self._hosts_told :]:

@@ -1,6 +1,7 @@
 """Holds an action until a person has approved it, and makes sure that it is still that action."""
 
 import time
+from collections.abc import Callable
 
 from agent_pod.agent.interfaces import Attempt
 from agent_pod.agent.pipeline import messages
@@ -25,11 +26,14 @@ class UnattendedError(DeskfleetError):
 
 
 class Approvals:
-    def __init__(self, task: Task, desktop: BrowserDesktop, attempt: Attempt) -> None:
+    def __init__(
+        self, task: Task, desktop: BrowserDesktop, attempt: Attempt, mask: Callable[[str], str]
+    ) -> None:
         self.with_screenshot = False
         self._task = task
         self._desktop = desktop
         self._attempt = attempt
+        self._mask = mask
         self._unanswered = 0
         self.waited_s = 0.0
         """For a person, during the present call."""
@@ -72,7 +76,8 @@ class Approvals:
             return
         action = call.record()
         action.target = target and target.model_copy(update={"screenshot": None})
-        await self._decide(messages.proposal(call, pressed.labels, why), action)
+        labels = list(map(self._mask, pressed.labels))
+        await self._decide(messages.proposal(call, labels, self._mask(why)), action)
         if presses and (
             await self._desktop.changed_since_screenshot()
             # What could not be read was approved by its screenshot alone.

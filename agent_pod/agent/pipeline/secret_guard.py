@@ -51,6 +51,7 @@ class SecretGuard:
             for name in operation.typed_secrets:
                 if refusal := refusal_to_type(self._task, name, focus):
                     raise refusal
+            self._secrets.note_typed(operation.typed_secrets)
         if names:
             await self._desktop.conceal(self._secrets.lines_of(names))
         return focus

@@ -70,7 +70,7 @@ class BrowserTool(Tool):
         asked = [each for each in OPTIONAL_BROWSER_MEMBERS if f"browser:{each}" in task.tools]
         self._switched_on = [*(["file_upload"] if self._files else []), *asked]
         reads_files = not {"bash", "editor"}.isdisjoint(task.tools)
-        self._blocks = StateBlocks(context.secrets.mask, shows_paths=reads_files)
+        self._blocks = StateBlocks(context.secrets.mask_shown, shows_paths=reads_files)
         self._new_controls = NewControls()
 
     def definition(self) -> Definition:
@@ -168,7 +168,7 @@ class BrowserTool(Tool):
         if page.is_download:
             return ToolResult("That address is a download, so the tab shows what it did before.")
         status = f" (HTTP {page.status})" if page.status else ""
-        url = json.dumps(self.context.secrets.mask(page.url)[:500], ensure_ascii=False)
+        url = json.dumps(self.context.secrets.mask_shown(page.url)[:500], ensure_ascii=False)
         return ToolResult(f"Navigated to {url}{status}.")
 
     async def _tabs(self, member: MemberInput) -> ToolResult:
@@ -187,7 +187,7 @@ class BrowserTool(Tool):
 
     async def _as_text(self, read: Callable[[], Awaitable[str]]) -> ToolResult:
         # Masked first, since a placeholder can be longer than its secret.
-        text = self.context.secrets.mask(await read())
+        text = self.context.secrets.mask_shown(await read())
         if len(text) > READ_CHARS:
             text = text[: READ_CHARS - len(_CUT)] + _CUT
         return ToolResult(text if text.strip() else "There is nothing to read.")

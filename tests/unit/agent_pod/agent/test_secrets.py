@@ -50,6 +50,14 @@ def test_a_value_that_holds_another_is_masked_whole():
     assert secrets.mask("ada ada-1815") == "{{secret:USER}} " + PLACE
 
 
+def test_a_pages_spelling_is_masked_once_the_value_is_typed_but_a_placeholder_is_not():
+    secrets, shown = Secrets({"KEY": "secret"}), "Sec-ret"
+    assert secrets.mask_shown(shown) == shown
+    secrets.note_typed(["KEY"])
+    assert secrets.mask_shown(f"{shown} secret {PLACE}") == " ".join([PLACE] * 3)
+    assert secrets.mask(shown) == shown
+
+
 def test_no_part_of_a_value_is_left_where_a_long_line_is_cut():
     masked = SECRETS.mask(view("-" * 3990 + VALUE, None))
     assert "-[... 20 more characters]" in masked

@@ -8,7 +8,13 @@ from pydantic import ValidationError
 from agent_pod.agent.step_meter import StepMeter
 from agent_pod.agent.tools.base import ToolCall
 from agent_pod.desktop_protocol.browser_interface import READ_CHARS, Aim
-from agent_pod.desktop_protocol.interface import Control, InputStoppedError, Notice, NoticeKind
+from agent_pod.desktop_protocol.interface import (
+    ActionError,
+    Control,
+    InputStoppedError,
+    Notice,
+    NoticeKind,
+)
 from deskfleet.schema.actions import CLICKS
 from deskfleet.schema.task import OPTIONAL_BROWSER_MEMBERS, Task
 from tests.support.pipeline_harness import VALUE, Harness
@@ -190,6 +196,23 @@ async def test_no_secret_comes_back(call):
     page.page = page.tabs[0].title = page.tabs[0].url = page.aims["ref_1"].label = f"a {VALUE}"
     said = repr(await harness.run(call)) + harness.steps[-1].model_dump_json()
     assert VALUE not in said and "{{secret:KEY}}" in said
+
+
+@each([*READING, browser("left_click", target=REF), browser("list_tabs"), browser("new_tab")])
+async def test_a_typed_secret_does_not_come_back_in_the_pages_own_spelling(call):
+    harness, shown = bench(verdict="approved", approve_when=["Pay from"]), "MADE UP VALUE"
+    page = harness.desktop.browser
+    await harness.run(browser("form_input", target=REF, value="{{secret:KEY}}"))
+
+    async def refuse():
+        raise ActionError(f"A dialog says {shown}.")
+
+    page.open_tab, page.tabs[0].url = refuse, f"{SITE}/?a=MADE+UP%20VALUE"
+    page.page = page.tabs[0].title = page.aims["ref_1"].label = shown
+    page.aims["ref_1"].controls[0].names = [f"Pay from {shown}?"]
+    harness.desktop.notices.append(Notice(kind=NoticeKind.DIALOG, detail=shown))
+    said = repr([await harness.run(call), harness.asked, harness.steps[-1]])
+    assert "MADE" not in said and "{{secret:KEY}}" in said
 
 
 async def test_a_read_stays_within_its_limit():
