@@ -132,10 +132,14 @@ function describe(element) {
     names = tidy([lineage(control).slice(1, 4).map(each => each.innerText?.trim()).find(Boolean)]);
   }
   const pressed = control?.matches("input") && toggles ? pressedByEnter(control) : [];
-  const nameless = (control || image || names.length) && !readable(names);
+  // An icon that listens for itself does something other than the row or card around it.
+  const line = lineage(element), inner = control && line.slice(0, line.indexOf(control)).find(hearsClicks);
+  const innerNames = inner ? namesOf(inner) : [];
+  const nameless = ((control || image || names.length) && !readable(names))
+    || (inner && (image || innerNames.length) && !readable(innerNames));
   return {
     ...found,
-    names: tidy([...names, ...byIds(element, "aria-activedescendant").flatMap(namesOf),
+    names: tidy([...names, ...innerNames, ...byIds(element, "aria-activedescendant").flatMap(namesOf),
       ...toggles || !(control || names.length) ? [] : question(element)]),
     choices: control ? tidy(choices(control)) : [],
     by_enter: tidy([...pressed ?? [], ...question(element)]),

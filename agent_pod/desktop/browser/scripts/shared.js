@@ -31,3 +31,8 @@ function viewportPlace() {
 
 // For as long as the document. Under a plain name, an element with that id would stand in its place.
 const lasting = (name, first) => globalThis[Symbol.for(name)] ??= first;
+
+// Only DevTools sees listeners. A read of the page notes them here.
+const listening = lasting("listening", new WeakMap());
+const hears = (element, what) => listening.get(element)?.includes(what);
+const hearsClicks = element => element.hasAttribute("onclick") || hears(element, "click");

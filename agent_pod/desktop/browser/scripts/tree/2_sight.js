@@ -10,7 +10,6 @@ const boxOf = memo(node => {
   return edges(range.getBoundingClientRect());
 });
 const range = new Range();
-const hears = (element, what) => kept.listening.get(element)?.includes(what);
 const shared = (a, b) => a.map((edge, at) => Math[at < 2 ? "max" : "min"](edge, b[at]));
 const spans = (box, least) => box[2] - box[0] >= least && box[3] - box[1] >= least;
 const meets = (a, b) => spans(shared(a, b), 1);

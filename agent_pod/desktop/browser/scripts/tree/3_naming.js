@@ -46,7 +46,6 @@ const roleOf = memo(element => {
   return /^(|img|listitem)$/.test(role) && isScripted(element) ? "button" : role;
 });
 
-const hearsClicks = element => element.hasAttribute("onclick") || hears(element, "click");
 const startsHand = element => styleOf(element).cursor == "pointer" && styleOf(above(element)).cursor != "pointer";
 
 // A script made it a button: it is the outermost to show the hand, or is small and hears clicks.

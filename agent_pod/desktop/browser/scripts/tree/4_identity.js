@@ -13,7 +13,7 @@ const kept = (() => {
   const isAnchor = id => /^(|!|0|top)$/.test(id) || document.getElementById(id) || document.anchors.namedItem(id);
   const pageAt = url => url?.replace(/#(.*)/, (hash, id) => isAnchor(id) ? "" : hash);
   const entry = self.navigation?.currentEntry?.key, key = Symbol.for("tree");
-  const last = self[key] ?? {closed: new WeakMap(), listening: new WeakMap(), roots: []};
+  const last = self[key] ?? {closed: new WeakMap(), roots: []};
   const left = last.entry != entry && navigation.entries().find(each => each.key == last.entry);
   if (last.document != document || (last.entry != entry && pageAt(left?.url) != pageAt(location.href))) {
     const token = crypto.getRandomValues(new Uint32Array(2)).join("-");

@@ -7,6 +7,7 @@ const SPOTS = [.5, .3, .7, .1, .9].flatMap((x, _, shares) => shares.map(y => [x,
 const differ = (one, other) => String(edges(one)) != String(edges(other));
 const lineAbove = element => element ? [element, ...lineAbove(above(element))] : [];
 const isPressed = element => isControl(roleOf(element));
+const isDeclared = element => matches(element, ANY_CONTROL) || element.hasAttribute("role");
 
 function hitAt(element, point) {
   const hit = element.getRootNode().elementFromPoint(...point);
@@ -35,8 +36,11 @@ function obstacleAt(element, point) {
     const passesOn = !isPressed(element) && styleOf(element).pointerEvents == "none";
     return passesOn && lineAbove(element).includes(hit) ? null : hit ?? document.documentElement;
   }
+  // A part that listens may be how a control works, unless that is a script's and listens itself.
+  const partsAreApart = !isPressed(element)
+    || (roleOf(element) == "button" && !isDeclared(element) && hearsClicks(element));
   return line.slice(0, at).find(each => isPressed(each) && textOf(each) != textOf(line[at])
-    && (matches(each, ANY_CONTROL) || each.hasAttribute("role")) && !(FIELDS.has(roleOf(element)) && takesText(each))) ?? null;
+    && (partsAreApart || isDeclared(each)) && !(FIELDS.has(roleOf(element)) && takesText(each))) ?? null;
 }
 
 // By the nearest thing around it that says something.

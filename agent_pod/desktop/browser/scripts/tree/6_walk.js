@@ -232,7 +232,7 @@ function unexplored(root) {
 // Gives the places of those that may have a shadow root of the page's which is not yet known.
 // DevTools calls the browser's own roots closed too, such as that of a <details>.
 function noteListening(elements, heard) {
-  for (const [at, kinds] of heard) kept.listening.set(elements[at], kinds);
+  for (const [at, kinds] of heard) listening.set(elements[at], kinds);
   return [...elements.keys()].filter(at => HOSTS.test(elements[at].localName) && !shadowOf(elements[at]));
 }
 

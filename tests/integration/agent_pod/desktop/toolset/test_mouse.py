@@ -220,6 +220,27 @@ async def test_what_a_click_would_not_reach_is_refused_by_name(page):
     await page.bench.becomes("[Off.matches(':hover'), log]", [True, []])
 
 
+ICON_IN_THE_MIDDLE = """<style>.fa-trash::before { content: "\\d7" } td { width: 99px }
+    tr, li { cursor: pointer; width: 300px; text-align: center }</style>
+    <table><tr><td>Acme<td><i class=fa-trash></i><td>Open</table>
+    <ul><li>Bolt <i class=fa-trash title=Delete></i> Bolt</ul><script>
+    for (const each of document.querySelectorAll("tr, li, i"))
+      each.addEventListener("click", () => note(each.localName))</script>"""
+
+
+async def test_a_click_on_a_row_or_an_item_misses_a_scripts_button_within_it(page):
+    await page.show(ICON_IN_THE_MIDDLE)
+    await page.do("row")
+    await page.do('button "Bolt')
+    await page.logged("tr", "li")
+
+
+async def test_an_icon_with_no_name_does_not_pass_for_the_row_around_it(page):
+    await page.show(ICON_IN_THE_MIDDLE)
+    aims = [await page.aim(each) for each in ('button "\xd7"', 'button "Delete"', "row")]
+    assert [aim.controls[0].unread for aim in aims] == ["it has no name", "", ""]
+
+
 async def test_a_moving_control_is_clicked_where_it_stops(page):
     await page.show(box("Slide", 0, 0) + box("Far", 0, 3000))
     await page.ask(
