@@ -6,7 +6,7 @@ import itertools
 import json
 import re
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from deskfleet.errors import DeskfleetError
@@ -16,6 +16,7 @@ Listener = Callable[[str, Json, str | None], None]
 """Given an event's method, its parameters and its session."""
 
 _CLOSED = "the browser has closed"
+_GONE = "its tab or frame has closed"
 _ANSWER_TO = re.compile(rb'\{"id":(\d+),')
 
 
@@ -33,6 +34,8 @@ class DevTools:
         self._writer = writer
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Json]] = {}
+        self._sessions: dict[int, str | None] = {}
+        """Of the calls that wait."""
         self.listeners: list[Listener] = []
         self._reading = asyncio.create_task(self._read(reader))
 
@@ -42,10 +45,11 @@ class DevTools:
             raise DevToolsError(_CLOSED)
         call_id = self.send(method, session, **params)
         answer = self._waiting[call_id] = asyncio.get_running_loop().create_future()
+        self._sessions[call_id] = session
         try:
             message = await answer
         finally:
-            del self._waiting[call_id]
+            del self._waiting[call_id], self._sessions[call_id]
         if "error" in message:
             raise DevToolsError(message["error"]["message"])
         return dict(message["result"])
@@ -76,9 +80,12 @@ class DevTools:
                 while True:
                     self._take(await _next_message(reader))
         finally:
-            for answer in self._waiting.values():
-                if not answer.done():
-                    answer.set_result({"error": {"message": _CLOSED}})
+            self._fail(self._waiting, _CLOSED)
+
+    def _fail(self, call_ids: Iterable[int], why: str) -> None:
+        for answer in (self._waiting[each] for each in call_ids):
+            if not answer.done():
+                answer.set_result({"error": {"message": why}})
 
     def _take(self, message: Json) -> None:
         if "method" in message:
@@ -89,6 +96,10 @@ class DevTools:
                 except Exception:
                     # Pages shape events. One that nobody foresaw must not end every other call.
                     traceback.print_exc()
+            if message["method"] == "Target.detachedFromTarget":
+                # The browser never answers what a tab or a frame was asked before it closed.
+                gone = message["params"]["sessionId"]
+                self._fail((n for n, each in self._sessions.items() if each == gone), _GONE)
         elif (answer := self._waiting.get(message.get("id", 0))) and not answer.done():
             answer.set_result(message)
 

@@ -222,6 +222,16 @@ async def test_a_list_takes_an_exact_option_and_names_it_for_approval(bench):
     await bench.do("key", text="Escape")
 
 
+async def test_a_choice_that_closes_its_pop_up_is_done(bench):
+    picker = bench.site.add("<select aria-label=Pick onchange=window.close()><option>A<option>B")
+    form = await show(bench, f"<button onclick=\"window.open('{picker}')\">Open</button>")
+    await form.browser.act(PageAction(name="left_click", ref=ref_of(form.read, "button")))
+    await bench.ask("true", -2)
+    await bench.desktop.screenshot()
+    form = Form(bench, await form.browser.read(None, TreeQuery()))
+    assert (await form.set("Pick", "B")).startswith("Done")
+
+
 async def test_fields_and_files_in_another_origins_frame_and_a_shadow_root(bench):
     for path in ("a.txt", "in/b.txt"):
         await bench.desktop.write_file(path, path.encode())
