@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import re
 
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError
 from agent_pod.desktop.browser.dom import Node
-from agent_pod.desktop.browser.tabs import Tab
+from agent_pod.desktop.browser.tabs import Dialog, Tab
 from agent_pod.desktop.x11 import accessibility, frames
+from agent_pod.desktop.x11.accessibility import Panel
 from agent_pod.desktop.x11.capture import ScreenCapture
 from agent_pod.desktop.x11.display import Display
 from agent_pod.desktop.x11.frames import Frame, Tile
@@ -15,6 +17,8 @@ from agent_pod.desktop.x11.gestures import Box
 
 _TIMEOUT_S = 2
 _MAX_TYPED = 8
+_DISTINCT_CHARS = 6
+_GROUPING = re.compile(r"[-./()\s]")
 
 
 class Redaction:
@@ -63,6 +67,9 @@ class Redaction:
                 await asyncio.gather(*map(self._ask_tab, tabs), *map(self._ask_application, owners))
         showing: list[str | int] = [*(tab.session for tab in tabs), *owners]
         boxes = [box for each in showing for box in self._known.get(each, ())]
+        if any(tab.dialog and _quotes(tab.dialog, self.texts) for tab in tabs):
+            panels = await accessibility.panels(self._bus, self._browser.program.process.pid)
+            boxes += [_above_buttons(each) for each in panels if not each.is_menu]
         for frame, tiles in self._typed:
             # A caret or a border may change while the text stays.
             if len(tiles & frames.changed_tiles(frame, self._capture.look())) * 2 <= len(tiles):
@@ -77,3 +84,15 @@ class Redaction:
     async def _ask_application(self, owner: int) -> None:
         with contextlib.suppress(OSError):
             self._known[owner] = await accessibility.fields_showing(self._bus, owner, self.texts)
+
+
+def _quotes(dialog: Dialog, texts: list[str]) -> bool:
+    """In any case or grouping. A short text would match by chance."""
+    said = _GROUPING.sub("", dialog.message + dialog.default).casefold()
+    distinct = (text for text in texts if len(text) >= _DISTINCT_CHARS)
+    return any(_GROUPING.sub("", text).casefold() in said for text in distinct)
+
+
+def _above_buttons(panel: Panel) -> Box:
+    left, top, right, bottom = panel.box
+    return left, top, right, max((each.box[1] for each in panel.buttons.values()), default=bottom)

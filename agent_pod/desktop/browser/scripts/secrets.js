@@ -1,6 +1,4 @@
 // Where a page shows a text.
-// A shorter text would match by chance, so it counts only as a whole word in a field.
-const DISTINCT_CHARS = 6;
 const edges = rect => [rect.left, rect.top, rect.right, rect.bottom];
 // They may show it cut, reformatted, or as an option's label.
 const givenSecret = lasting("secrets", new WeakSet());
@@ -10,29 +8,44 @@ function noteControl(element, getsSecret) {
   else givenSecret.delete(element);
 }
 
-function shows(text, wanted, inField) {
-  if (wanted.length >= DISTINCT_CHARS) return text.includes(wanted);
-  return inField && text.split(/\s+/).includes(wanted);
+// A short text counts only in a field, and as a whole word.
+function patternsOf(texts, inField) {
+  return texts.filter(text => inField || text.length >= DISTINCT_CHARS).map(text => {
+    const exact = text.length >= DISTINCT_CHARS ? `${[...text].map(escaped).join("")}|` : "";
+    return new RegExp(exact + spellingsOf(text).source, "giu");
+  });
+}
+
+// Each holder of a match, with the start and end of its part. A code may have a box for each digit.
+function* partsMatching(holders, read, patterns) {
+  const texts = holders.map(read), whole = texts.join("\0");
+  for (const pattern of patterns) {
+    let at = 0, start = 0;
+    for (const {index: from, 0: {length}} of whole.matchAll(pattern)) {
+      for (; ; start += texts[at++].length + 1) {
+        const end = start + texts[at].length, to = from + length;
+        if (end > from) yield [holders[at], Math.max(from - start, 0), Math.min(to, end) - start];
+        if (end >= to || at == texts.length - 1) break;
+      }
+    }
+  }
 }
 
 function boxesShowing(_, texts) {
-  const rects = [];
-  for (const node of nodes(document, NodeFilter.SHOW_TEXT)) {
-    if (node instanceof Text) {
-      const inField = node.parentElement?.isContentEditable;
-      for (const wanted of texts.filter(each => shows(node.data, each, inField))) {
-        for (let at = -1; (at = node.data.indexOf(wanted, at + 1)) >= 0;) {
-          const range = new Range();
-          range.setStart(node, at);
-          range.setEnd(node, at + wanted.length);
-          rects.push(...range.getClientRects());
-        }
-      }
-    } else if (node.type != "password" && (givenSecret.has(node)
-        || (node.matches("input,textarea") && texts.some(each => shows(node.value, each, true))))) {
-      rects.push(node.getBoundingClientRect());
+  const found = [...nodes(document, NodeFilter.SHOW_TEXT)], rects = [];
+  for (const inField of [false, true]) {
+    const holders = found.filter(each => each instanceof Text && Boolean(each.parentElement?.isContentEditable) == inField);
+    for (const [node, start, end] of partsMatching(holders, each => each.data, patternsOf(texts, inField))) {
+      const range = new Range();
+      range.setStart(node, start);
+      range.setEnd(node, end);
+      rects.push(...range.getClientRects());
     }
   }
+  const plain = found.filter(each => each instanceof Element && each.type != "password");
+  const fields = plain.filter(each => /^(input|textarea)$/.test(each.localName) && each.type != "hidden");
+  const holding = [...partsMatching(fields, each => each.value, patternsOf(texts, true))].map(([field]) => field);
+  for (const each of [...holding, ...plain.filter(each => givenSecret.has(each))]) rects.push(each.getBoundingClientRect());
   return rects.filter(onScreen).slice(0, 500).map(edges);
 }
 
@@ -42,7 +55,7 @@ function frameShowing(_, texts) {
     try { return decodeURIComponent(codes) } catch { return codes }
   });
   const said = [document.title, address, address.replaceAll("+", " ")];
-  if (!texts.some(each => said.some(text => shows(text, each, false)))) return [];
+  if (!patternsOf(texts, false).some(pattern => said.some(text => text.match(pattern)))) return [];
   return [[screenX, screenY, screenX + outerWidth, Math.ceil(viewportPlace()[1])]];
 }
 

@@ -36,3 +36,20 @@ const lasting = (name, first) => globalThis[Symbol.for(name)] ??= first;
 const listening = lasting("listening", new WeakMap());
 const hears = (element, what) => listening.get(element)?.includes(what);
 const hearsClicks = element => element.hasAttribute("onclick") || hears(element, "click");
+
+// Controls, what is not drawn, and the private characters of icon fonts.
+const UNSPOKEN = /[\0-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u202a-\u202e\u2060-\u2069\ufeff\p{Co}\u{e0000}-\u{e007f}]/gu;
+// A shorter secret would match by chance, so another spelling of it counts only as a whole word.
+const DISTINCT_CHARS = 6;
+const spoken = text => (text ?? "").replace(UNSPOKEN, "").toWellFormed();
+const escaped = letter => `\\u{${letter.codePointAt(0).toString(16)}}`;
+
+// A page may change its case, and add or drop the signs that group a date or a card's number.
+function spellingsOf(secret) {
+  const letters = [...spoken(secret).replace(/\s/g, "")], edge = "[\\p{L}\\p{N}]", sign = /[-./()]/;
+  if (letters.filter(each => !sign.test(each)).length < DISTINCT_CHARS) {
+    return new RegExp(`(?<!${edge})${letters.map(escaped).join("[\\s\\0-]*") || "(?!)"}(?!${edge})`, "giu");
+  }
+  const [first, last] = [letters[0], letters.at(-1)].map(each => sign.test(each) ? `${escaped(each)}?` : "");
+  return new RegExp(first + letters.filter(each => !sign.test(each)).map(escaped).join("[-./()\\s\\0]*") + last, "giu");
+}

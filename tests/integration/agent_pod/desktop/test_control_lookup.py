@@ -199,6 +199,27 @@ async def test_a_secret_is_blacked_out_wherever_a_page_shows_it(bench):
     assert colour_at((await bench.desktop.screenshot()).png, (400, 63)) == BLACK
 
 
+async def test_a_secret_is_blacked_out_in_a_pages_own_spelling_and_in_its_alert(bench):
+    digits = "".join(f"<input id=box{n} size=1 value={n}>" for n in range(1, 8))
+    await bench.show(
+        f"<p><input id=field value='XY12 3400'>{digits}"
+        "<p>Sent to <b id=start>xy12</b>-<i id=end>3400</i>. <u id=rest>\xa0\xa0 xy12 \xa0\xa0</u>"
+        "<button id=it onclick='alert(field.value)'>Check</button>"
+    )
+    await bench.desktop.conceal(["xy123400", "123456"])
+    names = ("field", "box1", "box6", "start", "end", "box7", "rest")
+    places = [await bench.centre(f"#{name}") for name in names]
+    png = (await bench.desktop.screenshot()).png
+    black = [{colour_at(png, (x + n, y)) for n in range(9)} == {BLACK} for x, y in places]
+    assert black == [True] * 5 + [False] * 2
+
+    await bench.do("left_click", coordinate=await bench.centre("#it"))
+    png = (await bench.desktop.screenshot()).png
+    await bench.do("key", text="Escape")
+    assert {colour_at(png, (x, 140)) for x in range(450, 600)} == {BLACK}
+    assert colour_at(png, (800, 190)) != BLACK  # Its button.
+
+
 async def test_a_native_dialog_gives_its_question_and_a_native_field_is_blacked_out(bench):
     await bench.show("")
     await bench.desktop.launch("mousepad", {})

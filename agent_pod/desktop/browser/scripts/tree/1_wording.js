@@ -1,33 +1,17 @@
 // The page's words as they are given out. A secret becomes one character, its mark, before anything
 // folds, cuts or searches them. `page_tree/secret_marks.py` puts it back for the agent to mask.
 const FIRST_MARK = 0xe000, MARKS = /[\ue000-\uf8ff]/;
-// Controls, what is not drawn, and the private characters of icon fonts.
-const UNSPOKEN = /[\0-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u202a-\u202e\u2060-\u2069\ufeff\p{Co}\u{e0000}-\u{e007f}]/gu;
-// A shorter secret would match by chance, so another spelling of it counts only as a whole word.
-const DISTINCT_CHARS = 6;
 
 const memo = (compute, known = new Map()) => key =>
   known.has(key) ? known.get(key) : known.set(key, compute(key)).get(key);
 const matches = (element, selector) => Element.prototype.matches.call(element, selector);
 const contains = (outer, inner) => Node.prototype.contains.call(outer, inner);
-const spoken = text => (text ?? "").replace(UNSPOKEN, "").toWellFormed();
 const fold = text => text.replace(/\s+/g, " ").trim();
 const readable = text => /[\p{L}\p{N}\ue000-\uf8ff]/u.test(text);
 const isPassword = field => field.type == "password" || styleOf(field).webkitTextSecurity != "none";
 
 let secrets = [];
 const marked = new Map();
-
-// A page may change its case, and add or drop the signs that group a date or a card's number.
-function spellingsOf(secret) {
-  const letters = [...spoken(secret).replace(/\s/g, "")], edge = "[\\p{L}\\p{N}]", sign = /[-./()]/;
-  const escaped = letter => `\\u{${letter.codePointAt(0).toString(16)}}`;
-  if (letters.filter(each => !sign.test(each)).length < DISTINCT_CHARS) {
-    return new RegExp(`(?<!${edge})${letters.map(escaped).join("[\\s\\0-]*") || "(?!)"}(?!${edge})`, "giu");
-  }
-  const [first, last] = [letters[0], letters.at(-1)].map(each => sign.test(each) ? `${escaped(each)}?` : "");
-  return new RegExp(first + letters.filter(each => !sign.test(each)).map(escaped).join("[-./()\\s\\0]*") + last, "giu");
-}
 
 function markSecrets(texts) {
   secrets = texts.map((text, at) => ({text, pattern: spellingsOf(text), mark: String.fromCharCode(FIRST_MARK + at)}))
