@@ -33,7 +33,7 @@ _NOT_SET_BY_VALUE = {
     "file": "is a file input. Use file_upload.",
     "other": (
         "is not a field that form_input can set. If it is a dropdown that the page draws itself, "
-        "left_click it, read the page, and left_click the option."
+        "left_click it, and then its option."
     ),
 }
 

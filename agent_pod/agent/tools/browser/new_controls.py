@@ -4,6 +4,7 @@ Showing them unasked saves the reply that would only ask for them. A reference n
 another control, so what the model has read once it need not read again.
 """
 
+import math
 import re
 
 _MOST_CHARS = 5000
@@ -20,15 +21,20 @@ class NewControls:
         self._known.update(_REF.findall(text))
 
     def of(self, tree: str) -> str:
-        """The lines with a new reference, under the lines that hold them. Empty if none."""
+        """The lines with a new reference and their text, under what holds them. Empty if none."""
         lines = tree.split("\n")
         notes = [line for line in lines if line.startswith("[")]
         kept: list[str] = []
         holders: list[str] = []
         room = _MOST_CHARS
+        new_indent = math.inf
         for line in lines:
             holders = [each for each in holders if _indent(each) < _indent(line)] + [line]
-            if self._known.issuperset(_REF.findall(line)):
+            if _indent(line) <= new_indent:
+                new_indent = math.inf
+            if not self._known.issuperset(refs := _REF.findall(line)):
+                new_indent = min(new_indent, _indent(line))
+            elif refs or _indent(line) <= new_indent:
                 continue
             if (room := room - sum(len(each) + 1 for each in holders)) < 0:
                 notes = [_MORE]

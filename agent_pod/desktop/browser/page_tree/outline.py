@@ -15,6 +15,7 @@ _WRAPPERS = ("cell", "row", "listitem", "list", "group", "region", "article", "s
 """They get no line unless they have a name or a state."""
 _AROUND_CONTROLS = ("dialog", "alertdialog", "frame", "row", "group", "radiogroup")
 _SEPARATORS = " \xa0\n\t|·•,.:/()\u203a\xbb"
+_CLEAR = "\xd7"
 _WORDS = ("text", "img")
 _DRAWN = ("canvas", "embedded")
 _ONE_TEXT = ("textbox", "searchbox", "combobox")
@@ -85,7 +86,8 @@ def _condense(node: TreeNode) -> list[TreeNode]:
     texts = [each for each in children if each.role in _WORDS]
     if node.role in _ONE_TEXT and texts:
         # The buttons within a dropdown are no part of its choice.
-        shown = replace(node, children=texts) if node.role == "combobox" else node
+        choice = [each for each in texts if each.name.strip() != _CLEAR]
+        shown = replace(node, children=choice) if node.role == "combobox" else node
         value = value or text_in(shown)
     elif (cells := cells_of(node)) and len(whole := " | ".join(cells)) <= _ROW_CHARS:
         # A form's row has only labels and fields, which have lines of their own.
@@ -117,6 +119,7 @@ def outline(root: TreeNode, *, in_view: bool, controls: bool, depth: int) -> Out
         is_urgent |= node.role in _URGENT
         is_needed = node.is_control or is_urgent or node.role in _DRAWN or "unread" in node.states
         is_place = node.role in _AROUND_CONTROLS or "scrollable" in node.states
+        is_place |= node.role == "table" and bool(node.name)  # Such as a calendar's month.
         has_line = not controls or is_needed or is_place
         in_row |= node.role == "row"
         below = level + has_line, in_row, is_urgent

@@ -156,7 +156,7 @@ async def test_what_a_person_could_not_set_is_refused(bench):
         <p style="position:relative"><input aria-label=Under>
           <span style="position:absolute; inset:-9px; background:red">Cookies</span></p>""",
     )
-    words = {"Fixed": "read-only", "Off": "disabled", "Drawn": "left_click the option"}
+    words = {"Fixed": "read-only", "Off": "disabled", "Drawn": "then its option"}
     for name, expected in (words | {"File": "file_upload", "Under": "cover"}).items():
         await form.refuses(name, "x", expected)
     assert await bench.ask("log") == []

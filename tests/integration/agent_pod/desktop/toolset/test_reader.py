@@ -116,6 +116,13 @@ async def test_a_grids_rows_are_whole_and_in_order_and_what_listens_for_them_is_
     ]
 
 
+async def test_a_drawn_dropdown_gives_its_choice_and_a_calendar_its_month(bench):
+    await bench.show("""<p role=combobox><span style="float:right">&times;</span>Acme</p>
+    <table><caption>May 2027</caption><tr><td><a href=#>15</a><td><a href=#>16</a></table>""")
+    found = lines(await read(bench, "interactive"))
+    assert found[:2] == ['combobox = "Acme"', 'table "May 2027"']
+
+
 async def test_it_goes_through_frames_of_any_site_and_closed_shadow_roots(bench):
     component = """<div id=host><a href=/in>Slotted</a><b slot=none>Unslotted</b></div><script>
     const outer = host.attachShadow({mode: "closed"}); outer.innerHTML = "<p></p><slot></slot>";

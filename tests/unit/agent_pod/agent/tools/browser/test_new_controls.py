@@ -17,6 +17,13 @@ def test_only_what_has_appeared_is_shown_and_only_once():
     assert controls.of(f"{FORM}\n{options}") == ""
 
 
+def test_a_new_alert_comes_with_its_words():
+    controls, old = NewControls(), 'alert [ref_1]\n  text "Draft"'
+    controls.note_read(old)
+    new = 'alert [ref_2]\n  button "Close" [ref_3]\n  text "Saved."'
+    assert controls.of(f"{old}\n{new}\n{old}") == new
+
+
 def test_a_long_page_is_cut_between_lines_and_says_so():
     controls, page = NewControls(), "\n".join(f'link "Row {n}" [ref_{n}]' for n in range(999))
     *lines, note = controls.of(page).split("\n")
