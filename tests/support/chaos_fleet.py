@@ -97,6 +97,8 @@ class ChaosFleet(ExitStack):
         self._lookup = lookup
         self._folder, self._pod_count, self._lease_s, self._fenced = folder, pods, lease_s, fenced
         self._target_locks = {}
+        # With every pod frozen, none would be left to take their tasks.
+        self._may_freeze = threading.Semaphore(max(pods - 1, 1))
         self._fault = threading.local()
         self._controller_crashes = []
         self._shown, self._ended = set(), set()
@@ -197,6 +199,10 @@ class ChaosFleet(ExitStack):
         """The case that fencing is for, however slow the machine: a pod wakes to find its task
         in other hands. It is frozen just after opening its form, and so most likely before it acts.
         """
+        with self._may_freeze:
+            return self._freeze_next_to_open()
+
+    def _freeze_next_to_open(self):
         opened_by, before = self.forms.opened_by, len(self.forms.opened_by)
         try:
             wait_until(lambda: len(opened_by) > before, "a form to be opened", 5, every=0.005)
