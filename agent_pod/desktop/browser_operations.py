@@ -12,8 +12,7 @@ from agent_pod.desktop.toolset.toolset import Toolset
 from agent_pod.desktop.x11.gestures import Box
 from agent_pod.desktop_protocol.browser_interface import Aim, BrowserState, PageAction, TreeQuery
 from agent_pod.desktop_protocol.interface import PageLoad, TextPart
-
-_KEYS = ("type", "key", "hold_key")
+from deskfleet.schema.actions import KEY_ACTIONS
 
 
 class BrowserOperations:
@@ -67,7 +66,7 @@ class BrowserOperations:
             tab = await self._toolset().to_act_on(action.tab)
             if self._toolset().dialogs.takes(tab, action.ref):
                 return await self._toolset().dialogs.aim(tab, action)
-            if action.name in _KEYS:
+            if action.name in KEY_ACTIONS:
                 return await self._toolset().keys.aim(tab, action)
             if action.name == "form_input":
                 return await self._toolset().forms.aim(tab, action)
@@ -81,7 +80,7 @@ class BrowserOperations:
             tab = await self._toolset().to_act_on(action.tab)
             if self._toolset().dialogs.takes(tab, action.ref):
                 return await self._toolset().dialogs.act(tab, action)
-            if action.name in _KEYS:
+            if action.name in KEY_ACTIONS:
                 return await self._toolset().keys.act(tab, action, part)
             if action.name == "form_input":
                 return await self._toolset().forms.act(tab, action, part)

@@ -18,7 +18,7 @@ from agent_pod.desktop_protocol.interface import (
     TextPart,
     input_limit_s,
 )
-from deskfleet.schema.actions import Action, Point
+from deskfleet.schema.actions import Action, InputName, Point
 
 READ_CHARS = 50_000
 """The most that one read of a page gives, its note on what was cut included."""
@@ -27,26 +27,9 @@ BLANK_PAGE = "about:blank"
 
 
 class PageAction(BaseModel):
-    """Input to a page. The mouse's and the keyboard's names are those of `Action`."""
+    """Input to a page."""
 
-    name: Literal[
-        "mouse_move",
-        "left_click",
-        "right_click",
-        "middle_click",
-        "double_click",
-        "triple_click",
-        "left_click_drag",
-        "left_mouse_down",
-        "left_mouse_up",
-        "scroll",
-        "scroll_to",
-        "type",
-        "key",
-        "hold_key",
-        "form_input",
-        "file_upload",
-    ]
+    name: Literal[InputName, "scroll_to", "form_input", "file_upload"]
     tab: str | None = None
     ref: str | None = None
     point: Point | None = None

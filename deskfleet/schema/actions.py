@@ -6,11 +6,7 @@ from pydantic import BaseModel, Field
 
 Point = tuple[int, int]
 
-ActionName = Literal[
-    "screenshot",
-    "zoom",
-    "cursor_position",
-    "wait",
+InputName = Literal[
     "mouse_move",
     "left_click",
     "right_click",
@@ -25,6 +21,8 @@ ActionName = Literal[
     "key",
     "hold_key",
 ]
+ActionName = Literal["screenshot", "zoom", "cursor_position", "wait", InputName]
+KEY_ACTIONS = ("type", "key", "hold_key")
 CLICKS = ("left_click", "right_click", "middle_click", "double_click", "triple_click")
 
 

@@ -8,18 +8,12 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, JsonValue
 
 from deskfleet import limits
-from deskfleet.bounded_text import cut
+from deskfleet.bounded_text import cut_to
 from deskfleet.schema.result import Tokens
 from deskfleet.schema.task import Digest
 
 Phase = Literal["permit", "model", "action", "settle", "overhead"]
 _QUOTED_CHARS = 250
-_CUT_MARK_CHARS = 40
-
-
-def cut_to(chars: int, text: str) -> str:
-    """Within `chars`, the mark of the cut included."""
-    return text if len(text) <= chars else cut(text, chars - _CUT_MARK_CHARS)
 
 
 class ActionTarget(BaseModel):

@@ -11,6 +11,7 @@ from typing import TypeVar
 from pydantic import BaseModel, JsonValue
 
 from deskfleet import limits
+from deskfleet.bounded_text import cut_to
 from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind, Report
 from deskfleet.schema.record import (
     ActionRecord,
@@ -20,7 +21,6 @@ from deskfleet.schema.record import (
     EventKind,
     Question,
     Step,
-    cut_to,
 )
 
 Record = TypeVar("Record", bound=BaseModel)

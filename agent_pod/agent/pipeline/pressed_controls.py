@@ -6,9 +6,8 @@ from itertools import chain
 from agent_pod.desktop_protocol import keysyms
 from agent_pod.desktop_protocol.browser_interface import BrowserDesktop, PageAction
 from agent_pod.desktop_protocol.interface import Control
-from deskfleet.schema.actions import Action
+from deskfleet.schema.actions import KEY_ACTIONS, Action
 
-_KEYS = ("type", "key", "hold_key")
 _NOT_PRESSING = ("mouse_move", "scroll")
 _LEAVING = frozenset(keysyms.chord("Tab+ISO_Left_Tab+Escape+shift"))
 _ERASING = frozenset(keysyms.chord("Delete+KP_Delete+BackSpace"))
@@ -33,7 +32,7 @@ class Pressed:
 
 
 async def pressed_by(desktop: BrowserDesktop, action: Action | PageAction) -> Pressed:
-    if action.name in _KEYS:
+    if action.name in KEY_ACTIONS:
         return pressed_by_keys(action, await focus_of(desktop, action))
     if action.name in _NOT_PRESSING:
         return Pressed()

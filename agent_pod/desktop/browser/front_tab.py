@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent_pod.desktop.browser.devtools import DevToolsError, Json
+from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
 from agent_pod.desktop.browser.tabs import Tab, Tabs
 from agent_pod.desktop.x11.display import Window
 from agent_pod.desktop.x11.gestures import Box
@@ -21,6 +21,13 @@ class ShownTab:
     window: int
     """The browser's number for it. Like the X server's, it grows with each new window."""
     box: Box
+
+
+async def window_of(devtools: DevTools, target: str) -> tuple[int, Box]:
+    """The browser's number for its window, and where that is. Raises DevToolsError."""
+    found = await devtools.call("Browser.getWindowForTarget", targetId=target)
+    left, top, width, height = map(found["bounds"].get, ("left", "top", "width", "height"))
+    return found["windowId"], (left, top, left + width, top + height)
 
 
 def topmost(shown: Sequence[ShownTab], windows: dict[int, Window]) -> tuple[Tab, int] | None:
@@ -55,12 +62,10 @@ class ShownTabs:
         with contextlib.suppress(DevToolsError):  # It has closed meanwhile.
             if target not in self._pages:
                 await self._find_page(target)
-            found = await self._devtools.call("Browser.getWindowForTarget", targetId=target)
-            left, top, width, height = map(found["bounds"].get, ("left", "top", "width", "height"))
+            window, box = await window_of(self._devtools, target)
             for tab in self._tabs.open:
                 if tab.target == self._pages.get(target):
-                    box = left, top, left + width, top + height
-                    return ShownTab(tab, info["title"], found["windowId"], box)
+                    return ShownTab(tab, info["title"], window, box)
         return None
 
     async def _find_page(self, target: str) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from agent_pod.desktop.browser.devtools import DevToolsError
 from agent_pod.desktop.browser.dom import MAX_DEPTH, Dom, Node
+from agent_pod.desktop.browser.front_tab import window_of
 from agent_pod.desktop.browser.tabs import Tab, Tabs
 from agent_pod.desktop.x11.display import Window
 from agent_pod.desktop.x11.gestures import Box
@@ -86,8 +87,7 @@ class Pages:
     async def box_of(self, tab: Tab) -> Box | None:
         """Of its window."""
         try:
-            found = await self._devtools.call("Browser.getWindowForTarget", targetId=tab.target)
+            _, box = await window_of(self._devtools, tab.target)
         except DevToolsError:
             return None  # It has closed, or is a page of the browser's own with no window.
-        left, top, width, height = map(found["bounds"].get, ("left", "top", "width", "height"))
-        return left, top, left + width, top + height
+        return box

@@ -88,7 +88,7 @@ class Aiming:
         """Scrolls until it can be clicked or, if `whole`, shows whole. Raises ActionError."""
         assert view.tab
         for tried, alignment in enumerate((*_ALIGNMENTS, None)):
-            # FoundElement anew each time: scrolling moves frames, and some lists reuse their rows.
+            # Found anew each time: scrolling moves frames, and some lists reuse their rows.
             async with self._refs.element(view.tab, ref) as found:
                 name = f"{ref} ({found.label})"
                 if await self._until_at_rest(found) and found.frames and alignment:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,16 +69,15 @@ class Panel:
 
 async def panels(address: str, browser: int) -> list[Panel]:
     with contextlib.suppress(TimeoutError, OSError):
-        async with asyncio.timeout(_TIMEOUT_S), open_dbus_router(address) as router:
-            tree = _Tree(router)
+        async with _connected(address) as tree:
             return await tree.panels(await tree.windows(browser))
     return []
 
 
 async def press_button(address: str, button: PanelButton) -> None:
     with contextlib.suppress(TimeoutError, OSError):
-        async with asyncio.timeout(_TIMEOUT_S), open_dbus_router(address) as router:
-            await _Tree(router).activate(button.node)
+        async with _connected(address) as tree:
+            await tree.activate(button.node)
 
 
 async def control_at(address: str, point: Point, owner: int | None) -> Control:
@@ -97,17 +96,22 @@ async def press(address: str, owner: int | None, name: str) -> None:
 
 async def fields_showing(address: str, owner: int, texts: Sequence[str]) -> list[Box]:
     """Where an application's text fields hold any of the texts. Raises TimeoutError, OSError."""
-    async with asyncio.timeout(_TIMEOUT_S), open_dbus_router(address) as router:
-        tree = _Tree(router)
+    async with _connected(address) as tree:
         return await tree.fields_showing(await tree.windows(owner), texts)
+
+
+@contextlib.asynccontextmanager
+async def _connected(address: str) -> AsyncIterator["_Tree"]:
+    """Raises TimeoutError, OSError."""
+    async with asyncio.timeout(_TIMEOUT_S), open_dbus_router(address) as router:
+        yield _Tree(router)
 
 
 async def _read(
     address: str, owner: int | None, question: Callable[["_Tree", list[Node]], Awaitable[Control]]
 ) -> Control:
     with contextlib.suppress(TimeoutError, OSError):
-        async with asyncio.timeout(_TIMEOUT_S), open_dbus_router(address) as router:
-            tree = _Tree(router)
+        async with _connected(address) as tree:
             windows = await tree.windows(owner) if owner else []
             return await question(tree, windows) if windows else Control(unread=_NO_TREE)
     return Control(unread="the application did not answer in time")

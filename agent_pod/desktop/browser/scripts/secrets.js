@@ -1,5 +1,4 @@
 // Where a page shows a text.
-const edges = rect => [rect.left, rect.top, rect.right, rect.bottom];
 // They may show it cut, reformatted, or as an option's label.
 const givenSecret = lasting("secrets", new WeakSet());
 

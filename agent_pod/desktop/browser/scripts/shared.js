@@ -7,6 +7,7 @@ const member = (node, name) => Reflect.get(Object.getPrototypeOf(node), name, no
 const parent = node => node.assignedSlot ?? member(node, "parentElement") ?? node.getRootNode().host;
 const lineage = element => element ? [element, ...lineage(parent(element))] : [];
 const all = (root, selector) => [...Element.prototype.querySelectorAll.call(root, selector)];
+const edges = rect => [rect.left, rect.top, rect.right, rect.bottom];
 const onScreen = rect => rect.width > 0 && rect.right > 0 && rect.bottom > 0
   && rect.left < innerWidth && rect.top < innerHeight;
 const takesText = element => element.isContentEditable || element.matches("textarea")

@@ -3,7 +3,6 @@ const SMALLEST_PX = 4, FAINTEST = 0.1, LEAST_CONTRAST = 16, FAR_PX = 3000;
 const EVERYWHERE = [-Infinity, -Infinity, Infinity, Infinity], NOWHERE = [0, 0, 0, 0];
 
 const styleOf = memo(element => getComputedStyle(element));
-const edges = rect => [rect.left, rect.top, rect.right, rect.bottom];
 const boxOf = memo(node => {
   if (!(node instanceof Text)) return edges(node.getBoundingClientRect());
   range.selectNodeContents(node);
