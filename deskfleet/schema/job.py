@@ -17,6 +17,7 @@ DoneBefore = Literal["skip", "run"]
 """What is meant by a row that has no key, and the same cells as a row of another batch."""
 Left = Literal["keep", "report", "cancel"]
 """`keep` is for a file's first rows. `report` cancels only rows that have neither key nor id."""
+Replay = Literal["auto", "approve", "off"]
 NOTES_PER_STATE = 100
 Numbers = Literal["shown", "exact"]
 """What is entered for a workbook's cell that holds 23.48825 and shows 23.49."""
@@ -37,6 +38,11 @@ def _readable_hours(entries: list[str]) -> list[str]:
 _Hours = Annotated[_Texts, BeforeValidator(_hours_as_text), AfterValidator(_readable_hours)]
 
 
+def _off_as_text(value: object) -> object:
+    """Many YAML readers make `false` of `off`."""
+    return "off" if value is False else value
+
+
 class JobSettings(Strict):
     """The fields of a job that hold for it as a whole."""
 
@@ -52,6 +58,8 @@ class JobSettings(Strict):
     """Of `hours`, where it is UTC by default. It is a field of its tasks too."""
     max_running: int | None = Field(default=None, ge=1, le=1_000_000)
     """Over all of its batches."""
+    replay: Annotated[Replay, BeforeValidator(_off_as_text)] = "auto"
+    """Whether rows are done by a routine. With `approve`, a person first approves each version."""
 
 
 class Row(Strict):

@@ -30,9 +30,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, JsonValue
 
+from deskfleet.schema.lesson import Lesson
 from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.record import CollectedFile, Decision, Event, Step
 from deskfleet.schema.result import Reason, Tokens
+from deskfleet.schema.routine import HandOver, ReplayTerms
 from deskfleet.schema.session import BrowserSession
 from deskfleet.schema.task import Digest, Task
 
@@ -158,6 +160,9 @@ class Claim(BaseModel):
     prove_for_s: float | None = None
     """After a passed check, ask `already_done` until it says `yes`, for this long at most, and at
     least once. None if it has said so before."""
+    replay: ReplayTerms | None = None
+    teaches: bool = False
+    """If the model does any of the work, its job wants a `Lesson`."""
 
 
 class ClaimAnswer(BaseModel):
@@ -198,6 +203,8 @@ class Directives(BaseModel):
     """By the question's index."""
     code: str | None = None
     """The answer to the last question for a code: sealed, in Base64."""
+    routine_withdrawn: bool = False
+    """A replay must hand over before its next action."""
 
 
 class ErrorKind(StrEnum):
@@ -265,6 +272,8 @@ class Report(BaseModel):
     not_stored: list[Digest] = []
     """Screenshots that never reached the file store, so the record must not name them."""
     host_wait: "HostWait | None" = None
+    hand_over: HandOver | None = None
+    """The replay has stopped. An attempt has one at most, and may send it more than once."""
     provisional: "Ending | None" = None
     """The work is over. This is the attempt's ending if its pod is lost while it wraps up."""
 
@@ -341,4 +350,7 @@ class Ending(BaseModel):
     """Its check passed. With a `reason`, the work is done all the same: do not repeat it."""
     screenshot: Digest | None = None
     files: list[CollectedFile] = []
+    lesson: Lesson | None = None
+    no_lesson: str | None = None
+    """Why a verified row that was to teach does not, as a sentence with none of the row's data."""
     report: Report | None = None

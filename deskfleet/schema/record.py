@@ -18,7 +18,7 @@ _QUOTED_CHARS = 250
 
 
 class ActionTarget(BaseModel):
-    """What an action of the browser toolset reached. Places are in pixels of a screenshot."""
+    """What an action reached in a page. Places are in pixels of a screenshot."""
 
     # A page decides these, so too much is cut: a refusal would end the attempt.
     label: Annotated[str, AfterValidator(partial(cut_to, limits.TARGET_LABEL_CHARS))] = ""
@@ -46,9 +46,11 @@ class ActionRecord(BaseModel):
 
 
 class Step(BaseModel):
-    """One model reply with its actions. Step 0 holds only the opening screen."""
+    """A model's reply or a routine's step, with its actions. Step 0 is the opening screen."""
 
     index: int
+    routine: int | None = None
+    """The version that was replayed, if this step is not the model's."""
     text: str = ""
     thinking: str = ""
     stop_reason: str | None = None
@@ -81,6 +83,7 @@ class EventKind(StrEnum):
     TAKEOVER = "takeover"
     BROWSER = "browser"
     SIGN_IN = "sign_in"
+    ROUTINE = "routine"
 
 
 class Event(BaseModel):

@@ -100,6 +100,8 @@ class Result(BaseModel):
     files: list[str] = []
     """The paths of those that were collected."""
     steps: int = 0
+    replayed_steps: int = 0
+    """Those of `steps` that its job's routine took, with no call to the model."""
     attempts: int = 0
     tokens: Tokens = Tokens()
     cost_usd: float = 0

@@ -1,0 +1,10 @@
+"""Routines, as pure functions: learning one from lessons, and judging a row or a page by it.
+
+    briefing    what of a job a routine depends on
+    learner     lessons -> routine, through `presses`, `alignment`, `steps` and `outputs`
+    fitting     routine and row -> a branch, or why the model gets the row
+    matching    step and page -> the control, or the mismatch
+    describing  routine -> sentences
+
+`formats`, `templates` and `explaining` say how a text comes from a row.
+"""

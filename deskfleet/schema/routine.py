@@ -1,0 +1,162 @@
+"""A routine: how a job's rows are done, in terms of their columns. It holds no row's data."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Slot(Frozen):
+    """The part of a text that differs from row to row."""
+
+    kind: Literal["column", "today", "reading", "digits", "anything"]
+    """The last two only match, and are never typed."""
+    name: str = ""
+    """Of the column or the reading."""
+    format: str = ""
+    """One of `routines.formats`, or empty for the value as it is."""
+
+
+Template = tuple[str | Slot, ...]
+
+
+class Case(Frozen):
+    """One explanation of a text. If several apply to a row, they must give the same text."""
+
+    template: Template
+    column: str | None = None
+    """It applies only where this column has the value `equals`, or with none, any but empty."""
+    equals: str | None = None
+    sets: bool = True
+    """False for a field that is left as it is, and has to hold the text already."""
+
+
+class Locator(Frozen):
+    """What a control has had in every row that taught. Exactly one control must have it all."""
+
+    role: str
+    key: str = ""
+    source: str = ""
+    id: str = ""
+    names: tuple[Template, ...] = ()
+    row: tuple[Template, ...] = ()
+    label: str = ""
+    """For people."""
+
+
+class FieldRule(Frozen):
+    field: Locator
+    cases: tuple[Case, ...]
+    kind: str = ""
+    """As a `PageControl` has it."""
+
+
+class Reading(Frozen):
+    """A value that is read from the page. Each template is a line, whose `reading` slot it is."""
+
+    name: str
+    line: Template
+
+
+class RoutineStep(Frozen):
+    """On one page: fill the fields in, read them back, and press one thing."""
+
+    page: Template = ()
+    """The address without its query."""
+    dialog: tuple[Template, ...] | None = None
+    shows: tuple[Template, ...] = ()
+    """Texts that the page must show, such as its heading and the record's name."""
+    alerts: int = 0
+    """The most that it may have."""
+    known_fields: tuple[str, ...] | None = None
+    """Before a press that matters, the keys of all that it may have."""
+    readings: tuple[Reading, ...] = ()
+    fields: tuple[FieldRule, ...] = ()
+    asks: tuple[Case, ...] | None = None
+    """A person approves before the press. With no case, the request quotes the row."""
+    action: str
+    """A member of the browser toolset, or `end`. With `model`, the model does all the rest."""
+    target: Locator | None = None
+    text: tuple[Case, ...] = ()
+    """The keys, the modifiers or the address."""
+    why: str = ""
+    """For `model`: what could not be learned."""
+
+
+class RoutineOutput(Frozen):
+    source: Literal["page", "quote", "check", "model"]
+    """With `quote`, the answer is the lines of the page that hold the routine's readings."""
+    leaves: tuple[
+        tuple[tuple[str | int, ...], Literal["text", "number"], tuple[Case, ...]], ...
+    ] = ()
+    """With `page`: each value of the output by its path, or the answer by the empty path."""
+    shape: str = "null"
+    """The output's objects and arrays, as JSON."""
+
+
+class ColumnLimit(Frozen):
+    """How a row must resemble those that taught."""
+
+    column: str
+    shapes: tuple[str, ...] = ()
+    """Such as `empty`, `text` and `decimal`. Any will do if none is listed."""
+    digests: tuple[str, ...] | None = None
+    """Of the only values that it may have."""
+
+
+class Branch(Frozen):
+    steps: tuple[RoutineStep, ...]
+    output: RoutineOutput
+    limits: tuple[ColumnLimit, ...]
+    lessons: int
+    """How many rows agreed on it."""
+
+
+class Routine(Frozen):
+    branches: tuple[Branch, ...]
+    """A row takes the first that it fits."""
+    thresholds: tuple[str, ...] = ()
+    """The numbers in the job's instruction, on which the model may have decided something."""
+
+
+class HandOverCause(StrEnum):
+    """Why the model got a row of a job that has a routine."""
+
+    UNLIKE = "unlike"
+    """The row is unlike those that taught, so the replay did not begin."""
+    UNLEARNED = "unlearned"
+    """The routine leaves this step, or the output, to the model."""
+    PAGE = "page"
+    DIALOG = "dialog"
+    TARGET = "target"
+    """The control is missing, covered or disabled."""
+    IDENTITY = "identity"
+    """Not exactly one record has the row's values."""
+    READ_BACK = "read_back"
+    ACTION = "action"
+    """An action failed, or a person used the desktop."""
+    WITHDRAWN = "withdrawn"
+    CHECK = "check"
+    """The check failed after a replay. The model gets the row only with `check_retries`."""
+
+    @property
+    def is_mismatch(self) -> bool:
+        """The application was not as the routine expects. Many in a row mean that it has changed."""
+        return self not in (self.UNLIKE, self.UNLEARNED, self.WITHDRAWN, self.CHECK)
+
+
+class HandOver(BaseModel):
+    cause: HandOverCause
+    message: str
+    """It may quote the row or the page."""
+
+
+class ReplayTerms(BaseModel):
+    """What a claim says of its job's routine."""
+
+    version: int
+    branch: Branch
