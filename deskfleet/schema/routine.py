@@ -145,7 +145,7 @@ class HandOverCause(StrEnum):
 
     @property
     def is_mismatch(self) -> bool:
-        """The application was not as the routine expects. Many in a row mean that it has changed."""
+        """The application was not as expected. Many in a row mean that it has changed."""
         return self not in (self.UNLIKE, self.UNLEARNED, self.WITHDRAWN, self.CHECK)
 
 
