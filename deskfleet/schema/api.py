@@ -11,6 +11,7 @@ from deskfleet.schema.actions import Action
 from deskfleet.schema.job import Comparison, Definition, DoneBefore, Left, Numbers, Row, Source
 from deskfleet.schema.record import CollectedFile, Decision, Event, Question, Step
 from deskfleet.schema.result import Reason, Result, Status, Tokens
+from deskfleet.schema.routine_api import JobRoutine, ReplayTotals
 from deskfleet.schema.task import Digest, Dollars, Label, Name, Strict, Task, Text
 
 _TEXT = TypeAdapter(Text)
@@ -366,6 +367,10 @@ class BatchReport(BaseModel):
     task_seconds: Spread | None
     step_seconds: dict[str, Spread]
     """By phase, and `total`."""
+    replayed: ReplayTotals = ReplayTotals()
+    """Of this batch's rows."""
+    routine: JobRoutine | None = None
+    """Its job's, if that has a `check`. The counts in it are over all of the job's batches."""
 
 
 class RateLimit(BaseModel):

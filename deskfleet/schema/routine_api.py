@@ -1,0 +1,120 @@
+"""The bodies of the routes for routines.
+
+    GET  /v1/routines?after=&limit=                          RoutinePage
+    GET  /v1/jobs/{name}/routine                             RoutineHistory
+    GET  /v1/jobs/{name}/routine/{version}                   DescribedVersion
+    GET  /v1/jobs/{name}/routine/{version}/rows?after=&limit= RoutineRowPage
+    POST /v1/jobs/{name}/routine/{version}/approve           RoutineHistory; the role `approve`
+    POST /v1/jobs/{name}/routine/{version}/withdraw          RoutineHistory; `approve` or `submit`
+
+All but the first are also under /v1/batches/{name}, which reaches a job that has no name.
+"""
+
+from datetime import datetime
+from enum import StrEnum
+
+from pydantic import BaseModel
+
+from deskfleet.schema.job import Replay
+from deskfleet.schema.result import Result
+from deskfleet.schema.routine import HandOver, HandOverCause
+
+
+class RoutineState(StrEnum):
+    PROPOSED = "proposed"
+    """It waits for a person to approve it."""
+    ACTIVE = "active"
+    REPLACED = "replaced"
+    WITHDRAWN = "withdrawn"
+    RETIRED = "retired"
+    """The job was edited."""
+
+
+class ReplayTotals(BaseModel):
+    """What a routine has done, for one of its versions or in one batch."""
+
+    whole: int = 0
+    """Rows that it did to the end, with no hand-over."""
+    part: int = 0
+    """Rows that it began, and handed over."""
+    verified: int = 0
+    """Those of both whose check passed."""
+    hand_overs: dict[HandOverCause, int] = {}
+    """Those of the cause `unlike` were never begun, so they are in neither count."""
+    saved_usd: float = 0
+    saved_s: float = 0
+    """Both are estimates: the mean of the rows that taught, less what each replayed row took."""
+
+
+class RoutineVersion(BaseModel):
+    version: int
+    state: RoutineState
+    learned_at: datetime
+    changed_at: datetime | None = None
+    """When it got its state, unless it has had it from the start."""
+    changed_by: str | None = None
+    """The name of the token that approved or withdrew it. None if the fleet did."""
+    why: str | None = None
+    """Why it was withdrawn."""
+    at_once: int | None = None
+    """How many rows an active version may replay at a time. None if it is not active, or has so
+    many verified rows that it has no limit."""
+    rows: ReplayTotals = ReplayTotals()
+
+
+class JobRoutine(BaseModel):
+    """A job, and the routine that its rows get now."""
+
+    job: str | None = None
+    """Its name, if it has one."""
+    batch: str | None = None
+    """Its newest batch, by which a job with no name is reached."""
+    replay: Replay = "auto"
+    active: RoutineVersion | None = None
+    proposed: RoutineVersion | None = None
+    newest: RoutineVersion | None = None
+    """In whatever state. It may be one of those two."""
+    lessons: int = 0
+    """How many verified rows are kept to learn from."""
+    why_none: str | None = None
+    """Why no version is active, as a sentence."""
+
+
+class RoutinePage(BaseModel):
+    routines: list[JobRoutine]
+    """Of the jobs that have a `check` or a version, newest first."""
+    next: int | None = None
+
+
+class RoutineHistory(JobRoutine):
+    versions: list[RoutineVersion]
+    """The newest 100, newest first."""
+
+
+class DescribedBranch(BaseModel):
+    applies: list[str]
+    steps: list[str]
+    output: str
+    lessons: int
+
+
+class DescribedVersion(RoutineVersion):
+    job: str | None = None
+    batch: str | None = None
+    branches: list[DescribedBranch]
+    """Their text comes from web pages."""
+
+
+class RoutineRow(BaseModel):
+    """A row that a version did, whole or in part. `result` names its batch."""
+
+    result: Result
+    attempt: int
+    """The one that was replayed."""
+    hand_over: HandOver | None = None
+
+
+class RoutineRowPage(BaseModel):
+    rows: list[RoutineRow]
+    """Oldest first."""
+    next: int | None = None
