@@ -21,6 +21,7 @@ The layers, from the top. Each imports only those below it, which `lint-imports`
     permits         whether a call to the model may start, and what it cost
     accounts        logins, kept sessions, and who signs in
     holds           why tasks do not start: pauses, outages, failures and budgets
+    routines        what a job has learned, and which of its rows replay
     budgets         dollars
     rate_limits     requests and tokens a minute
     config          settings, models, secrets and MCP servers

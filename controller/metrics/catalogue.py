@@ -18,6 +18,8 @@ ENDINGS = (
 )
 LOOKUP_RESULTS = ("found_done", "confirmed", Lookup.MISSED, Lookup.UNTRUSTED_NO)
 SIGNERS = ("task", "hand")
+REPLAY_EXTENTS = ("whole", "part")
+ROUTINE_CHANGE_KINDS = ("learned", "approved", "withdrawn", "retired")
 OTHER_TOOL = "other"
 TOOLS = (*BUILT_IN_TOOLS, OTHER_TOOL)
 ACTION_STATES = ("done", "failed")
@@ -36,6 +38,7 @@ WAIT_CAUSES = (
     "pods",
     "limits",
     "max_running",
+    "trial",
     "login",
     "duplicate",
     "already_done_wait",
@@ -86,7 +89,7 @@ SUBMITTED_ROWS = _counter("submitted_rows", "Rows, by how they compared with kno
 DUPLICATES = _counter("duplicate_tasks", "Tasks that got another's result, and did not run.")
 ALREADY_DONE = _counter("already_done", "What attempts learned from already_done.", "result")
 DELETED_TASKS = _counter("deleted_tasks", "Tasks that were deleted, or that expired.", "cause")
-STEPS = _counter("steps", "Model replies, each with its actions.")
+STEPS = _counter("steps", "Model replies and replayed steps, each with its actions.")
 ACTIONS = _counter("actions", "Actions that were done, or that failed.", "tool", "state")
 MODEL_REQUESTS = _counter("model_requests", "Calls to the model, failed ones included.", "model")
 ERRORS = _counter("errors", "Errors, whether or not a task failed of them.", "source", "kind")
@@ -95,6 +98,15 @@ SIGN_INS = _counter("sign_ins", "Sign-ins to accounts, by a task or by hand.", "
 UNCONFIRMED_SIGN_INS = _counter("unconfirmed_sign_ins", "Those that their task did not confirm.")
 SESSION_REUSES = _counter("session_reuses", "Kept sessions that tasks got.")
 SIGN_IN_WAITS = _counter("sign_in_waits", "Times that a task waited for another to sign in.")
+
+REPLAYED_TASKS = _counter(
+    "replayed_tasks", "Rows that a routine replayed, in whole or in part.", "project", "how"
+)
+REPLAYED_STEPS = _counter("replayed_steps", "Steps that a routine took, with no model.")
+HAND_OVERS = _counter("hand_overs", "Rows that a routine left to the model.", "cause")
+SAVED_USD = _counter("replay_saved_usd", "An estimate of the dollars that routines saved.")
+SAVED_SECONDS = _counter("replay_saved_seconds", "An estimate of the running time that they saved.")
+ROUTINE_CHANGES = _counter("routine_changes", "What became of routines' versions.", "change")
 
 TOKENS = _counter("tokens", "Tokens used. The kinds do not overlap.", "model", "kind")
 COST = _counter("cost_usd", "Dollars spent on the model.", "model", "project")

@@ -14,6 +14,7 @@ from deskfleet.schema.job import RowState
 from deskfleet.schema.pod_protocol import Lookup
 from deskfleet.schema.record import Step
 from deskfleet.schema.result import Reason, Status
+from deskfleet.schema.routine import HandOverCause
 
 _LARGEST = 1e9
 
@@ -78,6 +79,26 @@ def rows_submitted(tx: Transaction, counts: Mapping[RowState, int]) -> None:
 def lookup_ended(tx: Transaction, lease: LeaseRow, lookup: Lookup) -> None:
     said_yes = "confirmed" if lease.steps else "found_done"
     tx.count(catalogue.ALREADY_DONE.key, result=said_yes if lookup == Lookup.YES else lookup)
+
+
+def steps_replayed(tx: Transaction, count: int) -> None:
+    tx.count(catalogue.REPLAYED_STEPS.key, count)
+
+
+def handed_over(tx: Transaction, cause: HandOverCause) -> None:
+    tx.count(catalogue.HAND_OVERS.key, cause=cause)
+
+
+def row_replayed(tx: Transaction, project: str, how: str, saved_usd: float, saved_s: float) -> None:
+    """`how` is one of the catalogue's `REPLAY_EXTENTS`."""
+    tx.count(catalogue.REPLAYED_TASKS.key, project=project, how=how)
+    tx.count(catalogue.SAVED_USD.key, saved_usd)
+    tx.count(catalogue.SAVED_SECONDS.key, saved_s)
+
+
+def routine_changed(tx: Transaction, change: str) -> None:
+    """`change` is one of the catalogue's `ROUTINE_CHANGE_KINDS`."""
+    tx.count(catalogue.ROUTINE_CHANGES.key, change=change)
 
 
 def queued_tasks_cancelled(tx: Transaction, count: int) -> None:

@@ -24,6 +24,7 @@ from controller.store.transaction import Transaction
 from deskfleet.schema.job import RowState
 from deskfleet.schema.record import Phase
 from deskfleet.schema.result import TOKEN_KINDS, Status
+from deskfleet.schema.routine import HandOverCause
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
@@ -105,6 +106,9 @@ def _expected(
         catalogue.ALREADY_DONE: [*product(catalogue.LOOKUP_RESULTS)],
         catalogue.DELETED_TASKS: [("request",), ("expiry",)],
         catalogue.SIGN_INS: [*product(catalogue.SIGNERS)],
+        catalogue.REPLAYED_TASKS: [*product(projects, catalogue.REPLAY_EXTENTS)],
+        catalogue.HAND_OVERS: [*product(HandOverCause)],
+        catalogue.ROUTINE_CHANGES: [*product(catalogue.ROUTINE_CHANGE_KINDS)],
         catalogue.ACTIONS: [*product(catalogue.TOOLS, catalogue.ACTION_STATES)],
         catalogue.MODEL_REQUESTS: [*product(rules.models)],
         catalogue.ERRORS: [tuple(name.split(".")) for name in catalogue.ERROR_NAMES],

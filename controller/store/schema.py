@@ -49,6 +49,8 @@ StopRequest = Literal["cancel", "interrupt"]
 TASK_IS_IN_A_LANE = text("status = 'queued' AND duplicate_of IS NULL")
 JOB_HAS_HOURS = text("CAST(hours AS TEXT) <> '[]'")
 TASK_HAS_ACCOUNT = text("account <> ''")
+TASK_HAS_ROUTINE = text("routine IS NOT NULL")
+TASK_WAITS_FOR_MODEL = text("needs_model AND status = 'queued' AND duplicate_of IS NULL")
 _HAS_KEY = text("key_digest IS NOT NULL")
 ATTEMPT_IS_UNTRIMMED = text("NOT trimmed")
 APPROVAL_IS_OPEN = text("decision IS NULL")
@@ -116,6 +118,8 @@ class JobRow(Record):
     column_sets: Json[list[list[str]]]
     """The columns that its versions have used. Rows are compared by those they were run with."""
     has_keyless_rows: Flag
+    has_routine: Flag
+    """A version of its routine is active. Without one, the scheduler reads nothing about them."""
 
 
 class JobVersionRow(Record):
@@ -169,6 +173,105 @@ job_versions = table_of(JobVersionRow, "job_versions")
 job_clues = table_of(JobClueRow, "job_clues")
 row_keys = table_of(RowKeyRow, "row_keys")
 lookups = table_of(LookupRow, "lookups")
+
+
+class VersionState(StrEnum):
+    PROPOSED = "proposed"
+    """It waits for a person's approval."""
+    ACTIVE = "active"
+    REPLACED = "replaced"
+    WITHDRAWN = "withdrawn"
+    RETIRED = "retired"
+    """Its job was edited."""
+
+
+class LearningRow(Record):
+    """How far a job has got with learning one behaviour: see `routines.briefing.behaviour_of`."""
+
+    job: Primary[int]
+    behaviour: Primary[str]
+    why_not: str | None = None
+    """What the learner last said, if it gave no routine."""
+    no_lesson: str | None = None
+    """Why the last verified row that was to teach did not."""
+    versions: Counted[Int32] = 0
+    """This and the next two count towards the caps, since a person last approved a version."""
+    failed_checks: Counted[Int32] = 0
+    fruitless: Counted[Int32] = 0
+    """Verified rows that were asked to teach, since the last new version."""
+    stopped_by: str | None = None
+    """Who withdrew a version, which stops the learning."""
+
+
+class LessonRow(Record):
+    """It holds a row's data, so it is deleted with its task."""
+
+    attempt: Primary[int]
+    task: int
+    job: int
+    behaviour: str
+    cost_usd: float
+    duration_s: float
+    routine: Int32 | None
+    """The version that began the row, if the model did only the rest."""
+    body: str
+    """A `Lesson` as JSON."""
+
+
+class RoutineRow(Record):
+    """A version of a job's routine, with what it has done. Its steps never change."""
+
+    job: Primary[int]
+    number: Primary[Int32]
+    behaviour: str
+    digest: str
+    """Of its body."""
+    lessons: Int32
+    baseline_usd: float
+    """This and the next are the means of the lessons that the model did alone."""
+    baseline_s: float
+    created_at: Date
+    state: VersionState
+    changed_at: Date
+    changed_by: str | None = None
+    """The token of the person who gave it this state."""
+    why: str | None = None
+    """It was withdrawn, as a sentence."""
+    approved_by: str | None = None
+    whole: Counted[int] = 0
+    """Rows that it replayed to their end."""
+    part: Counted[int] = 0
+    """Rows that it began, and that were handed over or cut short."""
+    verified: Counted[int] = 0
+    """Of both."""
+    hand_overs: Json[dict[str, int]] | None = None
+    """By `HandOverCause`."""
+    saved_usd: Counted[float] = 0
+    saved_s: Counted[float] = 0
+    passed: Counted[int] = 0
+    """Verified rows without a mismatch since its trial began. Each doubles the trial's width."""
+    mismatches: Json[list[int]] | None = None
+    """The attempts that the model has had to rescue since the last such row."""
+
+
+class RoutineBodyRow(Record):
+    """Apart from its counters, which every replayed row reads and writes."""
+
+    job: Primary[int]
+    number: Primary[Int32]
+    body: str
+    """A `Routine` as JSON."""
+
+
+learning = table_of(LearningRow, "learning")
+lessons = table_of(
+    LessonRow,
+    "lessons",
+    Index("lessons_by_job", "job", "behaviour", "attempt"),
+    Index("lessons_by_task", "task"),
+)
+routines = table_of(RoutineRow, "routines")
+routine_bodies = table_of(RoutineBodyRow, "routine_bodies")
 
 
 class AccountRow(Record):
@@ -420,6 +523,16 @@ class TaskRow(TaskSpec):
     is_void: Flag
     """Its ending says nothing about its row: it was a rehearsal, or the row had left its file."""
     account: AccountKey
+    routine: Int32 | None
+    """The version of its job's routine that replayed it or began to, however that ended."""
+    replayed_steps: Counted[Int32]
+    hand_over: str | None
+    """A `HandOverCause`. With `unlike`, no replay began, so it has no `routine`."""
+    saved_usd: Counted[float]
+    """This and the next are estimates, against its routine's baseline."""
+    saved_s: Counted[float]
+    needs_model: Flag
+    """It is queued, and a claim has found that its job's routine cannot do it alone."""
 
 
 class TaskLabelRow(Record):
@@ -470,6 +583,8 @@ tasks = table_of(
     partial_index("tasks_by_account", "account", "key", where=TASK_HAS_ACCOUNT),
     partial_index("tasks_by_wait", "queued_at", where=TASK_IS_IN_A_LANE),
     partial_index("tasks_by_key", "key_digest", where=_HAS_KEY),
+    partial_index("tasks_by_routine", "job", "routine", "key", where=TASK_HAS_ROUTINE),
+    partial_index("tasks_for_model", "batch", "key", where=TASK_WAITS_FOR_MODEL),
 )
 task_labels = table_of(TaskLabelRow, "task_labels")
 lanes = table_of(
@@ -575,6 +690,7 @@ class LeaseSignals(TakeoverColumns):
     """The pod's public key."""
     code: str | None
     """The last that a person or a program gave for its sign-in, sealed to the pod, in Base64."""
+    routine_withdrawn: Flag
 
 
 class LeaseRow(LeaseSignals):
@@ -615,6 +731,18 @@ class LeaseRow(LeaseSignals):
     waits_for_sign_in: Flag
     code_from: str | None
     """Who gave `code`, until the pod has asked for it."""
+    behaviour: str | None
+    """Of its job, if it teaches or has a `routine`."""
+    teaches: Flag
+    routine: Int32 | None
+    """The version that was active at its claim."""
+    branch: Int32 | None
+    """The index of the one that it replays. None if its row fits none."""
+    replayed_steps: Counted[Int32]
+    hand_over: str | None
+    """A `HandOverCause`."""
+    is_free: Flag
+    """It is replaying, and is expected to make no call."""
 
 
 pods = table_of(PodRow, "pods", Index("pods_by_token", "token_digest", unique=True))

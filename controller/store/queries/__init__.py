@@ -30,6 +30,7 @@ from controller.store.queries import (
     permits,
     pods,
     restores,
+    routines,
     row_keys,
     selections,
     statistics,

@@ -79,7 +79,7 @@ def remove_tasks(tx: Transaction, batch: BatchRow, gone: Sequence[TaskRow]) -> N
     files.release_of_tasks(tx, batch.project, keys)
     _remove_labels(tx, gone)
     _remove_messages(tx, batch, deliveries.c.task.in_([task.id for task in gone]))
-    for column in (attempts.c.task, schema.offers.c.task, tasks.c.key):
+    for column in (attempts.c.task, schema.offers.c.task, schema.lessons.c.task, tasks.c.key):
         tx.run(delete(column.table).where(column.in_(keys)))
     lanes.leave(tx, batch.key, filter(None, (lanes.member(task, task.status) for task in gone)))
     for status, count in Counter(task.status for task in gone).items():

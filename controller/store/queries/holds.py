@@ -156,6 +156,12 @@ def make_all_due(tx: Transaction) -> None:
     tx.run(update(holds).where(holds.c.probe_at > tx.now).values(probe_at=tx.now))
 
 
+def make_budgets_due(tx: Transaction, project: str) -> None:
+    """The upkeep then reviews each: rows that replay may have become affordable."""
+    own = update(holds).filter_by(project=project, kind=HoldKind.BATCH_BUDGET)
+    tx.run(own.values(probe_at=tx.now))
+
+
 def counts(tx: Transaction) -> dict[tuple[HoldScope, HoldKind], int]:
     return {(scope, kind): n for scope, kind, n in tx.tuples(_COUNTS, clocks(tx))}
 

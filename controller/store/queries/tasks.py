@@ -104,6 +104,7 @@ class ResultRow(TaskRow, schema.TakeoverColumns):
     batch_name: str
     running_steps: int | None
     """A running attempt's steps are on its lease until it ends."""
+    running_replayed_steps: int | None
 
 
 class ResultFilter(NamedTuple):
@@ -114,7 +115,14 @@ class ResultFilter(NamedTuple):
 
 
 _RESULTS = (
-    select_for(ResultRow, tasks, leases, batch_name=batches.c.name, running_steps=leases.c.steps)
+    select_for(
+        ResultRow,
+        tasks,
+        leases,
+        batch_name=batches.c.name,
+        running_steps=leases.c.steps,
+        running_replayed_steps=leases.c.replayed_steps,
+    )
     .join_from(tasks, batches, batches.c.key == tasks.c.batch)
     .outerjoin(leases, leases.c.task == tasks.c.key)
 )
@@ -293,6 +301,13 @@ def page(tx: Transaction, batch: int, only: ResultFilter, after: int, most: int)
         # The same order, but read from the label's own index, so a rare label is found at once.
         order = label.c.task
     return tx.all(ResultRow, query.where(order > after).order_by(order).limit(most))
+
+
+def of_routine(tx: Transaction, job: int, number: int, after: int, most: int) -> list[ResultRow]:
+    """The rows that a version replayed or began to, in the order of submission."""
+    own = schema.TASK_HAS_ROUTINE, tasks.c.job == job, tasks.c.routine == number
+    query = _RESULTS.where(*own, tasks.c.key > after)
+    return tx.all(ResultRow, query.order_by(tasks.c.key).limit(most))
 
 
 def finished_after(tx: Transaction, batch: int, finish: int, limit: int) -> list[ResultRow]:

@@ -1,0 +1,63 @@
+"""What people do to a job's routine. Both are idempotent."""
+
+from dataclasses import replace
+
+from controller.errors import ConflictError, NotFoundError
+from controller.metrics import recording
+from controller.routines import policy, standing, states
+from controller.store import queries
+from controller.store.schema import BatchRow, JobRow, RoutineRow, VersionState
+from controller.store.transaction import Transaction
+
+
+def find(tx: Transaction, job: JobRow, number: int) -> RoutineRow:
+    if row := queries.routines.version(tx, job.key, number):
+        return row
+    raise NotFoundError(f"The job's routine has no version {number}.")
+
+
+def approve(tx: Transaction, job: JobRow, number: int, by: str) -> RoutineRow:
+    """Make it the active one, and let the job learn again."""
+    row = find(tx, job, number)
+    if row.state == VersionState.RETIRED or not _is_wanted(tx, job, row):
+        raise ConflictError(
+            f"Version {number} was learned before the job was edited, so it cannot be approved."
+            " The job learns another from its next verified rows."
+        )
+    if row.state == VersionState.ACTIVE:
+        queries.routines.change(tx, row, approved_by=row.approved_by or by)
+    else:
+        states.activate(tx, row, by)
+    if row.state != VersionState.ACTIVE or row.approved_by is None:
+        recording.routine_changed(tx, "approved")
+    learning = queries.routines.learning(tx, job.key, row.behaviour)
+    queries.routines.put_learning(tx, policy.without_caps(learning))
+    return find(tx, job, number)
+
+
+def withdraw(
+    tx: Transaction, job: JobRow, number: int | None, by: str, batch: BatchRow | None = None
+) -> RoutineRow:
+    """With no number, the version in use for the job or the batch. The job stops learning."""
+    row = _in_use(tx, job, batch) if number is None else find(tx, job, number)
+    if row.state != VersionState.WITHDRAWN:
+        states.withdraw(tx, row, f"{by} withdrew it.", by)
+    learning = queries.routines.learning(tx, job.key, row.behaviour)
+    if learning.stopped_by is None:
+        queries.routines.put_learning(tx, replace(learning, stopped_by=by))
+    queries.routines.remove_lessons(tx, job.key, row.behaviour)
+    return find(tx, job, row.number)
+
+
+def _in_use(tx: Transaction, job: JobRow, batch: BatchRow | None) -> RoutineRow:
+    behaviour = standing.of_job(tx, job, batch).facts.behaviour
+    own = [row for row in queries.routines.versions(tx, job.key) if row.behaviour == behaviour]
+    for state in (VersionState.ACTIVE, VersionState.PROPOSED, VersionState.WITHDRAWN):
+        if found := [row for row in own if row.state == state]:
+            return max(found, key=lambda row: row.changed_at)
+    raise ConflictError("The job has no routine to withdraw. To prevent one, set `replay: off`.")
+
+
+def _is_wanted(tx: Transaction, job: JobRow, row: RoutineRow) -> bool:
+    """Rows from before an edit may keep their version, and so learn a routine of their own."""
+    return row.state in states.IN_USE or row.behaviour == standing.of_job(tx, job).facts.behaviour

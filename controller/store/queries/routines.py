@@ -1,0 +1,121 @@
+"""Routines' versions, the lessons that they are learned from, and the leases that replay them."""
+
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import bindparam, delete, exists, func, insert, select, update
+
+from controller.store import schema
+from controller.store.queries.leases import signal_where
+from controller.store.schema import (
+    LearningRow,
+    LessonRow,
+    RoutineBodyRow,
+    RoutineRow,
+    VersionState,
+    jobs,
+    leases,
+    lessons,
+    routine_bodies,
+    routines,
+    tasks,
+)
+from controller.store.transaction import Transaction
+
+_OF_BEHAVIOUR: dict[str, Any] = {name: bindparam(name) for name in ("job", "behaviour")}
+_LEARNING = select(schema.learning).filter_by(**_OF_BEHAVIOUR)
+_LEARNED = tuple(column.key for column in schema.learning.c if not column.primary_key)
+_VERSION = select(routines).filter_by(job=bindparam("job"), number=bindparam("number"))
+_IN_STATE = select(routines).filter_by(**_OF_BEHAVIOUR, state=bindparam("state"))
+_CHANGE = update(routines).filter_by(job=bindparam("of_job"), number=bindparam("of_number"))
+_IS_REPLAYING = leases.c.branch.is_not(None) & leases.c.hand_over.is_(None)
+_REPLAYING = (
+    select(*leases.c["project", "job", "routine"], routines.c.passed, func.count())
+    .where(_IS_REPLAYING, routines.c.job == leases.c.job, routines.c.number == leases.c.routine)
+    .where(routines.c.state == VersionState.ACTIVE)
+    .group_by(*leases.c["project", "job", "routine"], routines.c.passed)
+)
+_LARGEST_NUMBER = 2**31 - 1
+
+
+def learning(tx: Transaction, job: int, behaviour: str) -> LearningRow:
+    found = tx.first(LearningRow, _LEARNING, {"job": job, "behaviour": behaviour})
+    return found or LearningRow(job, behaviour)
+
+
+def put_learning(tx: Transaction, row: LearningRow) -> None:
+    tx.upsert(schema.learning, [vars(row)], replace=_LEARNED)
+
+
+def lessons_of(tx: Transaction, job: int, behaviour: str) -> list[LessonRow]:
+    """Oldest first."""
+    query = select(lessons).filter_by(job=job, behaviour=behaviour)
+    return tx.all(LessonRow, query.order_by(lessons.c.attempt))
+
+
+def count_lessons(tx: Transaction, job: int, behaviour: str) -> int:
+    query = select(func.count()).select_from(lessons)
+    return tx.number(query.filter_by(job=job, behaviour=behaviour))
+
+
+def add_lesson(tx: Transaction, row: LessonRow) -> None:
+    tx.run(insert(lessons), vars(row))
+
+
+def remove_lessons(tx: Transaction, job: int, behaviour: str, but: Collection[int] = ()) -> None:
+    """All but those of some attempts."""
+    own = delete(lessons).filter_by(job=job, behaviour=behaviour)
+    tx.run(own.where(lessons.c.attempt.not_in(but)))
+
+
+def version(tx: Transaction, job: int, number: int) -> RoutineRow | None:
+    if not 0 < number <= _LARGEST_NUMBER:
+        return None
+    return tx.first(RoutineRow, _VERSION, {"job": job, "number": number})
+
+
+def versions(tx: Transaction, job: int) -> list[RoutineRow]:
+    """Of every behaviour, newest first."""
+    query = select(routines).filter_by(job=job)
+    return tx.all(RoutineRow, query.order_by(routines.c.number.desc()))
+
+
+def in_state(tx: Transaction, job: int, behaviour: str, state: VersionState) -> RoutineRow | None:
+    """A behaviour has at most one active version, and one that is proposed."""
+    return tx.first(RoutineRow, _IN_STATE, {"job": job, "behaviour": behaviour, "state": state})
+
+
+def last_number(tx: Transaction, job: int) -> int:
+    return tx.number(select(func.max(routines.c.number)).filter_by(job=job))
+
+
+def body(tx: Transaction, row: RoutineRow) -> str:
+    query = select(routine_bodies).filter_by(job=row.job, number=row.number)
+    return tx.one(RoutineBodyRow, query).body
+
+
+def add(tx: Transaction, row: RoutineRow, body: str) -> None:
+    tx.run(insert(routines), vars(row))
+    tx.run(insert(routine_bodies), vars(RoutineBodyRow(row.job, row.number, body)))
+
+
+def change(tx: Transaction, row: RoutineRow, **columns: object) -> None:
+    tx.run(_CHANGE, {"of_job": row.job, "of_number": row.number, **columns})
+
+
+def note_states(tx: Transaction, job: int) -> None:
+    """Call this when a version has become active, or is so no longer."""
+    is_active = exists().where(routines.c.job == job, routines.c.state == VersionState.ACTIVE)
+    tx.run(update(jobs).filter_by(key=job).values(has_routine=is_active))
+    judged = update(tasks).where(schema.TASK_WAITS_FOR_MODEL, tasks.c.job == job)
+    tx.run(judged.values(needs_model=False))
+
+
+def replaying(tx: Transaction) -> list[tuple[str, int, int, int, int]]:
+    """Of each active version with rows under way: project, job, number, `passed`, and how many."""
+    return [*map(tuple, tx.tuples(_REPLAYING))]
+
+
+def signal_withdrawal(tx: Transaction, row: RoutineRow) -> None:
+    its = (leases.c.job == row.job) & (leases.c.routine == row.number)
+    signal_where(tx, its & _IS_REPLAYING, routine_withdrawn=True)
