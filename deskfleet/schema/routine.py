@@ -13,12 +13,12 @@ class Frozen(BaseModel):
 class Slot(Frozen):
     """The part of a text that differs from row to row."""
 
-    kind: Literal["column", "today", "reading", "digits", "anything"]
+    kind: Literal["column", "today", "reading", "hole", "any"]
     """The last two only match, and are never typed."""
     name: str = ""
     """Of the column or the reading."""
     format: str = ""
-    """One of `routines.formats`, or empty for the value as it is."""
+    """One of `routines.formats`, or empty for the value as it is. For the last two, a pattern."""
 
 
 Template = tuple[str | Slot, ...]
@@ -56,7 +56,7 @@ class FieldRule(Frozen):
 
 
 class Reading(Frozen):
-    """A value that is read from the page. Each template is a line, whose `reading` slot it is."""
+    """A value that is read from the page: what stands in the `hole` of a line."""
 
     name: str
     line: Template
@@ -87,13 +87,17 @@ class RoutineStep(Frozen):
     """For `model`: what could not be learned."""
 
 
+class OutputValue(Frozen):
+    path: tuple[str | int, ...]
+    """Within the output. Empty for all of it, and for an answer."""
+    cases: tuple[Case, ...]
+    is_number: bool = False
+
+
 class RoutineOutput(Frozen):
     source: Literal["page", "quote", "check", "model"]
     """With `quote`, the answer is the lines of the page that hold the routine's readings."""
-    leaves: tuple[
-        tuple[tuple[str | int, ...], Literal["text", "number"], tuple[Case, ...]], ...
-    ] = ()
-    """With `page`: each value of the output by its path, or the answer by the empty path."""
+    values: tuple[OutputValue, ...] = ()
     shape: str = "null"
     """The output's objects and arrays, as JSON."""
 
@@ -102,8 +106,8 @@ class ColumnLimit(Frozen):
     """How a row must resemble those that taught."""
 
     column: str
-    shapes: tuple[str, ...] = ()
-    """Such as `empty`, `text` and `decimal`. Any will do if none is listed."""
+    traits: tuple[str, ...]
+    """All that it may have, such as `empty`, `text` and `negative`."""
     digests: tuple[str, ...] | None = None
     """Of the only values that it may have."""
 
@@ -112,8 +116,11 @@ class Branch(Frozen):
     steps: tuple[RoutineStep, ...]
     output: RoutineOutput
     limits: tuple[ColumnLimit, ...]
-    lessons: int
-    """How many rows agreed on it."""
+
+    @property
+    def is_whole(self) -> bool:
+        """It leaves no action to the model."""
+        return self.steps[-1].action == "end"
 
 
 class Routine(Frozen):
@@ -121,6 +128,15 @@ class Routine(Frozen):
     """A row takes the first that it fits."""
     thresholds: tuple[str, ...] = ()
     """The numbers in the job's instruction, on which the model may have decided something."""
+
+
+class DescribedBranch(BaseModel):
+    """A branch in sentences, which quote pages. A column is written `{name}`."""
+
+    applies: list[str]
+    """What a row needs in order to take it."""
+    steps: list[str]
+    output: str
 
 
 class HandOverCause(StrEnum):
