@@ -47,7 +47,7 @@ class PageView(BaseModel):
 
     address: str = ""
     dialog: str | None = None
-    """The heading or the question of the dialog on top, if there is one."""
+    """The heading or the question of the modal dialog on top, if there is one."""
     controls: list[PageControl] = []
     """A lesson keeps only the fields."""
     lines: list[str] = []
@@ -57,8 +57,9 @@ class PageView(BaseModel):
     """What the page announces, and the fields that it calls invalid."""
     target: PageControl | None = None
     """What the action that was asked about would reach."""
-    by_enter: PageControl | None = None
-    """What Enter presses from there: a list's highlighted option, or a form's default button."""
+    highlighted: PageControl | None = None
+    """The option that Enter would choose from there."""
+    default_button: PageControl | None = None
     place: Literal["page", "browser", "outside"] = "page"
     """Where that action goes: the page, the browser's own bars and lists, or another program."""
     writes: int = 0

@@ -1,0 +1,99 @@
+"""Which presses of two rows are the same one, whatever detours lie between them."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from deskfleet.routines.explaining import Sample, explain
+from deskfleet.routines.locators import common_page, target_locator
+from deskfleet.routines.presses import Press, Run
+from deskfleet.schema.lesson import PageControl
+
+_MATTERS = 1000
+
+Partners = list[Press | None]
+"""For each press of one run, the same press of another."""
+
+
+def pressed_by(press: Press) -> PageControl | None:
+    """Enter in a form presses its default button."""
+    is_enter = press.action == "key" and press.text == "Return" and press.target
+    return (press.view.default_button if is_enter else None) or press.target
+
+
+def agree(one: Press, run: Run, other: Press, other_run: Run) -> bool:
+    values = run.values, other_run.values
+    target, other_target = pressed_by(one), pressed_by(other)
+    kinds = [
+        ("left_click", "") if reached is not each.target else (each.action, each.text)
+        for each, reached in ((one, target), (other, other_target))
+    ]
+    if one.action == other.action == "navigate":
+        return bool(explain([*map(Sample, (one.text, other.text), values)]))
+    if kinds[0] != kinds[1] or (one.view.dialog is None) != (other.view.dialog is None):
+        return False
+    if common_page([*zip((one.page, other.page), values, strict=True)]) is None:
+        return False
+    if target and other_target:
+        return target_locator([(target, run.values), (other_target, other_run.values)]) is not None
+    return target is other_target
+
+
+def align(run: Run, other: Run) -> Partners | None:
+    """None unless `other` does all that matters in `run`, and nothing more that does."""
+    ours, theirs = run.learnable[:-1], other.learnable[:-1]
+    last, their_last = run.learnable[-1], other.learnable[-1]
+    if last.action != their_last.action or _leaves_edits_behind(other, run):
+        return None
+
+    @cache
+    def best(at: int, their_at: int) -> tuple[int, tuple[tuple[int, int], ...]]:
+        """Of the presses before these places. Of two that fit, the later counts."""
+        if not (at and their_at):
+            return 0, ()
+        one, two = ours[at - 1], theirs[their_at - 1]
+        ways = [best(at - 1, their_at), best(at, their_at - 1)]
+        if agree(one, run, two, other):
+            score, pairs = best(at - 1, their_at - 1)
+            score += 1 + _MATTERS * (one.matters + two.matters)
+            ways.insert(0, (score, (*pairs, (at - 1, their_at - 1))))
+        return max(ways, key=lambda way: way[0])
+
+    score, pairs = best(len(ours), len(theirs))
+    if score // _MATTERS != sum(each.matters for each in (*ours, *theirs)):
+        return None
+    places = dict(pairs)
+    partners: Partners = [theirs[places[at]] if at in places else None for at in range(len(ours))]
+    # The other row may have gone on to look at its work.
+    after = places.get(len(ours) - 1, len(theirs) - 1) + 1 if ours else 0
+    ending = their_last if last.action == "model" else other.learnable[after]
+    pages = [(last.page, run.values), (ending.page, other.values)]
+    return [*partners, ending if common_page(pages) is not None else None]
+
+
+def _leaves_edits_behind(run: Run, other: Run) -> bool:
+    """Whether it changed a field that `other` did not, which was out of sight when it mattered."""
+    known = {key for each in other.learnable for key in each.edits}
+    for at, press in enumerate(run.learnable):
+        then = next(each for each in run.learnable[at:] if each.matters)
+        if then.page == press.page and press.edits.keys() - then.fields.keys() - known:
+            return True
+    return False
+
+
+def sends_all_of(other: Run, presses: Sequence[Press], run: Run) -> bool:
+    """Whether `other` submits what these do, if by "Save and stay" rather than "Save"."""
+
+    def verb(press: Press) -> list[str]:
+        control = pressed_by(press)
+        return re.findall(r"\w+", control.name.casefold() if control else "")[:1]
+
+    left = iter(other.presses)
+    return all(
+        any(
+            (verb(each) and verb(each) == verb(one)) or agree(one, run, each, other)
+            for each in left
+        )
+        for one in presses
+        if one.sends
+    )

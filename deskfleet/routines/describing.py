@@ -1,0 +1,121 @@
+"""A routine in sentences."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from deskfleet.bounded_text import cut
+from deskfleet.routines.templates import ANYTHING, RowValues, is_of_row
+from deskfleet.schema.routine import (
+    Branch,
+    Case,
+    ColumnLimit,
+    DescribedBranch,
+    Locator,
+    Routine,
+    RoutineStep,
+    Slot,
+    Template,
+)
+
+_QUOTED_CHARS = 200
+_VERBS = {"left_click": "Click", "double_click": "Double-click", "hover": "Point at"}
+_OUTPUTS = {
+    "quote": "The answer quotes what the page says.",
+    "check": "The check gives the output.",
+    "model": "The model gives the output.",
+}
+
+
+def quoted(text: str) -> str:
+    return json.dumps(cut(text, _QUOTED_CHARS), ensure_ascii=False)
+
+
+def spelt(template: Template, values: RowValues | None = None) -> str:
+    """With a row's values, if there are any."""
+
+    def word(slot: Slot) -> str:
+        if slot.kind in ("any", "hole"):
+            return "…" if slot.kind == "any" else "___"
+        text = values.text_of(slot) if values else None
+        named = ": ".join(filter(None, (slot.name or "today", slot.format)))
+        return f"{{{named}}}" if text is None else text
+
+    return quoted("".join(part if isinstance(part, str) else word(part) for part in template))
+
+
+def spelt_control(locator: Locator, values: RowValues | None = None) -> str:
+    name = spelt(locator.names[0], values) if locator.names else quoted(locator.label)
+    others = [each for each in locator.row if each not in locator.names]
+    beside = [spelt(each, values) for each in [*filter(is_of_row, others)] or others[:1]]
+    return f"{locator.role} {name}" + (f" in the row of {' and '.join(beside)}" if beside else "")
+
+
+def describe(routine: Routine) -> list[DescribedBranch]:
+    return [
+        DescribedBranch(
+            applies=list(map(_limit, branch.limits)),
+            steps=[" ".join(_sentences(step)) for step in branch.steps],
+            output=_output(branch),
+        )
+        for branch in routine.branches
+    ]
+
+
+def _limit(limit: ColumnLimit) -> str:
+    if limit.digests is None:
+        return f"{{{limit.column}}} is {', or '.join(limit.traits)}."
+    count = len(limit.digests)
+    which = "the value" if count == 1 else f"one of the {count} values"
+    return f"{{{limit.column}}} has {which} that it had in the lessons."
+
+
+def _sentences(step: RoutineStep) -> Iterator[str]:
+    if step.action == "model":
+        yield f"Hand over to the model: {step.why}."
+        return
+    if step.dialog is not None:
+        yield f"Wait for the dialog{''.join(f' {spelt(each)}' for each in step.dialog[:1])}."
+    elif step.page:
+        showing = [*filter(is_of_row, step.shows)][:1] or step.shows[:1]
+        yield f"Wait for {spelt(step.page)}{''.join(f', showing {spelt(t)}' for t in showing)}."
+    for reading in step.readings:
+        yield f"Read {{{reading.name}}} from {spelt(reading.line)}."
+    for rule in step.fields:
+        if any(case.sets for case in rule.cases):
+            yield f"Set {spelt_control(rule.field)} {_cases(rule.cases)}."
+    if step.fields:
+        yield f"Read {len(step.fields)} field{'s' * (len(step.fields) > 1)} back."
+    if step.asks is not None:
+        yield "Ask a person to approve."
+    text = " or ".join(spelt(case.template) for case in step.text)
+    control = spelt_control(step.target) if step.target else ""
+    if step.action == "navigate":
+        yield f"Go to {text}."
+    elif step.action == "key":
+        yield f"Press {text}{f' in {control}' if control else ''}."
+    elif step.action == "end":
+        yield "Run the check."
+    else:
+        verb = _VERBS.get(step.action, step.action.replace("_", "-").capitalize())
+        yield f"{verb} {control}{f', holding {text}' if text else ''}."
+
+
+def _cases(cases: Sequence[Case]) -> str:
+    parts = []
+    for (column, equals), group in groupby(cases, key=lambda case: (case.column, case.equals)):
+        alike = list(group)
+        texts = [spelt(each.template) for each in alike if each.template != ANYTHING]
+        what = f"to {' or '.join(texts[:3])}" if alike[0].sets else "not at all"
+        state = "not empty" if equals is None else quoted(equals) if equals else "empty"
+        parts.append(f"{what} if {{{column}}} is {state}" if column else what)
+    return ", and ".join(parts)
+
+
+def _output(branch: Branch) -> str:
+    if branch.output.source != "page":
+        return _OUTPUTS[branch.output.source]
+    return " ".join(
+        f"{'.'.join(map(str, each.path)) or 'It'} is {spelt(each.cases[0].template)}."
+        for each in branch.output.values
+    )

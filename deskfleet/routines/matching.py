@@ -1,0 +1,133 @@
+"""Whether a page is as a step expects it. Each function raises MismatchError, or says it is."""
+
+from collections.abc import Sequence
+
+from deskfleet.errors import DeskfleetError
+from deskfleet.routines.describing import quoted, spelt, spelt_control
+from deskfleet.routines.templates import RowValues, Wanted, is_of_row, match, page_of, wanted
+from deskfleet.schema.lesson import HIDDEN, PageControl, PageView
+from deskfleet.schema.routine import Case, FieldRule, HandOverCause, Locator, RoutineStep, Template
+from deskfleet.schema.secret_names import PLACEHOLDER
+
+
+class MismatchError(DeskfleetError):
+    def __init__(self, cause: HandOverCause, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+def check_page(step: RoutineStep, view: PageView, values: RowValues) -> None:
+    if view.unread:
+        raise MismatchError(HandOverCause.PAGE, f"The page could not be read: {view.unread}.")
+    if step.dialog is None and view.dialog is not None:
+        raise MismatchError(HandOverCause.DIALOG, f"A dialog is open: {quoted(view.dialog)}.")
+    if step.page and not match(step.page, values, page := page_of(view.address)):
+        said = f"The page is {quoted(page)}, and not {spelt(step.page, values)}."
+        raise MismatchError(HandOverCause.PAGE, said)
+    if step.dialog is not None and not (
+        view.dialog is not None and all(match(each, values, view.dialog) for each in step.dialog)
+    ):
+        raise MismatchError(HandOverCause.DIALOG, "The usual dialog is not the one in view.")
+    for template in step.shows:
+        if not is_of_row(template) and not _is_shown(template, view, values):
+            said = f"The page does not show {spelt(template, values)}."
+            raise MismatchError(HandOverCause.PAGE, said)
+
+
+def check_alerts(step: RoutineStep, view: PageView) -> None:
+    if len(view.alerts) > step.alerts:
+        raise MismatchError(HandOverCause.PAGE, f"The page says {quoted(view.alerts[-1])}.")
+
+
+def unshown(step: RoutineStep, view: PageView, values: RowValues) -> None:
+    """The page has to be this row's, as it was in the rows that taught."""
+    for template in filter(is_of_row, step.shows):
+        if not _is_shown(template, view, values):
+            said = f"The page does not show {spelt(template, values)}."
+            raise MismatchError(HandOverCause.IDENTITY, said)
+
+
+def find(locator: Locator, view: PageView, values: RowValues) -> PageControl:
+    """Exactly one control, with exactly this row's values."""
+    identity = [*filter(is_of_row, locator.row)]
+    is_of_record = bool(identity) or any(map(is_of_row, locator.names))
+    # What all records have in common must not be what chooses between two that are alike.
+    found = _distinct(_fitting(locator, view, values, identity if is_of_record else locator.row))
+    if len(found) == 1 and _row_has(found[0], locator.row, values):
+        return found[0]
+    count = "no" if len(found) < 2 else "more than one"
+    raise MismatchError(
+        HandOverCause.IDENTITY if is_of_record else HandOverCause.TARGET,
+        f"The page has {count} {spelt_control(locator, values)}.",
+    )
+
+
+def text_for(cases: Sequence[Case], values: RowValues, what: str) -> Wanted:
+    if (found := wanted(cases, values)) is None:
+        raise MismatchError(HandOverCause.UNLEARNED, f"It is not settled what goes in {what}.")
+    if any(PLACEHOLDER.search(each) for each in values.readings.values()):
+        raise MismatchError(HandOverCause.PAGE, "What was read would be taken for a secret.")
+    return found
+
+
+def holds(control: PageControl, text: str) -> bool:
+    return control.value == (HIDDEN if control.kind == "password" and text else text)
+
+
+def misread(step: RoutineStep, view: PageView, values: RowValues) -> None:
+    """Every field is read back, since a page can change one when another is filled in."""
+    for rule in step.fields:
+        _read_back(rule, view, values)
+    for each in view.controls if step.known_fields is not None else ():
+        if each.key and not each.is_listed and each.key not in (step.known_fields or ()):
+            said = f"The form has a new field, {each.role} {quoted(each.name or each.key)}."
+            raise MismatchError(HandOverCause.READ_BACK, said)
+
+
+def _read_back(rule: FieldRule, view: PageView, values: RowValues) -> None:
+    name = spelt_control(rule.field, values)
+    text, sets = text_for(rule.cases, values, name)
+    is_there = any(each.key == rule.field.key for each in view.controls)
+    if text is None or not (is_there or text or sets):
+        return
+    if not holds(control := find(rule.field, view, values), text):
+        said = f"The {name} holds {quoted(control.value or '')}, and not {quoted(text)}."
+        raise MismatchError(HandOverCause.READ_BACK, said)
+
+
+def _is_shown(template: Template, view: PageView, values: RowValues) -> bool:
+    cells = (cell for line in view.lines for cell in line.split("\t"))
+    return any(match(template, values, text) for text in (*view.alerts, *view.headings, *cells))
+
+
+def _fitting(
+    locator: Locator, view: PageView, values: RowValues, row: Sequence[Template]
+) -> list[PageControl]:
+    return [
+        each
+        for each in view.controls
+        if each.role == locator.role
+        and all(getattr(locator, n) in ("", getattr(each, n)) for n in ("key", "source", "id"))
+        and all(match(template, values, each.name) for template in locator.names)
+        and _row_has(each, row, values)
+    ]
+
+
+def _row_has(control: PageControl, row: Sequence[Template], values: RowValues) -> bool:
+    return all(any(match(template, values, text) for text in control.row) for template in row)
+
+
+def _distinct(controls: Sequence[PageControl]) -> list[PageControl]:
+    """Two Save buttons of one form are one, and so are the buttons of one radio group."""
+    by_effect: dict[object, PageControl] = {}
+    for each in controls:
+        is_group = each.kind == "radio" and not each.is_listed
+        effect = (
+            each.key
+            if is_group
+            else ""
+            if each.is_listed and each.role != "link"
+            else each.leads_to
+        )
+        by_effect.setdefault(effect or id(each), each)
+    return list(by_effect.values())

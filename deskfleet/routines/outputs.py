@@ -1,0 +1,103 @@
+"""Where a row's output comes from. It is never an earlier row's: what is constant is asked for."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from pydantic import JsonValue
+
+from deskfleet.routines.explaining import Sample, explain, literal_of, outlines
+from deskfleet.routines.presses import Run
+from deskfleet.routines.steps import StepLearner
+from deskfleet.routines.templates import RowValues, is_of_row, wanted
+from deskfleet.schema.routine import Case, OutputValue, RoutineOutput
+
+Path = tuple[str | int, ...]
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
+
+
+def learn_output(learner: StepLearner) -> RoutineOutput:
+    lessons = [run.lesson for run in learner.runs]
+    known = {at: list(readings) for at, readings in learner.readings.items()}
+    if found := _structured(learner) if lessons[0].has_schema else _answer(learner):
+        return found
+    learner.readings = known
+    return RoutineOutput(source="check" if all(e.check_gave_output for e in lessons) else "model")
+
+
+def output_of(output: RoutineOutput, values: RowValues) -> JsonValue:
+    """Of a source `page`. None if a value could not be read."""
+    holder: list[JsonValue] = [json.loads(output.shape)]
+    for each in output.values:
+        text = (wanted(each.cases, values) or [None])[0]
+        if text is None or (each.is_number and not _NUMBER.fullmatch(text)):
+            return None
+        *way, last = (0, *each.path)
+        within = holder
+        for name in way:
+            within = within[name]  # type: ignore[assignment]
+        within[last] = json.loads(text) if each.is_number else text  # type: ignore[index]
+    return holder[0]
+
+
+def _structured(learner: StepLearner) -> RoutineOutput | None:
+    shapes = {json.dumps(_shape(run.lesson.output), sort_keys=True) for run in learner.runs}
+    leaves = {run: dict(_leaves(run.lesson.output, ())) for run in learner.runs}
+    values = []
+    for path in leaves[learner.run] if len(shapes) == 1 else ():
+        found = {run: each[path] for run, each in leaves.items()}
+        is_number = all(type(each) in (int, float) for each in found.values())
+        if not (is_number or all(isinstance(each, str) for each in found.values())):
+            return None
+        texts = {r: str(v).removesuffix(".0") if is_number else str(v) for r, v in found.items()}
+        if not (cases := _cases(learner, texts)):
+            return None
+        values.append(OutputValue(path=path, cases=cases, is_number=is_number))
+    return (
+        RoutineOutput(source="page", values=tuple(values), shape=shapes.pop()) if values else None
+    )
+
+
+def _answer(learner: StepLearner) -> RoutineOutput | None:
+    """The model's own sentences are not repeated, for nobody has seen that they hold again."""
+    texts = {run: run.lesson.answer or "" for run in learner.runs}
+    cases = _cases(learner, texts)
+    if cases and not any(re.search(r"[^\W\d]", literal_of(each.template)) for each in cases):
+        return RoutineOutput(source="page", values=(OutputValue(path=(), cases=cases),))
+    left = [
+        set(re.findall(r"\d+", literal_of(outlines(text, learner.values(run))[0])))
+        for run, text in texts.items()
+    ]
+    reports_more = all(numbers - set.intersection(*left) for numbers in left)
+    return None if reports_more else RoutineOutput(source="quote")
+
+
+def _cases(learner: StepLearner, texts: dict[Run, str]) -> tuple[Case, ...]:
+    def explained() -> tuple[Case, ...]:
+        found = explain([Sample(text, learner.values(run)) for run, text in texts.items()])
+        return tuple(Case(template=each) for each in found if is_of_row(each))
+
+    if (cases := explained()) and not any(literal_of(each.template) for each in cases):
+        return cases
+    learner.read_for(texts, len(learner.run.learnable) - 1)
+    return explained()
+
+
+def _children(value: JsonValue) -> Sequence[tuple[str | int, JsonValue]] | None:
+    if isinstance(value, dict):
+        return sorted(value.items())
+    return list(enumerate(value)) if isinstance(value, list) else None
+
+
+def _leaves(value: JsonValue, path: Path) -> Iterator[tuple[Path, JsonValue]]:
+    # That a list is empty is an answer too.
+    if not (children := _children(value)):
+        yield path, value
+    for name, child in children or ():
+        yield from _leaves(child, (*path, name))
+
+
+def _shape(value: JsonValue) -> JsonValue:
+    if isinstance(value, dict):
+        return {name: _shape(each) for name, each in value.items()}
+    return list(map(_shape, value)) if isinstance(value, list) else None

@@ -1,0 +1,79 @@
+"""Where a page showed a text that several rows went on to type or to report."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from deskfleet.routines.explaining import literal_of, outlines, places_of
+from deskfleet.routines.formats import is_date_part, writings
+from deskfleet.routines.templates import PATTERNS, RowValues, is_of_row, read, readable_lines
+from deskfleet.schema.lesson import PageView
+from deskfleet.schema.routine import Reading, Slot, Template
+
+_HOLES = {
+    "word": re.compile(PATTERNS["word"]),
+    "digits": re.compile(PATTERNS["digits"]),
+    "cell": re.compile(r"(?:(?<=: )|(?<=\t)|^(?=.*\t))[^\t]+"),
+}
+_MOST_LINES = 60
+_MOST_READINGS = 4
+_ANY_CELL: Template = (Slot(kind="any", format="cell"),)
+
+Sighting = tuple[PageView, RowValues, str]
+"""A row's page and values, and the text to be explained."""
+
+
+def is_within(value: str, text: str) -> bool:
+    written = {each for name, each in writings(value).items() if not is_date_part(name)}
+    return any(any(True for _ in places_of(each, text)) for each in written if each.strip())
+
+
+def lines_to_read(sightings: Sequence[Sighting]) -> list[tuple[int, Template]]:
+    """The lines whose hole is within the text in every row, each with how well it is anchored."""
+    view, values, text = sightings[0]
+    found = {}
+    for line, template in islice(_candidates(view, values, text), _MOST_LINES):
+        got = [read(Reading(name="", line=template), v, row) for v, row, _ in sightings]
+        if all(g and is_within(g[1], t) for g, (_, _, t) in zip(got, sightings, strict=True)):
+            # A count of records can equal the newest one's number for a long time.
+            is_labelled = line in view.alerts or line in view.headings or line not in view.lines
+            found[template] = 2 if is_of_row(template) or is_labelled else 1
+    return [(rank, template) for template, rank in found.items()][:_MOST_READINGS]
+
+
+def _candidates(view: PageView, values: RowValues, text: str) -> Iterator[tuple[str, Template]]:
+    cells = {written for cell in values.cells.values() for written in writings(cell).values()}
+    for line in readable_lines(view):
+        for kind, pattern in _HOLES.items():
+            for hole in pattern.finditer(line):
+                value = hole[0]
+                is_value = kind == "cell" or re.search(r"\d", value)
+                if is_value and (value not in cells or value.isdigit()) and is_within(value, text):
+                    for template in _around(line, hole, Slot(kind="hole", format=kind), values):
+                        yield line, template
+
+
+def _around(line: str, hole: re.Match[str], slot: Slot, values: RowValues) -> Iterator[Template]:
+    """The line as the row explains it, and as it stands: a short cell may be there by luck."""
+    *cells_before, before = line[: hole.start()].split("\t")
+    after, *cells_after = line[hole.end() :].split("\t")
+    is_pair = len(cells_before) == 1 and not cells_after
+
+    for pick in (0, -1):
+
+        def outline(text: str, pick: int = pick) -> Template:
+            return outlines(text, values, loose=True)[pick]
+
+        def other(cell: str) -> Template:
+            """Of a table's other cells, only a label and this row's longer values say anything."""
+            known = outline(cell)
+            return known if is_pair or (is_of_row(known) and len(cell) > 2) else _ANY_CELL
+
+        template: Template = (
+            *(part for cell in cells_before for part in (*other(cell), "\t")),
+            *(*outline(before), slot, *outline(after)),
+            *(part for cell in cells_after for part in ("\t", *other(cell))),
+        )
+        is_named = re.search(r"[^\W\d]", literal_of(template)) and (is_pair or "\t" not in line)
+        if is_of_row(template) or is_named:
+            yield template
