@@ -156,6 +156,8 @@ def _hold(tx: Transaction, rules: Rules, backup_at: float, gap_s: float) -> None
     LAST_RESTORE.put(tx, LastRestore(tx.wall, backup_at, webhooks))
     table.place(tx, scopes.FLEET, HoldKind.RESTORED, _IN_DOUBT)
     queries.access.suspend_tokens(tx)
+    # A routine may have failed a check since the backup.
+    queries.routines.restart_trials(tx)
     # A pod that is gone because of the restore is not the task's fault.
     for lease in queries.restores.interrupt_all_leases(tx):
         # A provisional ending may name files that the backup does not hold.

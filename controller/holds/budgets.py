@@ -8,6 +8,7 @@ from controller.budgets.forecast import Forecaster
 from controller.config.settings import limit_settings
 from controller.config.task_resources import Models
 from controller.holds import table
+from controller.routines.lanes import Outlooks
 from controller.store import queries, scopes
 from controller.store.queries import backlog
 from controller.store.queries.backlog import Lane
@@ -56,9 +57,11 @@ def _shortfall(
     tx: Transaction, models: Models, budgets: Sequence[Budget], lanes: Sequence[Lane]
 ) -> str | None:
     """None if the budgets cover the next task of any lane. Running tasks only delay it."""
-    forecaster = Forecaster(tx, models)
+    forecaster, outlooks = Forecaster(tx, models), Outlooks(tx)
     short = [] if lanes else [(0.0, budget) for budget in budgets if not budget.covers(0)]
     for lane in lanes:
+        if _has_free_row(tx, outlooks, lane) and all(budget.covers(0) for budget in budgets):
+            return None
         # Nothing reviews the budget when a task's wait ends, so one that waits counts already.
         for task in backlog.next_tasks(tx, lane, 1) or backlog.next_tasks(tx, lane, 1, by=math.inf):
             needs = [(forecaster.of_queued(each, lane, task).need_usd, each) for each in budgets]
@@ -73,3 +76,8 @@ def _shortfall(
     need_usd, budget = min(short, key=lambda pair: pair[0])
     need = f", and the next task needs about {dollars(need_usd)}" if need_usd else ""
     return f"{budget.describe()}{need}. Queued tasks are kept until it is raised"
+
+
+def _has_free_row(tx: Transaction, outlooks: Outlooks, lane: Lane) -> bool:
+    is_free = outlooks.of(lane.job, lane.version).is_free
+    return is_free and bool(backlog.next_free(tx, lane, 1, by=math.inf))

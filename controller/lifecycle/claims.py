@@ -4,9 +4,11 @@ from controller.accounts import grants
 from controller.accounts.grants import LoginGrant
 from controller.config.task_resources import Rules
 from controller.errors import InvalidError, MissingResourceError
-from controller.holds import outages
+from controller.holds import budgets, outages
 from controller.lifecycle import approvals, endings, job_edits, lookups, row_owners
 from controller.metrics import catalogue, cost_labels, recording
+from controller.routines import terms as routine_terms
+from controller.routines.terms import RowTerms
 from controller.scheduling.admission import Admission
 from controller.store import queries
 from controller.store.notifications import DEMAND
@@ -14,6 +16,8 @@ from controller.store.schema import BatchRow, LeaseRow, PodState, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.pod_protocol import Claim, ClaimAnswer
 from deskfleet.schema.result import Reason, Status
+
+_PUT_BACK_S = 10
 
 
 def claim(
@@ -25,9 +29,9 @@ def claim(
         held, batch = queries.tasks.get(tx, lease.task), queries.batches.get(tx, lease.batch)
         queries.leases.change(tx, {lease.attempt: {"until": tx.now + rules.lease_s}})
         grant = _login(tx, rules, batch, held, lease)
-        return ClaimAnswer(
-            claim=_terms(tx, rules, batch, held, lease.attempt, held.attempts, grant)
-        )
+        denials = _denials(tx, held, held.attempts)
+        terms = _terms(tx, rules, batch, held, lease.attempt, held.attempts, grant, denials)
+        return ClaimAnswer(claim=_with_routine(tx, terms, routine_terms.of_lease(tx, lease)))
 
     if task := queries.tasks.get_if_exists(tx, task_key):
         queries.pods.withdraw_offer(tx, task_key)
@@ -53,14 +57,18 @@ def _start(tx: Transaction, rules: Rules, pod: str, batch: BatchRow, task: TaskR
     except InvalidError as invalid:
         return _fail(tx, rules, task, invalid)
     admission, lane = Admission(tx, rules), queries.backlog.lane_of(tx, task)
-    if refusal := admission.refusal(lane, task):
+    number = task.attempts + 1
+    job, denials = admission.outlooks.job(lane.job), _denials(tx, task, number)
+    of_row = routine_terms.choose(tx, job, batch, task, was_denied=bool(denials))
+    if refusal := admission.refusal(lane, task, of_row.outlook):
+        if of_row.outlook != admission.outlook(lane, task) and not admission.refusal(lane, task):
+            _put_back(tx, rules, batch, task, for_model=refusal.is_for_calls)
         return ClaimAnswer(refusal=refusal.message)
     # Keys follow the clock, so that after a restore from backup no old token fits a new attempt.
     attempt = max(queries.attempts.last_key(tx) + 1, int(tx.wall * 1000))
-    number = task.attempts + 1
     try:
         grant = _login(tx, rules, batch, task)
-        terms = _terms(tx, rules, batch, task, attempt, number, grant)
+        terms = _terms(tx, rules, batch, task, attempt, number, grant, denials)
         of_login = grant.lease_columns(rules.resources) if grant else {}
     except MissingResourceError as missing:
         outages.hold_missing(tx, rules, lane, str(missing))
@@ -69,20 +77,41 @@ def _start(tx: Transaction, rules: Rules, pod: str, batch: BatchRow, task: TaskR
         # The rules for a task have grown stricter since it was accepted.
         return _fail(tx, rules, task, invalid)
 
-    outages.note_probe(tx, admission.holds_on(lane), attempt)
+    outages.note_probe(tx, admission.holds_on(lane, is_free=of_row.is_free), attempt)
     queries.batches.note_start(tx, batch.project, attempt)
     queries.attempts.add(tx, attempt, task, number, pod)
     labels = cost_labels.bounded(tx, batch.project, rules.cost_labels, task)
     until = tx.now + rules.lease_s
     columns = {"project": batch.project, "labels": labels, "until": until} | of_login
-    queries.leases.add(tx, attempt, task, **columns)
+    queries.leases.add(tx, attempt, task, **columns, **of_row.lease_columns)
+    routine_terms.note_start(tx, attempt, of_row)
     if grant:
         grants.note_given(tx, grant.login, grant.terms.session)
     queries.pods.change(tx, {pod: {"state": PodState.BUSY, "attempt": attempt}})
-    started_at = task.started_at or tx.wall
-    queries.tasks.change(tx, task, Status.RUNNING, attempts=number, started_at=started_at)
+    started = {"attempts": number, "started_at": task.started_at or tx.wall, "needs_model": False}
+    queries.tasks.change(tx, task, Status.RUNNING, **started, **of_row.task_columns)
     recording.observe(tx, catalogue.TASK_QUEUE, tx.now - task.queued_at)
-    return ClaimAnswer(claim=terms)
+    return ClaimAnswer(claim=_with_routine(tx, terms, of_row))
+
+
+def _put_back(
+    tx: Transaction, rules: Rules, batch: BatchRow, task: TaskRow, *, for_model: bool
+) -> None:
+    """The scheduler took it for a row like the rest of its lane, and would offer it again."""
+    if for_model and not task.needs_model:
+        queries.tasks.change(tx, task, Status.QUEUED, needs_model=True)
+        budgets.review(tx, rules.models, batch)
+    else:
+        queries.tasks.change(tx, task, Status.QUEUED, queued_at=tx.now + _PUT_BACK_S)
+
+
+def _denials(tx: Transaction, task: TaskRow, number: int) -> list[str]:
+    return approvals.standing_denials(tx, task, number) if number > 1 else []
+
+
+def _with_routine(tx: Transaction, terms: Claim, of_row: RowTerms) -> Claim:
+    terms.replay, terms.teaches = routine_terms.for_pod(tx, of_row), of_row.teaches
+    return terms
 
 
 def _fail(tx: Transaction, rules: Rules, task: TaskRow, invalid: InvalidError) -> ClaimAnswer:
@@ -106,6 +135,7 @@ def _terms(
     attempt: int,
     number: int,
     grant: LoginGrant | None,
+    denials: list[str],
 ) -> Claim:
     spec = grant.task if grant else task.parse_spec()
     trust_no, prove_for_s = lookups.terms(tx, batch.project, task)
@@ -120,7 +150,7 @@ def _terms(
         secrets=grant.secrets if grant else rules.resources.secrets_of(spec, batch.project),
         login=grant.terms if grant else None,
         mcp_servers=rules.resources.mcp_servers_of(spec, batch.project),
-        denials=approvals.standing_denials(tx, task, number) if number > 1 else [],
+        denials=denials,
         trust_no=trust_no,
         prove_for_s=prove_for_s,
     )

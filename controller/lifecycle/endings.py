@@ -13,6 +13,7 @@ from controller.holds import breaker, budgets, outages
 from controller.lifecycle import lookups, reports, retry_policy, row_owners
 from controller.metrics import recording
 from controller.permits import ledger
+from controller.routines import tally
 from controller.store import queries
 from controller.store.notifications import DEMAND
 from controller.store.schema import BatchRow, LeaseRow, PodState, TaskRow
@@ -102,6 +103,9 @@ def _end(tx: Transaction, rules: Rules, lease: LeaseRow, ending: Ending, *, lost
         "in_doubt": outcome.in_doubt and outcome.status == Status.QUEUED,
         "screenshot": screenshot or task.screenshot,
     }
+    columns |= tally.note_ending(
+        tx, lease, task, ending, runs_again=outcome.status == Status.QUEUED
+    )
     kept = [file.digest for file in ending.files] + ([screenshot] if screenshot else [])
     queries.files.keep_for_task(tx, lease.project, task.key, kept)
     if outcome.status == Status.QUEUED:

@@ -9,6 +9,7 @@ from controller.jobs import versions
 from controller.jobs.entries import EntryMaker, refusing
 from controller.lifecycle import job_edits
 from controller.lifecycle.submission import require_uploads
+from controller.routines import states
 from controller.store import queries
 from controller.store.notifications import DEMAND
 from controller.store.schema import JobRow
@@ -50,6 +51,7 @@ def save(tx: Transaction, ready: ReadyJob) -> SavedJob:
     job, _ = versions.store(tx, given, None)
     if is_new:
         _try_on_queued_rows(tx, job)
+        states.note_edit(tx, job)
         hours.review(tx, job.key)
         tx.topics.add(DEMAND)
     return SavedJob(**dict(read_job(tx, job)), is_new_version=is_new)

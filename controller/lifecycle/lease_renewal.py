@@ -42,6 +42,7 @@ def _directives(tx: Transaction, lease: LeaseSignals, renewal: Renewal) -> Direc
         watched=lease.watched_until is not None,
         taken_over=lease.taken_over_until is not None,
         code=lease.code,
+        routine_withdrawn=lease.routine_withdrawn,
     )
     if lease.inputs > renewal.inputs_done:
         waiting = queries.leases.inputs_from(tx, lease.attempt, renewal.inputs_done)

@@ -9,11 +9,15 @@ from controller.errors import LeaseLostError
 from controller.holds import outages
 from controller.metrics import recording
 from controller.permits import ledger
+from controller.routines import tally
 from controller.store import queries
 from controller.store.schema import EventRow, LeaseRow, StepRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.pod_protocol import Report
 from deskfleet.schema.record import Step
+
+# A lease is read with every report, so it holds no lesson.
+_NOT_KEPT = {"report", "lesson"}
 
 
 @dataclass
@@ -23,6 +27,7 @@ class _Progress:
     steps: int
     complete: int | None
     errors: dict[str, int]
+    replayed_steps: int
 
 
 def store(
@@ -61,8 +66,12 @@ def store(
         queries.files.forget_missing(tx, lease.attempt, report.not_stored)
     moved = {key: vars(now) for key, now in progress.items() if now != _progress(held[key])}
     queries.leases.change(tx, moved)
+    # Reversed, so that an attempt's first is kept.
+    handed = {lease.attempt: r.hand_over.cause for lease, r in reversed(live) if r.hand_over}
+    for attempt, cause in handed.items():
+        tally.note_hand_over(tx, held[attempt], cause)
     provisional = {
-        lease.attempt: {"provisional": report.provisional.model_dump_json(exclude={"report"})}
+        lease.attempt: {"provisional": report.provisional.model_dump_json(exclude=_NOT_KEPT)}
         for lease, report in live
         if report.provisional
     }
@@ -75,7 +84,7 @@ def _has_no_step(lease: LeaseRow) -> bool:
 
 
 def _progress(lease: LeaseRow) -> _Progress:
-    return _Progress(lease.steps, lease.complete, dict(lease.errors or {}))
+    return _Progress(lease.steps, lease.complete, dict(lease.errors or {}), lease.replayed_steps)
 
 
 def _count_step(tx: Transaction, lease: LeaseRow, so_far: _Progress, step: Step) -> bool:
@@ -85,6 +94,9 @@ def _count_step(tx: Transaction, lease: LeaseRow, so_far: _Progress, step: Step)
     if step.index > so_far.steps:
         recording.steps_taken(tx, lease, step.index - so_far.steps)
         so_far.steps = step.index
+        if step.routine is not None and lease.branch is not None:
+            recording.steps_replayed(tx, 1)
+            so_far.replayed_steps += 1
     if step.complete:
         so_far.complete = step.index
         if step.index > 0:

@@ -22,7 +22,7 @@ _RESULT = ("status", "reason", "outcome", "produced", "verified", "screenshot", 
 _UNFINISHED = {
     **dict.fromkeys(("reason", "message", "produced", "outcome", "finished_at", "finish")),
     **dict.fromkeys(("duplicate_of", "correction")),
-    **dict.fromkeys(("verified", "is_void", "in_doubt"), False),
+    **dict.fromkeys(("verified", "is_void", "in_doubt", "needs_model"), False),
     "status": Status.QUEUED,
 }
 _NO_TRIES = {"losses": 0, "repeats": 0, "setbacks": 0}

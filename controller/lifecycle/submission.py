@@ -20,6 +20,7 @@ from controller.lifecycle.plans import ROWS_PER_PART, Part, Plan, cut, rows_for
 from controller.lifecycle.row_changes import TaskChanges, withdrawn
 from controller.lifecycle.row_verdicts import Placement, judge
 from controller.metrics import cost_labels, recording
+from controller.routines import states
 from controller.store import queries
 from controller.store.notifications import DEMAND
 from controller.store.queries import selections
@@ -193,7 +194,10 @@ class Submission:
         if self._source_digest and not batch.source:
             queries.batches.change(tx, batch.key, source=self._source_digest)
         if self.job:
+            _, is_edit = versions.next_version(tx, self.job, versions.find_job(tx, self.job, batch))
             job, version = versions.store(tx, self.job, batch)
+            if is_edit:
+                states.note_edit(tx, job)
             file = self.job.file_digest or batch.job_file
             queries.batches.change(tx, batch.key, job=job.key, version=version, job_file=file)
         given = self.request.model_dump(include={"max_cost_usd", "max_running"}, exclude_none=True)

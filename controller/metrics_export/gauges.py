@@ -1,5 +1,6 @@
 """Reads the fleet's present state. Nothing here reads a step, or counts the rows of tasks."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -56,17 +57,41 @@ def _age(now: float, since: float | None) -> float:
 
 def _queued(tx: Transaction, rules: Rules, held_scopes: set[HoldScope]) -> Series:
     queued: Series = {(cause,): 0 for cause in catalogue.WAIT_CAUSES}
-    held, free, in_lanes = [], 0, statistics.queued_in_lanes(tx)
+    admission, causes = Admission(tx, rules), queries.wait_causes
+    on_calls = [h for h in queries.holds.on_fleet_and_models(tx) if h.kind in kinds.STOP_CALLS]
+    # While calls are held, the jobs whose rows replay are counted apart.
+    outlooks = admission.outlooks
+    with_routine = outlooks.jobs_with_routine if on_calls else []
+    replaying = [job.key for job in with_routine if outlooks.of(job.key, job.version).is_free]
+    of_replays = causes.of_jobs(tx, replaying) if replaying else Counter()
+    held, wholly_held, free, in_lanes = [], [], 0, statistics.queued_in_lanes(tx)
     for counts in queries.batches.project_counts(tx):
         around = [scopes.project(counts.project), scopes.FLEET]
         if wide := queries.holds.on(tx, around) if counts.queued else []:
-            queued[min(wide, key=kinds.precedence).kind,] += counts.queued
             held.append(counts.project)
+            if any(hold.kind not in kinds.STOP_CALLS for hold in wide):
+                wholly_held.append(counts.project)
+                del of_replays[counts.project]
+            spared = of_replays[counts.project]
+            queued[min(wide, key=kinds.precedence).kind,] += counts.queued - spared
+            free += spared
         else:
             free += in_lanes.get(counts.project, 0)
             queued["duplicate",] += counts.queued - in_lanes.get(counts.project, 0)
-    full = Admission(tx, rules).full()
-    for cause, count in queries.wait_causes.queued_by_cause(tx, held_scopes, full, held).items():
+    full, trials = admission.full(), admission.full_trials()
+    found = causes.queued_by_cause(tx, held_scopes, full, held, trials, replaying)
+    if replaying:
+        narrow = held_scopes - {HoldScope.MODEL}
+        apart = causes.queued_by_cause(
+            tx, narrow, full, wholly_held, trials, replaying, of_replays=True
+        )
+        left = of_replays.total() - apart.total()
+        for model, count in causes.needing_the_model(tx, replaying).items():
+            if hold := next((hold for hold in on_calls if hold.name in ("", model)), None):
+                apart[hold.kind] += min(count, left)
+                left -= min(count, left)
+        found += apart
+    for cause, count in found.items():
         queued[cause,] += count
         free -= count
     # If any task could start now, a pod is all that it lacks.

@@ -7,6 +7,7 @@ import json
 from functools import lru_cache
 from typing import NamedTuple
 
+from controller.jobs.versions import site_in
 from controller.store import queries
 from controller.store.schema import JobRow, RoutineRow
 from controller.store.transaction import Transaction
@@ -26,6 +27,7 @@ class JobFacts(NamedTuple):
     replay: Replay
     has_check: bool
     is_named: bool
+    site: str
 
 
 def facts_of(tx: Transaction, job: int, number: int | None) -> JobFacts:
@@ -59,4 +61,5 @@ def _facts(stored: str) -> JobFacts:
         "off" if replay is False else replay or "auto",
         has_check=bool(definition.get("check")),
         is_named=bool(definition.get("job")),
+        site=site_in(definition),
     )

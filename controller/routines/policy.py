@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from controller.store.schema import LearningRow
-from deskfleet.schema.routine import Branch, Routine
+from deskfleet.schema.routine import Branch
 
 MAX_VERSIONS = 20
 MAX_FAILED_CHECKS = 3
@@ -40,16 +40,6 @@ def trial_width(passed: int) -> int:
 
 def needs_model(branch: Branch) -> bool:
     return branch.output.source == "model" or any(step.action == "model" for step in branch.steps)
-
-
-def is_same(one: Routine, other: Routine) -> bool:
-    """More rows that agree with a routine do not make it another."""
-
-    def essence(routine: Routine) -> Routine:
-        branches = tuple(each.model_copy(update={"lessons": 0}) for each in routine.branches)
-        return routine.model_copy(update={"branches": branches})
-
-    return essence(one) == essence(other)
 
 
 def saved(baseline: float, taken: float) -> float:

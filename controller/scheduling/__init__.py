@@ -5,5 +5,7 @@ hours are open, its batch, its job and its account have room, and it would neith
 rate limits nor run out of money half-way. `fair_order` puts queued tasks to it for the dispatcher
 and the pool, project by project. A claim asks it again.
 
+A row that is expected to replay needs nothing of the model, and only room in its routine's trial.
+
 Nothing here stops a running task, and nothing costs more for more tasks or more batches.
 """

@@ -14,9 +14,11 @@ from controller.config.task_resources import Rules
 from controller.holds import hours, kinds
 from controller.rate_limits.limiter import BLIND_TASKS, LONGEST_STEP_S
 from controller.rate_limits.shared_state import load_limiters
+from controller.routines import policy
+from controller.routines.lanes import Outlook, Outlooks
 from controller.store import queries, scopes
 from controller.store.queries.backlog import Lane, QueuedTask, RunningLimit
-from controller.store.schema import DEFAULT_PROJECT, HoldRow, JobRow, TaskRow
+from controller.store.schema import DEFAULT_PROJECT, HoldRow, RoutineRow, TaskRow
 from controller.store.scopes import Scope
 from controller.store.transaction import Transaction
 
@@ -27,6 +29,8 @@ class Refusal(NamedTuple):
     message: str
     scope: Scope | None
     """No other task of this scope may start either. None if a cheaper one might."""
+    is_for_calls: bool = False
+    """It stops no row that replays."""
 
 
 def is_served(only_batch: str | None, project: str, name: str | None) -> bool:
@@ -45,10 +49,13 @@ class Admission:
         self._holds: dict[tuple[Scope, ...], list[HoldRow]] = {}
         self._probed: list[HoldRow] = []
         self._taken: Counter[Scope] = Counter()
-        self._jobs: dict[int, JobRow] = {}
+        self.outlooks = Outlooks(tx)
+        self._replaying: dict[tuple[int, int], int] = {}
         self._room: dict[Scope, float] = {}
 
-    def refusal(self, lane: Lane, task: _Task) -> Refusal | None:
+    def refusal(self, lane: Lane, task: _Task, known: Outlook | None = None) -> Refusal | None:
+        """A claim has `known` whether the row replays. The scheduler goes by its lane."""
+        outlook = known or self.outlook(lane, task)
         batch = scopes.batch(lane.project, lane.batch)
         if not is_served(self._rules.only_batch, lane.project, lane.batch_name):
             return Refusal("The controller runs another batch.", batch)
@@ -56,39 +63,69 @@ class Admission:
             return Refusal("Many tasks of the batch are being changed.", batch)
         if task.queued_at > self._tx.now:
             return Refusal("The task waits for its last action to show in the application.", None)
-        for hold in self.holds_on(lane):
+        for hold in self.holds_on(lane, is_free=outlook.is_free):
             if hold in self._probed or not kinds.admits_probe(hold, self._tx.now):
-                return Refusal(hold.message, scopes.of_row(hold))
-        if (job := self._job(lane)) and (closed := hours.closure(job, self._tx.wall)):
+                return Refusal(hold.message, scopes.of_row(hold), hold.kind in kinds.STOP_CALLS)
+        if (job := self.outlooks.job(lane.job)) and (closed := hours.closure(job, self._tx.wall)):
             return Refusal(closed.message, scopes.job(job.project, job.key))
         for scope, most, started in self._limits(lane):
             if started + self._taken[scope] >= most:
                 return Refusal(f"The {scope.scope} allows {most} tasks to run at once.", scope)
+        if outlook.routine and not self._has_room_on_trial(outlook.routine):
+            message = "The job's routine is on trial, and replays as many rows as it may."
+            return Refusal(message, scopes.job(lane.project, lane.job))
         account = scopes.account(lane.project, lane.account)
         if lane.account and not self._has_free_login(account):
             return Refusal(f"The account {lane.account} has no login free.", account)
+        if outlook.is_free:
+            spent = next((each for each in self._budgets.of(lane) if not each.covers(0)), None)
+            return Refusal(f"{spent.describe()}.", batch) if spent else None
         if self._slots.get(self._group(lane.model), math.inf) < 1:
             message = f"The rate limits of {lane.model} cannot feed another task now."
-            return Refusal(message, scopes.model(lane.model))
+            return Refusal(message, scopes.model(lane.model), is_for_calls=True)
         for budget, with_task in self._forecasts(lane, task):
             if not budget.covers(with_task.need_usd):
                 message = f"{budget.describe()}, too little to finish another task."
-                return Refusal(message, batch if budget.scope == "batch" else None)
+                return Refusal(message, batch if budget.scope == "batch" else None, True)
         return None
 
     def take(self, lane: Lane, task: _Task) -> None:
         self._taken.update(scopes.around(lane))
-        self._probed += self.holds_on(lane)
+        routine, is_free = self.outlook(lane, task)
+        self._probed += self.holds_on(lane, is_free=is_free)
+        if routine and self._has_room_on_trial(routine):
+            self._replaying[routine.job, routine.number] += 1
+        if is_free:
+            return
         for budget, with_task in self._forecasts(lane, task):
             self._committed[budget] = with_task
         if (group := self._group(lane.model)) in self._slots:
             self._slots[group] -= 1
 
+    def outlook(self, lane: Lane, task: _Task | None = None) -> Outlook:
+        found = self.outlooks.of(lane.job, lane.version)
+        return found._replace(is_free=False) if task and task.needs_model else found
+
     def closed_to_all(self) -> set[Scope]:
         """The models, or the fleet, for which `refusal` lets no task start but a probe."""
+        held = (hold for hold in self._shared_holds if hold.kind not in kinds.STOP_CALLS)
+        return set(map(scopes.of_row, held))
+
+    def closed_to_calls(self) -> set[Scope]:
+        """The same, except that rows which replay may start."""
         models = self._rules.models
         spent = {scopes.model(m) for m in models if self._slots.get(self._group(m), math.inf) < 1}
-        return spent | {scopes.of_row(hold) for hold in self._shared_holds}
+        held = (hold for hold in self._shared_holds if hold.kind in kinds.STOP_CALLS)
+        return spent | set(map(scopes.of_row, held))
+
+    def full_trials(self) -> set[Scope]:
+        """The jobs whose queued rows wait for a replay to end."""
+        return {
+            scopes.job(job.project, job.key)
+            for job in self.outlooks.jobs_with_routine
+            if (routine := self.outlooks.of(job.key, job.version).routine)
+            and not self._has_room_on_trial(routine)
+        }
 
     def full(self) -> set[Scope]:
         """The batches, jobs and accounts whose running tasks leave no room for another."""
@@ -101,25 +138,25 @@ class Admission:
     def started(self, lane: Lane) -> int:
         return lane.started + self._taken[scopes.batch(lane.project, lane.batch)]
 
-    def holds_on(self, lane: Lane) -> list[HoldRow]:
+    def holds_on(self, lane: Lane, *, is_free: bool = False) -> list[HoldRow]:
         """A task that is admitted in spite of them is their probe."""
         if (around := tuple(scopes.around(lane))) not in self._holds:
             self._holds[around] = self._here(queries.holds.on(self._tx, around))
-        return self._holds[around]
+        return [h for h in self._holds[around] if not (is_free and h.kind in kinds.STOP_CALLS)]
 
     def _has_free_login(self, account: Scope) -> bool:
         if account not in self._room:
             self._room[account] = AccountState.read(self._tx, account.project, account.name).room
         return self._taken[account] < self._room[account]
 
-    def _job(self, lane: Lane) -> JobRow | None:
-        if lane.job and lane.job not in self._jobs:
-            self._jobs[lane.job] = queries.jobs.get(self._tx, lane.job)
-        return self._jobs.get(lane.job)
+    def _has_room_on_trial(self, routine: RoutineRow) -> bool:
+        if (version := (routine.job, routine.number)) not in self._replaying:
+            self._replaying[version] = queries.routines.count_replaying(self._tx, routine)
+        return self._replaying[version] < policy.trial_width(routine.passed)
 
     def _limits(self, lane: Lane) -> Iterator[RunningLimit]:
         """The wider first, since refusing it passes over more tasks."""
-        if (job := self._job(lane)) and job.max_running:
+        if (job := self.outlooks.job(lane.job)) and job.max_running:
             scope = scopes.job(job.project, job.key)
             yield self._limits_in_use.get(scope, RunningLimit(scope, job.max_running, 0))
         if lane.max_running:

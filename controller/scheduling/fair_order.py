@@ -6,7 +6,8 @@ with the fewest tasks running goes next, so that a small batch does not wait for
 """
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import cached_property, partial
 from itertools import count
 
 from controller.config.task_resources import Rules
@@ -71,6 +72,9 @@ class _Selection:
         # Known beforehand, so that no page of lanes is filled with tasks that cannot start.
         self._closed = self._full | self._admission.closed_to_all()
         """Scopes in which no more tasks may start, but for probes."""
+        self._no_calls: set[Scope] = set()
+        """The same, but for rows that replay as well."""
+        self._close_to_calls(self._admission.closed_to_calls())
 
     def of(self, within: Scope) -> Iterator[int]:
         """Each key is taken as it is given. Probes come first."""
@@ -81,28 +85,51 @@ class _Selection:
                 yield from self._probe(within, hold)
         yield from self._unheld(within)
 
+    def _close_to_calls(self, these: Collection[Scope]) -> None:
+        (self._no_calls if these and self._spared else self._closed).update(these)
+
+    @cached_property
+    def _spared(self) -> dict[int, Scope]:
+        """The jobs whose rows may replay."""
+        jobs = self._admission.outlooks.jobs_with_routine
+        return {job.key: scopes.job(job.project, job.key) for job in jobs}
+
     def _probe(self, within: Scope, hold: HoldRow) -> Iterator[int]:
+        key = None
+        if hold.kind in kinds.STOP_CALLS and self._spared:
+            # A row that replays is no probe, so such lanes must not crowd out the others.
+            key = self._take_probe(within, hold, self._full | {*self._spared.values()})
+        if key := key or self._take_probe(within, hold, self._full):
+            yield key
+
+    def _take_probe(self, within: Scope, hold: HoldRow, skipped: set[Scope]) -> int | None:
         """A task that met the fault may be its cause, so the lanes and their tasks take turns."""
-        turn = (hold.probes + 1) % _PROBE_TURNS
+        admission, turn = self._admission, (hold.probes + 1) % _PROBE_TURNS
         lanes = backlog.unheld_lanes(
             self._tx,
             [within, scopes.of_row(hold)],
             self._controller,
             turn + _PROBE_CANDIDATES,
-            skipped=self._full,
+            skipped=skipped,
             to_probe=True,
         )
         for offset in range(min(len(lanes), _PROBE_CANDIDATES)):
             lap, index = divmod(turn + offset, len(lanes))
             lane = lanes[index]
-            tasks = backlog.next_tasks(self._tx, lane, lap + 1)
-            if not tasks or hold not in self._admission.holds_on(lane):
+            tasks = self._candidates(lane, hold, lap + 1)
+            if not tasks or hold not in admission.holds_on(lane):
                 continue
             task = tasks[lap % len(tasks)]
-            if not self._admission.refusal(lane, task):
-                self._admission.take(lane, task)
-                yield task.key
-                return
+            if not admission.refusal(lane, task):
+                admission.take(lane, task)
+                return task.key
+        return None
+
+    def _candidates(self, lane: Lane, hold: HoldRow, most: int) -> list[QueuedTask]:
+        if not self._admission.outlook(lane).is_free:
+            return backlog.next_tasks(self._tx, lane, most)
+        free = [] if hold.kind in kinds.STOP_CALLS else backlog.next_free(self._tx, lane, most)
+        return free or backlog.next_for_model(self._tx, lane, most)
 
     def _unheld(self, within: Scope) -> Iterator[int]:
         admission, unread = self._admission, self._lanes(within)
@@ -124,16 +151,30 @@ class _Selection:
             _, started, *_, lane, tasks = heapq.heappop(heap)
             if not self._closed.isdisjoint(scopes.around(lane)):
                 continue
-            if tasks is None:
-                if tasks := backlog.next_tasks(self._tx, lane, self._limit)[::-1]:
+            may_call = self._no_calls.isdisjoint(scopes.around(lane))
+            if not (may_call or admission.outlook(lane).is_free):
+                continue
+            if tasks is None or (tasks[-1].needs_model and not may_call):
+                start = tasks[-1].key if tasks else 0
+                read = backlog.next_tasks if may_call else partial(backlog.next_free, start=start)
+                if tasks := read(self._tx, lane, self._limit)[::-1]:
                     push(lane, tasks)
-            elif started != admission.started(lane):
+                continue
+            is_free = admission.outlook(lane, tasks[-1]).is_free
+            if started != admission.started(lane):
                 push(lane, tasks)
-            elif held := admission.holds_on(lane):
+            elif held := admission.holds_on(lane, is_free=is_free):
                 self._closed.update(map(scopes.of_row, held))
             elif refusal := admission.refusal(lane, tasks[-1]):
                 unaffordable += refusal.scope is None
-                self._closed.update([refusal.scope] if refusal.scope else [])
+                if refusal.is_for_calls and admission.outlook(lane).is_free:
+                    # The rows behind it may replay.
+                    self._no_calls.add(refusal.scope or scopes.batch(lane.project, lane.batch))
+                    push(lane, tasks)
+                elif refusal.scope and refusal.is_for_calls:
+                    self._close_to_calls([refusal.scope])
+                elif refusal.scope:
+                    self._closed.add(refusal.scope)
             else:
                 admission.take(lane, task := tasks.pop())
                 if tasks:
@@ -145,7 +186,14 @@ class _Selection:
         most, last = max(_MIN_PAGE, self._limit), None
         while self._closed.isdisjoint([scopes.FLEET, scopes.project(within.project)]):
             page = backlog.unheld_lanes(
-                self._tx, [within], self._controller, most, after=last, skipped=self._closed
+                self._tx,
+                [within],
+                self._controller,
+                most,
+                after=last,
+                skipped=self._closed,
+                no_calls=self._no_calls,
+                spared=self._spared if self._no_calls else (),
             )
             if len(page) < most:
                 yield from page

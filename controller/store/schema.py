@@ -48,8 +48,9 @@ StopRequest = Literal["cancel", "interrupt"]
 # text, with no bound value.
 TASK_IS_IN_A_LANE = text("status = 'queued' AND duplicate_of IS NULL")
 JOB_HAS_HOURS = text("CAST(hours AS TEXT) <> '[]'")
+JOB_HAS_ROUTINE = text("has_routine")
 TASK_HAS_ACCOUNT = text("account <> ''")
-TASK_HAS_ROUTINE = text("routine IS NOT NULL")
+_HAS_ROUTINE = text("routine IS NOT NULL")
 TASK_WAITS_FOR_MODEL = text("needs_model AND status = 'queued' AND duplicate_of IS NULL")
 _HAS_KEY = text("key_digest IS NOT NULL")
 ATTEMPT_IS_UNTRIMMED = text("NOT trimmed")
@@ -168,6 +169,7 @@ jobs = table_of(
     "jobs",
     Index("jobs_by_name", "project", "name", unique=True),
     partial_index("jobs_with_hours", "key", where=JOB_HAS_HOURS),
+    partial_index("jobs_with_routine", "key", where=JOB_HAS_ROUTINE),
 )
 job_versions = table_of(JobVersionRow, "job_versions")
 job_clues = table_of(JobClueRow, "job_clues")
@@ -239,9 +241,9 @@ class RoutineRow(Record):
     """It was withdrawn, as a sentence."""
     approved_by: str | None = None
     whole: Counted[int] = 0
-    """Rows that it replayed to their end."""
+    """Rows that it replayed to their end, and that were verified."""
     part: Counted[int] = 0
-    """Rows that it began, and that were handed over or cut short."""
+    """Rows that it began, and that were handed over, failed or were cut short."""
     verified: Counted[int] = 0
     """Of both."""
     hand_overs: Json[dict[str, int]] | None = None
@@ -532,7 +534,7 @@ class TaskRow(TaskSpec):
     """This and the next are estimates, against its routine's baseline."""
     saved_s: Counted[float]
     needs_model: Flag
-    """It is queued, and a claim has found that its job's routine cannot do it alone."""
+    """It is queued, and its job's routine has been found unable to do it alone."""
 
 
 class TaskLabelRow(Record):
@@ -583,7 +585,7 @@ tasks = table_of(
     partial_index("tasks_by_account", "account", "key", where=TASK_HAS_ACCOUNT),
     partial_index("tasks_by_wait", "queued_at", where=TASK_IS_IN_A_LANE),
     partial_index("tasks_by_key", "key_digest", where=_HAS_KEY),
-    partial_index("tasks_by_routine", "job", "routine", "key", where=TASK_HAS_ROUTINE),
+    partial_index("tasks_by_routine", "job", "routine", "key", where=_HAS_ROUTINE),
     partial_index("tasks_for_model", "batch", "key", where=TASK_WAITS_FOR_MODEL),
 )
 task_labels = table_of(TaskLabelRow, "task_labels")

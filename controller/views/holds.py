@@ -1,15 +1,18 @@
 """The holds that stop a batch's tasks, or a project's."""
 
+import math
 from collections.abc import Sequence
 from typing import TypedDict
 
 from controller.holds import kinds, table
+from controller.routines.lanes import Outlooks
 from controller.store import queries, scopes
 from controller.store.schema import BatchRow, HoldRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import Hold, HoldKind, HoldScope
 
 _MOST = 100
+_BETWEEN_REPLAYS_S = 30
 _DELAY_RUNNING = kinds.STOP_CALLS | {HoldKind.FILE_STORE, HoldKind.HOST_DOWN}
 _ONLY_STOP_STARTS = set(HoldKind) - _DELAY_RUNNING - {HoldKind.MANUAL}
 
@@ -41,6 +44,8 @@ def of_batch(tx: Transaction, batch: BatchRow) -> Shown:
         (each for each in found if each not in delaying), key=kinds.precedence
     )
     stops_all = bool(found) and (bool(wide) or not queries.holds.has_free_lane(tx, key))
+    if stops_all and any(hold.kind in kinds.STOP_CALLS for hold in found):
+        stops_all = not _goes_on_replaying(tx, batch)
     return _shown(tx, found, stops_all=stops_all)
 
 
@@ -56,6 +61,24 @@ def of_project(tx: Transaction, project: str) -> Shown:
     ):
         found += queries.holds.of_scope(tx, scope, owner, _MOST)
     return _shown(tx, found, stops_all=bool(wide))
+
+
+def _goes_on_replaying(tx: Transaction, batch: BatchRow) -> bool:
+    """In spite of the holds on calls, and of no other."""
+    if not Outlooks(tx).of(batch.job, batch.version).is_free:
+        return False
+    whole = queries.holds.on(tx, [*scopes.whole_of(batch), scopes.FLEET])
+    if any(hold.kind not in kinds.STOP_CALLS for hold in whole):
+        return False
+    if queries.routines.has_free_lease(tx, batch.key):
+        return True
+    if batch.running:
+        # Rows that wait for the model keep their pods, and may have them all.
+        last = queries.tasks.finished_after(tx, batch.key, batch.finishes - 1, 1)
+        if not last or (last[0].finished_at or 0) < tx.wall - _BETWEEN_REPLAYS_S:
+            return False
+    lanes = queries.backlog.unheld_lanes(tx, [scopes.batch(batch.project, batch.key)], "", _MOST)
+    return any(queries.backlog.next_free(tx, lane, 1, by=math.inf) for lane in lanes)
 
 
 def _has_tasks_to_start(tx: Transaction, batch: BatchRow) -> bool:

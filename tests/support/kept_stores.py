@@ -13,6 +13,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from tests.support import routine_pods
 from tests.support.in_process_controller import ok, open_fleet, task
 from tests.support.services import Postgres
 
@@ -69,6 +70,16 @@ async def add_job(fleet):
     return ["/v1/jobs/pay", "/v1/jobs/pay/keys?key=A1", "/v1/batches/monday/tasks"]
 
 
+async def add_routine(fleet):
+    """With its lessons, a row that it replayed and one that it handed over."""
+    job = {"job": "enter", "priority": 1}
+    await routine_pods.learn(fleet, routine_pods.rows([3, 4]), job=job, name="replayed")
+    await routine_pods.replay(fleet)
+    rescued = await routine_pods.hand_over(await routine_pods.begin(fleet), "dialog")
+    await routine_pods.by_model(fleet, rescued, lesson=None)
+    return ["/v1/batches/replayed/tasks"]
+
+
 async def answers(fleet, paths):
     found = {}
     for path in paths:
@@ -81,7 +92,7 @@ async def answers(fleet, paths):
 async def _keep(name, folder, database_url, pg_dump=None):
     async with open_fleet(folder, database_url) as fleet:
         token, paths = await make_history(fleet)
-        paths += await add_job(fleet)
+        paths += await add_job(fleet) + await add_routine(fleet)
         said = {"now": fleet.now, "token": token, "answers": await answers(fleet, paths)}
     (folder / "said.json").write_text(json.dumps(said))
     if pg_dump:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     ColumnElement,
     Executable,
     FromClause,
+    and_,
     bindparam,
     exists,
     func,
@@ -40,6 +42,8 @@ class Lane(BatchBudgets):
 
     batch_name: str
     job: int
+    version: int | None
+    """The batch's, of its job."""
     max_running: int | None
     started: int
     """The batch's tasks that are running, or waiting for a person."""
@@ -58,6 +62,7 @@ class QueuedTask(Record):
     max_cost_usd: float | None
     cost_usd: float
     unconfirmed_usd: float
+    needs_model: bool
 
 
 class RunningLimit(NamedTuple):
@@ -106,10 +111,13 @@ _NEXT_TASKS = (
     .order_by(tasks.c.key)
     .limit(bindparam("most"))
 )
+_NEXT_FREE = _NEXT_TASKS.where(~tasks.c.needs_model, tasks.c.key >= bindparam("start"))
+_NEXT_FOR_MODEL = _NEXT_TASKS.where(schema.TASK_WAITS_FOR_MODEL)
 _RUNNING = (
     select_for(RunningCosts, leases, tasks, max_cost_usd=tasks.c.max_cost_usd, **BUDGET_COLUMNS)
     .join_from(leases, tasks, tasks.c.key == leases.c.task)
     .join(batches, batches.c.key == leases.c.batch)
+    .where(~leases.c.is_free)
 )
 _LIMITS_IN_USE = union_all(
     *(
@@ -135,7 +143,7 @@ def account_of(work: FromClause) -> ColumnElement[str]:
 
 
 @cache
-def _lanes(equal: tuple[str, ...], *, unheld: bool) -> Executable:
+def _lanes(equal: tuple[str, ...], *, unheld: bool, sparing: bool = False) -> Executable:
     page = select(lanes).where(
         tuple_(lanes.c.rank, lanes.c.batch) > tuple_(bindparam("rank"), bindparam("after")),
         lanes.c.job.not_in(bindparam("jobs", expanding=True)),
@@ -144,6 +152,13 @@ def _lanes(equal: tuple[str, ...], *, unheld: bool) -> Executable:
         account_of(lanes).not_in(bindparam("accounts", expanding=True)),
         *(lanes.c[column] == bindparam(column) for column in equal),
     )
+    if sparing:
+        may_call = and_(
+            bindparam("any_may_call", type_=Boolean),
+            lanes.c.model.not_in(bindparam("no_call_models", expanding=True)),
+            lanes.c.batch.not_in(bindparam("no_call_batches", expanding=True)),
+        )
+        page = page.where(may_call | lanes.c.job.in_(bindparam("spared", expanding=True)))
     if unheld:
         # One list for all lanes, since a job can have thousands of batches.
         held_jobs = select(holds.c.name.cast(BigInteger)).filter_by(scope=HoldScope.JOB)
@@ -177,18 +192,24 @@ def unheld_lanes(
     *,
     after: Lane | None = None,
     skipped: Collection[Scope] = (),
+    no_calls: Collection[Scope] = (),
+    spared: Collection[int] = (),
     to_probe: bool = False,
 ) -> list[Lane]:
     """By priority and then by batch, without those whose host, account, job or batch is held.
 
     `after` passes over the rest of its batch at its priority. With `to_probe`, a hold that is due
-    for a probe does not count.
+    for a probe does not count. In the models, batches or fleet of `no_calls`, only the lanes of
+    the `spared` jobs are given.
     """
     rank, batch = (after.rank, after.batch) if after else _START
     values = members(skipped) | {"rank": rank, "after": batch, "most": most}
     values |= clocks(tx) | {"controller": controller, "due_by": tx.now if to_probe else 0}
     equal = columns_of(*within)
-    return tx.all(Lane, _lanes(tuple(equal), unheld=True), values | equal)
+    if no_calls:
+        values |= {f"no_call_{name}": members(no_calls)[name] for name in ("models", "batches")}
+        values |= {"any_may_call": scopes.FLEET not in no_calls, "spared": list(spared)}
+    return tx.all(Lane, _lanes(tuple(equal), unheld=True, sparing=bool(no_calls)), values | equal)
 
 
 def first_lanes(tx: Transaction, within: Scope, most: int) -> list[Lane]:
@@ -206,8 +227,24 @@ def next_tasks(
     tx: Transaction, lane: Lane, most: int, *, by: float | None = None
 ) -> list[QueuedTask]:
     """Those whose time has come, or will have come `by` then."""
+    return tx.all(QueuedTask, _NEXT_TASKS, _in(lane, most, by or tx.now))
+
+
+def next_free(
+    tx: Transaction, lane: Lane, most: int, *, start: int = 0, by: float | None = None
+) -> list[QueuedTask]:
+    """The same from the key `start`, without those that are known to need the model."""
+    return tx.all(QueuedTask, _NEXT_FREE, _in(lane, most, by or tx.now) | {"start": start})
+
+
+def next_for_model(tx: Transaction, lane: Lane, most: int) -> list[QueuedTask]:
+    """Only those that are known to need it."""
+    return tx.all(QueuedTask, _NEXT_FOR_MODEL, _in(lane, most, tx.now))
+
+
+def _in(lane: Lane, most: int, now: float) -> dict[str, object]:
     values = {"batch": lane.batch, "priority": -lane.rank} | {n: getattr(lane, n) for n in _ALIKE}
-    return tx.all(QueuedTask, _NEXT_TASKS, values | {"most": most, "now": by or tx.now})
+    return values | {"most": most, "now": now}
 
 
 def limits_in_use(tx: Transaction) -> list[RunningLimit]:
@@ -220,4 +257,5 @@ def limits_in_use(tx: Transaction) -> list[RunningLimit]:
 
 
 def running_costs(tx: Transaction) -> list[RunningCosts]:
+    """Without replays, which are expected to cost nothing."""
     return tx.all(RunningCosts, _RUNNING)

@@ -66,6 +66,7 @@ _CALLING = (
     select(leases.c.model, func.count())
     .outerjoin_from(leases, permits, permits.c.attempt == leases.c.attempt)
     .where((permits.c.state == PermitState.WAITING) | (bindparam("since") < _LAST_CALL_AT))
+    .where(~leases.c.is_free | permits.c.attempt.is_not(None))
     .group_by(leases.c.model)
 )
 _WORST_USD = permits.c.prompt_usd + permits.c.token_usd * permits.c.max_tokens
@@ -97,7 +98,10 @@ def requesters(tx: Transaction, keys: Collection[int]) -> list[tuple[Requester, 
 
 
 def count_calling(tx: Transaction, since: float) -> dict[str, int]:
-    """By model, the attempts that wait for a permit, or have started or had one since then."""
+    """By model, the attempts that wait for a permit, or have started or had one since then.
+
+    A replay counts only once it has asked for one.
+    """
     return tx.mapping(_CALLING, {"since": since})
 
 

@@ -8,12 +8,14 @@ from sqlalchemy import bindparam, delete, exists, func, insert, select, update
 from controller.store import schema
 from controller.store.queries.leases import signal_where
 from controller.store.schema import (
+    JobRow,
     LearningRow,
     LessonRow,
     RoutineBodyRow,
     RoutineRow,
     VersionState,
     jobs,
+    lanes,
     leases,
     lessons,
     routine_bodies,
@@ -29,11 +31,11 @@ _VERSION = select(routines).filter_by(job=bindparam("job"), number=bindparam("nu
 _IN_STATE = select(routines).filter_by(**_OF_BEHAVIOUR, state=bindparam("state"))
 _CHANGE = update(routines).filter_by(job=bindparam("of_job"), number=bindparam("of_number"))
 _IS_REPLAYING = leases.c.branch.is_not(None) & leases.c.hand_over.is_(None)
-_REPLAYING = (
-    select(*leases.c["project", "job", "routine"], routines.c.passed, func.count())
-    .where(_IS_REPLAYING, routines.c.job == leases.c.job, routines.c.number == leases.c.routine)
-    .where(routines.c.state == VersionState.ACTIVE)
-    .group_by(*leases.c["project", "job", "routine"], routines.c.passed)
+_REPLAYING = select(func.count()).select_from(leases).where(_IS_REPLAYING)
+_REPLAYING = _REPLAYING.filter_by(job=bindparam("job"), routine=bindparam("number"))
+_WITH_QUEUED = select(jobs).where(
+    schema.JOB_HAS_ROUTINE,
+    select(lanes.c.job).filter_by(job=jobs.c.key).limit(1).scalar_subquery().is_not(None),
 )
 _LARGEST_NUMBER = 2**31 - 1
 
@@ -111,9 +113,22 @@ def note_states(tx: Transaction, job: int) -> None:
     tx.run(judged.values(needs_model=False))
 
 
-def replaying(tx: Transaction) -> list[tuple[str, int, int, int, int]]:
-    """Of each active version with rows under way: project, job, number, `passed`, and how many."""
-    return [*map(tuple, tx.tuples(_REPLAYING))]
+def restart_trials(tx: Transaction) -> None:
+    tx.run(update(routines).filter_by(state=VersionState.ACTIVE).values(passed=0))
+
+
+def count_replaying(tx: Transaction, row: RoutineRow) -> int:
+    """Its running rows that have not been handed over."""
+    return tx.number(_REPLAYING, {"job": row.job, "number": row.number})
+
+
+def has_free_lease(tx: Transaction, batch: int) -> bool:
+    return bool(tx.column(select(leases.c.attempt).filter_by(batch=batch, is_free=True).limit(1)))
+
+
+def jobs_with_queued_tasks(tx: Transaction) -> list[JobRow]:
+    """Of those with an active version."""
+    return tx.all(JobRow, _WITH_QUEUED)
 
 
 def signal_withdrawal(tx: Transaction, row: RoutineRow) -> None:

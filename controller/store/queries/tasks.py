@@ -305,7 +305,7 @@ def page(tx: Transaction, batch: int, only: ResultFilter, after: int, most: int)
 
 def of_routine(tx: Transaction, job: int, number: int, after: int, most: int) -> list[ResultRow]:
     """The rows that a version replayed or began to, in the order of submission."""
-    own = schema.TASK_HAS_ROUTINE, tasks.c.job == job, tasks.c.routine == number
+    own = tasks.c.job == job, tasks.c.routine == number
     query = _RESULTS.where(*own, tasks.c.key > after)
     return tx.all(ResultRow, query.order_by(tasks.c.key).limit(most))
 

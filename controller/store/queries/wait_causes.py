@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     ColumnElement,
     Executable,
     FromClause,
@@ -43,7 +44,8 @@ def _is_among(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:
 
 def _unheld(work: FromClause, by: Collection[HoldScope]) -> list[ColumnElement[bool]]:
     counted = work.c.project.not_in(bindparam("skipped", expanding=True))
-    return [counted, *(~exists().where(covers(scope, work), IN_FORCE) for scope in by)]
+    chosen = _is_among(work.c.job, "replaying") == bindparam("of_replays", type_=Boolean)
+    return [counted, chosen, *(~exists().where(covers(scope, work), IN_FORCE) for scope in by)]
 
 
 @cache
@@ -65,8 +67,10 @@ def _counts(held: tuple[HoldScope, ...]) -> Executable:
     full = select(literal("max_running", Text), queued).where(*_unheld(lanes, held))
     not_yet = select(literal("already_done_wait", Text), func.count()).select_from(_NOT_YET)
     busy = select(literal("login", Text), queued).where(*_unheld(lanes, held))
+    on_trial = select(literal("trial", Text), queued).where(*_unheld(lanes, held))
     return union_all(
         *parts,
+        on_trial.where(_is_among(lanes.c.job, "trials")),
         full.where(_is_among(lanes.c.job, "jobs")),
         full.where(_is_among(lanes.c.batch, "batches"), ~_is_among(lanes.c.job, "not_jobs")),
         busy.where(
@@ -88,15 +92,35 @@ def queued_by_cause(
     held: Collection[HoldScope],
     full: Collection[Scope],
     skipped_projects: Collection[str],
+    trials: Collection[Scope] = (),
+    replaying: Collection[int] = (),
+    *,
+    of_replays: bool = False,
 ) -> Counter[str]:
     """Of the tasks in lanes: by a narrow hold's kind, or else what is `full`, or else their wait.
 
-    `held` names the scopes that have any hold, so that the others cost nothing.
+    `held` names the scopes that have any hold, so that the others cost nothing. It counts either
+    the tasks of the `replaying` jobs, or all others.
     """
     values = clocks(tx) | backlog.members(full) | {"skipped": list(skipped_projects)}
     # SQLAlchemy writes an empty list in one way for IN and another for NOT IN, once for each name.
-    values |= {f"not_{name}": values[name] for name in ("jobs", "batches", "accounts")}
+    values |= {f"not_{name}": values[name] for name in ("batches", "accounts")}
+    values["trials"] = backlog.members({*trials} - {*full})["jobs"]
+    values["not_jobs"] = backlog.members({*trials, *full})["jobs"]
+    values |= {"replaying": list(replaying), "of_replays": of_replays}
     found: Counter[str] = Counter()
     for cause, count in tx.tuples(_counts(tuple(s for s in _NARROW if s in held)), values):
         found[cause] += int(count)
     return found
+
+
+def of_jobs(tx: Transaction, jobs: Collection[int]) -> Counter[str]:
+    """By project, how many of their tasks are in lanes."""
+    query = select(lanes.c.project, func.sum(lanes.c.queued)).where(lanes.c.job.in_(jobs))
+    return Counter({name: int(n) for name, n in tx.tuples(query.group_by(lanes.c.project))})
+
+
+def needing_the_model(tx: Transaction, jobs: Collection[int]) -> dict[str, int]:
+    """By model, those of them that are known not to replay."""
+    query = select(tasks.c.model, func.count()).where(schema.TASK_WAITS_FOR_MODEL)
+    return tx.mapping(query.where(tasks.c.job.in_(jobs)).group_by(tasks.c.model))

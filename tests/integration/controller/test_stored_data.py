@@ -68,6 +68,8 @@ def unpack(name, tmp_path, request):
         "4-postgresql",
         "5-sqlite",
         "5-postgresql",
+        "6-sqlite",
+        "6-postgresql",
     ],
 )
 async def test_what_an_earlier_version_stored_opens_whole(name, tmp_path, request):

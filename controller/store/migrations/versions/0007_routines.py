@@ -13,6 +13,7 @@ def upgrade() -> None:
     _add_learning()
     _add_routines()
     op.add_column("jobs", _flag("has_routine"))
+    _index("jobs_with_routine", "jobs", [], "has_routine")
     for table in ("tasks", "leases"):
         op.add_column(table, sa.Column("routine", sa.Integer))
         op.add_column(table, _counted("replayed_steps", sa.Integer))
@@ -20,9 +21,9 @@ def upgrade() -> None:
     for name in ("saved_usd", "saved_s"):
         op.add_column("tasks", _counted(name, sa.Double))
     op.add_column("tasks", _flag("needs_model"))
-    _index_tasks("tasks_by_routine", ["job", "routine"], "routine IS NOT NULL")
+    _index("tasks_by_routine", "tasks", ["job", "routine"], "routine IS NOT NULL")
     waits = "needs_model AND status = 'queued' AND duplicate_of IS NULL"
-    _index_tasks("tasks_for_model", ["batch"], waits)
+    _index("tasks_for_model", "tasks", ["batch"], waits)
     op.add_column("leases", sa.Column("behaviour", sa.Text))
     op.add_column("leases", sa.Column("branch", sa.Integer))
     for name in ("routine_withdrawn", "teaches", "is_free"):
@@ -88,6 +89,6 @@ def _flag(name: str) -> sa.Column[Any]:
     return _required(name, sa.Boolean, server_default=sa.text("false"))
 
 
-def _index_tasks(name: str, columns: list[str], condition: str) -> None:
+def _index(name: str, table: str, columns: list[str], condition: str) -> None:
     where = sa.text(condition)
-    op.create_index(name, "tasks", [*columns, "key"], sqlite_where=where, postgresql_where=where)
+    op.create_index(name, table, [*columns, "key"], sqlite_where=where, postgresql_where=where)

@@ -23,7 +23,7 @@ from controller.store.file_store import digest_of
 from controller.store.queries import batches, fleet_state, webhooks
 from controller.webhooks.delivery import WebhookSender
 from deskfleet.cli.local.running_fleets import Registration
-from tests.support import account_pods
+from tests.support import account_pods, routine_pods
 from tests.support.command import deskfleet
 from tests.support.in_process_controller import ok, open_fleet, task
 from tests.support.kept_stores import STORED, answers, make_history
@@ -114,6 +114,22 @@ async def test_a_live_store_comes_back_whole_under_a_controller_that_is_up(
         before = await answers(fleet, paths)
         assert "already batches in" in deskfleet("restore", "saved", *new.flags, expect=2).err
         assert await answers(fleet, paths) == before
+
+
+@pytest.mark.parametrize("kinds", [("sqlite", "postgresql"), ("postgresql", "sqlite")])
+async def test_a_routine_comes_back_with_its_lessons_and_is_on_trial_again(store, kinds):
+    old, new = store("old", kinds[0]), store("new", kinds[1])
+    async with old.open() as fleet:
+        await routine_pods.learn(fleet, routine_pods.rows(range(3, 7)))
+        terms = (await routine_pods.replay(fleet)).claim["replay"]
+        assert len(await startable(fleet)) == 2
+        deskfleet("backup", "saved", *old.flags)
+    deskfleet("restore", "saved", *new.flags)
+    async with new.open() as fleet:
+        ok(await fleet.http.post("/v1/restore/release", json={"run": 3}))
+        standing = await routine_pods.now(fleet)
+        assert (standing.lessons, standing.active.whole, len(await startable(fleet))) == (3, 1, 1)
+        assert (await fleet.claim()).claim["replay"] == terms
 
 
 @BOTH

@@ -1,0 +1,154 @@
+"""A verified row's lesson is kept, and may give a new version."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+import structlog
+
+from controller.metrics import recording
+from controller.routines import loading, policy, states
+from controller.routines.loading import JobFacts
+from controller.store import queries
+from controller.store.schema import LeaseRow, LessonRow, RoutineRow, TaskRow, VersionState
+from controller.store.transaction import Transaction
+from deskfleet.routines import learner
+from deskfleet.schema.lesson import MAX_BYTES, Lesson
+from deskfleet.schema.pod_protocol import Ending
+from deskfleet.schema.routine import HandOverCause, Routine
+from deskfleet.taskfiles.keys import digest_of
+
+log = structlog.get_logger()
+
+_SENTENCE_CHARS = 1000
+_TOO_LARGE = f"What it recorded is larger than {MAX_BYTES:,} bytes."
+_LEARNER_FAILED = "Learning failed with an error, which is in the controller's log."
+
+
+def keep_lesson(
+    tx: Transaction, lease: LeaseRow, task: TaskRow, ending: Ending, duration_s: float
+) -> bool:
+    """For a verified row. Says whether there is a new lesson to `learn` from."""
+    was_replayed = lease.replayed_steps and lease.hand_over in (None, HandOverCause.CHECK)
+    if not lease.teaches or was_replayed or (facts := _facts_if_wanted(tx, lease, task)) is None:
+        return False
+    learning = queries.routines.learning(tx, lease.job, facts.behaviour)
+    if policy.why_stopped(learning):
+        return False
+    body, why = None, ending.no_lesson
+    if ending.lesson:
+        body, why = ending.lesson.model_dump_json(exclude_defaults=True), None
+        if len(body.encode()) > MAX_BYTES:
+            body, why = None, _TOO_LARGE
+    # A wide fleet has many rows under way when it learns. They could not have used the version.
+    current = _current(tx, lease.job, facts.behaviour)
+    is_late = current is not None and current.created_at > tx.to_wall(lease.started_at)
+    learning = replace(
+        learning, no_lesson=_stored(why), fruitless=learning.fruitless + (not is_late)
+    )
+    queries.routines.put_learning(tx, learning)
+    if body is None:
+        return False
+    begun_by = lease.routine if lease.replayed_steps else None
+    address = (lease.attempt, task.key, lease.job, facts.behaviour)
+    queries.routines.add_lesson(tx, LessonRow(*address, task.cost_usd, duration_s, begun_by, body))
+    return True
+
+
+def learn(tx: Transaction, lease: LeaseRow) -> None:
+    """From the lessons that are kept, of which this attempt's is the latest to arrive."""
+    facts = _facts_if_wanted(tx, lease, queries.tasks.get(tx, lease.task))
+    assert facts
+    address = (lease.job, facts.behaviour)
+    rows = queries.routines.lessons_of(tx, *address)
+    rows.sort(key=lambda row: row.attempt == lease.attempt)
+    if len(rows) > learner.LESSONS_KEPT:
+        rows = rows[-learner.LESSONS_KEPT :]
+        queries.routines.remove_lessons(tx, *address, but=[row.attempt for row in rows])
+    current = _current(tx, *address)
+    before = loading.routine_of(tx, current) if current else None
+    routine, why_not = _new_routine(rows, facts, before)
+    learning = replace(queries.routines.learning(tx, *address), why_not=_stored(why_not))
+    if routine:
+        _add_version(tx, facts, routine, rows, current)
+        learning = replace(learning, versions=learning.versions + 1, fruitless=0)
+    queries.routines.put_learning(tx, learning)
+
+
+def _new_routine(
+    rows: Sequence[LessonRow], facts: JobFacts, current: Routine | None
+) -> tuple[Routine | None, str | None]:
+    try:
+        lessons = [Lesson.model_validate_json(row.body) for row in rows]
+        learned = learner.learn(lessons, facts.briefing)
+        if learned.routine is None:
+            return None, learned.why_not
+        if current and not learner.improves(learned.routine, current, lessons[-1]):
+            return None, None
+    except Exception:
+        # The row is done, and its result must be stored whatever becomes of its lesson.
+        log.exception("could not learn a routine", job=rows[-1].job)
+        return None, _LEARNER_FAILED
+    return learned.routine, None
+
+
+def _add_version(
+    tx: Transaction,
+    facts: JobFacts,
+    routine: Routine,
+    rows: Sequence[LessonRow],
+    current: RoutineRow | None,
+) -> None:
+    job, body = rows[-1].job, routine.model_dump_json()
+    baseline_usd, baseline_s = _baseline(tx, rows)
+    new = RoutineRow(
+        job=job,
+        number=queries.routines.last_number(tx, job) + 1,
+        behaviour=facts.behaviour,
+        digest=digest_of(body),
+        lessons=len(rows),
+        baseline_usd=baseline_usd,
+        baseline_s=baseline_s,
+        created_at=tx.wall,
+        state=VersionState.PROPOSED,
+        changed_at=tx.wall,
+    )
+    if current and current.state == VersionState.PROPOSED:
+        states.move(tx, current, VersionState.REPLACED)
+    queries.routines.add(tx, new, body)
+    recording.routine_changed(tx, "learned")
+    if facts.replay == "auto":
+        states.activate(tx, new)
+    else:
+        states.move(tx, new, VersionState.PROPOSED)
+
+
+def _baseline(tx: Transaction, rows: Sequence[LessonRow]) -> tuple[float, float]:
+    """What a row takes with no routine. Rescues took less, so they pass their version's on."""
+    alone = [row for row in rows if row.routine is None]
+    if not alone and (older := queries.routines.version(tx, rows[-1].job, rows[-1].routine or 0)):
+        return older.baseline_usd, older.baseline_s
+    return fmean(row.cost_usd for row in alone), fmean(row.duration_s for row in alone)
+
+
+def _current(tx: Transaction, job: int, behaviour: str) -> RoutineRow | None:
+    """The one that is proposed, or else the active one."""
+    found = (queries.routines.in_state(tx, job, behaviour, state) for state in states.IN_USE)
+    return next(filter(None, found), None)
+
+
+def _facts_if_wanted(tx: Transaction, lease: LeaseRow, task: TaskRow) -> JobFacts | None:
+    """None if the job has been edited meanwhile, so that no other row could use the lesson."""
+    job, batch = queries.jobs.get(tx, lease.job), queries.batches.get(tx, lease.batch)
+    own = loading.facts_of(tx, job.key, task.version)
+    newest = loading.newest_facts(tx, job, batch.version)
+    # An edit of the site does not reach the rows that were meant for the old one.
+    is_outdated = own.behaviour != newest.behaviour and own.site == newest.site
+    if is_outdated or newest.replay == "off" or own.behaviour != lease.behaviour:
+        return None
+    return own._replace(replay=newest.replay)
+
+
+def _stored(sentence: str | None) -> str | None:
+    # PostgreSQL stores no NUL.
+    return sentence[:_SENTENCE_CHARS].replace("\0", "\ufffd") if sentence else None
