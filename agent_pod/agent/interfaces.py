@@ -12,6 +12,7 @@ from agent_pod.desktop_protocol.interface import SignInState
 from deskfleet.errors import DeskfleetError
 from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind
 from deskfleet.schema.record import ActionRecord, Decision, EventKind, Step
+from deskfleet.schema.routine import HandOver
 
 Use = Literal["typed", "shell", "owner"]
 """Of a secret: by the driver, or in a command of the task's owner."""
@@ -143,3 +144,11 @@ class Attempt(Protocol):
         self, text: str, *, action: ActionRecord | None, png: bytes | None, question: bool = False
     ) -> Decision:
         """Wait for a person to approve, deny or answer."""
+
+
+class ReplayedAttempt(Attempt, Protocol):
+    async def hand_over(self, stop: HandOver) -> None:
+        """Tell the fleet at once that a replay has stopped, and why."""
+
+    def replay_stop(self) -> HandOver | None:
+        """Why a replay must take no further action, whatever the page shows."""

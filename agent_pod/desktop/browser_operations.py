@@ -10,9 +10,16 @@ from functools import partial
 from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.toolset.toolset import Toolset
 from agent_pod.desktop.x11.gestures import Box
-from agent_pod.desktop_protocol.browser_interface import Aim, BrowserState, PageAction, TreeQuery
+from agent_pod.desktop_protocol.browser_interface import (
+    Aim,
+    BrowserState,
+    PageAction,
+    TreeQuery,
+    ViewQuery,
+)
 from agent_pod.desktop_protocol.interface import PageLoad, TextPart
 from deskfleet.schema.actions import KEY_ACTIONS
+from deskfleet.schema.lesson import PageView
 
 
 class BrowserOperations:
@@ -60,6 +67,9 @@ class BrowserOperations:
 
     async def text(self, tab: str | None) -> str:
         return await self._read(tab, self._toolset().reader.text)
+
+    async def observe(self, query: ViewQuery) -> PageView:
+        return await self._toolset().observer.observe(query)
 
     async def aim(self, action: PageAction) -> Aim:
         async with self._input_lock:

@@ -19,6 +19,7 @@ from agent_pod.desktop_protocol.interface import (
     input_limit_s,
 )
 from deskfleet.schema.actions import Action, InputName, Point
+from deskfleet.schema.lesson import PageView
 
 READ_CHARS = 50_000
 """The most that one read of a page gives, its note on what was cut included."""
@@ -75,6 +76,15 @@ class TreeQuery(BaseModel):
     """If no more lines than this are outside the viewport, they are given too."""
 
 
+class ViewQuery(BaseModel):
+    """With an action of either toolset, the view says what that would reach."""
+
+    in_page: PageAction | None = None
+    on_screen: Action | None = None
+    with_texts: bool = False
+    """Plain texts are among the controls, which takes longer."""
+
+
 class OpenTab(BaseModel):
     id: str
     """Such as `tab_3`. It is never used again."""
@@ -113,6 +123,9 @@ class BrowserControl(Protocol):
     async def find(self, tab: str | None, query: str) -> str: ...
 
     async def text(self, tab: str | None) -> str: ...
+
+    async def observe(self, query: ViewQuery) -> PageView:
+        """For a routine. It raises nothing: the view says what could not be read."""
 
     async def aim(self, action: PageAction) -> Aim:
         """Bring its tab and its target into view, and refuse whatever `act` would refuse."""

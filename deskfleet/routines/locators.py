@@ -51,6 +51,7 @@ def locator_of(met: Sequence[tuple[PageControl, RowValues]]) -> Locator | None:
         id=own_id,
         names=tuple(names),
         row=(*identity, *(steady[:_ROW_CONSTANTS] if is_listed or not first.key else ())),
+        hint=first.hint if len({each.hint for each in controls}) == 1 else None,
         label="" if names else source or own_id or first.key,
     )
 

@@ -1,5 +1,6 @@
 """Whether a page is as a step expects it. Each function raises MismatchError, or says it is."""
 
+import re
 from collections.abc import Sequence
 
 from deskfleet.errors import DeskfleetError
@@ -8,6 +9,9 @@ from deskfleet.routines.templates import RowValues, Wanted, is_of_row, match, pa
 from deskfleet.schema.lesson import HIDDEN, PageControl, PageView
 from deskfleet.schema.routine import Case, FieldRule, HandOverCause, Locator, RoutineStep, Template
 from deskfleet.schema.secret_names import PLACEHOLDER
+from deskfleet.taskfiles.keys import digest_of
+
+_QUOTED = 5
 
 
 class MismatchError(DeskfleetError):
@@ -34,9 +38,28 @@ def check_page(step: RoutineStep, view: PageView, values: RowValues) -> None:
             raise MismatchError(HandOverCause.PAGE, said)
 
 
-def check_alerts(step: RoutineStep, view: PageView) -> None:
+def check_notices(step: RoutineStep, view: PageView) -> None:
+    """The page says nothing that it did not say to the rows that taught."""
     if len(view.alerts) > step.alerts:
         raise MismatchError(HandOverCause.PAGE, f"The page says {quoted(view.alerts[-1])}.")
+    if step.other_lines is not None:
+        others = [text for d, text in lines_by_digest(view).items() if d not in step.usual_lines]
+        if len(others) > step.other_lines:
+            said = f"The page says more than usual: {' '.join(map(quoted, others[:_QUOTED]))}."
+            raise MismatchError(HandOverCause.PAGE, said)
+
+
+def lines_by_digest(view: PageView) -> dict[str, str]:
+    """The text outside tables, whatever its numbers are and its fields hold."""
+    plain = {re.sub(r"\[.*\]|[\W\d_]+", "", line): line for line in view.lines if "\t" not in line}
+    return {digest_of(words)[:8]: line for words, line in plain.items() if words}
+
+
+def kind_of_field(control: PageControl) -> str:
+    """A list has as many of one field as it has records."""
+    if not control.is_listed:
+        return control.key
+    return f"{control.role} {re.sub(r'[0-9]+', '', control.source)} in a list"
 
 
 def unshown(step: RoutineStep, view: PageView, values: RowValues) -> None:
@@ -62,6 +85,14 @@ def find(locator: Locator, view: PageView, values: RowValues) -> PageControl:
     )
 
 
+def radio_named(name: str, one: PageControl, view: PageView) -> PageControl:
+    """Of the group that `one` is in."""
+    found = [each for each in view.controls if (each.key, each.name) == (one.key, name)]
+    if len(found) != 1:
+        raise MismatchError(HandOverCause.TARGET, f"Not exactly one choice is {quoted(name)}.")
+    return found[0]
+
+
 def text_for(cases: Sequence[Case], values: RowValues, what: str) -> Wanted:
     if (found := wanted(cases, values)) is None:
         raise MismatchError(HandOverCause.UNLEARNED, f"It is not settled what goes in {what}.")
@@ -70,7 +101,7 @@ def text_for(cases: Sequence[Case], values: RowValues, what: str) -> Wanted:
     return found
 
 
-def holds(control: PageControl, text: str) -> bool:
+def _holds(control: PageControl, text: str) -> bool:
     return control.value == (HIDDEN if control.kind == "password" and text else text)
 
 
@@ -79,7 +110,7 @@ def misread(step: RoutineStep, view: PageView, values: RowValues) -> None:
     for rule in step.fields:
         _read_back(rule, view, values)
     for each in view.controls if step.known_fields is not None else ():
-        if each.key and not each.is_listed and each.key not in (step.known_fields or ()):
+        if each.key and kind_of_field(each) not in (step.known_fields or ()):
             said = f"The form has a new field, {each.role} {quoted(each.name or each.key)}."
             raise MismatchError(HandOverCause.READ_BACK, said)
 
@@ -90,7 +121,7 @@ def _read_back(rule: FieldRule, view: PageView, values: RowValues) -> None:
     is_there = any(each.key == rule.field.key for each in view.controls)
     if text is None or not (is_there or text or sets):
         return
-    if not holds(control := find(rule.field, view, values), text):
+    if not _holds(control := find(rule.field, view, values), text):
         said = f"The {name} holds {quoted(control.value or '')}, and not {quoted(text)}."
         raise MismatchError(HandOverCause.READ_BACK, said)
 
@@ -109,6 +140,7 @@ def _fitting(
         if each.role == locator.role
         and all(getattr(locator, n) in ("", getattr(each, n)) for n in ("key", "source", "id"))
         and all(match(template, values, each.name) for template in locator.names)
+        and locator.hint in (None, each.hint)
         and _row_has(each, row, values)
     ]
 

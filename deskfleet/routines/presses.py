@@ -204,7 +204,14 @@ class _PressReader:
         # The highlighted option is only the first match, so a replay has to find it by its name.
         if view.highlighted and (is_enter or (key == "tab" and kind and has_changed)):
             return replace(self._click(move, view.highlighted, after), matters=True)
-        if target and not kind and target.role != "text" and (is_enter or key == "space"):
+        is_pressing = is_enter or key == "space" or (key == "escape" and view.dialog is not None)
+        if (
+            target
+            and not kind
+            and target.role != "text"
+            and is_pressing
+            and (key != "escape" or not view.lines)
+        ):
             return self._click(move, target, after)
         if target and kind:
             submits = is_enter and (kind in ("text", "password") or view.address != after.address)

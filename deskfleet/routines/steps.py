@@ -15,6 +15,7 @@ from deskfleet.routines.locators import (
     locator_of,
     target_locator,
 )
+from deskfleet.routines.matching import kind_of_field, lines_by_digest
 from deskfleet.routines.presses import Edit, Press, Run
 from deskfleet.routines.readings import lines_to_read
 from deskfleet.routines.templates import RowValues, is_of_row, read, slots
@@ -102,13 +103,17 @@ class StepLearner:
         matters = any(each.press.matters for each in met) and press.action != "end"
         views = [each.press.view for each in met]
         dialogs = [Sample(each.press.view.dialog or "", each.run.values) for each in met]
-        keys = {k for m in met for k, control in m.press.fields.items() if not control.is_listed}
+        keys = {kind_of_field(control) for each in met for control in each.press.fields.values()}
+        lines = [lines_by_digest(view).keys() for view in views if press.sends]
+        usual = set(lines[0]).intersection(*lines) if lines else set()
         return RoutineStep(
             page=page if page and press.action != "navigate" else (),
             dialog=None if press.view.dialog is None else tuple(explain(dialogs, loose=True)),
             shows=self._shows(at) if len(met) > 1 and press.action != "navigate" else (),
             alerts=max(len(view.alerts) for view in views),
             known_fields=tuple(sorted(keys)) if matters else None,
+            usual_lines=tuple(sorted(usual)),
+            other_lines=max((len(each) - len(usual) for each in lines), default=None),
             fields=self._fields(at, target, holds_rest=matters),
             asks=self._asks(at),
             action=press.action,

@@ -1,11 +1,14 @@
 """What a routine is learned from: each action of a verified row, and the page that it met."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, Field, JsonValue
 
+Model = TypeVar("Model", bound=BaseModel)
+
 MAX_MOVES = 400
-MAX_BYTES = 400_000
+MAX_BYTES = 1_000_000
 """Of a lesson as JSON. A row that leaves more teaches nothing."""
 
 
@@ -29,7 +32,8 @@ class PageControl(BaseModel):
     """The texts of the table row, list item or card that it is in."""
     is_listed: bool = False
     """That is one of a list of records, or may be."""
-    is_disabled: bool = False
+    hint: str = ""
+    """Of a field: its type, placeholder and description, which say how it wants a value."""
     ref: str = ""
     """For the browser toolset. A lesson has none."""
 
@@ -91,3 +95,25 @@ class Lesson(BaseModel):
     output: JsonValue = None
     has_schema: bool = False
     check_gave_output: bool = False
+
+
+_NOT_FREE_TEXT = ("role", "kind", "place", "ref", "action", "today")
+
+
+def with_texts_changed(record: Model, change: Callable[[str], str]) -> Model:
+    """Of a view or a lesson, as for masking its secrets."""
+
+    def changed(value: object) -> object:
+        match value:
+            case str():
+                return change(value)
+            case BaseModel():
+                return with_texts_changed(value, change)
+            case list():
+                return list(map(changed, value))
+            case dict():
+                return {name: changed(each) for name, each in value.items()}
+        return value
+
+    texts = {name: changed(value) for name, value in record if value and name not in _NOT_FREE_TEXT}
+    return record.model_copy(update=texts)

@@ -12,6 +12,9 @@ DONE_LINE = "[task done]"
 """What the model is told to end its last reply with, once the task is done."""
 REHEARSAL_HEADER = "deskfleet-rehearsal"
 """On a reply of the stand-in that attempts nothing."""
+REHEARSAL_PATH = "/standin/rehearsal"
+"""Only that stand-in answers a GET of it with that header's name."""
+STAND_IN_KEY = "stand-in-key"
 
 
 class Status(StrEnum):

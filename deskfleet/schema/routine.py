@@ -44,6 +44,7 @@ class Locator(Frozen):
     id: str = ""
     names: tuple[Template, ...] = ()
     row: tuple[Template, ...] = ()
+    hint: str | None = None
     label: str = ""
     """For people."""
 
@@ -74,6 +75,10 @@ class RoutineStep(Frozen):
     """The most that it may have."""
     known_fields: tuple[str, ...] | None = None
     """Before a press that matters, the keys of all that it may have."""
+    usual_lines: tuple[str, ...] = ()
+    other_lines: int | None = None
+    """Before a press that submits: digests of the page's usual text, and how much more it may
+    have. More than that could be a warning."""
     readings: tuple[Reading, ...] = ()
     fields: tuple[FieldRule, ...] = ()
     asks: tuple[Case, ...] | None = None

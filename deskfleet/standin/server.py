@@ -13,7 +13,7 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, ValidationError
 from pydantic_core import from_json, to_json
 
-from deskfleet.schema.result import REHEARSAL_HEADER
+from deskfleet.schema.result import REHEARSAL_HEADER, REHEARSAL_PATH, STAND_IN_KEY
 from deskfleet.standin.api_rules.errors import (
     AccountProblemName,
     ApiError,
@@ -34,8 +34,6 @@ from deskfleet.standin.response import ResponseMessage, compose_response
 from deskfleet.standin.scripting.conversation import Conversation
 from deskfleet.standin.scripting.policies import Policy, look_only, with_done_line
 from deskfleet.standin.scripting.replies import Reply, as_reply
-
-API_KEY = "stand-in-key"
 
 _SHARE_BEFORE_FIRST_BYTE = 0.25
 
@@ -67,7 +65,7 @@ class StandIn(BackgroundServer):
         body_bytes: int = BODY_BYTES,
         keep_requests: int | None = None,
         keep_bodies: bool = True,
-        api_key: str = API_KEY,
+        api_key: str = STAND_IN_KEY,
         host: str = "127.0.0.1",
         port: int = 0,
     ) -> None:
@@ -82,17 +80,21 @@ class StandIn(BackgroundServer):
         application = web.Application()
         application.router.add_post("/v1/messages", self._messages)
         application.router.add_get("/standin/served", self._show_served)
+        application.router.add_get(REHEARSAL_PATH, self._show_rehearsal)
         application.router.add_post("/standin/settings", self._change_settings)
         super().__init__(application, host, port)
 
     @property
     def env(self) -> dict[str, str]:
         """The variables that point the SDK here."""
-        return {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": self.api_key or API_KEY}
+        return {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": self.api_key or STAND_IN_KEY}
 
     def fail_next(self, *failures: Fault | ApiError | None) -> None:
         """Fail the next valid requests, one each; None spares one. A stream breaks mid-call."""
         self._next_failures.extend(failures)
+
+    async def _show_rehearsal(self, _: web.Request) -> web.Response:
+        return web.Response(body=REHEARSAL_HEADER.encode() if self.policy is look_only else b"")
 
     async def _messages(self, request: web.Request) -> web.StreamResponse:
         entry = LoggedRequest(arrived=self._clock())

@@ -29,6 +29,7 @@ from agent_pod.desktop_protocol.interface import (
     SignInState,
     StaleScreenError,
 )
+from deskfleet.schema.lesson import PageView
 from deskfleet.schema.session import BrowserSession
 
 
@@ -87,6 +88,9 @@ class FakeBrowser:
         return self.page
 
     zoom, find, text, console, network = view, read, read, read, read
+
+    async def observe(self, query):
+        return PageView(unread="the desktop is a fake")
 
     async def aim(self, action):
         if aim := self.aims.get(action.ref or action.point):

@@ -113,6 +113,20 @@ class Checker:
             f"Look again, fix what is wrong, and do not repeat what already took effect.{printed}"
         )
 
+    @property
+    def signs_in(self) -> bool:
+        return self._commands.signs_in(self._check or "")
+
+    async def passes_now(self, limit_s: float) -> bool:
+        """Before the work. It is no verdict on the task, and leaves no event of its own."""
+        try:
+            ended = await self._commands.run(
+                EventKind.CHECK, self._check or "", limit_s, "", quiet=True
+            )
+        except ActionError:
+            return False
+        return ended.status == 0 and not ended.unread_page
+
     async def run(self, output: str = "", renew: Renew | None = None) -> CheckResult:
         """Only for a task that has a check. There is no `output` unless the driver finished."""
         assert self._check

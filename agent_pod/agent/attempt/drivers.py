@@ -1,22 +1,38 @@
-"""An attempt's drivers, and the one pipeline that they share."""
+"""An attempt's drivers, the one pipeline that they share, and the lesson that they may leave."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from anthropic import AsyncAnthropic
 
+from agent_pod.agent.attempt.check import CHECK_S, Checker
 from agent_pod.agent.attempt.state import RunningAttempt
 from agent_pod.agent.interfaces import Driver, SignIn
 from agent_pod.agent.loop.driver import ModelLoop
 from agent_pod.agent.loop.prompts import Example
+from agent_pod.agent.model.client import is_rehearsing
 from agent_pod.agent.pipeline import messages
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.proxy.server import Proxy
+from agent_pod.agent.replay.driver import Replay
+from agent_pod.agent.replay.recorder import Recorder
 from agent_pod.agent.secrets import Secrets
 from agent_pod.agent.tools.mcp import mcp_tools
 from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
-from deskfleet.schema.pod_protocol import Claim
+from deskfleet.routines.templates import RowValues
+from deskfleet.schema.pod_protocol import Claim, Ending
+from deskfleet.schema.record import EventKind
+from deskfleet.schema.result import Reason
+from deskfleet.schema.routine import HandOver, HandOverCause
+
+_BEFORE_A_REPLAY_S = 10
+"""A check that waits for its record to appear must not hold up every replayed row."""
+_PASSES_ALREADY = "The check passed before the work, so it could not show that the work was right."
+_NOT_CLEAN = "A row was verified only after a failure, a repair, a denial or a takeover."
+_NO_OUTPUT = "The check passed, but gave no output. Every step is done: only give the answer."
 
 
 @dataclass
@@ -28,27 +44,125 @@ class Drivers:
     secrets: Secrets
     sign_in: SignIn
     proxy: Proxy
+    checker: Checker
+    servers: AsyncExitStack = field(default_factory=AsyncExitStack)
+    """It closes the task's MCP servers."""
+    examples: Sequence[Example] = ()
     _pipeline: Pipeline | None = None
     """Made at its first use, since a row that is found done needs no MCP server."""
+    _recorder: Recorder | None = None
+    _replay: Replay | None = None
+    _no_lesson: str | None = None
+    _times_done: int = 0
 
-    async def start(
-        self, servers: AsyncExitStack, examples: Sequence[Example], *, only_sign_in: bool = False
-    ) -> Driver:
-        """Each has a conversation of its own. `servers` closes the task's MCP servers."""
-        task, model = self.claim.task, self.claim.model
+    async def for_sign_in(self) -> Driver:
+        """It has a conversation of its own, with the whole instruction, which may say how."""
+        task, pipeline = self.claim.task, await self._shared_pipeline()
+        instruction = f"{task.instruction}\n\n{messages.ONLY_SIGN_IN}"
+        task = task.model_copy(update={"instruction": instruction, "output_schema": None})
+        return ModelLoop(self.client, task, self.claim.model, self.attempt, pipeline, self.examples)
+
+    async def for_work(self, renew: Callable[[], Awaitable[bool]]) -> Driver:
+        claim, task, pipeline = self.claim, self.claim.task, await self._shared_pipeline()
+
+        def model(handed_over: str = "") -> Driver:
+            given = task, claim.model, self.attempt, pipeline, self.examples
+            return ModelLoop(self.client, *given, handed_over=handed_over)
+
+        terms = claim.replay if claim.replay and not await is_rehearsing(self.client) else None
+        if terms and self.sign_in.may_be_under_way:
+            await renew()
+        if not (terms or claim.teaches):
+            return model()
+        self._no_lesson = await self._doubt_of_check(_BEFORE_A_REPLAY_S if terms else CHECK_S)
+        if self._no_lesson:
+            if terms:
+                stop = HandOver(cause=HandOverCause.UNLIKE, message=self._no_lesson)
+                await self.attempt.hand_over(stop)
+            return model()
+        recorder = self._recorder = Recorder(task, self.desktop, self.secrets, self.sign_in.guarded)
+        pipeline.watcher = recorder if claim.teaches else None
+        if not terms:
+            return model()
+        values = RowValues.of(task.row, self._today())
+        self._replay = Replay(terms, task, values, self.attempt, pipeline, recorder, model)
+        return self._replay
+
+    async def note_done(self) -> None:
+        """The driver says that it is done, and the pages are still as it left them."""
+        self._times_done += 1
+        if self._recorder and self._may_teach and self._times_done == 1:
+            await self._recorder.finish()
+
+    async def note_check(self) -> str | None:
+        """A check that has failed withdraws the routine. Text sends the driver back."""
+        result, replay = self.checker.result, self._replay
+        if not (result and replay) or replay.has_handed_over:
+            return None
+        if result.reason is Reason.CHECK_FAILED and not result.outage:
+            stop = HandOver(cause=HandOverCause.CHECK, message=result.message or "")
+            await self.attempt.hand_over(stop)
+        elif (
+            not (result.reason or result.new_output or result.invalid_output) and replay.owes_output
+        ):
+            await self.attempt.hand_over(
+                HandOver(cause=HandOverCause.UNLEARNED, message=_NO_OUTPUT)
+            )
+            return _NO_OUTPUT
+        return None
+
+    def with_lesson(self, ending: Ending, result: Ending) -> Ending:
+        """`ending` is the driver's own, and `result` what the attempt made of it."""
+        recorder, check = self._recorder, self.checker.result
+        if not (self._may_teach and result.verified) or result.reason or result.rehearsal:
+            return result
+        if (
+            ending.reason
+            or self._times_done > 1
+            or self.attempt.denials
+            or self.attempt.lease.inputs
+        ):
+            return result.model_copy(update={"no_lesson": _NOT_CLEAN})
+        gave_output = bool(check and check.new_output)
+        lesson = recorder and recorder.lesson(ending, self._today(), check_gave_output=gave_output)
+        why = recorder.spoilt if recorder else self._no_lesson
+        return result.model_copy(update={"lesson": lesson, "no_lesson": why})
+
+    @property
+    def _may_teach(self) -> bool:
+        return self.claim.teaches and (self._replay is None or self._replay.has_handed_over)
+
+    async def _doubt_of_check(self, limit_s: float) -> str | None:
+        """A check proves a row only if it fails before the work."""
+        if self.sign_in.may_be_under_way:
+            return "A row began signed out, so its check could not be tried before the work."
+        if self.checker.signs_in:
+            return (
+                "The check uses the login's own secrets, so trying it before the work could lock"
+                " the account. Use $DESKFLEET_COOKIES or deskfleet-page in it."
+            )
+        passes = await self.checker.passes_now(limit_s)
+        said = (
+            _PASSES_ALREADY if passes else "The check was tried before the work, and did not pass."
+        )
+        self.attempt.note_event(EventKind.ROUTINE, said)
+        return _PASSES_ALREADY if passes else None
+
+    def _today(self) -> str:
+        return datetime.now(ZoneInfo(self.claim.task.timezone or "UTC")).date().isoformat()
+
+    async def _shared_pipeline(self) -> Pipeline:
+        task = self.claim.task
         self._pipeline = self._pipeline or Pipeline(
             task,
-            model,
+            self.claim.model,
             self.desktop,
             self.attempt,
             self.secrets.only(task.models_secrets),
             self.proxy.narrowed,
-            await servers.enter_async_context(mcp_tools(task, self.claim.mcp_servers)),
+            await self.servers.enter_async_context(mcp_tools(task, self.claim.mcp_servers)),
             self.proxy.refused,
             self.sign_in,
+            is_watched=self.claim.teaches,
         )
-        if only_sign_in:
-            # With the whole instruction, which may say how to sign in.
-            instruction = f"{task.instruction}\n\n{messages.ONLY_SIGN_IN}"
-            task = task.model_copy(update={"instruction": instruction, "output_schema": None})
-        return ModelLoop(self.client, task, model, self.attempt, self._pipeline, examples)
+        return self._pipeline

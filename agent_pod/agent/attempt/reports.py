@@ -22,6 +22,7 @@ from deskfleet.schema.record import (
     Question,
     Step,
 )
+from deskfleet.schema.routine import HandOver
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -34,6 +35,7 @@ _FREE_TEXT: dict[type[BaseModel], tuple[str, ...]] = {
     CollectedFile: ("path",),
     Ending: ("message", "answer", "output", "files"),
     Event: ("text",),
+    HandOver: ("message",),
     Question: ("text", "action"),
     Step: ("text", "thinking", "actions"),
 }
@@ -50,6 +52,7 @@ class ReportBuffer:
         self._event_count = 0
         self._errors: Counter[ErrorKind] = Counter()
         self._stored_errors: dict[ErrorKind, int] = {}
+        self._hand_over: HandOver | None = None
         self.acted = False
         """The controller has stored that this attempt acts."""
 
@@ -68,6 +71,10 @@ class ReportBuffer:
         self._events[event.index] = self.masked(event)
         self._event_count += 1
 
+    def note_hand_over(self, stop: HandOver) -> None:
+        """It goes with the event that says so."""
+        self._hand_over = self.masked(stop)
+
     def note_error(self, kind: ErrorKind) -> None:
         self._errors[kind] += 1
 
@@ -83,6 +90,7 @@ class ReportBuffer:
             steps=list(self._steps.values()),
             events=list(self._events.values()),
             errors=dict(self._errors),
+            hand_over=self._hand_over,
         )
 
     def stored(self, report: Report | None) -> None:
@@ -90,6 +98,7 @@ class ReportBuffer:
             return
         self.acted |= report.acted
         self._stored_errors = report.errors
+        self._hand_over = None if report.hand_over else self._hand_over
         for call in report.calls:
             self._calls.pop(call.permit, None)
         for event in report.events:

@@ -3,7 +3,7 @@
 import asyncio
 import traceback
 from collections.abc import Awaitable
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
@@ -67,7 +67,6 @@ class AttemptRun:
         self._task = claim.task
         self._desktop = desktop
         self._proxy = proxy
-        self._client = client
         self._secrets = Secrets(claim.secrets, claim.task)
         controller = controller.for_attempt(claim)
         self._lease = Lease(controller, claim.lease_s, granted_claim.asked_at, proxy)
@@ -88,6 +87,8 @@ class AttemptRun:
             if self._task.already_done
             else None
         )
+        given = desktop, self._attempt, self._secrets, self._sign_in, proxy, self._checker
+        self._drivers = Drivers(claim, client, *given)
         self._setup_outage: Outage | None = None
         self._found_done = False
         self._late_check: CheckResult | None = None
@@ -129,7 +130,7 @@ class AttemptRun:
         if (outage := self._attempt.files.given_up) and not (ending.reason or self._attempt.acted):
             # Nothing is lost by doing it again, once its record can be whole.
             return Ending(reason=Reason.INTERRUPTED, message=outage, fault=Fault(source="wait"))
-        return result
+        return self._drivers.with_lesson(ending, result)
 
     async def _keep_session(self, ending: Ending) -> None:
         if self._account and not self._task.sign_in_by_hand:
@@ -303,32 +304,31 @@ class AttemptRun:
 
     async def _work(self) -> Ending:
         claim, desktop, attempt = self._claim, self._desktop, self._attempt
-        examples = await prepare(
+        drivers = self._drivers
+        drivers.examples = await prepare(
             claim, desktop, attempt, self._commands, self._hosts, self._secrets, self._sign_in
         )
         if self._account and self._task.sign_in_by_hand:
             return await self._account.by_hand()
         if self._account:
             await self._account.at_start_page()
-        async with AsyncExitStack() as servers:
-            drivers = Drivers(
-                claim, self._client, desktop, attempt, self._secrets, self._sign_in, self._proxy
-            )
-            start = partial(drivers.start, servers, examples)
 
-            async def sign_in() -> Ending:
-                return await (await start(only_sign_in=True)).run()
+        async def sign_in() -> Ending:
+            return await (await drivers.for_sign_in()).run()
 
-            async def renew() -> bool:
-                return self._account is not None and await self._account.renew(sign_in)
+        async def renew() -> bool:
+            return self._account is not None and await self._account.renew(sign_in)
 
+        async with drivers.servers:
             if ending := await self._look_up(renew):
                 return ending
-            return await drive(await start(), partial(self._review, renew))
+            return await drive(await drivers.for_work(renew), partial(self._review, renew))
 
     async def _review(self, renew: Renew, ending: Ending) -> str | None:
+        await self._drivers.note_done()
         await self._loose_ends.finish()
         complaint = await self._checker.review(ending, renew)
+        complaint = await self._drivers.note_check() or complaint
         return complaint and self._loose_ends.resume(complaint)
 
     async def _look_up(self, renew: Renew) -> Ending | None:

@@ -23,8 +23,16 @@ from deskfleet.schema.pod_protocol import (
     PermitRequest,
     Report,
 )
-from deskfleet.schema.record import ActionRecord, Decision, Question, QuestionKind, denial_in
+from deskfleet.schema.record import (
+    ActionRecord,
+    Decision,
+    EventKind,
+    Question,
+    QuestionKind,
+    denial_in,
+)
 from deskfleet.schema.result import Reason
+from deskfleet.schema.routine import HandOver, HandOverCause
 
 _MAX_ADVICE = 3
 _UNSENT_SCREENSHOTS = 4
@@ -126,6 +134,19 @@ class RunningAttempt:
         # Nothing may be awaited after this: the lease could run out meanwhile.
         await self.has_the_desktop()
         return not self.takeover.take_unseen_input()
+
+    async def hand_over(self, stop: HandOver) -> None:
+        self._reports.note_hand_over(stop)
+        self.note_event(EventKind.ROUTINE, f"The replay stopped ({stop.cause}). {stop.message}")
+        await self.flush()
+
+    def replay_stop(self) -> HandOver | None:
+        if self.lease.directives.routine_withdrawn:
+            return HandOver(cause=HandOverCause.WITHDRAWN, message="The routine was withdrawn.")
+        if self.lease.inputs:
+            said = "A person has used the desktop, and may have submitted something."
+            return HandOver(cause=HandOverCause.ACTION, message=said)
+        return None
 
     async def ask(
         self, text: str, *, action: ActionRecord | None, png: bytes | None, question: bool = False

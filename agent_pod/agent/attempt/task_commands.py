@@ -71,17 +71,27 @@ class TaskCommands:
         if self._sign_in.guarded and len(content) <= _SCRIPT_BYTES:
             self._scripts[PurePosixPath(path).stem] = content.decode(errors="replace")
 
+    def signs_in(self, command: str) -> bool:
+        """Whether running it would count as a sign-in of the task's login."""
+        return not words_reached(command, self._scripts).isdisjoint(self._sign_in.guarded)
+
     async def note_verdict(self, verdict: CommandVerdict) -> None:
         """Of the last command."""
         if self._has_signed_in:
             await self._sign_in.after_command(verdict)
 
     async def run(
-        self, kind: EventKind, command: str, timeout_s: float, given: str | None = None
+        self,
+        kind: EventKind,
+        command: str,
+        timeout_s: float,
+        given: str | None = None,
+        *,
+        quiet: bool = False,
     ) -> CommandOutput:
-        """Run it and keep its output as an event. Raises ActionError if it cannot be started.
+        """Run it and, unless `quiet`, keep its output as an event.
 
-        `given` is what it finds in its output file.
+        `given` is what it finds in its output file. Raises ActionError if it cannot be started.
         """
         # Each use of the login's secrets has to be seen, so a command gets only those it names.
         unnamed = set(self._sign_in.guarded) - words_reached(command, self._scripts)
@@ -102,7 +112,8 @@ class TaskCommands:
         for page in filter(None, (output.unread_page, *output.page_doubts)):
             page.problem = mask(page.problem or "")[:_PAGE_PROBLEM_CHARS]
         text = f"The {kind} command {how_it_ended(output)}.\n{output.all_text}"
-        self._attempt.note_event(kind, text.rstrip())
+        if not quiet:
+            self._attempt.note_event(kind, text.rstrip())
         return output
 
     async def launch(self, command: str) -> None:

@@ -3,7 +3,13 @@
 from typing import Any
 
 from agent_pod.agent.desktop_client.checked_calls import CheckedCalls
-from agent_pod.desktop_protocol.browser_interface import Aim, BrowserState, PageAction, TreeQuery
+from agent_pod.desktop_protocol.browser_interface import (
+    Aim,
+    BrowserState,
+    PageAction,
+    TreeQuery,
+    ViewQuery,
+)
 from agent_pod.desktop_protocol.interface import (
     LOADING_CAP_S,
     Done,
@@ -11,6 +17,7 @@ from agent_pod.desktop_protocol.interface import (
     Screenshot,
     TextPart,
 )
+from deskfleet.schema.lesson import PageView
 
 _PAGE_S = 4 * LOADING_CAP_S
 """The desktop gives up on a page well before this."""
@@ -52,6 +59,9 @@ class RemoteBrowser:
 
     async def text(self, tab: str | None) -> str:
         return await self._text("text", tab=tab)
+
+    async def observe(self, query: ViewQuery) -> PageView:
+        return await self._calls.ask(PageView, "browser.observe", query=query, needs_s=_PAGE_S)
 
     async def aim(self, action: PageAction) -> Aim:
         return await self._calls.ask(Aim, "browser.aim", action=action, needs_s=_PAGE_S)

@@ -49,6 +49,7 @@ class ModelLoop:
         pipeline: Pipeline,
         examples: Sequence[prompts.Example] = (),
         retries: RetrySettings | None = None,
+        handed_over: str = "",
     ) -> None:
         self._client = ModelClient(client, attempt, retries or RetrySettings())
         self._task = task
@@ -56,6 +57,7 @@ class ModelLoop:
         self._attempt = attempt
         self._pipeline = pipeline
         self._examples = examples
+        self._handed_over = handed_over
         self._results = ToolResults(model, pipeline)
         self._stuck = StuckDetector()
         tools = pipeline.tools.values()
@@ -103,7 +105,7 @@ class ModelLoop:
         self._max_tokens = _MAX_TOKENS_BY_EFFORT.get(preamble.effort or "", _MAX_TOKENS)
         first = await self._results.screen(await pipeline.look(StepMeter()))
         self._history = ConversationHistory(
-            task, preamble, self._attempt, self._results, first, self._pages
+            task, preamble, self._attempt, self._results, first, self._pages, self._handed_over
         )
         return None
 

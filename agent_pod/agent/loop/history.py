@@ -26,11 +26,14 @@ class ConversationHistory:
         results: ToolResults,
         first: list[Block],
         pages: HandInTool | None,
+        handed_over: str = "",
     ) -> None:
         self._task = task
         self._attempt = attempt
         self._results = results
         self._pages = pages
+        self._handed_over = handed_over
+        """What a replay did before the model began. Every conversation is told."""
         self._work_notes = WorkNotes()
         self._last_step = 0
         self.replies_left = task.max_steps
@@ -101,4 +104,4 @@ class ConversationHistory:
 
     def _circumstances(self) -> list[Block]:
         today = datetime.now(ZoneInfo(self._task.timezone or "UTC")).date()
-        return texts(prompts.circumstances(self._task, today, self.replies_left))
+        return texts(prompts.circumstances(self._task, today, self.replies_left), self._handed_over)

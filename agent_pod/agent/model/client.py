@@ -24,10 +24,11 @@ from agent_pod.agent.settings import tls_context
 from agent_pod.agent.step_meter import StepMeter
 from deskfleet.errors import DeskfleetError
 from deskfleet.schema.pod_protocol import AccountProblem, Call, ErrorKind, Fault
-from deskfleet.schema.result import REHEARSAL_HEADER
+from deskfleet.schema.result import REHEARSAL_HEADER, REHEARSAL_PATH, STAND_IN_KEY
 
 _OUTAGE = "Calls to the model failed."
 _MAX_DOUBLINGS = 30
+_REHEARSAL_S = 5
 
 
 @dataclass(frozen=True)
@@ -227,6 +228,19 @@ def make_client(base_url: str | None = None, api_key: str | None = None) -> Asyn
         http_client=http,
         default_headers={WORKSPACE_HEADER: _checked_workspace(workspace)} if workspace else None,
     )
+
+
+async def is_rehearsing(client: AsyncAnthropic) -> bool:
+    """Whether the model is the stand-in that attempts nothing. A replay would never find out."""
+    if client.base_url.scheme != "http":
+        return False
+    try:
+        said = await client.get(REHEARSAL_PATH, cast_to=bytes, options={"timeout": _REHEARSAL_S})
+    except anthropic.APIStatusError:
+        return False
+    except anthropic.APIConnectionError:
+        return client.api_key == STAND_IN_KEY
+    return said == REHEARSAL_HEADER.encode()
 
 
 def _checked_workspace(workspace: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Protocol
 
 from agent_pod.agent.interfaces import Attempt, LookAgainError, SignIn, SignInError
 from agent_pod.agent.pipeline import messages, notices
@@ -21,6 +22,7 @@ from agent_pod.agent.tools.base import (
     ToolContext,
     ToolResult,
 )
+from agent_pod.agent.tools.browser.tool import BrowserTool
 from agent_pod.agent.tools.registry import tools_of
 from agent_pod.desktop_protocol.browser_interface import Aim, BrowserDesktop
 from agent_pod.desktop_protocol.interface import (
@@ -37,6 +39,17 @@ from deskfleet.schema.task import Task
 _REFUSALS = (InvalidCallError, SecretRefusedError, NotApprovedError, ActionError)
 
 
+class Watcher(Protocol):
+    """Sees each operation that has been approved."""
+
+    async def before(
+        self, call: ToolCall, operation: Operation, record: ActionRecord, *, has_waited: bool
+    ) -> None:
+        """It stops the call by raising NotApprovedError. The wait was for a person."""
+
+    def after(self, *, has_failed: bool) -> None: ...
+
+
 class Pipeline:
     """An attempt has one, which all its drivers share."""
 
@@ -51,6 +64,8 @@ class Pipeline:
         more_tools: Sequence[Tool] = (),
         refused_hosts: Sequence[object] = (),
         sign_in: SignIn | None = None,
+        *,
+        is_watched: bool = False,
     ) -> None:
         self._sign_in = sign_in = sign_in or SignIn()
         self._attempt = attempt
@@ -59,11 +74,16 @@ class Pipeline:
         self._approvals = Approvals(task, desktop, attempt, secrets.mask_shown)
         self._secret_guard = SecretGuard(task, desktop, secrets, narrow, sign_in)
         self._size = size = model.screenshot_size((task.screen.width, task.screen.height))
+        in_parts = bool(task.approve_when) or is_watched
         context = ToolContext(
-            task, model, desktop, size, secrets, self._approvals.ask, bool(task.approve_when)
+            task, model, desktop, size, secrets, self._approvals.ask, in_parts, is_watched
         )
         tools = [*(tool(context) for tool in tools_of(task)), *more_tools]
         self.tools = {tool.name: tool for tool in tools}
+        self._context = context
+        self._replaying: Watcher | None = None
+        self.watcher: Watcher | None = None
+        """Of the model's calls."""
         self._screen_tools = [tool for tool in tools if tool.look(may_quote=False)]
         """The one that was used last comes first."""
         self._approvals.with_screenshot = bool(self._screen_tools)
@@ -124,9 +144,23 @@ class Pipeline:
                 record.state = "skipped"
         return results
 
-    async def look(self, meter: StepMeter, *, may_quote: bool = False) -> ToolResult:
+    async def replay(
+        self, calls: Sequence[ToolCall], step: Step, meter: StepMeter, watcher: Watcher
+    ) -> list[ToolResult]:
+        """As `run_calls`. A routine has the browser toolset, even if the model has not."""
+        offered, self._replaying = self.tools, watcher
+        self.tools = {BrowserTool.name: BrowserTool(self._context)} | offered
+        try:
+            return await self.run_calls(calls, step, meter)
+        finally:
+            self.tools, self._replaying = offered, None
+
+    async def look(
+        self, meter: StepMeter, *, may_quote: bool = False, whole_screen: bool = False
+    ) -> ToolResult:
         """A screenshot that no call asked for. It has no `png` if no tool uses the screen."""
         look = self._screen_tools[0].look(may_quote=may_quote) if self._screen_tools else None
+        look = Operation.screenshot(self._desktop) if whole_screen else look
         with meter.timing("action"):
             seen = await self._perform(look) if look else ToolResult()
         if self.screenshot and not self._has_steps:
@@ -155,7 +189,7 @@ class Pipeline:
             try:
                 for operation in self._read(call):
                     await self._approvals.guard(call, operation, record.target, changed=changed)
-                    result = await self._perform(operation)
+                    result = await self._watched(call, operation, record)
                     if result.aim:
                         record.target = await self._target_of(result.aim)
                     changed, settle_s = changed or operation.changes, settle_s + result.settle_s
@@ -173,9 +207,22 @@ class Pipeline:
         meter.set_aside_waits(settle_s, self._approvals.waited_s)
         if result.error_kind:
             self._attempt.note_error(result.error_kind)
-        if any(tool.name == call.tool for tool in self._screen_tools):
+        if self._replaying or any(tool.name == call.tool for tool in self._screen_tools):
             result = replace(result, text=self._secrets.mask_shown(result.text))
         return result if result.is_only_state else self._for_the_model(result)
+
+    async def _watched(
+        self, call: ToolCall, operation: Operation, record: ActionRecord
+    ) -> ToolResult:
+        watcher = self._replaying or self.watcher
+        if watcher is None or self._sign_in.is_all_there_is:
+            return await self._perform(operation)
+        await watcher.before(call, operation, record, has_waited=self._approvals.waited_s > 0)
+        result = ToolResult(is_error=True)
+        try:
+            return (result := await self._perform(operation))
+        finally:
+            watcher.after(has_failed=result.is_error)
 
     async def _target_of(self, aim: Aim) -> ActionTarget:
         """With a screenshot of its own, if the one before the step does not show it."""

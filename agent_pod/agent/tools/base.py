@@ -129,6 +129,8 @@ class ToolContext:
     """Given a text and whether it is a question, gives the person's answer."""
     one_press_at_a_time: bool = False
     """The guards need to see each press by itself, at some cost in speed."""
+    text_apart_from_keys: bool = False
+    """A lesson needs to see what a field holds before Enter or Tab takes it away."""
 
 
 class Tool(ABC):

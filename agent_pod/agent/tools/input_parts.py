@@ -26,6 +26,7 @@ _ALL_SENT = "All of the keys were sent."
 _QUOTED_CHARS = 40
 _MOVES_FOCUS = f"\t{keysyms.LINE_BREAKS}"
 _UP_TO_A_FOCUS_CHANGE = re.compile(f"[^{_MOVES_FOCUS}]*(?:\r\n|[{_MOVES_FOCUS}]|\\Z)")
+_TEXT_OR_FOCUS_CHANGE = re.compile(f"[^{_MOVES_FOCUS}]+|\r\n|[{_MOVES_FOCUS}]")
 
 
 def plan_input(action: Input, context: ToolContext, perform: Perform[Input]) -> list[Operation]:
@@ -52,7 +53,8 @@ def _parts(action: Input, context: ToolContext) -> list[Part[Input]]:
         parts = [(_with_text(action, text), secret) for text, secret in pieces]
     if not context.one_press_at_a_time:
         return parts
-    return [(each, secret) for part, secret in parts for each in split_by_focus(part)]
+    runs = _TEXT_OR_FOCUS_CHANGE if context.text_apart_from_keys else _UP_TO_A_FOCUS_CHANGE
+    return [(each, secret) for part, secret in parts for each in split_by_focus(part, runs)]
 
 
 async def _run_part(
@@ -98,7 +100,7 @@ def _as_written(parts: list[Part[Input]]) -> str:
     )
 
 
-def split_by_focus(action: Input) -> list[Input]:
+def split_by_focus(action: Input, runs: re.Pattern[str] = _UP_TO_A_FOCUS_CHANGE) -> list[Input]:
     """The same action in parts, each of which reaches only what has the focus as it starts."""
     text = action.text or ""
     if action.name == "key":
@@ -109,7 +111,7 @@ def split_by_focus(action: Input) -> list[Input]:
         return [_with_text(action, name) for name in names] * action.repeat
     if action.name != "type":
         return [action]
-    return [_with_text(action, run) for run in _UP_TO_A_FOCUS_CHANGE.findall(text) if run]
+    return [_with_text(action, run) for run in runs.findall(text) if run]
 
 
 def _with_text(action: Input, text: str) -> Input:

@@ -21,6 +21,8 @@ from agent_pod.desktop.x11.gestures import LEFT, Box, Click, holds
 from agent_pod.desktop_protocol import keysyms
 from agent_pod.desktop_protocol.browser_interface import Aim, PageAction
 from agent_pod.desktop_protocol.interface import ActionError, Control
+from deskfleet.schema.actions import Action, Point
+from deskfleet.schema.lesson import PageControl, PageView
 
 _OK, _LEAVE, _CANCEL, _BOX = "OK", "Leave", "Cancel", "Answer"
 _PARTS = {
@@ -133,6 +135,26 @@ class DialogRefs:
 
     async def read(self, tab: Tab) -> str:
         return self._of(tab).outline(await self._browser_ui.pages_dialog())
+
+    async def view(
+        self, tab: Tab, action: Action | PageAction | None, point: Point | None
+    ) -> PageView:
+        """For a routine, which cannot answer a prompt. `point` is on the screen."""
+        shown, part = self._of(tab), None
+        if point:
+            places = shown.places_in(await self._browser_ui.pages_dialog())
+            part = next((name for name, box in places.items() if holds(box, point)), None)
+        elif isinstance(action, PageAction):
+            part = shown.part_for(action)
+        elif action and action.name == "key":
+            part = shown.part_for(PageAction(name="key", text=action.text))
+        buttons = {n: PageControl(role="button", name=n, ref=ref) for n, ref in shown.refs.items()}
+        return PageView(
+            dialog=" ".join(shown.question[:_TEXT_CHARS].split()),
+            controls=list(buttons.values()),
+            target=buttons.get(part or ""),
+            unread="the page asks for a text in a prompt" if _BOX in buttons else "",
+        )
 
     async def aim(self, tab: Tab, action: PageAction) -> Aim:
         shown, view = self._of(tab), await self._viewport.of(tab)

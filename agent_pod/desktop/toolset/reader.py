@@ -36,7 +36,7 @@ class Reader:
         in_view = query.filter != "all" and not query.ref
         controls = query.filter == "interactive"
         scope = WalkLimits(chars=query.max_chars, longest=TEXT_CHARS, wants_all=not in_view)
-        tree = await self._tree(tab, scope, query.ref)
+        tree = await self.tree(tab, scope, query.ref)
         found = outline(tree.root, in_view=in_view, controls=controls, depth=query.depth)
         if 0 < found.out_of_view <= query.most_beyond:
             found = outline(tree.root, in_view=False, controls=controls, depth=query.depth)
@@ -66,7 +66,7 @@ class Reader:
     async def find(self, tab: Tab, query: str) -> str:
         if not (words := words_of(query := query[:_QUERY_CHARS])):
             raise ActionError('Say in words what to find, such as "Save button".')
-        tree = await self._tree(tab, WalkLimits(words=words, longest=TEXT_CHARS))
+        tree = await self.tree(tab, WalkLimits(words=words, longest=TEXT_CHARS))
         matches = ranked(tree.root, query)
         lines = [Line(node, shows_row=True) for node in matches[:_MATCHES]]
         notes = _notes_on(tree)
@@ -81,7 +81,7 @@ class Reader:
     async def text(self, tab: Tab) -> str:
         # More than is given, because the main content may come late.
         scope = WalkLimits(chars=READ_CHARS * 5 // 4, wants_all=True, wants_elements=False)
-        tree = await self._tree(tab, scope)
+        tree = await self.tree(tab, scope)
         whole = unmarked(prose(tree.root), self._redaction.texts)
         text = cut_between_words(whole, READ_CHARS - _NOTES_CHARS, self._redaction.texts)
         notes = _notes_on(replace(tree, has_modal=False))
@@ -93,7 +93,7 @@ class Reader:
             notes.append("The page shows no text.")
         return _with_notes([text] if text else [], notes)
 
-    async def _tree(self, tab: Tab, scope: WalkLimits, ref: str | None = None) -> PageTree:
+    async def tree(self, tab: Tab, scope: WalkLimits, ref: str | None = None) -> PageTree:
         dom, scope = self._browser.dom, replace(scope, secrets=self._redaction.texts)
         for attempt in range(_TRIES):
             await asyncio.sleep(0.2 * attempt)

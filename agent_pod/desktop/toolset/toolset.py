@@ -18,6 +18,7 @@ from agent_pod.desktop.toolset.keys import Keys
 from agent_pod.desktop.toolset.last_screenshot import LastScreenshot
 from agent_pod.desktop.toolset.mouse import Mouse
 from agent_pod.desktop.toolset.navigation import Navigation
+from agent_pod.desktop.toolset.observer import Observer
 from agent_pod.desktop.toolset.page_logs import ConsoleLog, NetworkLog
 from agent_pod.desktop.toolset.reader import Reader
 from agent_pod.desktop.toolset.refs import Refs
@@ -80,6 +81,8 @@ class Toolset:
         self.dialogs = DialogRefs(
             capture, browser, settling, self._guard, self.refs, browser_ui, viewport, last
         )
+        readers = self.active_tab, viewport, self.refs, self.reader, self.dialogs
+        self.observer = Observer(display, capture, browser, redaction, *readers)
 
     async def to_show(self, tab_id: str | None) -> Tab | None:
         """The tab for a screenshot, in front. None if the browser has no tab."""

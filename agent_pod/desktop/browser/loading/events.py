@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import re
 import time
 from collections.abc import Callable
 
@@ -20,6 +21,16 @@ _KEPT_BODY_BYTES = 1024 * 1024
 _BODY_POLL_S = (0.005, 0.02, 0.05, 0.1)
 _UNKEPT_BODY_S = 1.0
 _ACKNOWLEDGES_S = 0.1
+_READING_CALL = re.compile(
+    r'"(method":\s*"[\w.]*?\b(read|search|get|list|view|fields|default|on_?change|autocomplete)'
+    r'|query":\s*"\s*(query\b|\{))'
+)
+
+
+def may_write(request: Json) -> bool:
+    """JSON-RPC and GraphQL post their reads too."""
+    is_read = request["method"] in ("GET", "HEAD", "OPTIONS")
+    return not (is_read or _READING_CALL.search(request.get("postData", "")))
 
 
 class Loading:
@@ -29,6 +40,8 @@ class Loading:
         """The browser's sign-in prompt holds a request, and no event says so."""
         self.also_awaited: list[Callable[[], bool]] = []
         """What else an action may have begun, such as a file chooser that has yet to appear."""
+        self.writes = 0
+        """How many requests that could change something the model's pages have sent."""
         self._tabs = tabs
         self._devtools = tabs.devtools
         self._sockets: dict[str, tuple[str, float]] = {}
@@ -119,6 +132,8 @@ class Loading:
 
     def _on_network_event(self, method: str, params: Json, session: str, tab: Tab | None) -> None:
         requests, key = self.requests, params.get("requestId", "")
+        if method == "Network.requestWillBeSent" and params.get("type") != "Ping":
+            self.writes += may_write(params["request"])
         request = requests.by_id.get(key)
         if request is None:
             if method == "Network.requestWillBeSent" and params.get("type") in _DRAWN_FROM:

@@ -41,6 +41,8 @@ class TreeNode:
     """What the page's source calls a control. It is searched, and never shown."""
     row: str = ""
     """The first texts of the row, item or card that a control is in."""
+    details: dict[str, Any] | None = None
+    """What a routine knows it by."""
     around: Any = None
     """Of a frame: what the walk of its document needs to know of the one outside."""
 

@@ -35,6 +35,7 @@ class WalkLimits:
     words: Sequence[str] | None = None
     """Also the rows that hold these, which are letters and digits. Text then has an element too."""
     wants_elements: bool = True
+    wants_details: bool = False
 
 
 @dataclass
@@ -63,6 +64,7 @@ class Walk:
             "words": scope.words,
             "wantsIds": scope.wants_elements,
             "wantsAll": scope.wants_all,
+            "wantsDetails": scope.wants_details,
             "seconds": _WALK_S,
             "around": owner.around,
         }

@@ -9,7 +9,7 @@ const MAX_TEXT_CHARS = 200000;
 const HOSTS = /-|^(article|aside|blockquote|body|div|footer|h[1-6]|header|main|nav|p|section|span)$/;
 const OPAQUE = setOf("frame canvas embedded img progressbar");
 
-function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, seconds, around}) {
+function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, wantsDetails, seconds, around}) {
   outside = around ?? outside;
   markSecrets(typed);
   const deadline = performance.now() + 1000 * seconds, modal = start ? null : blockingDialog();
@@ -45,7 +45,9 @@ function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, secon
       Object.assign(last, {name: last.name + name, in_view: last.in_view || isInView(node)});
       chars -= cost(last);
     } else {
-      add(into, {role: "text", name, children: [], id: words && !isPage(holder) ? idOf(holder) : 0}, node, place);
+      const id = words && !isPage(holder) ? idOf(holder) : 0;
+      const details = id && wantsDetails && !place.inControl ? detailsOf(holder, "text") : null;
+      add(into, {role: "text", name, children: [], id, details}, node, place);
     }
   }
 
@@ -55,7 +57,7 @@ function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, secon
     if (isBlock || element.localName == "br") startsLine = true;
     let role = roleOf(element) || (sight?.scrolls ? "region" : "");
     if (role == "img" && !isTelling(element)) role = "";
-    const place = {level: outer.level, inModal: outer.inModal || element == modal,
+    const place = {level: outer.level, inModal: outer.inModal || element == modal, inControl: outer.inControl || isControl(role),
       isInert: outer.isInert || element.hasAttribute("inert")};
     const isLeaf = OPAQUE.has(role) || isNativeField(element), drawn = role && drawnAs(element, role);
     const standsApart = sight?.display.startsWith("inline-");
@@ -67,6 +69,7 @@ function walk(_, {start, typed, chars, longest, words, wantsIds, wantsAll, secon
       node = parts.get(element.ariaRowIndex);
     } else if (drawn && (isLeaf || place.level < MAX_LEVELS + (isControl(role) ? 10 : 0))) {
       add(into, node = describe(element, role, wantsIds, ++place.level), drawn, place);
+      if (wantsDetails && (isControl(role) || isRecordRow(element))) node.details = detailsOf(element, role);
       if (parts) parts.set(element.ariaRowIndex, node);
     }
     if (sight && !isLeaf) visitChildren(element, node, place);
@@ -241,5 +244,5 @@ function noteClosed(root) {
   kept.roots.push(new WeakRef(root));
 }
 
-return {walk, check, elementOf, unexplored, noteListening, noteClosed,
+return {walk, check, elementOf, unexplored, noteListening, noteClosed, reached,
   survey, isMoving, obstacles, isPointedAt, scrollToShow};
