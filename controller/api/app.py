@@ -20,6 +20,7 @@ from controller.api.routes import (
     exports,
     fleet,
     jobs,
+    routines,
     sheets,
     tasks,
 )
@@ -69,7 +70,7 @@ def _public_routes() -> ASGIApp:
     # The middleware checks tokens. This only tells /openapi.json so.
     bearer = [Depends(HTTPBearer(auto_error=False))]
     app.include_router(_metrics, dependencies=bearer)
-    for module in (batches, sheets, exports, tasks, jobs, accounts, deletion, fleet):
+    for module in (batches, sheets, exports, tasks, jobs, routines, accounts, deletion, fleet):
         app.include_router(
             module.router, dependencies=bearer, responses={"4XX": {"model": Problem}}
         )

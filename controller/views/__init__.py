@@ -1,5 +1,5 @@
 """Reads the store into the types of the public API, for the routes and for webhooks.
 
-`fleet`, `jobs`, `batches` and `tasks` go from the widest view to the narrowest.
-Nothing here writes.
+`fleet`, `jobs`, `batches` and `tasks` go from the widest view to the narrowest. `accounts`,
+`holds` and `routines` have a subject each. Nothing here writes.
 """

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from controller.store import queries
 from controller.store.schema import BatchRow
 from controller.store.transaction import Transaction
-from controller.views import holds
+from controller.views import holds, routines
 from deskfleet.schema.api import Batch, BatchPage, BatchReport, Spread
 
 _STEPS_IN_REPORT = 100_000
@@ -47,6 +47,8 @@ def report(tx: Transaction, batch: BatchRow) -> BatchReport:
         task_cost_usd=spread([cost_usd for cost_usd, _, _ in ran]) if ran else None,
         task_seconds=spread([duration_s for _, duration_s, _ in ran]) if ran else None,
         step_seconds={phase: spread(values) for phase, values in by_phase.items()},
+        replayed=routines.totals_of_batch(tx, batch),
+        routine=routines.routine_of_batch(tx, batch),
     )
 
 

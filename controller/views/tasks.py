@@ -9,13 +9,15 @@ from controller.errors import NotFoundError
 from controller.store import queries, schema
 from controller.store.queries.approvals import ApprovalWithTask
 from controller.store.queries.tasks import ResultFilter, ResultRow
-from controller.store.schema import BatchRow, EventRow, TaskRow, to_datetime
+from controller.store.schema import BatchRow, EventRow, RoutineRow, TaskRow, to_datetime
 from controller.store.transaction import Transaction
 from controller.views.batches import read_batch
 from deskfleet import limits
 from deskfleet.schema import api
-from deskfleet.schema.record import ActionTarget, Step
+from deskfleet.schema.record import ActionTarget, EventKind, Step
 from deskfleet.schema.result import TOKEN_KINDS, Result, Status
+from deskfleet.schema.routine import HandOver, HandOverCause
+from deskfleet.schema.routine_api import ReplayedRow, ReplayedRowPage
 
 # One output may be 1 MiB, and takes ten times that once it is parsed.
 _PAGE_CHARS = 2 * limits.MIB
@@ -27,6 +29,7 @@ def read_result(row: ResultRow) -> Result:
     shown = {
         "batch": row.batch_name,
         "steps": row.steps + (row.running_steps or 0),
+        "replayed_steps": row.replayed_steps + (row.running_replayed_steps or 0),
         "tokens": {kind: getattr(row, f"{kind}_tokens") for kind in TOKEN_KINDS},
         "answer": produced.get("answer"),
         "output": produced.get("output"),
@@ -62,6 +65,27 @@ def finished_after(tx: Transaction, batch: BatchRow, after: int, limit: int) -> 
         more=more,
         batch=read_batch(tx, batch),
     )
+
+
+def list_replayed(tx: Transaction, version: RoutineRow, after: int, limit: int) -> ReplayedRowPage:
+    read = partial(queries.tasks.of_routine, tx, version.job, version.number)
+    found, more = _page(read, "key", after, limit)
+    rows = [ReplayedRow(result=read_result(row), hand_over=_hand_over(tx, row)) for row in found]
+    return ReplayedRowPage(rows=rows, next=found[-1].key if more else None)
+
+
+def _hand_over(tx: Transaction, task: TaskRow) -> HandOver | None:
+    """Its message quotes the row or the page, so it is kept only in the pod's event."""
+    if task.hand_over is None:
+        return None
+    opening = f"The replay stopped ({task.hand_over}). "
+    said = [
+        event["text"].removeprefix(opening)
+        for attempt in queries.attempts.of_task(tx, task.key)
+        for event in map(_dated, queries.attempts.events_of(tx, attempt.key))
+        if event["kind"] == EventKind.ROUTINE and event["text"].startswith(opening)
+    ]
+    return HandOver(cause=HandOverCause(task.hand_over), message=said[-1] if said else "")
 
 
 def _page(

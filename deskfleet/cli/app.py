@@ -19,6 +19,7 @@ from deskfleet.cli.commands.list_show_report_status import list_, report, show, 
 from deskfleet.cli.commands.options import expand_option_groups
 from deskfleet.cli.commands.pause_resume_budget import budget, pause, resume
 from deskfleet.cli.commands.review_after_restore import RESTORED
+from deskfleet.cli.commands.routines import ROUTINES, list_routines_by_default
 from deskfleet.cli.commands.run_submit_serve import run, serve, submit
 from deskfleet.cli.commands.tokens_projects_webhooks import PROJECTS, TOKENS, WEBHOOKS
 from deskfleet.cli.errors import user_message
@@ -49,6 +50,10 @@ _jobs = Typer(help="List, show, compare and save jobs, and look a key up.")
 _jobs.callback(invoke_without_command=True)(expand_option_groups(list_by_default))
 _register(_jobs, None, *JOBS)
 app.add_typer(_jobs, name="jobs", rich_help_panel="See results")
+_routines = Typer(help="List, read, approve and withdraw the routines that jobs have learned.")
+_routines.callback(invoke_without_command=True)(expand_option_groups(list_routines_by_default))
+_register(_routines, None, *ROUTINES)
+app.add_typer(_routines, name="routines", rich_help_panel="Control work")
 _accounts = Typer(help="List and define accounts, sign in by hand, and give a code.")
 _accounts.callback(invoke_without_command=True)(expand_option_groups(list_accounts_by_default))
 _register(_accounts, None, *ACCOUNTS)

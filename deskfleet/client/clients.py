@@ -15,6 +15,7 @@ from deskfleet.client import (
     delete_operations,
     fleet_operations,
     job_operations,
+    routine_operations,
     submit,
     transport,
 )
@@ -153,6 +154,14 @@ class _Operations:
     job = _Operation(job_operations.job)
     job_key = _Operation(job_operations.job_key)
     save_job = _Operation(job_operations.save_job)
+
+    routines = _Operation(routine_operations.routines)
+    routine = _Operation(routine_operations.routine)
+    routine_version = _Operation(routine_operations.routine_version)
+    routine_rows = _Operation(routine_operations.routine_rows)
+    iter_routine_rows = _Listing(routine_operations.iter_routine_rows)
+    approve_routine = _Operation(routine_operations.approve_routine)
+    withdraw_routine = _Operation(routine_operations.withdraw_routine)
 
     accounts = _Operation(account_operations.accounts)
     account = _Operation(account_operations.account)

@@ -29,7 +29,7 @@ _BEFORE_OUTPUT = (
     "cost_usd",
 )
 # After the keys of `output`, since a reader may count columns.
-_AFTER_OUTPUT = ("key", "outcome", "duplicate_of", "files")
+_AFTER_OUTPUT = ("key", "outcome", "duplicate_of", "files", "replayed_steps")
 _BESIDE_ITEMS = ("id", "status", "key", "duplicate_of")
 _KEPT = {*_BEFORE_OUTPUT, *_AFTER_OUTPUT, "labels", "row", "row_types"}
 # An output whose keys are data, such as invoice numbers, would give a column or a sheet for each.

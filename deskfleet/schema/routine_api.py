@@ -3,7 +3,7 @@
     GET  /v1/routines?after=&limit=                          RoutinePage
     GET  /v1/jobs/{name}/routine                             RoutineHistory
     GET  /v1/jobs/{name}/routine/{version}                   DescribedVersion
-    GET  /v1/jobs/{name}/routine/{version}/rows?after=&limit= RoutineRowPage
+    GET  /v1/jobs/{name}/routine/{version}/rows?after=&limit= ReplayedRowPage
     POST /v1/jobs/{name}/routine/{version}/approve           RoutineHistory; the role `approve`
     POST /v1/jobs/{name}/routine/{version}/withdraw          RoutineHistory; `approve` or `submit`
 
@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from deskfleet.schema.job import Replay
 from deskfleet.schema.result import Result
-from deskfleet.schema.routine import HandOver, HandOverCause
+from deskfleet.schema.routine import DescribedBranch, HandOver, HandOverCause
 
 
 class RoutineState(StrEnum):
@@ -34,9 +34,9 @@ class ReplayTotals(BaseModel):
     """What a routine has done, for one of its versions or in one batch."""
 
     whole: int = 0
-    """Rows that it did to the end, with no hand-over."""
+    """Rows that it did to the end, with no hand-over, and whose check passed."""
     part: int = 0
-    """Rows that it began, and handed over."""
+    """Rows that it began, and that were handed over, failed or were cut short."""
     verified: int = 0
     """Those of both whose check passed."""
     hand_overs: dict[HandOverCause, int] = {}
@@ -58,7 +58,7 @@ class RoutineVersion(BaseModel):
     """Why it was withdrawn."""
     at_once: int | None = None
     """How many rows an active version may replay at a time. None if it is not active, or has so
-    many verified rows that it has no limit."""
+    many verified rows that the limit is over 1,024."""
     rows: ReplayTotals = ReplayTotals()
 
 
@@ -68,7 +68,7 @@ class JobRoutine(BaseModel):
     job: str | None = None
     """Its name, if it has one."""
     batch: str | None = None
-    """Its newest batch, by which a job with no name is reached."""
+    """The one in the path, or else its newest. A job with no name is reached by it."""
     replay: Replay = "auto"
     active: RoutineVersion | None = None
     proposed: RoutineVersion | None = None
@@ -77,25 +77,20 @@ class JobRoutine(BaseModel):
     lessons: int = 0
     """How many verified rows are kept to learn from."""
     why_none: str | None = None
-    """Why no version is active, as a sentence."""
+    """Why no version is active, as sentences."""
+    why_stopped: str | None = None
+    """Why it learns no further version. `why_none` includes this."""
 
 
 class RoutinePage(BaseModel):
     routines: list[JobRoutine]
-    """Of the jobs that have a `check` or a version, newest first."""
+    """Of the jobs that have a `check` or a version, newest first. A page may be short or empty."""
     next: int | None = None
 
 
 class RoutineHistory(JobRoutine):
     versions: list[RoutineVersion]
     """The newest 100, newest first."""
-
-
-class DescribedBranch(BaseModel):
-    applies: list[str]
-    steps: list[str]
-    output: str
-    lessons: int
 
 
 class DescribedVersion(RoutineVersion):
@@ -105,16 +100,14 @@ class DescribedVersion(RoutineVersion):
     """Their text comes from web pages."""
 
 
-class RoutineRow(BaseModel):
+class ReplayedRow(BaseModel):
     """A row that a version did, whole or in part. `result` names its batch."""
 
     result: Result
-    attempt: int
-    """The one that was replayed."""
     hand_over: HandOver | None = None
 
 
-class RoutineRowPage(BaseModel):
-    rows: list[RoutineRow]
-    """Oldest first."""
+class ReplayedRowPage(BaseModel):
+    rows: list[ReplayedRow]
+    """In the order submitted."""
     next: int | None = None

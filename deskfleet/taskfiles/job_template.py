@@ -40,6 +40,12 @@ def split_job(definition: Mapping[str, Any]) -> tuple[JobSettings, dict[str, Any
     fields = {n: v for n, v in definition.items() if n not in _JOB_ONLY}
     if unknown := [name for name in fields if name not in _KNOWN]:
         raise TaskFileError(unknown_field(unknown[0], _KNOWN))
+    is_asked_for = "replay" in settings.model_fields_set and settings.replay != "off"
+    if is_asked_for and not fields.get("check"):
+        raise TaskFileError(
+            f"replay: `{settings.replay}` needs a `check`, since only verified rows teach a routine"
+            " and every replayed row is checked. Add one, or leave `replay` out"
+        )
     return settings, fields
 
 

@@ -30,6 +30,7 @@ from controller.store.queries import (
     permits,
     pods,
     restores,
+    routine_listings,
     routines,
     row_keys,
     selections,

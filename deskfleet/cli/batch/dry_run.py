@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from deskfleet.cli.batch.routine_news import forecast, may_replay, stored_routine
 from deskfleet.cli.batch.submission import FileSubmission
 from deskfleet.cli.connection import NoRecordsError
 from deskfleet.cli.errors import CommandError
@@ -15,6 +16,7 @@ from deskfleet.cli.output.yaml_text import as_yaml
 from deskfleet.client import Client, FleetError
 from deskfleet.schema.job import Comparison, RowState
 from deskfleet.schema.models import load_models, model_for
+from deskfleet.schema.routine_api import JobRoutine
 from deskfleet.schema.task import Task
 
 Connect = Callable[[], AbstractContextManager[Client]]
@@ -25,7 +27,7 @@ def dry_run(submission: FileSubmission, connect: Connect, as_json: bool) -> None
     file = submission.file
     for task in file.tasks:
         _show_task(task, as_json)
-    comparison = _compare(submission, connect)
+    comparison, routine = _compare(submission, connect)
     if comparison is None:
         say(f"Batch {file.name} would have {counted(len(file.tasks), 'task')}.")
     else:
@@ -33,23 +35,29 @@ def dry_run(submission: FileSubmission, connect: Connect, as_json: bool) -> None
         say_done_before(comparison, file, submission.values)
         if comparison.refusal:
             raise CommandError(f"It would be refused. {comparison.refusal}")
+    if line := forecast(file, routine, bool(comparison and comparison.is_new_version)):
+        say(line)
     say("Nothing was run.")
 
 
-def _compare(submission: FileSubmission, connect: Connect) -> Comparison | None:
+def _compare(
+    submission: FileSubmission, connect: Connect
+) -> tuple[Comparison | None, JobRoutine | None]:
+    file = submission.file
     try:
         with connect() as client:
-            return submission.preview(client)
+            comparison = submission.preview(client)
+            return comparison, stored_routine(client, comparison) if may_replay(file) else None
     except NoRecordsError as error:
         say(f"There are no records in {error.folder} to compare with.")
-        file = submission.file
         counts = {RowState.NEW: len(file.tasks)}
-        return Comparison(batch=file.name, counts=counts, refusal=_model_refusal(file.tasks))
+        refusal = _model_refusal(file.tasks)
+        return Comparison(batch=file.name, counts=counts, refusal=refusal), None
     except (CommandError, FleetError) as error:
         if isinstance(error, FleetError) and error.status == 409:
             raise
         say(f"Could not compare its {submission.noun}s with those done before. {error}", "yellow")
-        return None
+        return None, None
 
 
 def _model_refusal(tasks: Iterable[Task]) -> str | None:

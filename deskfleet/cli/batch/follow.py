@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from deskfleet.cli.batch.approval_prompt import ApprovalPrompt
 from deskfleet.cli.batch.confirmation import say_how_to_confirm
 from deskfleet.cli.batch.idle_rows import IdleRows
+from deskfleet.cli.batch.routine_news import RoutineNews, may_replay
 from deskfleet.cli.batch.submission import FileSubmission
 from deskfleet.cli.output.comparison import say_done_before
 from deskfleet.cli.output.holds import announce_changes, hold_changes, is_of_one_login
@@ -95,6 +96,7 @@ def follow(
     announced: list[Hold] = []
     cursor, seen, stop = 0, 0, None
     finished_before = sent.total - sent.unfinished
+    news = RoutineNews(client, sent.name, fleet_flags) if may_replay(submission.file) else None
 
     def print_results() -> None:
         progress.hide()
@@ -137,6 +139,8 @@ def follow(
                 break
             waiting = client.approvals() if batch.counts.get(Status.WAITING) else []
             prompt.poll([each for each in waiting if each.batch == batch.name], progress.hide)
+            if news and not prompt.current:
+                news.poll(progress.hide)
             if not prompt.current:
                 stopping = [hold for hold in announced if not is_of_one_login(hold)]
                 progress.update(ended.part_of(batch), stopping, ended.outcomes)
@@ -153,6 +157,8 @@ def follow(
                 results[result.id] = result
     outcome = BatchOutcome(sent.comparison, list(results.values()), stop)
     show_summary(sent.comparison, outcome.results)
+    if news:
+        news.sum_up()
     say_done_before(sent.comparison, submission.file, submission.values)
     say_how_to_confirm(sent.comparison, fleet_flags)
     if stop:

@@ -83,12 +83,12 @@ def show(
 
 
 def report(fleet: FleetLocation, batch: BatchName, as_json: AsJson = False) -> None:
-    """Show a batch's cost, latency percentiles, outcomes and failures by reason."""
+    """Show a batch's cost, latency percentiles, replayed rows, outcomes and failures."""
     from deskfleet.cli.output.reports import show_report
 
     with fleet.connect(read_only=True) as client:
         found = client.report(batch)
-    show_json([found]) if as_json else show_report(found)
+    show_json([found]) if as_json else show_report(found, fleet.flags())
 
 
 def status(fleet: FleetLocation, as_json: AsJson = False) -> None:

@@ -133,10 +133,12 @@ def _load_or_preview(
 
 
 def _exit_with(outcome: "BatchOutcome", submission: "FileSubmission") -> None:
+    from deskfleet.cli.batch.routine_news import may_replay
     from deskfleet.cli.output.summary import show_cost_projection
 
     if submission.beyond_limit:
-        show_cost_projection(outcome.results, len(outcome.results) + submission.beyond_limit)
+        total = len(outcome.results) + submission.beyond_limit
+        show_cost_projection(outcome.results, total, may_replay=may_replay(submission.file))
     raise Exit(outcome.exit_status)
 
 

@@ -61,6 +61,9 @@ def describe_ending(result: Result, longest: int = 100) -> str:
 
 def result_line(result: Result, with_ending: bool = True) -> Text:
     details = [counted(result.steps, "step"), duration(result.duration_s), dollars(result.cost_usd)]
+    if result.replayed_steps:
+        is_whole = result.replayed_steps == result.steps
+        details[0] += " replayed" if is_whole else f", {result.replayed_steps:,} replayed"
     if result.duplicate_of:
         details = [f"duplicate of {result.duplicate_of}"]
     if result.rehearsal and result.status != Status.SUCCEEDED:

@@ -6,6 +6,7 @@ from itertools import chain
 
 from deskfleet.cli.output.holds import HoldKey, by_key, list_kinds, say_holds, show_holds
 from deskfleet.cli.output.progress import counts_line, describe_ending, status_of
+from deskfleet.cli.output.replay_summary import routine_lines, totals_lines
 from deskfleet.cli.output.terminal import dollars, duration, say, show, show_table
 from deskfleet.schema.api import Batch, BatchReport, Fleet, Hold, Spread
 from deskfleet.schema.result import Reason, Result, Status
@@ -72,7 +73,7 @@ def show_batch(batch: Batch, outcomes: int = 0) -> None:
     show_holds(batch.holds)
 
 
-def show_report(report: BatchReport) -> None:
+def show_report(report: BatchReport, fleet_flags: str = "") -> None:
     show_batch(report.batch, sum(report.outcomes.values()))
     succeeded = report.batch.counts.get(Status.SUCCEEDED, 0) - report.duplicates
     for word, count in (("Succeeded", succeeded), ("Verified", report.verified)):
@@ -84,6 +85,10 @@ def show_report(report: BatchReport) -> None:
     show("Tokens: " + ", ".join(f"{count:,} {kind}" for kind, count in report.tokens))
     if report.tokens.prompt:
         show(f"Read from the cache: {report.tokens.cache_read / report.tokens.prompt:.0%}")
+    for line in totals_lines(report.replayed):
+        show(line)
+    for text, style in routine_lines(report.routine, fleet_flags) if report.routine else ():
+        show(text, style)
 
     spreads: dict[str, Spread | None] = {"Task time": report.task_seconds}
     spreads |= {f"Step time, {phase}": spread for phase, spread in report.step_seconds.items()}

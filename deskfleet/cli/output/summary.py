@@ -80,15 +80,30 @@ def show_summary(comparison: Comparison, results: Sequence[Result]) -> None:
         say(hosts_line(hosts), "bold")
 
 
-def show_cost_projection(results: Sequence[Result], total: int) -> None:
+def show_cost_projection(
+    results: Sequence[Result], total: int, *, may_replay: bool = False
+) -> None:
     """Estimate what a file of `total` tasks would cost, from those that have run."""
     ran = [result for result in results if not result.duplicate_of]
-    costs = [result.cost_usd for result in ran if result.status.is_final and result.steps]
+    tried = [result for result in ran if result.status.is_final and result.steps]
+    costs = [result.cost_usd for result in tried if not result.replayed_steps]
+    replayed = [result.cost_usd for result in tried if result.replayed_steps]
     total -= len(results) - len(ran)
+    sentences = []
     if costs:
         mean = sum(costs) / len(costs)
-        say(
+        sentences.append(
             f"At {dollars(mean)} a task, all {total:,} would cost about {dollars(mean * total)} "
             f"({dollars(min(costs) * total)} to {dollars(max(costs) * total)} at the cheapest and "
-            f"most expensive of {len(costs):,} tried). Leave out --limit to run the rest."
+            f"most expensive of {len(costs):,} tried)."
         )
+    if costs and (may_replay or replayed):
+        sentences.append("That is with the model alone: a row that a routine replays is free.")
+    if replayed:
+        mean, rest = sum(replayed) / len(replayed), total - len(ran)
+        sentences.append(
+            f"At the {dollars(mean)} a task of the {len(replayed):,} replayed, whole or in part, "
+            f"the other {rest:,} would cost about {dollars(mean * rest)}."
+        )
+    if sentences:
+        say(" ".join([*sentences, "Leave out --limit to run the rest."]))

@@ -101,7 +101,8 @@ def _show_attempt(attempt: AttemptRecord) -> None:
 
 def _show_step(step: Step) -> None:
     took = duration(sum(step.seconds.values()))
-    show(f"  Step {step.index} ({took}, {dollars(step.cost_usd)})", "cyan")
+    how = f"replayed by version {step.routine}" if step.routine else dollars(step.cost_usd)
+    show(f"  Step {step.index} ({took}, {how})", "cyan")
     if step.text:
         show(indented(step.text))
     for action in step.actions:

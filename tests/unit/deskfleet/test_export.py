@@ -312,6 +312,7 @@ def test_an_apostrophe_is_announced_and_the_exact_form_has_none():
 
 def test_keys_files_and_labels_follow_the_columns_that_readers_may_count():
     more = {"key": "7", "outcome": "unknown", "duplicate_of": "a/7", "files": ["a.pdf", "b.pdf"]}
+    more["replayed_steps"] = 4
     given = result(row={"key": "mine"}, output={"n": 1}, labels={"team": "north"}, **more)
     assert list(csv_rows(given)[0].items())[14:] == [
         ("cost_usd", "0"),
@@ -320,6 +321,7 @@ def test_keys_files_and_labels_follow_the_columns_that_readers_may_count():
         ("outcome", "unknown"),
         ("duplicate_of", "a/7"),
         ("files", "a.pdf; b.pdf"),
+        ("replayed_steps", "4"),
         ("label.team", "north"),
     ]
     line = json.loads(export_results([given], Format.JSONL))

@@ -9,6 +9,7 @@ from tests.support.in_process_controller import ok, open_fleet, task
 A = "/v1/accounts/{name}"
 B = "/v1/batches/{name}"
 T = B + "/tasks/{id}"
+ROUTINES = ("/v1/jobs/{name}/routine", B + "/routine")
 NEEDS = {
     "read": [
         *(f"GET {B}{part}" for part in ("", "/tasks", "/results", "/report", "/export")),
@@ -16,6 +17,8 @@ NEEDS = {
         *(f"GET /v1/{p}" for p in ("batches", "running", "approvals", "fleet", "fleet/history")),
         *(f"GET /v1/jobs{part}" for part in ("", "/{name}", "/{name}/keys")),
         *(f"GET /v1/accounts{part}" for part in ("", "/{name}")),
+        "GET /v1/routines",
+        *(f"GET {R}{part}" for R in ROUTINES for part in ("", "/{version}", "/{version}/rows")),
     ],
     "submit": [
         "POST /v1/batches",
@@ -32,7 +35,9 @@ NEEDS = {
     "approve": [
         *(f"POST {T}/{verb}" for verb in ("approve", "deny", "takeover", "input", "handback")),
         *(f"POST {A}/{verb}" for verb in ("sign-in", "code")),
+        *(f"POST {R}/{{version}}/approve" for R in ROUTINES),
     ],
+    "approve or submit": [f"POST {R}/{{version}}/withdraw" for R in ROUTINES],
     "admin": [
         *(f"{method} /v1/{p}" for method in ("GET", "POST") for p in ("tokens", "webhooks")),
         *(f"POST /v1/delete{part}" for part in ("", "/preview")),
@@ -68,7 +73,8 @@ async def send(fleet, client, route):
     method, path = route.replace("/keys", "/keys?key=1").split()
     body = {"actions": [{"name": "left_click"}]} if path.endswith("/input") else {}
     body = {"code": "123456"} if path.endswith("/code") else body
-    return await client.request(method, path.format(name="b", id=1, digest=fleet.digest), json=body)
+    path = path.format(name="b", id=1, version=1, digest=fleet.digest)
+    return await client.request(method, path, json=body)
 
 
 async def test_the_table_above_holds_every_route(fleet):
@@ -97,7 +103,8 @@ async def test_each_role_opens_its_own_routes_and_no_others(fleet):
         client = await fleet.token("default", role)
         for route, need in ROUTES.items():
             status = (await send(fleet, client, route)).status_code
-            assert (status == 403) == (need not in ("read", role)), (role, route, status)
+            may = need == "read" or role in need.split(" or ")
+            assert (status == 403) != may, (role, route, status)
             assert status < 500
 
 

@@ -7,6 +7,8 @@ import pytest
 from deskfleet.schema.result import Reason, Result
 from deskfleet.schema.task import Task
 from deskfleet.taskfiles import ReadOptions, TaskFileError, read_tasks
+from deskfleet.taskfiles.job_template import settings_of
+from deskfleet.taskfiles.reader import read_defaults
 from tests.support.manual import EXAMPLES, blocks, page
 
 
@@ -244,3 +246,34 @@ def test_a_login_does_not_hide_that_a_cell_chooses_who_gets_it():
     assert read_with("https://{name}:{{secret:PW}}@erp.test/")
     with pytest.raises(TaskFileError, match="a cell chooses its host"):
         read_with("https://robot:{{secret:PW}}@{name}/")
+
+
+def sheet_with(job):
+    defaults = read_defaults(f"instruction: Enter {{a}}.\n{job}".encode(), "job.yaml")
+    return read("a\n1\n", "t.csv", defaults=defaults)
+
+
+@pytest.mark.parametrize(
+    ("job", "replay"),
+    [
+        ("", "auto"),
+        ("replay:", "auto"),
+        ("replay: off", "off"),
+        ("replay: approve\ncheck: test -f x", "approve"),
+    ],
+)
+def test_replay_is_a_setting_of_the_job(job, replay):
+    assert settings_of(sheet_with(job).job).replay == replay
+
+
+@pytest.mark.parametrize(
+    ("job", "error"),
+    [
+        ("replay: on\ncheck: test -f x", "job.yaml: replay: .*'auto', 'approve' or 'off'"),
+        ("replay: auto", "job.yaml: replay: `auto` needs a `check`"),
+        ("replay: approve\ncheck:", "job.yaml: replay: `approve` needs a `check`"),
+    ],
+)
+def test_a_replay_that_could_not_happen_is_refused(job, error):
+    with pytest.raises(TaskFileError, match=error):
+        sheet_with(job)

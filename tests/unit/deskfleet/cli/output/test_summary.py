@@ -25,3 +25,16 @@ def test_conflicts_beyond_those_that_are_named_do_not_count_as_succeeded(capsys)
     show_summary(Comparison(batch="b", counts={"conflict": 150, "new": 10}, rows=notes), results)
     said = capsys.readouterr().err
     assert "10 of 160 succeeded" in said and "150 in conflict" in said and "9, and 140 more" in said
+
+
+def test_the_projection_keeps_replayed_rows_apart_from_the_models(capsys):
+    done = {"batch": "b", "status": Status.SUCCEEDED, "steps": 4}
+    results = [
+        Result(id="1", cost_usd=1, **done),
+        Result(id="2", replayed_steps=4, **done),
+        Result(id="3", replayed_steps=3, cost_usd=0.2, **done),
+    ]
+    show_cost_projection(results, 103)
+    said = capsys.readouterr().err
+    assert "At $1.00 a task, all 103 would cost about $103.00" in said
+    assert "$0.10 a task of the 2 replayed" in said and "other 100 would cost about $10.00" in said

@@ -1,0 +1,115 @@
+"""Jobs' routines: their versions, their steps, and what they have done."""
+
+from collections import Counter
+
+from controller.errors import NotFoundError
+from controller.routines import loading, policy, standing
+from controller.store import queries
+from controller.store.schema import BatchRow, JobRow, RoutineRow, VersionState
+from controller.store.transaction import Transaction
+from deskfleet.routines.describing import describe
+from deskfleet.schema.routine_api import (
+    DescribedVersion,
+    JobRoutine,
+    ReplayTotals,
+    RoutineHistory,
+    RoutinePage,
+    RoutineVersion,
+)
+
+_VERSIONS_SHOWN = 100
+_WIDEST_TRIAL_SHOWN = 1024
+
+
+def job_of(tx: Transaction, batch: BatchRow) -> JobRow:
+    if not batch.job:
+        raise NotFoundError(f"Batch {batch.name!r} has no job, so it has no routine.")
+    return queries.jobs.get(tx, batch.job)
+
+
+def list_routines(tx: Transaction, project: str, after: int, limit: int) -> RoutinePage:
+    """A page is `limit` jobs, less those that are left out."""
+    jobs = queries.routine_listings.jobs_before(tx, project, after, limit + 1)
+    found = (_worth_showing(tx, job, None) for job in jobs[:limit])
+    return RoutinePage(
+        # Nothing reaches a job that has neither a name nor a batch.
+        routines=[each for each in found if each and (each.job or each.batch)],
+        next=jobs[limit - 1].key if len(jobs) > limit else None,
+    )
+
+
+def routine_of_batch(tx: Transaction, batch: BatchRow) -> JobRoutine | None:
+    return _worth_showing(tx, job_of(tx, batch), batch) if batch.job else None
+
+
+def _worth_showing(tx: Transaction, job: JobRow, batch: BatchRow | None) -> JobRoutine | None:
+    has_check = loading.newest_facts(tx, job, batch.version if batch else job.version).has_check
+    if not (has_check or queries.routines.last_number(tx, job.key)):
+        return None
+    return JobRoutine.model_validate(dict(read_history(tx, job, batch)))
+
+
+def read_history(tx: Transaction, job: JobRow, batch: BatchRow | None) -> RoutineHistory:
+    """The batches of a job with no name may have different routines, so `batch` says whose."""
+    batch = batch or _newest_batch(tx, job)
+    now = standing.of_job(tx, job, None if job.name else batch)
+    versions = [*map(_version, queries.routines.versions(tx, job.key)[:_VERSIONS_SHOWN])]
+    return RoutineHistory(
+        job=job.name,
+        batch=batch.name if batch else None,
+        replay=now.facts.replay,
+        active=_version(now.active) if now.active else None,
+        proposed=_version(now.proposed) if now.proposed else None,
+        newest=versions[0] if versions else None,
+        lessons=now.lessons,
+        why_none=now.why_none,
+        why_stopped=now.why_stopped,
+        versions=versions,
+    )
+
+
+def describe_version(
+    tx: Transaction, job: JobRow, batch: BatchRow | None, row: RoutineRow
+) -> DescribedVersion:
+    batch = batch or _newest_batch(tx, job)
+    return DescribedVersion(
+        **dict(_version(row)),
+        job=job.name,
+        batch=batch.name if batch else None,
+        branches=describe(loading.routine_of(tx, row)),
+    )
+
+
+def totals_of_batch(tx: Transaction, batch: BatchRow) -> ReplayTotals:
+    groups = queries.routine_listings.replays_in(tx, batch.key) if batch.job else []
+    begun, causes = [group for group in groups if group.was_begun], Counter[str]()
+    for group in groups:
+        if group.hand_over:
+            causes[group.hand_over] += group.tasks
+    whole = sum(group.tasks for group in begun if group.verified and not group.hand_over)
+    totals = {
+        "whole": whole,
+        "part": sum(group.tasks for group in begun) - whole,
+        "verified": sum(group.tasks for group in begun if group.verified),
+        "hand_overs": causes,
+        "saved_usd": sum(group.saved_usd for group in begun),
+        "saved_s": sum(group.saved_s for group in begun),
+    }
+    return ReplayTotals.model_validate(totals)
+
+
+def _newest_batch(tx: Transaction, job: JobRow) -> BatchRow | None:
+    return next(iter(queries.job_listings.newest_batches(tx, job.key, 1)), None)
+
+
+def _version(row: RoutineRow) -> RoutineVersion:
+    width = policy.trial_width(row.passed)
+    is_on_trial = row.state == VersionState.ACTIVE and width <= _WIDEST_TRIAL_SHOWN
+    shown = {
+        "version": row.number,
+        "learned_at": row.created_at,
+        "changed_at": None if row.changed_at == row.created_at else row.changed_at,
+        "at_once": width if is_on_trial else None,
+        "rows": vars(row) | {"hand_overs": row.hand_overs or {}},
+    }
+    return RoutineVersion.model_validate(vars(row) | shown)
