@@ -120,7 +120,7 @@ class Office:
         }
         done = subprocess.run(
             [sys.executable, "-m", "deskfleet", *command],
-            env=_own_environment() | self.model.env | settings,
+            env=own_environment() | self.model.env | settings,
             cwd=self.folder,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -169,7 +169,7 @@ async def _until(condition):
         await asyncio.sleep(0.1)
 
 
-def _own_environment():
+def own_environment():
     foreign = ("ANTHROPIC_", "AWS_", "DESKFLEET_")
     return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
 

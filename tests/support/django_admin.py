@@ -6,6 +6,7 @@ This module is also its settings, its models, its URLs and, when run, its server
 import base64
 import csv
 import hashlib
+import importlib
 import json
 import os
 import sys
@@ -72,11 +73,15 @@ class DjangoAdmin(ThirdPartyApplication):
     """
 
     database = "django.db"
+    extension = None
+    """The name of a module, whose `extend(site, supplier_model)` adds to the admin."""
 
     def __init__(self, users=(USER,), code_period_s=None, one_session=False, drafts=False):
         super().__init__()
         self.users, self.code_period_s = users, code_period_s
-        self._options = json.dumps([self.port, users, code_period_s, one_session, drafts])
+        self._options = json.dumps(
+            [self.port, users, code_period_s, one_session, drafts, self.extension]
+        )
 
     def start(self):
         root = {"PYTHONPATH": str(Path(__file__).parents[2])}
@@ -232,7 +237,7 @@ def _configure():
     django.setup()
 
 
-def _serve(port, users, code_period_s, one_session, drafts):
+def _serve(port, users, code_period_s, one_session, drafts, extension):
     _configure()
 
     from django.contrib import admin
@@ -294,7 +299,6 @@ def _serve(port, users, code_period_s, one_session, drafts):
     site.register(Supplier, search_fields=["name"])
     site.register(Invoice, InvoiceAdmin)
     scans = site.admin_view(static.serve)
-    urlpatterns.extend([path("admin/", site.urls), *_draft_routes()])
     urlpatterns.append(re_path("^media/(?P<path>scans/.*)", scans, {"document_root": "."}))
     call_command("migrate", verbosity=0)
     with connection.schema_editor() as editor:
@@ -302,6 +306,9 @@ def _serve(port, users, code_period_s, one_session, drafts):
         editor.create_model(Invoice)
         editor.execute("CREATE TABLE support_event (id INTEGER PRIMARY KEY, at, kind, who, detail)")
     Supplier.objects.bulk_create(Supplier(name=name) for name in SUPPLIERS)
+    if extension:
+        importlib.import_module(extension).extend(site, Supplier)
+    urlpatterns.extend([path("admin/", site.urls), *_draft_routes()])
     for name in users:
         user = User.objects.create_superuser(name, password=password_of(name))
         if code_period_s:

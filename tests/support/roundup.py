@@ -21,6 +21,7 @@ class Roundup(ThirdPartyApplication):
         settings = f"tracker_web={self.url}/tracker/,{mail}"
         admin = Path(sys.executable).with_name("roundup-admin"), "-i", "tracker"
         self.prepare(*admin, "install", "classic", "sqlite", settings)
+        self.customise(self.folder / "tracker")
         self.prepare(*admin, "initialise", PASSWORD)
         self.sql("UPDATE _user SET _username = ? WHERE _username = 'admin'", USER)
 
@@ -32,6 +33,9 @@ class Roundup(ThirdPartyApplication):
         server = "/usr/bin/python3", "-m", "roundup.scripts.roundup_server", "-t", "thread"
         address = "-n", "127.0.0.1", "-p", str(self.port)
         self.serve(*server, *address, "tracker=tracker", env={"LC_ALL": "C.UTF-8"}, **user)
+
+    def customise(self, tracker):
+        """A subclass edits the schema and the templates here, before there is a database."""
 
     def issues(self):
         """Title, priority, the first message, and the attachment's name and bytes."""

@@ -19,15 +19,18 @@ class Tryton(ThirdPartyApplication):
     """It has the module that keeps parties: customers and suppliers."""
 
     database = "erp.sqlite"
+    module = "party"
+    """It may be one that a subclass has put in the folder."""
 
     def start(self):
         (self.folder / "settings").write_text(SETTINGS.format(port=self.port, folder=self.folder))
         (self.folder / "password").write_text(PASSWORD)
         (self.folder / self.database).touch()
         flags = "--config", "settings", "--database", "erp"
-        modules = "--update", "party", "--activate-dependencies"
+        modules = "--update", self.module, "--activate-dependencies"
         # Debian's Python must not find our packages.
         env = {"LC_ALL": "C.UTF-8", "PATH": "/usr/bin", "TRYTONPASSFILE": "password"}
+        env["PYTHONPATH"] = str(self.folder)
         self.prepare("trytond-admin", *flags, *modules, "--email", "robot@example.com", env=env)
         self.sql("UPDATE res_user SET login = ? WHERE login = 'admin'", USER)
         self.sql("UPDATE ir_module_config_wizard_item SET state = 'done'")
