@@ -11,8 +11,9 @@ from deskfleet.schema.lesson import PageView
 from deskfleet.schema.routine import Reading, Slot, Template
 
 _HOLES = {
-    "word": re.compile(PATTERNS["word"]),
+    # Of two that cover the same characters, the later is kept.
     "digits": re.compile(PATTERNS["digits"]),
+    "word": re.compile(PATTERNS["word"]),
     "cell": re.compile(r"(?:(?<=: )|(?<=\t)|^(?=.*\t))[^\t]+"),
 }
 _MOST_LINES = 60
@@ -44,13 +45,13 @@ def lines_to_read(sightings: Sequence[Sighting]) -> list[tuple[int, Template]]:
 def _candidates(view: PageView, values: RowValues, text: str) -> Iterator[tuple[str, Template]]:
     cells = {written for cell in values.cells.values() for written in writings(cell).values()}
     for line in readable_lines(view):
-        for kind, pattern in _HOLES.items():
-            for hole in pattern.finditer(line):
-                value = hole[0]
-                is_value = kind == "cell" or re.search(r"\d", value)
-                if is_value and (value not in cells or value.isdigit()) and is_within(value, text):
-                    for template in _around(line, hole, Slot(kind="hole", format=kind), values):
-                        yield line, template
+        holes = {h.span(): (kind, h) for kind, each in _HOLES.items() for h in each.finditer(line)}
+        for kind, hole in holes.values():
+            value = hole[0]
+            is_value = kind == "cell" or re.search(r"\d", value)
+            if is_value and (value not in cells or value.isdigit()) and is_within(value, text):
+                for template in _around(line, hole, Slot(kind="hole", format=kind), values):
+                    yield line, template
 
 
 def _around(line: str, hole: re.Match[str], slot: Slot, values: RowValues) -> Iterator[Template]:

@@ -198,13 +198,15 @@ class StepLearner:
         for run, their in met:
             # At the end, another row may be searching for its record in order to look at it.
             if holds_rest or their.action == "end":
-                changed = _edits_before(run, their) | their.edits
+                changed = their.edits | (_edits_before(run, their) if holds_rest else {})
                 keys += [key for key in their.fields if key in changed]
         if holds_rest:
             keys += [key for key, each in press.fields.items() if not each.is_listed]
         rules = []
         for key in dict.fromkeys(keys):
-            if rule := self._field(self._judged_at(at, key), key, at, target):
+            judged_at = self._judged_at(at, key)
+            is_due = judged_at == at or key in press.edits
+            if is_due and (rule := self._field(judged_at, key, at, target)):
                 is_done = key in earlier and key not in press.edits
                 cases = (c.model_copy(update={"sets": c.sets and not is_done}) for c in rule.cases)
                 rules.append(rule.model_copy(update={"cases": tuple(cases)}))
