@@ -49,12 +49,7 @@ def learn(lessons: Sequence[Lesson], briefing: Briefing) -> Learned:
                 ways.append(_way_of(run, runs, briefing))
             except UnlearnedError as error:
                 reasons.append(str(error))
-    ways.sort(
-        key=lambda way: (
-            not way.branch.is_whole,
-            -len(way.branch.steps) * (not way.branch.is_whole),
-        )
-    )
+    ways.sort(key=lambda way: (0, 0) if way.branch.is_whole else (1, -len(way.branch.steps)))
     kept: list[_Way] = []
     for way in ways:
         if not any(way.runs[0] in earlier.runs for earlier in kept):

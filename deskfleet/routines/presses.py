@@ -83,7 +83,7 @@ def run_of(lesson: Lesson, values: RowValues) -> Run:
     ahead = [*lesson.moves[1:], Move(action="end", view=lesson.end)]
     for move, following in zip(lesson.moves, ahead, strict=False):
         reader.take(move, following)
-    reader.add(Press("end", lesson.end))
+    reader.end(lesson.end)
     return Run(lesson, values, reader.presses)
 
 
@@ -118,6 +118,9 @@ class _PressReader:
             self.add(replace(press, sends=sends, matters=press.matters or sends))
         elif self._changed(view).keys() - fields_of(after).keys():
             self.add(_for_model(view, "a field left the page as it was filled in"))
+        elif self._asked is not None and after.writes > view.writes:
+            # A replay asks once the fields are filled in, which would be too late.
+            self.add(_for_model(view, "the model asked before it set a field that saves itself"))
 
     def add(self, press: Press) -> None:
         edits, asked = self._changed(press.view), self._asked
@@ -127,6 +130,11 @@ class _PressReader:
             replace(press, edits=edits, asked=asked, matters=matters, arrival=arrival)
         )
         self._edits, self._asked, self._last_kind, self._arrival = {}, None, "", None
+
+    def end(self, view: PageView) -> None:
+        if self._asked is not None:
+            self.add(_for_model(view, "the model asked a person after its last click"))
+        self.add(Press("end", view))
 
     def _changed(self, view: PageView) -> dict[str, Edit]:
         now = fields_of(view)

@@ -1,0 +1,244 @@
+"""What is learned from which lessons, and which rows it is then trusted with."""
+
+import random
+from datetime import date
+
+import pytest
+
+from deskfleet.routines.briefing import behaviour_of, briefing_of
+from deskfleet.routines.describing import describe
+from deskfleet.routines.fitting import Unlike, branch_for
+from deskfleet.routines.learner import improves
+from deskfleet.routines.templates import RowValues, wanted
+from tests.support.lessons import TODAY, Clerk, field, learned
+
+
+def entered(routine, today=TODAY, **cells):
+    """What a replay would put in each field, or why the model gets the row."""
+    cells = {"who": "Quill", "amount": "12.50"} | cells
+    branch = branch_for(routine, cells, date.fromisoformat(today))
+    if isinstance(branch, Unlike):
+        return branch.why
+    values = RowValues.of(cells, today)
+    rules = (rule for step in branch.steps for rule in step.fields)
+    found = {rule.field.key.split()[1]: wanted(rule.cases, values) for rule in rules}
+    return {name: each.text for name, each in found.items() if each and each.sets}
+
+
+def steps(routine, branch=0):
+    return describe(routine)[branch].steps
+
+
+def plain(*numbers):
+    return [Clerk(number).pay() for number in numbers]
+
+
+def test_three_rows_teach_a_routine_that_holds_none_of_their_data():
+    assert "2 of the 3" in learned(plain(1, 2)).why_not
+    routine = learned(plain(1, 2, 3)).routine
+    assert entered(routine) == {"Find": "Quill", "Amount": "12.50"}
+    assert 'Click link "Open" in the row of "{who}"' in steps(routine)[1]
+    stored = routine.model_dump_json()
+    assert not any(each in stored for each in ("Acme", "Delta", "17.25", "R-101", "pay/1"))
+
+
+def test_the_shortest_way_is_kept_whatever_detours_and_slips_the_others_had():
+    wanderer = Clerk(1).press("Help", "link").go("help").move("navigate", text="back")
+    wanderer.go("", field("Find"), headings=["Customers"]).pay()
+    slipper = Clerk(2).open_form(typed="Zo").set("Memo", "oops").set("Memo", "")
+    slipper.set("Amount", "2").set("Amount", "27.25").save()
+    inspector = Clerk(3).pay().press("All payments", "link").go("payments")
+    routine = learned([wanderer, slipper, inspector]).routine
+    assert len(steps(routine)) == 4 and entered(routine) == {"Find": "Quill", "Amount": "12.50"}
+
+
+def test_a_date_is_entered_only_once_its_format_is_settled():
+    def paid(number, day, typed):
+        return Clerk(number, due=day).pay(Memo=typed)
+
+    rows = [paid(n, f"2027-1{n - 1}-2{n}", f"2{n}.1{n - 1}.2027") for n in (1, 2, 3)]
+    routine = learned(rows).routine
+    assert entered(routine, due="2028-11-30")["Memo"] == "30.11.2028"
+    assert "do not settle how to enter 'due'" in entered(routine, due="2028-01-05")
+    settling = paid(4, "2028-02-03", "3.2.2028")
+    better = learned([*rows, settling]).routine
+    assert entered(better, due="2028-01-05")["Memo"] == "5.1.2028"
+    assert improves(better, routine, settling.lesson()) and not improves(
+        better, better, settling.lesson()
+    )
+
+
+def test_equal_columns_are_told_apart_by_the_first_row_in_which_they_differ():
+    routine = learned([Clerk(n, net=f"{n}7.25").pay() for n in (1, 2, 3)]).routine
+    assert entered(routine, net="12.50")["Amount"] == "12.50"
+    assert "'amount' or 'net'" in entered(routine, net="10.00")
+
+
+def test_todays_date_is_not_taken_for_a_constant():
+    routine = learned([Clerk(n).pay(Memo=TODAY) for n in (1, 2, 3)]).routine
+    assert entered(routine)["Memo"] == TODAY
+    assert "today's date" in entered(routine, today="2027-01-05")
+
+
+def test_a_text_that_nothing_explains_is_left_to_the_model():
+    memos = {1: "Thanks a lot", 2: "Cheers", 3: "Much obliged"}
+    routine = learned([Clerk(n).pay(Memo=memo) for n, memo in memos.items()]).routine
+    assert steps(routine)[-1].startswith('Hand over to the model: what goes in "Memo"')
+    assert "Save" not in routine.model_dump_json() and "Cheers" not in routine.model_dump_json()
+    assert not improves(routine, learned(plain(1, 2, 3)).routine, Clerk(3).pay().lesson())
+
+
+def test_a_column_that_left_no_action_sends_its_other_values_to_the_model():
+    rows = [Clerk(n, urgent="no").pay() for n in (1, 2, 3)]
+    assert "'urgent'" in entered(learned(rows).routine, urgent="yes")
+    routine = learned([*rows, Clerk(4, urgent="yes").pay(Urgent="true")]).routine
+    assert entered(routine, urgent="yes")["Urgent"] == "true"
+    assert "Urgent" not in entered(routine, urgent="no")
+    assert "'urgent'" in entered(routine, urgent="very")
+
+
+def test_a_column_that_differs_in_every_row_and_is_never_used_gives_no_routine():
+    found = learned([Clerk(n, advice=f"Mind {'xyz'[n - 1] * 4}").pay() for n in (1, 2, 3)])
+    assert found.routine is None and "'advice'" in found.why_not
+
+
+def test_an_empty_cell_leaves_its_field_alone_once_one_has_been_seen():
+    rows = [
+        Clerk(n, note=note).pay(Memo=note) for n, note in enumerate(["Ring", "Gate", "Side"], 1)
+    ]
+    assert "'note' is empty" in entered(learned(rows).routine, note="")
+    routine = learned([*rows, Clerk(4, note="").pay()]).routine
+    assert "Memo" not in entered(routine, note="") and entered(routine, note="Hi")["Memo"] == "Hi"
+
+
+@pytest.mark.parametrize("amount", ["-5.00", "1,200.00", "12,50", "12", "0.00", "1000.01", "n/a"])
+def test_a_number_unlike_those_that_taught_goes_to_the_model(amount):
+    routine = learned(plain(1, 2, 3), thresholds=("1000",)).routine
+    assert "'amount'" in entered(routine, amount=amount)
+
+
+def test_a_cell_cannot_have_a_secret_typed():
+    assert "secret" in entered(learned(plain(1, 2, 3)).routine, who="{{secret:PASSWORD}}")
+
+
+def test_a_record_that_no_value_of_the_row_names_is_never_replayed():
+    names = {1: "A. Corp", 2: "ZQ Trading", 3: "D-Foods"}
+    rows = [
+        Clerk(n).open_form(shown).set("Amount", f"{n}7.25").save() for n, shown in names.items()
+    ]
+    routine = learned(rows).routine
+    assert routine is None or not any(branch.is_whole for branch in routine.branches)
+
+
+def escalated(number, **cells):
+    clerk = Clerk(number, **cells).open_form().set("Amount", f"{number}7.25")
+    return clerk.press("Escalate").save()
+
+
+def test_a_press_that_goes_with_a_value_becomes_a_branch():
+    rows = [Clerk(n, kind="bill").pay() for n in (1, 2, 3)] + [escalated(4, kind="fine")]
+    assert "'kind'" in entered(learned(rows).routine, kind="fine")
+    routine = learned([*rows, escalated(5, kind="fine")]).routine
+    for kind, count in (("bill", 4), ("fine", 5)):
+        cells = {"who": "Quill", "amount": "1.00", "kind": kind}
+        assert len(branch_for(routine, cells, date.min).steps) == count
+
+
+def test_a_press_is_not_skipped_because_its_column_is_typed_too():
+    rows = [Clerk(n, kind=k).pay(Memo=k) for n, k in enumerate(["bill", "bill", "fee"], 1)]
+    other = Clerk(4, kind="fine").open_form().set("Amount", "47.25").set("Memo", "fine")
+    routine = learned([*rows, other.press("Escalate").save()]).routine
+    assert "'kind'" in entered(routine, kind="fine")
+
+
+def test_rows_that_submit_something_else_for_no_known_reason_stop_a_routine():
+    refused = Clerk(4).open_form().set("Amount", "47.25").save("Reject")
+    assert "submitted something else" in learned([*plain(1, 2, 3), refused]).why_not
+    stayed = Clerk(4).open_form().set("Amount", "47.25").save("Save and stay")
+    assert learned([*plain(1, 2, 3), stayed]).routine
+
+
+def test_if_one_row_asked_a_person_every_row_does():
+    asking = Clerk(3).open_form().set("Amount", "37.25").move("ask", text="Pay Delta?").save()
+    routine = learned([*plain(1, 2), asking]).routine
+    assert 'Ask a person to approve. Click button "Save"' in steps(routine)[2]
+    assert "Delta" not in routine.model_dump_json()
+
+
+def test_a_command_is_not_skipped():
+    rows = [Clerk(n).open_form().move("bash").set("Amount", f"{n}7.25").save() for n in (1, 2, 3)]
+    assert steps(learned(rows).routine)[-1] == "Hand over to the model: the model used bash."
+
+
+def test_a_text_from_the_page_is_read_again_before_it_is_typed():
+    def paid(number):
+        clerk = Clerk(number).open_form()
+        clerk.view.lines.append(f"Open invoice: K{number}55")
+        return clerk.set("Amount", f"{number}7.25").set("Memo", f"For K{number}55").save()
+
+    step = steps(learned(map(paid, (1, 2, 3))).routine)[2]
+    assert 'Read {value 1} from "Open invoice: ___"' in step and 'to "For {value 1}"' in step
+
+
+@pytest.mark.parametrize(
+    ("given", "source"),
+    [
+        ({}, "page"),
+        ({"output": {"is_paid": True}}, "model"),
+        ({"output": {"state": "approved"}}, "model"),
+        ({"output": {"errors": []}}, "model"),
+        ({"output": {"state": "approved"}, "check_gave_output": True}, "check"),
+        ({"output": None, "has_schema": False, "answer": "Approved"}, "quote"),
+    ],
+)
+def test_an_answer_that_every_row_gave_is_not_repeated(given, source):
+    routine = learned(plain(1, 2, 3), **given).routine
+    assert routine.branches[0].output.source == source
+    assert "pproved" not in routine.model_dump_json()
+
+
+def test_an_answer_with_a_number_that_no_page_showed_needs_the_model():
+    rows = [Clerk(n).pay().lesson(has_schema=False, answer=f"{n}93 are left.") for n in (1, 2, 3)]
+    assert learned(rows).routine.branches[0].output.source == "model"
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_replay_enters_what_the_clerk_would_or_leaves_the_row(seed):
+    chance = random.Random(seed)
+
+    def row(number):
+        day = date(2027, chance.randint(1, 12), chance.randint(1, 28))
+        cells = {"who": f"Firm {chance.choice('ABC')}{'abcdefghij'[number % 10]}"}
+        cells |= {"amount": f"{chance.randrange(100, 300_000) / 100:.2f}", "due": f"{day:%d/%m/%Y}"}
+        cells |= {
+            "urgent": chance.choice(["yes", "no"]),
+            "note": chance.choice(["", "Hi", "Ok so"]),
+        }
+        whole, cents = cells["amount"].split(".")
+        typed = {"Amount": f"{int(whole):,}".replace(",", ".") + f",{cents}", "Memo": cells["note"]}
+        typed |= {"Due": f"{day.month}/{day.day}/{day.year}"}
+        typed["Urgent"] = "true" if cells["urgent"] == "yes" else ""
+        return cells, {name: text for name, text in typed.items() if text}
+
+    clerks = []
+    for number in range(1, chance.randint(4, 7)):
+        cells, typed = row(number)
+        clerks.append(clerk := Clerk(number, **cells).open_form(more=[field("Due")]))
+        for name in chance.sample(list(typed), len(typed)):
+            clerk.set(name, typed[name])
+        clerk.save()
+    routine = learned(clerks).routine
+    assert routine.branches[0].is_whole
+    for number in range(30):
+        cells, typed = row(number)
+        found = entered(routine, **cells)
+        assert isinstance(found, str) or found == typed | {"Find": cells["who"]}
+
+
+def test_a_routine_outlives_only_edits_that_leave_the_work_as_it_is():
+    job = {"instruction": "Pay {who} {amount}; ask above 1,000.", "start_url": "http://a:81/{id}"}
+    assert behaviour_of(job) == behaviour_of(job | {"replay": "approve", "max_running": 3})
+    assert behaviour_of(job) != behaviour_of(job | {"check": "true"})
+    briefing = briefing_of(job | {"check": "test {hidden}"})
+    assert (briefing.told, briefing.given) == ({"who", "amount"}, {"id"})
+    assert briefing.thresholds == ("1000",)
