@@ -39,6 +39,8 @@ class PageAction(BaseModel):
     text: str | None = None
     """Text to type, keys to press, or the modifiers of a click."""
     value: str | bool | None = None
+    always_leaves: bool = False
+    """`form_input` takes the keyboard from the field even if that may close its suggestions."""
     paths: list[str] = []
     """Within the home folder."""
     scroll_direction: Literal["up", "down", "left", "right"] | None = None

@@ -6,22 +6,22 @@ from functools import cache
 
 from deskfleet.routines.explaining import Sample, explain
 from deskfleet.routines.locators import common_page, target_locator
-from deskfleet.routines.presses import Press, Run
+from deskfleet.routines.presses import LessonRun, RowPress
 from deskfleet.schema.lesson import PageControl
 
 _MATTERS = 1000
 
-Partners = list[Press | None]
+Partners = list[RowPress | None]
 """For each press of one run, the same press of another."""
 
 
-def pressed_by(press: Press) -> PageControl | None:
+def pressed_by(press: RowPress) -> PageControl | None:
     """Enter in a form presses its default button."""
     is_enter = press.action == "key" and press.text == "Return" and press.target
     return (press.view.default_button if is_enter else None) or press.target
 
 
-def agree(one: Press, run: Run, other: Press, other_run: Run) -> bool:
+def agree(one: RowPress, run: LessonRun, other: RowPress, other_run: LessonRun) -> bool:
     values = run.values, other_run.values
     target, other_target = pressed_by(one), pressed_by(other)
     kinds = [
@@ -39,7 +39,7 @@ def agree(one: Press, run: Run, other: Press, other_run: Run) -> bool:
     return target is other_target
 
 
-def align(run: Run, other: Run) -> Partners | None:
+def align(run: LessonRun, other: LessonRun) -> Partners | None:
     """None unless `other` does all that matters in `run`, and nothing more that does."""
     ours, theirs = run.learnable[:-1], other.learnable[:-1]
     last, their_last = run.learnable[-1], other.learnable[-1]
@@ -71,7 +71,7 @@ def align(run: Run, other: Run) -> Partners | None:
     return [*partners, ending if common_page(pages) is not None else None]
 
 
-def _leaves_edits_behind(run: Run, other: Run) -> bool:
+def _leaves_edits_behind(run: LessonRun, other: LessonRun) -> bool:
     """Whether it changed a field that `other` did not, which was out of sight when it mattered."""
     known = {key for each in other.learnable for key in each.edits}
     for at, press in enumerate(run.learnable):
@@ -81,10 +81,10 @@ def _leaves_edits_behind(run: Run, other: Run) -> bool:
     return False
 
 
-def sends_all_of(other: Run, presses: Sequence[Press], run: Run) -> bool:
+def sends_all_of(other: LessonRun, presses: Sequence[RowPress], run: LessonRun) -> bool:
     """Whether `other` submits what these do, if by "Save and stay" rather than "Save"."""
 
-    def verb(press: Press) -> list[str]:
+    def verb(press: RowPress) -> list[str]:
         control = pressed_by(press)
         return re.findall(r"\w+", control.name.casefold() if control else "")[:1]
 

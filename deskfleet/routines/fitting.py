@@ -6,7 +6,7 @@ from datetime import date
 
 from deskfleet.routines.formats import traits
 from deskfleet.routines.templates import RowValues, columns_in, slots, wanted
-from deskfleet.schema.routine import Branch, Case, ColumnLimit, Routine
+from deskfleet.schema.routine import Branch, Case, ColumnLimit, Routine, RoutineStep
 from deskfleet.schema.secret_names import PLACEHOLDER
 from deskfleet.taskfiles.keys import digest_of
 
@@ -50,14 +50,14 @@ def _new_traits(own: set[str], seen: set[str]) -> set[str]:
     return (own & {"empty", "several lines"} if "text" in seen else own) - seen
 
 
-def typed_cases(branch: Branch) -> Iterator[tuple[Case, ...]]:
-    for step in branch.steps:
+def typed_cases(steps: Sequence[RoutineStep]) -> Iterator[tuple[Case, ...]]:
+    for step in steps:
         yield from filter(None, (*(rule.cases for rule in step.fields), step.text))
 
 
 def _objections(branch: Branch, values: RowValues, thresholds: Sequence[str]) -> Iterator[str]:
     yield from breaches(branch.limits, values, thresholds)
-    for cases in typed_cases(branch):
+    for cases in typed_cases(branch.steps):
         if not slots((case.template for case in cases), "reading") and not wanted(cases, values):
             what = " or ".join(map(repr, sorted(columns_in(cases)))) or "today's date"
             yield f"The rows that taught the routine do not settle how to enter {what} here."

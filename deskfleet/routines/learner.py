@@ -1,19 +1,27 @@
 """A routine from a job's lessons, or the reason why there is none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain
 
 from deskfleet.routines.alignment import align, sends_all_of
 from deskfleet.routines.briefing import Briefing, columns_among
-from deskfleet.routines.fitting import branch_for, breaches, digest_of_cell
+from deskfleet.routines.fitting import branch_for, breaches, digest_of_cell, typed_cases
 from deskfleet.routines.formats import is_flag, traits
 from deskfleet.routines.outputs import learn_output
-from deskfleet.routines.presses import Run, run_of
+from deskfleet.routines.presses import LessonRun, run_of
 from deskfleet.routines.steps import StepLearner, UnlearnedError
 from deskfleet.routines.templates import RowValues, columns_in, slots
 from deskfleet.schema.lesson import Lesson
-from deskfleet.schema.routine import Branch, ColumnLimit, Routine, RoutineOutput, RoutineStep
+from deskfleet.schema.routine import (
+    Branch,
+    ColumnLimit,
+    PageReading,
+    Routine,
+    RoutineOutput,
+    RoutineStep,
+)
 
 LESSONS_NEEDED = 3
 LESSONS_KEPT = 12
@@ -32,7 +40,7 @@ class _Way:
     """A branch, and the rows that bear it out."""
 
     branch: Branch
-    runs: list[Run]
+    runs: list[LessonRun]
 
 
 def learn(lessons: Sequence[Lesson], briefing: Briefing) -> Learned:
@@ -67,7 +75,7 @@ def improves(new: Routine, current: Routine, lesson: Lesson) -> bool:
     return new != current and isinstance(branch, Branch) and is_whole[0] >= is_whole[1]
 
 
-def _runs(lessons: Sequence[Lesson], briefing: Briefing) -> Iterator[Run]:
+def _runs(lessons: Sequence[Lesson], briefing: Briefing) -> Iterator[LessonRun]:
     """With only the columns that could have had a say."""
     columns = columns_among(briefing.told | briefing.given, lessons[-1].cells)
     for lesson in lessons:
@@ -87,7 +95,7 @@ def _why_not(reasons: list[str], count: int) -> str:
     )
 
 
-def _way_of(run: Run, runs: Sequence[Run], briefing: Briefing) -> _Way:
+def _way_of(run: LessonRun, runs: Sequence[LessonRun], briefing: Briefing) -> _Way:
     """Raises UnlearnedError, with no text if no other row agrees."""
     partners = {each: found for each in runs if each is not run and (found := align(run, each))}
     if len(partners) + 1 < _FOR_A_VARIANT:
@@ -100,14 +108,26 @@ def _way_of(run: Run, runs: Sequence[Run], briefing: Briefing) -> _Way:
     if not (is_whole or any(rule.kind for step in steps for rule in step.fields) or steps[2:]):
         raise UnlearnedError(steps[-1].why)
     output = learn_output(learner) if is_whole else RoutineOutput(source="model")
-    steps = [
-        step.model_copy(update={"readings": tuple(learner.readings.get(at, ()))})
-        for at, step in enumerate(steps)
-    ]
+    steps = _with_readings(steps, output, learner.readings)
     limits = _limits(learner, steps, runs, briefing)
     for other in (each for each in runs if each not in learner.runs):
         limits = _keeping_out(other, limits, learner, steps, briefing)
     return _Way(Branch(steps=tuple(steps), output=output, limits=limits), learner.runs)
+
+
+def _with_readings(
+    steps: Sequence[RoutineStep],
+    output: RoutineOutput,
+    readings: Mapping[int, Sequence[PageReading]],
+) -> list[RoutineStep]:
+    """Those that something has come to use."""
+    cases = chain(*typed_cases(steps), *(each.cases for each in output.values))
+    used = {slot.name for slot in slots((case.template for case in cases), "reading")}
+
+    def kept(at: int) -> tuple[PageReading, ...]:
+        return tuple(r for r in readings.get(at, ()) if r.name in used or output.source == "quote")
+
+    return [step.model_copy(update={"readings": kept(at)}) for at, step in enumerate(steps)]
 
 
 def _columns_used(steps: Sequence[RoutineStep]) -> set[str]:
@@ -123,7 +143,10 @@ def _columns_used(steps: Sequence[RoutineStep]) -> set[str]:
 
 
 def _limits(
-    learner: StepLearner, steps: Sequence[RoutineStep], runs: Sequence[Run], briefing: Briefing
+    learner: StepLearner,
+    steps: Sequence[RoutineStep],
+    runs: Sequence[LessonRun],
+    briefing: Briefing,
 ) -> tuple[ColumnLimit, ...]:
     """A column that no step uses may have decided something, as `urgent: no` does unseen."""
     columns, is_whole = list(learner.run.values.cells), steps[-1].action == "end"
@@ -153,7 +176,7 @@ def _limits(
     return tuple(limits)
 
 
-def _has_detour(run: Run, learner: StepLearner) -> bool:
+def _has_detour(run: LessonRun, learner: StepLearner) -> bool:
     partners = learner.partners[run]
     return any(each not in partners and each.action != "end" for each in run.presses)
 
@@ -164,7 +187,7 @@ def _limit(column: str, seen: Sequence[str], allowed: Sequence[str] | None) -> C
 
 
 def _keeping_out(
-    other: Run,
+    other: LessonRun,
     limits: tuple[ColumnLimit, ...],
     learner: StepLearner,
     steps: Sequence[RoutineStep],

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pydantic import JsonValue
 
 from deskfleet.routines.explaining import Sample, explain, literal_of, outlines
-from deskfleet.routines.presses import Run
+from deskfleet.routines.presses import LessonRun
 from deskfleet.routines.steps import StepLearner
 from deskfleet.routines.templates import RowValues, is_of_row, wanted
 from deskfleet.schema.routine import Case, OutputValue, RoutineOutput
@@ -18,10 +18,8 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 
 def learn_output(learner: StepLearner) -> RoutineOutput:
     lessons = [run.lesson for run in learner.runs]
-    known = {at: list(readings) for at, readings in learner.readings.items()}
     if found := _structured(learner) if lessons[0].has_schema else _answer(learner):
         return found
-    learner.readings = known
     return RoutineOutput(source="check" if all(e.check_gave_output for e in lessons) else "model")
 
 
@@ -72,14 +70,14 @@ def _answer(learner: StepLearner) -> RoutineOutput | None:
     return None if reports_more else RoutineOutput(source="quote")
 
 
-def _cases(learner: StepLearner, texts: dict[Run, str]) -> tuple[Case, ...]:
+def _cases(learner: StepLearner, texts: dict[LessonRun, str]) -> tuple[Case, ...]:
     def explained() -> tuple[Case, ...]:
         found = explain([Sample(text, learner.values(run)) for run, text in texts.items()])
         return tuple(Case(template=each) for each in found if is_of_row(each))
 
     if (cases := explained()) and not any(literal_of(each.template) for each in cases):
         return cases
-    learner.read_for(texts, len(learner.run.learnable) - 1)
+    learner.read_for(texts, len(learner.run.learnable) - 1, to_type=False)
     return explained()
 
 

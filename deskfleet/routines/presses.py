@@ -11,7 +11,7 @@ from functools import cached_property
 from deskfleet.routines.explaining import shows_row
 from deskfleet.routines.templates import RowValues, page_of
 from deskfleet.schema.actions import CLICKS
-from deskfleet.schema.lesson import Lesson, Move, PageControl, PageView
+from deskfleet.schema.lesson import Lesson, LessonMove, PageControl, PageView
 
 _ENTER = ("return", "enter", "kp_enter")
 _AS_KEY = {"\n": "Return", "\r": "Return", "\r\n": "Return", "\t": "Tab"}
@@ -27,20 +27,20 @@ _INPUTS = (*CLICKS, "type", "key", "form_input", "file_upload", "mouse_move", "n
 
 
 @dataclass(frozen=True)
-class Edit:
+class FieldEdit:
     before: str | None
     typed: str = ""
     """For a password box, which cannot be read."""
 
 
 @dataclass(frozen=True, eq=False)
-class Press:
+class RowPress:
     action: str
     """As a `RoutineStep` has it."""
     view: PageView
     target: PageControl | None = None
     text: str = ""
-    edits: dict[str, Edit] = field(default_factory=dict)
+    edits: dict[str, FieldEdit] = field(default_factory=dict)
     """The fields that were changed since the last press, by key and in order."""
     asked: str | None = None
     sends: bool = False
@@ -61,14 +61,14 @@ class Press:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class LessonRun:
     lesson: Lesson
     values: RowValues
-    presses: list[Press]
+    presses: list[RowPress]
     """The last is `end`."""
 
     @cached_property
-    def learnable(self) -> list[Press]:
+    def learnable(self) -> list[RowPress]:
         """Up to the first that is left to the model."""
         last = next(at for at, each in enumerate(self.presses) if each.action in ("model", "end"))
         return self.presses[: last + 1]
@@ -78,13 +78,13 @@ def fields_of(view: PageView) -> dict[str, PageControl]:
     return {each.key: each for each in view.controls if each.key}
 
 
-def run_of(lesson: Lesson, values: RowValues) -> Run:
+def run_of(lesson: Lesson, values: RowValues) -> LessonRun:
     reader = _PressReader(values)
-    ahead = [*lesson.moves[1:], Move(action="end", view=lesson.end)]
+    ahead = [*lesson.moves[1:], LessonMove(action="end", view=lesson.end)]
     for move, following in zip(lesson.moves, ahead, strict=False):
         reader.take(move, following)
     reader.end(lesson.end)
-    return Run(lesson, values, reader.presses)
+    return LessonRun(lesson, values, reader.presses)
 
 
 def _has_changed(before: PageView, after: PageView) -> bool:
@@ -97,16 +97,16 @@ def _has_changed(before: PageView, after: PageView) -> bool:
 
 class _PressReader:
     def __init__(self, values: RowValues) -> None:
-        self.presses: list[Press] = []
+        self.presses: list[RowPress] = []
         self._values = values
-        self._edits: dict[str, Edit] = {}
+        self._edits: dict[str, FieldEdit] = {}
         self._asked: str | None = None
         self._last_kind = ""
         """Of the field that had the last input. Its list or file chooser is not in the page."""
         self._address_typed = ""
         self._arrival: PageView | None = None
 
-    def take(self, move: Move, following: Move) -> None:
+    def take(self, move: LessonMove, following: LessonMove) -> None:
         view, after = move.view, following.view
         self._arrival = self._arrival or view
         if move.action == "type" and move.text in _AS_KEY:
@@ -122,7 +122,7 @@ class _PressReader:
             # A replay asks once the fields are filled in, which would be too late.
             self.add(_for_model(view, "the model asked before it set a field that saves itself"))
 
-    def add(self, press: Press) -> None:
+    def add(self, press: RowPress) -> None:
         edits, asked = self._changed(press.view), self._asked
         matters = press.matters or asked is not None
         arrival = self._arrival if edits else None
@@ -134,19 +134,19 @@ class _PressReader:
     def end(self, view: PageView) -> None:
         if self._asked is not None:
             self.add(_for_model(view, "the model asked a person after its last click"))
-        self.add(Press("end", view))
+        self.add(RowPress("end", view))
 
-    def _changed(self, view: PageView) -> dict[str, Edit]:
+    def _changed(self, view: PageView) -> dict[str, FieldEdit]:
         now = fields_of(view)
         return {k: e for k, e in self._edits.items() if k in now and now[k].value != e.before}
 
-    def _press_in(self, move: Move, following: Move) -> Press | None:
+    def _press_in(self, move: LessonMove, following: LessonMove) -> RowPress | None:
         view = move.view
         if move.action not in _INPUTS:
             what = "asked a question" if move.action == "question" else f"used {move.action}"
             return _for_model(view, f"the model {what}")
         if move.action == "navigate":
-            return Press("navigate", view, text=move.text, matters=False)
+            return RowPress("navigate", view, text=move.text, matters=False)
         if view.place != "page":
             return self._beside_page(move, following.view)
         if view.unread:
@@ -155,10 +155,10 @@ class _PressReader:
             return self._key(move, following)
         if move.action == "mouse_move":
             is_control = view.target and view.target.role != "text"
-            return Press("hover", view, view.target, matters=False) if is_control else None
+            return RowPress("hover", view, view.target, matters=False) if is_control else None
         return self._on_target(move, following)
 
-    def _beside_page(self, move: Move, after: PageView) -> Press | None:
+    def _beside_page(self, move: LessonMove, after: PageView) -> RowPress | None:
         view = move.view
         if self._last_kind == ("file" if view.place == "outside" else "select"):
             return None
@@ -170,18 +170,18 @@ class _PressReader:
             return None
         typed, self._address_typed = self._address_typed, ""
         to = typed if typed.startswith(("http://", "https://")) else after.address
-        return Press("navigate", view, text=to, matters=False)
+        return RowPress("navigate", view, text=to, matters=False)
 
-    def _on_target(self, move: Move, following: Move) -> Press | None:
+    def _on_target(self, move: LessonMove, following: LessonMove) -> RowPress | None:
         view, target, is_click = move.view, move.view.target, move.action in CLICKS
         is_idle = not _has_changed(view, following.view) and view.writes == following.view.writes
         is_record = bool(target and target.is_listed and self._shows_row(*target.row))
         if target and target.kind in ("toggle", "radio") and is_record:
-            return Press("left_click", view, target)
+            return RowPress("left_click", view, target)
         if target and target.kind:
             then = following.view.target
             if is_click and target.kind == "text" and then and then.role == "option":
-                return Press("left_click", view, target, matters=False)
+                return RowPress("left_click", view, target, matters=False)
             return self._edit(target, move)
         if not is_click:
             return _for_model(view, "the model typed where there was no field")
@@ -192,10 +192,10 @@ class _PressReader:
             return None  # To close a list, or to leave a field.
         return self._click(move, target, following.view)
 
-    def _click(self, move: Move, target: PageControl, after: PageView) -> Press:
+    def _click(self, move: LessonMove, target: PageControl, after: PageView) -> RowPress:
         view, is_click = move.view, move.action in CLICKS
         leaves = view.address != after.address and view.dialog is None
-        return Press(
+        return RowPress(
             move.action if is_click else "left_click",
             view,
             target,
@@ -203,12 +203,12 @@ class _PressReader:
             matters=target.role == "option" or not (leaves or target.role in _OPENING),
         )
 
-    def _key(self, move: Move, following: Move) -> Press | None:
+    def _key(self, move: LessonMove, following: LessonMove) -> RowPress | None:
         view, after, target = move.view, following.view, move.view.target
         key, kind = move.text.lower().replace("control+", "ctrl+"), target.kind if target else ""
         is_enter, has_changed = key in _ENTER, _has_changed(view, after)
         if key in _HISTORY_KEYS:
-            return Press("navigate", view, text=_HISTORY_KEYS[key], matters=False)
+            return RowPress("navigate", view, text=_HISTORY_KEYS[key], matters=False)
         # The highlighted option is only the first match, so a replay has to find it by its name.
         if view.highlighted and (is_enter or (key == "tab" and kind and has_changed)):
             return replace(self._click(move, view.highlighted, after), matters=True)
@@ -225,7 +225,7 @@ class _PressReader:
             submits = is_enter and (kind in ("text", "password") or view.address != after.address)
             if submits or (key == "tab" and target.key not in fields_of(after)):
                 is_search = not has_changed or view.address != after.address
-                return Press(
+                return RowPress(
                     "key", view, target, "Return" if is_enter else "Tab", matters=not is_search
                 )
             if is_enter or _EDITING_KEYS.fullmatch(key) or key.endswith(("up", "down")):
@@ -233,16 +233,16 @@ class _PressReader:
                     return self._on_target(move, following)
                 return self._edit(target, move)
         if key == "escape" and has_changed:
-            return Press("key", view, text="Escape", matters=view.dialog is not None)
+            return RowPress("key", view, text="Escape", matters=view.dialog is not None)
         if _MOVING_KEYS.fullmatch(key):
             return None
-        return Press("key", view, text=move.text)
+        return RowPress("key", view, text=move.text)
 
-    def _edit(self, target: PageControl, move: Move) -> Press | None:
-        edit = self._edits.get(target.key, Edit(target.value))
+    def _edit(self, target: PageControl, move: LessonMove) -> RowPress | None:
+        edit = self._edits.get(target.key, FieldEdit(target.value))
         if target.kind == "password" and move.action not in CLICKS:
             typed = {"type": edit.typed + move.text, "form_input": move.text}.get(move.action, "")
-            edit = Edit(None, typed)
+            edit = FieldEdit(None, typed)
         self._edits[target.key], self._last_kind = edit, target.kind
         return None
 
@@ -250,5 +250,5 @@ class _PressReader:
         return any(shows_row(text, self._values) for text in texts)
 
 
-def _for_model(view: PageView, why: str) -> Press:
-    return Press("model", view, why=why)
+def _for_model(view: PageView, why: str) -> RowPress:
+    return RowPress("model", view, why=why)

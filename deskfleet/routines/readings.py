@@ -8,7 +8,7 @@ from deskfleet.routines.explaining import literal_of, outlines, places_of
 from deskfleet.routines.formats import is_date_part, writings
 from deskfleet.routines.templates import PATTERNS, RowValues, is_of_row, read, readable_lines
 from deskfleet.schema.lesson import PageView
-from deskfleet.schema.routine import Reading, Slot, Template
+from deskfleet.schema.routine import PageReading, Slot, Template
 
 _HOLES = {
     # Of two that cover the same characters, the later is kept.
@@ -34,7 +34,7 @@ def lines_to_read(sightings: Sequence[Sighting]) -> list[tuple[int, Template]]:
     view, values, text = sightings[0]
     found = {}
     for line, template in islice(_candidates(view, values, text), _MOST_LINES):
-        got = [read(Reading(name="", line=template), v, row) for v, row, _ in sightings]
+        got = [read(PageReading(name="", line=template), v, row) for v, row, _ in sightings]
         if all(g and is_within(g[1], t) for g, (_, _, t) in zip(got, sightings, strict=True)):
             # A count of records can equal the newest one's number for a long time.
             is_labelled = line in view.alerts or line in view.headings or line not in view.lines

@@ -16,11 +16,19 @@ from deskfleet.routines.locators import (
     target_locator,
 )
 from deskfleet.routines.matching import kind_of_field, lines_by_digest
-from deskfleet.routines.presses import Edit, Press, Run
+from deskfleet.routines.presses import FieldEdit, LessonRun, RowPress
 from deskfleet.routines.readings import lines_to_read
 from deskfleet.routines.templates import RowValues, is_of_row, read, slots
-from deskfleet.schema.lesson import PageControl
-from deskfleet.schema.routine import Case, FieldRule, Locator, Reading, RoutineStep, Slot, Template
+from deskfleet.schema.lesson import PageControl, PageView
+from deskfleet.schema.routine import (
+    Case,
+    FieldRule,
+    Locator,
+    PageReading,
+    RoutineStep,
+    Slot,
+    Template,
+)
 
 _MOST_SHOWN = 3
 _DISTINCT_CHARS = 3
@@ -33,24 +41,24 @@ class UnlearnedError(DeskfleetError):
 class Met(NamedTuple):
     """A press, and the row that made it."""
 
-    run: Run
-    press: Press
+    run: LessonRun
+    press: RowPress
 
 
 @dataclass
 class StepLearner:
-    run: Run
-    partners: dict[Run, Partners]
+    run: LessonRun
+    partners: dict[LessonRun, Partners]
     """Of the other rows that agree."""
-    readings: dict[int, list[Reading]] = field(default_factory=dict)
+    readings: dict[int, list[PageReading]] = field(default_factory=dict)
     """By step. They are added as something needs them."""
-    _read: dict[Run, RowValues] = field(default_factory=dict)
+    _read: dict[LessonRun, RowValues] = field(default_factory=dict)
 
     @property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[LessonRun]:
         return [self.run, *self.partners]
 
-    def values(self, run: Run) -> RowValues:
+    def values(self, run: LessonRun) -> RowValues:
         return self._read.get(run, run.values)
 
     def steps(self) -> list[RoutineStep]:
@@ -63,26 +71,32 @@ class StepLearner:
                 return [*steps, RoutineStep(action="model", why=str(error))]
         return steps
 
-    def read_for(self, texts: dict[Run, str], until: int) -> list[str]:
-        """Adds the best readings within the texts, from that step or before. Gives their names."""
+    def read_for(self, texts: dict[LessonRun, str], until: int, *, to_type: bool = True) -> bool:
+        """Adds the best readings within the texts, from that step or before, if there are any."""
+
+        def views(at: int) -> dict[LessonRun, PageView]:
+            # A field would explain itself, once it is filled in.
+            is_early = to_type and at == until
+            met = self._met(at)
+            return {run: (each.arrival if is_early else None) or each.view for run, each in met}
+
         found = []
         for at in range(until, -1, -1):
-            met = self._met(at)
-            if texts.keys() <= {each.run for each in met}:
-                seen = [(m.press.view, m.run.values, texts[m.run]) for m in met if m.run in texts]
-                found += [(rank, at, line) for rank, line in lines_to_read(seen)]
+            if texts.keys() <= (seen := views(at)).keys():
+                sightings = [(seen[run], run.values, text) for run, text in texts.items()]
+                found += [(rank, at, line) for rank, line in lines_to_read(sightings)]
         best = max((each[:2] for each in found), default=None)
-        return [self._add_reading(at, line) for rank, at, line in found if (rank, at) == best]
+        for rank, at, line in found:
+            if (rank, at) == best and all(line != r.line for r in self.readings.get(at, ())):
+                self._add_reading(at, line, views(at))
+        return bool(found)
 
-    def _add_reading(self, at: int, line: Template) -> str:
-        if known := [each for each in self.readings.get(at, ()) if each.line == line]:
-            return known[0].name
-        reading = Reading(name=f"value {sum(map(len, self.readings.values())) + 1}", line=line)
+    def _add_reading(self, at: int, line: Template, views: dict[LessonRun, PageView]) -> None:
+        reading = PageReading(name=f"value {sum(map(len, self.readings.values())) + 1}", line=line)
         self.readings.setdefault(at, []).append(reading)
-        for run, press in self._met(at):
-            if found := read(reading, press.view, run.values):
+        for run, view in views.items():
+            if found := read(reading, view, run.values):
                 self._read[run] = self.values(run).having_read({reading.name: found[1]})
-        return reading.name
 
     def _met(self, at: int) -> list[Met]:
         others = (Met(run, found) for run, each in self.partners.items() if (found := each[at]))
@@ -121,7 +135,7 @@ class StepLearner:
             text=text,
         )
 
-    def _is_plain(self, press: Press) -> bool:
+    def _is_plain(self, press: RowPress) -> bool:
         """One row is enough for a way that has nothing of a row or a record in it."""
         target = press.target or PageControl(role="")
         path = re.sub(r"^\w+://[^/]*", "", press.text or target.leads_to)
@@ -141,7 +155,7 @@ class StepLearner:
             raise UnlearnedError(f"no value of the row tells which {role} to press")
         return found
 
-    def _typed(self, at: int, texts: dict[Run, str], what: str) -> tuple[Case, ...]:
+    def _typed(self, at: int, texts: dict[LessonRun, str], what: str) -> tuple[Case, ...]:
         for _ in range(2):
             if cases := cases_for([Sample(text, self.values(run)) for run, text in texts.items()]):
                 return cases
@@ -253,7 +267,7 @@ class StepLearner:
         return FieldRule(field=locator, cases=cases, kind=first.kind)
 
     def _search_for(
-        self, texts: dict[Run, str], target: Locator | None, at: int
+        self, texts: dict[LessonRun, str], target: Locator | None, at: int
     ) -> tuple[Case, ...]:
         """A part of a name was typed to find it. All of it does as well, if a match must follow."""
         presses, chosen = self.run.learnable, target
@@ -277,9 +291,9 @@ def _spelt(part: str | Slot) -> str:
     return part if isinstance(part, str) else "…"
 
 
-def _edits_before(run: Run, press: Press) -> dict[str, Edit]:
+def _edits_before(run: LessonRun, press: RowPress) -> dict[str, FieldEdit]:
     """Those of the earlier presses on this form."""
-    edits: dict[str, Edit] = {}
+    edits: dict[str, FieldEdit] = {}
     for earlier in reversed(run.presses[: run.presses.index(press)]):
         if earlier.view.address != press.view.address:
             break

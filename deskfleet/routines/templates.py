@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from deskfleet.routines.formats import writings
 from deskfleet.schema.lesson import PageView
-from deskfleet.schema.routine import Case, Reading, Slot, Template
+from deskfleet.schema.routine import Case, PageReading, Slot, Template
 from deskfleet.taskfiles.visible_text import trimmed
 
 PATTERNS = {
@@ -35,6 +35,10 @@ class RowValues:
 
     def having_read(self, readings: Mapping[str, str]) -> Self:
         return replace(self, readings={**self.readings, **readings})
+
+    def forgetting(self, readings: Iterable[str]) -> Self:
+        names = set(readings)
+        return replace(self, readings={n: v for n, v in self.readings.items() if n not in names})
 
     def text_of(self, slot: Slot) -> str | None:
         """None if the format does not apply to the value, or there is none."""
@@ -121,7 +125,7 @@ def readable_lines(view: PageView) -> list[str]:
     ]
 
 
-def read(reading: Reading, view: PageView, values: RowValues) -> re.Match[str] | None:
+def read(reading: PageReading, view: PageView, values: RowValues) -> re.Match[str] | None:
     """Its group is the value. None unless the page shows exactly one."""
     found = (match(reading.line, values, line) for line in readable_lines(view))
     by_value = {each[1]: each for each in found if each}

@@ -72,7 +72,7 @@ class PageView(BaseModel):
     """Why this is not the whole page."""
 
 
-class Move(BaseModel):
+class LessonMove(BaseModel):
     """One input, or one use of a tool that could change something."""
 
     action: str
@@ -89,7 +89,7 @@ class Lesson(BaseModel):
     cells: dict[str, str]
     today: str
     """In the task's time zone, as YYYY-MM-DD."""
-    moves: list[Move] = Field(max_length=MAX_MOVES)
+    moves: list[LessonMove] = Field(max_length=MAX_MOVES)
     end: PageView
     answer: str | None = None
     output: JsonValue = None

@@ -56,7 +56,7 @@ class FieldRule(Frozen):
     """As a `PageControl` has it."""
 
 
-class Reading(Frozen):
+class PageReading(Frozen):
     """A value that is read from the page: what stands in the `hole` of a line."""
 
     name: str
@@ -79,7 +79,7 @@ class RoutineStep(Frozen):
     other_lines: int | None = None
     """Before a press that submits: digests of the page's usual text, and how much more it may
     have. More than that could be a warning."""
-    readings: tuple[Reading, ...] = ()
+    readings: tuple[PageReading, ...] = ()
     fields: tuple[FieldRule, ...] = ()
     asks: tuple[Case, ...] | None = None
     """A person approves before the press. With no case, the request quotes the row."""

@@ -2,7 +2,7 @@
 
 from deskfleet.routines.briefing import Briefing
 from deskfleet.routines.learner import learn
-from deskfleet.schema.lesson import Lesson, Move, PageControl, PageView
+from deskfleet.schema.lesson import Lesson, LessonMove, PageControl, PageView
 
 SITE, TODAY = "http://127.0.0.1:9/", "2027-01-04"
 CUSTOMERS = ["Phil", "Acme", "Zoë Quill", "Delta", "Nordic", "Baltic"]
@@ -33,7 +33,7 @@ class Clerk:
 
     def move(self, action, target=None, text=""):
         view = self.view.model_copy(update={"target": target}, deep=True)
-        self.moves.append(Move(action=action, text=text, view=view))
+        self.moves.append(LessonMove(action=action, text=text, view=view))
         return self
 
     def set(self, name, value):

@@ -9,7 +9,7 @@ from controller.metrics_export.gauges import read_gauges
 from controller.routines import standing
 from controller.scheduling import fair_order
 from controller.store import queries
-from deskfleet.schema.lesson import Lesson, Move, PageControl, PageView
+from deskfleet.schema.lesson import Lesson, LessonMove, PageControl, PageView
 from tests.support.in_process_controller import Attempt, ok, task
 
 SITE = "127.0.0.1:1"
@@ -45,9 +45,9 @@ def lesson_of(cells, button="Save"):
 
     moves = []
     for name in values:
-        moves.append(Move(action="form_input", text=cells[name], view=form(name)))
+        moves.append(LessonMove(action="form_input", text=cells[name], view=form(name)))
         values[name] = cells[name]
-    moves.append(Move(action="left_click", view=form(button)))
+    moves.append(LessonMove(action="left_click", view=form(button)))
     said = f"Saved {cells['invoice']}."
     end = PageView(address=f"http://{SITE}/saved", lines=[said], writes=1)
     lesson = Lesson(cells=cells, today="2026-01-05", moves=moves, end=end, check_gave_output=True)

@@ -145,11 +145,17 @@ class Pipeline:
         return results
 
     async def replay(
-        self, calls: Sequence[ToolCall], step: Step, meter: StepMeter, watcher: Watcher
+        self,
+        calls: Sequence[ToolCall],
+        step: Step,
+        meter: StepMeter,
+        watcher: Watcher,
+        *,
+        always_leaves: bool,
     ) -> list[ToolResult]:
         """As `run_calls`. A routine has the browser toolset, even if the model has not."""
         offered, self._replaying = self.tools, watcher
-        self.tools = {BrowserTool.name: BrowserTool(self._context)} | offered
+        self.tools = offered | {"browser": BrowserTool(self._context, always_leaves=always_leaves)}
         try:
             return await self.run_calls(calls, step, meter)
         finally:

@@ -18,12 +18,13 @@ from agent_pod.agent.tools.base import Json, Operation, ToolCall
 from agent_pod.agent.tools.browser.uploads import uploadable
 from agent_pod.desktop_protocol.browser_interface import PageAction, ViewQuery
 from agent_pod.event_loop import awake_time
+from deskfleet.errors import DeskfleetError
 from deskfleet.routines import matching
 from deskfleet.routines.describing import quoted, spelt_control
 from deskfleet.routines.matching import MismatchError
 from deskfleet.routines.outputs import output_of
 from deskfleet.routines.templates import RowValues, read, wanted
-from deskfleet.schema.lesson import Move, PageControl, PageView
+from deskfleet.schema.lesson import LessonMove, PageControl, PageView
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.record import ActionRecord, Step
 from deskfleet.schema.result import Reason
@@ -31,7 +32,7 @@ from deskfleet.schema.routine import FieldRule, HandOver, HandOverCause, ReplayT
 from deskfleet.schema.task import Task
 
 T = TypeVar("T")
-Planned = tuple[ToolCall, Move]
+Planned = tuple[ToolCall, LessonMove]
 
 STILL_S = 5.0
 """How long a page that does not change may take to become what a step expects."""
@@ -40,8 +41,8 @@ _POLL_S = (0.05, 0.1, 0.2, 0.4)
 _TRIES = 3
 
 
-class _DeniedError(Exception):
-    pass
+class _DeniedError(DeskfleetError):
+    """A person has said no, or nothing."""
 
 
 class Replay:
@@ -175,6 +176,9 @@ class Replay:
     def _check_page(self, planned: RoutineStep, view: PageView) -> None:
         matching.check_page(planned, view, self._values)
         matching.unshown(planned, view, self._values)
+        # What a half-drawn page showed does not count, unless it has been typed since.
+        if not any(rule.kind for rule in planned.fields):
+            self._values = self._values.forgetting(each.name for each in planned.readings)
         for reading in planned.readings:
             if found := read(reading, view, self._values):
                 self._values = self._values.having_read({reading.name: found[1]})
@@ -201,9 +205,21 @@ class Replay:
                 return view
             self._confirm = lambda: self._until(planned, StepMeter(), lambda *_: None)
             failures += 1
-            begun = await self._send([each for _, each in fills], step, meter, failures < _TRIES)
+            calls, leaves = [each for _, each in fills], self._may_leave_fields(planned, view)
+            begun = await self._send(calls, step, meter, failures < _TRIES, always_leaves=leaves)
             failures *= not begun
             left = [rule for rule in left if not any(rule is done for done, _ in fills[:begun])]
+
+    def _may_leave_fields(self, planned: RoutineStep, view: PageView) -> bool:
+        """A page may change a field as it is left, so that has to come before the read-back.
+
+        Not if the thing to press is a suggestion, which is not there until the text is.
+        """
+        if planned.target is None or planned.action == "key":
+            return planned.known_fields is not None or planned.action == "end"
+        with suppress(MismatchError):
+            return matching.find(planned.target, view, self._values).role != "option"
+        return False
 
     def _fill(self, rule: FieldRule, view: PageView) -> list[Planned]:
         """Nothing, if the field is to be left or holds its value."""
@@ -263,14 +279,23 @@ class Replay:
             what = spelt_control(planned.target, self._values) if planned.target else "step"
             row = "; ".join(f"{column}: {quoted(cell)}" for column, cell in cells.items())
             text = f"The model asked here in earlier rows. Go on with the {what}? The row is {row}."
-        return ToolCall("ask", "ask", {"text": text}), Move(action="ask", text=text, view=view)
+        return ToolCall("ask", "ask", {"text": text}), LessonMove(
+            action="ask", text=text, view=view
+        )
 
     async def _send(
-        self, planned: Sequence[Planned], step: Step, meter: StepMeter, may_try_again: bool
+        self,
+        planned: Sequence[Planned],
+        step: Step,
+        meter: StepMeter,
+        may_try_again: bool,
+        *,
+        always_leaves: bool = False,
     ) -> int:
         """How many were done. Only a call of which nothing was begun is ever sent again."""
         self._unbegun = list(planned)
-        results = await self._pipeline.replay([call for call, _ in planned], step, meter, self)
+        calls = [call for call, _ in planned]
+        results = await self._pipeline.replay(calls, step, meter, self, always_leaves=always_leaves)
         begun, last = len(planned) - len(self._unbegun), results[-1]
         if self._attempt.denials:
             raise _DeniedError
@@ -299,8 +324,10 @@ class Replay:
         names = [each.name for step in self._terms.branch.steps for each in step.readings]
         if output.source == "check":
             return Ending()
-        if output.source == "quote" and (self._quotes or not names):
-            lines = dict.fromkeys((*self._quotes.values(), *view.alerts))
+        if output.source == "quote" and (self._values.readings or not names):
+            lines = dict.fromkeys(
+                (*map(self._quotes.__getitem__, self._values.readings), *view.alerts)
+            )
             said = f" The page said: {' '.join(map(quoted, lines))}" if lines else ""
             return Ending(answer=f"Replayed with no model.{said}")
         if output.source == "page" and (found := output_of(output, self._values)) is not None:
@@ -327,5 +354,5 @@ def _planned(
         given["target"] = {"type": "ref", "ref": control.ref}
     # The move is what a later version may learn from.
     seen = view.model_copy(update={"target": control, "highlighted": None})
-    move = Move(action="mouse_move" if action == "hover" else action, text=said, view=seen)
+    move = LessonMove(action="mouse_move" if action == "hover" else action, text=said, view=seen)
     return ToolCall("browser", action, given), move

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from deskfleet.routines.describing import quoted
-from deskfleet.schema.lesson import Move, PageView
+from deskfleet.schema.lesson import LessonMove, PageView
 
 NOTHING_SUBMITTED = "Nothing has been submitted."
 _MAY_BE_SUBMITTED = """\
@@ -28,7 +28,7 @@ class ReplayLog:
         self._entries: list[_Entry] = []
         self.last_page = PageView()
 
-    def note_move(self, move: Move) -> None:
+    def note_move(self, move: LessonMove) -> None:
         target = move.view.target
         on = f" {target.role} {quoted(target.name or target.source)}" if target else ""
         what = f" with {quoted(move.text)}" if move.text else ""

@@ -10,7 +10,7 @@ from deskfleet.routines.explaining import shows_row
 from deskfleet.routines.templates import RowValues
 from deskfleet.schema import lesson
 from deskfleet.schema.actions import Action
-from deskfleet.schema.lesson import Lesson, Move, PageControl, PageView, with_texts_changed
+from deskfleet.schema.lesson import Lesson, LessonMove, PageControl, PageView, with_texts_changed
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.record import ActionRecord, ActionTarget
 from deskfleet.schema.secret_names import TOTP, placeholder
@@ -31,8 +31,8 @@ class Recorder:
         self._desktop = desktop
         self._secrets = secrets
         self._signs_in = signs_in
-        self._moves: list[Move] = []
-        self._begun: Move | None = None
+        self._moves: list[LessonMove] = []
+        self._begun: LessonMove | None = None
         self._end: PageView | None = None
         self.spoilt: str | None = None
         """Why this row cannot teach, as a sentence."""
@@ -42,7 +42,7 @@ class Recorder:
         is_masked = self._task.secrets or self._task.account
         return with_texts_changed(view, self._secrets.mask_shown) if is_masked else view
 
-    def note(self, move: Move) -> None:
+    def note(self, move: LessonMove) -> None:
         if len(self._moves) < lesson.MAX_MOVES:
             self._moves.append(move.model_copy(update={"view": _only_fields(move.view)}))
         else:
@@ -62,7 +62,7 @@ class Recorder:
             on_screen=action if isinstance(action, Action) else None,
             with_texts=bool(action) and named[0] not in _ENTERING,
         )
-        self._begun = Move(action=named[0], text=named[1], view=await self.view(query))
+        self._begun = LessonMove(action=named[0], text=named[1], view=await self.view(query))
         if (target := self._begun.view.target) and not record.target:
             record.target = ActionTarget(label=target.label)
 

@@ -63,7 +63,7 @@ class Forms:
                 return await self._choose(target, wanted, part)
             if target.control.kind == "formatted":
                 return await self._set(target, wanted, part)
-            return await self._replace(target, wanted, part, action.limit_s(), held)
+            return await self._replace(target, wanted, part, action, held)
 
     @asynccontextmanager
     async def _editing(self, target: FormTarget, part: TextPart) -> AsyncIterator[bool]:
@@ -80,7 +80,12 @@ class Forms:
             yield has_focus
 
     async def _replace(
-        self, target: FormTarget, text: str, part: TextPart, at_most_s: float, held: AsyncExitStack
+        self,
+        target: FormTarget,
+        text: str,
+        part: TextPart,
+        action: PageAction,
+        held: AsyncExitStack,
     ) -> str:
         route = PageRoute(self._browser, target.node.tab)
         by_keys = form_values.goes_by_keys(target.control, text)
@@ -90,9 +95,9 @@ class Forms:
                     f"The page moved the keyboard away from {target.name}, so nothing was typed. "
                     "Look at what it opened."
                 )
-            self._typist.begin(route, text, part, awake_time() + at_most_s)
+            self._typist.begin(route, text, part, awake_time() + action.limit_s())
             field = await self._typist.replace_value(target.node, held, by_keys=by_keys)
-            is_there = await self._ask(target, "leave")
+            is_there = await self._ask(target, "leave", action.always_leaves)
         if not (now := is_there and await self._targets.unless_page_goes_on(field.read())):
             return NOT_READ_BACK
         if not read_back.holds_once_left(text, now):

@@ -61,8 +61,9 @@ class BrowserTool(Tool):
     # The toolset's protocol fixes this sentence, word for word.
     skipped_text = "Not executed: an earlier action in this turn failed."
 
-    def __init__(self, context: ToolContext) -> None:
+    def __init__(self, context: ToolContext, *, always_leaves: bool = False) -> None:
         super().__init__(context)
+        self._always_leaves = always_leaves
         task = context.task
         self._browser = context.desktop.browser
         self._files = uploadable(task)
@@ -130,6 +131,7 @@ class BrowserTool(Tool):
 
     def _input(self, member: MemberInput) -> list[Operation]:
         action = member.page_action()
+        action.always_leaves = self._always_leaves
         if action.name == "file_upload":
             action.paths = checked_paths([*member.paths, *member.document_ids], self._files)
         # Aiming comes apart from acting, so that a stale reference is not an attempt that acted.

@@ -84,8 +84,8 @@ function enter(element) {
 
 // This is what commits an edit. A key that follows, such as Enter, still goes to the field.
 // False if the field has gone, which may have saved the edit or discarded it.
-async function leave(element) {
-  if (isFocused(element) && !(kindOf(element) == "text" && element.matches(SUGGESTING))) {
+async function leave(element, always) {
+  if (isFocused(element) && (always || !(kindOf(element) == "text" && element.matches(SUGGESTING)))) {
     // A key that is meant to scroll would change a list or a slider.
     state.left = takesText(element) ? element : null;
     for (const type of ["focusin", "pointerdown"]) addEventListener(type, state.forget, true);

@@ -177,7 +177,7 @@ def test_a_text_from_the_page_is_read_again_before_it_is_typed():
         return clerk.set("Amount", f"{number}7.25").set("Memo", f"For K{number}55").save()
 
     step = steps(learned(map(paid, (1, 2, 3))).routine)[2]
-    assert 'Read {value 1} from "Open invoice: ___"' in step and 'to "For {value 1}"' in step
+    assert 'Read {value 2} from "Open invoice: ___"' in step and 'to "For {value 2}"' in step
 
 
 @pytest.mark.parametrize(
