@@ -67,6 +67,11 @@ def is_date_part(format_name: str) -> bool:
     return format_name.rpartition(" as ")[2] in _DATE_PARTS
 
 
+def is_rewriting(format_name: str) -> bool:
+    """It gives the whole of a date or a number."""
+    return ", as " in format_name and not is_date_part(format_name)
+
+
 def is_flag(cell: str) -> bool:
     return cell.casefold() in _FLAGS
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from deskfleet.routines.explaining import literal_of, outlines, places_of
-from deskfleet.routines.formats import is_date_part, writings
+from deskfleet.routines.formats import is_rewriting, writings
 from deskfleet.routines.templates import PATTERNS, RowValues, is_of_row, read, readable_lines
 from deskfleet.schema.lesson import PageView
 from deskfleet.schema.routine import PageReading, Slot, Template
@@ -16,6 +16,7 @@ _HOLES = {
     "word": re.compile(PATTERNS["word"]),
     "cell": re.compile(r"(?:(?<=: )|(?<=\t)|^(?=.*\t))[^\t]+"),
 }
+_SHORT_CHARS = 2
 _MOST_LINES = 60
 _MOST_READINGS = 4
 _ANY_CELL: Template = (Slot(kind="any", format="cell"),)
@@ -24,8 +25,8 @@ Sighting = tuple[PageView, RowValues, str]
 """A row's page and values, and the text to be explained."""
 
 
-def is_within(value: str, text: str) -> bool:
-    written = {each for name, each in writings(value).items() if not is_date_part(name)}
+def _is_within(value: str, text: str) -> bool:
+    written = {each for name, each in writings(value).items() if not name or is_rewriting(name)}
     return any(any(True for _ in places_of(each, text)) for each in written if each.strip())
 
 
@@ -35,7 +36,7 @@ def lines_to_read(sightings: Sequence[Sighting]) -> list[tuple[int, Template]]:
     found = {}
     for line, template in islice(_candidates(view, values, text), _MOST_LINES):
         got = [read(PageReading(name="", line=template), v, row) for v, row, _ in sightings]
-        if all(g and is_within(g[1], t) for g, (_, _, t) in zip(got, sightings, strict=True)):
+        if all(g and _is_within(g[1], t) for g, (_, _, t) in zip(got, sightings, strict=True)):
             # A count of records can equal the newest one's number for a long time.
             is_labelled = line in view.alerts or line in view.headings or line not in view.lines
             found[template] = 2 if is_of_row(template) or is_labelled else 1
@@ -43,13 +44,16 @@ def lines_to_read(sightings: Sequence[Sighting]) -> list[tuple[int, Template]]:
 
 
 def _candidates(view: PageView, values: RowValues, text: str) -> Iterator[tuple[str, Template]]:
-    cells = {written for cell in values.cells.values() for written in writings(cell).values()}
+    cells = [cell for cell in values.cells.values() if len(cell) > _SHORT_CHARS]
+    written = {each for cell in values.cells.values() for each in writings(cell).values()}
     for line in readable_lines(view):
+        own = {at + n for cell in cells for at in places_of(cell, line) for n in range(len(cell))}
         holes = {h.span(): (kind, h) for kind, each in _HOLES.items() for h in each.finditer(line)}
         for kind, hole in holes.values():
             value = hole[0]
+            is_rows_own = hole.start() in own or (value in written and not value.isdigit())
             is_value = kind == "cell" or re.search(r"\d", value)
-            if is_value and (value not in cells or value.isdigit()) and is_within(value, text):
+            if is_value and not is_rows_own and _is_within(value, text):
                 for template in _around(line, hole, Slot(kind="hole", format=kind), values):
                     yield line, template
 
@@ -68,7 +72,9 @@ def _around(line: str, hole: re.Match[str], slot: Slot, values: RowValues) -> It
         def other(cell: str) -> Template:
             """Of a table's other cells, only a label and this row's longer values say anything."""
             known = outline(cell)
-            return known if is_pair or (is_of_row(known) and len(cell) > 2) else _ANY_CELL
+            return (
+                known if is_pair or (is_of_row(known) and len(cell) > _SHORT_CHARS) else _ANY_CELL
+            )
 
         template: Template = (
             *(part for cell in cells_before for part in (*other(cell), "\t")),

@@ -95,6 +95,8 @@ class Lesson(BaseModel):
     output: JsonValue = None
     has_schema: bool = False
     check_gave_output: bool = False
+    follows_mismatch: bool = False
+    """A replay began the row, and stopped at a page that it did not expect."""
 
 
 _NOT_FREE_TEXT = ("role", "kind", "place", "ref", "action", "today")

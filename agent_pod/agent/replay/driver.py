@@ -92,7 +92,7 @@ class Replay:
             except _DeniedError:
                 return Ending(reason=Reason.DENIED, message="The replay was stopped there.")
             except MismatchError as error:
-                why = str(error)
+                why, self._recorder.follows_mismatch = str(error), error.cause.is_mismatch
                 await self._attempt.hand_over(HandOver(cause=error.cause, message=why))
         self._log.note_page(await self._recorder.view(ViewQuery()))
         self._model = self._start_model(self._log.text(why))

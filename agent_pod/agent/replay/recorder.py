@@ -34,6 +34,7 @@ class Recorder:
         self._moves: list[LessonMove] = []
         self._begun: LessonMove | None = None
         self._end: PageView | None = None
+        self.follows_mismatch = False
         self.spoilt: str | None = None
         """Why this row cannot teach, as a sentence."""
 
@@ -96,6 +97,7 @@ class Recorder:
             output=ending.output,
             has_schema=self._task.output_schema is not None,
             check_gave_output=check_gave_output,
+            follows_mismatch=self.follows_mismatch,
         )
         whole = with_texts_changed(whole, self._storable)
         if len(whole.model_dump_json().encode()) > lesson.MAX_BYTES:

@@ -85,7 +85,16 @@ def test_a_text_that_nothing_explains_is_left_to_the_model():
     routine = learned([Clerk(n).pay(Memo=memo) for n, memo in memos.items()]).routine
     assert steps(routine)[-1].startswith('Hand over to the model: what goes in "Memo"')
     assert "Save" not in routine.model_dump_json() and "Cheers" not in routine.model_dump_json()
-    assert not improves(routine, learned(plain(1, 2, 3)).routine, Clerk(3).pay().lesson())
+    whole, lesson = learned(plain(1, 2, 3)).routine, Clerk(3).pay(Memo=memos[3]).lesson
+    assert improves(routine, whole, lesson())
+    assert not improves(routine, whole, lesson(follows_mismatch=True))
+
+
+def test_a_row_that_was_only_done_in_another_order_makes_no_new_version():
+    rows = [Clerk(n).pay(Memo="Thanks") for n in (1, 2, 3)]
+    other = Clerk(4).open_form().set("Memo", "Thanks").set("Amount", "47.25").save()
+    old, new = learned(rows).routine, learned([other, *rows[1:]]).routine
+    assert old != new and not improves(new, old, other.lesson())
 
 
 def test_a_column_that_left_no_action_sends_its_other_values_to_the_model():
