@@ -10,6 +10,9 @@ from deskfleet.routines.presses import LessonRun, RowPress
 from deskfleet.schema.lesson import PageControl
 
 _MATTERS = 1000
+_ONLY_WHERE_NEXT = re.compile(
+    r" (and|&) (continue( editing)?|stay|close|exit|new|add another|go back|view)$| \(ctrl\+.\)$"
+)
 
 Partners = list[RowPress | None]
 """For each press of one run, the same press of another."""
@@ -22,6 +25,31 @@ def pressed_by(press: RowPress) -> PageControl | None:
 
 
 def agree(one: RowPress, run: LessonRun, other: RowPress, other_run: LessonRun) -> bool:
+    if is_same(one, run, other, other_run):
+        return True
+    is_alike = one.sends and other.sends and _deed(one) and _deed(one) == _deed(other)
+    return bool(is_alike) and share_page(one, run, other, other_run)
+
+
+def _deed(press: RowPress) -> str | None:
+    """ "Save", "Save and close" and ctrl+s do one thing. "Save and send" does another."""
+    if press.action == "key" and press.text.lower() == "ctrl+s":
+        return "save"
+    control = pressed_by(press)
+    if control is None or control.role != "button" or control.is_listed:
+        return None
+    return _ONLY_WHERE_NEXT.sub("", control.name.casefold())
+
+
+def share_page(one: RowPress, run: LessonRun, other: RowPress, other_run: LessonRun) -> bool:
+    return common_page([(one.page, run.values), (other.page, other_run.values)]) is not None
+
+
+def _signs_in(press: RowPress) -> bool:
+    return any(press.fields[key].kind == "password" for key in press.edits)
+
+
+def is_same(one: RowPress, run: LessonRun, other: RowPress, other_run: LessonRun) -> bool:
     values = run.values, other_run.values
     target, other_target = pressed_by(one), pressed_by(other)
     kinds = [
@@ -32,7 +60,8 @@ def agree(one: RowPress, run: LessonRun, other: RowPress, other_run: LessonRun) 
         return bool(explain([*map(Sample, (one.text, other.text), values)]))
     if kinds[0] != kinds[1] or (one.view.dialog is None) != (other.view.dialog is None):
         return False
-    if common_page([*zip((one.page, other.page), values, strict=True)]) is None:
+    # Many an application has its sign-in on every page.
+    if not (share_page(one, run, other, other_run) or (_signs_in(one) and _signs_in(other))):
         return False
     if target and other_target:
         return target_locator([(target, run.values), (other_target, other_run.values)]) is not None
@@ -67,8 +96,7 @@ def align(run: LessonRun, other: LessonRun) -> Partners | None:
     # The other row may have gone on to look at its work.
     after = places.get(len(ours) - 1, len(theirs) - 1) + 1 if ours else 0
     ending = their_last if last.action == "model" else other.learnable[after]
-    pages = [(last.page, run.values), (ending.page, other.values)]
-    return [*partners, ending if common_page(pages) is not None else None]
+    return [*partners, ending if share_page(last, run, ending, other) else None]
 
 
 def _leaves_edits_behind(run: LessonRun, other: LessonRun) -> bool:
@@ -82,18 +110,12 @@ def _leaves_edits_behind(run: LessonRun, other: LessonRun) -> bool:
 
 
 def sends_all_of(other: LessonRun, presses: Sequence[RowPress], run: LessonRun) -> bool:
-    """Whether `other` submits what these do, if by "Save and stay" rather than "Save"."""
+    """Whether `other` submits what these do. Enter may have pressed any of its page's buttons."""
 
-    def verb(press: RowPress) -> list[str]:
-        control = pressed_by(press)
-        return re.findall(r"\w+", control.name.casefold() if control else "")[:1]
+    def may_be(one: RowPress, each: RowPress) -> bool:
+        is_unknown = any(p.action == "key" and pressed_by(p) is p.target for p in (one, each))
+        is_possible = is_unknown and each.sends and share_page(one, run, each, other)
+        return is_possible or agree(one, run, each, other)
 
     left = iter(other.presses)
-    return all(
-        any(
-            (verb(each) and verb(each) == verb(one)) or agree(one, run, each, other)
-            for each in left
-        )
-        for one in presses
-        if one.sends
-    )
+    return all(any(may_be(one, each) for each in left) for one in presses if one.sends)

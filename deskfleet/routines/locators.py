@@ -50,7 +50,10 @@ def locator_of(met: Sequence[tuple[PageControl, RowValues]]) -> Locator | None:
         source="" if is_identified else source,
         id=own_id,
         names=tuple(names),
-        row=(*identity, *(steady[:_ROW_CONSTANTS] if is_listed or not first.key else ())),
+        row=(
+            *identity,
+            *(steady[:_ROW_CONSTANTS] if is_listed or (len(met) > 1 and not first.key) else ()),
+        ),
         hint=first.hint if len({each.hint for each in controls}) == 1 else None,
         label="" if names else source or own_id or first.key,
     )

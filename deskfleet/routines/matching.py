@@ -51,7 +51,8 @@ def check_notices(step: RoutineStep, view: PageView) -> None:
 
 def lines_by_digest(view: PageView) -> dict[str, str]:
     """The text outside tables, whatever its numbers are and its fields hold."""
-    plain = {re.sub(r"\[.*\]|[\W\d_]+", "", line): line for line in view.lines if "\t" not in line}
+    lines = (line for line in view.lines if "\t" not in line)
+    plain = {re.sub(r"[\W\d_]+", "", re.sub(r"\[.*?\]", "", line)): line for line in lines}
     return {digest_of(words)[:8]: line for words, line in plain.items() if words}
 
 

@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 
 
 def learn_output(learner: StepLearner) -> RoutineOutput:
-    lessons = [run.lesson for run in learner.runs]
+    lessons = [run.lesson for run in learner.runs_to_the_end]
     if found := _structured(learner) if lessons[0].has_schema else _answer(learner):
         return found
     return RoutineOutput(source="check" if all(e.check_gave_output for e in lessons) else "model")
@@ -39,8 +39,10 @@ def output_of(output: RoutineOutput, values: RowValues) -> JsonValue:
 
 
 def _structured(learner: StepLearner) -> RoutineOutput | None:
-    shapes = {json.dumps(_shape(run.lesson.output), sort_keys=True) for run in learner.runs}
-    leaves = {run: dict(_leaves(run.lesson.output, ())) for run in learner.runs}
+    shapes = {
+        json.dumps(_shape(run.lesson.output), sort_keys=True) for run in learner.runs_to_the_end
+    }
+    leaves = {run: dict(_leaves(run.lesson.output, ())) for run in learner.runs_to_the_end}
     values = []
     for path in leaves[learner.run] if len(shapes) == 1 else ():
         found = {run: each[path] for run, each in leaves.items()}
@@ -58,7 +60,7 @@ def _structured(learner: StepLearner) -> RoutineOutput | None:
 
 def _answer(learner: StepLearner) -> RoutineOutput | None:
     """The model's own sentences are not repeated, for nobody has seen that they hold again."""
-    texts = {run: run.lesson.answer or "" for run in learner.runs}
+    texts = {run: run.lesson.answer or "" for run in learner.runs_to_the_end}
     cases = _cases(learner, texts)
     if cases and not any(re.search(r"[^\W\d]", literal_of(each.template)) for each in cases):
         return RoutineOutput(source="page", values=(OutputValue(path=(), cases=cases),))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from deskfleet.errors import DeskfleetError
-from deskfleet.routines.alignment import Partners, pressed_by
+from deskfleet.routines.alignment import Partners, is_same, pressed_by
 from deskfleet.routines.explaining import Sample, cases_for, explain
 from deskfleet.routines.locators import (
     common_page,
@@ -60,6 +60,11 @@ class StepLearner:
 
     def values(self, run: LessonRun) -> RowValues:
         return self._read.get(run, run.values)
+
+    @property
+    def runs_to_the_end(self) -> list[LessonRun]:
+        """Those that came to the same last page."""
+        return [each.run for each in self._met(len(self.run.learnable) - 1)]
 
     def steps(self) -> list[RoutineStep]:
         """They end at the first that cannot be learned, which is left to the model."""
@@ -148,7 +153,8 @@ class StepLearner:
         if first.action == "key":
             controls = [(m.press.fields.get(first.target.key), m) for m in met if first.target]
         else:
-            controls = [(pressed_by(each.press), each) for each in met]
+            same = (m for m in met if is_same(first, self.run, m.press, m.run))
+            controls = [(pressed_by(each.press), each) for each in same]
         found = target_locator([(control, m.run.values) for control, m in controls if control])
         if found is None:
             role = first.target.role if first.target else "control"

@@ -161,10 +161,13 @@ def test_a_press_is_not_skipped_because_its_column_is_typed_too():
 
 
 def test_rows_that_submit_something_else_for_no_known_reason_stop_a_routine():
-    refused = Clerk(4).open_form().set("Amount", "47.25").save("Reject")
-    assert "submitted something else" in learned([*plain(1, 2, 3), refused]).why_not
-    stayed = Clerk(4).open_form().set("Amount", "47.25").save("Save and stay")
-    assert learned([*plain(1, 2, 3), stayed]).routine
+    def saved_by(button):
+        return Clerk(4).open_form().set("Amount", "47.25").save(button)
+
+    for button in ("Reject", "Save as draft", "Save and send"):
+        assert "submitted something else" in learned([*plain(1, 2, 3), saved_by(button)]).why_not
+    routine = learned([*plain(1, 2), saved_by("Save and continue editing")]).routine
+    assert 'Click button "Save".' in steps(routine)[2]
 
 
 def test_if_one_row_asked_a_person_every_row_does():
