@@ -586,7 +586,12 @@ tasks = table_of(
     partial_index("tasks_by_wait", "queued_at", where=TASK_IS_IN_A_LANE),
     partial_index("tasks_by_key", "key_digest", where=_HAS_KEY),
     partial_index("tasks_by_routine", "job", "routine", "key", where=_HAS_ROUTINE),
-    partial_index("tasks_for_model", "batch", "key", where=TASK_WAITS_FOR_MODEL),
+    # With no more columns than `tasks_by_lane`, SQLite would search the whole lane instead.
+    partial_index(
+        "tasks_for_model",
+        *("batch", "priority", "model", "host", "account", "needs_model", "key"),
+        where=TASK_WAITS_FOR_MODEL,
+    ),
 )
 task_labels = table_of(TaskLabelRow, "task_labels")
 lanes = table_of(

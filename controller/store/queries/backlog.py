@@ -112,7 +112,7 @@ _NEXT_TASKS = (
     .limit(bindparam("most"))
 )
 _NEXT_FREE = _NEXT_TASKS.where(~tasks.c.needs_model, tasks.c.key >= bindparam("start"))
-_NEXT_FOR_MODEL = _NEXT_TASKS.where(schema.TASK_WAITS_FOR_MODEL)
+_NEXT_FOR_MODEL = _NEXT_TASKS.where(schema.TASK_WAITS_FOR_MODEL).filter_by(needs_model=True)
 _RUNNING = (
     select_for(RunningCosts, leases, tasks, max_cost_usd=tasks.c.max_cost_usd, **BUDGET_COLUMNS)
     .join_from(leases, tasks, tasks.c.key == leases.c.task)

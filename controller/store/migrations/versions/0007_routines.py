@@ -23,7 +23,8 @@ def upgrade() -> None:
     op.add_column("tasks", _flag("needs_model"))
     _index("tasks_by_routine", "tasks", ["job", "routine"], "routine IS NOT NULL")
     waits = "needs_model AND status = 'queued' AND duplicate_of IS NULL"
-    _index("tasks_for_model", "tasks", ["batch"], waits)
+    lane = ["batch", "priority", "model", "host", "account"]
+    _index("tasks_for_model", "tasks", [*lane, "needs_model"], waits)
     op.add_column("leases", sa.Column("behaviour", sa.Text))
     op.add_column("leases", sa.Column("branch", sa.Integer))
     for name in ("routine_withdrawn", "teaches", "is_free"):

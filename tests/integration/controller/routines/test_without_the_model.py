@@ -3,7 +3,7 @@
 import pytest
 
 from controller.holds import table
-from controller.scheduling import admission
+from controller.scheduling import admission, fair_order
 from controller.store import scopes
 from deskfleet.schema.api import HoldKind
 from deskfleet.schema.task import DEFAULT_MODEL
@@ -119,3 +119,22 @@ async def test_a_budget_that_cannot_pay_for_the_model_holds_a_batch_only_after_i
         assert await held(fleet) is None
         await replay(fleet)
     assert (await startable(fleet), await held(fleet)) == ([], "batch_budget")
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_looking_for_a_probe_does_not_read_the_rows_that_replay(fleet):
+    def work_to_choose():
+        with fleet.database.reading() as tx:
+            driver, ticks = tx.connection.connection.driver_connection, []
+            driver.set_progress_handler(lambda: ticks.append(1), 10)
+            fair_order.startable(tx, fleet.controller.rules, 5)
+            driver.set_progress_handler(None, 0)
+        return len(ticks)
+
+    await learn(fleet, rows(range(3, 10)))
+    await hold_calls(fleet)
+    await pods.wait(fleet, 2)
+    work_to_choose()
+    few = work_to_choose()
+    await pods.submit(fleet, rows(range(300)))
+    assert work_to_choose() < few + 20
