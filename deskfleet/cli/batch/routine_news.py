@@ -93,8 +93,9 @@ class RoutineNews:
     def sum_up(self) -> None:
         """Prints the end of the summary. It repeats a withdrawal, which may have scrolled away."""
         history = self._ask()
-        for line in totals_lines(self._client.report(self._batch).replayed):
-            say(line)
+        if history.versions:
+            for line in totals_lines(self._client.report(self._batch).replayed):
+                say(line)
         lines: list[StyledLine] = []
         for version in reversed(_withdrawn(history)):
             if version.version not in self._withdrawn_before and version != last_withdrawn(history):

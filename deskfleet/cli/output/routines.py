@@ -34,7 +34,6 @@ from deskfleet.schema.routine_api import (
 )
 
 _STATE_STYLES = {"active": "green", "proposed": "yellow", "withdrawn": "red"}
-_NEXT = {RoutineState.PROPOSED: "approve", RoutineState.ACTIVE: "withdraw"}
 _TOTALS = ("Whole", "In part", "Verified", "Hand-overs", "Saved (estimate)")
 
 
@@ -92,11 +91,16 @@ def show_routine(history: RoutineHistory, shown: DescribedVersion | None, fleet_
         )
     if shown:
         _show_version(shown)
-        show()
-        if shown.rows.whole + shown.rows.part:
-            show(f"Its rows: {command_for(history, 'rows', shown.version, fleet_flags)}")
-        if verb := _NEXT.get(shown.state):
-            show(f"To {verb} it: {command_for(history, verb, shown.version, fleet_flags)}")
+        verbs = {"rows": "Its rows"} if shown.rows.whole + shown.rows.part else {}
+        # An active version that `replay: approve` keeps from use is approved like a proposed one.
+        if history.active and history.active.version == shown.version:
+            verbs["withdraw"] = "To withdraw it"
+        elif shown.state != RoutineState.RETIRED and history.replay != "off":
+            verbs["approve"] = "To approve it"
+        if verbs:
+            show()
+        for verb, purpose in verbs.items():
+            show(f"{purpose}: {command_for(history, verb, shown.version, fleet_flags)}")
 
 
 def _show_version(version: DescribedVersion) -> None:
@@ -119,8 +123,10 @@ def _show_version(version: DescribedVersion) -> None:
 
 
 def _show_branch(branch: DescribedBranch) -> None:
+    if branch.applies:
+        show("  For a row in which:")
     for condition in branch.applies:
-        _show_item("If ", condition)
+        _show_item("  - ", condition)
     for number, step in enumerate(branch.steps, 1):
         _show_item(f"{number:>{len(str(len(branch.steps)))}}. ", step)
     if branch.output:

@@ -98,12 +98,12 @@ def show_cost_projection(
             f"most expensive of {len(costs):,} tried)."
         )
     if costs and (may_replay or replayed):
-        sentences.append("That is with the model alone: a row that a routine replays is free.")
+        sentences.append("That is with the model alone: a row that is replayed whole is free.")
     if replayed:
         mean, rest = sum(replayed) / len(replayed), total - len(ran)
         sentences.append(
-            f"At the {dollars(mean)} a task of the {len(replayed):,} replayed, whole or in part, "
-            f"the other {rest:,} would cost about {dollars(mean * rest)}."
+            f"If the other {rest:,} are replayed as {len(replayed):,} were, at {dollars(mean)} a "
+            f"task, they would cost about {dollars(mean * rest)}."
         )
     if sentences:
         say(" ".join([*sentences, "Leave out --limit to run the rest."]))

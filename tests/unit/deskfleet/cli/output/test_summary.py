@@ -37,4 +37,4 @@ def test_the_projection_keeps_replayed_rows_apart_from_the_models(capsys):
     show_cost_projection(results, 103)
     said = capsys.readouterr().err
     assert "At $1.00 a task, all 103 would cost about $103.00" in said
-    assert "$0.10 a task of the 2 replayed" in said and "other 100 would cost about $10.00" in said
+    assert "other 100 are replayed as 2 were, at $0.10 a task, they would cost about $10.00" in said
