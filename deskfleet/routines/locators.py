@@ -90,7 +90,7 @@ def common_page(pages: Sequence[tuple[str, RowValues]]) -> Template | None:
         is_records = at > 4 and all(is_particular(each.text, each.values) for each in samples)
         if len(set(segments)) == 1 and not (is_records and len(pages) == 1):
             parts += filter(None, segments[:1])
-        elif len(pages) > 1 and (found := explain(samples)):
+        elif (len(pages) > 1 and (found := explain(samples))) or (is_records and (found := explain(samples, loose=True)) and len(pages) > 1):
             parts += found[0]
         elif is_records:
             parts.append(_ANY_SEGMENT)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from deskfleet.errors import DeskfleetError
-from deskfleet.routines.alignment import Partners, is_same, pressed_by
+from deskfleet.routines.alignment import Partners, is_same, pressed_by, share_page
 from deskfleet.routines.explaining import Sample, cases_for, explain
 from deskfleet.routines.locators import (
     common_page,
@@ -114,7 +114,8 @@ class StepLearner:
             raise UnlearnedError(press.why)
         if len(met) == 1 and not self._is_plain(press):
             raise UnlearnedError(f"the rows took different ways to step {at + 1}")
-        page = common_page([(each.press.page, each.run.values) for each in met])
+        here = (each for each in met if share_page(press, self.run, each.press, each.run))
+        page = common_page([(each.press.page, each.run.values) for each in here])
         target = self._target(met) if press.target else None
         text: tuple[Case, ...] = (Case(template=(press.text,)),) if press.text else ()
         if press.action == "navigate":

@@ -8,18 +8,22 @@ from agent_pod.desktop.browser.page_tree.prose import prose, text_in
 from deskfleet.schema.lesson import PageControl, PageView
 
 _DIALOGS = ("dialog", "alertdialog")
+_CHOSEN = ("option", "link", "menuitem", "button")
 _LINE_CHARS = 500
 
 
 def controls_in(tree: PageTree) -> dict[ElementKey, PageControl]:
     """Those that can be used, in the page's order."""
     controls: dict[ElementKey, PageControl] = {}
+    lists = (node for node in tree.root.walk() if node.role == "listbox")
+    in_lists = {each for node in lists for each in node.walk() if each.role in _CHOSEN}
     for node in tree.root.walk():
         if node.details and node.element and not node.is_inert:
-            name = " ".join(node.name.split())
-            controls.setdefault(
-                node.element, PageControl(role=node.role, name=name, **node.details)
-            )
+            control = PageControl(role=node.role, name=_folded(node.name), **node.details)
+            if node in in_lists:
+                # Whatever its tag, it is chosen by its own name.
+                control.role, control.row, control.is_listed = "option", [], False
+            controls.setdefault(node.element, control)
     seen: Counter[str] = Counter()
     fields = [each for each in controls.values() if each.value is not None]
     for each in fields:

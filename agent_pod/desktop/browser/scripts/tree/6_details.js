@@ -54,10 +54,17 @@ function reachedBy(start) {
     ?? (isPage(start) || start == document.body || textsIn(start)?.length != 1 ? null : textsIn(start)[0][1]);
 }
 
+// Many a list says which option that is only by a class.
 function highlightedBy(field) {
-  const lists = ["aria-controls", "aria-owns"].flatMap(name => byIds(field, name));
-  return [...byIds(field, "aria-activedescendant"), ...lists.flatMap(each => all(each, "[role=option][aria-selected=true]"))]
-    .find(each => field.localName != "select" && isSeen(each));
+  if (field.localName == "select" || !FIELDS.has(roleOf(field))) return null;
+  const own = ["aria-controls", "aria-owns"].flatMap(name => byIds(field, name));
+  const lists = own.length ? own : all(document.documentElement, "[role=listbox]");
+  const items = lists.flatMap(list => all(list, "[role=option],li")).filter(isSeen);
+  const only = found => found.length == 1 ? found[0] : null;
+  const item = byIds(field, "aria-activedescendant").find(isSeen)
+    ?? only(items.filter(each => /highlighted|(?<!in)active|focus/.test(each.className)))
+    ?? only(items.filter(each => own.length && each.ariaSelected == "true"));
+  return item && (isPressed(item) ? item : item.querySelector(ANY_CONTROL) ?? reachedBy(item));
 }
 
 // As a walk numbers them: what input reaches, the highlighted option, and the form's default button.
