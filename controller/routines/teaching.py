@@ -13,6 +13,7 @@ from controller.store import queries
 from controller.store.schema import LeaseRow, LessonRow, RoutineRow, TaskRow, VersionState
 from controller.store.transaction import Transaction
 from deskfleet.routines import learner
+from deskfleet.routines.versions import next_version
 from deskfleet.schema.lesson import MAX_BYTES, Lesson
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.routine import HandOverCause, Routine
@@ -83,8 +84,8 @@ def _new_routine(
         learned = learner.learn(lessons, facts.briefing)
         if learned.routine is None:
             return None, learned.why_not
-        if current and not learner.improves(learned.routine, current, lessons[-1]):
-            return None, None
+        if current:
+            return next_version(learned.routine, current, lessons[-1]), None
     except Exception:
         # The row is done, and its result must be stored whatever becomes of its lesson.
         log.exception("could not learn a routine", job=rows[-1].job)

@@ -2,6 +2,7 @@
 
     briefing    what of a job a routine depends on
     learner     lessons -> routine, through `presses`, `alignment`, `steps` and `outputs`
+    versions    the routine in use, and a new one -> the next version, if any
     fitting     routine and row -> a branch, or why the model gets the row
     matching    step and page -> the control, or the mismatch
     describing  routine -> sentences

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from deskfleet.bounded_text import cut
-from deskfleet.routines.templates import ANYTHING, RowValues, is_of_row
+from deskfleet.routines.templates import RowValues, is_of_row
 from deskfleet.schema.routine import (
     Branch,
     Case,
@@ -19,6 +19,7 @@ from deskfleet.schema.routine import (
 )
 
 _QUOTED_CHARS = 200
+_ALIKE = 3
 _VERBS = {"left_click": "Click", "double_click": "Double-click", "hover": "Point at"}
 _OUTPUTS = {
     "quote": "The answer quotes what the page says.",
@@ -46,9 +47,10 @@ def spelt(template: Template, values: RowValues | None = None) -> str:
 
 def spelt_control(locator: Locator, values: RowValues | None = None) -> str:
     name = spelt(locator.names[0], values) if locator.names else quoted(locator.label)
+    name = "" if name == '""' else f" {name}"
     others = [each for each in locator.row if each not in locator.names]
     beside = [spelt(each, values) for each in [*filter(is_of_row, others)] or others[:1]]
-    return f"{locator.role} {name}" + (f" in the row of {' and '.join(beside)}" if beside else "")
+    return f"{locator.role}{name}" + (f" in the row of {' and '.join(beside)}" if beside else "")
 
 
 def describe(routine: Routine) -> list[DescribedBranch]:
@@ -105,17 +107,21 @@ def _cases(cases: Sequence[Case]) -> str:
     parts = []
     for (column, equals), group in groupby(cases, key=lambda case: (case.column, case.equals)):
         alike = list(group)
-        texts = [spelt(each.template) for each in alike if each.template != ANYTHING]
-        what = f"to {' or '.join(texts[:3])}" if alike[0].sets else "not at all"
+        what = f"to {_alike(alike)}" if alike[0].sets else "not at all"
         state = "not empty" if equals is None else quoted(equals) if equals else "empty"
         parts.append(f"{what} if {{{column}}} is {state}" if column else what)
     return ", and ".join(parts)
+
+
+def _alike(cases: Sequence[Case]) -> str:
+    """Explanations that have to agree."""
+    return ", which must also be ".join(spelt(each.template) for each in cases[:_ALIKE])
 
 
 def _output(branch: Branch) -> str:
     if branch.output.source != "page":
         return _OUTPUTS[branch.output.source]
     return " ".join(
-        f"{'.'.join(map(str, each.path)) or 'It'} is {spelt(each.cases[0].template)}."
+        f"{'.'.join(map(str, each.path)) or 'It'} is {_alike(each.cases)}."
         for each in branch.output.values
     )

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
 from itertools import chain
 
 from deskfleet.routines.alignment import align, sends_all_of
 from deskfleet.routines.briefing import Briefing, columns_among
-from deskfleet.routines.fitting import branch_for, breaches, digest_of_cell, typed_cases
+from deskfleet.routines.fitting import breaches, digest_of_cell, typed_cases
 from deskfleet.routines.formats import is_flag, traits
 from deskfleet.routines.outputs import learn_output
 from deskfleet.routines.presses import LessonRun, run_of
 from deskfleet.routines.steps import StepLearner, UnlearnedError
-from deskfleet.routines.templates import RowValues, columns_in, slots, wanted
+from deskfleet.routines.templates import RowValues, columns_in, slots
 from deskfleet.schema.lesson import Lesson
 from deskfleet.schema.routine import (
     Branch,
@@ -66,28 +65,6 @@ def learn(lessons: Sequence[Lesson], briefing: Briefing) -> Learned:
         return Learned(None, _why_not(reasons, len(lessons)))
     branches = tuple(way.branch for way in kept)
     return Learned(Routine(branches=branches, thresholds=briefing.thresholds))
-
-
-def improves(new: Routine, current: Routine, lesson: Lesson) -> bool:
-    """Whether a routine that was learned with one more lesson should be the next version."""
-    today = date.fromisoformat(lesson.today)
-    branch, old = (branch_for(each, lesson.cells, today) for each in (new, current))
-    if isinstance(old, Branch) and not lesson.follows_mismatch:
-        # The model did a row that the routine could do. That matters only if it did otherwise.
-        values = RowValues.of(lesson.cells, lesson.today)
-        return not isinstance(branch, Branch) or _deeds(branch, values) != _deeds(old, values)
-    is_whole = [any(each.is_whole for each in r.branches) for r in (new, current)]
-    return new != current and isinstance(branch, Branch) and is_whole[0] >= is_whole[1]
-
-
-def _deeds(branch: Branch, values: RowValues) -> object:
-    """What it would do for a row, in whichever order and by whichever way."""
-    rules = (rule for step in branch.steps for rule in step.fields)
-    wants = ((rule.field.key, wanted(rule.cases, values)) for rule in rules)
-    fills = {(key, found.text) for key, found in wants if found and found.sets}
-    presses = sum(step.known_fields is not None for step in branch.steps)
-    asks = any(step.asks is not None for step in branch.steps)
-    return fills, presses, asks, branch.is_whole, branch.output.source
 
 
 def _runs(lessons: Sequence[Lesson], briefing: Briefing) -> Iterator[LessonRun]:

@@ -55,7 +55,7 @@ def locator_of(met: Sequence[tuple[PageControl, RowValues]]) -> Locator | None:
             *(steady[:_ROW_CONSTANTS] if is_listed or (len(met) > 1 and not first.key) else ()),
         ),
         hint=first.hint if len({each.hint for each in controls}) == 1 else None,
-        label="" if names else source or own_id or first.key,
+        label="" if names else source or own_id or first.key.partition(" ")[2],
     )
 
 
@@ -90,7 +90,7 @@ def common_page(pages: Sequence[tuple[str, RowValues]]) -> Template | None:
         is_records = at > 4 and all(is_particular(each.text, each.values) for each in samples)
         if len(set(segments)) == 1 and not (is_records and len(pages) == 1):
             parts += filter(None, segments[:1])
-        elif (len(pages) > 1 and (found := explain(samples))) or (is_records and (found := explain(samples, loose=True)) and len(pages) > 1):
+        elif len(pages) > 1 and (found := explain(samples) or explain(samples, loose=is_records)):
             parts += found[0]
         elif is_records:
             parts.append(_ANY_SEGMENT)

@@ -8,8 +8,8 @@ import pytest
 from deskfleet.routines.briefing import behaviour_of, briefing_of
 from deskfleet.routines.describing import describe
 from deskfleet.routines.fitting import Unlike, branch_for
-from deskfleet.routines.learner import improves
 from deskfleet.routines.templates import RowValues, wanted
+from deskfleet.routines.versions import next_version
 from tests.support.lessons import TODAY, Clerk, field, learned
 
 
@@ -63,9 +63,16 @@ def test_a_date_is_entered_only_once_its_format_is_settled():
     settling = paid(4, "2028-02-03", "3.2.2028")
     better = learned([*rows, settling]).routine
     assert entered(better, due="2028-01-05")["Memo"] == "5.1.2028"
-    assert improves(better, routine, settling.lesson()) and not improves(
+    assert next_version(better, routine, settling.lesson()) == better and not next_version(
         better, better, settling.lesson()
     )
+
+
+def test_a_new_version_keeps_a_branch_whose_lessons_are_gone():
+    old = learned(Clerk(n, kind="bill").pay() for n in (1, 2, 3)).routine
+    odd = [escalated(n, kind="fine") for n in (4, 5, 6)]
+    both = next_version(learned(odd).routine, old, odd[-1].lesson())
+    assert len(both.branches) == 2 and entered(both, kind="bill") == entered(both, kind="fine")
 
 
 def test_equal_columns_are_told_apart_by_the_first_row_in_which_they_differ():
@@ -86,15 +93,15 @@ def test_a_text_that_nothing_explains_is_left_to_the_model():
     assert steps(routine)[-1].startswith('Hand over to the model: what goes in "Memo"')
     assert "Save" not in routine.model_dump_json() and "Cheers" not in routine.model_dump_json()
     whole, lesson = learned(plain(1, 2, 3)).routine, Clerk(3).pay(Memo=memos[3]).lesson
-    assert improves(routine, whole, lesson())
-    assert not improves(routine, whole, lesson(follows_mismatch=True))
+    assert next_version(routine, whole, lesson())
+    assert not next_version(routine, whole, lesson(follows_mismatch=True))
 
 
 def test_a_row_that_was_only_done_in_another_order_makes_no_new_version():
     rows = [Clerk(n).pay(Memo="Thanks") for n in (1, 2, 3)]
     other = Clerk(4).open_form().set("Memo", "Thanks").set("Amount", "47.25").save()
     old, new = learned(rows).routine, learned([other, *rows[1:]]).routine
-    assert old != new and not improves(new, old, other.lesson())
+    assert old != new and not next_version(new, old, other.lesson())
 
 
 def test_a_column_that_left_no_action_sends_its_other_values_to_the_model():
