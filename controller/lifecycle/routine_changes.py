@@ -6,8 +6,9 @@ from controller.errors import ConflictError, NotFoundError
 from controller.metrics import recording
 from controller.routines import policy, standing, states
 from controller.store import queries
-from controller.store.schema import BatchRow, JobRow, RoutineRow, VersionState
+from controller.store.schema import BatchRow, JobRow, RoutineRow
 from controller.store.transaction import Transaction
+from deskfleet.schema.routine_api import RoutineState
 
 
 def find(tx: Transaction, job: JobRow, number: int) -> RoutineRow:
@@ -19,16 +20,16 @@ def find(tx: Transaction, job: JobRow, number: int) -> RoutineRow:
 def approve(tx: Transaction, job: JobRow, number: int, by: str) -> RoutineRow:
     """Make it the active one, and let the job learn again."""
     row = find(tx, job, number)
-    if row.state == VersionState.RETIRED or not _is_wanted(tx, job, row):
+    if row.state == RoutineState.RETIRED or not _is_wanted(tx, job, row):
         raise ConflictError(
             f"Version {number} was learned before the job was edited, so it cannot be approved."
             " The job learns another from its next verified rows."
         )
-    if row.state == VersionState.ACTIVE:
+    if row.state == RoutineState.ACTIVE:
         queries.routines.change(tx, row, approved_by=row.approved_by or by)
     else:
         states.activate(tx, row, by)
-    if row.state != VersionState.ACTIVE or row.approved_by is None:
+    if row.state != RoutineState.ACTIVE or row.approved_by is None:
         recording.routine_changed(tx, "approved")
     learning = queries.routines.learning(tx, job.key, row.behaviour)
     queries.routines.put_learning(tx, policy.without_caps(learning))
@@ -40,7 +41,7 @@ def withdraw(
 ) -> RoutineRow:
     """With no number, the version in use for the job or the batch. The job stops learning."""
     row = _in_use(tx, job, batch) if number is None else find(tx, job, number)
-    if row.state != VersionState.WITHDRAWN:
+    if row.state != RoutineState.WITHDRAWN:
         states.withdraw(tx, row, f"{by} withdrew it.", by)
     learning = queries.routines.learning(tx, job.key, row.behaviour)
     if learning.stopped_by is None:
@@ -52,7 +53,7 @@ def withdraw(
 def _in_use(tx: Transaction, job: JobRow, batch: BatchRow | None) -> RoutineRow:
     behaviour = standing.of_job(tx, job, batch).facts.behaviour
     own = [row for row in queries.routines.versions(tx, job.key) if row.behaviour == behaviour]
-    for state in (VersionState.ACTIVE, VersionState.PROPOSED, VersionState.WITHDRAWN):
+    for state in (RoutineState.ACTIVE, RoutineState.PROPOSED, RoutineState.WITHDRAWN):
         if found := [row for row in own if row.state == state]:
             return max(found, key=lambda row: row.changed_at)
     raise ConflictError("The job has no routine to withdraw. To prevent one, set `replay: off`.")

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from controller.routines import loading, policy
 from controller.routines.loading import JobFacts
 from controller.store import queries
-from controller.store.schema import BatchRow, JobRow, LearningRow, RoutineRow, VersionState
+from controller.store.schema import BatchRow, JobRow, LearningRow, RoutineRow
 from controller.store.transaction import Transaction
+from deskfleet.schema.routine_api import RoutineState
 
 
 class Standing(NamedTuple):
@@ -28,7 +29,7 @@ def of_job(tx: Transaction, job: JobRow, batch: BatchRow | None = None) -> Stand
     learning = queries.routines.learning(tx, *address)
     lessons = queries.routines.count_lessons(tx, *address)
     active = usable(tx, job, facts)
-    proposed = queries.routines.in_state(tx, *address, VersionState.PROPOSED)
+    proposed = queries.routines.in_state(tx, *address, RoutineState.PROPOSED)
     why = None if active else _ruled_out(job, facts) or _not_yet(tx, learning, lessons)
     return Standing(facts, active, proposed, lessons, why, policy.why_stopped(learning))
 
@@ -37,7 +38,7 @@ def usable(tx: Transaction, job: JobRow, facts: JobFacts) -> RoutineRow | None:
     """The active version, if the job's `replay` allows it."""
     if not job.has_routine or facts.replay == "off":
         return None
-    row = queries.routines.in_state(tx, job.key, facts.behaviour, VersionState.ACTIVE)
+    row = queries.routines.in_state(tx, job.key, facts.behaviour, RoutineState.ACTIVE)
     # The batches of a job with no name may differ in `replay`.
     return row if row and (facts.replay == "auto" or row.approved_by is not None) else None
 
@@ -56,15 +57,16 @@ def _not_yet(tx: Transaction, learning: LearningRow, lessons: int) -> str:
     every = queries.routines.versions(tx, learning.job)
     own = [row for row in every if row.behaviour == learning.behaviour]
     for row in own:
-        if row.state in (VersionState.PROPOSED, VersionState.ACTIVE):
+        if row.state in (RoutineState.PROPOSED, RoutineState.ACTIVE):
             return f"Version {row.number} waits for a person's approval."
     said = []
     last = max(own or every, key=lambda row: row.changed_at, default=None)
-    if last and last.state == VersionState.RETIRED:
+    if last and last.state == RoutineState.RETIRED:
         said.append(f"Version {last.number} was retired when the job was edited.")
-    elif own and (gone := [row for row in own if row.state == VersionState.WITHDRAWN]):
+    elif own and (gone := [row for row in own if row.state == RoutineState.WITHDRAWN]):
         last = max(gone, key=lambda row: row.changed_at)
-        said.append(f"Version {last.number} was withdrawn. {last.why}")
+        said.append(f"Version {last.number} was withdrawn.")
+        said += [last.why] if last.why and learning.stopped_by is None else []
     if stopped := policy.why_stopped(learning):
         said.append(stopped)
     if learning.stopped_by is None:

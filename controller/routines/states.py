@@ -9,26 +9,27 @@ from controller.metrics import recording
 from controller.routines import loading, policy
 from controller.store import queries
 from controller.store.notifications import DEMAND
-from controller.store.schema import JobRow, RoutineRow, VersionState
+from controller.store.schema import JobRow, RoutineRow
 from controller.store.transaction import Transaction
+from deskfleet.schema.routine_api import RoutineState
 
 log = structlog.get_logger()
 
-IN_USE = (VersionState.PROPOSED, VersionState.ACTIVE)
+IN_USE = (RoutineState.PROPOSED, RoutineState.ACTIVE)
 
 
 def activate(tx: Transaction, row: RoutineRow, by: str | None = None) -> None:
     """In place of the active one, and of an older one that is proposed. Its trial starts."""
     for state in IN_USE:
         other = queries.routines.in_state(tx, row.job, row.behaviour, state)
-        if other and (state == VersionState.ACTIVE or other.number < row.number):
-            move(tx, other, VersionState.REPLACED)
-    move(tx, row, VersionState.ACTIVE, by, approved_by=by, passed=0, mismatches=[])
+        if other and (state == RoutineState.ACTIVE or other.number < row.number):
+            move(tx, other, RoutineState.REPLACED)
+    move(tx, row, RoutineState.ACTIVE, by, approved_by=by, passed=0, mismatches=[])
 
 
 def withdraw(tx: Transaction, row: RoutineRow, why: str, by: str | None = None) -> None:
     """Also from the rows under way."""
-    move(tx, row, VersionState.WITHDRAWN, by, why=why)
+    move(tx, row, RoutineState.WITHDRAWN, by, why=why)
     queries.routines.signal_withdrawal(tx, row)
     recording.routine_changed(tx, "withdrawn")
 
@@ -49,13 +50,13 @@ def note_edit(tx: Transaction, job: JobRow) -> None:
     if new.replay == "auto" and proposed and learning.stopped_by is None:
         activate(tx, proposed)
     elif new.replay == "approve" and active and active.approved_by is None:
-        move(tx, active, VersionState.REPLACED if proposed else VersionState.PROPOSED)
+        move(tx, active, RoutineState.REPLACED if proposed else RoutineState.PROPOSED)
 
 
 def _retire(tx: Transaction, job: JobRow, behaviour: str) -> None:
     for state in IN_USE:
         if row := queries.routines.in_state(tx, job.key, behaviour, state):
-            move(tx, row, VersionState.RETIRED)
+            move(tx, row, RoutineState.RETIRED)
             recording.routine_changed(tx, "retired")
     queries.routines.remove_lessons(tx, job.key, behaviour)
     learning = queries.routines.learning(tx, job.key, behaviour)
@@ -63,12 +64,12 @@ def _retire(tx: Transaction, job: JobRow, behaviour: str) -> None:
 
 
 def move(
-    tx: Transaction, row: RoutineRow, state: VersionState, by: str | None = None, **more: object
+    tx: Transaction, row: RoutineRow, state: RoutineState, by: str | None = None, **more: object
 ) -> None:
     columns = {"state": state, "changed_at": tx.wall, "changed_by": by, "why": None} | more
     queries.routines.change(tx, row, **columns)
     job = queries.jobs.get(tx, row.job)
-    if VersionState.ACTIVE in (row.state, state):
+    if RoutineState.ACTIVE in (row.state, state):
         queries.holds.make_budgets_due(tx, job.project)
         queries.routines.note_states(tx, row.job)
         tx.topics.add(DEMAND)

@@ -7,11 +7,12 @@ from controller.metrics import recording
 from controller.routines import policy, states, teaching
 from controller.store import queries
 from controller.store.notifications import DEMAND
-from controller.store.schema import LeaseRow, RoutineRow, TaskRow, VersionState
+from controller.store.schema import LeaseRow, RoutineRow, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.pod_protocol import Ending, Lookup
 from deskfleet.schema.result import Reason
 from deskfleet.schema.routine import HandOverCause
+from deskfleet.schema.routine_api import RoutineState
 
 _OUTDATED = (
     f"The model had to finish {policy.MAX_MISMATCHES} of its rows in a row, so the application"
@@ -86,7 +87,7 @@ def _count(
         columns["routine"] = None
 
     # A row from before a withdrawal says nothing about a trial that has started since.
-    is_on_trial = is_verified and row.state == VersionState.ACTIVE and not lease.routine_withdrawn
+    is_on_trial = is_verified and row.state == RoutineState.ACTIVE and not lease.routine_withdrawn
     rescues: list[int] = []
     if is_on_trial and cause and cause.is_mismatch:
         counters["mismatches"] = rescues = [*(row.mismatches or []), lease.attempt]
@@ -101,7 +102,7 @@ def _count(
 
 def _fail_check(tx: Transaction, lease: LeaseRow) -> None:
     row = _version(tx, lease)
-    if row.state != VersionState.WITHDRAWN and not lease.routine_withdrawn:
+    if row.state != RoutineState.WITHDRAWN and not lease.routine_withdrawn:
         _withdraw(tx, row, "The check failed for a row that it replayed.", [], failed_checks=1)
 
 

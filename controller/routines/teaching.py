@@ -10,13 +10,14 @@ from controller.metrics import recording
 from controller.routines import loading, policy, states
 from controller.routines.loading import JobFacts
 from controller.store import queries
-from controller.store.schema import LeaseRow, LessonRow, RoutineRow, TaskRow, VersionState
+from controller.store.schema import LeaseRow, LessonRow, RoutineRow, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.routines import learner
 from deskfleet.routines.versions import next_version
 from deskfleet.schema.lesson import MAX_BYTES, Lesson
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.routine import HandOverCause, Routine
+from deskfleet.schema.routine_api import RoutineState
 from deskfleet.taskfiles.keys import digest_of
 
 log = structlog.get_logger()
@@ -111,17 +112,17 @@ def _add_version(
         baseline_usd=baseline_usd,
         baseline_s=baseline_s,
         created_at=tx.wall,
-        state=VersionState.PROPOSED,
+        state=RoutineState.PROPOSED,
         changed_at=tx.wall,
     )
-    if current and current.state == VersionState.PROPOSED:
-        states.move(tx, current, VersionState.REPLACED)
+    if current and current.state == RoutineState.PROPOSED:
+        states.move(tx, current, RoutineState.REPLACED)
     queries.routines.add(tx, new, body)
     recording.routine_changed(tx, "learned")
     if facts.replay == "auto":
         states.activate(tx, new)
     else:
-        states.move(tx, new, VersionState.PROPOSED)
+        states.move(tx, new, RoutineState.PROPOSED)
 
 
 def _baseline(tx: Transaction, rows: Sequence[LessonRow]) -> tuple[float, float]:

@@ -20,6 +20,7 @@ from controller.errors import InvalidError
 from controller.store.records import Record, Stored, partial_index, table_of
 from deskfleet.schema.api import HoldKind, HoldScope, Role, WebhookEvent
 from deskfleet.schema.result import Reason, Status
+from deskfleet.schema.routine_api import RoutineState
 from deskfleet.schema.task import Task
 from deskfleet.schema.validation_messages import explain
 
@@ -177,16 +178,6 @@ row_keys = table_of(RowKeyRow, "row_keys")
 lookups = table_of(LookupRow, "lookups")
 
 
-class VersionState(StrEnum):
-    PROPOSED = "proposed"
-    """It waits for a person's approval."""
-    ACTIVE = "active"
-    REPLACED = "replaced"
-    WITHDRAWN = "withdrawn"
-    RETIRED = "retired"
-    """Its job was edited."""
-
-
 class LearningRow(Record):
     """How far a job has got with learning one behaviour: see `routines.briefing.behaviour_of`."""
 
@@ -233,7 +224,7 @@ class RoutineRow(Record):
     """This and the next are the means of the lessons that the model did alone."""
     baseline_s: float
     created_at: Date
-    state: VersionState
+    state: RoutineState
     changed_at: Date
     changed_by: str | None = None
     """The token of the person who gave it this state."""

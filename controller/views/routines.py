@@ -5,7 +5,7 @@ from collections import Counter
 from controller.errors import NotFoundError
 from controller.routines import loading, policy, standing
 from controller.store import queries
-from controller.store.schema import BatchRow, JobRow, RoutineRow, VersionState
+from controller.store.schema import BatchRow, JobRow, RoutineRow
 from controller.store.transaction import Transaction
 from deskfleet.routines.describing import describe
 from deskfleet.schema.routine_api import (
@@ -14,6 +14,7 @@ from deskfleet.schema.routine_api import (
     ReplayTotals,
     RoutineHistory,
     RoutinePage,
+    RoutineState,
     RoutineVersion,
 )
 
@@ -104,7 +105,7 @@ def _newest_batch(tx: Transaction, job: JobRow) -> BatchRow | None:
 
 def _version(row: RoutineRow) -> RoutineVersion:
     width = policy.trial_width(row.passed)
-    is_on_trial = row.state == VersionState.ACTIVE and width <= _WIDEST_TRIAL_SHOWN
+    is_on_trial = row.state == RoutineState.ACTIVE and width <= _WIDEST_TRIAL_SHOWN
     shown = {
         "version": row.number,
         "learned_at": row.created_at,

@@ -78,7 +78,7 @@ def _hand_over(tx: Transaction, task: TaskRow) -> HandOver | None:
     """Its message quotes the row or the page, so it is kept only in the pod's event."""
     if task.hand_over is None:
         return None
-    opening = f"The replay stopped ({task.hand_over}). "
+    opening = HandOverCause(task.hand_over).opening
     said = [
         event["text"].removeprefix(opening)
         for attempt in queries.attempts.of_task(tx, task.key)

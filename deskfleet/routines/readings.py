@@ -39,8 +39,10 @@ def lines_to_read(sightings: Sequence[Sighting]) -> list[tuple[int, Template]]:
         if all(g and _is_within(g[1], t) for g, (_, _, t) in zip(got, sightings, strict=True)):
             # A count of records can equal the newest one's number for a long time.
             is_labelled = line in view.alerts or line in view.headings or line not in view.lines
-            found[template] = 2 if is_of_row(template) or is_labelled else 1
-    return [(rank, template) for template, rank in found.items()][:_MOST_READINGS]
+            is_code = not any(each[1].isdigit() for each in got if each)
+            found[template] = int(is_of_row(template) or is_labelled or is_code)
+    best = sorted(found, key=found.__getitem__, reverse=True)[:_MOST_READINGS]
+    return [(found[template], template) for template in best]
 
 
 def _candidates(view: PageView, values: RowValues, text: str) -> Iterator[tuple[str, Template]]:
@@ -72,9 +74,8 @@ def _around(line: str, hole: re.Match[str], slot: Slot, values: RowValues) -> It
         def other(cell: str) -> Template:
             """Of a table's other cells, only a label and this row's longer values say anything."""
             known = outline(cell)
-            return (
-                known if is_pair or (is_of_row(known) and len(cell) > _SHORT_CHARS) else _ANY_CELL
-            )
+            is_cell = cell in values.cells.values() and len(cell) > _SHORT_CHARS
+            return known if is_pair or is_cell else _ANY_CELL
 
         template: Template = (
             *(part for cell in cells_before for part in (*other(cell), "\t")),

@@ -129,7 +129,7 @@ class StepLearner:
         return RoutineStep(
             page=page if page and press.action != "navigate" else (),
             dialog=None if press.view.dialog is None else tuple(explain(dialogs, loose=True)),
-            shows=self._shows(at) if len(met) > 1 and press.action != "navigate" else (),
+            shows=self._shows(at, target) if len(met) > 1 and press.action != "navigate" else (),
             alerts=max(len(view.alerts) for view in views),
             known_fields=tuple(sorted(keys)) if matters else None,
             usual_lines=tuple(sorted(usual)),
@@ -177,7 +177,7 @@ class StepLearner:
         fitting = explain(asked) if len(asked) > 1 else []
         return tuple(Case(template=each) for each in fitting if is_of_row(each))
 
-    def _shows(self, at: int) -> tuple[Template, ...]:
+    def _shows(self, at: int, target: Locator | None) -> tuple[Template, ...]:
         met = self._met(at)
         seen = [(each.press.view, each.run.values) for each in met]
         naming = {
@@ -186,6 +186,8 @@ class StepLearner:
             if len({v.cells[column] for _, v in seen if len(v.cells[column]) >= _DISTINCT_CHARS})
             == len(seen)
         }
+        # A list may show what is to be chosen by luck, before it has been searched for.
+        naming -= {s.name for s in slots((*target.names, *target.row) if target else (), "column")}
         # It is looked for before the fields are filled in, too.
         seen += [(each.press.arrival, each.run.values) for each in met if each.press.arrival]
 

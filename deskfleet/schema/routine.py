@@ -165,6 +165,11 @@ class HandOverCause(StrEnum):
     """The check failed after a replay. The model gets the row only with `check_retries`."""
 
     @property
+    def opening(self) -> str:
+        """Of the event that holds the hand-over's message."""
+        return f"The replay stopped ({self}). "
+
+    @property
     def is_mismatch(self) -> bool:
         """The application was not as expected. Many in a row mean that it has changed."""
         return self not in (self.UNLIKE, self.UNLEARNED, self.WITHDRAWN, self.CHECK)

@@ -137,7 +137,7 @@ class RunningAttempt:
 
     async def hand_over(self, stop: HandOver) -> None:
         self._reports.note_hand_over(stop)
-        self.note_event(EventKind.ROUTINE, f"The replay stopped ({stop.cause}). {stop.message}")
+        self.note_event(EventKind.ROUTINE, stop.cause.opening + stop.message)
         await self.flush()
 
     def replay_stop(self) -> HandOver | None:

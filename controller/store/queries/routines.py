@@ -13,7 +13,6 @@ from controller.store.schema import (
     LessonRow,
     RoutineBodyRow,
     RoutineRow,
-    VersionState,
     jobs,
     lanes,
     leases,
@@ -23,6 +22,7 @@ from controller.store.schema import (
     tasks,
 )
 from controller.store.transaction import Transaction
+from deskfleet.schema.routine_api import RoutineState
 
 _OF_BEHAVIOUR: dict[str, Any] = {name: bindparam(name) for name in ("job", "behaviour")}
 _LEARNING = select(schema.learning).filter_by(**_OF_BEHAVIOUR)
@@ -82,7 +82,7 @@ def versions(tx: Transaction, job: int) -> list[RoutineRow]:
     return tx.all(RoutineRow, query.order_by(routines.c.number.desc()))
 
 
-def in_state(tx: Transaction, job: int, behaviour: str, state: VersionState) -> RoutineRow | None:
+def in_state(tx: Transaction, job: int, behaviour: str, state: RoutineState) -> RoutineRow | None:
     """A behaviour has at most one active version, and one that is proposed."""
     return tx.first(RoutineRow, _IN_STATE, {"job": job, "behaviour": behaviour, "state": state})
 
@@ -107,14 +107,14 @@ def change(tx: Transaction, row: RoutineRow, **columns: object) -> None:
 
 def note_states(tx: Transaction, job: int) -> None:
     """Call this when a version has become active, or is so no longer."""
-    is_active = exists().where(routines.c.job == job, routines.c.state == VersionState.ACTIVE)
+    is_active = exists().where(routines.c.job == job, routines.c.state == RoutineState.ACTIVE)
     tx.run(update(jobs).filter_by(key=job).values(has_routine=is_active))
     judged = update(tasks).where(schema.TASK_WAITS_FOR_MODEL, tasks.c.job == job)
     tx.run(judged.values(needs_model=False))
 
 
 def restart_trials(tx: Transaction) -> None:
-    tx.run(update(routines).filter_by(state=VersionState.ACTIVE).values(passed=0))
+    tx.run(update(routines).filter_by(state=RoutineState.ACTIVE).values(passed=0))
 
 
 def count_replaying(tx: Transaction, row: RoutineRow) -> int:

@@ -21,8 +21,8 @@ def entered(routine, today=TODAY, **cells):
         return branch.why
     values = RowValues.of(cells, today)
     rules = (rule for step in branch.steps for rule in step.fields)
-    found = {rule.field.key.split()[1]: wanted(rule.cases, values) for rule in rules}
-    return {name: each.text for name, each in found.items() if each and each.sets}
+    found = ((rule.field.key.split()[1], wanted(rule.cases, values)) for rule in rules)
+    return {name: each.text for name, each in found if each and each.sets}
 
 
 def steps(routine, branch=0):
@@ -196,7 +196,7 @@ def test_a_text_from_the_page_is_read_again_before_it_is_typed():
         return clerk.set("Amount", f"{number}7.25").set("Memo", f"For K{number}55").save()
 
     step = steps(learned(map(paid, (1, 2, 3))).routine)[2]
-    assert 'Read {value 2} from "Open invoice: ___"' in step and 'to "For {value 2}"' in step
+    assert 'Read {value 1} from "Open invoice: ___"' in step and 'to "For {value 1}"' in step
 
 
 @pytest.mark.parametrize(
