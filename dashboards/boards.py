@@ -12,6 +12,8 @@ _IN_RANGE = "In the time range."
 _UNCONFIRMED = "Those that nothing showed to have worked. Two in a row hold their login."
 _FAILED = 'status="failed"'
 _JUDGED = 'status=~"succeeded|failed"'
+_NOT_CANCELLED = 'status!="cancelled"'
+_SAVED = "The mean of the rows that taught a routine, less what each replayed row took."
 _PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 
 
@@ -93,6 +95,7 @@ def cost() -> Dashboard:
             headlines.spend_rate(),
             graph("Cache hit share by model", "Of prompts.", "percentunit", {"{{model}}": cached}),
         ],
+        *_routines(),
         [
             graph("Spent today", m.SPENT_TODAY.help, "currencyUSD", today, stacked=True),
             graph("Daily budget left", "Empty if no daily budget is set.", "currencyUSD", left),
@@ -171,6 +174,30 @@ def capacity() -> Dashboard:
         [
             graph("Sign-ins an hour", "Many mean that sessions do not last.", "short", sign_ins),
             graph("Reuses and waits an hour", "Of accounts' kept sessions.", "short", reuses),
+        ],
+    )
+
+
+def _routines() -> tuple[list[Panel], list[Panel]]:
+    whole = in_range(m.REPLAYED_TASKS, 'how="whole"')
+    part = in_range(m.REPLAYED_TASKS, 'how="part"')
+    share = ratio(whole, in_range(m.TASKS, _NOT_CANCELLED))
+    dollars, seconds = in_range(m.SAVED_USD), in_range(m.SAVED_SECONDS)
+    causes = in_range(m.HAND_OVERS, by="cause")
+    per_row = {"a row": ratio(per_second(m.COST), per_second(m.TASKS, _NOT_CANCELLED))}
+    falls = "All that is spent, over the tasks that finish. It falls as routines take rows over."
+    return (
+        [
+            figure("Routines: rows replayed", "From start to end, with no model.", "short", whole),
+            figure("Share replayed", "Of all finished tasks, cancels aside.", "percentunit", share),
+            figure("Rows partly replayed", "The model did some of their steps.", "short", part),
+            figure("Steps replayed", _IN_RANGE, "short", in_range(m.REPLAYED_STEPS)),
+            figure("Dollars saved, estimated", _SAVED, "currencyUSD", dollars),
+            figure("Time saved, estimated", _SAVED, "s", seconds),
+        ],
+        [
+            bars("Hand-overs by cause", "Why the model got a row.", "short", "cause", causes),
+            graph("Cost a row", falls, "currencyUSD", per_row),
         ],
     )
 

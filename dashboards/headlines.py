@@ -17,6 +17,7 @@ PHASES_OF = {
 _CAUSE_NAMES = {
     "limits": "rate limit or budget",
     "manual": "a paused batch",
+    "trial": "a new routine's trial",
     "login": "logins in use",
     "lockout": "a held login",
 }

@@ -29,6 +29,11 @@ groups:
           / (sum without (kind) (deskfleet:tokens:rate15m{job="deskfleet", kind!="output"}) > 0)
       - record: deskfleet:steps:increase15m
         expr: max by (namespace, job) (increase(deskfleet_steps_total{job="deskfleet"}[15m]))
+      - record: deskfleet:model_steps:increase15m
+        expr: |
+          deskfleet:steps:increase15m{job="deskfleet"}
+            - max by (namespace, job) (increase(deskfleet_replayed_steps_total{job="deskfleet"}[15m]))
+          or deskfleet:steps:increase15m{job="deskfleet"}
       - record: deskfleet:queued_tasks:max
         expr: max by (namespace, job, cause) (deskfleet_queued_tasks{job="deskfleet"})
       - record: deskfleet:holds:max
@@ -125,6 +130,16 @@ groups:
           summary: A login is on hold, because two sign-ins did not work and a third could lock it.
           runbook_url: docs/how-to/runbook.md#deskfleetloginheld
 
+      - alert: DeskfleetRoutineWithdrawn
+        expr: |
+          max by (namespace, job) (
+            increase(deskfleet_routine_changes_total{job="deskfleet", change="withdrawn"}[1h])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A routine was withdrawn, and its job's rows go to the model.
+          runbook_url: docs/how-to/runbook.md#deskfleetroutinewithdrawn
+
       # A long queue is normal. One behind a fleet that takes no steps is not. Tasks that wait for a
       # login are left out: the task that has it may be waiting for a person.
       - alert: DeskfleetQueueStalled
@@ -137,12 +152,12 @@ groups:
           summary: "{{ $value }} tasks are queued, and the fleet takes no steps."
           runbook_url: docs/how-to/runbook.md#deskfleetqueuestalled
 
-      # Tasks of a step or two have nothing to read from the cache.
+      # Tasks of a step or two have nothing to read from the cache, and replayed steps have no prompt.
       - alert: DeskfleetCacheHitsCollapsed
         expr: |
           deskfleet:cache_hits:ratio15m{job="deskfleet"} < 0.3
-          and deskfleet:steps:increase15m{job="deskfleet"} > 50
-          and deskfleet:steps:increase15m{job="deskfleet"}
+          and deskfleet:model_steps:increase15m{job="deskfleet"} > 50
+          and deskfleet:model_steps:increase15m{job="deskfleet"}
             > 4 * sum without (status) (deskfleet:tasks:increase15m{job="deskfleet", status!="cancelled"})
         for: 10m
         labels: {severity: warning}

@@ -341,6 +341,22 @@ tests:
               summary: "Only 10% of prompt tokens come from the cache."
               runbook_url: docs/how-to/runbook.md#deskfleetcachehitscollapsed
 
+  - name: long rows are replayed, and the model only gives each one's output
+    interval: 1m
+    input_series:
+      - series: deskfleet_tokens_total{job="deskfleet", kind="cache_read"}
+        values: 0x60
+      - series: deskfleet_tokens_total{job="deskfleet", kind="cache_write"}
+        values: 0+900x60
+      - series: deskfleet_steps_total{job="deskfleet"}
+        values: 0+100x60
+      - series: deskfleet_replayed_steps_total{job="deskfleet"}
+        values: 0+90x60
+      - series: deskfleet_tasks_total{job="deskfleet", status="succeeded"}
+        values: 0+10x60
+    alert_rule_test:
+      - {alertname: DeskfleetCacheHitsCollapsed, eval_time: 40m}
+
   - name: short tasks have nothing to read from the cache
     interval: 1m
     input_series:
@@ -372,6 +388,26 @@ tests:
         values: 0x60
     alert_rule_test:
       - {alertname: DeskfleetCacheHitsCollapsed, eval_time: 40m}
+
+  - name: a routine is learned, then withdrawn, as two controllers tell it
+    interval: 1m
+    input_series:
+      - series: deskfleet_routine_changes_total{job="deskfleet", instance="one", change="learned"}
+        values: 0x4 1x90
+      - series: deskfleet_routine_changes_total{job="deskfleet", instance="one", change="withdrawn"}
+        values: 2x19 3x75
+      - series: deskfleet_routine_changes_total{job="deskfleet", instance="two", change="withdrawn"}
+        values: 2x19 3x75
+    alert_rule_test:
+      - {alertname: DeskfleetRoutineWithdrawn, eval_time: 15m}
+      - {alertname: DeskfleetRoutineWithdrawn, eval_time: 85m}
+      - alertname: DeskfleetRoutineWithdrawn
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {job: deskfleet, severity: warning}
+            exp_annotations:
+              summary: "A routine was withdrawn, and its job's rows go to the model."
+              runbook_url: docs/how-to/runbook.md#deskfleetroutinewithdrawn
 
   - name: the pool reports a problem
     interval: 1m
