@@ -19,6 +19,7 @@ class Pod:
                     break
         self._fleet, self._claim = fleet, claim
         self.id = claim["task"]["id"]
+        self.row = claim["task"].get("row")
         self.path = f"/batches/{claim['batch']}/tasks/{self.id}"
 
     def post(self, route, **body):

@@ -4,9 +4,10 @@ import { batchPath, get, jobPath, post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { retriable, shownFilter, showsUnfinished } from "../core/filter.js";
 import { count, counted, dollars, duration, percent, sum } from "../core/format.js";
-import { button, DANGER, heading, linkButton, loaded, notice, stat } from "../parts/blocks.js";
+import { button, card, DANGER, heading, linkButton, loaded, notice, stat } from "../parts/blocks.js";
 import { deleteShown, showsDeletable } from "../parts/delete-commands.js";
 import { holdNotices, isPaused } from "../parts/holds.js";
+import { replayFigures } from "../parts/replay-figures.js";
 import { cancelShown, changeLimits, exportResults, retryShown } from "../parts/task-commands.js";
 import { batchBadge, progress, unfinished } from "../parts/status.js";
 import { loadTasks, taskList } from "../parts/task-list.js";
@@ -36,6 +37,7 @@ export function batchPage(app, scope, name) {
       holdNotices(app, now.holds, name),
       trial(app.memory.trial, now, tasks.value?.results ?? []),
       h(".card", totals(now, report.value), h(".overall", progress(now.counts))),
+      report.value && replay(path, report.value),
       taskList(now, report.value, tasks),
     ]),
   ];
@@ -76,6 +78,18 @@ function trial(tried, batch, results) {
       : `At ${dollars(each)} a task, they would all cost about ${dollars(each * tried.toRun)}.`;
   const text = `This is a trial of ${count(batch.total)} out of ${counted(tried.total, "task")}. ${projection}`;
   return notice("info", text, linkButton("Go on to the rest", null, "#/new"));
+}
+
+function replay(path, { routine, replayed }) {
+  const figures = replayFigures(replayed);
+  if (!routine && !figures) return null;
+  const state = routine?.active ? `Version ${routine.active.version} is active.` : routine?.why_none;
+  return card(
+    "Routine",
+    routine?.newest && h("a", { href: `#${path}/routine` }, "Steps and versions"),
+    state && h("p.body.prose.muted", state),
+    figures,
+  );
 }
 
 function totals(batch, report) {

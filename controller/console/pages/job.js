@@ -1,4 +1,4 @@
-// One job: what it does with a row, how that has changed, its batches, and what became of a key.
+// One job: what it does with a row, how that has changed, its batches and its routine.
 
 import { get, jobPath } from "../core/api.js";
 import { changedFields } from "../core/difference.js";
@@ -8,6 +8,7 @@ import { asked, go, linkWith } from "../core/url-state.js";
 import { batchTable } from "../parts/batch-table.js";
 import { button, card, heading, loaded, notice, PRIMARY, stat } from "../parts/blocks.js";
 import { keySearch, loadKey } from "../parts/key-search.js";
+import { routineCards, watchRoutine } from "../parts/routine.js";
 import { taskFields } from "../parts/task-fields.js";
 import { hoursOf } from "./jobs.js";
 import { startWithJob } from "./new-batch.js";
@@ -23,6 +24,7 @@ export function jobPage(app, scope, name) {
     return { job, earlier };
   }, 3000);
   const key = scope.watch(() => loadKey(name), 3000);
+  const routine = watchRoutine(scope, jobPath(name));
   const view = () => [
     heading(name, {
       trail: [["Jobs", "#/jobs"]],
@@ -44,6 +46,7 @@ export function jobPage(app, scope, name) {
         null,
         job.batches.length ? batchTable(job.batches) : h("p.body.muted", "It has none."),
       ),
+      routineCards(app, routine),
     ]),
   ];
   return { title: name, section: "jobs", view };

@@ -4,6 +4,7 @@ import { heading, linkButton, nothing } from "../parts/blocks.js";
 import { accountsPage } from "./accounts.js";
 import { approvalsPage } from "./approvals.js";
 import { batchPage } from "./batch.js";
+import { batchRoutinePage } from "./batch-routine.js";
 import { batchesPage } from "./batches.js";
 import { desktopPage } from "./desktop.js";
 import { desktopsPage } from "./desktops.js";
@@ -24,6 +25,7 @@ const ROUTES = [
   ["/accounts/*", accountsPage],
   ["/batches", batchesPage],
   ["/batches/*", batchPage],
+  ["/batches/*/routine", batchRoutinePage],
   ["/batches/*/tasks/*", taskPage],
   ["/batches/*/tasks/*/desktop", desktopPage],
 ];

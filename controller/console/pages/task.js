@@ -158,6 +158,7 @@ function usage({ result }) {
   const time = (label, at) => at && [label, new Date(at).toLocaleString()];
   return facts([
     ["Steps", count(result.steps)],
+    result.replayed_steps > 0 && ["Replayed steps", count(result.replayed_steps)],
     ["Attempts", count(result.attempts)],
     ["Acted", result.acted ? "Yes" : "No"],
     ["Tokens in", `${count(prompt)} (${count(tokens.cache_read)} cached)`],

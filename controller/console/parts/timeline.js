@@ -18,9 +18,19 @@ const PHASES = {
   overhead: "Other",
 };
 const EVENTS = { setup: "Set-up", already_done: "Already done?", sign_in: "Sign-in" };
-const ICONS = { takeover: "pointer", sign_in: "accounts" };
+const ICONS = { takeover: "pointer", sign_in: "accounts", routine: "routine" };
 // Any other kind of event is marked for attention.
-const ROUTINE = new Set(["setup", "already_done", "sign_in", "check", "teardown", "new_conversation"]);
+const ORDINARY = new Set([
+  "setup",
+  "already_done",
+  "sign_in",
+  "check",
+  "teardown",
+  "new_conversation",
+  "routine",
+]);
+
+const isHandOver = (event) => event?.kind === "routine" && event.text.startsWith("The replay stopped");
 
 function placeIn(moments) {
   const found = moments.findIndex(({ id }) => id === asked("at"));
@@ -98,12 +108,13 @@ function listed(moment, isChosen, onclick, screenButton) {
       { type: "button", onclick, tabindex: isChosen ? 0 : -1 },
       h("span.stop", { "data-status": statusOf(moment) }, step ? step.index : icon(iconOf(moment))),
       h("span.what", titleOf(moment)),
-      step &&
-        h("small", `${duration(sum(Object.values(step.seconds)))} · ${dollars(step.cost_usd)}`),
+      step && h("small", `${duration(sum(Object.values(step.seconds)))} · ${priceOf(step)}`),
     ),
     isChosen && h(".detail", { mounted: reveal }, details(moment, screenButton)),
   );
 }
+
+const priceOf = ({ routine, cost_usd }) => (routine ? "replayed" : dollars(cost_usd));
 
 /** Scrolls the list alone, so that the screen beside it stays still. */
 function reveal({ parentElement: item }) {
@@ -115,7 +126,11 @@ function reveal({ parentElement: item }) {
 
 function titleOf({ step, event, approval, attempt, outcome }) {
   if (outcome) return outcome;
-  if (step) return [...new Set(step.actions.map(actionName))].join(", ") || "Reply";
+  if (step) {
+    const names = [...new Set(step.actions.map(actionName))];
+    return names.join(", ") || (step.routine ? "Read the page" : "Reply");
+  }
+  if (isHandOver(event)) return "Hand-over";
   if (event) return EVENTS[event.kind] ?? words(event.kind);
   if (approval) return words(approval.decision?.verdict ?? "waiting_for_a_person");
   return attempt.ended_at ? words(attempt.reason ?? "succeeded") : "Latest screen";
@@ -123,8 +138,10 @@ function titleOf({ step, event, approval, attempt, outcome }) {
 
 function statusOf({ step, event, approval, attempt, outcome }) {
   if (outcome) return null;
-  if (step) return step.actions.some(({ state }) => state === "failed") ? "failed" : null;
-  if (approval || event) return ROUTINE.has(event?.kind) ? null : "waiting";
+  if (step?.actions.some(({ state }) => state === "failed")) return "failed";
+  if (step) return step.routine ? "replayed" : null;
+  if (isHandOver(event)) return "waiting";
+  if (approval || event) return ORDINARY.has(event?.kind) ? null : "waiting";
   if (!attempt.ended_at) return "running";
   return attempt.reason === "cancelled" ? "cancelled" : attempt.reason ? "failed" : "succeeded";
 }
@@ -156,7 +173,7 @@ function details({ step, event, approval, attempt, at }, screenButton) {
 }
 
 function stepDetails(step, isRunning, when, screenButton) {
-  const { thinking, text, actions, tokens, seconds, complete } = step;
+  const { thinking, text, actions, tokens, seconds, complete, routine } = step;
   const phases = Object.keys(PHASES).filter((phase) => seconds[phase] >= 0.005);
   const prompt = sum(Object.values(tokens)) - tokens.output;
   return [
@@ -177,7 +194,9 @@ function stepDetails(step, isRunning, when, screenButton) {
     ],
     h(
       "small",
-      `${count(prompt)} tokens in (${count(tokens.cache_read)} cached), ${count(tokens.output)} out`,
+      routine
+        ? `Replayed by version ${routine} of the routine, with no call to the model`
+        : `${count(prompt)} tokens in (${count(tokens.cache_read)} cached), ${count(tokens.output)} out`,
       h("br"),
       when,
     ),
