@@ -1,6 +1,7 @@
-"""What `deskfleet demo` runs: an invoice application, tasks for it, and a policy that does them.
+"""What `deskfleet demo` runs: an invoice application, a job for it, and a policy that does it.
 
-- `invoices`: the tasks, and the audit of what was stored.
+- `invoices`: the sheet and its job, and the audit of what was stored.
+- `costs`: what a row cost by the model, and replayed.
 - `application`: the web application.
 - `policy` and `screenshot_reader`: the stand-in's side.
 - `markers`: the colours and digits that the pages draw and the reader recognises.

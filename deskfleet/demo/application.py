@@ -95,9 +95,11 @@ def receipt_page(entry: Entry, entries: Sequence[Entry]) -> str:
     width, height = markers.RECEIPT_SIZE
     return _page(
         f"<h1>Invoice saved</h1><p>{escape(entry.invoice.number)} from "
-        f"{escape(entry.invoice.supplier)} is in the ledger.</p><label>Receipt number</label>"
-        f'<svg class="receipt" width="{width}" height="{height}" role="img" '
-        f'aria-label="{entry.receipt}" style="background:{markers.RECEIPT_COLOUR}">{segments}</svg>'
+        f"{escape(entry.invoice.supplier)} is in the ledger, "
+        f"with receipt number {entry.receipt}.</p>"
+        # A routine reads the number from that sentence, and the policy from this drawing.
+        f'<svg class="receipt" width="{width}" height="{height}" aria-hidden="true" '
+        f'style="background:{markers.RECEIPT_COLOUR}">{segments}</svg>'
         '<a href="/">Enter another invoice</a>',
         entries,
     )

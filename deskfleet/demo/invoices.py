@@ -1,14 +1,17 @@
-"""The demo's work: invented invoices, a task for each, and the audit afterwards."""
+"""The demo's work: a sheet of invented invoices, its job, and the audit afterwards."""
 
+import csv
+import io
 import random
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, fields
 from typing import Self
 from urllib.parse import urlsplit
 
 from deskfleet.schema.result import Result, Status
 from deskfleet.schema.task import Task
+from deskfleet.taskfiles import ReadOptions, TaskFile, read_tasks
 
 _SUPPLIERS = (
     "Quillmoor Paper Co.",
@@ -48,16 +51,8 @@ class Invoice:
         return cls(*found.groups()) if found else None
 
     def task(self, application_url: str) -> Task:
-        return Task(
-            id=self.number,
-            instruction=_INSTRUCTION.format(**vars(self)),
-            start_url=application_url,
-            allow_hosts=[urlsplit(application_url).netloc],
-            tools=["computer"],
-            max_steps=15,
-            env={"APPLICATION": application_url, **{k.upper(): v for k, v in vars(self).items()}},
-            check=_CHECK_STORED_ONCE,
-        )
+        """As a ready-made task, which is never replayed."""
+        return sheet_of([self], application_url, "invoices").tasks[0]
 
 
 @dataclass(frozen=True)
@@ -79,6 +74,26 @@ def invoices(count: int) -> list[Invoice]:
         )
         for index in range(count)
     ]
+
+
+def sheet_of(wanted: Sequence[Invoice], application_url: str, name: str) -> TaskFile:
+    """The invoices as the rows of a job. `name` is the job's and the batch's."""
+    columns = [column.name for column in fields(Invoice)]
+    job = {
+        "job": name,
+        "key": "{number}",
+        "id_column": "number",
+        "instruction": _INSTRUCTION,
+        "start_url": application_url,
+        "allow_hosts": [urlsplit(application_url).netloc],
+        "tools": ["computer"],
+        "max_steps": 15,
+        "env": {"APPLICATION": application_url, **{c.upper(): f"{{{c}}}" for c in columns}},
+        "check": _CHECK_STORED_ONCE,
+    }
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *map(astuple, wanted)])
+    return read_tasks(text.getvalue().encode(), f"{name}.csv", ReadOptions(defaults=job))
 
 
 def discrepancies(

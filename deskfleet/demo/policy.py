@@ -6,12 +6,14 @@
 import typer
 
 from deskfleet.demo.invoices import Invoice
-from deskfleet.demo.screenshot_reader import find_form, read_receipt
-from deskfleet.standin import Conversation, Reply, click, computer, look_only, type_text
+from deskfleet.demo.screenshot_reader import FormField, find_form, read_receipt
+from deskfleet.standin import Conversation, Reply, click, computer, key, look_only, type_text
 from deskfleet.standin.command_line import Host, Latency, Port, serve_policy
-from deskfleet.standin.scripting.replies import Answer, give_up, screenshot
+from deskfleet.standin.scripting.replies import Answer, ToolCall, give_up, screenshot
 
 _MAX_WAITS = 4
+# From what a pod tells the model when a routine hands a row over.
+_HANDED_OVER, _NOTHING_SUBMITTED = "</routine_log>", "</routine_log>\nNothing has been submitted."
 
 
 def enter_invoice(conversation: Conversation) -> Answer:
@@ -27,14 +29,18 @@ def enter_invoice(conversation: Conversation) -> Answer:
         )
 
     done = [outcome for outcome in conversation.history if not outcome.is_error]
-    if form := find_form(screen):
+    is_handed_over = _HANDED_OVER in conversation.task
+    may_be_saved = is_handed_over and _NOTHING_SUBMITTED not in conversation.task
+    if not may_be_saved and (form := find_form(screen)):
         typed = [outcome.input["text"] for outcome in done if outcome.name == "type"]
         values = {name: text for name, text in vars(invoice).items() if text not in typed}
         top_down = sorted(form.fields.items(), key=lambda item: item[1].point[1])
-        if empty := [(values[n], f) for n, f in top_down if n in values and not f.filled]:
+        # This policy cannot read what a routine entered, so it types over it.
+        left = [(values[n], f) for n, f in top_down if n in values]
+        if left := [(text, field) for text, field in left if is_handed_over or not field.filled]:
             return Reply(
-                [call for text, field in empty for call in (click(*field.point), type_text(text))],
-                thinking=f"The form is open, with {len(empty)} empty fields to fill in.",
+                [call for text, field in left for call in _fill(field, text)],
+                thinking=f"The form is open, with {len(left)} fields to fill in.",
             )
         saved = any(outcome.input.get("coordinate") == list(form.save) for outcome in done)
         if not saved and all(field.filled for field in form.fields.values()):
@@ -47,6 +53,11 @@ def enter_invoice(conversation: Conversation) -> Answer:
             thinking="The screen does not show what it should. It may still be loading.",
         )
     return give_up("The screen does not show what the last actions should bring.")
+
+
+def _fill(field: FormField, text: str) -> list[ToolCall]:
+    select_all = [key("ctrl+a")] if field.filled else []
+    return [click(*field.point), *select_all, type_text(text)]
 
 
 def main(host: Host = "127.0.0.1", port: Port = 8787, latency_s: Latency = 0) -> None:

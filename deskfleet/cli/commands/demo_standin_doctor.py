@@ -16,7 +16,8 @@ from deskfleet.cli.output.terminal import counted, indented, say, show
 from deskfleet.default_folder import user_data_dir
 
 _LIVE_TASKS, _LIVE_BUDGET_USD = 3, 1.0
-_STAND_IN_TASKS = 12
+# The first few teach the routine that does the rest.
+_STAND_IN_TASKS = 30
 # Long enough to watch in the console.
 _REPLY_LATENCY_S = 0.5
 
@@ -52,16 +53,19 @@ def demo(
     from deskfleet.cli.batch.run_locally import run_locally
     from deskfleet.cli.batch.submission import FileSubmission
     from deskfleet.demo.application import Application
-    from deskfleet.demo.invoices import discrepancies, invoices
+    from deskfleet.demo.costs import cost_lines
+    from deskfleet.demo.invoices import discrepancies, invoices, sheet_of
     from deskfleet.demo.policy import enter_invoice
     from deskfleet.standin import StandIn
-    from deskfleet.taskfiles import TaskFile
 
     wanted = invoices(tasks or (_LIVE_TASKS if live else _STAND_IN_TASKS))
     problems: list[str] = []
 
     def audit(outcome: BatchOutcome) -> None:
         problems.extend(discrepancies(wanted, application.entries, outcome.results))
+        say()
+        for line in cost_lines(outcome.results, live=live):
+            say(line)
         _show_audit(problems, len(wanted), live)
         if not keep_up:
             say("To look around the console afterwards, add --keep-up.")
@@ -82,14 +86,12 @@ def demo(
             say("The model is a stand-in, not Claude: a script that reads the screenshots.", "bold")
             say("The desktops and the fleet are real. The dollars are simulated.")
         say(f"The application is at {application.url}")
-        batch = TaskFile(
-            name=f"demo-{datetime.now().astimezone():%Y%m%d-%H%M%S}",
-            tasks=[invoice.task(application.url) for invoice in wanted],
-        )
+        # Each run has a new, empty application, and so a job of its own.
+        name = f"demo-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
+        sheet = sheet_of(wanted, application.url, name)
+        budget = _LIVE_BUDGET_USD if live else None
         outcome = run_locally(
-            FileSubmission(
-                batch, {"name": batch.name, "max_cost_usd": _LIVE_BUDGET_USD if live else None}
-            ),
+            FileSubmission(sheet, {"name": name, "job": sheet.job, "max_cost_usd": budget}),
             # Apart from real runs, whose daily budget would count the stand-in's dollars.
             data_dir=data_dir or user_data_dir() / "demo",
             concurrency=concurrency,

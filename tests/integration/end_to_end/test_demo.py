@@ -43,3 +43,17 @@ def test_a_live_demo_uses_the_users_model_under_a_budget_and_can_stay_up(tmp_pat
     assert batch["max_cost_usd"] == 1
     assert 0 < users_model.served.cost_usd < 1
     assert "stand-in" not in said
+
+
+def test_the_demo_replays_its_later_rows_for_nothing_and_each_has_its_own_receipt(tmp_path):
+    command = [sys.executable, "-m", "deskfleet", "demo", "--tasks=5", "--concurrency=1"]
+    done = subprocess.run(
+        [*command, f"--data-dir={tmp_path}"],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"By the stand-in +\$0\.0[1-9]\d+ +\(3 of 5\)", done.stderr), done.stderr
+    assert re.search(r"Replayed +\$0\.0000 +\(2 of 5\)", done.stderr), done.stderr
+    assert "stored 5 invoices, each once and as given, and every answer has" in done.stderr
