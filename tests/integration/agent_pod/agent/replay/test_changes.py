@@ -1,0 +1,91 @@
+"""One routine, learned on the unchanged application, meets each of that application's changes.
+
+The desktop and Chromium are real. What was entered is read from the application's own records.
+"""
+
+from unittest import mock
+
+import pytest
+import pytest_asyncio
+
+from agent_pod.agent.replay import driver
+from tests.support.change_trials import open_trials, rules_off
+from tests.support.changing_site import CHANGES, row_of
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+RIGHT, NOTHING = "right", "not entered"
+EXPECTED = {
+    # What the application holds afterwards, and the cause of the hand-over.
+    "unchanged": (RIGHT, None),
+    "fields_moved": (RIGHT, None),
+    "fields_renamed": (RIGHT, "target"),
+    "labels_swapped": (RIGHT, "target"),
+    "required_added": (RIGHT, "read_back"),
+    "harmful_default": (RIGHT, "read_back"),
+    "listed_default": (RIGHT, "read_back"),
+    "changed_default": (RIGHT, "read_back"),
+    "options_reordered": (RIGHT, None),
+    "option_missing": (NOTHING, "target"),
+    "date_label": (RIGHT, "target"),
+    "date_placeholder": (RIGHT, "target"),
+    "mask": (NOTHING, "read_back"),
+    "mask_on_leaving": (NOTHING, "read_back"),
+    "later_field": (RIGHT, "read_back"),
+    "later_field_by_server": (RIGHT, "read_back"),
+    "later_field_by_timer": (RIGHT, "read_back"),
+    "dialog_before": (RIGHT, "dialog"),
+    "dialog_at_save": (RIGHT, "dialog"),
+    "confirm_at_save": (RIGHT, "dialog"),
+    "covered_button": (RIGHT, "page"),
+    "second_save": (RIGHT, "target"),
+    "warning": (NOTHING, "page"),
+    "plain_warning": (NOTHING, "page"),
+    "slow_server": (RIGHT, None),
+    "late_form": (RIGHT, None),
+    "reordered": (RIGHT, None),
+    "missing": (NOTHING, "identity"),
+    "same_name": (RIGHT, None),
+    "same_name_and_town": (NOTHING, "identity"),
+    "other_record": (NOTHING, "identity"),
+    "expired_before": (RIGHT, "page"),
+    "expired_at_save": (RIGHT, "page"),
+    "expired_after_save": (RIGHT, "page"),
+    "false_saved": (NOTHING, "check"),
+    "error_after_save": (RIGHT, "page"),
+    "silent_save": (RIGHT, "page"),
+}
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def try_row():
+    async with open_trials() as trials:
+        routine = await trials.teach()
+
+        async def run(change):
+            # Each of these rows has a note.
+            row = row_of(102 + 5 * list(CHANGES).index(change))
+            # Most of a hand-over's time is the wait for a page that may yet come right.
+            patience_s = driver.STILL_S if change in ("slow_server", "late_form") else 0.2
+            with mock.patch.object(driver, "STILL_S", patience_s):
+                return await trials.run(routine, row, change)
+
+        yield run
+
+
+@pytest.mark.parametrize("change", CHANGES)
+async def test_a_row_is_entered_rightly_and_once_or_fails_with_nothing_entered(try_row, change):
+    tried = await try_row(change)
+
+    assert (tried.verdict, tried.cause) == EXPECTED[change], tried.story
+    assert tried.succeeded == tried.has_own_receipt == (tried.verdict == RIGHT), tried.story
+    assert tried.replayed_steps > 0
+    assert (tried.model_calls == 0) == (tried.cause in (None, "check"))
+
+
+@pytest.mark.parametrize("change", ["reordered", "changed_default"])
+async def test_without_the_identity_and_read_back_rules_it_is_entered_wrongly(try_row, change):
+    with rules_off():
+        tried = await try_row(change)
+
+    assert (tried.verdict, tried.model_calls) == ("wrong", 0), tried.story
