@@ -46,7 +46,9 @@ class Tried:
 
 class Trials:
     def __init__(self, site, pod):
-        self.site, self.pod, self.job = site, pod, payment_job(site)
+        self.site, self.pod = site, pod
+        # Most of a row's time goes on pixels.
+        self.job = payment_job(site, screen="800x640")
 
     async def lesson(self, row):
         done = await self.pod.run(self.job, self.site.expect(row), teaches=True)
