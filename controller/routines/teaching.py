@@ -1,6 +1,7 @@
 """A verified row's lesson is kept, and may give a new version."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -24,6 +25,8 @@ log = structlog.get_logger()
 
 _SENTENCE_CHARS = 1000
 _TOO_LARGE = f"What it recorded is larger than {MAX_BYTES:,} bytes."
+_LEARNING_S = 2
+_TOO_SLOW = f"Its lessons are too long to learn from in {_LEARNING_S} s."
 _LEARNER_FAILED = "Learning failed with an error, which is in the controller's log."
 
 
@@ -82,16 +85,29 @@ def _new_routine(
 ) -> tuple[Routine | None, str | None]:
     try:
         lessons = [Lesson.model_validate_json(row.body) for row in rows]
-        learned = learner.learn(lessons, facts.briefing)
+        learned = learner.learn(lessons, facts.briefing, _time_limit())
         if learned.routine is None:
             return None, learned.why_not
         if current:
             return next_version(learned.routine, current, lessons[-1]), None
+    except TimeoutError:
+        return None, _TOO_SLOW
     except Exception:
         # The row is done, and its result must be stored whatever becomes of its lesson.
         log.exception("could not learn a routine", job=rows[-1].job)
         return None, _LEARNER_FAILED
     return learned.routine, None
+
+
+def _time_limit() -> Callable[[], None]:
+    """Every other write waits meanwhile. In CPU time, which a busy machine does not use up."""
+    deadline = time.thread_time() + _LEARNING_S
+
+    def tick() -> None:
+        if time.thread_time() > deadline:
+            raise TimeoutError
+
+    return tick
 
 
 def _add_version(

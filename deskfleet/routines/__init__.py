@@ -1,7 +1,8 @@
 """Routines, as pure functions: learning one from lessons, and judging a row or a page by it.
 
     briefing    what of a job a routine depends on
-    learner     lessons -> routine, through `presses`, `alignment`, `steps` and `outputs`
+    learner     lessons -> routine, by way of `presses`, `alignment`, `agreement`, `steps`,
+                `field_rules`, `outputs` and `limits`
     versions    the routine in use, and a new one -> the next version, if any
     fitting     routine and row -> a branch, or why the model gets the row
     matching    step and page -> the control, or the mismatch

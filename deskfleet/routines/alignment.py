@@ -42,7 +42,8 @@ def _deed(press: RowPress) -> str | None:
 
 
 def share_page(one: RowPress, run: LessonRun, other: RowPress, other_run: LessonRun) -> bool:
-    return common_page([(one.page, run.values), (other.page, other_run.values)]) is not None
+    pages = [(one.page, run.values), (other.page, other_run.values)]
+    return one.page == other.page or common_page(pages) is not None
 
 
 def _signs_in(press: RowPress) -> bool:
@@ -109,13 +110,34 @@ def _leaves_edits_behind(run: LessonRun, other: LessonRun) -> bool:
     return False
 
 
+def only_in(
+    presses: Sequence[RowPress], run: LessonRun, others: Sequence[RowPress], other: LessonRun
+) -> list[RowPress]:
+    """Those that the others do not have, in any order."""
+    return [one for one in presses if not any(agree(one, run, each, other) for each in others)]
+
+
 def sends_all_of(other: LessonRun, presses: Sequence[RowPress], run: LessonRun) -> bool:
-    """Whether `other` submits what these do. Enter may have pressed any of its page's buttons."""
-
-    def may_be(one: RowPress, each: RowPress) -> bool:
-        is_unknown = any(p.action == "key" and pressed_by(p) is p.target for p in (one, each))
-        is_possible = is_unknown and each.sends and share_page(one, run, each, other)
-        return is_possible or agree(one, run, each, other)
-
+    """Whether `other` submits what these do."""
     left = iter(other.presses)
-    return all(any(may_be(one, each) for each in left) for one in presses if one.sends)
+    return all(any(_may_be(one, run, each, other) for each in left) for one in presses if one.sends)
+
+
+def _may_be(one: RowPress, run: LessonRun, other: RowPress, other_run: LessonRun) -> bool:
+    """Enter may have pressed any of its page's buttons."""
+    is_unknown = any(
+        each.action == "key" and pressed_by(each) is each.target for each in (one, other)
+    )
+    is_possible = is_unknown and other.sends and share_page(one, run, other, other_run)
+    return is_possible or agree(one, run, other, other_run)
+
+
+def sends_more(other: LessonRun, run: LessonRun) -> bool:
+    """Whether `other` submits anything but a correction, a sign-in or the answer to a dialog."""
+    own = [each for each in run.presses if each.sends]
+    deeds = {_deed(each) for each in own} - {None}
+    for each in other.presses:
+        is_known = _deed(each) in deeds or each.view.dialog is not None or _signs_in(each)
+        if each.sends and not is_known and not any(_may_be(one, run, each, other) for one in own):
+            return True
+    return False

@@ -1,11 +1,10 @@
 """What of a job a routine depends on."""
 
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from decimal import Decimal
 
+from deskfleet.routines.formats import numbers_in
 from deskfleet.schema.job import Definition, JobSettings
 from deskfleet.taskfiles.keys import digest_of
 from deskfleet.taskfiles.placeholders.parse import column_key, mentioned_keys
@@ -16,7 +15,6 @@ _NOT_BEHAVIOUR = (JobSettings.model_fields.keys() - {"timezone"}) | {
     *("max_steps", "max_cost_usd", "timeout_s", "approval_timeout_s", "already_done_wait_s"),
 }
 _TOLD = ("instruction", "system", "examples", "files")
-_NUMBER = re.compile(r"(?<![\w.,:/-])\d+(?:,\d{3})*(?:\.\d+)?(?![:/-]?\d)")
 _MAX_THRESHOLDS = 20
 
 
@@ -37,11 +35,11 @@ def behaviour_of(definition: Definition) -> str:
 
 def briefing_of(definition: Definition) -> Briefing:
     words = " ".join(_texts([definition.get("instruction"), definition.get("system")]))
-    numbers = sorted({Decimal(each.replace(",", "")) for each in _NUMBER.findall(words)})
+    numbers = sorted(numbers_in(words))
     return Briefing(
         told=frozenset(mentioned_keys(_texts([definition.get(name) for name in _TOLD]))),
         given=frozenset(mentioned_keys(_texts(definition.get("start_url")))),
-        thresholds=tuple(map(str, numbers[-_MAX_THRESHOLDS:])),
+        thresholds=tuple(f"{each.normalize():f}" for each in numbers[-_MAX_THRESHOLDS:]),
     )
 
 

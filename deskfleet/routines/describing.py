@@ -20,6 +20,7 @@ from deskfleet.schema.routine import (
 
 _QUOTED_CHARS = 200
 _ALIKE = 3
+_TEXT_FORMS = ("small letters", "spaces")
 _VERBS = {"left_click": "Click", "double_click": "Double-click", "hover": "Point at"}
 _OUTPUTS = {
     "quote": "The answer quotes what the page says.",
@@ -66,7 +67,10 @@ def describe(routine: Routine) -> list[DescribedBranch]:
 
 def _limit(limit: ColumnLimit) -> str:
     if limit.digests is None:
-        return f"{{{limit.column}}} is {', or '.join(limit.traits)}."
+        kinds = [each for each in limit.traits if not each.startswith("text with")]
+        if lacking := [each for each in _TEXT_FORMS if f"text with {each}" not in limit.traits]:
+            kinds = [f"text without {' or '.join(lacking)}" if k == "text" else k for k in kinds]
+        return f"{{{limit.column}}} may be: {'; '.join(kinds)}."
     count = len(limit.digests)
     which = "the value" if count == 1 else f"one of the {count} values"
     return f"{{{limit.column}}} has {which} that it had in the lessons."
@@ -88,7 +92,7 @@ def _sentences(step: RoutineStep) -> Iterator[str]:
             yield f"Set {spelt_control(rule.field)} {_cases(rule.cases)}."
     if step.fields:
         yield f"Read {len(step.fields)} field{'s' * (len(step.fields) > 1)} back."
-    if step.asks is not None:
+    if step.asks:
         yield "Ask a person to approve."
     text = " or ".join(spelt(case.template) for case in step.text)
     control = spelt_control(step.target) if step.target else ""

@@ -17,6 +17,11 @@ from deskfleet.schema.routine import Case, Slot, Template
 
 _MOST_OUTLINES = 200
 _OUTLINED_ROWS = 3
+_MOST_PIECES = 30
+_DATED = re.compile(
+    r"\b(20\d\d|\d\d?[./-]\d\d?[./-]\d\d|Q[1-4]|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+    r"|(Jan|Febr)uary|March|April|June|July|August|(Septem|Octo|Novem|Decem)ber)\b"
+)
 _CHOICES = ("toggle", "select", "radio")
 _NUMBER = re.compile(f"({PATTERNS['number']})")
 
@@ -61,8 +66,10 @@ def _pieces(text: str, values: RowValues) -> list[Sequence[str | Slot]]:
     taken: list[tuple[int, int, list[Slot]]] = []
     for part, found in _slots_by_text(values).items():
         if part in text and (found := [s for s in found if part == text or not _is_short(s)]):
-            for at in places_of(part, text):
-                if all(at + len(part) <= start or at >= end for start, end, _ in taken):
+            for at in islice(places_of(part, text), _MOST_PIECES):
+                if len(taken) < _MOST_PIECES and all(
+                    at + len(part) <= start or at >= end for start, end, _ in taken
+                ):
                     taken.append((at, at + len(part), found))
     pieces: list[Sequence[str | Slot]] = []
     position = 0
@@ -129,12 +136,11 @@ def cases_for(samples: Sequence[Sample], kind: str = "") -> tuple[Case, ...]:
         return tuple(Case(template=each, sets=False) for each in explain(samples))
     columns = list(samples[0].values.cells)
     # A field that was left alone for an empty cell is not to be cleared for one.
-    optional = [case for column in columns for case in _by_emptiness(column, samples, kind)]
-    if optional and not any(case.sets for case in optional if case.equals == ""):
-        return tuple(optional)
+    left_alone = [c for c in columns if all(s.values.cells[c] or not s.was_set for s in samples)]
     return (
-        _cases_of_group(samples, kind)
-        or tuple(optional)
+        tuple(case for column in left_alone for case in _by_emptiness(column, samples, kind))
+        or _cases_of_group(samples, kind)
+        or tuple(case for column in columns for case in _by_emptiness(column, samples, kind))
         or tuple(case for column in columns for case in _by_value(column, samples, kind))
     )
 
@@ -146,10 +152,20 @@ def _cases_of_group(
     if len(samples) == 1 and kind not in _CHOICES:
         # What only one row had is that row's data.
         found = [each for each in found if not re.search(r"\w", literal_of(each))]
-    elif sets and slots(found, "today") and len({each.text for each in samples}) == 1:
-        found.append((samples[0].text,))  # Only another day can tell.
+    period = _period(samples) if sets and any(map(_may_be_dated, found)) else ""
+    given = {"column": column, "equals": equals, "sets": sets, "period": period}
     templates = found or ([] if sets else [ANYTHING])
-    return tuple(Case(template=t, column=column, equals=equals, sets=sets) for t in templates)
+    return tuple(Case.model_validate(given | {"template": each}) for each in templates)
+
+
+def _may_be_dated(template: Template) -> bool:
+    return bool(slots([template], "today") or _DATED.search(literal_of(template)))
+
+
+def _period(samples: Sequence[Sample]) -> str:
+    """Only a lesson from another day, month or year can tell a constant from a due date."""
+    days = [each.values.today for each in samples]
+    return next(days[0][:n] for n in (10, 7, 4, 0) if len({day[:n] for day in days}) == 1)
 
 
 def _by_emptiness(column: str, samples: Sequence[Sample], kind: str) -> tuple[Case, ...]:

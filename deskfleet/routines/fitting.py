@@ -47,7 +47,8 @@ def breaches(
 
 def _new_traits(own: set[str], seen: set[str]) -> set[str]:
     """Among texts, one that happens to be a number is a text too."""
-    return (own & {"empty", "several lines"} if "text" in seen else own) - seen
+    is_figure = not own & {"empty", "several lines", "text"}
+    return set() if is_figure and "text" in seen else own - seen
 
 
 def typed_cases(steps: Sequence[RoutineStep]) -> Iterator[tuple[Case, ...]]:

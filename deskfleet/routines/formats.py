@@ -30,13 +30,18 @@ _DATE_WRITINGS = (
 )
 _DATE_PARTS = ("YYYY", "MM", "M", "DD", "D", "Month", "Mon")
 _DATE_FIELD = re.compile("Month|Mon|YYYY|YY|MM|M|DD|D")
+_UNIT = r"(?:[$€£¥%]|[A-Z]{3}(?= )|(?<= )[A-Z]{3})"
 _NUMBER_READINGS = {
     name: re.compile(
-        rf"(-?)[$€£¥]? ?(\d+|\d{{1,3}}(?:[{group} ']\d{{3}})+)(?:[{mark}](\d+))?(?: ?[$€£¥%])?"
+        rf"(-?)(?:{_UNIT} ?)?(\d+|\d{{1,3}}(?:[{group} ']\d{{3}})+)(?:[{mark}](\d+))?(?: ?{_UNIT})?"
     )
     for name, group, mark in (("decimal point", ",", "."), ("decimal comma", ".", ","))
 }
 _NUMBER_WRITINGS = ("1234.5", "1234.50", "1,234.50", "1234,5", "1234,50", "1.234,50")
+_NUMBER_IN_TEXT = re.compile(
+    r"(?<![\d.,:/-])(\d++(?:[ ,.']\d{3}(?!\d))*+(?:[.,]\d++)?+)(?![:/-]\d)([kKmM]\b| million|)"
+)
+_SCALES = {"": 1, "k": 1000, "m": 1_000_000, "million": 1_000_000}
 _TEXT_WRITINGS: dict[str, Callable[[str], str]] = {
     "in capitals": str.upper,
     "in small letters": str.lower,
@@ -85,14 +90,25 @@ def traits(cell: str, thresholds: Sequence[str]) -> set[str]:
     if any(_dates(cell)):
         return {f"a date like {re.sub('[A-Za-z]+', 'Mon', re.sub(r'[0-9]+', _digits_like, cell))}"}
     if not (numbers := [number for _, number in _numbers(cell)]):
-        return {"text"}
+        # Where no lesson had them, nothing shows whether they are entered as they are.
+        forms = {"text with small letters": cell != cell.upper(), "text with spaces": " " in cell}
+        return {"text", *(form for form, has in forms.items() if has)}
     number, limits = numbers[0], list(map(Decimal, thresholds))
     found = {f"a number like {re.sub('[0-9]+', '9', cell)}"} | ({"zero"} if not number else set())
     if limits:
         at = bisect_left(limits, number)
-        below, above = [f"over {each}" for each in limits[:at][-1:]], limits[at : at + 1]
-        sides = below + [f"under {each}" for each in above]
+        below, above = [f"over {each:f}" for each in limits[:at][-1:]], limits[at : at + 1]
+        sides = below + [f"under {each:f}" for each in above]
         found.add(f"exactly {number:f}" if above == [number] else " and ".join(sides))
+    return found
+
+
+def numbers_in(text: str) -> set[Decimal]:
+    """Each way of reading each one, such as 10.000 and 10k."""
+    found = set()
+    for digits, scale in _NUMBER_IN_TEXT.findall(text):
+        for written in (digits, *digits.split(" ")):
+            found |= {number * _SCALES[scale.strip().lower()] for _, number in _numbers(written)}
     return found
 
 

@@ -12,6 +12,7 @@ _SEGMENTS = re.compile("([/#])")
 _ANY_SEGMENT = Slot(kind="any", format="segment")
 _MOST_TEXTS = 40
 _ROW_CONSTANTS = 2
+_CODE_CHARS = 3
 
 
 def target_locator(met: Sequence[tuple[PageControl, RowValues]]) -> Locator | None:
@@ -25,12 +26,16 @@ def locator_of(met: Sequence[tuple[PageControl, RowValues]]) -> Locator | None:
     first, controls = met[0][0], [control for control, _ in met]
     if len({(each.role, each.key) for each in controls}) > 1:
         return None
+    if len({each.name for each in controls}) > 1 and not any(
+        each.key or each.source or each.id or shows_row(each.name, values) for each, values in met
+    ):
+        return None  # Most pairs end here, which spares the rest.
     samples = [Sample(control.name, values) for control, values in met]
     # A number that differs is a record's own, so it needs a value of the row beside it.
     names = explain(samples) or [*filter(is_of_row, explain(samples, loose=True))]
     in_row = common_texts([(control.row, values) for control, values in met])
     identity = [each for each in in_row if is_of_row(each)]
-    is_identified = bool(identity) or any(map(is_of_row, names))
+    is_identified = _tells_records_apart(identity, met) or any(map(is_of_row, names))
     is_listed = any(each.is_listed for each in controls)
     if is_listed and not is_identified and len({tuple(each.row) for each in controls}) > 1:
         return None
@@ -57,6 +62,17 @@ def locator_of(met: Sequence[tuple[PageControl, RowValues]]) -> Locator | None:
         hint=first.hint if len({each.hint for each in controls}) == 1 else None,
         label="" if names else source or own_id or first.key.partition(" ")[2],
     )
+
+
+def _tells_records_apart(
+    identity: Sequence[Template], met: Sequence[tuple[PageControl, RowValues]]
+) -> bool:
+    """A currency or a status is in a record's row too, but other records have it as well."""
+    columns = slots(identity, "column")
+    texts = [tuple(values.text_of(slot) or "" for slot in columns) for _, values in met]
+    rows = [tuple(re.sub(r"\d", "", text) for text in control.row) for control, _ in met]
+    is_telling = any(len(t) > _CODE_CHARS or not t.isalpha() for some in texts for t in some)
+    return is_telling and len(set(texts)) == len(set(zip(texts, rows, strict=True)))
 
 
 def _is_steady(template: Template) -> bool:

@@ -8,7 +8,6 @@ from deskfleet.routines.describing import quoted, spelt, spelt_control
 from deskfleet.routines.templates import RowValues, Wanted, is_of_row, match, page_of, wanted
 from deskfleet.schema.lesson import HIDDEN, PageControl, PageView
 from deskfleet.schema.routine import Case, FieldRule, HandOverCause, Locator, RoutineStep, Template
-from deskfleet.schema.secret_names import PLACEHOLDER
 from deskfleet.taskfiles.keys import digest_of
 
 _QUOTED = 5
@@ -56,11 +55,14 @@ def lines_by_digest(view: PageView) -> dict[str, str]:
     return {digest_of(words)[:8]: line for words, line in plain.items() if words}
 
 
-def kind_of_field(control: PageControl) -> str:
-    """A list has as many of one field as it has records."""
-    if not control.is_listed:
-        return control.key
-    return f"{control.role} {re.sub(r'[0-9]+', '', control.source)} in a list"
+def kind_of_field(control: PageControl, values: RowValues) -> str:
+    """A digest, since a label may name a record. A list has one such field for each record."""
+    kind = control.key
+    if control.is_listed:
+        kind = f"{control.role} {re.sub(r'[0-9]+', '', control.source)} in a list"
+    elif not control.source and any(len(c) > 2 and c in kind for c in values.cells.values()):
+        kind = f"{control.role} that names the row"
+    return digest_of(kind)[:8]
 
 
 def unshown(step: RoutineStep, view: PageView, values: RowValues) -> None:
@@ -97,8 +99,6 @@ def radio_named(name: str, one: PageControl, view: PageView) -> PageControl:
 def text_for(cases: Sequence[Case], values: RowValues, what: str) -> Wanted:
     if (found := wanted(cases, values)) is None:
         raise MismatchError(HandOverCause.UNLEARNED, f"It is not settled what goes in {what}.")
-    if any(PLACEHOLDER.search(each) for each in values.readings.values()):
-        raise MismatchError(HandOverCause.PAGE, "What was read would be taken for a secret.")
     return found
 
 
@@ -111,7 +111,7 @@ def misread(step: RoutineStep, view: PageView, values: RowValues) -> None:
     for rule in step.fields:
         _read_back(rule, view, values)
     for each in view.controls if step.known_fields is not None else ():
-        if each.key and kind_of_field(each) not in (step.known_fields or ()):
+        if each.key and kind_of_field(each, values) not in (step.known_fields or ()):
             said = f"The form has a new field, {each.role} {quoted(each.name or each.key)}."
             raise MismatchError(HandOverCause.READ_BACK, said)
 
@@ -154,13 +154,6 @@ def _distinct(controls: Sequence[PageControl]) -> list[PageControl]:
     """Two Save buttons of one form are one, and so are the buttons of one radio group."""
     by_effect: dict[object, PageControl] = {}
     for each in controls:
-        is_group = each.kind == "radio" and not each.is_listed
-        effect = (
-            each.key
-            if is_group
-            else ""
-            if each.is_listed and each.role != "link"
-            else each.leads_to
-        )
+        effect = "" if each.is_listed else each.key if each.kind == "radio" else each.leads_to
         by_effect.setdefault(effect or id(each), each)
     return list(by_effect.values())

@@ -6,19 +6,20 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import JsonValue
 
+from deskfleet.routines.agreement import Agreement
 from deskfleet.routines.explaining import Sample, explain, literal_of, outlines
 from deskfleet.routines.presses import LessonRun
-from deskfleet.routines.steps import StepLearner
-from deskfleet.routines.templates import RowValues, is_of_row, wanted
-from deskfleet.schema.routine import Case, OutputValue, RoutineOutput
+from deskfleet.routines.templates import RowValues, is_of_row, slots, wanted
+from deskfleet.schema.routine import Case, OutputValue, RoutineOutput, Template
 
 Path = tuple[str | int, ...]
+_VALUE_WORDS = 2
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 
 
-def learn_output(learner: StepLearner) -> RoutineOutput:
-    lessons = [run.lesson for run in learner.runs_to_the_end]
-    if found := _structured(learner) if lessons[0].has_schema else _answer(learner):
+def learn_output(rows: Agreement) -> RoutineOutput:
+    lessons = [run.lesson for run in rows.runs_to_the_end]
+    if found := _structured(rows) if lessons[0].has_schema else _answer(rows):
         return found
     return RoutineOutput(source="check" if all(e.check_gave_output for e in lessons) else "model")
 
@@ -38,19 +39,17 @@ def output_of(output: RoutineOutput, values: RowValues) -> JsonValue:
     return holder[0]
 
 
-def _structured(learner: StepLearner) -> RoutineOutput | None:
-    shapes = {
-        json.dumps(_shape(run.lesson.output), sort_keys=True) for run in learner.runs_to_the_end
-    }
-    leaves = {run: dict(_leaves(run.lesson.output, ())) for run in learner.runs_to_the_end}
+def _structured(rows: Agreement) -> RoutineOutput | None:
+    shapes = {json.dumps(_shape(run.lesson.output), sort_keys=True) for run in rows.runs_to_the_end}
+    leaves = {run: dict(_leaves(run.lesson.output, ())) for run in rows.runs_to_the_end}
     values = []
-    for path in leaves[learner.run] if len(shapes) == 1 else ():
+    for path in leaves[rows.run] if len(shapes) == 1 else ():
         found = {run: each[path] for run, each in leaves.items()}
         is_number = all(type(each) in (int, float) for each in found.values())
         if not (is_number or all(isinstance(each, str) for each in found.values())):
             return None
         texts = {r: str(v).removesuffix(".0") if is_number else str(v) for r, v in found.items()}
-        if not (cases := _cases(learner, texts)):
+        if not _is_only_value(cases := _cases(rows, texts)):
             return None
         values.append(OutputValue(path=path, cases=cases, is_number=is_number))
     return (
@@ -58,28 +57,42 @@ def _structured(learner: StepLearner) -> RoutineOutput | None:
     )
 
 
-def _answer(learner: StepLearner) -> RoutineOutput | None:
+def _answer(rows: Agreement) -> RoutineOutput | None:
     """The model's own sentences are not repeated, for nobody has seen that they hold again."""
-    texts = {run: run.lesson.answer or "" for run in learner.runs_to_the_end}
-    cases = _cases(learner, texts)
-    if cases and not any(re.search(r"[^\W\d]", literal_of(each.template)) for each in cases):
+    texts = {run: run.lesson.answer or "" for run in rows.runs_to_the_end}
+    if _is_only_value(cases := _cases(rows, texts)):
         return RoutineOutput(source="page", values=(OutputValue(path=(), cases=cases),))
-    left = [
-        set(re.findall(r"\d+", literal_of(outlines(text, learner.values(run))[0])))
-        for run, text in texts.items()
-    ]
-    reports_more = all(numbers - set.intersection(*left) for numbers in left)
+    unexplained = [literal_of(outlines(text, rows.values(run))[0]) for run, text in texts.items()]
+    numbers, words = (_own_to_each(pattern, unexplained) for pattern in (r"\d+", r"\w+"))
+    # Sentences that differ in only a word or two differ in what they report.
+    reports_more = all(numbers) or 0 < max(map(len, words)) <= _VALUE_WORDS
     return None if reports_more else RoutineOutput(source="quote")
 
 
-def _cases(learner: StepLearner, texts: dict[LessonRun, str]) -> tuple[Case, ...]:
+def _own_to_each(pattern: str, texts: Sequence[str]) -> list[set[str]]:
+    found = [set(re.findall(pattern, text.casefold())) for text in texts]
+    return [each - set.intersection(*found) for each in found]
+
+
+def _is_only_value(cases: Sequence[Case]) -> bool:
+    """A word of the model's may be a finding, unless it is the prefix of a number that is read."""
+
+    def has_word(template: Template) -> bool:
+        literal = literal_of(template)
+        is_prefix = slots([template], "reading") and re.fullmatch(r"[A-Z\d#/_-]*", literal)
+        return not is_prefix and bool(re.search(r"\w", literal))
+
+    return bool(cases) and not any(has_word(case.template) for case in cases)
+
+
+def _cases(rows: Agreement, texts: dict[LessonRun, str]) -> tuple[Case, ...]:
     def explained() -> tuple[Case, ...]:
-        found = explain([Sample(text, learner.values(run)) for run, text in texts.items()])
+        found = explain([Sample(text, rows.values(run)) for run, text in texts.items()])
         return tuple(Case(template=each) for each in found if is_of_row(each))
 
     if (cases := explained()) and not any(literal_of(each.template) for each in cases):
         return cases
-    learner.read_for(texts, len(learner.run.learnable) - 1, to_type=False)
+    rows.read_for(texts, len(rows.run.learnable) - 1, to_type=False)
     return explained()
 
 

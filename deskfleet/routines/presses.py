@@ -45,9 +45,12 @@ class RowPress:
     asked: str | None = None
     sends: bool = False
     """A request that could change something followed it."""
+    leaves: bool = False
+    """Another address followed it."""
     matters: bool = True
     """Otherwise another row may get to the same place without it."""
     why: str = ""
+    """For `model`."""
     arrival: PageView | None = None
     """Before its edits."""
 
@@ -115,7 +118,8 @@ class _PressReader:
             self._asked = move.text
         elif press := self._press_in(move, following):
             sends = after.writes > view.writes
-            self.add(replace(press, sends=sends, matters=press.matters or sends))
+            leaves = after.address != view.address
+            self.add(replace(press, sends=sends, leaves=leaves, matters=press.matters or sends))
         elif self._changed(view).keys() - fields_of(after).keys():
             self.add(_for_model(view, "a field left the page as it was filled in"))
         elif self._asked is not None and after.writes > view.writes:
@@ -143,8 +147,10 @@ class _PressReader:
     def _press_in(self, move: LessonMove, following: LessonMove) -> RowPress | None:
         view = move.view
         if move.action not in _INPUTS:
-            what = "asked a question" if move.action == "question" else f"used {move.action}"
-            return _for_model(view, f"the model {what}")
+            if move.action == "question":
+                self._asked = move.text
+                return _for_model(view, "the model asked a question")
+            return _for_model(view, f"the model used {move.action}")
         if move.action == "navigate":
             return RowPress("navigate", view, text=move.text, matters=False)
         if view.place != "page":

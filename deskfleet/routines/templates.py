@@ -8,12 +8,13 @@ from typing import NamedTuple, Self
 from deskfleet.routines.formats import writings
 from deskfleet.schema.lesson import PageView
 from deskfleet.schema.routine import Case, PageReading, Slot, Template
+from deskfleet.schema.secret_names import PLACEHOLDER
 from deskfleet.taskfiles.visible_text import trimmed
 
 PATTERNS = {
     "": r"(?s:.*)",
-    "number": r"\d+(?:[.,:]\d+)*",
-    "digits": r"\d+",
+    "number": r"\d++(?:[.,:]\d++)*+",
+    "digits": r"\d++",
     "word": r"[^\W_](?:[\w./-]*[^\W_])?",
     "cell": r"[^\t]*",
     "segment": r"[^/#]*",
@@ -55,7 +56,12 @@ class Wanted(NamedTuple):
 
 def filled(template: Template, values: RowValues) -> str | None:
     texts = [part if isinstance(part, str) else values.text_of(part) for part in template]
-    return None if None in texts else "".join(filter(None, texts))
+    text = "".join(filter(None, texts))
+    # A cell or a page must not be able to name a secret.
+    written = (
+        name for part in template if isinstance(part, str) for name in PLACEHOLDER.findall(part)
+    )
+    return None if None in texts or PLACEHOLDER.findall(text) != list(written) else text
 
 
 def match(template: Template, values: RowValues, text: str) -> re.Match[str] | None:
@@ -88,6 +94,8 @@ def wanted(cases: Sequence[Case], values: RowValues) -> Wanted | None:
 
 
 def _applies(case: Case, values: RowValues) -> bool:
+    if not values.today.startswith(case.period):
+        return False
     if case.column is None:
         return True
     cell = values.cells.get(case.column)

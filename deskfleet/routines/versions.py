@@ -36,7 +36,7 @@ def _deeds(branch: Branch, values: RowValues) -> object:
     wants = ((rule.field.key, wanted(rule.cases, values)) for rule in rules)
     fills = {(key, found.text) for key, found in wants if found and found.sets}
     presses = sum(step.known_fields is not None for step in branch.steps)
-    asks = any(step.asks is not None for step in branch.steps)
+    asks = any(step.asks for step in branch.steps)
     return fills, presses, asks, branch.is_whole, branch.output.source
 
 

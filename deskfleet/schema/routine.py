@@ -31,6 +31,8 @@ class Case(Frozen):
     column: str | None = None
     """It applies only where this column has the value `equals`, or with none, any but empty."""
     equals: str | None = None
+    period: str = ""
+    """The only year, month or day in which it applies, as the start of an ISO date."""
     sets: bool = True
     """False for a field that is left as it is, and has to hold the text already."""
 
@@ -74,15 +76,15 @@ class RoutineStep(Frozen):
     alerts: int = 0
     """The most that it may have."""
     known_fields: tuple[str, ...] | None = None
-    """Before a press that matters, the keys of all that it may have."""
+    """Before a press that matters, the digests of all that it may have."""
     usual_lines: tuple[str, ...] = ()
     other_lines: int | None = None
     """Before a press that submits: digests of the page's usual text, and how much more it may
     have. More than that could be a warning."""
     readings: tuple[PageReading, ...] = ()
     fields: tuple[FieldRule, ...] = ()
-    asks: tuple[Case, ...] | None = None
-    """A person approves before the press. With no case, the request quotes the row."""
+    asks: bool = False
+    """A person approves before the press."""
     action: str
     """A member of the browser toolset, or `end`. With `model`, the model does all the rest."""
     target: Locator | None = None

@@ -23,7 +23,7 @@ from deskfleet.routines import matching
 from deskfleet.routines.describing import quoted, spelt_control
 from deskfleet.routines.matching import MismatchError
 from deskfleet.routines.outputs import output_of
-from deskfleet.routines.templates import RowValues, read, wanted
+from deskfleet.routines.templates import RowValues, read
 from deskfleet.schema.lesson import LessonMove, PageControl, PageView
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.record import ActionRecord, Step
@@ -249,7 +249,7 @@ class Replay:
         self, planned: RoutineStep, step: Step, meter: StepMeter, view: PageView | None
     ) -> None:
         self._confirm = lambda: self._until(planned, StepMeter(), self._ready)
-        has_asked = planned.asks is None
+        has_asked = not planned.asks
         for tries_left in range(_TRIES + 1, -1, -1):
             view, target = await self._until(planned, meter, self._ready, view)
             if not has_asked:
@@ -269,19 +269,13 @@ class Replay:
         return _planned(planned.action, target, view, text or "", **({field: text} if text else {}))
 
     def _request(self, planned: RoutineStep, view: PageView) -> Planned:
-        """With this row's values."""
-        text = (wanted(planned.asks or (), self._values) or [None])[0]
-        if not text:
-            cells = {
-                limit.column: self._values.cells[limit.column]
-                for limit in self._terms.branch.limits
-            }
-            what = spelt_control(planned.target, self._values) if planned.target else "step"
-            row = "; ".join(f"{column}: {quoted(cell)}" for column, cell in cells.items())
-            text = f"The model asked here in earlier rows. Go on with the {what}? The row is {row}."
-        return ToolCall("ask", "ask", {"text": text}), LessonMove(
-            action="ask", text=text, view=view
-        )
+        """With this row's values, and none of the model's claims about another row."""
+        what = spelt_control(planned.target, self._values) if planned.target else "next step"
+        columns = (limit.column for limit in self._terms.branch.limits)
+        row = "; ".join(f"{name}: {quoted(self._values.cells[name])}" for name in columns)
+        text = f"The model asked here in earlier rows. Go on with the {what}? The row is {row}."
+        move = LessonMove(action="ask", text=text, view=view)
+        return ToolCall("ask", "ask", {"text": text}), move
 
     async def _send(
         self,

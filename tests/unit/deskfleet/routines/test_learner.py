@@ -135,6 +135,8 @@ def test_a_number_unlike_those_that_taught_goes_to_the_model(amount):
 
 def test_a_cell_cannot_have_a_secret_typed():
     assert "secret" in entered(learned(plain(1, 2, 3)).routine, who="{{secret:PASSWORD}}")
+    rows = [Clerk(n, iban=f"de{n}1 ab").pay(Memo=f"de{n}1ab") for n in (1, 2, 3)]
+    assert "'iban'" in entered(learned(rows).routine, iban="{ {secret:PASSWORD} }")
 
 
 def test_a_record_that_no_value_of_the_row_names_is_never_replayed():
@@ -216,6 +218,14 @@ def test_an_answer_that_every_row_gave_is_not_repeated(given, source):
     assert "pproved" not in routine.model_dump_json()
 
 
+def test_a_finding_beside_a_cell_is_not_repeated():
+    rows = [each.lesson(output={"it": f"{each.cells['who']}: approved"}) for each in plain(1, 2, 3)]
+    assert learned(rows).routine.branches[0].output.source == "model"
+    tiers = zip(plain(1, 2, 3), ("Gold", "Silver", "Bronze"), strict=True)
+    rows = [each.lesson(has_schema=False, answer=f"It is {tier}.") for each, tier in tiers]
+    assert learned(rows).routine.branches[0].output.source == "model"
+
+
 def test_an_answer_with_a_number_that_no_page_showed_needs_the_model():
     rows = [Clerk(n).pay().lesson(has_schema=False, answer=f"{n}93 are left.") for n in (1, 2, 3)]
     assert learned(rows).routine.branches[0].output.source == "model"
@@ -260,4 +270,84 @@ def test_a_routine_outlives_only_edits_that_leave_the_work_as_it_is():
     assert behaviour_of(job) != behaviour_of(job | {"check": "true"})
     briefing = briefing_of(job | {"check": "test {hidden}"})
     assert (briefing.told, briefing.given) == ({"who", "amount"}, {"id"})
-    assert briefing.thresholds == ("1000",)
+
+
+@pytest.mark.parametrize("limit", ["10,000", "10k", "10 000", "10.000 EUR", "EUR10000", "10'000"])
+@pytest.mark.parametrize("unit", ["", " EUR"])
+def test_an_amount_past_a_limit_in_the_instruction_goes_to_the_model(limit, unit):
+    thresholds = briefing_of({"instruction": f"Ask above {limit}."}).thresholds
+    routine = learned(
+        [Clerk(n, amount=f"{n}7.25{unit}").pay() for n in (1, 2, 3)], thresholds
+    ).routine
+    assert "over 10000" in entered(routine, amount=f"95000.00{unit}")
+    assert entered(routine, amount=f"9999.00{unit}")["Amount"] == f"9999.00{unit}"
+
+
+def test_a_field_that_only_some_rows_set_is_kept_on_a_page_that_sends_nothing():
+    def paid(number, urgent):
+        clerk = Clerk(number, urgent=urgent).open_form().set("Amount", f"{number}7.25")
+        clerk = clerk.set("Urgent", "true") if urgent == "yes" else clerk
+        return clerk.press("Next").go("confirm", headings=["Confirm"]).save()
+
+    routine = learned([paid(1, "no"), paid(2, "yes"), paid(3, "no")]).routine
+    assert entered(routine, urgent="yes")["Urgent"] == "true"
+
+
+def test_a_tab_that_goes_with_a_value_is_not_taken_for_a_detour():
+    def paid(number, kind):
+        clerk = Clerk(number, kind=kind).open_form().press(f"Money {kind[::-1]}", "tab")
+        return clerk.set("Amount", f"{number}7.25").set("Memo", kind).save()
+
+    routine = learned(map(paid, (1, 2, 3, 4), ("bill", "refund") * 2)).routine
+    for kind in ("bill", "refund"):
+        branch = branch_for(routine, {"who": "Quill", "amount": "1.00", "kind": kind}, date.min)
+        assert branch.steps[2].target.names == ((f"Money {kind[::-1]}",),)
+
+
+def test_a_row_that_also_sent_something_or_asked_a_question_is_not_ignored():
+    sent = Clerk(4).pay().press("Send to compliance").go("done", sends=True)
+    assert "submitted something else" in learned([*plain(1, 2, 3), sent]).why_not
+    asking = Clerk(4).open_form().move("question", text="Really?").set("Amount", "47.25").save()
+    assert "asked a person" in learned([*plain(1, 2, 3), asking]).why_not
+
+
+def test_a_currency_beside_a_record_does_not_name_it():
+    def paid(number, shown):
+        clerk = Clerk(number, currency="EUR").open_form(shown)
+        clerk.moves[-1].view.target.row.append("EUR")
+        return clerk.set("Amount", f"{number}7.25").save()
+
+    routine = learned(map(paid, (1, 2, 3), ("A. Corp", "ZQ Trading", "D-Foods"))).routine
+    assert "Open" not in routine.model_dump_json() and not routine.branches[0].is_whole
+
+
+def test_the_page_has_to_name_the_record_even_if_two_lessons_had_the_same_one():
+    assert 'showing "Pay {who}"' in steps(learned(plain(1, 2, 3, 7)).routine)[2]
+
+
+def test_a_figure_that_the_page_showed_is_not_typed_once_the_page_shows_another():
+    def paid(number):
+        clerk = Clerk(number).open_form()
+        clerk.view.lines.append("Balance due: 49.00")
+        return clerk.set("Amount", f"{number}7.25").set("Memo", "49.00").save()
+
+    step = steps(learned(map(paid, (1, 2, 3))).routine)[2]
+    assert 'to "49.00", which must also be "{value' in step
+
+
+@pytest.mark.parametrize("memo", ["2027-02-03", "Rent for January"])
+def test_a_constant_with_a_date_in_it_holds_only_for_the_time_of_its_lessons(memo):
+    routine = learned([Clerk(n).pay(Memo=memo) for n in (1, 2, 3)]).routine
+    assert entered(routine)["Memo"] == memo and "today's date" in entered(routine, "2027-06-15")
+
+
+def test_a_code_with_small_letters_is_not_typed_as_codes_without_them_were():
+    rows = [Clerk(n, code=f"DE{n}1AB").pay(Memo=f"DE{n}1AB") for n in (1, 2, 3)]
+    assert "small letters" in entered(learned(rows).routine, code="nl44gh")
+
+
+def test_a_page_of_dotted_numbers_is_matched_in_no_time():
+    rows = [Clerk(n, part="1").pay(Memo="1") for n in (1, 2, 3)]
+    for number, each in enumerate(rows):
+        each.view.headings = ["2.1." * 100 + "x" * number]
+    assert learned(rows).routine

@@ -24,6 +24,11 @@ def test_only_the_one_record_with_exactly_the_rows_value_is_chosen():
         assert raised.value.cause == "identity"
 
 
+def test_two_records_whose_links_lead_to_one_address_are_still_two():
+    with pytest.raises(MismatchError, match="more than one"):
+        matching.find(CHOOSING.target, PageView(controls=[result("Phil", 1) for _ in "ab"]), VALUES)
+
+
 def judge(amount="12.50", urgent="false", more=(), **changes):
     fields = field("Amount", amount), field("Memo"), field("Urgent", urgent, "toggle"), *more
     given = {"address": f"{SITE}pay/77", "headings": ["Pay Phil"], "lines": ["Pay Phil"]}
