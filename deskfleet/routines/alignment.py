@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from deskfleet.routines.explaining import Sample, explain
 from deskfleet.routines.locators import common_page, target_locator
 from deskfleet.routines.presses import LessonRun, RowPress
+from deskfleet.routines.templates import RowValues
 from deskfleet.schema.lesson import PageControl
 
 _MATTERS = 1000
@@ -42,8 +43,12 @@ def _deed(press: RowPress) -> str | None:
 
 
 def share_page(one: RowPress, run: LessonRun, other: RowPress, other_run: LessonRun) -> bool:
-    pages = [(one.page, run.values), (other.page, other_run.values)]
-    return one.page == other.page or common_page(pages) is not None
+    return _is_one_page((one.page, run.values), (other.page, other_run.values))
+
+
+@lru_cache(maxsize=256)
+def _is_one_page(*pages: tuple[str, RowValues]) -> bool:
+    return common_page(pages) is not None
 
 
 def _signs_in(press: RowPress) -> bool:
