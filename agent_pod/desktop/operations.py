@@ -152,6 +152,9 @@ class Operations:
             # The agent now records its step, which takes about as long.
             await self._session.browser.timers.start_ahead()
 
+    async def note_replay(self, running: bool) -> None:
+        self._session.settling.minds_pixels = not running
+
     async def pause(self, seconds: float) -> None:
         await self._session.settling.pause(seconds)
 

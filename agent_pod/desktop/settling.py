@@ -35,6 +35,8 @@ class Settling:
         self._began = self._input_ended = 0.0
         self._drawn: float | None = None
         """The latest answer that the pixels have had time to show."""
+        self.minds_pixels = True
+        """A routine waits for its next control instead, and only for requests and timers here."""
 
     @asynccontextmanager
     async def acting(self, *, by_model: bool) -> AsyncIterator[None]:
@@ -109,7 +111,9 @@ class Settling:
                 await asyncio.sleep(_POLL_S)
                 continue
             answered = self._requests.answered
-            rested = await self._capture.rest(answered, _MOTION_CAP_S, unless=is_awaited)
+            rested = not self.minds_pixels or await self._capture.rest(
+                answered, _MOTION_CAP_S, unless=is_awaited
+            )
             if not is_awaited() and self._requests.answered == answered:
                 self._drawn = answered
                 return rested

@@ -25,6 +25,9 @@ READ_CHARS = 50_000
 """The most that one read of a page gives, its note on what was cut included."""
 HISTORY_WORDS = ("back", "forward", "reload")
 BLANK_PAGE = "about:blank"
+FillManner = Literal["leave", "stay", "search"]
+"""Of a routine's `form_input`, which knows what comes next. With `leave`, the field loses the
+keyboard even if that may close its suggestions. A text to `search` for goes in all at once."""
 
 
 class PageAction(BaseModel):
@@ -39,8 +42,7 @@ class PageAction(BaseModel):
     text: str | None = None
     """Text to type, keys to press, or the modifiers of a click."""
     value: str | bool | None = None
-    always_leaves: bool = False
-    """`form_input` takes the keyboard from the field even if that may close its suggestions."""
+    manner: FillManner | None = None
     paths: list[str] = []
     """Within the home folder."""
     scroll_direction: Literal["up", "down", "left", "right"] | None = None

@@ -324,6 +324,9 @@ class Desktop(Protocol):
     def note_reply(self, *, running: bool) -> None:
         """While a reply's calls run, the model has seen none of the screenshots that they take."""
 
+    def note_replay(self, *, running: bool) -> None:
+        """While a routine's calls run, an action does not wait for the pixels to rest."""
+
     async def screenshot(self) -> Screenshot:
         """The screen now. Later clicks are checked against it."""
 

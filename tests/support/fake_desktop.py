@@ -185,6 +185,9 @@ class FakeDesktop:
         self._note("launch", command, env)
         await self._command(command, env, None)
 
+    def note_replay(self, *, running):
+        pass
+
     def note_reply(self, *, running):
         pass
 

@@ -117,11 +117,11 @@ class Checker:
     def signs_in(self) -> bool:
         return self._commands.signs_in(self._check or "")
 
-    async def passes_now(self, limit_s: float) -> bool:
+    async def passes_now(self) -> bool:
         """Before the work. It is no verdict on the task, and leaves no event of its own."""
         try:
             ended = await self._commands.run(
-                EventKind.CHECK, self._check or "", limit_s, "", quiet=True
+                EventKind.CHECK, self._check or "", CHECK_S, "", quiet=True
             )
         except ActionError:
             return False

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from anthropic import AsyncAnthropic
 
-from agent_pod.agent.attempt.check import CHECK_S, Checker
+from agent_pod.agent.attempt.check import Checker
 from agent_pod.agent.attempt.state import RunningAttempt
 from agent_pod.agent.interfaces import Driver, SignIn
 from agent_pod.agent.loop.driver import ModelLoop
@@ -28,8 +28,6 @@ from deskfleet.schema.record import EventKind
 from deskfleet.schema.result import Reason
 from deskfleet.schema.routine import HandOver, HandOverCause
 
-_BEFORE_A_REPLAY_S = 10
-"""A check that waits for its record to appear must not hold up every replayed row."""
 _PASSES_ALREADY = "The check passed before the work, so it could not show that the work was right."
 _NOT_CLEAN = "A row was verified only after a failure, a repair, a denial or a takeover."
 _NO_OUTPUT = "The check passed, but gave no output. Every step is done: only give the answer."
@@ -51,8 +49,8 @@ class Drivers:
     _pipeline: Pipeline | None = None
     """Made at its first use, since a row that is found done needs no MCP server."""
     _recorder: Recorder | None = None
+    """Once the model works on a row that is to teach."""
     _replay: Replay | None = None
-    _no_lesson: str | None = None
     _times_done: int = 0
 
     async def for_sign_in(self) -> Driver:
@@ -65,33 +63,27 @@ class Drivers:
     async def for_work(self, renew: Callable[[], Awaitable[bool]]) -> Driver:
         claim, task, pipeline = self.claim, self.claim.task, await self._shared_pipeline()
 
-        def model(handed_over: str = "") -> Driver:
+        recorder = Recorder(task, self.desktop, self.secrets, self.sign_in.guarded)
+
+        async def model(handed_over: str = "") -> Driver:
+            if claim.teaches:
+                recorder.spoilt = recorder.spoilt or await self._doubt_of_check()
+                self._recorder = pipeline.watcher = recorder
             given = task, claim.model, self.attempt, pipeline, self.examples
             return ModelLoop(self.client, *given, handed_over=handed_over)
 
-        terms = claim.replay if claim.replay and not await is_rehearsing(self.client) else None
-        if terms and self.sign_in.may_be_under_way:
+        if claim.replay is None or await is_rehearsing(self.client):
+            return await model()
+        if self.sign_in.may_be_under_way:
             await renew()
-        if not (terms or claim.teaches):
-            return model()
-        self._no_lesson = await self._doubt_of_check(_BEFORE_A_REPLAY_S if terms else CHECK_S)
-        if self._no_lesson:
-            if terms:
-                stop = HandOver(cause=HandOverCause.UNLIKE, message=self._no_lesson)
-                await self.attempt.hand_over(stop)
-            return model()
-        recorder = self._recorder = Recorder(task, self.desktop, self.secrets, self.sign_in.guarded)
-        pipeline.watcher = recorder if claim.teaches else None
-        if not terms:
-            return model()
         values = RowValues.of(task.row, self._today())
-        self._replay = Replay(terms, task, values, self.attempt, pipeline, recorder, model)
+        self._replay = Replay(claim.replay, task, values, self.attempt, pipeline, recorder, model)
         return self._replay
 
     async def note_done(self) -> None:
         """The driver says that it is done, and the pages are still as it left them."""
         self._times_done += 1
-        if self._recorder and self._may_teach and self._times_done == 1:
+        if self._recorder and self._times_done == 1:
             await self._recorder.finish()
 
     async def note_check(self) -> str | None:
@@ -114,7 +106,7 @@ class Drivers:
     def with_lesson(self, ending: Ending, result: Ending) -> Ending:
         """`ending` is the driver's own, and `result` what the attempt made of it."""
         recorder, check = self._recorder, self.checker.result
-        if not (self._may_teach and result.verified) or result.reason or result.rehearsal:
+        if not (recorder and result.verified) or result.reason or result.rehearsal:
             return result
         if (
             ending.reason
@@ -124,24 +116,19 @@ class Drivers:
         ):
             return result.model_copy(update={"no_lesson": _NOT_CLEAN})
         gave_output = bool(check and check.new_output)
-        lesson = recorder and recorder.lesson(ending, self._today(), check_gave_output=gave_output)
-        why = recorder.spoilt if recorder else self._no_lesson
-        return result.model_copy(update={"lesson": lesson, "no_lesson": why})
+        lesson = recorder.lesson(ending, self._today(), check_gave_output=gave_output)
+        return result.model_copy(update={"lesson": lesson, "no_lesson": recorder.spoilt})
 
-    @property
-    def _may_teach(self) -> bool:
-        return self.claim.teaches and (self._replay is None or self._replay.has_handed_over)
-
-    async def _doubt_of_check(self, limit_s: float) -> str | None:
+    async def _doubt_of_check(self) -> str | None:
         """A check proves a row only if it fails before the work."""
         if self.sign_in.may_be_under_way:
-            return "A row began signed out, so its check could not be tried before the work."
+            return "A row had to sign in, so its check could not be tried before the work."
         if self.checker.signs_in:
             return (
                 "The check uses the login's own secrets, so trying it before the work could lock"
                 " the account. Use $DESKFLEET_COOKIES or deskfleet-page in it."
             )
-        passes = await self.checker.passes_now(limit_s)
+        passes = await self.checker.passes_now()
         said = (
             _PASSES_ALREADY if passes else "The check was tried before the work, and did not pass."
         )

@@ -136,6 +136,9 @@ class RemoteDesktop:
     def note_reply(self, *, running: bool) -> None:
         self._connection.tell("note_reply", running=running)
 
+    def note_replay(self, *, running: bool) -> None:
+        self._connection.tell("note_replay", running=running)
+
     async def screenshot(self) -> Screenshot:
         seen = await self._calls.screenshot("screenshot")
         if seen.size != self._calls.screenshot_size:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import Literal, Protocol
 
 from agent_pod.agent.interfaces import Attempt, LookAgainError, SignIn, SignInError
 from agent_pod.agent.pipeline import messages, notices
@@ -47,7 +47,8 @@ class Watcher(Protocol):
     ) -> None:
         """It stops the call by raising NotApprovedError. The wait was for a person."""
 
-    def after(self, *, has_failed: bool) -> None: ...
+    def after(self, how: Literal["done", "refused", "stopped"]) -> None:
+        """One that was `refused` did nothing. One that was `stopped` may have done a part."""
 
 
 class Pipeline:
@@ -150,15 +151,15 @@ class Pipeline:
         step: Step,
         meter: StepMeter,
         watcher: Watcher,
-        *,
-        always_leaves: bool,
     ) -> list[ToolResult]:
         """As `run_calls`. A routine has the browser toolset, even if the model has not."""
         offered, self._replaying = self.tools, watcher
-        self.tools = offered | {"browser": BrowserTool(self._context, always_leaves=always_leaves)}
+        self.tools = offered | {"browser": BrowserTool(self._context)}
+        self._desktop.note_replay(running=True)
         try:
             return await self.run_calls(calls, step, meter)
         finally:
+            self._desktop.note_replay(running=False)
             self.tools, self._replaying = offered, None
 
     async def look(
@@ -224,11 +225,13 @@ class Pipeline:
         if watcher is None or self._sign_in.is_all_there_is:
             return await self._perform(operation)
         await watcher.before(call, operation, record, has_waited=self._approvals.waited_s > 0)
-        result = ToolResult(is_error=True)
         try:
-            return (result := await self._perform(operation))
-        finally:
-            watcher.after(has_failed=result.is_error)
+            result = await self._perform(operation)
+        except (*_REFUSALS, LookAgainError) as error:
+            watcher.after("stopped" if isinstance(error, InputStoppedError) else "refused")
+            raise
+        watcher.after("stopped" if result.is_error else "done")
+        return result
 
     async def _target_of(self, aim: Aim) -> ActionTarget:
         """With a screenshot of its own, if the one before the step does not show it."""

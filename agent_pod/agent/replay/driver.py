@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import TypeVar
 
@@ -16,17 +17,17 @@ from agent_pod.agent.replay.recorder import Recorder
 from agent_pod.agent.step_meter import StepMeter
 from agent_pod.agent.tools.base import Json, Operation, ToolCall
 from agent_pod.agent.tools.browser.uploads import uploadable
-from agent_pod.desktop_protocol.browser_interface import PageAction, ViewQuery
+from agent_pod.desktop_protocol.browser_interface import FillManner, PageAction, ViewQuery
 from agent_pod.event_loop import awake_time
 from deskfleet.errors import DeskfleetError
 from deskfleet.routines import matching
 from deskfleet.routines.describing import quoted, spelt_control
 from deskfleet.routines.matching import MismatchError
 from deskfleet.routines.outputs import output_of
-from deskfleet.routines.templates import RowValues, read
+from deskfleet.routines.templates import RowValues, is_of_row, read
 from deskfleet.schema.lesson import LessonMove, PageControl, PageView
 from deskfleet.schema.pod_protocol import Ending
-from deskfleet.schema.record import ActionRecord, Step
+from deskfleet.schema.record import ActionRecord, ActionTarget, Step
 from deskfleet.schema.result import Reason
 from deskfleet.schema.routine import FieldRule, HandOver, HandOverCause, ReplayTerms, RoutineStep
 from deskfleet.schema.task import Task
@@ -56,7 +57,7 @@ class Replay:
         attempt: ReplayedAttempt,
         pipeline: Pipeline,
         recorder: Recorder,
-        model: Callable[[str], Driver],
+        model: Callable[[str], Awaitable[Driver]],
     ) -> None:
         self._terms = terms
         self._task = task
@@ -70,6 +71,8 @@ class Replay:
         self._quotes: dict[str, str] = {}
         """The line of each reading."""
         self._unbegun: list[Planned] = []
+        self._is_done = False
+        self._begun: Planned | None = None
         self._confirm: Callable[[], Awaitable[object]] | None = None
         self._stopped: MismatchError | None = None
 
@@ -94,8 +97,11 @@ class Replay:
             except MismatchError as error:
                 why, self._recorder.follows_mismatch = str(error), error.cause.is_mismatch
                 await self._attempt.hand_over(HandOver(cause=error.cause, message=why))
-        self._log.note_page(await self._recorder.view(ViewQuery()))
-        self._model = self._start_model(self._log.text(why))
+        self._log.note_page(view := await self._recorder.view(ViewQuery()))
+        if complaint or self._is_done or (view.dialog is not None and not view.lines):
+            # The check would pass by now, or could not open a page beside the browser's dialog.
+            self._recorder.spoilt = "The check could not be tried before the model went on."
+        self._model = await self._start_model(self._log.text(why))
         return await self._model.run()
 
     async def before(
@@ -112,12 +118,17 @@ class Replay:
             self._stopped = error
             raise NotApprovedError(str(error)) from None
         if self._unbegun and self._unbegun[0][0] is call:
-            move = self._unbegun.pop(0)[1]
-            self._recorder.note(move)
-            self._log.note_move(move)
+            self._begun = self._unbegun.pop(0)
+            if (target := self._begun[1].view.target) and not record.target:
+                record.target = ActionTarget(label=target.label)
 
-    def after(self, *, has_failed: bool) -> None:
-        pass
+    def after(self, how: str) -> None:
+        begun, self._begun = self._begun, None
+        if begun and begun[0].manner and how == "refused":
+            self._unbegun.insert(0, begun)  # The page may only have drawn the field anew.
+        elif begun:
+            self._recorder.note(begun[1])
+            self._log.note_move(begun[1])
 
     def _may_go_on(self) -> None:
         if stop := self._attempt.replay_stop():
@@ -125,28 +136,25 @@ class Replay:
 
     async def _replay(self) -> Ending:
         await self._pipeline.look(StepMeter(), whole_screen=True)
-        *steps, last = self._terms.branch.steps
-        for planned in steps:
-            await self._take(planned)
-        if last.action == "model":
-            said = f"The routine leaves the rest to the model: {last.why}."
-            raise MismatchError(HandOverCause.UNLEARNED, said)
-        await self._take(last)
+        steps, view = self._terms.branch.steps, None
+        for planned, following in zip(steps, (*steps[1:], None), strict=True):
+            if planned.action == "model":
+                said = f"The routine leaves the rest to the model: {planned.why}."
+                raise MismatchError(HandOverCause.UNLEARNED, said)
+            with self._pipeline.step(meter := StepMeter()) as step:
+                step.routine = self._terms.version
+                try:
+                    view = await self._fill_in(planned, step, meter, view)
+                    if following:
+                        await self._press(planned, step, meter, view)
+                        # First, so that the new page has been drawn by the time of the screenshot.
+                        view = await self._recorder.view(_query_for(following))
+                    else:
+                        await self._until(planned, meter, self._finished, view)
+                    await self._pipeline.look(meter, whole_screen=True)
+                finally:
+                    step.screenshot = self._pipeline.screenshot
         return self._ending(self._log.last_page)
-
-    async def _take(self, planned: RoutineStep) -> None:
-        with self._pipeline.step(meter := StepMeter()) as step:
-            step.routine = self._terms.version
-            try:
-                view = await self._fill_in(planned, step, meter)
-                if planned.action == "end":
-                    await self._until(planned, meter, self._finished, view)
-                else:
-                    await self._press(planned, step, meter, view)
-            finally:
-                step.screenshot = self._pipeline.screenshot
-            await self._pipeline.look(meter, whole_screen=True)
-            step.screenshot = self._pipeline.screenshot
 
     async def _until(
         self,
@@ -184,7 +192,9 @@ class Replay:
                 self._values = self._values.having_read({reading.name: found[1]})
                 self._quotes[reading.name] = found[0]
 
-    async def _fill_in(self, planned: RoutineStep, step: Step, meter: StepMeter) -> PageView:
+    async def _fill_in(
+        self, planned: RoutineStep, step: Step, meter: StepMeter, view: PageView | None
+    ) -> PageView:
         """Each field is set once. One may appear, or get a default, when another is set."""
         left, failures = [rule for rule in planned.fields if rule.kind], 0
 
@@ -200,26 +210,38 @@ class Replay:
             return fills
 
         while True:
-            view, fills = await self._until(planned, meter, next_fills)
+            view, fills = await self._until(planned, meter, next_fills, view)
             if not fills:
                 return view
             self._confirm = lambda: self._until(planned, StepMeter(), lambda *_: None)
             failures += 1
-            calls, leaves = [each for _, each in fills], self._may_leave_fields(planned, view)
-            begun = await self._send(calls, step, meter, failures < _TRIES, always_leaves=leaves)
+            calls = self._with_manners([each for _, each in fills], planned, view)
+            begun = await self._send(calls, step, meter, failures < _TRIES)
             failures *= not begun
             left = [rule for rule in left if not any(rule is done for done, _ in fills[:begun])]
+            view = None
 
-    def _may_leave_fields(self, planned: RoutineStep, view: PageView) -> bool:
+    def _with_manners(
+        self, fills: Sequence[Planned], planned: RoutineStep, view: PageView
+    ) -> list[Planned]:
         """A page may change a field as it is left, so that has to come before the read-back.
 
         Not if the thing to press is a suggestion, which is not there until the text is.
         """
+        last: FillManner = "stay"
         if planned.target is None or planned.action == "key":
-            return planned.known_fields is not None or planned.action == "end"
-        with suppress(MismatchError):
-            return matching.find(planned.target, view, self._values).role != "option"
-        return False
+            last = "stay" if planned.known_fields is None and planned.action != "end" else "leave"
+        elif planned.target.role == "option":
+            last = "search" if any(map(is_of_row, planned.target.names)) else "stay"
+        else:
+            with suppress(MismatchError):
+                matching.find(planned.target, view, self._values)
+                last = "leave"
+        manners: list[FillManner] = ["stay"] * (len(fills) - 1)
+        return [
+            (replace(call, manner=manner) if call.name == "form_input" else call, move)
+            for (call, move), manner in zip(fills, [*manners, last], strict=True)
+        ]
 
     def _fill(self, rule: FieldRule, view: PageView) -> list[Planned]:
         """Nothing, if the field is to be left or holds its value."""
@@ -283,13 +305,11 @@ class Replay:
         step: Step,
         meter: StepMeter,
         may_try_again: bool,
-        *,
-        always_leaves: bool = False,
     ) -> int:
         """How many were done. Only a call of which nothing was begun is ever sent again."""
         self._unbegun = list(planned)
         calls = [call for call, _ in planned]
-        results = await self._pipeline.replay(calls, step, meter, self, always_leaves=always_leaves)
+        results = await self._pipeline.replay(calls, step, meter, self)
         begun, last = len(planned) - len(self._unbegun), results[-1]
         if self._attempt.denials:
             raise _DeniedError
@@ -310,6 +330,7 @@ class Replay:
 
     def _finished(self, planned: RoutineStep, view: PageView) -> None:
         self._ready(planned, view)
+        self._is_done = True
         if self._terms.branch.output.source in ("page", "quote"):
             self._ending(view)
 

@@ -67,10 +67,11 @@ class Recorder:
         if (target := self._begun.view.target) and not record.target:
             record.target = ActionTarget(label=target.label)
 
-    def after(self, *, has_failed: bool) -> None:
-        """A click that failed did nothing. Text that stopped half-way has changed its field."""
+    def after(self, how: str) -> None:
+        """A click that was stopped did nothing. Text that was has changed its field."""
         move, self._begun = self._begun, None
-        if move and (not has_failed or (move.action in _ENTERING and move.view.target)):
+        is_text = move and move.action in _ENTERING and move.view.target
+        if move and (how == "done" or (how == "stopped" and is_text)):
             self.note(move)
 
     async def finish(self) -> None:

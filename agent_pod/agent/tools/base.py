@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from agent_pod.agent.secrets import Secrets
-from agent_pod.desktop_protocol.browser_interface import Aim, BrowserDesktop, PageAction
+from agent_pod.desktop_protocol.browser_interface import Aim, BrowserDesktop, FillManner, PageAction
 from agent_pod.desktop_protocol.interface import Desktop, Screenshot, Size
 from deskfleet.errors import DeskfleetError
 from deskfleet.schema.actions import Action
@@ -33,6 +33,8 @@ class ToolCall:
     name: str
     """The action within the tool, such as `left_click`; otherwise the same as `tool`."""
     input: Json
+    manner: FillManner | None = None
+    """Only a routine gives one."""
 
     def record(self) -> ActionRecord:
         return ActionRecord(tool=self.tool, name=self.name, input=self.input)

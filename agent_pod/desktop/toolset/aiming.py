@@ -91,7 +91,9 @@ class Aiming:
             # Found anew each time: scrolling moves frames, and some lists reuse their rows.
             async with self._refs.element(view.tab, ref) as found:
                 name = f"{ref} ({found.label})"
-                if await self._until_at_rest(found) and found.frames and alignment:
+                # A press looks again once the pointer is there, which is enough for a routine.
+                has_moved = self._settling.minds_pixels and await self._until_at_rest(found)
+                if has_moved and found.frames and alignment:
                     continue
                 survey = _Survey(**await self._ask(found, "survey", self._redaction.texts))
                 box = _box_unless_refused(name, survey, presses=presses)

@@ -88,7 +88,7 @@ class Forms:
         held: AsyncExitStack,
     ) -> str:
         route = PageRoute(self._browser, target.node.tab)
-        by_keys = form_values.goes_by_keys(target.control, text)
+        by_keys = form_values.goes_by_keys(target.control, text) and action.manner != "search"
         async with self._editing(target, part) as has_focus:
             if not has_focus:
                 raise InputStoppedError(
@@ -97,7 +97,7 @@ class Forms:
                 )
             self._typist.begin(route, text, part, awake_time() + action.limit_s())
             field = await self._typist.replace_value(target.node, held, by_keys=by_keys)
-            is_there = await self._ask(target, "leave", action.always_leaves)
+            is_there = await self._ask(target, "leave", action.manner == "leave")
         if not (now := is_there and await self._targets.unless_page_goes_on(field.read())):
             return NOT_READ_BACK
         if not read_back.holds_once_left(text, now):

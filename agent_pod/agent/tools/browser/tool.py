@@ -24,6 +24,7 @@ from agent_pod.agent.tools.browser.uploads import checked_paths, uploadable
 from agent_pod.agent.tools.input_parts import NOTHING_DONE, plan_input
 from agent_pod.desktop_protocol.browser_interface import (
     READ_CHARS,
+    FillManner,
     PageAction,
     TreeQuery,
 )
@@ -61,9 +62,8 @@ class BrowserTool(Tool):
     # The toolset's protocol fixes this sentence, word for word.
     skipped_text = "Not executed: an earlier action in this turn failed."
 
-    def __init__(self, context: ToolContext, *, always_leaves: bool = False) -> None:
+    def __init__(self, context: ToolContext) -> None:
         super().__init__(context)
-        self._always_leaves = always_leaves
         task = context.task
         self._browser = context.desktop.browser
         self._files = uploadable(task)
@@ -90,6 +90,9 @@ class BrowserTool(Tool):
 
     def plan(self, call: ToolCall) -> list[Operation]:
         member = read_member(call, self._switched_on)
+        if call.manner:
+            # A routine has just found the field, and reads no state.
+            return self._input(member, call.manner)[1:]
         *first, last = self._operations(member)
         return [*first, replace(last, run=partial(self._with_state, member, last.run))]
 
@@ -129,9 +132,9 @@ class BrowserTool(Tool):
             "read_network": partial(browser.network, tab),
         }.get(member.name)
 
-    def _input(self, member: MemberInput) -> list[Operation]:
+    def _input(self, member: MemberInput, manner: FillManner | None = None) -> list[Operation]:
         action = member.page_action()
-        action.always_leaves = self._always_leaves
+        action.manner = manner
         if action.name == "file_upload":
             action.paths = checked_paths([*member.paths, *member.document_ids], self._files)
         # Aiming comes apart from acting, so that a stale reference is not an attempt that acted.

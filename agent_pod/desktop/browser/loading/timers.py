@@ -88,6 +88,11 @@ class InputTimers:
         delays = (timer.delay_s for timer in self._pending.values())
         return max((delay for delay in delays if delay > _LONGEST_S), default=0)
 
+    def slow_frames(self) -> dict[str, float]:
+        """When each frame last set one of those."""
+        slow = ((key[0], each) for key, each in self._pending.items() if each.delay_s > _LONGEST_S)
+        return {frame: timer.due - timer.delay_s for frame, timer in slow}
+
     def _install(self, key: tuple[str, int], at: float, delay_s: float, process: int) -> None:
         fired_until, parent = self._firing.get(process, (-math.inf, None))
         if at > fired_until:
@@ -102,9 +107,10 @@ class InputTimers:
 
 class TimerTrace:
     def __init__(self, devtools: DevTools) -> None:
-        self.slow_until = -math.inf
-        """When the slow timers that any input has set will have fired."""
+        self._slow_until = -math.inf
         self._slow_s = 0.0
+        self._slow_frames: dict[str, float] = {}
+        self._navigated: dict[str, float] = {}
         self._devtools = devtools
         self._events: list[Json] = []
         self._is_recording = False
@@ -113,6 +119,13 @@ class TimerTrace:
         self._ending: asyncio.Task[None] | None = None
         self._ahead: asyncio.Task[None] | None = None
         devtools.listeners.append(self._on_event)
+
+    @property
+    def slow_until(self) -> float:
+        """When the slow timers that any input has set will have fired, or gone with their page."""
+        frames = self._slow_frames.items()
+        is_pending = any(self._navigated.get(frame, -math.inf) < at for frame, at in frames)
+        return self._slow_until if is_pending else -math.inf
 
     async def start_ahead(self) -> None:
         """Input may be about to come, and need then not wait for its trace to start."""
@@ -164,7 +177,8 @@ class TimerTrace:
             timers.read(self._events)
             # More input puts off one that is pending, and may do so without setting it again.
             self._slow_s = max(timers.slow_s(), self._slow_s if began < self.slow_until else 0)
-            self.slow_until = read_at + self._slow_s
+            self._slow_until = read_at + self._slow_s
+            self._slow_frames |= timers.slow_frames()
             if due := timers.next_look(read_at):
                 look_at = due
                 await self.start()
@@ -178,5 +192,7 @@ class TimerTrace:
     def _on_event(self, method: str, params: Json, _: str | None) -> None:
         if method == "Tracing.dataCollected":
             self._events += (event for event in params["value"] if event["name"] in _READ)
+        elif method == "Page.frameNavigated":
+            self._navigated[params["frame"]["id"]] = time.monotonic()
         elif method == "Tracing.tracingComplete":
             self._ended.set()
