@@ -6,7 +6,8 @@ What was entered, and each record's own number, come from the application's data
 
 `cost`. `deskfleet run --limit 5` does a trial on real desktops, and a second run does the next
 --rows. A model's row is the median of the trial's rows that replayed nothing, which leaves out the
-dearer first one. The later rows cost whatever the stand-in served in the second run.
+dearer first one. The later rows cost whatever the stand-in served in the second run. Then
+--played more rows are done by the routine that is learned from the model-played lessons.
 
 `speed`. A controller keeps one pod warm, and gets one row at a time. The same rows are done twice,
 each time in a new application: with `replay: off` and a stand-in that takes --reply-s a reply, and
@@ -32,7 +33,9 @@ def plan(given):
     return {
         "cost": (
             f"{TRIAL} rows, and then {given.rows}",
-            partial(measures.trial_and_rest, size=given.rows, at_once=given.at_once),
+            partial(
+                measures.trial_and_rest, size=given.rows, at_once=given.at_once, played=given.played
+            ),
         ),
         "speed": (
             f"{given.timed_rows} rows on a warm pod, against {given.reply_s:g} s a reply",
@@ -61,6 +64,7 @@ if __name__ == "__main__":
     parser.add_argument("--applications", nargs="+", choices=applications, default=applications)
     parser.add_argument("--only", nargs="+", choices=scenarios, default=scenarios)
     parser.add_argument("--rows", type=int, default=100, help="after the trial, for `cost`")
+    parser.add_argument("--played", type=int, default=5, help="further rows, for `cost`")
     parser.add_argument("--at-once", type=int, default=2, help="pods, for `cost`")
     parser.add_argument("--timed-rows", type=int, default=5, help="for `speed`")
     parser.add_argument("--reply-s", type=float, default=3, help="seconds that a reply takes")

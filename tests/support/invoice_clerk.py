@@ -30,6 +30,7 @@ def invoice_job(admin, account="books", already_done=True):
         "secrets": ["PASSWORD", "SEED"] if admin.code_period_s else ["PASSWORD"],
         "check": f"{look_up} --row {{invoice}} {{amount}}",
         "max_steps": 30,
+        "replay": "off",
     }
     if account:
         job["account"] = account

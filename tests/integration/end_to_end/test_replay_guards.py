@@ -140,7 +140,7 @@ def test_a_recorded_ask_and_approve_when_each_hold_a_replayed_click(fleet, guard
     calls, row = fleet.model_calls, fleet.submit(guarded)
 
     asked = fleet.request(row)
-    assert asked.text == f"Save a payment of {row['amount']} from {row['customer']}?"
+    assert all(each in asked.text for each in ('button "Save"', row["amount"], row["customer"]))
     assert fleet.site.payments(row) == []
     fleet.client.approve(asked)
     held = fleet.request(row)

@@ -1,13 +1,15 @@
 """Runs an application's job, and gives `Figure`s. Its own database says what was entered."""
 
 import json
+import sqlite3
 import statistics
 import subprocess
 import sys
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from deskfleet.client import Client
+from deskfleet.routines.learner import learn
 from deskfleet.schema.result import Result
 from deskfleet.schema.routine_api import RoutineHistory
 from deskfleet.standin import StandIn, browser, screenshot
@@ -15,6 +17,7 @@ from tests.support.account_scenarios import Figure, at_least, at_most, exactly, 
 from tests.support.controller_process import Controller
 from tests.support.invoice_clerk import ONLY_SIGN_IN
 from tests.support.routine_scenarios.django_orders import DjangoOrders
+from tests.support.routine_scenarios.played_lessons import played_lessons
 from tests.support.routine_scenarios.roundup_tickets import RoundupTickets
 from tests.support.routine_scenarios.tryton_customers import TrytonCustomers
 from tests.support.routine_scenarios.workplace import TRIAL, key_of_row, write_files
@@ -84,25 +87,44 @@ def _history(folder, job):
     return RoutineHistory.model_validate_json(answer.text)
 
 
-def trial_and_rest(folder, name, size, at_once=2):
-    """One `deskfleet run` does a trial, and a second does the next `size` rows."""
+def _use_played_routine(folder, name, place):
+    """In place of the steps of each version."""
+    routine = learn(*played_lessons(name, place.url)).routine
+    with closing(sqlite3.connect(folder / "data/deskfleet.db")) as database, database:
+        database.execute("UPDATE routine_bodies SET body = ?", [routine.model_dump_json()])
+
+
+def trial_and_rest(folder, name, size, at_once=2, played=0):
+    """One `deskfleet run` does a trial, and a second does the next `size` rows.
+
+    A third does `played` more, by the routine that is learned from the model-played lessons.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with WORKPLACES[name]() as place:
-        rows, job = place.rows(TRIAL + size), place.job()
-        write_files(folder, rows, job)
+        rows, job = place.rows(TRIAL + size + played), place.job()
+        write_files(folder, rows[: TRIAL + size], job)
         with StandIn(RowPolicy(place, rows), keep_bodies=False) as model:
             flag = f"--concurrency={at_once}"
             trial = run_sheet(folder, model, flag, f"--limit={TRIAL}", size=TRIAL)
             calls, dollars = model.served.count, model.served.cost_usd
             results = run_sheet(folder, model, flag, size=size)
             calls, dollars = model.served.count - calls, model.served.cost_usd - dollars
-        figures = judged(place, rows, results)
+            figures = judged(place, rows[: TRIAL + size], results)
+            history = _history(folder, job)
+            if played:
+                _use_played_routine(folder, name, place)
+                write_files(folder, rows, job)
+                every = run_sheet(folder, model, flag, size=played)
+                last = [each for each in every if each.key in map(key_of_row, rows[-played:])]
+                faults = [each for each in judged(place, rows, every) if not each.is_met]
+                whole = sum(map(_is_whole, last))
+                figures.append(exactly("rows whole by the model-played routine", whole, played))
+                figures.append(exactly("faults in those", faults, []))
 
     by_model = [each for each in trial if not each.replayed_steps]
     rest = [each for each in results if each.key not in {each.key for each in trial}]
     # The median leaves out the first row, which signs in and fills the cache.
     model_row = statistics.median(each.cost_usd for each in by_model)
-    history = _history(folder, job)
     causes = sum((Counter(each.rows.hand_overs) for each in history.versions), Counter())
     states = [f"{each.version} {each.state}" for each in reversed(history.versions)]
     return [
