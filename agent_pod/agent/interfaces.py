@@ -62,6 +62,10 @@ class SignIn:
         """Where the browser stands, if a sign-in may be under way."""
         return SignInState.UNKNOWN
 
+    async def is_asked_for(self) -> bool:
+        """Whether the browser shows its account's sign-in now."""
+        return False
+
     async def before_using(self, names: Sequence[str], use: Use) -> None:
         """Wait until they may be used, and their codes are known.
 

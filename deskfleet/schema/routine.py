@@ -162,6 +162,8 @@ class HandOverCause(StrEnum):
     READ_BACK = "read_back"
     ACTION = "action"
     """An action failed, or a person used the desktop."""
+    SIGN_IN = "sign_in"
+    """The session of the task's account has ended."""
     WITHDRAWN = "withdrawn"
     CHECK = "check"
     """The check failed after a replay. The model gets the row only with `check_retries`."""
@@ -174,7 +176,7 @@ class HandOverCause(StrEnum):
     @property
     def is_mismatch(self) -> bool:
         """The application was not as expected. Many in a row mean that it has changed."""
-        return self not in (self.UNLIKE, self.UNLEARNED, self.WITHDRAWN, self.CHECK)
+        return self not in (self.UNLIKE, self.UNLEARNED, self.SIGN_IN, self.WITHDRAWN, self.CHECK)
 
 
 class HandOver(BaseModel):

@@ -29,6 +29,7 @@ from deskfleet.schema.result import Reason
 from deskfleet.schema.routine import HandOver, HandOverCause
 
 _PASSES_ALREADY = "The check passed before the work, so it could not show that the work was right."
+_FAILS_SO_FAR = "The check was tried before the work, and did not pass."
 _NOT_CLEAN = "A row was verified only after a failure, a repair, a denial or a takeover."
 _NO_OUTPUT = "The check passed, but gave no output. Every step is done: only give the answer."
 
@@ -62,7 +63,6 @@ class Drivers:
 
     async def for_work(self, renew: Callable[[], Awaitable[bool]]) -> Driver:
         claim, task, pipeline = self.claim, self.claim.task, await self._shared_pipeline()
-
         recorder = Recorder(task, self.desktop, self.secrets, self.sign_in.guarded)
 
         async def model(handed_over: str = "") -> Driver:
@@ -94,12 +94,11 @@ class Drivers:
         if result.reason is Reason.CHECK_FAILED and not result.outage:
             stop = HandOver(cause=HandOverCause.CHECK, message=result.message or "")
             await self.attempt.hand_over(stop)
-        elif (
-            not (result.reason or result.new_output or result.invalid_output) and replay.owes_output
+        elif replay.owes_output and not (
+            result.reason or result.new_output or result.invalid_output
         ):
-            await self.attempt.hand_over(
-                HandOver(cause=HandOverCause.UNLEARNED, message=_NO_OUTPUT)
-            )
+            stop = HandOver(cause=HandOverCause.UNLEARNED, message=_NO_OUTPUT)
+            await self.attempt.hand_over(stop)
             return _NO_OUTPUT
         return None
 
@@ -108,12 +107,8 @@ class Drivers:
         recorder, check = self._recorder, self.checker.result
         if not (recorder and result.verified) or result.reason or result.rehearsal:
             return result
-        if (
-            ending.reason
-            or self._times_done > 1
-            or self.attempt.denials
-            or self.attempt.lease.inputs
-        ):
+        had_a_person = self.attempt.denials or self.attempt.lease.inputs
+        if ending.reason or self._times_done > 1 or had_a_person:
             return result.model_copy(update={"no_lesson": _NOT_CLEAN})
         gave_output = bool(check and check.new_output)
         lesson = recorder.lesson(ending, self._today(), check_gave_output=gave_output)
@@ -129,10 +124,7 @@ class Drivers:
                 " the account. Use $DESKFLEET_COOKIES or deskfleet-page in it."
             )
         passes = await self.checker.passes_now()
-        said = (
-            _PASSES_ALREADY if passes else "The check was tried before the work, and did not pass."
-        )
-        self.attempt.note_event(EventKind.ROUTINE, said)
+        self.attempt.note_event(EventKind.ROUTINE, _PASSES_ALREADY if passes else _FAILS_SO_FAR)
         return _PASSES_ALREADY if passes else None
 
     def _today(self) -> str:

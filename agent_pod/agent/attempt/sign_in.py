@@ -82,6 +82,9 @@ class AccountSignIn(Codes):
     async def page(self) -> SignInState:
         return await self._look() if self.may_be_under_way else SignInState.UNKNOWN
 
+    async def is_asked_for(self) -> bool:
+        return (await self._look()).is_only_sign_in
+
     async def before_setup(self) -> None:
         await self._session.restore(self._terms.session)
 

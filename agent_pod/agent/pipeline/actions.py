@@ -68,7 +68,7 @@ class Pipeline:
         *,
         is_watched: bool = False,
     ) -> None:
-        self._sign_in = sign_in = sign_in or SignIn()
+        self.sign_in = sign_in = sign_in or SignIn()
         self._attempt = attempt
         self._desktop = desktop
         self._secrets = secrets
@@ -131,7 +131,7 @@ class Pipeline:
                 begun += 1
                 results.append(result := await self._run(call, record, meter))
                 record.state, record.output = "failed" if result.is_error else "done", result.text
-                if result.ending and self._sign_in.is_all_there_is:
+                if result.ending and self.sign_in.is_all_there_is:
                     await self.look(meter)
                     step.screenshot = self.screenshot
                 if result.is_error or result.ending:
@@ -180,7 +180,7 @@ class Pipeline:
 
         Only if no guard can stop the first change: an attempt that has acted is not run again.
         """
-        if not (self._approvals.may_hold or self._sign_in.may_be_under_way):
+        if not (self._approvals.may_hold or self.sign_in.may_be_under_way):
             with suppress(*_REFUSALS):
                 for operation in (each for call in calls for each in self._read(call)):
                     if operation.changes or not operation.only_looks:
@@ -209,7 +209,7 @@ class Pipeline:
                 result = ToolResult(text, is_error=True)
                 self._note_refusal(error)
             # Before anything is masked, since the call may have brought a new cookie.
-            if await self._sign_in.after_call():
+            if await self.sign_in.after_call():
                 result = replace(result, ending=Ending())
         meter.set_aside_waits(settle_s, self._approvals.waited_s)
         if result.error_kind:
@@ -222,7 +222,7 @@ class Pipeline:
         self, call: ToolCall, operation: Operation, record: ActionRecord
     ) -> ToolResult:
         watcher = self._replaying or self.watcher
-        if watcher is None or self._sign_in.is_all_there_is:
+        if watcher is None or self.sign_in.is_all_there_is:
             return await self._perform(operation)
         await watcher.before(call, operation, record, has_waited=self._approvals.waited_s > 0)
         try:
@@ -279,8 +279,8 @@ class Pipeline:
         return operations
 
     async def _perform(self, operation: Operation) -> ToolResult:
-        page = await self._sign_in.page() if operation.presses else SignInState.UNKNOWN
-        if operation.changes and not page.is_signing_in and self._sign_in.is_all_there_is:
+        page = await self.sign_in.page() if operation.presses else SignInState.UNKNOWN
+        if operation.changes and not page.is_signing_in and self.sign_in.is_all_there_is:
             if not operation.presses:
                 raise NotApprovedError(messages.ONLY_ON_THE_PAGE)
             return ToolResult(messages.SIGNED_IN, is_error=True, ending=Ending())

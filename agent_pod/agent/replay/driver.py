@@ -4,28 +4,28 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import PurePosixPath
 from typing import TypeVar
 
 from agent_pod.agent.interfaces import Driver, ReplayedAttempt
 from agent_pod.agent.output_rules import InvalidOutputError, check_output
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.pipeline.approvals import NotApprovedError
+from agent_pod.agent.replay import calls
+from agent_pod.agent.replay.calls import PlannedCall
 from agent_pod.agent.replay.log import ReplayLog
 from agent_pod.agent.replay.recorder import Recorder
 from agent_pod.agent.step_meter import StepMeter
-from agent_pod.agent.tools.base import Json, Operation, ToolCall
+from agent_pod.agent.tools.base import Operation, ToolCall
 from agent_pod.agent.tools.browser.uploads import uploadable
-from agent_pod.desktop_protocol.browser_interface import FillManner, PageAction, ViewQuery
+from agent_pod.desktop_protocol.browser_interface import PageAction, ViewQuery
 from agent_pod.event_loop import awake_time
 from deskfleet.errors import DeskfleetError
 from deskfleet.routines import matching
-from deskfleet.routines.describing import quoted, spelt_control
+from deskfleet.routines.describing import quoted
 from deskfleet.routines.matching import MismatchError
 from deskfleet.routines.outputs import output_of
-from deskfleet.routines.templates import RowValues, is_of_row, read
-from deskfleet.schema.lesson import LessonMove, PageControl, PageView
+from deskfleet.routines.templates import RowValues, read
+from deskfleet.schema.lesson import PageControl, PageView
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.record import ActionRecord, ActionTarget, Step
 from deskfleet.schema.result import Reason
@@ -33,7 +33,6 @@ from deskfleet.schema.routine import FieldRule, HandOver, HandOverCause, ReplayT
 from deskfleet.schema.task import Task
 
 T = TypeVar("T")
-Planned = tuple[ToolCall, LessonMove]
 
 STILL_S = 5.0
 """How long a page that does not change may take to become what a step expects."""
@@ -70,9 +69,9 @@ class Replay:
         self._log = ReplayLog()
         self._quotes: dict[str, str] = {}
         """The line of each reading."""
-        self._unbegun: list[Planned] = []
+        self._unbegun: list[PlannedCall] = []
         self._is_done = False
-        self._begun: Planned | None = None
+        self._begun: PlannedCall | None = None
         self._confirm: Callable[[], Awaitable[object]] | None = None
         self._stopped: MismatchError | None = None
 
@@ -95,8 +94,12 @@ class Replay:
             except _DeniedError:
                 return Ending(reason=Reason.DENIED, message="The replay was stopped there.")
             except MismatchError as error:
-                why, self._recorder.follows_mismatch = str(error), error.cause.is_mismatch
-                await self._attempt.hand_over(HandOver(cause=error.cause, message=why))
+                why, cause = str(error), error.cause
+                # A session that ends stops many rows at once, and is no change of the pages.
+                if cause.is_mismatch and await self._pipeline.sign_in.is_asked_for():
+                    cause = HandOverCause.SIGN_IN
+                self._recorder.follows_mismatch = cause.is_mismatch
+                await self._attempt.hand_over(HandOver(cause=cause, message=why))
         self._log.note_page(view := await self._recorder.view(ViewQuery()))
         if complaint or self._is_done or (view.dialog is not None and not view.lines):
             # The check would pass by now, or could not open a page beside the browser's dialog.
@@ -117,18 +120,19 @@ class Replay:
         except MismatchError as error:
             self._stopped = error
             raise NotApprovedError(str(error)) from None
-        if self._unbegun and self._unbegun[0][0] is call:
+        if self._unbegun and self._unbegun[0].call is call:
             self._begun = self._unbegun.pop(0)
-            if (target := self._begun[1].view.target) and not record.target:
+            if (target := self._begun.move.view.target) and not record.target:
                 record.target = ActionTarget(label=target.label)
 
     def after(self, how: str) -> None:
         begun, self._begun = self._begun, None
-        if begun and begun[0].manner and how == "refused":
+        if begun and begun.call.manner and how == "refused":
             self._unbegun.insert(0, begun)  # The page may only have drawn the field anew.
         elif begun:
-            self._recorder.note(begun[1])
-            self._log.note_move(begun[1])
+            self._log.note_move(begun.move)
+            if how == "done" or begun.call.manner:
+                self._recorder.note(begun.move)
 
     def _may_go_on(self) -> None:
         if stop := self._attempt.replay_stop():
@@ -198,11 +202,12 @@ class Replay:
         """Each field is set once. One may appear, or get a default, when another is set."""
         left, failures = [rule for rule in planned.fields if rule.kind], 0
 
-        def next_fills(_: RoutineStep, view: PageView) -> list[tuple[FieldRule, Planned]]:
+        def next_fills(_: RoutineStep, view: PageView) -> list[tuple[FieldRule, PlannedCall]]:
             fills = []
             for rule in left:
                 try:
-                    fills += [(rule, each) for each in self._fill(rule, view)]
+                    if fill := calls.fill(rule, view, self._values, uploadable(self._task)):
+                        fills.append((rule, fill))
                 except MismatchError:
                     if not fills:
                         raise
@@ -215,50 +220,11 @@ class Replay:
                 return view
             self._confirm = lambda: self._until(planned, StepMeter(), lambda *_: None)
             failures += 1
-            calls = self._with_manners([each for _, each in fills], planned, view)
-            begun = await self._send(calls, step, meter, failures < _TRIES)
+            batch = calls.with_manners([each for _, each in fills], planned, view, self._values)
+            begun = await self._send(batch, step, meter, failures < _TRIES)
             failures *= not begun
             left = [rule for rule in left if not any(rule is done for done, _ in fills[:begun])]
             view = None
-
-    def _with_manners(
-        self, fills: Sequence[Planned], planned: RoutineStep, view: PageView
-    ) -> list[Planned]:
-        """A page may change a field as it is left, so that has to come before the read-back.
-
-        Not if the thing to press is a suggestion, which is not there until the text is.
-        """
-        last: FillManner = "stay"
-        if planned.target is None or planned.action == "key":
-            last = "stay" if planned.known_fields is None and planned.action != "end" else "leave"
-        elif planned.target.role == "option":
-            last = "search" if any(map(is_of_row, planned.target.names)) else "stay"
-        else:
-            with suppress(MismatchError):
-                matching.find(planned.target, view, self._values)
-                last = "leave"
-        manners: list[FillManner] = ["stay"] * (len(fills) - 1)
-        return [
-            (replace(call, manner=manner) if call.name == "form_input" else call, move)
-            for (call, move), manner in zip(fills, [*manners, last], strict=True)
-        ]
-
-    def _fill(self, rule: FieldRule, view: PageView) -> list[Planned]:
-        """Nothing, if the field is to be left or holds its value."""
-        name = spelt_control(rule.field)
-        text, sets = matching.text_for(rule.cases, self._values, name)
-        if text is None or not sets:
-            return []
-        control = matching.find(rule.field, view, self._values)
-        if control.value == text:
-            return []
-        given: Json = {"value": text}
-        if rule.kind == "file":
-            given = {"paths": [p for p in uploadable(self._task) if PurePosixPath(p).name == text]}
-        elif rule.kind == "radio":
-            control, given = matching.radio_named(text, control, view), {"value": True}
-        action = "file_upload" if rule.kind == "file" else "form_input"
-        return [_planned(action, control, view, text, **given)]
 
     def _ready(self, planned: RoutineStep, view: PageView) -> PageControl | None:
         """For the press. Gives its target."""
@@ -275,41 +241,29 @@ class Replay:
         for tries_left in range(_TRIES + 1, -1, -1):
             view, target = await self._until(planned, meter, self._ready, view)
             if not has_asked:
-                has_asked = True
-                await self._send([self._request(planned, view)], step, meter, False)
+                has_asked, columns = True, [each.column for each in self._terms.branch.limits]
+                request = calls.request(planned, view, self._values, columns)
+                await self._send([request], step, meter, False)
             elif planned.action == "key" and target and view.target != target:
                 # A key goes to whatever has the keyboard.
-                await self._send([_planned("left_click", target, view)], step, meter, True)
-            elif await self._send([self._call(planned, target, view)], step, meter, tries_left > 1):
-                return
+                await self._send([calls.focus(target, view)], step, meter, True)
+            else:
+                press = calls.press(planned, target, view, self._values)
+                if await self._send([press], step, meter, tries_left > 1):
+                    return
             view = None
         raise MismatchError(HandOverCause.TARGET, "The field did not take the keyboard.")
 
-    def _call(self, planned: RoutineStep, target: PageControl | None, view: PageView) -> Planned:
-        text = planned.text and matching.text_for(planned.text, self._values, "the step").text
-        field = {"navigate": "url", "key": "text"}.get(planned.action, "modifiers")
-        return _planned(planned.action, target, view, text or "", **({field: text} if text else {}))
-
-    def _request(self, planned: RoutineStep, view: PageView) -> Planned:
-        """With this row's values, and none of the model's claims about another row."""
-        what = spelt_control(planned.target, self._values) if planned.target else "next step"
-        columns = (limit.column for limit in self._terms.branch.limits)
-        row = "; ".join(f"{name}: {quoted(self._values.cells[name])}" for name in columns)
-        text = f"The model asked here in earlier rows. Go on with the {what}? The row is {row}."
-        move = LessonMove(action="ask", text=text, view=view)
-        return ToolCall("ask", "ask", {"text": text}), move
-
     async def _send(
         self,
-        planned: Sequence[Planned],
+        planned: Sequence[PlannedCall],
         step: Step,
         meter: StepMeter,
         may_try_again: bool,
     ) -> int:
         """How many were done. Only a call of which nothing was begun is ever sent again."""
         self._unbegun = list(planned)
-        calls = [call for call, _ in planned]
-        results = await self._pipeline.replay(calls, step, meter, self)
+        results = await self._pipeline.replay([each.call for each in planned], step, meter, self)
         begun, last = len(planned) - len(self._unbegun), results[-1]
         if self._attempt.denials:
             raise _DeniedError
@@ -319,7 +273,7 @@ class Replay:
             return begun
         if begun == len(results):
             self._log.note_failure(last.text)
-            is_fill = planned[begun - 1][0].name == "form_input"
+            is_fill = planned[begun - 1].call.name == "form_input"
             cause = HandOverCause.READ_BACK if is_fill else HandOverCause.ACTION
             raise MismatchError(cause, last.text)
         if not may_try_again:
@@ -360,14 +314,3 @@ def _query_for(planned: RoutineStep) -> ViewQuery:
     return ViewQuery(
         in_page=focus, with_texts=bool(planned.target and planned.target.role == "text")
     )
-
-
-def _planned(
-    action: str, control: PageControl | None, view: PageView, said: str = "", /, **given: object
-) -> Planned:
-    if control and action != "key":
-        given["target"] = {"type": "ref", "ref": control.ref}
-    # The move is what a later version may learn from.
-    seen = view.model_copy(update={"target": control, "highlighted": None})
-    move = LessonMove(action="mouse_move" if action == "hover" else action, text=said, view=seen)
-    return ToolCall("browser", action, given), move

@@ -3,15 +3,28 @@
 `benchmarks.routines` runs the same at full size.
 """
 
-import pytest
+from deskfleet.standin import StandIn
+from tests.support.routine_scenarios.django_orders import DjangoOrders
+from tests.support.routine_scenarios.measures import RowPolicy, judged, run_sheet, trial_and_rest
+from tests.support.routine_scenarios.workplace import write_files
 
-from tests.support.routine_scenarios.measures import trial_and_rest
 
-
-@pytest.mark.parametrize("application", ["django", "roundup"])
-def test_rows_after_a_trial_are_replayed_exactly_with_no_model(tmp_path, application):
-    figures = trial_and_rest(tmp_path, application, size=2, played=1)
+def test_rows_after_a_trial_are_replayed_exactly_with_no_model(tmp_path):
+    figures = trial_and_rest(tmp_path, "roundup", size=2, played=1)
     assert [each for each in figures if not each.is_met] == []
     measured = {each.name: each.value for each in figures}
     assert measured["later rows replayed whole"] == 2
     assert measured["model calls for later rows"] == 0
+
+
+def test_once_the_session_has_ended_the_model_only_signs_in(tmp_path):
+    with DjangoOrders() as place:
+        write_files(tmp_path, rows := place.rows(6), place.job())
+        with StandIn(RowPolicy(place, rows)) as model:
+            run_sheet(tmp_path, model, "--concurrency=1", "--limit=4", size=4)
+            place.end_sessions()
+            results = run_sheet(tmp_path, model, "--concurrency=1", size=2)
+        assert [each for each in judged(place, rows, results) if not each.is_met] == []
+
+    *_, signed_in, last = sorted(results, key=lambda each: each.key)
+    assert signed_in.steps > signed_in.replayed_steps == last.replayed_steps == last.steps > 0
