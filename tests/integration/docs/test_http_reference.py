@@ -13,9 +13,11 @@ ROW = r"^\| `([A-Z]+) ([^`?]+)\??([^`]*)` \| (.*?) \| (.*?) \| (.*?) \|"
 
 def documented():
     for method, path, query, role, *bodies in re.findall(ROW, page("reference/http-api.md"), re.M):
-        path = re.sub("^B", "/v1/batches/{name}", re.sub("^T", "B/tasks/{id}", path))
         taken, returned = (set(re.findall(r"`([A-Z]\w+)`", cell)) for cell in bodies)
-        yield f"{method} {path}", role, (set(query.split("&")) - {""}, taken, returned)
+        for routine in ("/v1/jobs/{name}/routine", "B/routine") if path[0] == "R" else ("",):
+            whole = re.sub("^T", "B/tasks/{id}", re.sub("^R", routine, path))
+            whole = re.sub("^B", "/v1/batches/{name}", whole)
+            yield f"{method} {whole}", role, (set(query.split("&")) - {""}, taken, returned)
 
 
 @pytest.fixture(scope="module")
@@ -41,5 +43,6 @@ def test_each_route_needs_the_role_that_it_states(controller, role):
     with controller.client(token) as http:
         for route, needed, _ in documented():
             method, path = re.sub(r"{\w+}", "1", route).split()
-            allowed = needed in ("read", role) or (role == "admin" and needed != "operator")
+            allowed = needed == "read" or role in needed.split(" or ")
+            allowed |= role == "admin" and needed != "operator"
             assert (http.request(method, path, json={}).status_code != 403) == allowed, route
