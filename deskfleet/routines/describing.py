@@ -58,7 +58,7 @@ def describe(routine: Routine) -> list[DescribedBranch]:
     return [
         DescribedBranch(
             applies=list(map(_limit, branch.limits)),
-            steps=[" ".join(_sentences(step)) for step in branch.steps],
+            steps=["\n".join(_sentences(step)) for step in branch.steps],
             output=_output(branch),
         )
         for branch in routine.branches

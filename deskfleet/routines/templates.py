@@ -128,7 +128,7 @@ def readable_lines(view: PageView) -> list[str]:
     fields = (each for each in view.controls if each.value and not each.is_listed)
     return [
         *view.lines,
-        *(f"{each.name or each.key}: {each.value}" for each in fields),
+        *(f"{(each.name or each.key).rstrip(':')}: {each.value}" for each in fields),
         f"Address: {page_of(view.address)}",
     ]
 

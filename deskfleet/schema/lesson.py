@@ -73,7 +73,7 @@ class PageView(BaseModel):
 
 
 class LessonMove(BaseModel):
-    """One input, or one use of a tool that could change something."""
+    """One input, or one use of another tool."""
 
     action: str
     """As the toolsets name it, such as `left_click`; otherwise the tool's name."""

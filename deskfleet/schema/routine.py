@@ -143,6 +143,7 @@ class DescribedBranch(BaseModel):
     applies: list[str]
     """What a row needs in order to take it."""
     steps: list[str]
+    """Each has a line for each thing that it does."""
     output: str
 
 

@@ -111,14 +111,14 @@ class Recorder:
 
 
 def _named(call: ToolCall, operation: Operation) -> tuple[str, str] | None:
-    """A move's action and text. None for what only looks or scrolls."""
+    """A move's action and text. None for what only looks at the screen, or scrolls."""
     if call.tool == "ask":
         return "question" if call.input.get("question") else "ask", str(call.input.get("text"))
+    if call.tool not in ("computer", "browser"):
+        return call.tool, ""  # Even if it only reads: the model may have decided by what it read.
     if (action := operation.presses) is None:
-        name = call.name if call.tool == "browser" else call.tool
-        return (
-            (name, operation.texts[0] if name == "navigate" else "") if operation.changes else None
-        )
+        text = operation.texts[0] if call.name == "navigate" else ""
+        return (call.name, text) if operation.changes else None
     if action.name == "scroll":
         return None
     if action.name == "type" and operation.typed_secrets:

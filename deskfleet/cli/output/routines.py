@@ -135,7 +135,7 @@ def _show_branch(branch: DescribedBranch) -> None:
 
 def _show_item(label: str, text: str) -> None:
     """Never shortened, since a person approves it. A page's line break cannot begin a step."""
-    show(f"  {label}" + text.rstrip().replace("\n", "\n" + " " * (len(label) + 4)))
+    show(f"  {label}" + text.rstrip().replace("\n", "\n" + " " * (len(label) + 2)))
 
 
 def show_rows(rows: Iterator[ReplayedRow], version: int) -> None:

@@ -1,4 +1,4 @@
-"""What a replay says as it hands over, on a desktop that shows no page it knows."""
+"""Recording, and handing over, on a desktop that shows no page that a routine knows."""
 
 import pytest
 
@@ -6,8 +6,10 @@ from agent_pod.agent.replay import driver
 from agent_pod.agent.replay.log import NOTHING_SUBMITTED, ReplayLog
 from agent_pod.agent.replay.recorder import Recorder
 from agent_pod.agent.secrets import Secrets
+from agent_pod.agent.tools.base import ToolCall
 from deskfleet.routines.templates import RowValues
 from deskfleet.schema.lesson import LessonMove, PageControl, PageView
+from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.routine import HandOver, ReplayTerms
 from deskfleet.schema.task import Task
 from tests.support.lessons import TODAY, Clerk, learned
@@ -57,3 +59,15 @@ def test_the_log_warns_of_any_button_and_keeps_a_pages_words_as_data():
         view = PageView(target=PageControl(role=role, name=name))
         log.note_move(LessonMove(action="left_click", view=view))
     assert NOTHING_SUBMITTED not in log.text("") and log.text(name).count("</routine_log>") == 1
+
+
+async def test_a_tool_that_only_reads_is_a_step_all_the_same():
+    harness = Harness()
+    recorder = Recorder(Task(instruction="Pay."), harness.desktop, Secrets({}))
+    harness.pipeline.watcher = recorder
+    await harness.run(ToolCall("computer", "screenshot", {}))
+    await harness.run(ToolCall("bank__balance", "bank__balance", {}))
+    await recorder.finish()
+
+    lesson = recorder.lesson(Ending(), TODAY, check_gave_output=False)
+    assert [move.action for move in lesson.moves] == ["bank__balance"]

@@ -182,7 +182,7 @@ def test_rows_that_submit_something_else_for_no_known_reason_stop_a_routine():
 def test_if_one_row_asked_a_person_every_row_does():
     asking = Clerk(3).open_form().set("Amount", "37.25").move("ask", text="Pay Delta?").save()
     routine = learned([*plain(1, 2), asking]).routine
-    assert 'Ask a person to approve. Click button "Save"' in steps(routine)[2]
+    assert 'Ask a person to approve.\nClick button "Save"' in steps(routine)[2]
     assert "Delta" not in routine.model_dump_json()
 
 
