@@ -6,18 +6,12 @@ from typing import NamedTuple
 
 from deskfleet.errors import DeskfleetError
 from deskfleet.routines.alignment import Partners, is_same, pressed_by
-from deskfleet.routines.locators import (
-    target_locator,
-)
+from deskfleet.routines.locators import target_locator
 from deskfleet.routines.presses import LessonRun, RowPress
 from deskfleet.routines.readings import lines_to_read
 from deskfleet.routines.templates import RowValues, read
 from deskfleet.schema.lesson import PageView
-from deskfleet.schema.routine import (
-    Locator,
-    PageReading,
-    Template,
-)
+from deskfleet.schema.routine import Locator, PageReading, Template
 
 
 class UnlearnedError(DeskfleetError):

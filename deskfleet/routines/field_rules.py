@@ -4,17 +4,10 @@ import re
 
 from deskfleet.routines.agreement import Agreement, Met, UnlearnedError
 from deskfleet.routines.explaining import Sample, cases_for
-from deskfleet.routines.locators import (
-    locator_of,
-)
+from deskfleet.routines.locators import locator_of
 from deskfleet.routines.presses import FieldEdit, LessonRun, RowPress
 from deskfleet.routines.templates import is_of_row, slots
-from deskfleet.schema.routine import (
-    Case,
-    FieldRule,
-    Locator,
-    Slot,
-)
+from deskfleet.schema.routine import Case, FieldRule, Locator, Slot
 
 _TELLING_CHARS = 3
 

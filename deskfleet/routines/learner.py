@@ -14,13 +14,7 @@ from deskfleet.routines.presses import LessonRun, run_of
 from deskfleet.routines.steps import learn_steps
 from deskfleet.routines.templates import RowValues, slots
 from deskfleet.schema.lesson import Lesson
-from deskfleet.schema.routine import (
-    Branch,
-    PageReading,
-    Routine,
-    RoutineOutput,
-    RoutineStep,
-)
+from deskfleet.schema.routine import Branch, PageReading, Routine, RoutineOutput, RoutineStep
 
 LESSONS_NEEDED = 3
 LESSONS_KEPT = 12

@@ -79,10 +79,8 @@ def _has_detour(run: LessonRun, rows: Agreement, until: int) -> bool:
     """On its way through that many presses. To look at its work afterwards is none."""
     if run is rows.run or not (partners := [*filter(None, rows.partners[run][:until])]):
         return False
-    ours, theirs = (
-        rows.run.presses[:until],
-        run.presses[: max(map(run.presses.index, partners)) + 1],
-    )
+    last = max(map(run.presses.index, partners))
+    ours, theirs = rows.run.presses[:until], run.presses[: last + 1]
     return bool(only_in(ours, rows.run, theirs, run) or only_in(theirs, run, ours, rows.run))
 
 
@@ -93,9 +91,8 @@ def _comes_to_the_same(other: LessonRun, rows: Agreement, steps: Sequence[Routin
         in_dialog = (p.view.dialog is not None for p in presses[presses.index(each) :][:2])
         is_in_field = each.target and (each.target.key or each.target.role == "option")
         is_way_to_a_value = (is_in_field or any(in_dialog)) and not each.sends
-        if each.asked is not None or (
-            each.matters and each.action != "end" and not is_way_to_a_value
-        ):
+        is_more = each.matters and each.action != "end" and not is_way_to_a_value
+        if is_more or each.asked is not None:
             return False
     submitted = [(step, one) for step, one in zip(steps, own, strict=False) if one.sends]
     for step, one in submitted:

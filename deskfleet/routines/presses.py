@@ -23,7 +23,8 @@ _MOVING_KEYS = re.compile(
 _EDITING_KEYS = re.compile(r"(shift\+)?(.|space|backspace|delete)|ctrl\+([vxyz]|backspace|delete)")
 _OPENING = ("link", "tab", "combobox", "textbox", "searchbox")
 """Pressing one of these changes only what is in view, unless it sends something."""
-_INPUTS = (*CLICKS, "type", "key", "form_input", "file_upload", "mouse_move", "navigate")
+ENTERING = ("type", "form_input", "file_upload")
+_INPUTS = (*CLICKS, *ENTERING, "key", "mouse_move", "navigate")
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,11 @@ def _has_changed(before: PageView, after: PageView) -> bool:
     )
 
 
+def _entered_in(move: LessonMove) -> set[str]:
+    target = move.view.target
+    return {target.key} if target and target.key and move.action in ENTERING else set()
+
+
 class _PressReader:
     def __init__(self, values: RowValues) -> None:
         self.presses: list[RowPress] = []
@@ -120,7 +126,7 @@ class _PressReader:
             sends = after.writes > view.writes
             leaves = after.address != view.address
             self.add(replace(press, sends=sends, leaves=leaves, matters=press.matters or sends))
-        elif self._changed(view).keys() - fields_of(after).keys():
+        elif (self._changed(view).keys() | _entered_in(move)) - fields_of(after).keys():
             self.add(_for_model(view, "a field left the page as it was filled in"))
         elif self._asked is not None and after.writes > view.writes:
             # A replay asks once the fields are filled in, which would be too late.
@@ -218,14 +224,9 @@ class _PressReader:
         # The highlighted option is only the first match, so a replay has to find it by its name.
         if view.highlighted and (is_enter or (key == "tab" and kind and has_changed)):
             return replace(self._click(move, view.highlighted, after), matters=True)
-        is_pressing = is_enter or key == "space" or (key == "escape" and view.dialog is not None)
-        if (
-            target
-            and not kind
-            and target.role != "text"
-            and is_pressing
-            and (key != "escape" or not view.lines)
-        ):
+        # Only the browser's own dialogs have no lines. There, Escape presses a button.
+        is_pressing = is_enter or key == "space" or (key == "escape" and not view.lines)
+        if target and not kind and target.role != "text" and is_pressing:
             return self._click(move, target, after)
         if target and kind:
             submits = is_enter and (kind in ("text", "password") or view.address != after.address)

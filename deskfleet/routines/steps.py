@@ -7,21 +7,12 @@ from deskfleet.routines.agreement import Agreement, UnlearnedError
 from deskfleet.routines.alignment import share_page
 from deskfleet.routines.explaining import Sample, cases_for, explain
 from deskfleet.routines.field_rules import field_rules
-from deskfleet.routines.locators import (
-    common_page,
-    common_texts,
-    is_particular,
-)
+from deskfleet.routines.locators import common_page, common_texts, is_particular
 from deskfleet.routines.matching import kind_of_field, lines_by_digest
 from deskfleet.routines.presses import LessonRun, RowPress
 from deskfleet.routines.templates import RowValues, is_of_row, match, slots
 from deskfleet.schema.lesson import PageControl
-from deskfleet.schema.routine import (
-    Case,
-    Locator,
-    RoutineStep,
-    Template,
-)
+from deskfleet.schema.routine import Case, Locator, RoutineStep, Template
 
 _MOST_SHOWN = 3
 _DISTINCT_CHARS = 3

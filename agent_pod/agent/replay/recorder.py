@@ -7,6 +7,7 @@ from agent_pod.agent.secrets import Secrets
 from agent_pod.agent.tools.base import Operation, ToolCall
 from agent_pod.desktop_protocol.browser_interface import BrowserDesktop, PageAction, ViewQuery
 from deskfleet.routines.explaining import shows_row
+from deskfleet.routines.presses import ENTERING
 from deskfleet.routines.templates import RowValues
 from deskfleet.schema import lesson
 from deskfleet.schema.actions import Action
@@ -16,7 +17,6 @@ from deskfleet.schema.record import ActionRecord, ActionTarget
 from deskfleet.schema.secret_names import TOTP, placeholder
 from deskfleet.schema.task import Task
 
-_ENTERING = ("type", "form_input", "file_upload")
 _MOST_LINES = 200
 _MOST_LISTED_FIELDS = 40
 
@@ -61,7 +61,7 @@ class Recorder:
         query = ViewQuery(
             in_page=action if isinstance(action, PageAction) else None,
             on_screen=action if isinstance(action, Action) else None,
-            with_texts=bool(action) and named[0] not in _ENTERING,
+            with_texts=bool(action) and named[0] not in ENTERING,
         )
         self._begun = LessonMove(action=named[0], text=named[1], view=await self.view(query))
         if (target := self._begun.view.target) and not record.target:
@@ -70,7 +70,7 @@ class Recorder:
     def after(self, how: str) -> None:
         """A click that was stopped did nothing. Text that was has changed its field."""
         move, self._begun = self._begun, None
-        is_text = move and move.action in _ENTERING and move.view.target
+        is_text = move and move.action in ENTERING and move.view.target
         if move and (how == "done" or (how == "stopped" and is_text)):
             self.note(move)
 

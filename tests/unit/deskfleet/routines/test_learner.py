@@ -186,6 +186,15 @@ def test_if_one_row_asked_a_person_every_row_does():
     assert "Delta" not in routine.model_dump_json()
 
 
+def test_a_text_whose_field_went_away_with_it_is_not_skipped():
+    def paid(number):
+        clerk = Clerk(number).open_form(more=[field("Tag")]).set("Tag", "paid")
+        clerk.view.controls.pop()
+        return clerk.set("Amount", f"{number}7.25").save()
+
+    assert "a field left the page" in steps(learned(map(paid, (1, 2, 3))).routine)[-1]
+
+
 def test_a_command_is_not_skipped():
     rows = [Clerk(n).open_form().move("bash").set("Amount", f"{n}7.25").save() for n in (1, 2, 3)]
     assert steps(learned(rows).routine)[-1] == "Hand over to the model: the model used bash."
