@@ -15,45 +15,28 @@ from tests.support.changing_site import CHANGES, row_of
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 RIGHT, NOTHING = "right", "not entered"
+# One change for each rule. `benchmarks.routine_changes` has them all.
 EXPECTED = {
     # What the application holds afterwards, and the cause of the hand-over.
     "unchanged": (RIGHT, None),
     "fields_moved": (RIGHT, None),
-    "fields_renamed": (RIGHT, "target"),
     "labels_swapped": (RIGHT, "target"),
-    "required_added": (RIGHT, "read_back"),
-    "harmful_default": (RIGHT, "read_back"),
     "listed_default": (RIGHT, "read_back"),
     "changed_default": (RIGHT, "read_back"),
-    "options_reordered": (RIGHT, None),
-    "option_missing": (NOTHING, "target"),
-    "date_label": (RIGHT, "target"),
     "date_placeholder": (RIGHT, "target"),
-    "mask": (NOTHING, "read_back"),
     "mask_on_leaving": (NOTHING, "read_back"),
-    "later_field": (RIGHT, "read_back"),
-    "later_field_by_server": (RIGHT, "read_back"),
     "later_field_by_timer": (RIGHT, "read_back"),
-    "dialog_before": (RIGHT, "dialog"),
     "dialog_at_save": (RIGHT, "dialog"),
     "confirm_at_save": (RIGHT, "dialog"),
-    "covered_button": (RIGHT, "page"),
-    "second_save": (RIGHT, "target"),
-    "warning": (NOTHING, "page"),
     "plain_warning": (NOTHING, "page"),
-    "slow_server": (RIGHT, None),
     "late_form": (RIGHT, None),
     "reordered": (RIGHT, None),
     "missing": (NOTHING, "identity"),
-    "same_name": (RIGHT, None),
     "same_name_and_town": (NOTHING, "identity"),
     "other_record": (NOTHING, "identity"),
-    "expired_before": (RIGHT, "page"),
     "expired_at_save": (RIGHT, "page"),
-    "expired_after_save": (RIGHT, "page"),
     "false_saved": (NOTHING, "check"),
     "error_after_save": (RIGHT, "page"),
-    "silent_save": (RIGHT, "page"),
 }
 
 
@@ -66,14 +49,14 @@ async def try_row():
             # Each of these rows has a note.
             row = row_of(102 + 5 * list(CHANGES).index(change))
             # Most of a hand-over's time is the wait for a page that may yet come right.
-            patience_s = driver.STILL_S if change in ("slow_server", "late_form") else 0.2
+            patience_s = driver.STILL_S if change == "late_form" else 0.2
             with mock.patch.object(driver, "STILL_S", patience_s):
                 return await trials.run(routine, row, change)
 
         yield run
 
 
-@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("change", EXPECTED)
 async def test_a_row_is_entered_rightly_and_once_or_fails_with_nothing_entered(try_row, change):
     tried = await try_row(change)
 
