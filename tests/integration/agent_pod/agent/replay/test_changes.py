@@ -1,4 +1,4 @@
-"""One routine, learned on the unchanged application, meets each of that application's changes.
+"""One routine, learned on the unchanged application, meets changes of that application.
 
 The desktop and Chromium are real. What was entered is read from the application's own records.
 """
