@@ -269,3 +269,8 @@ def _base64_cores(raw: bytes) -> Iterator[str]:
         yield encode(raw).decode()
         for lead, shared in enumerate((0, 2, 3)):
             yield encode(bytes(lead) + raw).decode()[shared : (lead + len(raw)) * 4 // 3]
+
+
+def storable(text: str) -> str:
+    """JSON cannot carry half a surrogate pair, nor PostgreSQL a NUL."""
+    return text.encode(errors="replace").decode().replace("\0", "?")

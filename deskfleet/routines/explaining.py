@@ -65,7 +65,9 @@ def _pieces(text: str, values: RowValues) -> list[Sequence[str | Slot]]:
     """The text in pieces, each as all that it may be. The longest values are taken first."""
     taken: list[tuple[int, int, list[Slot]]] = []
     for part, found in _slots_by_text(values).items():
-        if part in text and (found := [s for s in found if part == text or not _is_short(s)]):
+        if part in text and (
+            found := [s for s in found if part == text or not is_date_part(s.format)]
+        ):
             for at in islice(places_of(part, text), _MOST_PIECES):
                 if len(taken) < _MOST_PIECES and all(
                     at + len(part) <= start or at >= end for start, end, _ in taken
@@ -77,10 +79,6 @@ def _pieces(text: str, values: RowValues) -> list[Sequence[str | Slot]]:
         pieces += [[text[position:start]], found]
         position = end
     return [each for each in [*pieces, [text[position:]]] if each != [""]]
-
-
-def _is_short(slot: Slot) -> bool:
-    return is_date_part(slot.format)
 
 
 def outlines(text: str, values: RowValues, *, loose: bool = False) -> list[Template]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from deskfleet.routines.explaining import Sample, explain, literal_of, outlines, plainest, shows_row
-from deskfleet.routines.templates import RowValues, is_of_row, match, slots
+from deskfleet.routines.templates import RowValues, is_among, is_of_row, slots
 from deskfleet.schema.lesson import PageControl
 from deskfleet.schema.routine import Locator, Slot, Template
 
@@ -89,7 +89,7 @@ def common_texts(shown: Sequence[tuple[Sequence[str], RowValues]]) -> list[Templ
             [
                 template
                 for template in outlines(text, values, loose=True)
-                if all(any(match(template, v, each) for each in some) for some, v in shown)
+                if all(is_among(template, v, some) for some, v in shown)
             ]
         )
     return list(dict.fromkeys(found))

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 
 from deskfleet.errors import DeskfleetError
 from deskfleet.routines.describing import quoted, spelt, spelt_control
-from deskfleet.routines.templates import RowValues, Wanted, is_of_row, match, page_of, wanted
+from deskfleet.routines.templates import (
+    RowValues,
+    Wanted,
+    is_among,
+    is_of_row,
+    match,
+    page_of,
+    wanted,
+)
 from deskfleet.schema.lesson import HIDDEN, PageControl, PageView
 from deskfleet.schema.routine import Case, FieldRule, HandOverCause, Locator, RoutineStep, Template
 from deskfleet.taskfiles.keys import digest_of
@@ -129,7 +137,7 @@ def _read_back(rule: FieldRule, view: PageView, values: RowValues) -> None:
 
 def _is_shown(template: Template, view: PageView, values: RowValues) -> bool:
     cells = (cell for line in view.lines for cell in line.split("\t"))
-    return any(match(template, values, text) for text in (*view.alerts, *view.headings, *cells))
+    return is_among(template, values, (*view.alerts, *view.headings, *cells))
 
 
 def _fitting(
@@ -147,7 +155,7 @@ def _fitting(
 
 
 def _row_has(control: PageControl, row: Sequence[Template], values: RowValues) -> bool:
-    return all(any(match(template, values, text) for text in control.row) for template in row)
+    return all(is_among(template, values, control.row) for template in row)
 
 
 def _distinct(controls: Sequence[PageControl]) -> list[PageControl]:

@@ -1,7 +1,6 @@
 """The steps of one branch: the way that one row took, as far as the others bear it out."""
 
 import re
-from collections.abc import Sequence
 
 from deskfleet.routines.agreement import Agreement, UnlearnedError
 from deskfleet.routines.alignment import share_page
@@ -10,7 +9,7 @@ from deskfleet.routines.field_rules import field_rules
 from deskfleet.routines.locators import common_page, common_texts, is_particular
 from deskfleet.routines.matching import kind_of_field, lines_by_digest
 from deskfleet.routines.presses import LessonRun, RowPress
-from deskfleet.routines.templates import RowValues, is_of_row, match, slots
+from deskfleet.routines.templates import is_among, is_of_row, slots
 from deskfleet.schema.lesson import PageControl
 from deskfleet.schema.routine import Case, Locator, RoutineStep, Template
 
@@ -109,7 +108,7 @@ def _shows(rows: Agreement, at: int, target: Locator | None) -> tuple[Template, 
             fits = [t for t in fits if naming & {s.name for s in slots([t], "column")}]
             # A list of all customers shows every row's, and so says nothing of this one.
             pairs = [(some, v) for some in whole for _, v in seen]
-            fits = [t for t in fits if not all(_is_among(t, v, some) for some, v in pairs)]
+            fits = [t for t in fits if not all(is_among(t, v, some) for some, v in pairs)]
         return fits[:_MOST_SHOWN]
 
     cells = [[cell for line in v.lines for cell in line.split("\t")] for v, _ in seen]
@@ -121,7 +120,3 @@ def _shows(rows: Agreement, at: int, target: Locator | None) -> tuple[Template, 
         prose[0] = [line for line in seen[0][0].lines if "\t" not in line and line not in before]
         shown += common(prose, of_row=False)[:1]
     return tuple(dict.fromkeys(shown))
-
-
-def _is_among(template: Template, values: RowValues, texts: Sequence[str]) -> bool:
-    return any(match(template, values, text) for text in texts)

@@ -79,6 +79,10 @@ def match(template: Template, values: RowValues, text: str) -> re.Match[str] | N
     return re.fullmatch("".join(pieces), text)
 
 
+def is_among(template: Template, values: RowValues, texts: Iterable[str]) -> bool:
+    return any(match(template, values, text) for text in texts)
+
+
 def wanted(cases: Sequence[Case], values: RowValues) -> Wanted | None:
     """None unless the explanations have an answer for this row, and it is one answer."""
     applying = [case for case in cases if _applies(case, values)]

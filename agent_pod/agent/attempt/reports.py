@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, JsonValue
 
+from agent_pod.agent.secrets import storable
 from deskfleet import limits
 from deskfleet.bounded_text import cut_to
 from deskfleet.schema.pod_protocol import Call, Ending, ErrorKind, Report
@@ -114,8 +115,7 @@ class ReportBuffer:
         return record.model_copy(update={f: self._masked(getattr(record, f)) for f in fields})
 
     def masked_text(self, text: str) -> str:
-        # JSON cannot carry half a surrogate pair, nor PostgreSQL a NUL.
-        return self._mask(text).encode(errors="replace").decode().replace("\0", "?")
+        return storable(self._mask(text))
 
     def _masked(self, value: JsonValue | BaseModel) -> object:
         match value:

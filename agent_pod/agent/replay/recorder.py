@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from agent_pod.agent.secrets import Secrets
+from agent_pod.agent.secrets import Secrets, storable
 from agent_pod.agent.tools.base import Operation, ToolCall
 from agent_pod.desktop_protocol.browser_interface import BrowserDesktop, PageAction, ViewQuery
 from deskfleet.routines.explaining import shows_row
@@ -100,14 +100,11 @@ class Recorder:
             check_gave_output=check_gave_output,
             follows_mismatch=self.follows_mismatch,
         )
-        whole = with_texts_changed(whole, self._storable)
+        whole = with_texts_changed(whole, lambda text: storable(self._secrets.mask(text)))
         if len(whole.model_dump_json().encode()) > lesson.MAX_BYTES:
             self.spoilt = f"The pages of a row came to more than {lesson.MAX_BYTES:,} bytes."
             return None
         return whole
-
-    def _storable(self, text: str) -> str:
-        return self._secrets.mask(text).encode(errors="replace").decode().replace("\0", "?")
 
 
 def _named(call: ToolCall, operation: Operation) -> tuple[str, str] | None:
