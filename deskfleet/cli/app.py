@@ -7,19 +7,19 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from deskfleet.cli.commands.accounts import ACCOUNTS, list_accounts_by_default, sign_in
+from deskfleet.cli.commands.accounts import ACCOUNTS, list_accounts, sign_in
 from deskfleet.cli.commands.approve_deny import approvals, approve, deny
 from deskfleet.cli.commands.backup_restore import backup, restore
 from deskfleet.cli.commands.cancel_retry import cancel, retry
 from deskfleet.cli.commands.delete import delete
 from deskfleet.cli.commands.demo_standin_doctor import demo, doctor, standin
 from deskfleet.cli.commands.export_download import download, export
-from deskfleet.cli.commands.jobs import JOBS, list_by_default
+from deskfleet.cli.commands.jobs import JOBS, list_jobs
 from deskfleet.cli.commands.list_show_report_status import list_, report, show, status
-from deskfleet.cli.commands.options import expand_option_groups
+from deskfleet.cli.commands.options import expand_option_groups, list_by_default
 from deskfleet.cli.commands.pause_resume_budget import budget, pause, resume
 from deskfleet.cli.commands.review_after_restore import RESTORED
-from deskfleet.cli.commands.routines import ROUTINES, list_routines_by_default
+from deskfleet.cli.commands.routines import ROUTINES, list_routines
 from deskfleet.cli.commands.run_submit_serve import run, serve, submit
 from deskfleet.cli.commands.tokens_projects_webhooks import PROJECTS, TOKENS, WEBHOOKS
 from deskfleet.cli.errors import user_message
@@ -47,15 +47,21 @@ _register(app, "Control work", cancel, retry, pause, resume, budget, delete)
 _register(app, "Approvals", approvals, approve, deny)
 _register(app, "Back up", backup, restore)
 _jobs = Typer(help="List, show, compare and save jobs, and look a key up.")
-_jobs.callback(invoke_without_command=True)(expand_option_groups(list_by_default))
+_jobs.callback(invoke_without_command=True)(
+    expand_option_groups(list_by_default("jobs", list_jobs))
+)
 _register(_jobs, None, *JOBS)
 app.add_typer(_jobs, name="jobs", rich_help_panel="See results")
 _routines = Typer(help="List, read, approve and withdraw the routines that jobs have learned.")
-_routines.callback(invoke_without_command=True)(expand_option_groups(list_routines_by_default))
+_routines.callback(invoke_without_command=True)(
+    expand_option_groups(list_by_default("routines", list_routines))
+)
 _register(_routines, None, *ROUTINES)
 app.add_typer(_routines, name="routines", rich_help_panel="Control work")
 _accounts = Typer(help="List and define accounts, sign in by hand, and give a code.")
-_accounts.callback(invoke_without_command=True)(expand_option_groups(list_accounts_by_default))
+_accounts.callback(invoke_without_command=True)(
+    expand_option_groups(list_by_default("accounts", list_accounts))
+)
 _register(_accounts, None, *ACCOUNTS)
 _accounts.command("sign-in")(expand_option_groups(sign_in))
 app.add_typer(_accounts, name="accounts", rich_help_panel="Control work")

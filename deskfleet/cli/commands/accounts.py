@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Context, Exit, Option
+from typer import Argument, Exit, Option
 
 from deskfleet.cli.commands.options import AsJson, flag
 from deskfleet.cli.connection import FleetLocation, NoRecordsError
@@ -13,15 +13,6 @@ from deskfleet.cli.output.terminal import show, show_json
 AccountName = Annotated[str, Argument(metavar="NAME", help="The account's name.")]
 OneLogin = Annotated[str | None, Option(metavar="USER", help="Which login, among several.")]
 OnlyLogin = Annotated[str | None, Option(metavar="USER", help="Only this login.")]
-
-
-def list_accounts_by_default(
-    context: Context, fleet: FleetLocation, as_json: AsJson = False
-) -> None:
-    if context.invoked_subcommand is None:
-        list_accounts(fleet, as_json)
-    elif as_json or fleet != FleetLocation():
-        raise CommandError(f"Put the options after `accounts {context.invoked_subcommand}`.")
 
 
 def list_accounts(fleet: FleetLocation, as_json: AsJson = False) -> None:

@@ -3,21 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from deskfleet.cli.commands.options import AsJson
 from deskfleet.cli.connection import FleetLocation
-from deskfleet.cli.errors import CommandError
 from deskfleet.cli.output.terminal import show, show_json
 
 JobName = Annotated[str, Argument(metavar="NAME", help="The job's name.")]
-
-
-def list_by_default(context: Context, fleet: FleetLocation, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        list_jobs(fleet, as_json)
-    elif as_json or fleet != FleetLocation():
-        raise CommandError(f"Put the options after `jobs {context.invoked_subcommand}`.")
 
 
 def list_jobs(fleet: FleetLocation, as_json: AsJson = False) -> None:

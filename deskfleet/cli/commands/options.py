@@ -8,8 +8,9 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
+from deskfleet.cli.connection import FleetLocation
 from deskfleet.cli.errors import CommandError
 
 E = TypeVar("E", bound=StrEnum)
@@ -93,3 +94,17 @@ def expand_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return expanded
+
+
+def list_by_default(
+    group: str, listing: Callable[[FleetLocation, bool], None]
+) -> Callable[..., None]:
+    """The callback of a group of commands that lists when it is given none of them."""
+
+    def callback(context: Context, fleet: FleetLocation, as_json: AsJson = False) -> None:
+        if context.invoked_subcommand is None:
+            listing(fleet, as_json)
+        elif as_json or fleet != FleetLocation():
+            raise CommandError(f"Put the options after `{group} {context.invoked_subcommand}`.")
+
+    return callback

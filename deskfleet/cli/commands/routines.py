@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from deskfleet.cli.commands.options import AsJson
 from deskfleet.cli.connection import FleetLocation
@@ -41,15 +41,6 @@ class _Named:
         if self.version is None:
             raise CommandError("Give the version too. `deskfleet routines show` lists them.")
         return self.version
-
-
-def list_routines_by_default(
-    context: Context, fleet: FleetLocation, as_json: AsJson = False
-) -> None:
-    if context.invoked_subcommand is None:
-        list_routines(fleet, as_json)
-    elif as_json or fleet != FleetLocation():
-        raise CommandError(f"Put the options after `routines {context.invoked_subcommand}`.")
 
 
 def list_routines(fleet: FleetLocation, as_json: AsJson = False) -> None:
