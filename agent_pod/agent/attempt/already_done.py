@@ -63,7 +63,11 @@ class Answer:
 def read_answer(output: CommandOutput, exchanges: Sequence[Exchange]) -> Answer:
     word = output.text.strip().lower()
     if output.status == 0 and word == "yes":
-        return Answer(True)
+        last = exchanges[-1] if exchanges else None
+        if last is None or not (last.is_refused or last.outage):
+            return Answer(True)
+        # What it found was in an error page, such as the proxy's own.
+        return Answer(None, _doubted(_describe(last), word), last.outage, bool(last.outage))
     failed = _failed_exchange(exchanges)
     if output.status != 0:
         problem = f"{how_it_ended(output)}{failure_detail(output)}"
@@ -80,8 +84,8 @@ def read_answer(output: CommandOutput, exchanges: Sequence[Exchange]) -> Answer:
     return Answer(None, problem, failed.outage, is_hosts)
 
 
-def _doubted(why: str) -> str:
-    return f"printed no, which cannot be trusted: {why}"
+def _doubted(why: str, word: str = "no") -> str:
+    return f"printed {word}, which cannot be trusted: {why}"
 
 
 def _failed_exchange(exchanges: Sequence[Exchange]) -> Exchange | None:

@@ -114,6 +114,10 @@ async def test_a_failed_request_is_never_read_as_no(tmp_path, monkeypatch, schem
             assert await told(CARELESS, url=f"{scheme}://{closed}") == (None, closed)
             assert await told(CARELESS, url=f"{scheme}://127.0.0.1:{free_port()}") == (None, None)
             if scheme == "http":
+                # The proxy's own error pages name the host, in which a short key may be found.
+                short_key = CARELESS.replace("007", "127")
+                assert await told(short_key, "reset") == (None, app.host)
+                assert await told(short_key, url=f"http://127.0.0.1:{free_port()}") == (None, None)
                 assert await told(CARELESS, 500) == (None, None)
                 app.answers = {"/search": "/sign-in"}
                 assert await told(PLAIN) == (None, None)
