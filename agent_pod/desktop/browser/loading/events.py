@@ -21,16 +21,23 @@ _KEPT_BODY_BYTES = 1024 * 1024
 _BODY_POLL_S = (0.005, 0.02, 0.05, 0.1)
 _UNKEPT_BODY_S = 1.0
 _ACKNOWLEDGES_S = 0.1
-_READING_CALL = re.compile(
-    r'"(method":\s*"[\w.]*?\b(read|search|get|list|view|fields|default|on_?change|autocomplete)'
-    r'|query":\s*"\s*(query\b|\{))'
+_RPC_METHOD = re.compile(r'"method":\s*"(?:[^"]*\.)?(?!call")([^".]*)"')
+"""Its last part. Odoo's `call` only wraps another."""
+_READING_METHOD = re.compile(
+    r"(read|search|get|list|view|fields|default|on_?change|autocomplete)"
+    r"(?![a-z])(?!.*(_or_|_and_|Or[A-Z]|And[A-Z]))"
 )
+_GRAPHQL_OPERATION = re.compile(r'"query":\s*"\s*(query\b|\{|mutation\b)')
 
 
 def may_write(request: Json) -> bool:
-    """JSON-RPC and GraphQL post their reads too."""
-    is_read = request["method"] in ("GET", "HEAD", "OPTIONS")
-    return not (is_read or _READING_CALL.search(request.get("postData", "")))
+    """JSON-RPC and GraphQL post their reads too, and may send several calls at once."""
+    if request["method"] in ("GET", "HEAD", "OPTIONS"):
+        return False
+    body = request.get("postData", "")
+    reads = [bool(_READING_METHOD.match(name)) for name in _RPC_METHOD.findall(body)]
+    reads += [operation != "mutation" for operation in _GRAPHQL_OPERATION.findall(body)]
+    return not (reads and all(reads))
 
 
 class Loading:
