@@ -1,8 +1,12 @@
 """Which of a page's timers are the input's, read from a trace."""
 
+import time
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
 import pytest
 
-from agent_pod.desktop.browser.loading.timers import InputTimers
+from agent_pod.desktop.browser.loading.timers import InputTimers, TimerTrace
 
 
 def event(name, ms, **data):
@@ -60,3 +64,23 @@ def test_keys_that_were_not_traced_put_a_timer_off():
 def test_a_timer_that_was_not_seen_to_fire_gets_its_delay_once_more():
     assert next_look(install(0, 1, 300), now=0.4) == pytest.approx(0.6)
     assert next_look(install(0, 1, 300), now=0.7) is None
+
+
+async def test_a_slow_timer_is_waited_for_until_its_own_page_has_gone(monkeypatch):
+    monkeypatch.setattr("agent_pod.desktop.browser.loading.timers.until_idle", AsyncMock())
+    ms = time.monotonic() * 1000
+    events = [event("EventDispatch", ms, type="keydown"), install(ms, 1, 4000)]
+
+    async def call(method, **_):
+        if method == "Tracing.end":
+            tell("Tracing.dataCollected", {"value": events}, None)
+            tell("Tracing.tracingComplete", {}, None)
+
+    trace = TimerTrace(devtools := SimpleNamespace(listeners=[], call=call))
+    [tell] = devtools.listeners
+    await trace.start()
+    await trace.until_fired()
+    tell("Page.frameNavigated", {"frame": {"id": "another"}}, None)
+    assert trace.slow_until >= ms / 1000 + 4
+    tell("Page.frameNavigated", {"frame": {"id": "f"}}, None)
+    assert trace.slow_until < time.monotonic()
