@@ -14,7 +14,7 @@ from controller.store import queries
 from controller.store.schema import LeaseRow, LessonRow, RoutineRow, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.routines import learner
-from deskfleet.routines.versions import next_version
+from deskfleet.routines.versions import could_replay, next_version
 from deskfleet.schema.lesson import MAX_BYTES, Lesson
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.routine import HandOverCause, Routine
@@ -27,6 +27,7 @@ _SENTENCE_CHARS = 1000
 _TOO_LARGE = f"What it recorded is larger than {MAX_BYTES:,} bytes."
 _LEARNING_S = 2
 _TOO_SLOW = f"Its lessons are too long to learn from in {_LEARNING_S} s."
+_CONTRADICTED = "A row that was under way was done otherwise."
 _LEARNER_FAILED = "Learning failed with an error, which is in the controller's log."
 
 
@@ -77,7 +78,15 @@ def learn(tx: Transaction, lease: LeaseRow) -> None:
     if routine:
         _add_version(tx, facts, routine, rows, current)
         learning = replace(learning, versions=learning.versions + 1, fruitless=0)
+    elif current and before and why_not and not lease.routine and _contradicts(rows, before):
+        states.withdraw(tx, current, f"{_CONTRADICTED} {learning.why_not}")
     queries.routines.put_learning(tx, learning)
+
+
+def _contradicts(rows: Sequence[LessonRow], current: Routine) -> bool:
+    """The lessons give no routine. Had the latest arrived sooner, there would have been none."""
+    is_enough = len(rows) > learner.LESSONS_NEEDED
+    return is_enough and could_replay(current, Lesson.model_validate_json(rows[-1].body))
 
 
 def _new_routine(

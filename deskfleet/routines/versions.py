@@ -30,6 +30,10 @@ def next_version(new: Routine, current: Routine, lesson: Lesson) -> Routine | No
     return new.model_copy(update={"branches": tuple(branches[:_MOST_BRANCHES])})
 
 
+def could_replay(current: Routine, lesson: Lesson) -> bool:
+    return isinstance(branch_for(current, lesson.cells, date.fromisoformat(lesson.today)), Branch)
+
+
 def _deeds(branch: Branch, values: RowValues) -> object:
     """What it would do for a row, in whichever order and by whichever way."""
     rules = (rule for step in branch.steps for rule in step.fields)

@@ -98,6 +98,18 @@ async def test_rows_under_way_when_it_learns_neither_reach_the_cap_nor_pile_up(f
     assert standing.lessons == learner.LESSONS_KEPT
 
 
+async def test_a_row_under_way_that_submits_something_else_withdraws_the_new_version(fleet):
+    await submit(fleet, rows(range(5)))
+    *first, late = [await fleet.claim() for _ in range(4)]
+    for attempt in first:
+        await by_model(fleet, attempt)
+    assert await states(fleet) == ["active"]
+    await by_model(fleet, late, button="Reject")
+    (version,) = await versions(fleet)
+    assert version.state == "withdrawn" and "submitted something else" in version.why
+    assert terms(await fleet.claim()) == (True, None)
+
+
 async def test_an_unlike_row_goes_to_the_model_and_such_rows_become_a_branch(fleet):
     await learn(fleet, rows(range(3, 7), customer=""))
     first = await by_model(fleet, button="Save as draft")
