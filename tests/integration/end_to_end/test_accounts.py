@@ -1,7 +1,12 @@
 """Accounts with real desktops, at the smallest sizes that show each promise."""
 
+import pytest
+
 from tests.support import account_scenarios as scenarios
 from tests.support.invoice_clerk import Page
+
+# Whole runs on real desktops take minutes on a busy machine.
+pytestmark = pytest.mark.timeout(600)
 
 PERIOD_S = 5
 

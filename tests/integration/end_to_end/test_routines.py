@@ -3,10 +3,15 @@
 `benchmarks.routines` runs the same at full size.
 """
 
+import pytest
+
 from deskfleet.standin import StandIn
 from tests.support.routine_scenarios.django_orders import DjangoOrders
 from tests.support.routine_scenarios.measures import RowPolicy, judged, run_sheet, trial_and_rest
 from tests.support.routine_scenarios.workplace import write_files
+
+# Whole runs on real desktops take minutes on a busy machine.
+pytestmark = pytest.mark.timeout(600)
 
 
 def test_rows_after_a_trial_are_replayed_exactly_with_no_model(tmp_path):
