@@ -1,16 +1,16 @@
 // Starts the console: signs in, opens the page that the address names, and draws it.
 
-import { address } from "./core/url-state.js";
 import { get } from "./core/api.js";
 import { draw } from "./core/dom.js";
-import { drawWith, redraw } from "./core/redraw.js";
 import { Scope } from "./core/polling.js";
+import { drawWith, redraw } from "./core/redraw.js";
 import { signInFromLink, token } from "./core/session.js";
 import { applyTheme } from "./core/theme.js";
+import { address } from "./core/url-state.js";
 import { openPage } from "./pages/routes.js";
 import { signInPage } from "./pages/sign-in.js";
-import { closeDialog, dialog } from "./parts/dialog.js";
 import { shell } from "./parts/app-shell.js";
+import { closeDialog, dialog } from "./parts/dialog.js";
 import { pressShortcut } from "./parts/shortcuts.js";
 import { toasts } from "./parts/toasts.js";
 

@@ -1,7 +1,7 @@
 // The filter on a batch's tasks, as the commands on many tasks need it.
 
-import { asked } from "./url-state.js";
 import { words } from "./format.js";
+import { asked } from "./url-state.js";
 
 export const shownFilter = () => ({
   status: asked("status"),

@@ -1,12 +1,11 @@
 // The inbox of tasks that wait for a person, oldest first.
 
-import { amend, asked, linkWith } from "../core/url-state.js";
 import { get, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { marksOf } from "../core/timeline-entries.js";
+import { amend, asked, linkWith } from "../core/url-state.js";
 import { heading, loaded, nothing, notice } from "../parts/blocks.js";
-import { whoHolds } from "../parts/takeover.js";
 import {
   decided,
   headline,
@@ -16,6 +15,7 @@ import {
   timeLeft,
 } from "../parts/question.js";
 import { overlayOf, storedScreen } from "../parts/screen.js";
+import { whoHolds } from "../parts/takeover.js";
 
 export function approvalsPage(app, scope) {
   // A task that was taken over waits too, though it may have asked nothing.
@@ -118,7 +118,8 @@ function opened(app, approval) {
   const { batch, task, action, screenshot } = approval;
   const marks = overlayOf(marksOf([action]));
   const screen =
-    screenshot && storedScreen(taskPath(batch, task), screenshot, "The screen when it asked", marks);
+    screenshot &&
+    storedScreen(taskPath(batch, task), screenshot, "The screen when it asked", marks);
   return article(approval, question(app, approval, screen));
 }
 

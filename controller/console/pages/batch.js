@@ -4,12 +4,21 @@ import { batchPath, get, jobPath, post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { retriable, shownFilter, showsUnfinished } from "../core/filter.js";
 import { count, counted, dollars, duration, percent, sum } from "../core/format.js";
-import { button, card, DANGER, heading, linkButton, loaded, notice, stat } from "../parts/blocks.js";
+import {
+  button,
+  card,
+  DANGER,
+  heading,
+  linkButton,
+  loaded,
+  notice,
+  stat,
+} from "../parts/blocks.js";
 import { deleteShown, showsDeletable } from "../parts/delete-commands.js";
 import { holdNotices, isPaused } from "../parts/holds.js";
 import { replayFigures } from "../parts/replay-figures.js";
-import { cancelShown, changeLimits, exportResults, retryShown } from "../parts/task-commands.js";
 import { batchBadge, progress, unfinished } from "../parts/status.js";
+import { cancelShown, changeLimits, exportResults, retryShown } from "../parts/task-commands.js";
 import { loadTasks, taskList } from "../parts/task-list.js";
 import { attempt } from "../parts/toasts.js";
 
@@ -83,7 +92,9 @@ function trial(tried, batch, results) {
 function replay(path, { routine, replayed }) {
   const figures = replayFigures(replayed);
   if (!routine && !figures) return null;
-  const state = routine?.active ? `Version ${routine.active.version} is active.` : routine?.why_none;
+  const state = routine?.active
+    ? `Version ${routine.active.version} is active.`
+    : routine?.why_none;
   return card(
     "Routine",
     routine?.newest && h("a", { href: `#${path}/routine` }, "Steps and versions"),

@@ -5,16 +5,16 @@ import { h } from "../core/dom.js";
 import { dollars, revealed } from "../core/format.js";
 import { isHeldHere, postAsHolder } from "../core/held-desktops.js";
 import { Inputs } from "../core/inputs.js";
-import { actionList } from "../parts/tool-calls.js";
 import { AS_TYPED, card, field, linkButton, loaded, nothing, PRIMARY } from "../parts/blocks.js";
 import { holdNotices, holdsOfTask } from "../parts/holds.js";
-import { takeOverButton, whoHolds } from "../parts/takeover.js";
 import { followQuestion, headline, moveOnFrom } from "../parts/question.js";
 import { LEAVE_KEY, remote } from "../parts/remote-control.js";
 import { liveScreen, storedScreen } from "../parts/screen.js";
 import { badge, isFinal, isLive } from "../parts/status.js";
+import { takeOverButton, whoHolds } from "../parts/takeover.js";
 import { openQuestion, taskHeading, watchRecord } from "../parts/task-header.js";
 import { attempt, toast } from "../parts/toasts.js";
+import { actionList } from "../parts/tool-calls.js";
 
 const FRAME_EVERY_MS = 200;
 

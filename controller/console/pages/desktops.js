@@ -1,9 +1,9 @@
 // The wall of live desktops.
 
-import { asked, linkWith } from "../core/url-state.js";
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, counted, words } from "../core/format.js";
+import { asked, linkWith } from "../core/url-state.js";
 import { heading, loaded, nothing, tabs } from "../parts/blocks.js";
 import { wall } from "../parts/desktop-grid.js";
 

@@ -1,9 +1,9 @@
 // The fleet at a glance.
 
-import { asked, linkWith } from "../core/url-state.js";
 import { get, post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { compact, count, counted, dollars, percent, words } from "../core/format.js";
+import { asked, linkWith } from "../core/url-state.js";
 import { batchTable } from "../parts/batch-table.js";
 import {
   button,
@@ -16,12 +16,12 @@ import {
   stat,
   tabs,
 } from "../parts/blocks.js";
+import { wall } from "../parts/desktop-grid.js";
+import { historyCharts, SPANS } from "../parts/fleet-charts.js";
 import { holdNotices, isPaused } from "../parts/holds.js";
 import { isRestored, restoreReviewCard } from "../parts/restore-review.js";
-import { historyCharts, SPANS } from "../parts/fleet-charts.js";
 import { meter } from "../parts/status.js";
 import { attempt } from "../parts/toasts.js";
-import { wall } from "../parts/desktop-grid.js";
 import { noBatches } from "./batches.js";
 
 const chosenSpan = () =>

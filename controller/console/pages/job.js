@@ -20,7 +20,8 @@ export function jobPage(app, scope, name) {
     const job = await read(asked("version"));
     const other = Number(asked("against")) || job.version - 1;
     // A version never changes.
-    const earlier = known?.earlier?.version === other ? known.earlier : other && (await read(other));
+    const earlier =
+      known?.earlier?.version === other ? known.earlier : other && (await read(other));
     return { job, earlier };
   }, 3000);
   const key = scope.watch(() => loadKey(name), 3000);
@@ -36,7 +37,10 @@ export function jobPage(app, scope, name) {
     watch.value && watch.error && !watch.error.isOutage && notice("danger", watch.error.message),
     loaded(watch, ({ job, earlier }) => [
       job.version < job.versions[0].number &&
-        notice("info", `This is an old version. Rows start with version ${job.versions[0].number}.`),
+        notice(
+          "info",
+          `This is an old version. Rows start with version ${job.versions[0].number}.`,
+        ),
       h(".card", settings(job)),
       job.key && keySearch(key),
       definition(job),

@@ -1,11 +1,11 @@
 // Starts work: a sheet or a task file, or one task. What would run is shown before anything does.
 
-import { asked, go } from "../core/url-state.js";
 import { batchPath, get, post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { Draft } from "../core/draft.js";
 import { count, counted } from "../core/format.js";
 import { redraw } from "../core/redraw.js";
+import { asked, go } from "../core/url-state.js";
 import { button, card, heading, nothing, notice, PRIMARY, tabs } from "../parts/blocks.js";
 import { comparison, rowsToRun, stateTag, whatWasQueued } from "../parts/comparison.js";
 import { draftForm, inFormWords } from "../parts/draft-form.js";
@@ -14,7 +14,8 @@ import { attempt } from "../parts/toasts.js";
 
 const TRIAL_TASKS = 3;
 
-const draftsOf = (app) => (app.memory.drafts ??= { sheet: new Draft(false), task: new Draft(true) });
+const draftsOf = (app) =>
+  (app.memory.drafts ??= { sheet: new Draft(false), task: new Draft(true) });
 
 export function startWithJob(app, name) {
   draftsOf(app).sheet.set("job", name);

@@ -2,8 +2,8 @@
 
 import { h } from "../core/dom.js";
 import { signIn } from "../core/session.js";
-import { field, notice, PRIMARY } from "../parts/blocks.js";
 import { brand } from "../parts/app-shell.js";
+import { field, notice, PRIMARY } from "../parts/blocks.js";
 
 export function signInPage(problem) {
   const onsubmit = (event) => {

@@ -5,11 +5,11 @@ import { h } from "../core/dom.js";
 import { asText, count, dollars, duration, revealed, size, sum, words } from "../core/format.js";
 import { card, facts, loaded, nothing, notice } from "../parts/blocks.js";
 import { holdNotices, holdsOfTask } from "../parts/holds.js";
-import { whoHolds } from "../parts/takeover.js";
 import { icon } from "../parts/icons.js";
 import { keyLink } from "../parts/key-search.js";
 import { followQuestion } from "../parts/question.js";
 import { isFinal } from "../parts/status.js";
+import { whoHolds } from "../parts/takeover.js";
 import { taskFields } from "../parts/task-fields.js";
 import { taskHeading, watchRecord } from "../parts/task-header.js";
 import { stepTo, timeline } from "../parts/timeline.js";
@@ -93,7 +93,10 @@ function rowCard(job, { result: { key, version, row }, attempts }) {
     const changed = Object.entries(cells).filter(([name, value]) => row[name] !== value);
     const lines = changed.map(([name, value]) => `${name}: ${value} (now ${row[name] ?? "gone"})`);
     const all = [...lines, then && then !== version && `Version ${then} of the job`];
-    return [`Attempt ${number} acted with`, h("code", all.filter(Boolean).join("\n") || "The same")];
+    return [
+      `Attempt ${number} acted with`,
+      h("code", all.filter(Boolean).join("\n") || "The same"),
+    ];
   };
   const versionLink = job && `#${jobPath(job)}${version ? `?version=${version}` : ""}`;
   return card(

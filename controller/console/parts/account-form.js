@@ -12,7 +12,10 @@ const asLine = (secrets) =>
     .join(", ");
 
 function secretsIn(line) {
-  const pairs = line.replace(/\s*=\s*/g, "=").split(/[\s,]+/).filter(Boolean);
+  const pairs = line
+    .replace(/\s*=\s*/g, "=")
+    .split(/[\s,]+/)
+    .filter(Boolean);
   return Object.fromEntries(
     pairs.map((pair) => pair.split(/=(.*)/)).map(([name, source = name]) => [name, source]),
   );
@@ -40,7 +43,11 @@ export async function defineAccount(account) {
         "Secrets",
         input("secrets", { value: asLine(secrets), placeholder: "PASSWORD=ANN_PASSWORD" }),
       ),
-      iconButton("Remove this login", "cross", changing(() => rows.delete(key))),
+      iconButton(
+        "Remove this login",
+        "cross",
+        changing(() => rows.delete(key)),
+      ),
     );
   }
 

@@ -29,7 +29,10 @@ const among = (counts, ...states) => sum(states.map((state) => counts[state] ?? 
 export const rowsToRun = ({ counts }) => among(counts, "new", "queued", "changed");
 
 export function whatWasQueued({ counts }) {
-  const [added, stopped] = [among(counts, "new", "changed"), among(counts, "conflict", "unconfirmed")];
+  const [added, stopped] = [
+    among(counts, "new", "changed"),
+    among(counts, "conflict", "unconfirmed"),
+  ];
   return [
     added ? `Queued ${counted(added, "task")}.` : "It has no new row to run.",
     stopped && `${counted(stopped, "row")} with other values than before will not run.`,
@@ -70,7 +73,12 @@ export function comparison(draft) {
     "section.comparison.body.stack",
     { "aria-label": "Compared with earlier rows" },
     h(".actions", states.map(tag)),
-    job && h("p.prose.muted", is_new_version ? "Saves " : "With ", `version ${version} of the job ${job}.`),
+    job &&
+      h(
+        "p.prose.muted",
+        is_new_version ? "Saves " : "With ",
+        `version ${version} of the job ${job}.`,
+      ),
     refusal && !counts.ambiguous && notice("danger", inFormWords(refusal)),
     notes.map((note) => notice("warning", inFormWords(note))),
     (counts.ambiguous || draft.fields.done_before) && question(draft),

@@ -3,9 +3,9 @@
 import { taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { dollars } from "../core/format.js";
-import { whoHolds } from "./takeover.js";
 import { liveScreen } from "./screen.js";
 import { badge } from "./status.js";
+import { whoHolds } from "./takeover.js";
 
 const FRAME_EVERY_MS = 800;
 

@@ -34,7 +34,9 @@ export function keySearch({ value: found, error }) {
 }
 
 function history({ key, owners, tasks }) {
-  const lines = owners.length ? owners.map(ownerLine) : [["No task owns the key ", h("strong", key), "."]];
+  const lines = owners.length
+    ? owners.map(ownerLine)
+    : [["No task owns the key ", h("strong", key), "."]];
   return [
     h(
       ".body",

@@ -1,8 +1,8 @@
 // Pages by the API's cursors. The address lists those passed so far, which is the way back.
 
-import { asked, go, linkWith } from "../core/url-state.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
+import { asked, go, linkWith } from "../core/url-state.js";
 import { iconButton } from "./blocks.js";
 
 export const PAGE_ROWS = 50;

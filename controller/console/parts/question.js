@@ -6,11 +6,11 @@ import { clock, duration, revealed, secondsSince } from "../core/format.js";
 import { isHeldHere } from "../core/held-desktops.js";
 import { redraw } from "../core/redraw.js";
 import { address } from "../core/url-state.js";
-import { actionInput, actionName } from "./tool-calls.js";
 import { button, DANGER, field, linkButton, PRIMARY } from "./blocks.js";
 import { codeField, takeCode } from "./code-field.js";
 import { takeOverButton, whoHolds } from "./takeover.js";
 import { attempt } from "./toasts.js";
+import { actionInput, actionName } from "./tool-calls.js";
 
 // One question takes another's place under the pointer, so a double click must not answer both.
 const UNANSWERABLE_MS = 600;

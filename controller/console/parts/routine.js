@@ -180,8 +180,6 @@ const rowsDone = (shown, { rows, next }) =>
     `Rows of version ${shown.version}`,
     null,
     replayFigures(shown.rows),
-    rows.length
-      ? table(ROW_COLUMNS, rows, pathOf)
-      : h("p.body.muted", "There are none to list."),
+    rows.length ? table(ROW_COLUMNS, rows, pathOf) : h("p.body.muted", "There are none to list."),
     pager(rows.length, next),
   );

@@ -1,7 +1,7 @@
 // The keys that work on every page. None of them changes anything in the fleet.
 
-import { go } from "../core/url-state.js";
 import { h } from "../core/dom.js";
+import { go } from "../core/url-state.js";
 import { ask } from "./dialog.js";
 
 const PLACES = {

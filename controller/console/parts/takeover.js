@@ -1,9 +1,9 @@
 // Who has a desktop, and the ways to get it.
 
-import { go } from "../core/url-state.js";
 import { h } from "../core/dom.js";
 import { clock } from "../core/format.js";
 import { hold, isHeldHere } from "../core/held-desktops.js";
+import { go } from "../core/url-state.js";
 import { button, DANGER } from "./blocks.js";
 import { ask } from "./dialog.js";
 import { attempt } from "./toasts.js";

@@ -54,7 +54,10 @@ export async function cancelShown({ name }) {
   });
   if (!sure) return null;
   // With no filter it means the whole batch, even one that is still growing.
-  const changed = await post(`${path}/cancel`, { ...which, at_most: inWords(filter) ? found : null });
+  const changed = await post(`${path}/cancel`, {
+    ...which,
+    at_most: inWords(filter) ? found : null,
+  });
   return `Cancelled ${counted(changed.count, "task")}.`;
 }
 

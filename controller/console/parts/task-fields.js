@@ -13,8 +13,16 @@ function shown(name, value) {
   if (typeof value !== "object") return asText(value);
   if (name === "allow_hosts" && !value.length) return "none";
   if (name === "screen") return `${value.width ?? "default"}×${value.height ?? "default"}`;
-  if (name === "files") return [value].flat().map((file) => file.path ?? asText(file)).join(", ");
-  if (name === "examples") return [value].flat().map(({ note }) => note || "(a screenshot)").join("\n");
+  if (name === "files")
+    return [value]
+      .flat()
+      .map((file) => file.path ?? asText(file))
+      .join(", ");
+  if (name === "examples")
+    return [value]
+      .flat()
+      .map(({ note }) => note || "(a screenshot)")
+      .join("\n");
   if (!isFlat(value)) return asText(value);
   if (Array.isArray(value)) return value.join(", ");
   return Object.entries(value)
@@ -27,8 +35,7 @@ export function taskFields(task, leftOut) {
   if (!task.collect_required) hidden.push("collect_required");
   // An empty list of hosts is not a blank: it allows nothing.
   const given = Object.entries(task).filter(
-    ([name, value]) =>
-      !hidden.includes(name) && (name === "allow_hosts" ? value : !isBlank(value)),
+    ([name, value]) => !hidden.includes(name) && (name === "allow_hosts" ? value : !isBlank(value)),
   );
   return (
     given.length > 0 && facts(given.map(([name, value]) => [name, h("code", shown(name, value))]))

@@ -3,8 +3,8 @@
 import { batchPath, get, taskPath } from "../core/api.js";
 import { button, DANGER, heading, tabs } from "./blocks.js";
 import { deleteTask } from "./delete-commands.js";
-import { cancelTask, retryTask } from "./task-commands.js";
 import { badge, isFinal, isLive, resultBadge } from "./status.js";
+import { cancelTask, retryTask } from "./task-commands.js";
 import { attempt } from "./toasts.js";
 
 export function watchRecord(scope, path) {

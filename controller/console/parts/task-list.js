@@ -1,9 +1,9 @@
 // A batch's tasks, with the filters that narrow them.
 
-import { asked, go, linkWith } from "../core/url-state.js";
 import { batchPath, get, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, dollars, duration, words } from "../core/format.js";
+import { asked, go, linkWith } from "../core/url-state.js";
 import { linkButton, loaded, nothing, notice, rowLink, table, tabs } from "./blocks.js";
 import { pageQuery, pager } from "./pager.js";
 import { isFinal, resultBadge } from "./status.js";
@@ -31,7 +31,11 @@ export function loadTasks(name) {
 export function taskList(batch, { failures = {}, outcomes = {} } = {}, tasks) {
   const counts = { outcome: outcomes, reason: failures, status: batch.counts };
   const narrowest = Object.keys(counts).find(asked);
-  const total = asked("label") ? null : narrowest ? counts[narrowest][asked(narrowest)] : batch.total;
+  const total = asked("label")
+    ? null
+    : narrowest
+      ? counts[narrowest][asked(narrowest)]
+      : batch.total;
   const rows = ({ results, next }) => [
     results.length
       ? table(COLUMNS, results, ({ id }) => id)

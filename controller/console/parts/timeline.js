@@ -1,14 +1,14 @@
 // A task's moments: the chosen one's screen, beside the list of them all.
 
-import { amend, asked } from "../core/url-state.js";
 import { h } from "../core/dom.js";
 import { clock, count, dollars, duration, revealed, sum, words } from "../core/format.js";
-import { momentsOf } from "../core/timeline-entries.js";
 import { redraw } from "../core/redraw.js";
-import { actionInput, actionList, actionName } from "./tool-calls.js";
+import { momentsOf } from "../core/timeline-entries.js";
+import { amend, asked } from "../core/url-state.js";
 import { iconButton } from "./blocks.js";
 import { icon } from "./icons.js";
 import { overlayOf, storedScreen } from "./screen.js";
+import { actionInput, actionList, actionName } from "./tool-calls.js";
 
 const PHASES = {
   permit: "Rate limit",
@@ -30,7 +30,8 @@ const ORDINARY = new Set([
   "routine",
 ]);
 
-const isHandOver = (event) => event?.kind === "routine" && event.text.startsWith("The replay stopped");
+const isHandOver = (event) =>
+  event?.kind === "routine" && event.text.startsWith("The replay stopped");
 
 function placeIn(moments) {
   const found = moments.findIndex(({ id }) => id === asked("at"));
@@ -78,7 +79,12 @@ export function timeline(path, record) {
     { "aria-label": "Timeline" },
     h(
       ".viewer",
-      storedScreen(path, moment.screen, `The screen at: ${titleOf(moment)}`, overlayOf(moment.marks)),
+      storedScreen(
+        path,
+        moment.screen,
+        `The screen at: ${titleOf(moment)}`,
+        overlayOf(moment.marks),
+      ),
       h(
         ".transport",
         iconButton("Previous moment", "left", () => stepTo(record, (at) => at - 1)),
