@@ -10,8 +10,9 @@ from controller.errors import InvalidError, TooLargeError
 from controller.jobs.entries import refusing
 from controller.lifecycle.submission import Submission, prepare
 from deskfleet import limits
-from deskfleet.schema.api import BatchRequest, SheetRequest
+from deskfleet.schema.api import BatchRequest
 from deskfleet.schema.job import Definition
+from deskfleet.schema.sheet_api import SheetRequest
 from deskfleet.schema.task import Task
 from deskfleet.taskfiles import ReadOptions, read_defaults, read_tasks
 from deskfleet.taskfiles.allowance import Allowance, Limit, Limits

@@ -3,6 +3,7 @@
 import { get } from "./core/api.js";
 import { draw } from "./core/dom.js";
 import { Scope } from "./core/polling.js";
+import { ignoreRepeats } from "./core/presses.js";
 import { drawWith, redraw } from "./core/redraw.js";
 import { signInFromLink, token } from "./core/session.js";
 import { applyTheme } from "./core/theme.js";
@@ -64,5 +65,6 @@ addEventListener("session", changeSession);
 addEventListener("hashchange", () => signInFromLink() || navigate());
 addEventListener("keydown", (event) => app && pressShortcut(event, page.keys));
 document.addEventListener("visibilitychange", () => document.hidden || app?.refresh());
+ignoreRepeats();
 applyTheme();
 if (!signInFromLink()) changeSession();

@@ -3,8 +3,7 @@
 - `task`, `result` and `record`: what a user asks for, how it ended, and what each attempt did.
 - `job`: what stays the same between the rows of a sheet.
 - `session`: a browser's cookies and site storage, as an account keeps them.
-- `api`, `account_api`, `job_api`, `routine_api`, `delete_api` and `restore_api`: the public
-  routes' bodies.
+- `api`, and each module whose name ends in `_api`: the public routes' bodies.
 - `pod_protocol`: those of the pods' routes.
 - `actions`: mouse and keyboard input. `models`: the table of models and their prices.
 - `command_variables`, `hosts`, `hours`, `output_schema`, `owner_scripts` and `secret_names`:

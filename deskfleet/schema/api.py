@@ -4,11 +4,11 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError, field_validator
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 
 from deskfleet import limits
 from deskfleet.schema.actions import Action
-from deskfleet.schema.job import Comparison, Definition, DoneBefore, Left, Numbers, Row, Source
+from deskfleet.schema.job import Comparison, Definition, DoneBefore, Left, Row, Source
 from deskfleet.schema.record import CollectedFile, Decision, Event, Question, Step
 from deskfleet.schema.result import Reason, Result, Status, Tokens
 from deskfleet.schema.routine_api import JobRoutine, ReplayTotals
@@ -49,44 +49,6 @@ class BatchChange(Strict):
 
     max_cost_usd: Dollars | None = None
     max_running: int | None = Field(default=None, ge=1, le=1_000_000)
-
-
-class SheetRequest(Strict):
-    """A sheet or a task file, with what `deskfleet submit` takes as flags."""
-
-    file_name: Text
-    """Its extension gives the format, and its stem names the batch."""
-    base64: str
-    template: Text | None = None
-    defaults: Text | None = None
-    """A task's fields, as YAML or JSON."""
-    start_url: Text | None = None
-    allow_hosts: list[Text] | None = None
-    id_column: Text | None = None
-    sheet: Text | None = None
-    encoding: Name = "utf-8"
-    numbers: Numbers | None = None
-    keep_rows: list[Annotated[int, Field(ge=1)]] = Field(default=[], max_length=1000)
-    """Rows that are tasks, though they look like totals or notes."""
-    name: Name | None = None
-    max_cost_usd: Dollars | None = None
-    max_running: int | None = Field(default=None, ge=1, le=1_000_000)
-    limit: int | None = Field(default=None, ge=1)
-    """Take only the first tasks."""
-    job: Name | None = None
-    """A stored job, instead of `defaults`."""
-    set: dict[Name, Label] = Field(default={}, max_length=20)
-    """A value for every row."""
-    done_before: DoneBefore | None = None
-
-
-class SheetPreview(BaseModel):
-    name: str
-    total: int
-    tasks: list[dict[str, JsonValue]]
-    """The first 20, with only the fields that were given."""
-    notes: list[str]
-    comparison: Comparison
 
 
 class HoldKind(StrEnum):
@@ -383,6 +345,23 @@ class RateLimit(BaseModel):
     """An estimate from refusals. It is in requests, whichever of the account's limits binds."""
 
 
+class InboxCounts(BaseModel):
+    """How many things need a person."""
+
+    questions: int = 0
+    """Approvals, questions, codes and sign-ins."""
+    in_doubt: int = 0
+    """Rows that ended after acting, and may or may not be in the application."""
+    rejected: int = 0
+    """Rows that the application turned down."""
+    routines: int = 0
+    holds: int = 0
+
+    @property
+    def total(self) -> int:
+        return sum(count for _, count in self)
+
+
 class Fleet(BaseModel):
     """Tasks and money are the token's project's; pods and limits are the whole fleet's."""
 
@@ -403,6 +382,7 @@ class Fleet(BaseModel):
     """Why pods do not start."""
     warnings: list[str] = []
     """What stops nothing but costs money, such as a prompt cache that is not being hit."""
+    inbox: InboxCounts = InboxCounts()
     cost_today_usd: float
     daily_budget_usd: float | None = None
     rate_limits: list[RateLimit] = []

@@ -12,6 +12,7 @@ from controller.api.dependencies import Service, Submitter
 from controller.api.routes.batches import accept, resources_of, stored_job
 from controller.store import queries
 from deskfleet.schema import api
+from deskfleet.schema.sheet_api import SheetPreview, SheetRequest
 
 router = APIRouter(prefix="/v1", tags=["sheets"])
 
@@ -21,21 +22,17 @@ _THREADS = ThreadPoolExecutor(2, thread_name_prefix="sheets")
 
 
 @router.post("/sheets")
-async def submit_sheet(
-    service: Service, caller: Submitter, upload: api.SheetRequest
-) -> api.Submitted:
+async def submit_sheet(service: Service, caller: Submitter, upload: SheetRequest) -> api.Submitted:
     return await accept(service, (await _read(service, caller.project, upload)).submission)
 
 
 @router.post("/sheets/preview")
-async def preview_sheet(
-    service: Service, caller: Submitter, upload: api.SheetRequest
-) -> api.SheetPreview:
+async def preview_sheet(service: Service, caller: Submitter, upload: SheetRequest) -> SheetPreview:
     ready, first_tasks, notes = await _read(service, caller.project, upload)
     comparison, name = await service.database.read(ready.preview), ready.name
     if await service.database.read(queries.batches.named, caller.project, name):
         notes.append(f"The batch {name!r} exists. Tasks that it already has will not run again.")
-    return api.SheetPreview(
+    return SheetPreview(
         name=name,
         total=len(ready.entries),
         tasks=[task.model_dump(mode="json", exclude_unset=True) for task in first_tasks],
@@ -45,14 +42,12 @@ async def preview_sheet(
 
 
 @router.post("/sheets/columns")
-async def list_columns(service: Service, caller: Submitter, upload: api.SheetRequest) -> list[str]:
+async def list_columns(service: Service, caller: Submitter, upload: SheetRequest) -> list[str]:
     stored = await stored_job(service, caller.project, upload.job)
     return await _in_thread(sheet_uploads.read_columns, upload, stored)
 
 
-async def _read(
-    service: Service, project: str, upload: api.SheetRequest
-) -> sheet_uploads.UploadedFile:
+async def _read(service: Service, project: str, upload: SheetRequest) -> sheet_uploads.UploadedFile:
     stored = await stored_job(service, project, upload.job)
     resources = await resources_of(service, project)
     return await _in_thread(sheet_uploads.read_batch, upload, project, resources, stored)

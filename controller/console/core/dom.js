@@ -10,7 +10,9 @@ const drawn = new WeakMap();
 
 class View {
   constructor(selector, props, children) {
-    Object.assign(this, { selector, props, children });
+    this.selector = selector;
+    this.props = props;
+    this.children = children;
   }
 }
 
@@ -25,6 +27,10 @@ export function draw(parent, views) {
   patchChildren(parent, views, mounted);
   for (const call of mounted) call();
 }
+
+/** @param {string} selector */
+export const focusOn = (selector) =>
+  /** @type {HTMLElement} */ (document.querySelector(selector))?.focus();
 
 function patchChildren(parent, views, mounted) {
   const wanted = byKey(views);

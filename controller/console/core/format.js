@@ -7,7 +7,7 @@ export const count = (number) => number.toLocaleString(LOCALE);
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const compact = (number) => number.toLocaleString(LOCALE, { notation: "compact" });
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
-export const secondsSince = (time) => (Date.now() - new Date(time)) / 1000;
+export const secondsSince = (time) => (Date.now() - Date.parse(time)) / 1000;
 
 export function dollars(amount) {
   const digits = amount === 0 || amount >= 0.1 ? 2 : amount >= 0.01 ? 3 : 4;
@@ -38,6 +38,7 @@ export function ago(time) {
 
 export const day = (time) =>
   new Date(time).toLocaleDateString(undefined, { month: "short", day: "numeric" });
+/** @param {"short" | "medium"} timeStyle */
 export const clock = (time, timeStyle = "short") =>
   new Date(time).toLocaleTimeString(undefined, { timeStyle, hourCycle: "h23" });
 

@@ -13,7 +13,8 @@ export class Inputs {
   #sending = Promise.resolve();
 
   constructor(path, onFailure) {
-    Object.assign(this, { path, onFailure });
+    this.path = path;
+    this.onFailure = onFailure;
   }
 
   add(action) {
@@ -43,7 +44,7 @@ export class Inputs {
   }
 
   #send() {
-    return (this.#sending = this.#sending.then(async () => {
+    this.#sending = this.#sending.then(async () => {
       try {
         while (this.#waiting.length) {
           const actions = this.#waiting.splice(0, MOST_AT_ONCE);
@@ -54,6 +55,7 @@ export class Inputs {
         this.#waiting = [];
         this.onFailure(error);
       }
-    }));
+    });
+    return this.#sending;
   }
 }

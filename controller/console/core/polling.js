@@ -31,7 +31,9 @@ class Watch {
   #timer;
 
   constructor(load, everyMs, whileHidden) {
-    Object.assign(this, { load, everyMs, whileHidden });
+    this.load = load;
+    this.everyMs = everyMs;
+    this.whileHidden = whileHidden;
   }
 
   async refresh() {

@@ -45,7 +45,7 @@ function inOrder({ number, steps, events, approvals }) {
       at: each.asked_at,
       approval: each,
     })),
-  ].sort((a, b) => new Date(a.at) - new Date(b.at));
+  ].sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
   // Steps keep their own order, whatever the clocks said.
   const merged = steps.flatMap((step) => {
     const earlier = asides.filter((aside) => new Date(aside.at) < new Date(step.at)).length;

@@ -1,7 +1,7 @@
 // One live desktop, to watch or to take over.
 
 import { accountPath, batchPath, get, taskPath } from "../core/api.js";
-import { h } from "../core/dom.js";
+import { focusOn, h } from "../core/dom.js";
 import { dollars, revealed } from "../core/format.js";
 import { isHeldHere, postAsHolder } from "../core/held-desktops.js";
 import { Inputs } from "../core/inputs.js";
@@ -28,7 +28,7 @@ export function desktopPage(app, scope, batch, id) {
   const inputs = new Inputs(path, (error) =>
     toast(`Your input may not have arrived. ${error.message}`, true),
   );
-  const controllable = remote(inputs, () => document.querySelector("[name=typed]").focus());
+  const controllable = remote(inputs, () => focusOn("[name=typed]"));
 
   const questionOf = followQuestion(app);
 

@@ -10,7 +10,7 @@ import { wall } from "../parts/desktop-grid.js";
 const SIZES = ["small", "medium", "large"];
 const MOST = 200;
 
-export function desktopsPage(app, scope) {
+export function desktopsPage(_app, scope) {
   const running = scope.watch(() => get(`/running?limit=${MOST}`), 1500);
 
   function view({ tasks, hold, pod_problem }) {

@@ -18,7 +18,7 @@ const COLUMNS = [
   ["Saved", "extra", ({ saved_at }) => ago(saved_at)],
 ];
 
-export function jobsPage(app, scope) {
+export function jobsPage(_app, scope) {
   const page = scope.watch(() => get(`/jobs?${pageQuery()}`), 5000);
   const view = () => [
     heading("Jobs"),

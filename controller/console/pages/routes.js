@@ -14,6 +14,7 @@ import { jobsPage } from "./jobs.js";
 import { newPage } from "./new-batch.js";
 import { taskPage } from "./task.js";
 
+/** @type {[string, (app, scope, ...names: string[]) => object][]} */
 const ROUTES = [
   ["/", fleetPage],
   ["/desktops", desktopsPage],

@@ -1,9 +1,10 @@
 // What surrounds every page: the navigation, and a notice while the controller is unavailable.
 
-import { h } from "../core/dom.js";
+import { focusOn, h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { signOut } from "../core/session.js";
 import { otherTheme, switchTheme } from "../core/theme.js";
+import { forgetAll } from "../core/typed.js";
 import { iconButton, loaded, notice } from "./blocks.js";
 import { icon } from "./icons.js";
 import { showShortcuts } from "./shortcuts.js";
@@ -14,7 +15,7 @@ export function shell(app, page) {
   const outage = app.fleet.error?.isOutage && app.fleet.error.message;
   return h(
     ".shell",
-    h("button.skip", { onclick: () => document.querySelector("h1")?.focus() }, "Skip to the page"),
+    h("button.skip", { onclick: () => focusOn("h1") }, "Skip to the page"),
     sidebar(app, page.section),
     h(
       "main.stack",
@@ -24,6 +25,11 @@ export function shell(app, page) {
       loaded(app.fleet, page.view),
     ),
   );
+}
+
+function leave() {
+  forgetAll();
+  signOut();
 }
 
 function sidebar(app, section) {
@@ -66,7 +72,7 @@ function sidebar(app, section) {
         ),
       iconButton("Keyboard shortcuts", "keyboard", showShortcuts),
       iconButton(`Use the ${otherTheme()} theme`, "theme", switchTheme),
-      iconButton("Sign out", "leave", () => signOut()),
+      iconButton("Sign out", "leave", leave),
     ),
   );
 }

@@ -1,10 +1,11 @@
 // The pieces that every page is built of.
 
 import { h } from "../core/dom.js";
+import { once } from "../core/presses.js";
 import { icon } from "./icons.js";
 
 /** `trail` holds the [name, link] of each page above this one. */
-export function heading(title, { trail = [], beside, actions } = {}) {
+export function heading(title, { trail = [], beside = null, actions = null } = {}) {
   const crumbs = trail.map(([name, href]) => [h("a", { href }, name), icon("right")]);
   // A new page starts a screen reader, and the Tab key, at its heading.
   const mounted = (element) => element.focus({ preventScroll: true });
@@ -19,10 +20,11 @@ export function heading(title, { trail = [], beside, actions } = {}) {
 export const card = (title, aside, ...body) =>
   h("section.card", { key: title, "aria-label": title }, h("header", h("h2", title), aside), body);
 
+/** If `onclick` gives a promise, the button takes no other press until that has settled. */
 export const button = (label, iconName, onclick, props = {}) =>
   h(
     "button.button",
-    { type: "button", key: label, onclick, ...props },
+    { type: "button", key: label, onclick: once(onclick), ...props },
     iconName && icon(iconName),
     label,
   );

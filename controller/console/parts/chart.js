@@ -14,7 +14,7 @@ export function chart({
   points,
   colours,
   format,
-  isLine,
+  isLine = false,
   cursor,
   leastTop = 0,
 }) {

@@ -2,6 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { redraw } from "../core/redraw.js";
+import { forget, keep, recall } from "../core/typed.js";
 import { button, notice, PRIMARY } from "./blocks.js";
 
 let open = null;
@@ -12,7 +13,8 @@ let asked = 0;
  * takes a function that gives them anew at each drawing.
  *
  * With `perform(fields)`, it gives what that returns. If that fails, the dialog stays and says why,
- * so that nothing has to be typed again.
+ * so that nothing has to be typed again. With `keepAs`, its text fields are as they were typed when
+ * it is next opened, unless it was answered or the user pressed Back.
  */
 export function ask(options) {
   closeDialog();
@@ -46,27 +48,45 @@ async function closeAfter(work) {
 export function dialog() {
   if (!open) return null;
   const { key, now, isBusy, refusal } = open;
-  const { title, body, confirm, tone = PRIMARY, perform } = now();
+  const { title, body, confirm, tone = PRIMARY, perform, keepAs } = now();
   const onsubmit = (event) => {
     event.preventDefault();
     const fields = Object.fromEntries(new FormData(event.target));
-    if (!perform) closeDialog(fields);
-    else if (!isBusy) closeAfter(() => perform(fields));
+    const answer = async () => {
+      const answered = perform ? await perform(fields) : fields;
+      forget(keepAs);
+      return answered;
+    };
+    if (!isBusy) closeAfter(answer);
+  };
+  const oninput = ({ target: { type, name, value } }) => {
+    const isText = ["text", "url", "textarea"].includes(type);
+    if (keepAs && name && isText) keep(keepAs, { ...recall(keepAs), [name]: value });
+  };
+  const mounted = (element) => {
+    for (const [name, value] of Object.entries(recall(keepAs) ?? {})) {
+      Object.assign(element.querySelector("form").elements.namedItem(name) ?? {}, { value });
+    }
+    element.showModal();
+  };
+  const back = () => {
+    forget(keepAs);
+    closeDialog();
   };
   const onclose = () => open?.key === key && closeDialog();
   return h(
     "dialog",
-    { key, "aria-label": title, mounted: (element) => element.showModal(), onclose },
+    { key, "aria-label": title, mounted, onclose },
     h(
       "form.stack",
-      { onsubmit },
+      { onsubmit, oninput },
       h("h2", title),
       body,
       refusal && notice("danger", refusal),
       h(
         ".actions",
-        button(confirm ? "Back" : "Close", null, () => closeDialog()),
-        confirm && h("button.button", tone, confirm),
+        button(confirm ? "Back" : "Close", null, back),
+        confirm && h("button.button", { ...tone, "aria-busy": isBusy }, confirm),
       ),
     ),
   );

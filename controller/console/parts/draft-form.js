@@ -186,7 +186,7 @@ function chooser(draft) {
 
 function columnButtons(draft) {
   const insert = (column) => () => {
-    const box = document.querySelector("[name=instruction]");
+    const box = /** @type {HTMLTextAreaElement} */ (document.querySelector("[name=instruction]"));
     box.setRangeText(`{${column}}`, box.selectionStart, box.selectionEnd, "end");
     box.focus();
     draft.set("instruction", box.value);

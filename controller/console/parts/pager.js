@@ -10,7 +10,7 @@ export const PAGE_ROWS = 50;
 const passed = () => asked("after").split(".").filter(Boolean);
 
 export const pageQuery = () =>
-  new URLSearchParams({ after: passed().at(-1) ?? 0, limit: PAGE_ROWS });
+  new URLSearchParams({ after: passed().at(-1) ?? "0", limit: String(PAGE_ROWS) });
 
 /** `total` may be unknown. */
 export function pager(shown, next, total) {

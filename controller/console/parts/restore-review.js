@@ -110,7 +110,10 @@ export function restoreReviewCard(app, scope) {
 
   const load = async (last) =>
     isRestored(app.fleet.value) ? get(`/restore?${pageQuery()}&ended=${withEnded}`) : last;
-  return () => loaded((doubts ??= scope.watch(load, 5000)), body);
+  return () => {
+    doubts ??= scope.watch(load, 5000);
+    return loaded(doubts, body);
+  };
 }
 
 /** The server refuses if the queue is no longer the one that was counted here. */

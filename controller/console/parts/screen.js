@@ -26,7 +26,7 @@ export const liveScreen = (task, everyMs, label) =>
 
 /** Those in one place share a mark, or the last would hide the others' numbers. */
 export function overlayOf(marks) {
-  const placeOf = ({ at, from, box, region }) => JSON.stringify(box ?? [at, from, region]);
+  const placeOf = (each) => JSON.stringify(each.box ?? [each.at, each.from, each.region]);
   return [...Map.groupBy(marks, placeOf).values()].map((same) =>
     mark({ ...same[0], number: same.map(({ number }) => number).join(", ") }),
   );

@@ -13,13 +13,14 @@ const PLACES = {
   a: "#/approvals",
   n: "#/new",
 };
+/** @type {[string, string][]} */
 const LISTED = [
   ["g f", "Go to the fleet"],
   ["g d", "Go to the desktops"],
   ["g j", "Go to the jobs"],
   ["g b", "Go to the batches"],
   ["g c", "Go to the accounts"],
-  ["g a", "Go to the approvals"],
+  ["g a", "Go to what needs a person"],
   ["g n", "Start a new batch"],
   ["j k", "Next and previous row"],
   ["← →", "Step through a timeline"],
@@ -55,6 +56,6 @@ export function showShortcuts() {
 }
 
 function moveRow(by) {
-  const rows = [...document.querySelectorAll("[data-row]")];
+  const rows = /** @type {any[]} */ ([...document.querySelectorAll("[data-row]")]);
   rows[Math.max(rows.indexOf(document.activeElement) + by, 0)]?.focus();
 }

@@ -23,7 +23,7 @@ const sayNone = (title, filter) => ask({ title, body: within(filter) }).then(() 
 
 /** Tasks start all the time, so those that run now are named one by one. */
 async function idsShown(path, { status, label }) {
-  const query = new URLSearchParams({ status, limit: 1000, ...(label && { label }) });
+  const query = new URLSearchParams({ status, limit: "1000", ...(label && { label }) });
   const ids = [];
   for (let after = 0; after !== null; ) {
     const { results, next } = await get(`${path}/tasks?${query}&after=${after}`);

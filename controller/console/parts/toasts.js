@@ -4,14 +4,14 @@ import { h } from "../core/dom.js";
 import { redraw } from "../core/redraw.js";
 import { icon } from "./icons.js";
 
-const shown = new Set();
-let made = 0;
+/** By text, so that saying the same again only keeps it there. */
+const shown = new Map();
 
 export function toast(text, isFailure = false) {
-  const entry = { key: made++, text, isFailure };
-  shown.add(entry);
+  clearTimeout(shown.get(text)?.timer);
+  const timer = setTimeout(() => shown.delete(text) && redraw(), isFailure ? 9000 : 4000);
+  shown.set(text, { timer, isFailure });
   redraw();
-  setTimeout(() => shown.delete(entry) && redraw(), isFailure ? 9000 : 4000);
 }
 
 /** Runs `work`, says what it returns or why it failed, and shows the new state at once. */
@@ -29,10 +29,10 @@ export const toasts = () =>
   h(
     ".toasts",
     { "aria-live": "polite" },
-    [...shown].map(({ key, text, isFailure }) =>
+    [...shown].map(([text, { isFailure }]) =>
       h(
         "p",
-        { key, "data-status": isFailure ? "failed" : "succeeded" },
+        { key: text, "data-status": isFailure ? "failed" : "succeeded" },
         icon(isFailure ? "warning" : "check"),
         text,
       ),

@@ -7,6 +7,7 @@ from controller.holds import kinds
 from controller.store import transaction
 from deskfleet.encryption import Key
 from deskfleet.schema import api
+from deskfleet.schema.sheet_api import SheetRequest
 from deskfleet.schema.task import Task
 from tests.support.in_process_controller import ok, task
 
@@ -58,7 +59,7 @@ async def test_no_other_body_with_an_odd_field_gives_a_server_error(fleet):
     sheet = {"file_name": "a.csv", "base64": base64.b64encode(b"n\n1\n").decode()}
     for method, path, kind, valid in [
         ("POST", "/v1/batches", api.BatchRequest, {"tasks": []}),
-        ("POST", "/v1/sheets/preview", api.SheetRequest, sheet | {"template": "{n}"}),
+        ("POST", "/v1/sheets/preview", SheetRequest, sheet | {"template": "{n}"}),
         ("POST", "/v1/batches/b/retry", api.RetryRequest, {}),
         ("POST", "/v1/batches/b/cancel/preview", api.CancelRequest, {}),
         ("POST", f"{one}/deny", api.Verdict, {"attempt": 1, "index": 0}),

@@ -1,9 +1,12 @@
+import os
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 240_000
+# Long, for a loaded machine. Shorten it while you write a test.
+PATIENCE_MS = int(os.environ.get("CONSOLE_PATIENCE_MS", 240_000))
 # Each new window would load the address bar's pop-ups, which cost more than the console's page.
 # This flag replaces Playwright's own, so the rest of the list is from there.
 FEATURES_OFF = (
@@ -25,8 +28,8 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=[rules, FEATURES_OFF])
 
 
-@pytest.fixture
-def page(browser):
+@contextmanager
+def _watched_page(browser):
     """Fails its test on a script's error, a breach of the security policy, or a foreign request."""
     errors = []
     with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
@@ -37,3 +40,16 @@ def page(browser):
         page.on("request", lambda sent: "//127.0.0.1:" in sent.url or errors.append(sent.url))
         yield page
     assert errors == []
+
+
+@pytest.fixture
+def page(browser):
+    with _watched_page(browser) as page:
+        yield page
+
+
+@pytest.fixture
+def other_page(browser):
+    """A second person's."""
+    with _watched_page(browser) as page:
+        yield page
