@@ -45,13 +45,13 @@ export function routineCards(app, { value, error }) {
   return [
     card(
       "Routine",
-      h(".actions", commands(app, path, shown)),
+      h(".actions", routineCommands(app, path, shown)),
       refusal,
       h(
         ".body.stack",
         standing(history, shown),
         otherVersions(history, shown),
-        shown.branches.map(branch),
+        routineSteps(shown, path),
       ),
     ),
     versions(history, shown),
@@ -96,6 +96,9 @@ function otherVersions({ active, proposed, why_none, why_stopped }, shown) {
   ];
 }
 
+/** `shown` is the answer to `${path}/${version}`, and `path` ends in /routine. */
+export const routineSteps = (shown, _path) => shown.branches.map(branch);
+
 const branch = ({ applies, steps, output }, place, all) =>
   h(
     ".branch",
@@ -108,7 +111,8 @@ const branch = ({ applies, steps, output }, place, all) =>
     h("p.prose", h("strong", "Output. "), revealed(output)),
   );
 
-function commands(app, path, { version, state }) {
+/** Approve and Withdraw, as far as the version's state and the token's roles allow. */
+export function routineCommands(app, path, { version, state }) {
   const command = (verb, done, tone, consequence) => {
     const question = {
       title: `${verb} version ${version}?`,
