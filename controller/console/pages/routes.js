@@ -2,13 +2,13 @@
 
 import { heading, linkButton, nothing } from "../parts/blocks.js";
 import { accountsPage } from "./accounts.js";
-import { approvalsPage } from "./approvals.js";
 import { batchPage } from "./batch.js";
 import { batchRoutinePage } from "./batch-routine.js";
 import { batchesPage } from "./batches.js";
 import { desktopPage } from "./desktop.js";
 import { desktopsPage } from "./desktops.js";
 import { fleetPage } from "./fleet.js";
+import { inboxPage } from "./inbox.js";
 import { jobPage } from "./job.js";
 import { jobsPage } from "./jobs.js";
 import { newPage } from "./new-batch.js";
@@ -18,7 +18,8 @@ import { taskPage } from "./task.js";
 const ROUTES = [
   ["/", fleetPage],
   ["/desktops", desktopsPage],
-  ["/approvals", approvalsPage],
+  ["/inbox", inboxPage],
+  ["/approvals", inboxPage],
   ["/new", newPage],
   ["/jobs", jobsPage],
   ["/jobs/*", jobPage],

@@ -1,1 +1,0 @@
-export { inboxPage as approvalsPage } from "./inbox.js";
