@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from controller import access, errors
 from controller.api.asgi import bearer_token, header, limit_size, respond
 from controller.api.bodies import Bodies
+from controller.api.shared_answers import SharedAnswers
 from controller.service import Controller
 from deskfleet import limits
 from deskfleet.schema.api import Problem
@@ -29,6 +30,7 @@ class AuthMiddleware:
     ) -> None:
         self._bodies = bodies
         self._public = public
+        self._shared = SharedAnswers(public)
         self._pods = pods
         self._database = controller.database
         self._operator_token = token
@@ -70,7 +72,7 @@ class AuthMiddleware:
             async def replay() -> Message:
                 return unread.pop() if unread else await receive()
 
-            await self._public(admitted, replay, send)
+            await self._shared(admitted, replay, send)
 
     async def _require_scraper(self, scope: Scope) -> None:
         token, own = bearer_token(scope), self._settings.metrics_token

@@ -2,6 +2,8 @@
 
 import { get } from "./core/api.js";
 import { draw } from "./core/dom.js";
+import { count } from "./core/format.js";
+import { needCount } from "./core/inbox-count.js";
 import { Scope } from "./core/polling.js";
 import { ignoreRepeats } from "./core/presses.js";
 import { drawWith, redraw } from "./core/redraw.js";
@@ -22,9 +24,9 @@ let whySignedOut;
 /** What every page shares, for as long as one token is in use. */
 function openApp() {
   const scope = new Scope();
-  const fleet = scope.watch(() => get("/fleet"), 2000);
-  // The tab's title counts them, which is of most use while the tab is hidden.
-  const approvals = scope.watch(() => get("/approvals"), 2000, { whileHidden: true });
+  // The tab's title counts what needs a person, which is of most use while the tab is hidden.
+  const fleet = scope.watch(() => get("/fleet"), 2000, { hiddenMs: 6000, lateMs: 5000 });
+  const approvals = scope.watch(() => get("/approvals"), 2000);
   const may = (role) => fleet.value.roles.some((held) => held === role || held === "admin");
   const isOperator = () => fleet.value.project === "default" && may("admin");
   const refresh = () => Promise.all([scope.refresh(), page?.scope.refresh()]);
@@ -56,8 +58,8 @@ function navigate() {
 }
 
 drawWith(() => {
-  const waiting = app?.approvals.value?.length;
-  document.title = `${waiting ? `(${waiting}) ` : ""}${page?.title ?? "Sign in"} · deskfleet`;
+  const waiting = needCount(app?.fleet.value);
+  document.title = `${waiting ? `(${count(waiting)}) ` : ""}${page?.title ?? "Sign in"} · deskfleet`;
   draw(document.body, [app ? shell(app, page) : signInPage(whySignedOut), dialog(), toasts()]);
 });
 

@@ -1,8 +1,22 @@
 // Requests to the controller. Addresses are relative, so that a proxy may serve it under a prefix.
 
+import { withLabels } from "./field-labels.js";
 import { signOut, token } from "./session.js";
 
 const UNKNOWN_TOKEN = "The controller does not know that token.";
+export const NO_ANSWER = "The controller does not answer.";
+const GIVE_UP_READING_MS = 30_000;
+const SHARED_MS = 1000;
+const SHARED_IMAGE_MS = 150;
+
+// The controller gives one answer to every tab that asks the same. This tab takes only an answer
+// that is as new as all that it has seen or changed, so no page goes back in time.
+let knownAt = performance.now();
+
+/** The next answers are made for this tab alone. */
+export function askAfresh() {
+  knownAt = performance.now();
+}
 
 export class Refusal extends Error {
   constructor(status, message) {
@@ -21,16 +35,23 @@ export const jobPath = (name) => `/jobs/${encodeURIComponent(name)}`;
 export const batchPath = (name) => `/batches/${encodeURIComponent(name)}`;
 export const taskPath = (batch, id) => `${batchPath(batch)}/tasks/${encodeURIComponent(id)}`;
 
-export const get = async (path) => (await request("GET", path)).json();
-export const post = async (path, body = {}) => (await request("POST", path, body)).json();
-export const patch = async (path, body) => (await request("PATCH", path, body)).json();
-export const put = async (path, body) => (await request("PUT", path, body)).json();
-export const remove = async (path) => (await request("DELETE", path)).json();
-export const getBytes = async (path) => (await request("GET", path)).blob();
+export async function get(path) {
+  const response = await read(path, Math.min(performance.now() - knownAt, SHARED_MS));
+  knownAt = Math.max(knownAt, performance.now() - Number(response.headers.get("deskfleet-age-ms")));
+  return response.json();
+}
+
+/** For what is costly to make: it may be older than the rest of the page, by up to `maxAgeMs`. */
+export const getShared = async (path, maxAgeMs) => (await read(path, maxAgeMs)).json();
+export const getBytes = async (path) => (await read(path, SHARED_IMAGE_MS)).blob();
+export const post = (path, body = {}) => change("POST", path, body);
+export const patch = (path, body) => change("PATCH", path, body);
+export const put = (path, body) => change("PUT", path, body);
+export const remove = (path) => change("DELETE", path);
 
 /** Gives the answer's headers. */
 export async function download(path, name) {
-  const response = await request("GET", path);
+  const response = await request(path, {});
   // A blob's address has the console's origin, so it must never be of a type that a browser runs.
   const inert = new Blob([await response.blob()], { type: "application/octet-stream" });
   const link = document.createElement("a");
@@ -41,17 +62,41 @@ export async function download(path, name) {
   return response.headers;
 }
 
-async function request(method, path, body) {
+const read = (path, maxAgeMs) =>
+  request(path, {
+    headers: { "deskfleet-max-age-ms": Math.floor(maxAgeMs) },
+    signal: AbortSignal.timeout(GIVE_UP_READING_MS),
+  });
+
+/** It has no time limit: to give up would not stop the change. */
+async function change(method, path, body) {
+  try {
+    return await (await request(path, { method, body: JSON.stringify(body) })).json();
+  } catch (error) {
+    if (error.status) throw error;
+    throw new Refusal(0, `${NO_ANSWER} This may or may not have been done.`);
+  } finally {
+    askAfresh();
+  }
+}
+
+async function request(path, options) {
   const secret = token();
   // A header cannot carry other characters.
   const sendable = /^[ -~]+$/.test(secret) ? secret : "";
-  const headers = { authorization: `Bearer ${sendable}`, "content-type": "application/json" };
-  const response = await fetch(`v1${path}`, { method, headers, body: JSON.stringify(body) }).catch(
-    () => Promise.reject(new Refusal(0, "The controller does not answer.")),
+  const headers = {
+    ...options.headers,
+    authorization: `Bearer ${sendable}`,
+    "content-type": "application/json",
+  };
+  // Otherwise the browser makes each tab wait for another's request to the same address.
+  const response = await fetch(`v1${path}`, { ...options, headers, cache: "no-store" }).catch(() =>
+    Promise.reject(new Refusal(0, NO_ANSWER)),
   );
   if (response.ok) return response;
   if (response.status === 401 && secret && secret === token()) signOut(UNKNOWN_TOKEN);
   // A proxy's own refusals are not JSON.
   const { detail } = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, detail ?? `The request failed with ${response.status}.`);
+  const said = withLabels(detail ?? `The request failed with ${response.status}.`);
+  throw new Refusal(response.status, said);
 }

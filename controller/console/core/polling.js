@@ -1,17 +1,25 @@
 // What a page keeps fresh for as long as it is open.
 
-import { Refusal } from "./api.js";
+import { askAfresh, NO_ANSWER, Refusal } from "./api.js";
 import { redraw } from "./redraw.js";
 
 export class Scope {
   #watches = [];
 
-  /** Calls `load` now, and `everyMs` after each answer. A hidden tab asks nothing by default. */
-  watch(load, everyMs, { whileHidden = false } = {}) {
-    const watch = new Watch(load, everyMs, whileHidden);
+  /**
+   * Calls `load` now, and `everyMs` after each answer. A hidden tab asks every `hiddenMs`, and by
+   * default not at all. An answer that takes over `lateMs` is an outage until it comes.
+   */
+  watch(load, everyMs, { hiddenMs = Infinity, lateMs = null } = {}) {
+    const watch = new Watch(load, { everyMs, hiddenMs, lateMs });
     this.#watches.push(watch);
     watch.refresh();
     return watch;
+  }
+
+  /** A watch whose value is old because the controller is unavailable, if there is one. */
+  get stale() {
+    return this.#watches.find(({ error }) => error?.isOutage);
   }
 
   refresh() {
@@ -27,26 +35,20 @@ export class Scope {
 class Watch {
   value;
   error;
+  answeredAt;
+  #load;
+  #times;
   #generation = 0;
   #timer;
 
-  constructor(load, everyMs, whileHidden) {
-    this.load = load;
-    this.everyMs = everyMs;
-    this.whileHidden = whileHidden;
+  constructor(load, times) {
+    this.#load = load;
+    this.#times = times;
   }
 
-  async refresh() {
-    const generation = this.stop();
-    const found = await this.load(this.value).then(
-      (value) => ({ value, error: undefined }),
-      (error) => ({ error: error instanceof Refusal ? error : new Refusal(0, error.message) }),
-    );
-    // An answer that was overtaken may be to another question, such as the filter before this one.
-    if (generation !== this.#generation) return;
-    Object.assign(this, found);
-    redraw();
-    this.#wait();
+  refresh() {
+    askAfresh();
+    return this.#ask();
   }
 
   stop() {
@@ -54,8 +56,30 @@ class Watch {
     return ++this.#generation;
   }
 
-  #wait() {
-    const next = () => (document.hidden && !this.whileHidden ? this.#wait() : this.refresh());
-    this.#timer = setTimeout(next, this.everyMs);
+  async #ask() {
+    const generation = this.stop();
+    const { lateMs } = this.#times;
+    if (lateMs)
+      this.#timer = setTimeout(() => this.#show({ error: new Refusal(0, NO_ANSWER) }), lateMs);
+    const found = await this.#load(this.value).then(
+      (value) => ({ value, error: undefined, answeredAt: Date.now() }),
+      (error) => ({ error: error instanceof Refusal ? error : new Refusal(0, error.message) }),
+    );
+    // An answer that was overtaken may be to another question, such as the filter before this one.
+    if (generation !== this.#generation) return;
+    clearTimeout(this.#timer);
+    this.#show(found);
+    this.#wait(Date.now());
+  }
+
+  #show(found) {
+    Object.assign(this, found);
+    redraw();
+  }
+
+  #wait(since) {
+    const { everyMs, hiddenMs } = this.#times;
+    const isDue = () => !document.hidden || Date.now() - since >= hiddenMs;
+    this.#timer = setTimeout(() => (isDue() ? this.#ask() : this.#wait(since)), everyMs);
   }
 }

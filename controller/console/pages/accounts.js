@@ -3,6 +3,7 @@
 import { get, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { ago, count, counted, words } from "../core/format.js";
+import { once } from "../core/presses.js";
 import { defineAccount, deleteAccount } from "../parts/account-form.js";
 import {
   button,
@@ -132,11 +133,9 @@ function codeForm(app, account, login) {
   if (!app.may("approve")) {
     return notice("warning", "It waits for a code, which needs a token with the role approve.");
   }
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const code = takeCode(event.target);
-    attempt(app, () => sendCode(account, login, code));
-  };
+  const onsubmit = once(({ target }) =>
+    attempt(app, () => sendCode(account, login, takeCode(target))),
+  );
   return h(
     "form.card.calling.body.stack",
     // What was typed for one task must not be left for the next.

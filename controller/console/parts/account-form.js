@@ -1,8 +1,10 @@
 // Defining an account, and deleting one.
 
-import { accountPath, get, put, remove } from "../core/api.js";
+import { accountPath, askAfresh, get, put, remove } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { WHOLE, wholeNumberIn } from "../core/numbers.js";
 import { redraw } from "../core/redraw.js";
+import { keep, recall } from "../core/typed.js";
 import { AS_TYPED, button, choice, DANGER, field, iconButton } from "./blocks.js";
 import { ask } from "./dialog.js";
 
@@ -25,12 +27,27 @@ function secretsIn(line) {
 export async function defineAccount(account) {
   const { logins = [], at_once, share = true } = account?.definition ?? {};
   const rows = new Map(logins.entries());
-  let made = rows.size;
+  // What was typed over another definition must not be laid over this one.
+  const keepAs = JSON.stringify(["account", account?.name, account?.definition]);
+  for (const name of Object.keys(recall(keepAs) ?? {})) {
+    const key = Number(name.split(" ")[1]);
+    if (key >= logins.length) rows.set(key, { name: "", secrets: {} });
+  }
+  let made = Math.max(-1, ...rows.keys()) + 1;
   const changing = (change) => () => {
     change();
     redraw();
   };
   const addRow = changing(() => rows.set(made++, { name: "", secrets: {} }));
+  const removing = (key) =>
+    changing(() => {
+      rows.delete(key);
+      keep(keepAs, {
+        ...recall(keepAs),
+        [`user ${key}`]: undefined,
+        [`secrets ${key}`]: undefined,
+      });
+    });
 
   function row([key, { name, secrets }]) {
     const input = (part, props) => h("input", { ...AS_TYPED, name: `${part} ${key}`, ...props });
@@ -43,26 +60,27 @@ export async function defineAccount(account) {
         "Secrets",
         input("secrets", { value: asLine(secrets), placeholder: "PASSWORD=ANN_PASSWORD" }),
       ),
-      iconButton(
-        "Remove this login",
-        "cross",
-        changing(() => rows.delete(key)),
-      ),
+      iconButton("Remove this login", "cross", removing(key)),
     );
   }
 
   async function perform(fields) {
     const name = account?.name ?? fields.name.trim();
-    const isTaken = (other) => other.name === name && other.definition;
-    if (!account && (await get("/accounts")).some(isTaken)) {
-      throw new Error(`The account ${name} is already defined. Use its Edit button.`);
+    askAfresh();
+    const stored = (await get("/accounts")).find((other) => other.name === name)?.definition;
+    if (JSON.stringify(stored ?? null) !== JSON.stringify(account?.definition ?? null)) {
+      throw new Error(
+        account
+          ? `Somebody has changed ${name} since you opened it. Go back, and edit it as it is now.`
+          : `The account ${name} is already defined. Use its Edit button.`,
+      );
     }
     return put(accountPath(name), {
       logins: [...rows.keys()].map((key) => ({
         name: fields[`user ${key}`].trim(),
         secrets: secretsIn(fields[`secrets ${key}`]),
       })),
-      at_once: fields.at_once ? Number(fields.at_once) : null,
+      at_once: wholeNumberIn(fields.at_once, "Most tasks at once for each login"),
       share: Boolean(fields.share),
     });
   }
@@ -91,8 +109,7 @@ export async function defineAccount(account) {
         "Most tasks at once for each login",
         h("input", {
           name: "at_once",
-          type: "number",
-          min: 1,
+          ...WHOLE,
           value: at_once,
           placeholder: "No limit",
         }),
@@ -106,6 +123,7 @@ export async function defineAccount(account) {
     ],
     confirm: "Save",
     perform,
+    keepAs,
   }));
   return saved && `Saved ${saved.name}.`;
 }

@@ -80,10 +80,10 @@ export const field = (label, control, hint) =>
 export const choice = (props, label, hint) =>
   h("label.choice", { key: props.key }, h("input", props), h("span", label, h("small", hint)));
 
-/** `body(value)` once a watch has a value, and until then its refusal or a placeholder. */
+/** `body(value)` once a watch has a value. A refusal takes its place: it may have been deleted. */
 export function loaded(watch, body) {
-  if (watch.value !== undefined) return body(watch.value);
   if (watch.error && !watch.error.isOutage) return notice("danger", watch.error.message);
+  if (watch.value !== undefined) return body(watch.value);
   return h(".loading", { role: "status" }, "Loading…");
 }
 

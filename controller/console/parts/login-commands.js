@@ -3,6 +3,7 @@
 import { accountPath, get, post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { redraw } from "../core/redraw.js";
+import { recall } from "../core/typed.js";
 import { go } from "../core/url-state.js";
 import { AS_TYPED, choice, DANGER, field } from "./blocks.js";
 import { ask } from "./dialog.js";
@@ -16,7 +17,8 @@ const postFor = (account, login, verb, body) =>
 
 export async function signInByHand(account, login) {
   const { jobs } = await get("/jobs?limit=1000");
-  let where = "task";
+  const keepAs = `sign-in ${account.name}`;
+  let where = recall(keepAs) ? "address" : "task";
   const place = (value, ...text) => {
     const onchange = () => {
       where = value;
@@ -73,6 +75,7 @@ export async function signInByHand(account, login) {
     ],
     confirm: "Open a desktop",
     perform,
+    keepAs,
   }));
   if (started) go(`#${taskPath(started.batch, started.task)}/desktop`);
 }

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from deskfleet.encryption import Key
+from tests.support.console import button
 from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 from tests.support.scripted_pods import Pod
@@ -86,10 +87,6 @@ def visit(page, fleet, address, role=None):
     return page
 
 
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
 def await_poll(page):
     with page.expect_response("**/v1/accounts"):
         pass
@@ -110,6 +107,14 @@ def test_an_account_is_defined_corrected_edited_and_deleted(page, fleet, account
         page.keyboard.type(user)
         page.get_by_label("Secrets").last.fill(secrets)
     button(page, "Remove this login").nth(1).click()
+    page.get_by_label("Most tasks at once").fill("1-")
+    page.reload()
+    button(page, "Define an account").click()
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("for each login” cannot be 1-.")
+    page.get_by_label("Most tasks at once").fill("9" * 12)
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("for each login”: should be less than")
     page.get_by_label("Most tasks at once").fill("1")
     page.get_by_label("Tasks share").uncheck()
     button(page, "Save").click()
@@ -127,6 +132,13 @@ def test_an_account_is_defined_corrected_edited_and_deleted(page, fleet, account
     button(page, "Save").click()
     expect(page.get_by_role("alert")).to_contain_text("is already defined")
     button(page, "Back").click()
+    button(card, "Edit").click()
+    account.define(logins=logins, at_once=2, share=False)
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("Somebody has changed")
+    assert account.read()["definition"]["at_once"] == 2
+    button(page, "Back").click()
+    expect(card).to_contain_text("2 tasks at once")
     button(card, "Edit").click()
     page.get_by_label("Most tasks at once").fill("")
     button(page, "Save").click()
