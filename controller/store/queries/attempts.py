@@ -65,8 +65,8 @@ def mark_acted(tx: Transaction, acting: Iterable[schema.LeaseRow]) -> None:
         tx.run_many(statement, first_time)
 
 
-def steps_of(tx: Transaction, key: int) -> list[StepRow]:
-    query = select(steps).where(steps.c.attempt == key, steps.c.index >= 0)
+def steps_of(tx: Transaction, key: int, first: int = 0) -> list[StepRow]:
+    query = select(steps).where(steps.c.attempt == key, steps.c.index >= first)
     return tx.all(StepRow, query.order_by(steps.c.index))
 
 
