@@ -1,0 +1,152 @@
+"""How soon each page of the console is usable with 100,000 rows, and what 50 open tabs cost.
+
+Method. A SQLite store holds one job whose batch is nine tenths done (`tests.support.worked_job`).
+A real controller serves it to Chromium. Scripted pods keep eight desktops live, send their frames
+while anybody watches, and finish two rows a second, so that every counter keeps changing.
+
+Pages: each is opened in a new browser profile, with nothing cached, until the element that its
+reader came for is visible. The figure is the median of five, beside the same with 100 rows.
+
+Tabs: each has a profile and a token of its own and is in view, and they are dealt out over the
+pages. The figure is the controller's CPU time over a minute, less that of a minute with no tabs.
+"""
+
+import argparse
+import itertools
+import shutil
+import statistics
+import tempfile
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+from benchmarks.usage import cpu_s
+from tests.support.controller_process import Controller
+from tests.support.in_process_controller import ok
+from tests.support.scripted_pods import Pod
+from tests.support.worked_job import BATCH, screen, store_worked_job
+
+_BATCH, _ROW, _SCREEN = f"/batches/{BATCH}", "[data-row]", "desk-screen[data-state=ready]"
+PAGES = {
+    "Fleet": ("/", ".chart"),
+    "Desktops": ("/desktops", "a.tile"),
+    "Needs a person": ("/inbox", "article button"),
+    "Jobs": ("/jobs", _ROW),
+    "A job": ("/jobs/pay", _ROW),
+    "A key": ("/jobs/pay?key=INV-1050", "a[href*='tasks/INV-1050']"),
+    "A routine": (f"{_BATCH}/routine", _SCREEN),
+    "Batches": ("/batches", _ROW),
+    "A batch": (_BATCH, _ROW),
+    "Its queued rows": (f"{_BATCH}?status=queued", _ROW),
+    "A label that no row has": (f"{_BATCH}?label=region=west", ".nothing"),
+    "A task": (f"{_BATCH}/tasks/INV-1050", ".moments li"),
+    "Accounts": ("/accounts", ".nothing"),
+    "New batch": ("/new", "input[type=file]"),
+}
+_LIVE, _ROW_EVERY_S, _TRIES = 8, 0.5, 5
+
+
+@contextmanager
+def at_work(folder, rows_end=True):
+    with Controller(folder, lease_s=3000) as fleet:
+        pods, stop, frame = [Pod(fleet) for _ in range(_LIVE)], threading.Event(), screen("JPEG")
+
+        def work():
+            while not stop.wait(_ROW_EVERY_S):
+                if rows_end:
+                    pods[-1].post("finish", verified=True)
+                    pods[-1] = Pod(fleet)
+                for pod in pods:
+                    pod.send_frame(frame)
+
+        worker = threading.Thread(target=work)
+        worker.start()
+        try:
+            yield fleet
+            assert worker.is_alive()
+        finally:
+            stop.set()
+            worker.join()
+
+
+def open_tab(browser, fleet, token, address, ready):
+    """Gives the page, and the seconds until it was ready."""
+    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    page.set_default_timeout(120_000)
+    page.add_init_script(f"sessionStorage.setItem('deskfleet.token', '{token}')")
+    page.goto(f"{fleet.url}/#{address}", wait_until="commit")
+    since_start = "ready => document.querySelector(ready)?.checkVisibility() && performance.now()"
+    return page, page.wait_for_function(since_start, arg=ready).json_value() / 1000
+
+
+def time_pages(browser, fleet):
+    def once(address, ready):
+        page, seconds = open_tab(browser, fleet, fleet.token, address, ready)
+        page.close()
+        return seconds
+
+    return {name: [once(*page) for _ in range(_TRIES)] for name, page in PAGES.items()}
+
+
+def cores(fleet, seconds):
+    before = cpu_s(fleet.process.pid)
+    time.sleep(seconds)
+    return (cpu_s(fleet.process.pid) - before) / seconds
+
+
+def cost_of_tabs(browser, fleet, pages, count, seconds):
+    tabs = []
+    for page in itertools.islice(itertools.cycle(pages), count):
+        request = {"name": f"tab-{time.time_ns()}", "roles": ["submit", "approve"]}
+        token = ok(fleet.http.post("/v1/tokens", json=request))["secret"]
+        tabs.append(open_tab(browser, fleet, token, *page)[0])
+    used = cores(fleet, seconds)
+    for tab in tabs:
+        assert tab.locator(".outage").count() == 0
+        tab.close()
+    return used
+
+
+def main(rows, tabs, seconds, store, only):
+    with tempfile.TemporaryDirectory() as temporary:
+        small, large = Path(temporary, "small"), Path(temporary, "large")
+        for folder, count, made in ((small, 100, None), (large, rows, store)):
+            if made:
+                shutil.copytree(made, folder)
+            else:
+                folder.mkdir(0o700)
+                store_worked_job(folder, count)
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            if only != "tabs":
+                with at_work(small, rows_end=False) as fleet:
+                    few = time_pages(browser, fleet)
+                with at_work(large) as fleet:
+                    many = time_pages(browser, fleet)
+                print(f"| Page | 100 rows | {rows:,} | Ratio | Slowest |\n|---|--:|--:|--:|--:|")
+                for name in PAGES:
+                    a, b = (statistics.median(each[name]) for each in (few, many))
+                    slowest = max(many[name])
+                    print(f"| {name} | {a:.2f} s | {b:.2f} s | {b / a:.1f} | {slowest:.2f} s |")
+            if only != "pages":
+                mixes = {name: [PAGES[name]] for name in ("Fleet", "A batch")}
+                with at_work(large) as fleet:
+                    idle = cores(fleet, seconds)
+                    print(f"\n| {tabs} tabs on | Cores | Less the {idle:.2f} with none |")
+                    print("|---|--:|--:|")
+                    for name, pages in ({"Every page": PAGES.values()} | mixes).items():
+                        used = cost_of_tabs(browser, fleet, pages, tabs, seconds)
+                        print(f"| {name} | {used:.2f} | {used - idle:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--tabs", type=int, default=50)
+    parser.add_argument("--seconds", type=int, default=60)
+    parser.add_argument("--store", type=Path, help="a folder that `store_worked_job` has filled")
+    parser.add_argument("--only", choices=["pages", "tabs"])
+    main(**vars(parser.parse_args()))
