@@ -29,6 +29,9 @@ class Pod:
         self._send("PUT", f"files/{digest_of(content)}", content=content)
         return digest_of(content)
 
+    def send_frame(self, jpeg):
+        self._send("PUT", "frame", content=jpeg)
+
     def _send(self, method, route, **body):
         path = f"/pod/attempts/{self._claim['attempt']}/{route}"
         headers = {"Authorization": f"Bearer {self._claim['token']}"}

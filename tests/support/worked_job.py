@@ -8,6 +8,7 @@ import asyncio
 import io
 import itertools
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from PIL import Image, ImageDraw
 
@@ -42,7 +43,9 @@ def screen(kind="PNG"):
 
 
 def store_worked_job(folder, count):
-    asyncio.run(_fill(folder, count))
+    # Playwright may have an event loop running in this thread.
+    with ThreadPoolExecutor(1) as other:
+        other.submit(asyncio.run, _fill(folder, count)).result()
 
 
 async def _fill(folder, count):

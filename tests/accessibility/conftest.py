@@ -1,0 +1,1 @@
+from tests.support.console_fixtures import browser, page  # noqa: F401
