@@ -126,16 +126,17 @@ def holder_of(lease: schema.TakeoverColumns) -> api.Holder | None:
     return api.Holder(name=lease.holder or "somebody", since=since)
 
 
-def read_record(tx: Transaction, task: TaskRow) -> api.TaskRecord:
-    records = [_attempt(tx, attempt) for attempt in queries.attempts.of_task(tx, task.key)]
+def read_record(tx: Transaction, task: TaskRow, since: tuple[int, int] = (0, 0)) -> api.TaskRecord:
+    """`since` is an attempt's number and a step's index. The steps before it are left out."""
+    attempts = queries.attempts.of_task(tx, task.key)
     row = queries.tasks.result(tx, task.key)
     is_running = row.running_steps is not None
-    screenshots = [s.screenshot for s in records[-1].steps if s.screenshot] if is_running else []
+    latest = queries.attempts.last_screenshot(tx, attempts[-1].key) if is_running else None
     return api.TaskRecord(
         task=task.parse_spec(),
         result=read_result(row),
-        attempts=records,
-        screenshot=screenshots[-1] if screenshots else task.screenshot,
+        attempts=[_attempt(tx, attempt, *since) for attempt in attempts],
+        screenshot=latest or task.screenshot,
         files=_collected(task),
         taken_over=row.taken_over_until is not None,
         holder=holder_of(row),
@@ -175,20 +176,23 @@ def _collected(task: TaskRow) -> list[Any]:
     return list(json.loads(task.produced or "{}").get("files", []))
 
 
-def _attempt(tx: Transaction, attempt: schema.AttemptRow) -> api.AttemptRecord:
-    steps = queries.attempts.steps_of(tx, attempt.key)
+def _attempt(
+    tx: Transaction, attempt: schema.AttemptRow, number: int, index: int
+) -> api.AttemptRecord:
+    first = index if attempt.number == number else 0
+    steps = queries.attempts.steps_of(tx, attempt.key, first) if attempt.number >= number else []
     stored = {None, *queries.attempts.target_screenshots(tx, attempt.key)}
     recorded = {
         "row": json.loads(attempt.old_row or "null"),
         "version": attempt.old_version,
-        "steps": [_step(step, stored) for step in steps],
+        "steps": [read_step(step, stored) for step in steps],
         "events": [*map(_dated, queries.attempts.events_of(tx, attempt.key))],
         "approvals": [*map(read_approval, queries.approvals.of_attempt(tx, attempt.key))],
     }
     return api.AttemptRecord.model_validate(vars(attempt) | recorded)
 
 
-def _step(row: schema.StepRow, stored: set[str | None]) -> Step:
+def read_step(row: schema.StepRow, stored: set[str | None]) -> Step:
     step = Step.model_validate(_dated(row) | {"screenshot": row.screenshot})
     for action in step.actions:
         if action.target and action.target.screenshot not in stored:
