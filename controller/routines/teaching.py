@@ -93,7 +93,10 @@ def _new_routine(
     rows: Sequence[LessonRow], facts: JobFacts, current: Routine | None
 ) -> tuple[Routine | None, str | None]:
     try:
-        lessons = [Lesson.model_validate_json(row.body) for row in rows]
+        lessons = [
+            Lesson.model_validate_json(row.body).model_copy(update={"attempt": row.attempt})
+            for row in rows
+        ]
         learned = learner.learn(lessons, facts.briefing, _time_limit())
         if learned.routine is None:
             return None, learned.why_not

@@ -5,10 +5,13 @@ from collections import Counter
 from controller.errors import NotFoundError
 from controller.routines import loading, policy, standing
 from controller.store import queries
-from controller.store.schema import BatchRow, JobRow, RoutineRow
+from controller.store.queries import row_costs
+from controller.store.schema import BatchRow, JobRow, RoutineRow, to_datetime
 from controller.store.transaction import Transaction
+from controller.views.routine_pictures import pictures
 from deskfleet.routines.describing import describe
 from deskfleet.schema.routine_api import (
+    CostPeriod,
     DescribedVersion,
     JobRoutine,
     ReplayTotals,
@@ -16,10 +19,13 @@ from deskfleet.schema.routine_api import (
     RoutinePage,
     RoutineState,
     RoutineVersion,
+    RowCosts,
 )
 
 _VERSIONS_SHOWN = 100
 _WIDEST_TRIAL_SHOWN = 1024
+_PERIODS = 40
+_VERSIONS_CUT_AT = 5
 
 
 def job_of(tx: Transaction, batch: BatchRow) -> JobRow:
@@ -66,19 +72,41 @@ def read_history(tx: Transaction, job: JobRow, batch: BatchRow | None) -> Routin
         why_none=now.why_none,
         why_stopped=now.why_stopped,
         versions=versions,
+        finishes=row_costs.finishes(tx, job.key),
     )
 
 
 def describe_version(
     tx: Transaction, job: JobRow, batch: BatchRow | None, row: RoutineRow
 ) -> DescribedVersion:
-    batch = batch or _newest_batch(tx, job)
+    batch, routine = batch or _newest_batch(tx, job), loading.routine_of(tx, row)
     return DescribedVersion(
         **dict(_version(row)),
         job=job.name,
         batch=batch.name if batch else None,
-        branches=describe(loading.routine_of(tx, row)),
+        branches=describe(routine),
+        pictures=pictures(tx, row, routine),
     )
+
+
+def read_costs(tx: Transaction, job: JobRow) -> RowCosts:
+    # Without the cuts, the few rows that taught would vanish in a mean of thousands.
+    versions = queries.routines.versions(tx, job.key)
+    marked = [*versions[:_VERSIONS_CUT_AT], *versions[-1:]]
+    cuts = sorted({at for row in marked for at in (row.created_at, row.changed_at)})
+    periods = [
+        CostPeriod(
+            start=to_datetime(part.start),
+            end=to_datetime(part.end),
+            rows=part.rows,
+            replayed=part.replayed,
+            partly=part.begun - part.replayed,
+            cost_usd=part.cost_usd,
+            mean_usd=part.cost_usd / part.rows,
+        )
+        for part in row_costs.in_parts(tx, job.key, _PERIODS, cuts)
+    ]
+    return RowCosts(periods=periods, finishes=row_costs.finishes(tx, job.key))
 
 
 def totals_of_batch(tx: Transaction, batch: BatchRow) -> ReplayTotals:

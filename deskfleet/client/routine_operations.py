@@ -11,6 +11,7 @@ from deskfleet.schema.routine_api import (
     ReplayedRowPage,
     RoutineHistory,
     RoutinePage,
+    RowCosts,
 )
 
 _ROWS_PER_PAGE = 1000
@@ -57,6 +58,11 @@ def iter_routine_rows(
         return page.rows, page.next
 
     return PagedList(read, limit)
+
+
+def row_costs(job: str | None = None, *, batch: str | None = None) -> Plan[RowCosts]:
+    """What the job's rows have cost over time, with a routine or without."""
+    return fetch(RowCosts, Request("GET", f"{_path(job, batch)}/costs"))
 
 
 def approve_routine(

@@ -11,6 +11,7 @@ from deskfleet.schema.routine import (
     Case,
     ColumnLimit,
     DescribedBranch,
+    Frozen,
     Locator,
     Routine,
     RoutineStep,
@@ -59,10 +60,21 @@ def describe(routine: Routine) -> list[DescribedBranch]:
         DescribedBranch(
             applies=list(map(_limit, branch.limits)),
             steps=["\n".join(_sentences(step)) for step in branch.steps],
+            columns=[[*dict.fromkeys(_columns(step))] for step in branch.steps],
             output=_output(branch),
         )
         for branch in routine.branches
     ]
+
+
+def _columns(part: object) -> Iterator[str]:
+    match part:
+        case Slot(kind="column", name=name) | Case(column=str(name)):
+            yield name
+    if isinstance(part, Frozen):
+        part = tuple(vars(part).values())
+    for each in part if isinstance(part, tuple) else ():
+        yield from _columns(each)
 
 
 def _limit(limit: ColumnLimit) -> str:

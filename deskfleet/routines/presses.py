@@ -11,7 +11,7 @@ from functools import cached_property
 from deskfleet.routines.explaining import shows_row
 from deskfleet.routines.templates import RowValues, page_of
 from deskfleet.schema.actions import CLICKS
-from deskfleet.schema.lesson import Lesson, LessonMove, PageControl, PageView
+from deskfleet.schema.lesson import ActionAt, Lesson, LessonMove, PageControl, PageView
 
 _ENTER = ("return", "enter", "kp_enter")
 _AS_KEY = {"\n": "Return", "\r": "Return", "\r\n": "Return", "\t": "Tab"}
@@ -54,6 +54,7 @@ class RowPress:
     """For `model`."""
     arrival: PageView | None = None
     """Before its edits."""
+    at: ActionAt | None = None
 
     @cached_property
     def fields(self) -> dict[str, PageControl]:
@@ -125,7 +126,8 @@ class _PressReader:
         elif press := self._press_in(move, following):
             sends = after.writes > view.writes
             leaves = after.address != view.address
-            self.add(replace(press, sends=sends, leaves=leaves, matters=press.matters or sends))
+            matters = press.matters or sends
+            self.add(replace(press, sends=sends, leaves=leaves, matters=matters, at=move.at))
         elif (self._changed(view).keys() | _entered_in(move)) - fields_of(after).keys():
             self.add(_for_model(view, "a field left the page as it was filled in"))
         elif self._asked is not None and after.writes > view.writes:

@@ -1,9 +1,10 @@
 """The steps of one branch: the way that one row took, as far as the others bear it out."""
 
 import re
+from collections.abc import Iterator
 
 from deskfleet.routines.agreement import Agreement, UnlearnedError
-from deskfleet.routines.alignment import share_page
+from deskfleet.routines.alignment import is_same, share_page
 from deskfleet.routines.explaining import Sample, cases_for, explain
 from deskfleet.routines.field_rules import field_rules
 from deskfleet.routines.locators import common_page, common_texts, is_particular
@@ -11,7 +12,7 @@ from deskfleet.routines.matching import kind_of_field, lines_by_digest
 from deskfleet.routines.presses import LessonRun, RowPress
 from deskfleet.routines.templates import is_among, is_of_row, slots
 from deskfleet.schema.lesson import PageControl
-from deskfleet.schema.routine import Case, Locator, RoutineStep, Template
+from deskfleet.schema.routine import Case, Locator, RoutineStep, Sighting, Template
 
 _MOST_SHOWN = 3
 _DISTINCT_CHARS = 3
@@ -63,7 +64,21 @@ def _step(rows: Agreement, at: int) -> RoutineStep:
         action=press.action,
         target=target,
         text=text,
+        seen=tuple(_sightings(rows, at)),
     )
+
+
+def _sightings(rows: Agreement, at: int) -> Iterator[Sighting]:
+    met = rows.met(at)
+    for run, press in met:
+        place = run.presses.index(press)
+        before = run.presses[place - 1] if place else None
+        is_placed = (press.at or press.action == "end") and (before is None or before.at)
+        # Rows may agree and yet press two buttons, such as "Save" and "Save and close".
+        is_this = run is rows.run or is_same(met[0].press, rows.run, press, run)
+        if run.lesson.attempt and is_placed and is_this:
+            after = before.at if before else None
+            yield Sighting(attempt=run.lesson.attempt, at=press.at, after=after)
 
 
 def _is_plain(rows: Agreement, press: RowPress) -> bool:

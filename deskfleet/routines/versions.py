@@ -20,7 +20,11 @@ def next_version(new: Routine, current: Routine, lesson: Lesson) -> Routine | No
         is_same = isinstance(branch, Branch) and _deeds(branch, values) == _deeds(old, values)
         return None if is_same else new
     is_whole = [any(each.is_whole for each in r.branches) for r in (new, current)]
-    if new == current or not isinstance(branch, Branch) or is_whole[0] < is_whole[1]:
+    if (
+        _meaning(new) == _meaning(current)
+        or not isinstance(branch, Branch)
+        or is_whole[0] < is_whole[1]
+    ):
         return None
     if isinstance(old, Branch):
         return new
@@ -32,6 +36,11 @@ def next_version(new: Routine, current: Routine, lesson: Lesson) -> Routine | No
 
 def could_replay(current: Routine, lesson: Lesson) -> bool:
     return isinstance(branch_for(current, lesson.cells, date.fromisoformat(lesson.today)), Branch)
+
+
+def _meaning(routine: Routine) -> object:
+    """Whichever rows taught it."""
+    return routine.model_dump(exclude={"branches": {"__all__": {"steps": {"__all__": {"seen"}}}}})
 
 
 def _deeds(branch: Branch, values: RowValues) -> object:

@@ -7,6 +7,9 @@ from pydantic import BaseModel, Field, JsonValue
 
 Model = TypeVar("Model", bound=BaseModel)
 
+ActionAt = tuple[int, int]
+"""In an attempt's record: a step's index, and an action's number there, counted from 1."""
+
 MAX_MOVES = 400
 MAX_BYTES = 1_000_000
 """Of a lesson as JSON. A row that leaves more teaches nothing."""
@@ -81,6 +84,7 @@ class LessonMove(BaseModel):
     """What it typed, the keys or modifiers, the address, or what it asked."""
     view: PageView = PageView()
     """Just before it."""
+    at: ActionAt | None = None
 
 
 class Lesson(BaseModel):
@@ -97,6 +101,8 @@ class Lesson(BaseModel):
     check_gave_output: bool = False
     follows_mismatch: bool = False
     """A replay began the row, and stopped at a page that it did not expect."""
+    attempt: int | None = None
+    """The key of the one that recorded it. The controller fills it in."""
 
 
 _NOT_FREE_TEXT = ("role", "kind", "place", "ref", "action", "today")

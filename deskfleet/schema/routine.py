@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from deskfleet.schema.lesson import ActionAt
+
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -65,6 +67,16 @@ class PageReading(Frozen):
     line: Template
 
 
+class Sighting(Frozen):
+    """Where a row's record shows a step. That record may have been deleted since."""
+
+    attempt: int
+    at: ActionAt | None = None
+    """The press. None for the end."""
+    after: ActionAt | None = None
+    """The press before it."""
+
+
 class RoutineStep(Frozen):
     """On one page: fill the fields in, read them back, and press one thing."""
 
@@ -92,6 +104,8 @@ class RoutineStep(Frozen):
     """The keys, the modifiers or the address."""
     why: str = ""
     """For `model`: what could not be learned."""
+    seen: tuple[Sighting, ...] = ()
+    """In the rows that taught it. It is only for showing the step to people."""
 
 
 class OutputValue(Frozen):
@@ -144,6 +158,8 @@ class DescribedBranch(BaseModel):
     """What a row needs in order to take it."""
     steps: list[str]
     """Each has a line for each thing that it does."""
+    columns: list[list[str]] = []
+    """For each step, those that it enters, chooses by, or looks for in the page."""
     output: str
 
 

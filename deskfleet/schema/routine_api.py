@@ -2,6 +2,7 @@
 
     GET  /v1/routines?after=&limit=                          RoutinePage
     GET  /v1/jobs/{name}/routine                             RoutineHistory
+    GET  /v1/jobs/{name}/routine/costs                       RowCosts
     GET  /v1/jobs/{name}/routine/{version}                   DescribedVersion
     GET  /v1/jobs/{name}/routine/{version}/rows?after=&limit= ReplayedRowPage
     POST /v1/jobs/{name}/routine/{version}/approve           RoutineHistory; the role `approve`
@@ -16,6 +17,7 @@ from enum import StrEnum
 from pydantic import BaseModel
 
 from deskfleet.schema.job import Replay
+from deskfleet.schema.record import ActionRecord
 from deskfleet.schema.result import Result
 from deskfleet.schema.routine import DescribedBranch, HandOver, HandOverCause
 
@@ -91,6 +93,25 @@ class RoutinePage(BaseModel):
 class RoutineHistory(JobRoutine):
     versions: list[RoutineVersion]
     """The newest 100, newest first."""
+    finishes: int = 0
+    """How many times a row of the job has ended. Its `RowCosts` change with this."""
+
+
+class StepPicture(BaseModel):
+    """The screen on which a real row took a step, and where that is in the row's record."""
+
+    batch: str
+    task: str
+    attempt: int
+    step: int
+    action: int | None = None
+    """The number of the press within that step, counted from 1."""
+    replayed: bool
+    """Otherwise the model took the step."""
+    screenshot: str
+    """One of the task's files."""
+    actions: list[ActionRecord]
+    """Those whose places are on it, without their output. The last is the press."""
 
 
 class DescribedVersion(RoutineVersion):
@@ -98,6 +119,32 @@ class DescribedVersion(RoutineVersion):
     batch: str | None = None
     branches: list[DescribedBranch]
     """Their text comes from web pages."""
+    pictures: list[list[StepPicture | None]] = []
+    """By branch and step. None where no row's screenshot of it is left."""
+
+
+class CostPeriod(BaseModel):
+    """Rows that ended one after another."""
+
+    start: datetime
+    end: datetime
+    rows: int
+    replayed: int
+    """Those that a routine did to the end, and whose check passed."""
+    partly: int
+    """The others that it began."""
+    cost_usd: float
+    """Of them all."""
+    mean_usd: float
+
+
+class RowCosts(BaseModel):
+    """A job's rows that ran, however they ended: no duplicate, rehearsal or row with no step."""
+
+    periods: list[CostPeriod]
+    """Oldest first. Up to 40 of equal size, divided further where the routine changed."""
+    finishes: int
+    """As `RoutineHistory` had it then."""
 
 
 class ReplayedRow(BaseModel):

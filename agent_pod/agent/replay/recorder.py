@@ -1,7 +1,7 @@
 """Keeps what each action of an attempt did to which control on which page."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from agent_pod.agent.secrets import Secrets, storable
 from agent_pod.agent.tools.base import Operation, ToolCall
@@ -11,7 +11,14 @@ from deskfleet.routines.presses import ENTERING
 from deskfleet.routines.templates import RowValues
 from deskfleet.schema import lesson
 from deskfleet.schema.actions import Action
-from deskfleet.schema.lesson import Lesson, LessonMove, PageControl, PageView, with_texts_changed
+from deskfleet.schema.lesson import (
+    ActionAt,
+    Lesson,
+    LessonMove,
+    PageControl,
+    PageView,
+    with_texts_changed,
+)
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.record import ActionRecord, ActionTarget
 from deskfleet.schema.secret_names import TOTP, placeholder
@@ -25,12 +32,18 @@ class Recorder:
     """A `Watcher` of the model's calls. A replay notes its own moves."""
 
     def __init__(
-        self, task: Task, desktop: BrowserDesktop, secrets: Secrets, signs_in: Collection[str] = ()
+        self,
+        task: Task,
+        desktop: BrowserDesktop,
+        secrets: Secrets,
+        signs_in: Collection[str] = (),
+        action_at: Callable[[], ActionAt | None] = lambda: None,
     ) -> None:
         self._task = task
         self._desktop = desktop
         self._secrets = secrets
         self._signs_in = signs_in
+        self._action_at = action_at
         self._moves: list[LessonMove] = []
         self._begun: LessonMove | None = None
         self._end: PageView | None = None
@@ -45,7 +58,8 @@ class Recorder:
 
     def note(self, move: LessonMove) -> None:
         if len(self._moves) < lesson.MAX_MOVES:
-            self._moves.append(move.model_copy(update={"view": _only_fields(move.view)}))
+            kept = {"view": _only_fields(move.view), "at": self._action_at()}
+            self._moves.append(move.model_copy(update=kept))
         else:
             self.spoilt = f"A row took more than {lesson.MAX_MOVES} actions."
 

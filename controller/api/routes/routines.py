@@ -26,6 +26,7 @@ from deskfleet.schema.routine_api import (
     ReplayedRowPage,
     RoutineHistory,
     RoutinePage,
+    RowCosts,
 )
 
 router = APIRouter(prefix="/v1", tags=["routines"])
@@ -60,6 +61,10 @@ def _routes(address: Callable[..., Awaitable[Addressed[_Owner]]]) -> APIRouter:
     @routes.get("")
     async def get_routine(owner: Addressed[_Owner] = addressed) -> RoutineHistory:
         return await owner.read(lambda tx, found: routines.read_history(tx, *found))
+
+    @routes.get("/costs")
+    async def get_row_costs(owner: Addressed[_Owner] = addressed) -> RowCosts:
+        return await owner.read(lambda tx, found: routines.read_costs(tx, found[0]))
 
     @routes.get("/{version}")
     async def get_routine_version(

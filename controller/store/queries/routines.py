@@ -7,12 +7,15 @@ from sqlalchemy import bindparam, delete, exists, func, insert, select, update
 
 from controller.store import schema
 from controller.store.queries.leases import signal_where
+from controller.store.records import select_for
 from controller.store.schema import (
     JobRow,
     LearningRow,
     LessonRow,
     RoutineBodyRow,
     RoutineRow,
+    attempts,
+    batches,
     jobs,
     lanes,
     leases,
@@ -22,6 +25,7 @@ from controller.store.schema import (
     tasks,
 )
 from controller.store.transaction import Transaction
+from deskfleet.schema.routine import HandOverCause
 from deskfleet.schema.routine_api import RoutineState
 
 _OF_BEHAVIOUR: dict[str, Any] = {name: bindparam(name) for name in ("job", "behaviour")}
@@ -38,6 +42,30 @@ _WITH_QUEUED = select(jobs).where(
     select(lanes.c.job).filter_by(job=jobs.c.key).limit(1).scalar_subquery().is_not(None),
 )
 _LARGEST_NUMBER = 2**31 - 1
+
+
+class ShownAttempt(schema.TaskSpec):
+    """An attempt that still has its screenshots, with its task."""
+
+    batch_name: str
+    attempt_key: int
+    number: int
+    started_at: schema.Date
+
+
+_SHOWN = (
+    select_for(
+        ShownAttempt,
+        tasks,
+        attempts,
+        batch_name=batches.c.name,
+        attempt_key=attempts.c.key,
+        started_at=attempts.c.started_at,
+    )
+    .join_from(tasks, attempts, attempts.c.task == tasks.c.key)
+    .join(batches, batches.c.key == tasks.c.batch)
+    .where(~attempts.c.trimmed)
+)
 
 
 def learning(tx: Transaction, job: int, behaviour: str) -> LearningRow:
@@ -120,6 +148,25 @@ def restart_trials(tx: Transaction) -> None:
 def count_replaying(tx: Transaction, row: RoutineRow) -> int:
     """Its running rows that have not been handed over."""
     return tx.number(_REPLAYING, {"job": row.job, "number": row.number})
+
+
+def shown_attempt(tx: Transaction, key: int) -> ShownAttempt | None:
+    return tx.first(ShownAttempt, _SHOWN.where(attempts.c.key == key))
+
+
+def newest_replays(tx: Transaction, row: RoutineRow, most: int) -> list[ShownAttempt]:
+    """The verified ones among the last that it replayed, with the cells that they have now."""
+    own = select(tasks.c.key).filter_by(job=row.job, routine=row.number)
+    newest = own.order_by(tasks.c.key.desc()).limit(most).correlate(None)
+    as_planned = func.coalesce(tasks.c.hand_over, HandOverCause.UNLEARNED.value)
+    query = _SHOWN.where(
+        tasks.c.key.in_(newest),
+        tasks.c.verified,
+        as_planned == HandOverCause.UNLEARNED.value,
+        attempts.c.number == tasks.c.attempts,
+        attempts.c.old_row.is_(None),
+    )
+    return tx.all(ShownAttempt, query.order_by(tasks.c.key.desc()))
 
 
 def has_free_lease(tx: Transaction, batch: int) -> bool:
