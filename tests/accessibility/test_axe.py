@@ -43,7 +43,7 @@ class Tour:
     def check(self, what, ready):
         page = self.page
         expect(page.locator(ready).first).to_be_visible()
-        expect(page.locator(".loading, [aria-busy=true]")).to_have_count(0)
+        expect(page.locator(".loading, [aria-busy=true]:not(button)")).to_have_count(0)
         if not page.evaluate("'axe' in window"):
             page.evaluate(AXE)
         for place, (theme, width) in enumerate(LOOKS):

@@ -25,10 +25,11 @@ export const once = (act) => async (event) => {
   const element = event.currentTarget;
   if (event.type === "submit" || element.ariaBusy) event.preventDefault();
   if (element.ariaBusy) return;
-  element.ariaBusy = "true";
+  // Unlike `disabled`, these leave it the focus.
+  Object.assign(element, { ariaBusy: "true", ariaDisabled: "true" });
   try {
     await act(event);
   } finally {
-    element.ariaBusy = null;
+    Object.assign(element, { ariaBusy: null, ariaDisabled: null });
   }
 };

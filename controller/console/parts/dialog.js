@@ -86,7 +86,8 @@ export function dialog() {
       h(
         ".actions",
         button(confirm ? "Back" : "Close", null, back),
-        confirm && h("button.button", { ...tone, "aria-busy": isBusy }, confirm),
+        confirm &&
+          h("button.button", { ...tone, "aria-busy": isBusy, "aria-disabled": isBusy }, confirm),
       ),
     ),
   );

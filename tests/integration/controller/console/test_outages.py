@@ -40,7 +40,7 @@ def test_a_hang_is_said_and_what_was_pressed_in_it_happens_once(page, fleet):
     with hanging(fleet):
         button(page, "Pause").click()
         expect(banner).to_contain_text("does not answer. This page is as it was at")
-        button(page, "Pause").click()
+        button(page, "Pause").click(force=True)
     expect(button(page, "Resume batch")).to_be_visible()
     expect(banner).to_have_count(0)
     assert sent == [f"{fleet.url}/v1/batches/hung/pause"]
