@@ -149,6 +149,9 @@ class Attempt(Protocol):
     ) -> Decision:
         """Wait for a person to approve, deny or answer."""
 
+    def void_approval(self, why: str) -> None:
+        """Record that the action that was last approved was not done."""
+
 
 class ReplayedAttempt(Attempt, Protocol):
     async def hand_over(self, stop: HandOver) -> None:

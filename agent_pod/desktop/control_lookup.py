@@ -6,11 +6,13 @@ Where nobody can, the answer says why. It is never an empty one, which means "no
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError
 from agent_pod.desktop.browser.tabs import Tab
 from agent_pod.desktop.x11 import accessibility
+from agent_pod.desktop.x11.changes import Watched
 from agent_pod.desktop.x11.display import Display, Window
 from agent_pod.desktop_protocol.interface import Control
 from deskfleet.schema.actions import Point
@@ -40,6 +42,20 @@ class ControlLookup:
         if self._browser.owns(window):
             return await _patiently(lambda: self._focused_in_browser(window))
         return await accessibility.focused_control(self._bus, window.owner)
+
+    async def form_at(
+        self, point: Point | None, is_same_page: Callable[[Tab], bool]
+    ) -> Watched | None:
+        """What a press there, or with no point a key, would send. None if no page can tell."""
+        display = self._display
+        window = display.window_at(point) if point else display.window(display.active_window())
+        if window and self._browser.owns(window):
+            with suppress(DevToolsError, TimeoutError):
+                async with asyncio.timeout(_TIMEOUT_S):
+                    match await self._pages.shown_in(window):
+                        case [tab] if is_same_page(tab) and not tab.dialog:
+                            return await self._pages.form_at(tab, point)
+        return None
 
     async def _in_browser_at(self, window: Window, point: Point) -> Control:
         tabs = await self._pages.shown_in(window)

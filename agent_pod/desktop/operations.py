@@ -21,6 +21,8 @@ from agent_pod.desktop.session import Session
 from agent_pod.desktop.shell.bash import Shell
 from agent_pod.desktop.shell.owner_isolation import OwnerIsolation
 from agent_pod.desktop.x11 import frames, gestures
+from agent_pod.desktop.x11.changes import ANYWHERE, Watched
+from agent_pod.desktop.x11.clipboard import Clipboard
 from agent_pod.desktop.x11.gestures import Box, Scale
 from agent_pod.desktop_protocol.interface import (
     CommandOutput,
@@ -31,6 +33,7 @@ from agent_pod.desktop_protocol.interface import (
     LeftPages,
     Listing,
     PageLoad,
+    Place,
     SignInState,
     Size,
     TaskSettings,
@@ -131,6 +134,10 @@ class Operations:
             if action.name == "cursor_position":
                 return "X={}, Y={}".format(*capture.scale.to_screenshot(pointer))
             self._session.toolset.chooser.cancels = False
+            if action.name == "type" and action.paste and not by_model:
+                async with self._session.settling.acting(by_model=False):
+                    await self._paste(action)
+                return ""
             with devices.letting_go_on_error():
                 gesture = gestures.plan(action, capture.scale, pointer)
                 if by_model:
@@ -142,6 +149,14 @@ class Operations:
                 async with self._session.settling.acting(by_model=False):
                     await devices.perform(gesture)
             return ""
+
+    async def _paste(self, action: Action) -> None:
+        display = self._session.display
+        await Clipboard(display, self._session.devices).paste(
+            action.text or "",
+            unless_filled=action.paste == "clipboard",
+            in_browser=self._session.browser.owns(display.window(display.active_window())),
+        )
 
     async def settle(self, by_person: bool) -> bool:
         return await self._session.performer.settle(by_person=by_person)
@@ -183,8 +198,13 @@ class Operations:
         screenshot_size = self._session.capture.scale.screenshot_size
         return await asyncio.to_thread(frames.jpeg, await self._look(), screenshot_size)
 
-    async def changed_since_screenshot(self) -> bool:
-        return self._session.capture.differs_from_seen()
+    async def changed_since_screenshot(self, near: Place | None) -> bool:
+        capture, watched = self._session.capture, None
+        if near:
+            point = None if near == "focus" else capture.scale.to_screen(near)
+            is_same_page = self._session.toolset.last_screenshot.has_page_of
+            watched = await self._session.controls.form_at(point, is_same_page)
+        return await capture.has_changed(watched or Watched([ANYWHERE]))
 
     async def control_at(self, point: Point | None) -> Control:
         screen = self._session

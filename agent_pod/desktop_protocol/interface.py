@@ -14,6 +14,8 @@ from deskfleet.schema.actions import Action, Point
 from deskfleet.schema.session import BrowserSession
 
 Size = tuple[int, int]
+Place = Point | Literal["focus"]
+"""Of a press: a point of the screenshot, or whatever has the keyboard."""
 
 PKCS12_PASSWORD = "deskfleet"
 """It protects nothing: the browser's tool reads no such file without one."""
@@ -335,8 +337,11 @@ class Desktop(Protocol):
     async def preview(self) -> bytes:
         """A JPEG for people, of screenshot size. It may be asked for during any other call."""
 
-    async def changed_since_screenshot(self) -> bool:
-        """Whether the screen differs materially from the last `screenshot`."""
+    async def changed_since_screenshot(self, near: Place | None = None) -> bool:
+        """Whether the screen differs materially from the last `screenshot`, but for a countdown.
+
+        If a page has a form `near` there, what lies away from that form does not count.
+        """
 
     async def control_at(self, point: Point | None) -> Control:
         """What a click there, or under the pointer, would press."""

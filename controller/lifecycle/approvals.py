@@ -50,11 +50,18 @@ def decide(
         )
     if waiting.expires_at < tx.now:
         raise ConflictError(f"The time to answer task {task.id!r} has run out.")
-    if verdict == "approved" and _read(tx, waiting).kind == "code":
+    kind, note = _read(tx, waiting).kind, "" if _is_blank(seen.note) else seen.note
+    if verdict == "approved" and kind == "code":
         give_code(tx, lease, seen.note, by)
+    elif verdict == "approved" and kind == "question" and not note:
+        raise InvalidError("The answer is empty. Write one as the note, or decline the question.")
     else:
-        record_decision(tx, waiting, Decision(verdict=verdict, by=by, note=seen.note))
+        record_decision(tx, waiting, Decision(verdict=verdict, by=by, note=note))
     return _read(tx, waiting)
+
+
+def _is_blank(text: str) -> bool:
+    return all(each.isspace() or not each.isprintable() for each in text)
 
 
 def give_code(tx: Transaction, lease: LeaseRow, code: str, by: str) -> None:

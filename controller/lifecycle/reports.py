@@ -42,6 +42,8 @@ def store(
     for lease, report in live:
         if report.host_wait:
             outages.note_host_wait(tx, lease, report.host_wait)
+        if report.voided:
+            queries.approvals.void(tx, lease.attempt, report.voided)
     queries.attempts.mark_acted(tx, [lease for lease, report in live if report.acted])
 
     progress = {attempt: _progress(lease) for attempt, lease in held.items()}

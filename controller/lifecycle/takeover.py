@@ -60,7 +60,7 @@ def send_inputs(tx: Transaction, task: TaskRow, by: str, request: Inputs) -> Non
 def hand_back(tx: Transaction, task: TaskRow, by: str, request: HandBack) -> LiveResult:
     lease = _held(tx, task, by, request.holder_id)
     question = queries.approvals.first_open(tx, lease.attempt)
-    # The model reads a note as its answer, and a question that came meanwhile may not have been
+    # A note is read as being about the question, and one that came meanwhile may not have been
     # seen. Otherwise a hand-back says nothing, and only makes the model look again.
     is_named = request.attempt is not None or request.index is not None
     if question and (is_named or request.note or question.asked_at > (lease.taken_over_at or 0)):
@@ -69,8 +69,8 @@ def hand_back(tx: Transaction, task: TaskRow, by: str, request: HandBack) -> Liv
         raise InvalidError("note: it would be stored. Type the code, and hand back with no note.")
     _release(tx, lease, f"{by} handed back. {request.note}".strip())
     if question:
-        decision = Decision(verdict="handed_back", note=request.note, by=by)
-        approvals.record_decision(tx, question, decision)
+        # The note is for the record. A decision goes to the pod, and its note to the model.
+        approvals.record_decision(tx, question, Decision(verdict="handed_back", by=by))
     return live_result_of(tx, task)
 
 

@@ -38,3 +38,6 @@ class Action(BaseModel):
     repeat: int = Field(default=1, ge=1, le=100)
     duration: float | None = Field(default=None, ge=0, le=300)
     region: tuple[int, int, int, int] | None = None
+    paste: Literal["text", "clipboard"] | None = None
+    """For a person's `type`: insert the text, so that its tabs and line breaks press no key.
+    With `clipboard`, whatever was copied in the desktop is pasted in its place."""

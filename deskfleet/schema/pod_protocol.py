@@ -275,6 +275,8 @@ class Report(BaseModel):
     """Running totals for the attempt, without those in `calls`."""
     not_stored: list[Digest] = []
     """Screenshots that never reached the file store, so the record must not name them."""
+    voided: dict[int, str] = {}
+    """By the question's index: why an action that was approved was not done."""
     host_wait: "HostWait | None" = None
     hand_over: HandOver | None = None
     """The replay has stopped. An attempt has one at most, and may send it more than once."""

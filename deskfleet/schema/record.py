@@ -115,6 +115,8 @@ class Decision(BaseModel):
     by: str | None = None
     """The name of the token that decided."""
     at: datetime | None = None
+    voided: str | None = None
+    """Why an action that was approved was not done after all, as a sentence."""
 
 
 def denial_in(asked: str, decision: Decision) -> str | None:

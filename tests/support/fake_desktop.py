@@ -221,7 +221,7 @@ class FakeDesktop:
     async def preview(self):
         return draw(self.scene, self.size, "JPEG")
 
-    async def changed_since_screenshot(self):
+    async def changed_since_screenshot(self, near=None):
         self._note("changed_since_screenshot")
         return self.scene != self._seen
 

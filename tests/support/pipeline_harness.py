@@ -24,7 +24,7 @@ class Harness:
         self.verdict, self.meanwhile = verdict, lambda: None
         self.asked, self.events, self.errors, self._remote_calls = [], [], [], []
         self.acted, self.denials, self.advice = False, [], []
-        self.person_acted, self.steps = False, []
+        self.person_acted, self.steps, self.voided = False, [], []
         self.desktop = FakeDesktop()
         self.desktop.controls[tuple(PAY)] = Control(names=["Pay", "Card"])
         self.desktop.files["f"] = b"text"
@@ -68,6 +68,9 @@ class Harness:
         decision = Decision(verdict=self.verdict, note="A note.")
         self.denials += filter(None, [denial_in(text, decision)])
         return decision
+
+    def void_approval(self, why):
+        self.voided.append(why)
 
     def advise(self, sentence):
         self.advice.append(sentence)

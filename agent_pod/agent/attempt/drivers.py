@@ -30,6 +30,10 @@ _PASSES_ALREADY = "The check passed before the work, so it could not show that t
 _FAILS_SO_FAR = "The check was tried before the work, and did not pass."
 _NOT_CLEAN = "A row was verified only after a failure, a repair, a denial or a takeover."
 _NO_OUTPUT = "The check passed, but gave no output. Every step is done: only give the answer."
+_ANSWER_AGAIN = (
+    f"{messages.PERSON_ACTED} Look at the screen again, finish whatever is left without repeating"
+    " what is done, and give your answer anew."
+)
 
 
 @dataclass
@@ -77,6 +81,19 @@ class Drivers:
         values = RowValues.of(task.row, self._today())
         self._replay = Replay(claim.replay, task, values, self.attempt, pipeline, recorder, model)
         return self._replay
+
+    async def note_takeover(self) -> str | None:
+        """An answer from before a takeover does not stand. Text sends the driver back."""
+        await self.attempt.has_the_desktop()
+        if not self.attempt.takeover.take_unseen_takeover():
+            return None
+        if self._replay and not self._replay.has_handed_over:
+            if not self.attempt.lease.inputs:
+                return None
+            stop = HandOver(cause=HandOverCause.ACTION, message=messages.PERSON_ACTED)
+            await self.attempt.hand_over(stop)
+        self.checker.result = None
+        return _ANSWER_AGAIN
 
     async def note_done(self) -> None:
         """The driver says that it is done, and the pages are still as it left them."""

@@ -54,6 +54,7 @@ class ReportBuffer:
         self._errors: Counter[ErrorKind] = Counter()
         self._stored_errors: dict[ErrorKind, int] = {}
         self._hand_over: HandOver | None = None
+        self._voided: dict[int, str] = {}
         self.acted = False
         """The controller has stored that this attempt acts."""
 
@@ -76,6 +77,9 @@ class ReportBuffer:
         """It goes with the event that says so."""
         self._hand_over = self.masked(stop)
 
+    def note_voided(self, question: int, why: str) -> None:
+        self._voided[question] = self.masked_text(why)
+
     def note_error(self, kind: ErrorKind) -> None:
         self._errors[kind] += 1
 
@@ -83,7 +87,7 @@ class ReportBuffer:
         """All that is not known to be stored, or None. It stays here until `stored` is called."""
         acts = acting and not self.acted
         new_errors = dict(self._errors) != self._stored_errors
-        if not (acts or new_errors or self._calls or self._steps or self._events):
+        if not (acts or new_errors or self._calls or self._steps or self._events or self._voided):
             return None
         return Report(
             acted=acts,
@@ -92,6 +96,7 @@ class ReportBuffer:
             events=list(self._events.values()),
             errors=dict(self._errors),
             hand_over=self._hand_over,
+            voided=dict(self._voided),
         )
 
     def stored(self, report: Report | None) -> None:
@@ -100,6 +105,8 @@ class ReportBuffer:
         self.acted |= report.acted
         self._stored_errors = report.errors
         self._hand_over = None if report.hand_over else self._hand_over
+        for question in report.voided:
+            self._voided.pop(question, None)
         for call in report.calls:
             self._calls.pop(call.permit, None)
         for event in report.events:

@@ -325,10 +325,13 @@ class AttemptRun:
             return await drive(await drivers.for_work(renew), partial(self._review, renew))
 
     async def _review(self, renew: Renew, ending: Ending) -> str | None:
+        if look_again := await self._drivers.note_takeover():
+            return look_again
         await self._drivers.note_done()
         await self._loose_ends.finish()
         complaint = await self._checker.review(ending, renew)
         complaint = await self._drivers.note_check() or complaint
+        complaint = complaint or await self._drivers.note_takeover()
         return complaint and self._loose_ends.resume(complaint)
 
     async def _look_up(self, renew: Renew) -> Ending | None:

@@ -55,6 +55,7 @@ class RunningAttempt:
         reports = self._reports = ReportBuffer(secrets.mask)
         self._permits = count()
         self._questions = count()
+        self._last_approval = 0
         self.next_step_index = count(1).__next__
         self.note_step = reports.note_step
         self.note_event, self.note_error = reports.note_event, reports.note_error
@@ -153,6 +154,9 @@ class RunningAttempt:
     ) -> Decision:
         return await self.ask_for("question" if question else "approval", text, png, action)
 
+    def void_approval(self, why: str) -> None:
+        self._reports.note_voided(self._last_approval, why)
+
     async def ask_for(
         self, kind: QuestionKind, text: str, png: bytes | None, action: ActionRecord | None = None
     ) -> Decision:
@@ -163,6 +167,8 @@ class RunningAttempt:
             action=action,
             screenshot=self.note_screenshot(png) if png else None,
         )
+        if action:
+            self._last_approval = asked.index
         with self.clock.stopped():
             await self.files.down_to(0)
             await self.flush()

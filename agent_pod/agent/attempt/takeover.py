@@ -42,6 +42,8 @@ class Takeover:
         self._reports = reports
         self._done = 0
         self._seen_by_model = 0
+        self._is_unseen = False
+        """There has been a takeover, even with no input, since the driver last looked."""
         self._over = False
 
     @property
@@ -52,17 +54,33 @@ class Takeover:
     def take_unseen_input(self) -> bool:
         """Whether a person has used the desktop since this was last asked."""
         unseen, self._seen_by_model = self._done > self._seen_by_model, self._done
+        self._is_unseen = False
         return unseen
+
+    def take_unseen_takeover(self) -> bool:
+        """The same, but a person who only looked counts too: they may have acted elsewhere."""
+        was_taken = self._is_unseen
+        return self.take_unseen_input() or was_taken
 
     async def serve(self) -> NoReturn:
         """Until the task's work ends. From then on, nobody can hold up its ending."""
         try:
             while True:
-                await self._lease.until(lambda: self._has_input and self._lease.holds)
-                await self._carry_out_next()
+                await self._lease.until(lambda: self._has_begun or self._may_carry_out)
+                self._is_unseen = True
+                if self._may_carry_out:
+                    await self._carry_out_next()
         finally:
             self._over = True
             self._lease.changes.announce()
+
+    @property
+    def _has_begun(self) -> bool:
+        return self._lease.directives.taken_over and not self._is_unseen
+
+    @property
+    def _may_carry_out(self) -> bool:
+        return self._has_input and self._lease.holds
 
     @property
     def _has_input(self) -> bool:

@@ -23,6 +23,7 @@ from agent_pod.desktop_protocol.interface import (
     Notice,
     PageError,
     PageLoad,
+    Place,
     Screenshot,
     SignInState,
     Size,
@@ -152,8 +153,8 @@ class RemoteDesktop:
         jpeg, _ = await self._calls.image("JPEG", "preview")
         return jpeg
 
-    async def changed_since_screenshot(self) -> bool:
-        return await self._calls.ask(bool, "changed_since_screenshot")
+    async def changed_since_screenshot(self, near: Place | None = None) -> bool:
+        return await self._calls.ask(bool, "changed_since_screenshot", near=near)
 
     async def control_at(self, point: Point | None) -> Control:
         return await self._calls.ask(Control, "control_at", point=point)

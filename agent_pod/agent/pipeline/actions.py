@@ -36,6 +36,7 @@ from deskfleet.schema.pod_protocol import Ending, ErrorKind
 from deskfleet.schema.record import ActionRecord, ActionTarget, EventKind, Step
 from deskfleet.schema.task import Task
 
+_DID_NOTHING = (SecretRefusedError, NotApprovedError, StaleScreenError)
 _REFUSALS = (InvalidCallError, SecretRefusedError, NotApprovedError, ActionError)
 
 
@@ -98,6 +99,8 @@ class Pipeline:
         """The digest of the latest one."""
         self._screenshot_before: str | None = None
         """The present step's."""
+        self.action_at = (0, 0)
+        """The latest action's step, and its number there, counted from 1."""
 
     @contextmanager
     def step(self, meter: StepMeter) -> Iterator[Step]:
@@ -129,6 +132,7 @@ class Pipeline:
             await self._attempt.flush(acting=self.will_act(calls))
             for call, record in zip(calls, records, strict=True):
                 begun += 1
+                self.action_at = step.index, len(step.actions) - len(records) + begun
                 results.append(result := await self._run(call, record, meter))
                 record.state, record.output = "failed" if result.is_error else "done", result.text
                 if result.ending and self.sign_in.is_all_there_is:
@@ -190,6 +194,7 @@ class Pipeline:
     async def _run(self, call: ToolCall, record: ActionRecord, meter: StepMeter) -> ToolResult:
         """A malformed, refused or failed call gives an error result."""
         self._approvals.waited_s = settle_s = 0.0
+        self._approvals.is_approved = False
         self._screen_tools.sort(key=lambda tool: tool.name != call.tool)
         result, changed = ToolResult(), False
         with meter.timing("action"):
@@ -204,10 +209,13 @@ class Pipeline:
                         break
             except LookAgainError as error:
                 result = ToolResult(str(error), is_error=True)
+                self._approvals.note_not_done(error)
             except _REFUSALS as error:
                 text = f"{error} {messages.PARTLY_DONE}" if changed else str(error)
                 result = ToolResult(text, is_error=True)
                 self._note_refusal(error)
+                if isinstance(error, _DID_NOTHING):
+                    self._approvals.note_not_done(error)
             # Before anything is masked, since the call may have brought a new cookie.
             if await self.sign_in.after_call():
                 result = replace(result, ending=Ending())

@@ -8,9 +8,10 @@ from agent_pod.agent.pipeline import messages
 from agent_pod.agent.pipeline.approval_patterns import first_match
 from agent_pod.agent.pipeline.pressed_controls import Pressed, pressed_by
 from agent_pod.agent.tools.base import Operation, ToolCall
-from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
-from agent_pod.desktop_protocol.interface import StaleScreenError
+from agent_pod.desktop_protocol.browser_interface import BrowserDesktop, PageAction
+from agent_pod.desktop_protocol.interface import ActionError, StaleScreenError
 from deskfleet.errors import DeskfleetError
+from deskfleet.schema.actions import Action
 from deskfleet.schema.record import ActionRecord, ActionTarget, Decision
 from deskfleet.schema.task import Task
 
@@ -38,6 +39,10 @@ class Approvals:
         self.waited_s = 0.0
         """For a person, during the present call."""
         self.took_screenshot = False
+        self.is_approved = False
+        """A person has approved the present operation."""
+        self._voided = ""
+        """Why the last approval was not used, which the next request says."""
 
     @property
     def may_hold(self) -> bool:
@@ -59,6 +64,7 @@ class Approvals:
 
         Once the call has `changed` something, it needs no second approval merely for changing.
         """
+        self.is_approved = False
         if not self.may_hold:
             return
         patterns, presses, texts = self._task.approve_when, operation.presses, operation.texts
@@ -77,13 +83,34 @@ class Approvals:
         action = call.record()
         action.target = target and target.model_copy(update={"screenshot": None})
         labels = list(map(self._mask, pressed.labels))
-        await self._decide(messages.proposal(call, labels, self._mask(why)), action)
-        if presses and (
-            await self._desktop.changed_since_screenshot()
-            # What could not be read was approved by its screenshot alone.
-            or (not pressed.unread and await pressed_by(self._desktop, presses) != pressed)
-        ):
+        again, self._voided = self._voided and messages.AFTER_A_VOIDED_ONE.format(self._voided), ""
+        why = self._mask("; ".join(filter(None, (why, again))))
+        await self._decide(messages.proposal(call, labels, why), action)
+        self.is_approved = True
+        if presses and not await self._is_as_approved(presses, pressed):
             raise StaleScreenError(messages.CHANGED_WHILE_WAITING)
+
+    def note_not_done(self, error: Exception) -> None:
+        """The operation was refused whole. Whoever approved it must not think it done."""
+        if not self.is_approved:
+            return
+        if isinstance(error, StaleScreenError):
+            self._voided = messages.VOIDED_BY_CHANGE
+        elif str(error) == messages.LOOK_AGAIN:
+            self._voided = messages.VOIDED_BY_PERSON
+        else:
+            self._voided = str(error)
+        self._attempt.void_approval(self._voided)
+
+    async def _is_as_approved(self, presses: Action | PageAction, pressed: Pressed) -> bool:
+        for place in pressed.places or [None]:
+            if await self._desktop.changed_since_screenshot(place):
+                return False
+        try:
+            # What could not be read was approved by its screenshot alone.
+            return bool(pressed.unread) or await pressed_by(self._desktop, presses) == pressed
+        except ActionError:
+            return False  # The control has gone.
 
     async def _decide(
         self, text: str, action: ActionRecord | None, *, question: bool = False

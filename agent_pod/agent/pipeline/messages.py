@@ -53,6 +53,9 @@ LOOK_AGAIN = f"Not done. {PERSON_ACTED} Look at the screen again, and go on from
 CHANGED_WHILE_WAITING = (
     "Not done: it was approved, but the screen changed while the person was deciding. Look again."
 )
+VOIDED_BY_CHANGE = "The screen changed after the approval was asked for."
+VOIDED_BY_PERSON = "A person used the desktop before the action could be done."
+AFTER_A_VOIDED_ONE = "the last approval was not used. {}"
 AFTER_A_DENIAL = "after a denial, every change needs approval"
 _NOW_HELD = "From now on, each action that can change something waits for a person."
 SECRET_OUT_OF_PLACE = "A secret can be used only in typed text, form values and shell commands."

@@ -1,11 +1,11 @@
 """What an action would press, so that its names can be searched first."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from agent_pod.desktop_protocol import keysyms
-from agent_pod.desktop_protocol.browser_interface import BrowserDesktop, PageAction
-from agent_pod.desktop_protocol.interface import Control
+from agent_pod.desktop_protocol.browser_interface import Aim, BrowserDesktop, PageAction
+from agent_pod.desktop_protocol.interface import Control, Place
 from deskfleet.schema.actions import KEY_ACTIONS, Action
 
 _NOT_PRESSING = ("mouse_move", "scroll")
@@ -29,36 +29,41 @@ class Pressed:
     keys: list[str] = field(default_factory=list)
     unread: str = ""
     """Why it may press something else."""
+    places: list[Place] = field(default_factory=list, compare=False)
+    """Where it presses, if that is known."""
 
 
 async def pressed_by(desktop: BrowserDesktop, action: Action | PageAction) -> Pressed:
     if action.name in KEY_ACTIONS:
-        return pressed_by_keys(action, await focus_of(desktop, action))
+        return replace(pressed_by_keys(action, await focus_of(desktop, action)), places=["focus"])
     if action.name in _NOT_PRESSING:
         return Pressed()
     if isinstance(action, PageAction):
-        controls = await _controls_in_page(desktop, action)
+        aim = await desktop.browser.aim(action)
+        controls, points = _controls_of(aim), [(x, y) for x, y in aim.points]
     else:
         # A short drag is a click, and a long one may end on "Trash".
         start = [action.start_coordinate] if action.name == "left_click_drag" else []
-        controls = [await desktop.control_at(point) for point in (*start, action.coordinate)]
+        ends = (*start, action.coordinate)
+        controls = [await desktop.control_at(point) for point in ends]
+        points = [point for point in ends if point] if all(ends) else []
     return Pressed(
         labels=list(dict.fromkeys(name for each in controls for name in each.names)),
         choices=[name for each in controls if each.list_is_open for name in each.choices],
         unread=max(each.unread for each in controls),
+        places=[*points],
     )
 
 
 async def focus_of(desktop: BrowserDesktop, action: Action | PageAction | None) -> Control:
     """What would get the action's text."""
     if isinstance(action, PageAction):
-        return (await _controls_in_page(desktop, action))[0]
+        return _controls_of(await desktop.browser.aim(action))[0]
     return await desktop.focused_control()
 
 
-async def _controls_in_page(desktop: BrowserDesktop, action: PageAction) -> list[Control]:
-    controls = (await desktop.browser.aim(action)).controls
-    controls = controls or [Control(unread="the page did not say")]
+def _controls_of(aim: Aim) -> list[Control]:
+    controls = aim.controls or [Control(unread="the page did not say")]
     return [each.model_copy(update={"in_browser": True}) for each in controls]
 
 

@@ -8,6 +8,7 @@ from agent_pod.desktop.browser.devtools import DevToolsError
 from agent_pod.desktop.browser.dom import MAX_DEPTH, Dom, Node
 from agent_pod.desktop.browser.front_tab import window_of
 from agent_pod.desktop.browser.tabs import Tab, Tabs
+from agent_pod.desktop.x11.changes import ANYWHERE, Watched
 from agent_pod.desktop.x11.display import Window
 from agent_pod.desktop.x11.gestures import Box
 from agent_pod.desktop_protocol.interface import Control
@@ -50,6 +51,20 @@ class Pages:
             if not await self._dom.ask(document, "places.hasFocus"):
                 return None
             return await self._describe(await self._dom.descend(document, None))
+
+    async def form_at(self, tab: Tab, point: Point | None) -> Watched | None:
+        """Around the point or, with none, the focus. None in the browser's own frame."""
+        async with self._dom.document(tab) as document:
+            question = ("places.holds", *document.to_page(point)) if point else ("places.hasFocus",)
+            if not await self._dom.ask(document, *question):
+                return None
+            element = await self._dom.descend(document, point)
+            parts = await self._dom.ask(element, "approved.parts")
+            around = [*map(element.to_screen, parts["around"])] if parts["around"] else [ANYWHERE]
+            if element.frame != document.frame:
+                outside = await self._dom.ask(document, "approved.landmarks")
+                around += map(document.to_screen, outside)
+            return Watched(around, [*map(element.to_screen, parts["exactly"])])
 
     async def boxes_showing(self, tab: Tab, texts: Sequence[str]) -> list[Box]:
         """Where on the screen the tab shows any of the texts."""

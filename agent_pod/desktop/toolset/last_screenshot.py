@@ -33,6 +33,10 @@ class LastScreenshot:
         """The page has scrolled."""
         self._frame = None
 
+    def has_page_of(self, tab: Tab) -> bool:
+        """Whether the tab has loaded no other since."""
+        return self._pages.get(tab) == tab.document
+
     def shows(self, view: View, box: Box, ref: str | None = None) -> bool:
         if not self._frame or self._pages != self._pages_now():
             return False

@@ -11,7 +11,7 @@ from pathlib import Path
 from Xlib.error import ConnectionClosedError
 
 from agent_pod.desktop.processes import is_busy
-from agent_pod.desktop.x11 import frames
+from agent_pod.desktop.x11 import changes, frames
 from agent_pod.desktop.x11.display import Display
 from agent_pod.desktop.x11.frames import Frame, Tile
 from agent_pod.desktop.x11.gestures import Box, Gesture, Scale, targets
@@ -24,6 +24,8 @@ _LOOK_EVERY_S = 0.015
 _IDLE_LOOK_EVERY_S = 0.1
 _ENCODE_AFTER_S = 0.02
 _ENDLESS_WORK_S = 2.0
+_TICKING_S = 3.5
+_TICK_LOOK_EVERY_S = 0.2
 _IDLE_S = 0.025
 """Longer than a frame: a browser that has finished computing sleeps until its next one."""
 
@@ -108,12 +110,30 @@ class ScreenCapture:
             unseen -= self._motion.touched
             self._seen = frames.with_tiles(self._frame, self._seen, unseen)
 
-    def differs_from_seen(self, box: Box | None = None) -> bool:
+    def differs_from_seen(self, box: Box) -> bool:
         if self._seen is None:
             return False
-        frame = self.look()
-        ignored = self._restless_when_seen & self._motion.restless(time.monotonic())
-        return frames.differs_materially(self._seen, frame, box or (0, 0, *frame.size), ignored)
+        return frames.differs_materially(self._seen, self.look(), box, self._always_restless())
+
+    async def has_changed(self, watched: changes.Watched) -> bool:
+        """Since it was seen. A change is watched for a while, to tell whether it is a countdown."""
+        if (seen := self._seen) is None:
+            return False
+        last, deadline = self.look(), awake_time() + _TICKING_S
+        later: list[list[Box]] = []
+        while True:
+            now = self.look()
+            later.append(changes.patches(last, now, set()))
+            if changes.differs_in(seen, now, changes.patches(seen, now, set()), watched.exactly):
+                return True
+            changed = changes.patches(seen, now, self._always_restless())
+            still = [patch for patch in changed if not changes.is_ticking(patch, later)]
+            if not changes.differs_in(seen, now, still, watched.around):
+                return False
+            if awake_time() > deadline:
+                return True
+            last = now
+            await asyncio.sleep(_TICK_LOOK_EVERY_S)
 
     def refuse_stale(self, gesture: Gesture, as_given: Callable[[Point], Point]) -> None:
         """`as_given` turns a point of the screen back into the model's."""
@@ -136,6 +156,9 @@ class ScreenCapture:
     def close(self) -> None:
         self._watching.cancel()
         self._memory.close()
+
+    def _always_restless(self) -> set[Tile]:
+        return self._restless_when_seen & self._motion.restless(time.monotonic())
 
     def _still(self, answered: float | None, now: float) -> bool:
         self.look()

@@ -46,6 +46,7 @@ class Display:
         self.x: Any = Xlib.display.Display(name)
         self.root = self.x.screen().root
         self.on_damage: Callable[[], None] = lambda: None
+        self.on_selection_request: Callable[[Any], None] = lambda _: None
         self.windows_made = 0
         self._damaged = True
         self._pings: dict[int, asyncio.Event] = {}
@@ -240,6 +241,8 @@ class Display:
                 self.on_damage()
             elif event.type == X.CreateNotify and not event.override:
                 self.windows_made += 1
+            elif event.type == X.SelectionRequest:
+                self.on_selection_request(event)
             elif event.type == X.ClientMessage and event.data[0] == 32:
                 _, ping_id, window, *_ = event.data[1]
                 if window == self._hung_window:

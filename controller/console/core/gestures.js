@@ -2,8 +2,11 @@
 
 const MODIFIERS = new Set(["Shift", "Control", "Alt", "AltGraph", "Meta", "CapsLock", "NumLock"]);
 const NOT_KEYS = new Set(["Dead", "Process", "Unidentified"]);
-const CLICKS = ["left_click", "double_click", "triple_click"];
+export const CLICKS = ["left_click", "double_click", "triple_click"];
 const PIXELS_A_NOTCH = 100;
+const MOST_NOTCHES = 30;
+// By a wheel event's `deltaMode`: pixels, lines or pages.
+const PIXELS_A_UNIT = [1, 34, 800];
 
 /** A Mac's Command does what Control does on the desktop. */
 const held = (event) =>
@@ -12,6 +15,8 @@ const held = (event) =>
     event.altKey && "alt",
     event.shiftKey && "shift",
   ].filter(Boolean);
+
+const modifiers = (event) => held(event).join("+") || null;
 
 export function keyAction(event) {
   const { key } = event;
@@ -23,19 +28,45 @@ export function keyAction(event) {
   return { name: "key", text: [...held(event), key === " " ? "space" : key].join("+") };
 }
 
-export function clickAction(event, coordinate) {
-  const left = CLICKS[Math.min(Math.max(event.detail, 1), CLICKS.length) - 1];
-  const name = { 1: "middle_click", 2: "right_click" }[event.button] ?? left;
-  return { name, coordinate, text: held(event).join("+") || null };
+/** What a key pastes, if it does: see `paste` in the API's `Action`. */
+export function pasteOf(action) {
+  const keys = action.name === "key" && action.text.toLowerCase();
+  return { "ctrl+v": "clipboard", "shift+insert": "clipboard", "ctrl+shift+v": "text" }[keys];
 }
 
-export function scrollAction({ deltaX, deltaY }, coordinate) {
-  const isAcross = Math.abs(deltaX) > Math.abs(deltaY);
-  const delta = isAcross ? deltaX : deltaY;
-  const notches = Math.min(Math.round(Math.abs(delta) / PIXELS_A_NOTCH), 30);
-  if (!notches) return null;
-  const direction = (isAcross ? ["left", "right"] : ["up", "down"])[Number(delta > 0)];
-  return { name: "scroll", coordinate, scroll_direction: direction, scroll_amount: notches };
+export function clickAction(event, coordinate) {
+  const name = ["left_click", "middle_click", "right_click"][event.button];
+  return { name, coordinate, text: modifiers(event) };
+}
+
+export const dragAction = (event, from, to) => ({
+  name: "left_click_drag",
+  start_coordinate: from,
+  coordinate: to,
+  text: modifiers(event),
+});
+
+export const wheelPixels = ({ deltaX, deltaY, deltaMode }) =>
+  [deltaX, deltaY].map((delta) => delta * PIXELS_A_UNIT[deltaMode]);
+
+/** Gives a function that adds up small movements, and gives an action for each whole notch. */
+export function scroller() {
+  let owed = [0, 0];
+  return (event, coordinate, pixels) => {
+    owed = owed.map((each, axis) => each + pixels[axis]);
+    const axis = Number(Math.abs(owed[1]) >= Math.abs(owed[0]));
+    const notches = Math.round(owed[axis] / PIXELS_A_NOTCH);
+    // What was rounded up is owed the other way, and is no movement of its own.
+    if (notches * pixels[axis] <= 0) return null;
+    owed = owed.map((each, at) => (at === axis ? each - notches * PIXELS_A_NOTCH : 0));
+    return {
+      name: "scroll",
+      coordinate,
+      scroll_direction: (axis ? ["up", "down"] : ["left", "right"])[Number(notches > 0)],
+      scroll_amount: Math.min(Math.abs(notches), MOST_NOTCHES),
+      text: modifiers(event),
+    };
+  };
 }
 
 /** The screenshot's pixel under the pointer, however the image is scaled. */

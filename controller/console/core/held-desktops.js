@@ -24,3 +24,21 @@ export async function hold(path, from) {
   const { holder } = await postAsHolder(`${path}/takeover`, { take_from: from?.name });
   mine.since[path] = holder.since;
 }
+
+/** The paths of those that it took over, and has not let go of. It may have lost them since. */
+export const heldPaths = () => Object.keys(mine.since);
+
+export const letGo = (path) => delete mine.since[path];
+
+/** What the task's record says of it, if this tab's takeover ended other than by a hand-back. */
+export function howLost(path, { attempts }) {
+  // The controller numbers its events from -1 down.
+  const changes = attempts.flatMap(({ events }) =>
+    events
+      .filter(({ kind, index }) => kind === "takeover" && index < 0)
+      .sort((one, other) => other.index - one.index),
+  );
+  const began = changes.findLastIndex(({ at }) => Date.parse(at) === Date.parse(mine.since[path]));
+  const next = began < 0 ? null : changes[began + 1];
+  return next && !next.text.includes(" handed back.") ? next.text : null;
+}

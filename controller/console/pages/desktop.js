@@ -3,20 +3,23 @@
 import { accountPath, batchPath, get, taskPath } from "../core/api.js";
 import { focusOn, h } from "../core/dom.js";
 import { dollars, revealed } from "../core/format.js";
-import { isHeldHere, postAsHolder } from "../core/held-desktops.js";
+import { isHeldHere, letGo, postAsHolder } from "../core/held-desktops.js";
 import { Inputs } from "../core/inputs.js";
+import { once } from "../core/presses.js";
+import { forget, kept } from "../core/typed.js";
 import { AS_TYPED, card, field, linkButton, loaded, nothing, PRIMARY } from "../parts/blocks.js";
 import { holdNotices, holdsOfTask } from "../parts/holds.js";
 import { followQuestion, headline, moveOnFrom } from "../parts/question.js";
 import { LEAVE_KEY, remote } from "../parts/remote-control.js";
 import { liveScreen, storedScreen } from "../parts/screen.js";
 import { badge, isFinal, isLive } from "../parts/status.js";
-import { takeOverButton, whoHolds } from "../parts/takeover.js";
+import { lostNotice, takeOverButton, whoHolds } from "../parts/takeover.js";
 import { openQuestion, taskHeading, watchRecord } from "../parts/task-header.js";
 import { attempt, toast } from "../parts/toasts.js";
 import { actionList } from "../parts/tool-calls.js";
 
 const FRAME_EVERY_MS = 200;
+const COMMAND = navigator.userAgent.includes("Mac") ? "⌘" : "Ctrl";
 
 export function desktopPage(app, scope, batch, id) {
   const path = taskPath(batch, id);
@@ -65,6 +68,7 @@ export function desktopPage(app, scope, batch, id) {
 
   const view = () => [
     taskHeading(app, batch, id, watch.value?.result, true),
+    watch.value && lostNotice(path, watch.value),
     loaded(watch, (record) => {
       if (isFinal(record.result)) return ended(path, record);
       return isLive(record.result) ? live(record) : queued(record);
@@ -102,12 +106,12 @@ function betweenQuestions({ attempts }) {
 
 function controls(app, path, inputs, asked, { sign_in_by_hand: isByHand }) {
   const wantsCode = asked?.kind === "code";
-  const submitting = (act) => (event) => {
-    event.preventDefault();
-    act(event.target.elements);
-  };
+  const noteKey = `hand-back ${path}`;
+  const submitting = (act) => once((event) => act(event.target.elements));
   const type = ({ typed }) => {
-    if (typed.value) inputs.add({ name: "type", text: typed.value });
+    // A tab can only have been pasted here, and typed it would move the focus.
+    const paste = typed.value.includes("\t") ? "text" : null;
+    if (typed.value) inputs.add({ name: "type", text: typed.value, paste });
     typed.value = "";
   };
   const handBack = ({ note }) =>
@@ -115,6 +119,9 @@ function controls(app, path, inputs, asked, { sign_in_by_hand: isByHand }) {
       await inputs.flush();
       const shown = { attempt: asked?.attempt, index: asked?.index };
       await postAsHolder(`${path}/handback`, { note: note?.value, ...shown });
+      letGo(path);
+      forget(noteKey);
+      focusOn("h1");
       if (asked) moveOnFrom(asked);
       return !isByHand && "Handed back.";
     });
@@ -129,6 +136,13 @@ function controls(app, path, inputs, asked, { sign_in_by_hand: isByHand }) {
       " gives your keyboard back to this page.",
     ),
     h(
+      "small",
+      h("kbd", `${COMMAND}+V`),
+      " pastes what was copied on the desktop or, if nothing was, your own clipboard. ",
+      h("kbd", `${COMMAND}+Shift+V`),
+      " always pastes your own.",
+    ),
+    h(
       "form.inline",
       { onsubmit: submitting(type) },
       field("Text to type", h("input", { ...AS_TYPED, name: "typed" })),
@@ -140,7 +154,11 @@ function controls(app, path, inputs, asked, { sign_in_by_hand: isByHand }) {
       // A note is stored, and here it would be a code or a password.
       !wantsCode &&
         !isByHand &&
-        field("Note for the record (optional)", h("input", { name: "note", autocomplete: "off" })),
+        field(
+          "Note for the record (optional)",
+          h("input", { name: "note", autocomplete: "off", ...kept(noteKey) }),
+          "The model does not see it.",
+        ),
       wantsCode && h("small", "Enter the code on the desktop yourself, then hand back."),
       isByHand && h("small", "Wait until you see that you are signed in."),
       h("button.button", PRIMARY, isByHand ? "Hand back and keep the session" : "Hand back"),

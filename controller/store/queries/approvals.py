@@ -76,6 +76,15 @@ def decisions(tx: Transaction, attempt: int) -> dict[int, Decision]:
     return {index: Decision.model_validate_json(each) for index, each in stored.items()}
 
 
+def void(tx: Transaction, attempt: int, reasons: dict[int, str]) -> None:
+    """`reasons` is by index."""
+    for index, decision in decisions(tx, attempt).items():
+        if index in reasons and decision.verdict == "approved":
+            voided = decision.model_copy(update={"voided": reasons[index]}).model_dump_json()
+            this = (approvals.c.attempt == attempt, approvals.c.index == index)
+            tx.run(update(approvals).values(decision=voided).where(*this))
+
+
 def add(tx: Transaction, approval: ApprovalRow) -> None:
     tx.upsert(approvals, [vars(approval)])
 

@@ -57,6 +57,24 @@ async def test_a_decision_never_lands_on_the_next_attempt(fleet, attempt):
     assert await verdicts(second) == ["denied"]
 
 
+async def test_an_answer_of_no_words_is_refused(fleet, attempt):
+    ok(await attempt.post("ask", index=0, kind="question", text="Which account?"))
+    named = {"attempt": 1, "index": 0}
+    for blank in ("", "\n", " \t\r\n", "\u00a0\u200b"):
+        assert "answer is empty" in await refusal(fleet.http, "approve", 422, note=blank, **named)
+    declined = ok(await fleet.http.post(f"{TASK}/deny", json=named | {"note": "\n"}))
+    assert declined["decision"]["note"] == ""
+
+
+async def test_only_an_approval_can_be_voided(fleet, attempt):
+    for index, verb in enumerate(["approve", "deny", "approve"]):
+        await ask(attempt, index, "Pay 10 to Alice?")
+        ok(await fleet.http.post(f"{TASK}/{verb}", json={"attempt": 1, "index": index}))
+    ok(await attempt.post("report", voided=dict.fromkeys("019", "It changed.")))
+    approvals = (await fleet.result(part="/record"))["attempts"][0]["approvals"]
+    assert [each["decision"]["voided"] for each in approvals] == ["It changed.", None, None]
+
+
 async def test_a_hand_back_answers_only_the_question_that_it_names(fleet, attempt):
     await ask(attempt, 0, "Pay 10 to Alice?")
     await fleet.pass_time(4, renewing=[attempt])

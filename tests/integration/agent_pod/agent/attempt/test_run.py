@@ -333,6 +333,38 @@ def test_a_person_watches_takes_over_and_hands_back(start, model):
     assert [each.text or each.coordinate for each in job.desktop.actions] == [*"12345", (7, 7)]
 
 
+@pytest.mark.parametrize(
+    ("keys", "max_steps", "ending"),
+    [
+        ("1", 5, (None, "Paid by hand.")),
+        ("", 5, (None, "Paid by hand.")),
+        ("1", 1, ("step_limit", None)),
+    ],
+)
+def test_an_answer_from_before_a_takeover_does_not_stand(start, keys, max_steps, ending):
+    job = start([last := BlockedReply("Not paid. Done."), "Paid by hand."], max_steps=max_steps)
+    last.wait()
+    job.post("/takeover")
+    if keys:
+        job.post("/input", actions=[{"name": "type", "text": keys}])
+    # The pod hears that it is watched no sooner than that it is taken over.
+    wait_until(lambda: job.get("/frame").content, "a frame")
+    last.let_go = True
+    job.post("/handback")
+    assert (job.result().reason, job.result().answer) == ending
+
+
+def test_a_hand_backs_note_is_in_the_record_and_never_reaches_the_model(start, model):
+    job = start([click(5, 5), "Done."], approval="always")
+    job.reaches("waiting")
+    job.post("/takeover")
+    job.post("/handback", note="The customer was rude.", attempt=1, index=0)
+    assert job.result().status == "succeeded"
+    assert "operator handed back. The customer was rude." in job.events("takeover")
+    told = json.dumps(model.served.requests[-1].body)
+    assert "A person has used the desktop" in told and "rude" not in told
+
+
 def test_frames_are_taken_only_while_someone_watches(start):
     async def preview():
         previews.append(time.monotonic())

@@ -181,6 +181,8 @@ def test_the_manuals_task_pays_once_and_its_password_goes_nowhere_else(controlle
     assert "The blue one." in answered.output
     assert "screen changed" in dropped.output and paid.state == "done"
     assert all(each.decision.by for each in job.record().attempts[0].approvals)
+    voided = [each.decision.voided for each in job.record().attempts[0].approvals]
+    assert list(map(bool, voided)) == [False, True, False] and voided[1] in last["text"]
     everything = all_that_left_the_pods(controller, model)
     assert "{{secret:SHOP_PASSWORD}}" in everything and "grep -x paid" not in json.dumps(
         [each.body for each in model.served.requests]

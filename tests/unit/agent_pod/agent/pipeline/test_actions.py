@@ -303,6 +303,24 @@ async def test_an_approved_click_is_dropped_if_its_screen_has_changed(change):
     result = await harness.run(computer("left_click", coordinate=PAY))
     assert "screen changed" in result.text and harness.errors == ["tool.stale_screen"]
     assert not harness.done and not harness.acted and not harness.denials
+    (why,) = harness.voided
+    assert not (await harness.run(computer("left_click", coordinate=PAY))).is_error
+    assert why in harness.asked[1] and why not in harness.asked[0] and harness.voided == [why]
+
+
+@pytest.mark.parametrize(
+    ("upset", "why"), [("stale", "screen changed"), ("person_acted", "person")]
+)
+async def test_an_approval_that_is_lost_at_the_last_moment_is_recorded_as_void(upset, why):
+    harness = Harness("approved", approve_when="Pay")
+    harness.meanwhile = lambda: setattr(
+        harness.desktop if upset == "stale" else harness, upset, True
+    )
+    await harness.run(computer("left_click", coordinate=PAY))
+    assert why in harness.voided[0] and not harness.desktop.actions
+    harness.person_acted = True
+    assert (await harness.run(computer("left_click", coordinate=[5, 500]))).is_error
+    assert len(harness.voided) == 1
 
 
 async def test_a_proposal_hides_no_character():
