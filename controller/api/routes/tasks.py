@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Response
+from fastapi import APIRouter, Path, Query, Response
 
 from controller.api.dependencies import Approver, OnTask, PageSize, Reader, Service, Submitter
 from controller.api.downloads import INERT, download
@@ -18,6 +18,7 @@ router = APIRouter(prefix="/v1", tags=["tasks"])
 
 _TASK = "/batches/{name}/tasks/{id}"
 _WAIT_FOR_KEY_S = 5
+_Place = Annotated[int, Query(ge=0, lt=2**31)]
 
 
 @router.get("/running")
@@ -37,8 +38,9 @@ async def get_result(task: OnTask) -> Result:
 
 
 @router.get(_TASK + "/record")
-async def get_record(task: OnTask) -> api.TaskRecord:
-    return await task.read(tasks.read_record)
+async def get_record(task: OnTask, attempt: _Place = 0, step: _Place = 0) -> api.TaskRecord:
+    """The steps before that step of that attempt are left out, for a caller who has them."""
+    return await task.read(tasks.read_record, (attempt, step))
 
 
 @router.get(_TASK + "/files/{digest}", response_class=Response)

@@ -1,11 +1,40 @@
 // Lays a task's record out as moments to step through, each with the screen that goes with it.
 
+import { asked } from "./url-state.js";
+
+const laidOut = new WeakMap();
+
 /**
  * A step's screenshot is of the screen after its actions, but their coordinates refer to the one
  * before. So a step is shown on the screen that the model was looking at, and the next moment shows
  * what came of it. An action that has a screenshot of its own adds a moment to its step.
  */
 export function momentsOf(record) {
+  if (!laidOut.has(record)) laidOut.set(record, layOut(record));
+  return laidOut.get(record);
+}
+
+/**
+ * The moment that the address names: `at` is its id, or `ATTEMPT.STEP.ACTION` for the one that
+ * shows an action. Without it, the first step of `attempt`, or of the task.
+ */
+export function placeIn(moments) {
+  const at = asked("at");
+  const [attempt, index, action] = (at || asked("attempt")).split(".").map(Number);
+  const isOfStep = (each) =>
+    each.attempt.number === attempt && each.step && each.step.index === index;
+  const bestFirst = [
+    ({ id }) => id === at,
+    (each) => isOfStep(each) && each.marks.some(({ number }) => number === action),
+    isOfStep,
+    (each) => each.attempt.number === attempt && each.step,
+    (each) => each.attempt.number === attempt,
+    (each) => each.step,
+  ];
+  return bestFirst.map((fits) => moments.findIndex(fits)).find((place) => place >= 0) ?? 0;
+}
+
+function layOut(record) {
   return record.attempts.flatMap((attempt) => {
     const isLast = attempt === record.attempts.at(-1);
     const moments = [];

@@ -1,7 +1,7 @@
 // The routine of a batch's job. A job that has no name has no page of its own to show it on.
 
 import { batchPath } from "../core/api.js";
-import { heading, loaded } from "../parts/blocks.js";
+import { heading } from "../parts/blocks.js";
 import { routineCards, watchRoutine } from "../parts/routine.js";
 
 export function batchRoutinePage(app, scope, batch) {
@@ -10,9 +10,6 @@ export function batchRoutinePage(app, scope, batch) {
     ["Batches", "#/batches"],
     [batch, `#${batchPath(batch)}`],
   ];
-  const view = () => [
-    heading("Routine", { trail }),
-    loaded(routine, () => routineCards(app, routine)),
-  ];
+  const view = () => [heading("Routine", { trail }), routineCards(app, routine)];
   return { title: `Routine of ${batch}`, section: "batches", view };
 }

@@ -150,8 +150,8 @@ function answerCard(app, path, { result, files }) {
       answer && h("p.prose", answer),
       output !== null && h("pre", asText(output)),
       !answer && output === null && h("p.muted", isFinal(result) ? "It gave none." : "None yet."),
-      files.length > 0 && h("ul.files", { "aria-label": "Collected files" }, files.map(file)),
     ),
+    files.length > 0 && h("ul.files", { "aria-label": "Collected files" }, files.map(file)),
   );
 }
 

@@ -4,7 +4,7 @@ import { h } from "../core/dom.js";
 import { redraw } from "../core/redraw.js";
 
 /**
- * Each of `points` is `{time, values, reading}`, with a value for each of `colours`, or none where
+ * Each of `points` is `{time, values, reading, note}`, with a value for each of `colours`, or none where
  * nothing was measured. Charts that share a `cursor` show the same point.
  */
 export function chart({
@@ -50,7 +50,7 @@ export function chart({
       "p.reading",
       { "aria-live": chosen ? "polite" : "off" },
       h("strong", chosen?.reading ?? summary),
-      h("span", chosen?.time ?? caption),
+      h("span", chosen ? [chosen.note, chosen.time].filter(Boolean).join(", ") : caption),
     ),
     h(
       ".scale",
@@ -73,7 +73,9 @@ export function chart({
     ),
     h(
       ".times",
-      [0, points.length >> 1, -1].map((at) => h("span", points.at(at).time)),
+      [...new Set([0, points.length >> 1, points.length - 1])].map((at) =>
+        h("span", points[at].time),
+      ),
     ),
   );
 }

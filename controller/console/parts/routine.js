@@ -4,12 +4,16 @@ import { get, post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { ago, count, counted, dollars, revealed, words } from "../core/format.js";
 import { asked, linkWith } from "../core/url-state.js";
-import { button, card, DANGER, notice, PRIMARY, rowLink, table } from "./blocks.js";
+import { button, card, DANGER, loaded, notice, PRIMARY, rowLink, table } from "./blocks.js";
 import { ask } from "./dialog.js";
 import { pageQuery, pager } from "./pager.js";
 import { replayFigures } from "./replay-figures.js";
+import { routineSteps } from "./routine-steps.js";
+import { followCosts } from "./row-costs.js";
 import { badge, resultBadge } from "./status.js";
 import { attempt } from "./toasts.js";
+
+export { routineSteps };
 
 const LOOKS = {
   proposed: "waiting",
@@ -19,39 +23,58 @@ const LOOKS = {
   retired: "cancelled",
 };
 
-/** `owner` is the path of a job, or of one of its batches. */
+// What no count announces, such as a row that was deleted, shows within this time.
+const UNCHANGED_MS = 60_000;
+
+/** `owner` is the path of a job, or of one of its batches. Only the history is polled. */
 export function watchRoutine(scope, owner) {
   const path = `${owner}/routine`;
   // The steps that someone is reading must not give way to a version that is learned meanwhile.
   let firstShown;
+  const [steps, rows] = [whenChanged(), whenChanged()];
+  const costs = followCosts(path);
   return scope.watch(async () => {
     const history = await get(path);
+    costs.refresh(history.finishes);
     firstShown ??= (history.proposed ?? history.active ?? history.newest)?.version;
     const version = Number(asked("routine")) || firstShown;
-    if (!version) return { path, history };
-    const [shown, page] = await Promise.all([
-      get(`${path}/${version}`),
-      get(`${path}/${version}/rows?${pageQuery()}`),
+    if (!version) return { path, history, costs };
+    const now = history.versions.find((each) => each.version === version);
+    const [described, page] = await Promise.all([
+      // Its first verified row may have pictures that the rows that taught it lack.
+      steps(`${path}/${version}`, now?.rows.verified > 0),
+      rows(`${path}/${version}/rows?${pageQuery()}`, now?.rows),
     ]);
-    return { path, history, shown, page };
+    return { path, history, costs, shown: { ...described, ...now }, page };
   }, 3000);
 }
 
-export function routineCards(app, { value, error }) {
-  const refusal = error && !error.isOutage && notice("danger", error.message);
-  if (!value) return refusal;
-  const { path, history, shown, page } = value;
-  if (!shown) return card("Routine", null, refusal, h("p.body.prose.muted", history.why_none));
+/** Gives a `get` that repeats its last answer for the same path and `sign`. */
+function whenChanged() {
+  let last;
+  return async (path, sign) => {
+    const question = JSON.stringify([path, sign]);
+    if (last?.question === question && Date.now() - last.at < UNCHANGED_MS) return last.answer;
+    const answer = await get(path);
+    last = { question, answer, at: Date.now() };
+    return answer;
+  };
+}
+
+export const routineCards = (app, watch) =>
+  loaded(watch, (value) => [value.costs.view(), cards(app, value)]);
+
+function cards(app, { path, history, shown, page }) {
+  if (!shown) return card("Routine", null, h("p.body.prose.muted", history.why_none));
   return [
     card(
       "Routine",
       h(".actions", routineCommands(app, path, shown)),
-      refusal,
       h(
         ".body.stack",
         standing(history, shown),
         otherVersions(history, shown),
-        routineSteps(shown, path),
+        routineSteps(shown),
       ),
     ),
     versions(history, shown),
@@ -95,21 +118,6 @@ function otherVersions({ active, proposed, why_none, why_stopped }, shown) {
     !why_none && mention(proposed, " waits for approval."),
   ];
 }
-
-/** `shown` is the answer to `${path}/${version}`, and `path` ends in /routine. */
-export const routineSteps = (shown, _path) => shown.branches.map(branch);
-
-const branch = ({ applies, steps, output }, place, all) =>
-  h(
-    ".branch",
-    all.length > 1 && h("strong", `Branch ${place + 1}`),
-    applies.length > 0 && h("p.prose.muted", `For a row in which: ${revealed(applies.join(" "))}`),
-    h(
-      "ol",
-      steps.map((step) => h("li.prose", revealed(step))),
-    ),
-    h("p.prose", h("strong", "Output. "), revealed(output)),
-  );
 
 /** Approve and Withdraw, as far as the version's state and the token's roles allow. */
 export function routineCommands(app, path, { version, state }) {

@@ -8,12 +8,33 @@ import { h } from "../core/dom.js";
 
 const RETRY_MS = 2000;
 
+/** By source: `{loading, image}`. */
+const ahead = new Map();
+
+const sourceOf = (task, digest) => (digest ? `${task}/files/${digest}` : "");
+
+/** Keeps just these screenshots decoded, to be shown at once. Each promise says that one is in. */
+export function fetchAhead(task, digests) {
+  const sources = digests.map((digest) => sourceOf(task, digest));
+  for (const source of ahead.keys()) if (!sources.includes(source)) ahead.delete(source);
+  return sources.map((source) => {
+    if (source && !ahead.has(source)) {
+      const entry = {};
+      entry.loading = getBytes(source)
+        .then((bytes) => createImageBitmap(bytes))
+        // One that fails is asked for again when it is shown.
+        .then(
+          (image) => Object.assign(entry, { image }),
+          () => {},
+        );
+      ahead.set(source, entry);
+    }
+    return ahead.get(source)?.loading;
+  });
+}
+
 export const storedScreen = (task, digest, label, ...overlay) =>
-  h(
-    "desk-screen",
-    { src: digest ? `${task}/files/${digest}` : "", role: "img", "aria-label": label },
-    overlay,
-  );
+  h("desk-screen", { src: sourceOf(task, digest), role: "img", "aria-label": label }, overlay);
 
 export const liveScreen = (task, everyMs, label) =>
   h("desk-screen", {
@@ -28,7 +49,7 @@ export const liveScreen = (task, everyMs, label) =>
 export function overlayOf(marks) {
   const placeOf = (each) => JSON.stringify(each.box ?? [each.at, each.from, each.region]);
   return [...Map.groupBy(marks, placeOf).values()].map((same) =>
-    mark({ ...same[0], number: same.map(({ number }) => number).join(", ") }),
+    mark({ ...same[0], number: same.flatMap(({ number }) => number ?? []).join(", ") }),
   );
 }
 
@@ -39,14 +60,15 @@ function mark({ number, at, from, box, region, state }) {
     "--across": right - left,
     "--down": bottom - top,
   });
-  if (box) return h(".box", area(box), h("b", number));
+  const label = number && h("b", number);
+  if (box) return h(".box", area(box), label);
   if (region) return h(".region", area(region));
   const [across, down] = from ? [at[0] - from[0], at[1] - from[1]] : [];
   const line = from && {
     "--across": Math.hypot(across, down),
     "--turn": `${Math.atan2(down, across)}rad`,
   };
-  return [line && h(".drag", { ...place(from), ...line }), h(".mark", place(at), h("b", number))];
+  return [line && h(".drag", { ...place(from), ...line }), h(".mark", place(at), label)];
 }
 
 class DeskScreen extends HTMLElement {
@@ -84,6 +106,7 @@ class DeskScreen extends HTMLElement {
 
   attributeChangedCallback(_name, _before, source) {
     this.dataset.state = source ? "loading" : "missing";
+    if (ahead.get(source)?.image) this.#paint(ahead.get(source).image);
     this.#load();
   }
 
@@ -97,6 +120,7 @@ class DeskScreen extends HTMLElement {
       const bytes = againMs && document.hidden ? null : await getBytes(source);
       const image = bytes?.size && (await createImageBitmap(bytes));
       if (image && generation === this.#generation) this.#paint(image);
+      if (image) image.close();
     } catch (error) {
       if (error.isOutage) againMs = RETRY_MS;
       else if (!againMs && generation === this.#generation) this.dataset.state = "missing";
@@ -116,7 +140,6 @@ class DeskScreen extends HTMLElement {
     context.imageSmoothingQuality = "high";
     context.drawImage(image, 0, 0, this.#canvas.width, this.#canvas.height);
     this.#size = [width, height];
-    image.close();
     this.style.setProperty("--width", width);
     this.style.setProperty("--height", height);
     this.dataset.state = "ready";

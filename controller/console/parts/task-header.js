@@ -8,14 +8,29 @@ import { cancelTask, retryTask } from "./task-commands.js";
 import { attempt } from "./toasts.js";
 
 export function watchRecord(scope, path) {
-  // A finished record is large and changes only by a retry, which its result shows.
+  const whole = () => get(`${path}/record`);
   async function load(known) {
-    if (!known || !isFinal(known.result)) return get(`${path}/record`);
-    const { status, attempts } = await get(path);
-    return status === known.result.status && attempts === known.result.attempts ? known : load();
+    if (!known) return whole();
+    // A finished record changes only when its result does.
+    if (isFinal(known.result)) return isSame(await get(path), known.result) ? known : whole();
+    const { number = 0, steps = [] } = known.attempts.at(-1) ?? {};
+    // Only a step that is complete stays as it is.
+    const open = steps.findIndex(({ complete }) => !complete);
+    const step = (steps[(open < 0 ? steps.length : open) - 1]?.index ?? -1) + 1;
+    const news = await get(`${path}/record?attempt=${number}&step=${step}`);
+    // The task may have been deleted, and another given its id.
+    if (isFinal(news.result) || news.result.created_at !== known.result.created_at) return whole();
+    const attempts = news.attempts.map((attempt, place) => {
+      const isKept = ({ index }) => attempt.number < number || index < step;
+      const kept = known.attempts[place]?.steps.filter(isKept) ?? [];
+      return { ...attempt, steps: [...kept, ...attempt.steps] };
+    });
+    return { ...news, attempts };
   }
   return scope.watch(load, 1500);
 }
+
+const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
 export const openQuestion = (record) =>
   record.attempts.at(-1)?.approvals.find(({ decision }) => !decision && isLive(record.result));

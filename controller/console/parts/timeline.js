@@ -3,9 +3,10 @@
 import { h } from "../core/dom.js";
 import { clock, count, dollars, duration, revealed, sum, words } from "../core/format.js";
 import { redraw } from "../core/redraw.js";
-import { momentsOf } from "../core/timeline-entries.js";
+import { momentsOf, placeIn } from "../core/timeline-entries.js";
 import { amend, asked } from "../core/url-state.js";
 import { iconButton } from "./blocks.js";
+import { filmControls, isPlaying, pause } from "./film.js";
 import { icon } from "./icons.js";
 import { overlayOf, storedScreen } from "./screen.js";
 import { actionInput, actionList, actionName } from "./tool-calls.js";
@@ -33,24 +34,22 @@ const ORDINARY = new Set([
 const isHandOver = (event) =>
   event?.kind === "routine" && event.text.startsWith("The replay stopped");
 
-function placeIn(moments) {
-  const found = moments.findIndex(({ id }) => id === asked("at"));
-  return found >= 0
-    ? found
-    : Math.max(
-        moments.findIndex(({ step }) => step),
-        0,
-      );
-}
-
 /** Chooses the moment at `to(place)`, without adding to the tab's history. */
 export function stepTo(record, to) {
   const moments = record ? momentsOf(record) : [];
   if (!moments.length) return;
+  pause();
   const { id } = moments[Math.min(Math.max(to(placeIn(moments)), 0), moments.length - 1)];
   amend({ at: id });
   redraw();
 }
+
+/** A link to a moment leads to the timeline, which lies below the task's answer. */
+function scrollToLinked() {
+  if (asked("at") || asked("attempt")) document.querySelector(".timeline")?.scrollIntoView();
+}
+
+addEventListener("hashchange", scrollToLinked);
 
 export function timeline(path, record) {
   const moments = momentsOf(record);
@@ -74,9 +73,10 @@ export function timeline(path, record) {
       listed(each, each === screens[0], choose(each), screenButton),
   ];
   const oninput = ({ target }) => stepTo(record, () => target.valueAsNumber);
+  const film = filmControls(path, record);
   return h(
     "section.card.timeline",
-    { "aria-label": "Timeline" },
+    { key: path, "aria-label": "Timeline", mounted: scrollToLinked },
     h(
       ".viewer",
       storedScreen(
@@ -87,21 +87,49 @@ export function timeline(path, record) {
       ),
       h(
         ".transport",
+        film.play,
         iconButton("Previous moment", "left", () => stepTo(record, (at) => at - 1)),
         iconButton("Next moment", "right", () => stepTo(record, (at) => at + 1)),
-        h("input", {
-          type: "range",
-          "aria-label": "Moment",
-          max: moments.length - 1,
-          value: place,
-          oninput,
-        }),
-        h("span.muted", { "aria-live": "polite" }, `${place + 1} of ${moments.length}`),
+        h(
+          ".scrubber",
+          replayedStretches(moments),
+          h("input", {
+            type: "range",
+            "aria-label": "Moment",
+            "aria-valuetext": `${place + 1}: ${titleOf(moment)}${moment.step?.routine ? ", replayed" : ""}`,
+            "data-moment": true,
+            max: moments.length - 1,
+            value: place,
+            oninput,
+          }),
+        ),
+        h(
+          "span.muted",
+          { "aria-live": isPlaying() ? "off" : "polite" },
+          `${place + 1} of ${moments.length}`,
+        ),
+        film.speed,
         h("span.keys", h("kbd", "←"), h("kbd", "→")),
       ),
     ),
     h(".moments", h("ol", moments.map(entry))),
   );
+}
+
+/** On the scrubber, where each moment has half the way to either neighbour. */
+function replayedStretches(moments) {
+  const isReplayed = (at) => moments[at]?.step?.routine;
+  const share = (at) => Math.min(Math.max(at / (moments.length - 1), 0), 1);
+  return moments.map((_, from) => {
+    if (!isReplayed(from) || isReplayed(from - 1)) return null;
+    let to = from;
+    while (isReplayed(to + 1)) to++;
+    return h("i", {
+      "data-status": "replayed",
+      "--from": share(from - 0.5),
+      "--to": share(to + 0.5),
+    });
+  });
 }
 
 function listed(moment, isChosen, onclick, screenButton) {
@@ -111,16 +139,17 @@ function listed(moment, isChosen, onclick, screenButton) {
     { key: id, "aria-current": isChosen ? "step" : null },
     h(
       "button",
-      { type: "button", onclick, tabindex: isChosen ? 0 : -1 },
+      { type: "button", onclick, "data-moment": true, tabindex: isChosen ? 0 : -1 },
       h("span.stop", { "data-status": statusOf(moment) }, step ? step.index : icon(iconOf(moment))),
       h("span.what", titleOf(moment)),
-      step && h("small", `${duration(sum(Object.values(step.seconds)))} · ${priceOf(step)}`),
+      step && h("small", duration(sum(Object.values(step.seconds))), priceOf(step)),
+      step?.routine && h("span.tag", { "data-status": "replayed" }, "Replayed"),
     ),
     isChosen && h(".detail", { mounted: reveal }, details(moment, screenButton)),
   );
 }
 
-const priceOf = ({ routine, cost_usd }) => (routine ? "replayed" : dollars(cost_usd));
+const priceOf = ({ routine, cost_usd }) => !routine && ` · ${dollars(cost_usd)}`;
 
 /** Scrolls the list alone, so that the screen beside it stays still. */
 function reveal({ parentElement: item }) {
@@ -138,6 +167,7 @@ function titleOf({ step, event, approval, attempt, outcome }) {
   }
   if (isHandOver(event)) return "Hand-over";
   if (event) return EVENTS[event.kind] ?? words(event.kind);
+  if (approval?.decision?.voided) return "Approved, but not done";
   if (approval) return words(approval.decision?.verdict ?? "waiting_for_a_person");
   return attempt.ended_at ? words(attempt.reason ?? "succeeded") : "Latest screen";
 }
@@ -169,11 +199,12 @@ function details({ step, event, approval, attempt, at }, screenButton) {
       h("small", when, ` on ${attempt.pod}`),
     ];
   }
-  const { by, note } = approval.decision ?? {};
+  const { by, note, voided } = approval.decision ?? {};
   return [
     h("p.prose", revealed(approval.text)),
     approval.action?.target?.label && h("code", actionInput(approval.action)),
     by && h("p.prose.muted", `Decided by ${by}${note ? `: ${note}` : "."}`),
+    voided && h("p.prose", voided),
     h("small", when),
   ];
 }
