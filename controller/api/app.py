@@ -19,6 +19,7 @@ from controller.api.routes import (
     deletion,
     exports,
     fleet,
+    inbox,
     jobs,
     routines,
     sheets,
@@ -70,7 +71,8 @@ def _public_routes() -> ASGIApp:
     # The middleware checks tokens. This only tells /openapi.json so.
     bearer = [Depends(HTTPBearer(auto_error=False))]
     app.include_router(_metrics, dependencies=bearer)
-    for module in (batches, sheets, exports, tasks, jobs, routines, accounts, deletion, fleet):
+    subjects = batches, sheets, exports, tasks, inbox, jobs, routines, accounts, deletion, fleet
+    for module in subjects:
         app.include_router(
             module.router, dependencies=bearer, responses={"4XX": {"model": Problem}}
         )

@@ -2,24 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from controller.budgets.forecast import Forecaster
 from controller.config.task_resources import Rules
 from controller.errors import ConflictError, NotFoundError
 from controller.holds import table
-from controller.lifecycle import cancellation, endings, row_owners
+from controller.lifecycle import cancellation, row_needs, settling
 from controller.lifecycle.bulk_changes import BulkChanges
 from controller.permits import ledger
 from controller.store import queries, scopes
 from controller.store.queries import backlog, restores
 from controller.store.queries.restores import LAST_RESTORE, LastRestore
-from controller.store.schema import TaskRow, TokenRow, to_datetime
+from controller.store.schema import TokenRow, to_datetime
 from controller.store.transaction import Transaction, pages
 from controller.webhooks import outbox
 from deskfleet.schema.api import CancelRequest, HoldKind, Token
 from deskfleet.schema.restore_api import Doubts, Findings, Release, Released, WebhookInDoubt
-from deskfleet.schema.result import Reason, Status
+from deskfleet.schema.result import Status
 
 _MAY_BE_DONE = " The store was then restored from a backup, so it may have been done since."
 
@@ -61,7 +60,7 @@ async def release(changes: BulkChanges, request: Release) -> Released:
         cancelled += (await changes.make(batch.project, batch.name, cancel)).count
     # Any of them may have run since the backup, so a retry has to ask for those that acted.
     undone = await database.read(restores.undone_without_acting)
-    await database.write_each(partial(restores.mark_as_acted, note=_MAY_BE_DONE), pages(undone))
+    await database.write_each(_mark_as_acted, pages(undone))
     await database.write(_lift, request)
     return Released(
         queued=request.run,
@@ -140,21 +139,14 @@ def _note_done(tx: Transaction, rules: Rules, project: str, key: int, likely_usd
     is_done = task.status == Status.SUCCEEDED and not task.is_void
     if is_done or task.message == restores.DONE_WITHOUT_OUTPUT:
         return
-    row_owners.take_key(tx, task)
-    found = {"acted": True, "duplicate_of": None, "is_void": False, "in_doubt": False}
     # A success would promise an output that nobody has any more.
-    if task.spec_field("output_schema") is not None or task.spec_field("collect"):
-        ending = Status.FAILED, Reason.INTERRUPTED, restores.DONE_WITHOUT_OUTPUT
-        endings.conclude(tx, rules, _requeued(tx, task), *ending, **found)
-    else:
-        columns = found | {"verified": False, "produced": None, "outcome": None}
-        task = _requeued(tx, task) if task.is_void else task
-        endings.conclude(tx, rules, task, Status.SUCCEEDED, None, restores.DONE, **columns)
+    is_lost = task.spec_field("output_schema") is not None or task.spec_field("collect")
+    said = restores.DONE_WITHOUT_OUTPUT if is_lost else restores.DONE
+    settling.note_done(tx, rules, task, said, succeeds=not is_lost)
     # Its calls were paid for, and the budgets have not heard of them.
     ledger.add_unconfirmed(tx, project, task.batch, task.key, likely_usd)
 
 
-def _requeued(tx: Transaction, task: TaskRow) -> TaskRow:
-    """A result gets its place among the batch's only with a change of status."""
-    queries.tasks.change(tx, task, Status.QUEUED)
-    return queries.tasks.get(tx, task.key)
+def _mark_as_acted(tx: Transaction, keys: Sequence[int]) -> None:
+    restores.mark_as_acted(tx, keys, _MAY_BE_DONE)
+    row_needs.review(tx, queries.tasks.by_keys(tx, keys))

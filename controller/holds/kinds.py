@@ -59,12 +59,19 @@ OUTLAST_A_RESUME = BUDGETS | {
     # Every `deskfleet run` resumes its batch, so a schedule would go on trying a wrong password.
     HoldKind.LOCKOUT,
 }
+_OUTAGES = frozenset({HoldKind.API_DOWN, HoldKind.NO_QUOTA, HoldKind.HOST_DOWN})
+_END_IN_TIME = frozenset({HoldKind.OUTSIDE_HOURS, HoldKind.DAILY_BUDGET, HoldKind.DRAINED})
 
 FIRST_PROBE_S = 2.0
 USUAL_PROBE_S = 60.0
 _LONGEST_PROBE_S = 900.0
 # Each probe takes a pod, so a long outage is probed less often: at this share of its age.
 _SHARE_OF_AGE = 0.05
+
+
+def needs_a_person(kind: HoldKind, never_answered: bool) -> bool:
+    """Whether it stays until someone acts. What has never answered may have the wrong address."""
+    return never_answered if kind in _OUTAGES else kind not in _END_IN_TIME
 
 
 def backoff_s(probes: int, age_s: float) -> float:

@@ -106,6 +106,10 @@ class DeletedOwner:
     def of(cls, task: TaskRow) -> "DeletedOwner":
         *copied, _ = cls.__dataclass_fields__
         kept = {name: getattr(task, name) for name in copied}
+        if task.by_hand:
+            # A file that lacks the correction still holds the same row.
+            was = json.loads(task.by_hand)["was"]
+            kept["value_digests"] = " ".join([str(task.value_digests), *was])
         return cls(**kept, key_text_digest=digest_of(task.row_key))
 
     @classmethod
@@ -121,19 +125,27 @@ class DeletedOwner:
 @dataclass(frozen=True)
 class Owner:
     address: Address
+    """Its own, also if it was found by an alias."""
     task: TaskRow
     """For one that was deleted, a stand-in with the key 0."""
     key_text_digest: str
 
 
-def owners(tx: Transaction, addresses: Collection[Address]) -> dict[Address, Owner]:
+def owners(
+    tx: Transaction, addresses: Collection[Address], *, follow: bool = True
+) -> dict[Address, Owner]:
     rows = queries.row_keys.with_digests(tx, {each.digest for each in addresses})
     wanted = {a: row for row in rows if (a := Address(row.digest, row.job, row.host)) in addresses}
     keys = [row.task for row in wanted.values() if row.task]
     tasks = {task.key: task for page in pages(keys) for task in queries.tasks.by_keys(tx, page)}
+    aliases = {a: a._replace(digest=row.alias_of) for a, row in wanted.items() if row.alias_of}
+    behind = owners(tx, set(aliases.values()), follow=False) if aliases and follow else {}
     found = {}
     for address, row in wanted.items():
-        if row.deleted:
+        if address in aliases:
+            if owner := behind.get(aliases[address]):
+                found[address] = owner
+        elif row.deleted:
             kept = vars(DeletedOwner.parse(row.deleted)).copy()
             exact = kept.pop("key_text_digest")
             found[address] = Owner(address, replace(BLANK, **kept), exact)

@@ -28,6 +28,8 @@ class KnownRow:
     address: Address | None
     value_digests: str | None
     cells: Mapping[str, str]
+    corrected_from: Sequence[str] = ()
+    """The `value_digests` that it had before a person corrected it in place."""
 
 
 def match(
@@ -53,6 +55,10 @@ def match(
         stored = row.value_digests and row.value_digests.partition(" ")[0]
         return stored or keys.digest_of_cells(row.cells, own)
 
+    def values_before(correction: int, row: KnownRow) -> str | None:
+        was = row.corrected_from[correction:]
+        return was[0].partition(" ")[0] if was and values(row) else None
+
     def all_values(entry: RowEntry) -> list[str]:
         return str(entry.task.value_digests).split()
 
@@ -65,6 +71,8 @@ def match(
         lambda entry: [(each, entry.task.id) for each in all_values(entry)],
     )
     pairs.join(values, all_values)
+    for at in range(max((len(row.corrected_from) for row in pairs.free.values()), default=0)):
+        pairs.join(partial(values_before, at), all_values)
     if is_file:
         pairs.join(
             lambda row: None if _filled(row.cells, identity) else row.id,
@@ -106,7 +114,9 @@ class _Pairs:
 
 def has_same_values(entry: RowEntry, row: KnownRow) -> bool:
     own = row.value_digests or keys.digest_of_cells(row.cells, entry.value_columns)
-    return keys.same_values(own, entry.task.value_digests)
+    return any(
+        keys.same_values(each, entry.task.value_digests) for each in (own, *row.corrected_from)
+    )
 
 
 def _is_likely_corrected(entry: RowEntry, row: KnownRow, *, is_cut: bool) -> bool:

@@ -21,6 +21,8 @@
     retry_policy    the task runs again, or gets its final result
     lookups         its `already_done` comes to be trusted
     retries         its owner runs it again
+    row_needs       it is listed as needing a person
+    settling        who finds it done, corrects it or sets it aside
     retention       its screenshots are deleted
     deletion        all of it is deleted, by one of the `delete_requests` or by `expiry`
 

@@ -1,4 +1,4 @@
-"""Submits, cancels, retries or deletes any number of tasks, whole or not at all, in short writes.
+"""Submits, cancels, retries, sets aside or deletes many tasks, all or none, in short writes.
 
 A small change is one write. A large one goes through four steps:
 
@@ -24,7 +24,7 @@ import structlog
 from controller.config.task_resources import Rules
 from controller.errors import StoreUnavailableError
 from controller.holds import budgets, hours
-from controller.lifecycle import cancellation, deletion, retries, submission
+from controller.lifecycle import cancellation, deletion, retries, settling, submission
 from controller.lifecycle.plans import Part, Plan
 from controller.store import queries
 from controller.store.database import Database
@@ -178,6 +178,8 @@ def _apply(tx: Transaction, rules: Rules, batch: BatchRow, part: Part, *, is_las
             cancellation.cancel_queued(tx, part.items)
         case "retry":
             retries.requeue(tx, batch.key, part.items)
+        case "set aside":
+            settling.set_aside(tx, part.items)
         case "delete":
             deletion.delete_tasks(tx, rules, batch, part.items, "request")
         case "expire":

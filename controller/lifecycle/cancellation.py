@@ -7,7 +7,7 @@ from functools import partial
 from controller.errors import ConflictError
 from controller.lifecycle import row_owners
 from controller.lifecycle.plans import ROWS_PER_PART, Plan, cut, rows_for
-from controller.lifecycle.row_changes import cancelled
+from controller.lifecycle.row_changes import called_off
 from controller.store import queries
 from controller.store.queries import selections
 from controller.store.queries.selections import Selection
@@ -54,7 +54,7 @@ class Cancel:
 def cancel_queued(tx: Transaction, keys: Sequence[int]) -> None:
     said = "It was cancelled while it was queued."
     queued = [task for task in queries.tasks.by_keys(tx, keys) if task.status == Status.QUEUED]
-    row_owners.end_queued(tx, [(task, cancelled(tx, task, said)) for task in queued])
+    row_owners.end_queued(tx, [(task, called_off(tx, task, said)) for task in queued])
 
 
 def interrupt(tx: Transaction, batch: BatchRow) -> Changed:

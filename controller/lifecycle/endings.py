@@ -10,7 +10,7 @@ from controller.accounts import sign_ins
 from controller.config.task_resources import Rules
 from controller.errors import LeaseLostError
 from controller.holds import breaker, budgets, outages
-from controller.lifecycle import lookups, reports, retry_policy, row_owners
+from controller.lifecycle import lookups, reports, retry_policy, row_needs, row_owners
 from controller.metrics import recording
 from controller.permits import ledger
 from controller.routines import tally
@@ -112,6 +112,8 @@ def _end(tx: Transaction, rules: Rules, lease: LeaseRow, ending: Ending, *, lost
         wait_s = (task.lookup_wait_s or 0) * outcome.waits
         if ending.fault and ending.fault.source == "login":
             wait_s += NEXT_ROW_FIRST_S
+        if lease.acted:
+            columns["last_result"] = None
         queries.tasks.change(tx, task, Status.QUEUED, queued_at=tx.now + wait_s, **columns)
         budgets.review(tx, rules.models, queries.batches.get(tx, task.batch))
         return
@@ -135,9 +137,11 @@ def conclude(
 ) -> None:
     """Give a task its final result."""
     batch = queries.batches.get(tx, task.batch)
-    final = {"reason": reason, "message": message, "finished_at": tx.wall}
+    final = {"reason": reason, "message": message, "finished_at": tx.wall, "last_result": None}
     queries.tasks.change(tx, task, status, finish=batch.finishes + 1, **final, **columns)
     task = queries.tasks.get(tx, task.key)
+    if status != Status.SUCCEEDED:
+        row_needs.review(tx, [task])
     if not task.is_void:
         breaker.note_result(tx, task, reason, in_outage=in_outage)
     budgets.review(tx, rules.models, batch)

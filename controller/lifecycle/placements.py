@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from controller.errors import ConflictError, InvalidError
 from controller.jobs import keys, matching, versions
+from controller.jobs.corrections import ByHand
 from controller.jobs.entries import GUARDS, RowEntry
 from controller.jobs.matching import KnownRow
 from controller.lifecycle.row_verdicts import Placement, RowVerdict, progress
@@ -138,14 +139,17 @@ class Pairing:
                 yield from queries.tasks.with_ids(self._tx, batch, page)
 
     def _known_rows(self, batch: BatchRow) -> Iterator[KnownRow]:
+        corrected = queries.needs.corrected_by_hand(self._tx, batch.key)
         for task in queries.tasks.without_keys(self._tx, batch.key):
             if task.id not in self._other_ids and (cells := json.loads(task.spec).get("row")):
                 address = Address(task.key_digest or "", task.job, keys.site_of(task.host))
+                by_hand = ByHand.parse(corrected.get(task.key))
                 yield KnownRow(
                     *(task.key, task.id, task.status, task.acted, address.host),
                     address if address.digest else None,
                     task.value_digests,
                     cells,
+                    by_hand.was if by_hand else (),
                 )
 
     def _refuse_other_work(self, batch: BatchRow, old: NamedTask, new: NewTask) -> None:

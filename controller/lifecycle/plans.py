@@ -12,7 +12,15 @@ ROWS_PER_PART = 200
 _CHARS_PER_ROW = 2000
 
 Kind = Literal[
-    "keep files", "withdraw", "place", "cancel", "retry", "delete", "expire", "delete batch"
+    "keep files",
+    "withdraw",
+    "place",
+    "cancel",
+    "retry",
+    "set aside",
+    "delete",
+    "expire",
+    "delete batch",
 ]
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from controller.errors import ConflictError
 from controller.lifecycle import row_owners
 from controller.lifecycle.plans import ROWS_PER_PART, Plan, cut, rows_for
+from controller.lifecycle.retry_policy import UNDONE
 from controller.lifecycle.row_verdicts import Placement
 from controller.store import queries
 from controller.store.queries import selections
@@ -14,8 +15,6 @@ from controller.store.schema import BatchRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import Changed, RetryPreview, RetryRequest
 from deskfleet.schema.result import Reason, Status
-
-_MAY_BE_RETRIED = (Status.FAILED, Status.CANCELLED)
 
 
 def preview_retry(tx: Transaction, batch: BatchRow, request: RetryRequest) -> RetryPreview:
@@ -60,7 +59,7 @@ def requeue(tx: Transaction, batch: int, items: Sequence[tuple[int, bool]]) -> N
     placements = [
         Placement.of(task, "confirm" if confirmed[task.key] else "retry")
         for task in queries.tasks.by_keys(tx, confirmed)
-        if task.status in _MAY_BE_RETRIED
+        if task.status in UNDONE
     ]
     row_owners.place(tx, batch, placements)
 
@@ -74,7 +73,7 @@ def _preview(tx: Transaction, chosen: Selection, request: RetryRequest) -> Retry
 
 def _selection(tx: Transaction, batch: BatchRow, request: RetryRequest) -> Selection:
     is_named = request.ids is not None or Reason.CANCELLED in (request.reasons or ())
-    statuses = _MAY_BE_RETRIED if is_named else [Status.FAILED]
+    statuses = UNDONE if is_named else [Status.FAILED]
     named = [(t.key, t.id, t.status) for t in queries.tasks.find_all(tx, batch, request.ids or [])]
     for _, task_id, status in named:
         if status not in statuses:

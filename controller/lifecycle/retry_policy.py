@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from controller.store.schema import StopRequest
+from deskfleet.schema.inbox_api import RowNeed
 from deskfleet.schema.job import RowState
 from deskfleet.schema.result import Reason, Status
 
@@ -20,6 +21,7 @@ MAX_LOOKUPS = 6
 Cause = Literal["submit", "retry", "confirm", "follow"]
 """Its file was submitted; its owner asked, and perhaps allowed for its having acted; or the task
 that it waited for has ended."""
+UNDONE = (Status.FAILED, Status.CANCELLED)
 RUNS = (RowState.NEW, RowState.QUEUED, RowState.CHANGED)
 
 
@@ -138,3 +140,41 @@ def judge_row(cause: Cause, earlier: Earlier | None, *, can_look_up: bool) -> Ro
     if earlier.acted and not can_look_up and cause != "confirm":
         return RowState.UNCONFIRMED
     return RowState.CHANGED
+
+
+@dataclass(frozen=True)
+class Undone:
+    """A task, as far as it bears on what a person has to do about it."""
+
+    status: Status
+    outcome: str | None
+    acted: bool
+    is_void: bool
+    is_settled: bool
+    """A person has dealt with this ending, and it has stayed as it was."""
+
+    @property
+    def is_rehearsal(self) -> bool:
+        return self.is_void and self.status != Status.CANCELLED
+
+
+def need_of(task: Undone) -> RowNeed | None:
+    """Of the task that stands for a row. One that failed untouched needs only a retry."""
+    if task.status not in UNDONE or task.is_rehearsal or task.is_settled:
+        return None
+    return "rejected" if task.outcome else "in_doubt" if task.acted else None
+
+
+def obstacle_to_settling(
+    task: Undone, *, stands_for_row: bool, is_as_read: bool | None
+) -> Literal["rehearsal", "not undone", "superseded", "changed", "settled"] | None:
+    """`is_as_read` is None if the person has not said what they read."""
+    if task.is_rehearsal:
+        return "rehearsal"
+    if task.status not in UNDONE:
+        return "not undone"
+    if not stands_for_row:
+        return "superseded"
+    if is_as_read is None:
+        return "settled" if task.is_settled else None
+    return None if is_as_read else "changed"

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from controller.jobs import keys
-from controller.lifecycle.retry_policy import RUNS
+from controller.lifecycle.retry_policy import RUNS, UNDONE
 from controller.lifecycle.row_verdicts import Progress, RowVerdict, is_same_work, progress
 from controller.store import queries
 from controller.store.queries.tasks import BLANK, NewTask
@@ -18,13 +18,17 @@ from deskfleet.schema.result import Reason, Status
 
 DELETED = "(deleted)"
 """As `duplicate_of`."""
+MOVED = "Its row has moved to "
+"""A task is recognised by this start of its message, so it is stored data."""
 _RESULT = ("status", "reason", "outcome", "produced", "verified", "screenshot", "is_void")
+_LAST_RESULT = (*_RESULT, "message", "finished_at", "duplicate_of")
 _UNFINISHED = {
     **dict.fromkeys(("reason", "message", "produced", "outcome", "finished_at", "finish")),
-    **dict.fromkeys(("duplicate_of", "correction")),
+    **dict.fromkeys(("duplicate_of", "correction", "last_result")),
     **dict.fromkeys(("verified", "is_void", "in_doubt", "needs_model"), False),
     "status": Status.QUEUED,
 }
+_UNTRIED = "Its cells were changed afterwards, and it has not run with them."
 _NO_TRIES = {"losses": 0, "repeats": 0, "setbacks": 0}
 
 
@@ -60,6 +64,10 @@ class TaskChanges:
             elif verdict.is_by_former_address and not verdict.takes_key:
                 # It waits there, and gets its new address when its file is next submitted.
                 new = replace(new, job=earlier.job, key_digest=earlier.key_digest, row_key=None)
+        if own and new.status == Status.QUEUED and (own.status.is_final or own.last_result):
+            new = replace(new, last_result=_last_result(own, new, verdict))
+        if verdict.takes_key and earlier and earlier.by_hand:
+            new = replace(new, by_hand=earlier.by_hand)
         old = verdict.owner.task if verdict.owner and verdict.takes_key else None
         if old and old.key not in (0, new.key) and (moved := self._displaced(old, new, verdict)):
             yield old, moved
@@ -86,10 +94,11 @@ class TaskChanges:
         return replace(task, acted=True, in_doubt=in_doubt, queued_at=tx.now + left_s)
 
     def _displaced(self, task: TaskRow, by: TaskRow, verdict: RowVerdict) -> TaskRow | None:
-        said = f"Its row has moved to {(name := self._name(by))}"
+        said = f"{MOVED}{(name := self._name(by))}"
         if verdict.is_by_former_address:
             # No key ties the two, so a retry of this one would not know of the other.
             is_undone = task.status in (Status.QUEUED, Status.FAILED)
+            is_undone |= task.status == Status.CANCELLED and task.acted
             return cancelled(self._tx, task, f"{said}.") if is_undone else None
         if task.status != Status.QUEUED or by.status.is_final:
             return None
@@ -127,6 +136,24 @@ class TaskChanges:
 def _with(task: TaskRow, columns: Mapping[str, Any]) -> TaskRow:
     """As `replace`, at a fraction of its cost for so many fields."""
     return TaskRow(**(vars(task) | dict(columns)))
+
+
+def _last_result(own: TaskRow, new: TaskRow, verdict: RowVerdict) -> str | None:
+    """What a task that is queued again keeps, in case it is cancelled before it has run."""
+    earlier = verdict.earlier
+    if new.duplicate_of is None and earlier and earlier.finished_at != own.finished_at:
+        # It takes the row from a task that knows more.
+        return None
+    if not own.status.is_final:
+        return own.last_result if verdict.is_own or new.duplicate_of else None
+    if own.status not in UNDONE or own.is_void:
+        return None
+    kept = {column: getattr(own, column) for column in _LAST_RESULT}
+    if own.spec_field("row") != new.spec_field("row") and not (own.message or "").endswith(
+        _UNTRIED
+    ):
+        kept["message"] = f"{own.message or ''} {_UNTRIED}".strip()
+    return json.dumps(kept)
 
 
 def _kept(own: TaskRow, row: NewTask, verdict: RowVerdict) -> TaskRow:
@@ -168,6 +195,16 @@ def withdrawn(tx: Transaction, task: TaskRow, message: str) -> TaskRow:
     return replace(cancelled(tx, task, message), is_void=True)
 
 
+def called_off(tx: Transaction, task: TaskRow, message: str) -> TaskRow:
+    """A person has cancelled it while it was queued. If it has had a result, that stands."""
+    ended = cancelled(tx, task, message)
+    if task.last_result is None:
+        return ended
+    kept = json.loads(task.last_result)
+    return _with(ended, kept | {"status": Status(kept["status"]), "reason": Reason(kept["reason"])})
+
+
 def cancelled(tx: Transaction, task: TaskRow, message: str) -> TaskRow:
     ended = replace(task, status=Status.CANCELLED, reason=Reason.CANCELLED, message=message)
-    return replace(ended, finished_at=tx.wall, finish=None, duplicate_of=None, in_doubt=False)
+    cleared = dict.fromkeys(("finish", "duplicate_of", "last_result", "outcome"))
+    return _with(ended, cleared | {"finished_at": tx.wall, "in_doubt": False})

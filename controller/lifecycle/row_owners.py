@@ -12,7 +12,8 @@ from dataclasses import replace
 from functools import partial
 
 from controller.jobs import keys
-from controller.lifecycle.retry_policy import was_refused
+from controller.lifecycle import row_needs
+from controller.lifecycle.retry_policy import UNDONE, was_refused
 from controller.lifecycle.row_changes import Change, TaskChanges, withdrawn
 from controller.lifecycle.row_verdicts import Placement, judge, progress
 from controller.metrics import recording
@@ -50,6 +51,14 @@ def place(
         if v.takes_key
     ]
     queries.row_keys.put(tx, taken)
+    # The key may have left a task, or come to one, that is otherwise as it was.
+    others = [t for v in verdicts if v.takes_key for t in (v.own, v.owner and v.owner.task) if t]
+    were_undone = {old.key for old, _ in changes if old and old.status in UNDONE}
+    row_needs.review(
+        tx,
+        [task for task in others if task.key and task.status in UNDONE]
+        + [task for task in saved if task.status in UNDONE or task.key in were_undone],
+    )
     return Counter(verdict.state for verdict in verdicts)
 
 
@@ -90,12 +99,16 @@ def _move_duplicates(tx: Transaction, changes: Sequence[Change]) -> None:
 
 def take_key(tx: Transaction, task: TaskRow) -> None:
     """For one that a person has found done. Its result then goes to the others."""
+    displaced = [owner.task for owner in keys.owners(tx, [keys.address_of(task)]).values()]
     if task.key_digest:
         queries.row_keys.put(tx, [RowKeyRow(*keys.address_of(task), task.key, None)])
+    queries.needs.put(tx, {(each.batch, each.key): None for each in (task, *displaced)})
 
 
 def end_queued(tx: Transaction, changes: Sequence[Change], open_batch: int | None = None) -> None:
-    share_results(tx, _save(tx, changes, open_batch=open_batch))
+    ended = _save(tx, changes, open_batch=open_batch)
+    row_needs.review(tx, ended)
+    share_results(tx, ended)
 
 
 def _save(tx: Transaction, changes: Sequence[Change], open_batch: int | None) -> list[TaskRow]:
@@ -143,6 +156,7 @@ def release(tx: Transaction, tasks: Sequence[TaskRow]) -> None:
     queued = [task for task in keyed if task.status == Status.QUEUED]
     end_queued(tx, [(task, withdrawn(tx, task, "It was deleted.")) for task in queued])
     _remember(tx, keyed)
+    queries.needs.put(tx, {(task.batch, task.key): None for task in tasks})
 
 
 def _remember(tx: Transaction, tasks: Sequence[TaskRow]) -> None:

@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from controller.jobs import keys
+from controller.jobs.corrections import as_corrected, newest
 from controller.lifecycle.retry_policy import RUNS, Cause, Earlier, judge_row
 from controller.store import queries
 from controller.store.queries.row_keys import Address
@@ -46,10 +47,6 @@ class Placement(NamedTuple):
     @property
     def address(self) -> Address | None:
         return keys.address_of(self.task) if self.task.key_digest else None
-
-
-def newest(task: TaskRow) -> NewTask:
-    return NewTask(*json.loads(task.correction)) if task.correction else NewTask.of(task)
 
 
 @dataclass(slots=True)
@@ -101,15 +98,23 @@ def judge(tx: Transaction, placements: Sequence[Placement]) -> list[RowVerdict]:
     by_key = {task.key: task for task in owns}
     owners = keys.owners(tx, {address for each in placements for address in _addresses(each)})
     verdicts = []
-    for each in placements:
-        own = by_key.get(each.own or 0)
-        owner = next(filter(None, map(owners.get, _addresses(each))), None)
+    for given in placements:
+        own = by_key.get(given.own or 0)
+        owner = next(filter(None, map(owners.get, _addresses(given))), None)
         earlier = _earlier(own, owner.task if owner else None)
+        each = _as_corrected(tx, given, earlier) if earlier and earlier.by_hand else given
         same = earlier is None or _has_same_values(each, earlier, is_own=earlier is own)
         seen = _compared(earlier, each, same_values=same) if earlier else None
         state = judge_row(each.cause, seen, can_look_up=each.task.lookup_wait_s is not None)
         verdicts.append(RowVerdict(each, state, own, earlier, owner, same))
     return verdicts
+
+
+def _as_corrected(tx: Transaction, row: Placement, earlier: TaskRow) -> Placement:
+    if row.cause != "submit" and row.own == earlier.key:
+        return row
+    task = as_corrected(tx, row.task, earlier)
+    return row if task is row.task else row._replace(task=task, same_as_own=None)
 
 
 def _has_same_values(row: Placement, earlier: TaskRow, *, is_own: bool) -> bool:

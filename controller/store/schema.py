@@ -19,6 +19,7 @@ from sqlalchemy import JSON, BigInteger, Index, Integer, text
 from controller.errors import InvalidError
 from controller.store.records import Record, Stored, partial_index, table_of
 from deskfleet.schema.api import HoldKind, HoldScope, Role, WebhookEvent
+from deskfleet.schema.inbox_api import RowNeed
 from deskfleet.schema.result import Reason, Status
 from deskfleet.schema.routine_api import RoutineState
 from deskfleet.schema.task import Task
@@ -57,6 +58,8 @@ _HAS_KEY = text("key_digest IS NOT NULL")
 ATTEMPT_IS_UNTRIMMED = text("NOT trimmed")
 APPROVAL_IS_OPEN = text("decision IS NULL")
 PERMIT_IS_WAITING = text("state = 'waiting'")
+BATCH_HAS_NEEDS = text("in_doubt + rejected > 0")
+ROUTINE_IS_PROPOSED = text("state = 'proposed'")
 _HAS_SCREENSHOT = text("screenshot IS NOT NULL")
 
 
@@ -153,6 +156,8 @@ class RowKeyRow(Record):
     task: int | None
     deleted: str | None
     """Once the task is deleted, as much of it as keeps the row from running again, as JSON."""
+    alias_of: str | None = None
+    """Instead of either: the row has no key, and was corrected by hand from this digest's cells."""
 
 
 class LookupRow(Record):
@@ -263,7 +268,9 @@ lessons = table_of(
     Index("lessons_by_job", "job", "behaviour", "attempt"),
     Index("lessons_by_task", "task"),
 )
-routines = table_of(RoutineRow, "routines")
+routines = table_of(
+    RoutineRow, "routines", partial_index("routines_proposed", "job", where=ROUTINE_IS_PROPOSED)
+)
 routine_bodies = table_of(RoutineBodyRow, "routine_bodies")
 
 
@@ -343,6 +350,14 @@ class BatchRow(Record):
     """The digest of where its file lies."""
     job_file: str | None
     """The same for its file of defaults."""
+    verified: Counted[int]
+    """This and the next three are among those: see `api.Breakdown`."""
+    duplicates: Counted[int]
+    rehearsed: Counted[int]
+    turned_down: Counted[int]
+    in_doubt: Counted[int]
+    """This and the next count its `needs`."""
+    rejected: Counted[int]
 
     @property
     def counts(self) -> dict[Status, int]:
@@ -365,6 +380,12 @@ class ProjectCountsRow(Record):
     cancelled: Counted[int]
     last_attempt: Counted[int]
     """The key of its newest attempt."""
+    verified: Counted[int]
+    duplicates: Counted[int]
+    rehearsed: Counted[int]
+    turned_down: Counted[int]
+    in_doubt: Counted[int]
+    rejected: Counted[int]
 
 
 batches = table_of(
@@ -374,6 +395,7 @@ batches = table_of(
     Index("batches_by_age", "project", "key"),
     Index("batches_by_job", "job", "key"),
     Index("batches_by_source", "project", "source"),
+    partial_index("batches_with_needs", "project", "key", where=BATCH_HAS_NEEDS),
 )
 project_counts = table_of(ProjectCountsRow, "project_counts")
 
@@ -526,6 +548,21 @@ class TaskRow(TaskSpec):
     saved_s: Counted[float]
     needs_model: Flag
     """It is queued, and its job's routine has been found unable to do it alone."""
+    settlements: Annotated[list[dict[str, Any]] | None, Stored(type_=JSON(none_as_null=True))]
+    """Each is a `Settled`, with the `ending` that it was about."""
+    by_hand: str | None
+    """A `jobs.corrections.ByHand` as JSON. It goes with the row's key."""
+    last_result: str | None
+    """While it is to run again, the columns of its result as JSON. A cancel puts them back."""
+
+
+class NeedRow(Record):
+    """A task whose row needs a person: see `lifecycle.row_needs`."""
+
+    task: Primary[int]
+    project: str
+    batch: int
+    need: RowNeed
 
 
 class TaskLabelRow(Record):
@@ -583,6 +620,12 @@ tasks = table_of(
         *("batch", "priority", "model", "host", "account", "needs_model", "key"),
         where=TASK_WAITS_FOR_MODEL,
     ),
+)
+needs = table_of(
+    NeedRow,
+    "needs",
+    Index("needs_by_project", "project", "need", "task"),
+    Index("needs_by_batch", "batch", "need", "task"),
 )
 task_labels = table_of(TaskLabelRow, "task_labels")
 lanes = table_of(
@@ -918,6 +961,7 @@ class MinuteRow(Record):
     steps: Counted[int]
     cost_usd: Counted[float]
     step_seconds: Counted[float]
+    turned_down: Counted[int]
 
 
 class WebhookRow(Record):

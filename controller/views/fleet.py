@@ -9,7 +9,7 @@ from controller.rate_limits.shared_state import rate_limits
 from controller.store import queries
 from controller.store.schema import to_datetime
 from controller.store.transaction import Transaction
-from controller.views import holds
+from controller.views import holds, inbox
 from deskfleet.schema.api import Fleet, Interval, Role
 from deskfleet.schema.providers import Provider
 
@@ -20,13 +20,14 @@ _SUMS = [name for name in Interval.model_fields if name != "start"]
 def read_fleet(
     tx: Transaction, project: str, roles: Iterable[Role], problem: str | None, provider: Provider
 ) -> Fleet:
-    pool = queries.pods.pool_status(tx)
+    pool, held = queries.pods.pool_status(tx), holds.of_project(tx, project)
     return Fleet(
         version=VERSION,
         provider=provider,
         project=project,
         roles=sorted(roles),
-        **holds.of_project(tx, project),
+        **held,
+        inbox=inbox.read_counts(tx, project, held["holds"]),
         tasks=queries.statistics.task_counts(tx, project),
         pods=queries.pods.count_by_state(tx),
         pods_wanted=pool.wanted,

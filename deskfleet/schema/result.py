@@ -2,9 +2,9 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue, NonNegativeInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, NonNegativeInt
 
 from deskfleet.schema.task import TypedCell
 
@@ -80,6 +80,33 @@ class Tokens(BaseModel):
 TOKEN_KINDS = tuple(Tokens.model_fields)
 
 
+Finding = Literal["done", "not_done", "set_aside"]
+
+
+class Settled(BaseModel):
+    """What a person found of a task that had not succeeded."""
+
+    finding: Finding
+    by: str
+    """The name of their token."""
+    at: datetime
+    cells: dict[str, str] = {}
+    """Those that they corrected."""
+    was: dict[str, str] = {}
+    """The same cells before."""
+
+    @property
+    def sentence(self) -> str:
+        did = {
+            "done": "found that it was done",
+            "not_done": "found that it was not done, and queued it again",
+            "set_aside": "set it aside",
+        }[self.finding]
+        if self.cells:
+            did = f"corrected {' and '.join(map(repr, self.cells))}, and queued it again"
+        return f"{self.by} {did} on {self.at:%Y-%m-%d at %H:%M} UTC."
+
+
 class Result(BaseModel):
     """A task's state. Steps, tokens and cost add up over all its attempts."""
 
@@ -116,6 +143,8 @@ class Result(BaseModel):
     row_types: dict[str, TypedCell] = {}
     version: int | None = None
     """Of its job."""
+    settlements: Annotated[list[Settled], BeforeValidator(lambda given: given or [])] = []
+    """Oldest first."""
     created_at: datetime | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None

@@ -27,6 +27,7 @@ from controller.store.queries import (
     jobs,
     lanes,
     leases,
+    needs,
     permits,
     pods,
     restores,

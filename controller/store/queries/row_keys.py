@@ -83,7 +83,7 @@ def _tasks(tx: Transaction, what: str, digests: Collection[str], **values: objec
 
 
 def put(tx: Transaction, rows: Sequence[RowKeyRow]) -> None:
-    tx.upsert(row_keys, [*map(vars, rows)], replace=("task", "deleted"))
+    tx.upsert(row_keys, [*map(vars, rows)], replace=("task", "deleted", "alias_of"))
 
 
 def remove(tx: Transaction, these: Sequence[Address]) -> None:
