@@ -14,6 +14,7 @@ from deskfleet.client import (
     batch_operations,
     delete_operations,
     fleet_operations,
+    inbox_operations,
     job_operations,
     routine_operations,
     submit,
@@ -150,6 +151,12 @@ class _Operations:
     approve = _Operation(batch_operations.approve)
     deny = _Operation(batch_operations.deny)
 
+    inbox = _Operation(inbox_operations.inbox)
+    iter_inbox_rows = _Listing(inbox_operations.iter_inbox_rows)
+    inbox_row = _Operation(inbox_operations.inbox_row)
+    settle = _Operation(inbox_operations.settle)
+    set_aside = _Operation(inbox_operations.set_aside)
+
     jobs = _Operation(job_operations.jobs)
     job = _Operation(job_operations.job)
     job_key = _Operation(job_operations.job_key)
@@ -160,6 +167,7 @@ class _Operations:
     routine_version = _Operation(routine_operations.routine_version)
     routine_rows = _Operation(routine_operations.routine_rows)
     iter_routine_rows = _Listing(routine_operations.iter_routine_rows)
+    row_costs = _Operation(routine_operations.row_costs)
     approve_routine = _Operation(routine_operations.approve_routine)
     withdraw_routine = _Operation(routine_operations.withdraw_routine)
 

@@ -33,6 +33,7 @@ from controller.store.queries import (
     restores,
     routine_listings,
     routines,
+    row_costs,
     row_keys,
     selections,
     statistics,

@@ -163,7 +163,7 @@ async def test_a_correction_outlasts_every_file_that_still_has_the_old_cells(fle
         assert (result["status"], result["row"]["amount"]) == ("succeeded", "3")
     assert (await fleet.result("Ann", "a", "/record"))["attempts"][0]["row"]["amount"] == "1"
     exported = await fleet.http.get("/v1/batches/a/export", params={"format": "csv"})
-    assert "Ann,3," in exported.text
+    assert '"Ann","3",' in exported.text
     ok(await fleet.http.post("/v1/delete", json={"batch": "b", "whole_batch": True}))
     assert await counts(fleet, "Ann,1", file="f") == {"done": 1}
     assert await work(fleet) == []
