@@ -42,6 +42,8 @@ class Tally:
         if earlier and state not in _NOT_NAMED and self._counts[state] <= NOTES_PER_STATE:
             name = earlier.duplicate_of or self._name_of(earlier)
             said = f"{entry.place} {self._fate(state, verdict, name)}"
+            if task.value_digests != entry.task.value_digests:
+                said += " A person has corrected its cells, and the file still has the old ones."
             note = {"id": task.id, "line": entry.line, "key": task.row_key, "earlier": name}
             self._comparison.rows.append(
                 RowNote.model_validate(

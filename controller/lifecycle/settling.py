@@ -159,7 +159,7 @@ def _refuse_if_outdated(tx: Transaction, task: TaskRow, cursor: int | None) -> N
         "rehearsal": "It was only rehearsed. Submit its file again to run it.",
         "superseded": f"Another task has its row{_owner_of(tx, task)}.",
         "changed": "It has changed since it was read. Look at it again.",
-        "settled": "To overrule that, read the task again and settle it with its cursor.",
+        "settled": f"To overrule that, settle it with the cursor {corrections.cursor_of(task)}.",
     }[obstacle]
     last = Settled.model_validate(task.settlements[-1]).sentence if task.settlements else ""
     raise ConflictError(" ".join(filter(None, [f"Task {task.id!r} was left as it is.", last, now])))

@@ -18,6 +18,7 @@ from controller.store import queries, scopes
 from controller.store.queries import statistics
 from controller.store.schema import ProjectRow
 from controller.store.transaction import Transaction
+from controller.views import inbox
 from deskfleet.schema.api import HoldScope
 
 
@@ -41,6 +42,7 @@ def read_gauges(
         },
         catalogue.APPROVALS: {(): approvals},
         catalogue.APPROVAL_AGE: {(): _age(tx.wall, first_asked_at)},
+        catalogue.NEEDS: _needs(tx, approvals),
         catalogue.PODS: {(state,): count for state, count in pods.items()},
         catalogue.PODS_WANTED: {(): pool.wanted},
         catalogue.POOL_PROBLEM: {(): bool(pool.problem)},
@@ -53,6 +55,16 @@ def read_gauges(
 
 def _age(now: float, since: float | None) -> float:
     return 0 if since is None else max(0, now - since)
+
+
+def _needs(tx: Transaction, questions: int) -> Series:
+    holds = queries.holds.counts_by_kind(tx)
+    return {
+        ("questions",): questions,
+        **{(need,): count for need, count in queries.needs.counts(tx).items()},
+        ("routines",): len(inbox.to_approve(tx, None)),
+        ("holds",): sum(count for kind, never, count in holds if kinds.needs_a_person(kind, never)),
+    }
 
 
 def _queued(tx: Transaction, rules: Rules, held_scopes: set[HoldScope]) -> Series:

@@ -14,6 +14,7 @@ from deskfleet.cli.commands.cancel_retry import cancel, retry
 from deskfleet.cli.commands.delete import delete
 from deskfleet.cli.commands.demo_standin_doctor import demo, doctor, standin
 from deskfleet.cli.commands.export_download import download, export
+from deskfleet.cli.commands.inbox_settle import inbox, settle
 from deskfleet.cli.commands.jobs import JOBS, list_jobs
 from deskfleet.cli.commands.list_show_report_status import list_, report, show, status
 from deskfleet.cli.commands.options import expand_option_groups, list_by_default
@@ -44,7 +45,7 @@ _register(app, "Run tasks", run, submit, serve)
 _register(app, "Try it", demo, standin, doctor)
 _register(app, "See results", list_, show, report, status, export, download)
 _register(app, "Control work", cancel, retry, pause, resume, budget, delete)
-_register(app, "Approvals", approvals, approve, deny)
+_register(app, "Needs a person", inbox, settle, approvals, approve, deny)
 _register(app, "Back up", backup, restore)
 _jobs = Typer(help="List, show, compare and save jobs, and look a key up.")
 _jobs.callback(invoke_without_command=True)(

@@ -73,6 +73,10 @@ _OF_SCOPE = _ALL.where(_MATTERS).filter_by(scope=bindparam("scope"), project=bin
 _OF_SCOPE = _OF_SCOPE.order_by(*holds.primary_key).limit(bindparam("most"))
 _COUNTS = select(holds.c.scope, holds.c.kind, func.count()).where(IN_FORCE, _MATTERS)
 _COUNTS = _COUNTS.group_by(holds.c.scope, holds.c.kind)
+_COUNTS_BY_KIND = select(holds.c.kind, holds.c.never_answered, func.count()).where(
+    IN_FORCE, _MATTERS
+)
+_COUNTS_BY_KIND = _COUNTS_BY_KIND.group_by(holds.c.kind, holds.c.never_answered)
 
 
 def clocks(tx: Transaction) -> dict[str, Any]:
@@ -164,6 +168,11 @@ def make_budgets_due(tx: Transaction, project: str) -> None:
 
 def counts(tx: Transaction) -> dict[tuple[HoldScope, HoldKind], int]:
     return {(scope, kind): n for scope, kind, n in tx.tuples(_COUNTS, clocks(tx))}
+
+
+def counts_by_kind(tx: Transaction) -> Sequence[tuple[HoldKind, bool, int]]:
+    """And by `never_answered`."""
+    return tx.tuples(_COUNTS_BY_KIND, clocks(tx))
 
 
 def columns_of(*within: Scope) -> dict[str, object]:

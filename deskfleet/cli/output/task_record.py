@@ -9,7 +9,7 @@ from deskfleet.cli.output.progress import result_line
 from deskfleet.cli.output.terminal import dollars, duration, indented, one_line, show
 from deskfleet.schema.api import AttemptRecord, TaskRecord
 from deskfleet.schema.record import Step
-from deskfleet.schema.result import Reason, Result, Status
+from deskfleet.schema.result import Reason, Result, Settled, Status
 
 
 def show_record(record: TaskRecord, screenshot: Path | None, fleet_flags: str) -> None:
@@ -19,6 +19,8 @@ def show_record(record: TaskRecord, screenshot: Path | None, fleet_flags: str) -
     _section("Instruction", record.task.instruction)
     for attempt in record.attempts:
         _show_attempt(attempt)
+    if result.settlements:
+        _section("Settled", "\n".join(map(_settlement, result.settlements)))
     if result.outcome:
         _section(f"Outcome: {result.outcome}", result.message or "")
     elif result.reason:
@@ -45,6 +47,11 @@ def show_record(record: TaskRecord, screenshot: Path | None, fleet_flags: str) -
         show()
         show("It had acted, so its work may be partly or wholly done.", "yellow")
         show(f"Check the application before you run it again with `{command}`.", "yellow")
+
+
+def _settlement(settled: Settled) -> str:
+    cells = (f"  {name}: {settled.was[name]!r} to {new!r}" for name, new in settled.cells.items())
+    return "\n".join([settled.sentence, *cells])
 
 
 def _show_row(result: Result) -> None:
@@ -95,6 +102,8 @@ def _show_attempt(attempt: AttemptRecord) -> None:
             by = f" by {decision.by}" if decision.by else ""
             note = f" ({one_line(decision.note)})" if decision.note else ""
             show(f"  {decision.verdict}{by}{note}:\n{what_was_asked(approval)}")
+            if decision.voided:
+                show(f"    Not done. {one_line(decision.voided)}", "yellow")
         else:
             show(indented(describe_approval(approval), "  "), "yellow")
 

@@ -12,14 +12,18 @@ from collections import Counter
 import pytest
 
 from controller.errors import ConflictError
-from controller.lifecycle import bulk_changes, claims, endings, plans, submission
+from controller.jobs.corrections import cells_of, newest
+from controller.lifecycle import bulk_changes, claims, endings, plans, row_needs, submission
 from controller.lifecycle.cancellation import Cancel
 from controller.lifecycle.deletion import Delete
 from controller.lifecycle.retries import Retry
+from controller.lifecycle.retry_policy import need_of
+from controller.lifecycle.settling import Settle
 from controller.scheduling import fair_order
 from controller.store import queries, schema
 from controller.store.schema import DEFAULT_PROJECT, BulkChangeRow, TaskRow
 from deskfleet.schema import api
+from deskfleet.schema.inbox_api import Settlement
 from deskfleet.schema.pod_protocol import Ending, Report
 from deskfleet.schema.result import Status
 
@@ -41,6 +45,9 @@ class World:
         self.changes = {}
         self.pods = 0
         self.seen = Counter()
+        self.corrected = set()
+        """Each name with an amount that a person has replaced."""
+        self.deleted = set()
 
     def job(self):
         job = {
@@ -98,11 +105,28 @@ class World:
         batch = queries.batches.get(tx, task.batch)
         if self.dice.random() < 0.15:
             request = Delete(batch, [task.key])
+            self.deleted.add(name_of(task))
         elif not task.status.is_final:
             request = Cancel(batch.key, api.CancelRequest(ids=[task.id]))
         else:
             request = Retry(batch.key, api.RetryRequest())
         self.begin(tx, batch.name, request)
+
+    def look(self, tx):
+        """A person takes a row from the inbox, and finds the truth in the application."""
+        if not (listed := tx.all(schema.NeedRow, schema.needs.select().order_by("task"))):
+            return
+        task = queries.tasks.get(tx, self.dice.choice(listed).task)
+        name, batch = name_of(task), queries.batches.get(tx, task.batch).name
+        if batch in self.changes:
+            return
+        truth = "done" if name in self.entered else "not_done"
+        request = Settlement(finding=self.dice.choice([truth] * 4 + ["set_aside"]))
+        if request.finding == "not_done" and self.dice.random() < 0.7:
+            request.cells = {"amount": f"right {len(self.corrected)}"}
+            self.corrected.add((name, cells_of(newest(task))["amount"]))
+        plan = Settle(self.rules, self.rules.resources, task.key, "clerk", request).plan(tx)
+        bulk_changes.apply_whole(tx, self.rules, DEFAULT_PROJECT, batch, plan)
 
     def claim(self, tx):
         ready = fair_order.startable(tx, self.rules, 20)
@@ -113,6 +137,8 @@ class World:
             queries.pods.register(tx, [pod := f"pod-{self.pods}"])
             answer = claims.claim(tx, self.rules, pod, self.dice.choice(ready + stale))
             if answer.claim:
+                name, amount = answer.claim.task.row.values()
+                assert (name, amount) not in self.corrected or name in self.deleted
                 self.running[answer.claim.attempt] = answer.claim, tx.now
 
     def work(self, tx, fate=None):
@@ -174,6 +200,15 @@ class World:
         assert {name_of(task) for task in unfinished} == {name_of(task) for task in active}
         done = (task for task in found if task.status == Status.SUCCEEDED and not task.is_void)
         assert {name_of(task) for task in done} <= self.entered.keys()
+        self.check_needs(tx, found)
+
+    def check_needs(self, tx, found):
+        listed = tx.all(schema.NeedRow, schema.needs.select())
+        standing = [task for task in found if task.key in row_needs.standing_for_rows(tx, [task])]
+        needs = {task.key: need for task in standing if (need := need_of(row_needs.undone(task)))}
+        assert {row.task: row.need for row in listed} == needs
+        assert +Counter(queries.needs.counts(tx)) == Counter(needs.values())
+        assert len({name_of(task) for task in found if task.key in needs}) == len(needs)
 
     def settle(self):
         """Everything that is queued runs, with no more faults."""
@@ -206,7 +241,9 @@ async def test_whatever_happens_no_row_is_entered_twice_and_each_can_be_entered(
     world = World(fleet, seed)
     steps = [world.submit, world.edit, world.steer, world.pass_time, world.claim, world.work]
     for _ in range(STEPS):
-        world.do(world.dice.choices([*steps, world.go_on], [3, 1, 3, 2, 6, 5, 10])[0])
+        world.do(
+            world.dice.choices([*steps, world.go_on, world.look], [3, 1, 3, 2, 6, 5, 10, 2])[0]
+        )
     world.settle()
     assert world.seen.total() > 5
 

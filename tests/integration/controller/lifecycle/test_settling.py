@@ -157,6 +157,7 @@ async def test_a_correction_outlasts_every_file_that_still_has_the_old_cells(fle
     await retry(fleet, "early", include_acted=True)
     for amount, file in zip("1231", "aabd", strict=True):
         assert await counts(fleet, f"Ann,{amount}", file=file) == {"done": 1}
+    assert "still has the old" in (await submit(fleet, "Ann,1"))["rows"][0]["message"]
     assert await counts(fleet, "Ann,4", file="e") == {"conflict": 1}
     for batch in ("early", *"abcd"):
         result = await fleet.result("Ann", batch)
@@ -277,13 +278,16 @@ async def test_questions_routines_and_holds_are_listed_while_they_wait_for_a_per
         found = await inbox(fleet)
         kinds = ("questions", "routines", "holds")
         assert [len(found[kind]) for kind in kinds] == [found["counts"][kind] for kind in kinds]
+        scraped = (await fleet.http.get("/metrics")).text
+        for kind, count in found["counts"].items():
+            assert f'deskfleet_needs_a_person{{kind="{kind}"}} {count}' in scraped
         return [found["counts"][kind] for kind in kinds]
 
     await routine_pods.learn(fleet, [], job={"job": "enter", "replay": "approve"})
     assert await waiting() == [0, 1, 0]
     ok(await fleet.http.post("/v1/jobs/enter/routine/1/approve"))
     await submit(fleet, "Ann,1 Bob,2 Cy,3")
-    await work(fleet, 1)
+    await work(fleet, 1, **REJECTED)
     asking, failing = await fleet.claim(), await fleet.claim()
     ok(await asking.post("ask", index=0, kind="approval", text="Pay?"))
     fault = {"source": "host", "host": "127.0.0.1:1"}

@@ -15,6 +15,7 @@ from tests.support.controller_process import Controller
 from tests.support.in_process_controller import task
 from tests.support.scripted_pods import Pod
 from tests.support.services import wait_until
+from tests.support.sheet_rows import KEYED
 
 PROMPT = """
 import time
@@ -121,3 +122,25 @@ def test_the_token_of_one_fleet_is_not_sent_to_another(client):
     with pytest.raises(FleetError, match=r"Client\(url, token\)"):
         Client("https://another.invalid")
     Client("https://another.invalid", "its-own").close()
+
+
+def test_the_commands_that_the_inbox_prints_settle_only_what_it_showed(client, controller):
+    rows = [{"name": name, "amount": "1"} for name in ("Ann", "Bob", "Cy", "Di")]
+    client.submit(rows=rows, job=KEYED, name="settled")
+    for outcome in (None, "closed", "closed", "closed"):
+        Pod(controller).post("finish", reason="gave_up", outcome=outcome, report={"acted": True})
+    assert "1 row in doubt, 3 rows rejected" in deskfleet("status").out
+    listed = deskfleet("inbox", "settled").out
+    done, corrected = (pasted(listed, f"settle settled {name}") for name in ("Ann", "Bob"))
+
+    assert "one of --done" in deskfleet(*done, expect=2).err
+    assert "Ann is succeeded" in deskfleet(*done, "--done").out
+    assert "operator found that it was done" in deskfleet(*done, "--not-done", expect=2).err
+    deskfleet(*corrected, "--not-done", "--cell", "amount=2")
+    assert "amount: '1' to '2'" in deskfleet("show", "settled", "Bob").out
+    assert client.inbox_row("settled", "Bob").cells["amount"] == "2"
+    outdated = pasted(listed, "settle settled --set-aside")
+    assert "no longer the 3 rows" in deskfleet(*outdated, expect=2).err
+    assert [row.result.id for row in client.iter_inbox_rows(batch="settled")] == ["Cy", "Di"]
+    deskfleet("settle", "settled", "--set-aside", "--need", "rejected", "--count", 2)
+    assert deskfleet("inbox", "settled", "--json").objects[0]["rows"] == []
