@@ -2,23 +2,27 @@
 
 import base64
 from dataclasses import replace
+from itertools import islice
 from pathlib import PurePath
 from typing import NamedTuple
 
 from controller.config.task_resources import TaskResources
 from controller.errors import InvalidError, TooLargeError
+from controller.jobs import forms
 from controller.jobs.entries import refusing
 from controller.lifecycle.submission import Submission, prepare
 from deskfleet import limits
 from deskfleet.schema.api import BatchRequest
 from deskfleet.schema.job import Definition
-from deskfleet.schema.sheet_api import SheetRequest
+from deskfleet.schema.sheet_api import SheetRequest, SheetSample
 from deskfleet.schema.task import Task
 from deskfleet.taskfiles import ReadOptions, read_defaults, read_tasks
 from deskfleet.taskfiles.allowance import Allowance, Limit, Limits
+from deskfleet.taskfiles.job_template import distinct_names
 from deskfleet.taskfiles.reader import CSV_SUFFIXES, XLSX_SUFFIXES, read_table
 
 _PREVIEWED = 20
+_SAMPLED = 3
 
 
 class UploadedFile(NamedTuple):
@@ -33,11 +37,12 @@ def read_batch(
     project: str,
     resources: TaskResources,
     stored: tuple[Definition, int] | None,
+    base: Definition,
 ) -> UploadedFile:
-    """`stored` is the job that the upload names."""
+    """`stored` is the job that the upload names, and `base` what its form was made of."""
     with refusing():
         options = ReadOptions(
-            defaults=_defaults(upload, stored),
+            defaults=_defaults(upload, stored, base),
             template=upload.template,
             id_column=upload.id_column,
             sheet=upload.sheet,
@@ -63,21 +68,26 @@ def read_batch(
         )
         del file
         ready = prepare(batch, project, resources, stored, allowance.fresh())
+    ready.job = ready.job and replace(ready.job, if_version=upload.if_version)
+    ready.at_most = upload.at_most
     return UploadedFile(ready, first_tasks, notes)
 
 
-def read_columns(upload: SheetRequest, stored: tuple[Definition, int] | None) -> list[str]:
-    """A task file has none."""
+def read_sample(upload: SheetRequest, stored: tuple[Definition, int] | None) -> SheetSample:
+    """A task file has no columns."""
     suffix = PurePath(upload.file_name).suffix.lower()
     if suffix not in CSV_SUFFIXES + XLSX_SUFFIXES:
-        return []
+        return SheetSample(columns=[], rows=[])
     with refusing():
-        clues, content = [upload.template, _defaults(upload, stored)], _content(upload)
+        clues, content = [upload.template, _defaults(upload, stored, {})], _content(upload)
         allowance = _allowance(content)
         table = read_table(
             content, suffix, clues, allowance, sheet=upload.sheet, encoding=upload.encoding
         )
-    return [header for header in table.headers if header]
+        filled = (cells for _, cells in table.lines if any(cells))
+        names = distinct_names(table.headers)
+        rows = [dict(zip(names, cells, strict=False)) for cells in islice(filled, _SAMPLED)]
+    return SheetSample(columns=[*filter(None, table.headers)], rows=rows)
 
 
 def _allowance(content: bytes) -> Allowance:
@@ -104,11 +114,18 @@ def _content(upload: SheetRequest) -> bytes:
     return content
 
 
-def _defaults(upload: SheetRequest, stored: tuple[Definition, int] | None) -> Definition:
+def _defaults(
+    upload: SheetRequest, stored: tuple[Definition, int] | None, base: Definition
+) -> Definition:
+    edits = ("defaults", "template", "start_url", "allow_hosts", "id_column", "form")
+    given = [name for name in edits if getattr(upload, name)]
     if stored:
-        edits = ("defaults", "template", "start_url", "allow_hosts", "id_column")
-        if given := [name for name in edits if getattr(upload, name)]:
+        if given:
             raise InvalidError(f"{given[0]}: a stored job has its own; leave out this, or `job`")
         return stored[0]
+    if upload.form:
+        if given != ["form"]:
+            raise InvalidError(f"{given[0]}: `form` has its own; leave out one of them")
+        return forms.definition_of(upload.form, base)
     written = read_defaults(upload.defaults.encode(), "defaults") if upload.defaults else {}
     return written | upload.model_dump(include={"start_url", "allow_hosts"}, exclude_none=True)

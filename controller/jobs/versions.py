@@ -31,6 +31,8 @@ class SubmittedJob:
     source: Source | None = None
     column_sets: Iterable[Columns] = ()
     """Empty unless it comes with rows."""
+    if_version: int | None = None
+    """Its sender knows of no newer version than this."""
 
     @cached_property
     def file_digest(self) -> str | None:
@@ -90,9 +92,26 @@ def next_version(tx: Transaction, given: SubmittedJob, job: JobRow | None) -> tu
     """The version that `given` is, and whether that is a new one."""
     if job is None:
         return 1, True
+    if job.name and given.if_version not in (None, job.version):
+        _refuse_unless_newest(tx, given, job)
     if given.stored_version or definition_of(tx, job.key, job.version) == given.definition:
         return given.stored_version or job.version, False
     return job.version + 1, True
+
+
+def _refuse_unless_newest(tx: Transaction, given: SubmittedJob, job: JobRow) -> None:
+    """A request that is repeated, since its answer was lost, overwrites nothing."""
+    newest = definition_of(tx, job.key, job.version)
+    if not given.stored_version and newest == given.definition:
+        return
+    if not given.if_version:
+        raise ConflictError(f"There is already a job {job.name!r}. Nothing was saved or queued.")
+    known = definition_of(tx, job.key, given.if_version)
+    changed = [name for name in newest | known if newest.get(name) != known.get(name)]
+    raise ConflictError(
+        f"The job {job.name!r} has gone from version {given.if_version} to {job.version} meanwhile,"
+        f" which changes {', '.join(changed) or 'nothing'}. Nothing was saved or queued."
+    )
 
 
 def store(tx: Transaction, given: SubmittedJob, batch: BatchRow | None) -> tuple[JobRow, int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from controller.config.task_resources import TaskResources
 from controller.errors import ConflictError, InvalidError
 from controller.holds import hours
-from controller.jobs import versions
+from controller.jobs import forms, versions
 from controller.jobs.entries import EntryMaker, refusing
 from controller.lifecycle import job_edits
 from controller.lifecycle.submission import require_uploads
@@ -16,7 +16,7 @@ from controller.store.schema import JobRow
 from controller.store.transaction import Transaction
 from controller.views.jobs import read_job
 from deskfleet.schema.job import Definition
-from deskfleet.schema.job_api import SavedJob
+from deskfleet.schema.job_api import JobRequest, SavedJob
 from deskfleet.taskfiles.allowance import Allowance
 
 _BATCHES_TRIED = 20
@@ -30,7 +30,23 @@ class ReadyJob:
     uploads: dict[str, str]
 
 
-def prepare(name: str, given: Definition, project: str, resources: TaskResources) -> ReadyJob:
+def base_of(tx: Transaction, project: str, name: str, version: int | None) -> Definition:
+    """What a form was made of. Empty for a new job."""
+    job = queries.jobs.named(tx, project, name.strip()) if version else None
+    return versions.definition_of(tx, job.key, version) if job else {}
+
+
+def prepare(
+    name: str, request: JobRequest, base: Definition, project: str, resources: TaskResources
+) -> ReadyJob:
+    if (request.definition is None) == (request.form is None):
+        raise InvalidError("definition: give this or `form`, and not both")
+    with refusing():
+        given = (
+            forms.definition_of(request.form, base) if request.form else request.definition or {}
+        )
+    if request.form and not given.get("instruction"):
+        raise InvalidError("instruction: is required")
     if str(given.get("job") or name) != name:
         raise InvalidError(f"job: {given['job']!r:.200} is not the name in the path, {name!r}")
     definition = given | {"job": given.get("job") or name}
@@ -39,7 +55,9 @@ def prepare(name: str, given: Definition, project: str, resources: TaskResources
         assert maker.definition
         if task := maker.without_a_row(name):
             resources.require_all(task, project)
-    job = versions.SubmittedJob(project, maker.definition, maker.settings)
+    job = versions.SubmittedJob(
+        project, maker.definition, maker.settings, if_version=request.if_version
+    )
     return ReadyJob(job, maker.contents, maker.uploads)
 
 

@@ -17,6 +17,7 @@ from controller.lifecycle import row_owners
 from controller.lifecycle.comparison import Tally
 from controller.lifecycle.placements import Pairing
 from controller.lifecycle.plans import ROWS_PER_PART, Part, Plan, cut, rows_for
+from controller.lifecycle.retry_policy import RUNS
 from controller.lifecycle.row_changes import TaskChanges, withdrawn
 from controller.lifecycle.row_verdicts import Placement, judge
 from controller.metrics import cost_labels, recording
@@ -61,8 +62,12 @@ class Submission:
     contents: dict[str, bytes]
     """What was given in place, by digest. Put it in the file store first."""
     uploads: dict[str, str]
+    at_most: int | None = None
+    """It is refused if more rows than this would run."""
     comparison: Comparison = field(init=False)
     """Of the last plan."""
+    to_run: list[int] = field(default_factory=list)
+    """The positions of the rows that run by that plan."""
 
     def choose_name(self, tx: Transaction) -> None:
         self.name = self._own_name(tx)
@@ -107,6 +112,11 @@ class Submission:
         placements, left = self._compare(tx)
         if self.comparison.refusal:
             raise ConflictError(self.comparison.refusal)
+        if self.at_most is not None and len(self.to_run) > self.at_most:
+            raise ConflictError(
+                f"The rows to run have gone from {self.at_most:,} to {len(self.to_run):,} since the"
+                " preview. Nothing was queued."
+            )
         # Each webhook gets a message about each task that copies a result.
         copies = 1 + len(queries.webhooks.of_project(tx, self.project)) / 2
         parts = [
@@ -125,10 +135,13 @@ class Submission:
         pairing = Pairing(tx, self.request, self.job, job, batch, self.comparison.version)
         tally, made, changing = Tally(tx, self.comparison), TaskChanges(tx), []
         paired = list(zip(self.entries, pairing.placements(self.entries), strict=True))
+        self.to_run = []
         for page in pages(paired):
             verdicts = judge(tx, [placement for _, placement in page])
             for (entry, placement), verdict in zip(page, verdicts, strict=True):
                 tally.add(entry, verdict, batch, is_ambiguous=pairing.is_ambiguous(verdict))
+                if verdict.state in RUNS:
+                    self.to_run.append(entry.position)
                 is_known = batch and verdict.own and not verdict.takes_key
                 if not (batch and is_known) or any(made.of(batch.key, verdict)):
                     changing.append(placement)

@@ -3,13 +3,24 @@
 import json
 
 from controller.errors import InvalidError, NotFoundError
-from controller.jobs import keys
+from controller.jobs import forms, keys, versions
 from controller.store import queries
-from controller.store.schema import JobRow
+from controller.store.schema import JobRow, TaskRow
 from controller.store.transaction import Transaction
 from controller.views.batches import read_batch
 from controller.views.tasks import result_of
-from deskfleet.schema.job_api import Job, JobPage, JobSummary, KeyHistory, KeyOwner
+from deskfleet.schema.job_api import (
+    Job,
+    JobPage,
+    JobRows,
+    JobSummary,
+    JobTotals,
+    KeyHistory,
+    KeyOwner,
+    KeyTask,
+    VersionForm,
+)
+from deskfleet.schema.result import Status
 from deskfleet.taskfiles.job_template import settings_of
 
 _VERSIONS_SHOWN = 100
@@ -43,8 +54,29 @@ def read_job(tx: Transaction, job: JobRow, number: int | None = None) -> Job:
         "definition": definition,
         "versions": [{"number": each, "saved_at": at} for each, at in dates.items()],
         "batches": [read_batch(tx, batch) for batch in batches],
+        "totals": _totals(tx, job),
     }
     return Job.model_validate(dict(settings_of(definition)) | shown)
+
+
+def _totals(tx: Transaction, job: JobRow) -> JobTotals:
+    sums = queries.job_listings.sums_of_batches(tx, job.key)
+    return JobTotals.model_validate(sums | {"counts": {each: sums[each] for each in Status}})
+
+
+def read_form(tx: Transaction, job: JobRow) -> VersionForm:
+    definition = versions.definition_of(tx, job.key, job.version)
+    return VersionForm(version=job.version, form=forms.form_of(definition))
+
+
+def count_rows(tx: Transaction, job: JobRow) -> JobRows:
+    found = queries.job_listings.row_counts(tx, job.key)
+    return JobRows(
+        counts={each: sum(n.rows for n in found if n.status == each) for each in Status},
+        verified=sum(n.verified for n in found if n.status == Status.SUCCEEDED),
+        turned_down=sum(n.outcomes for n in found if n.status == Status.FAILED),
+        totals=_totals(tx, job),
+    )
 
 
 def read_key(tx: Transaction, job: JobRow, text: str) -> KeyHistory:
@@ -61,5 +93,13 @@ def read_key(tx: Transaction, job: JobRow, text: str) -> KeyHistory:
         shown = {"host": row.host, "status": owner.status, "finished_at": owner.finished_at}
         place = {"batch": queries.batches.get(tx, task.batch).name, "id": task.id} if task else {}
         owners.append(KeyOwner.model_validate(shown | place | {"deleted": bool(row.deleted)}))
-    newest = [result_of(tx, task) for task in reversed(found.tasks[-_TASKS_SHOWN:])]
+    newest = [_with_attempts(tx, task) for task in reversed(found.tasks[-_TASKS_SHOWN:])]
     return KeyHistory(job=str(job.name), key=text, owners=owners, tasks=newest)
+
+
+def _with_attempts(tx: Transaction, task: TaskRow) -> KeyTask:
+    history = [
+        vars(each) | {"row": json.loads(each.old_row or "null"), "version": each.old_version}
+        for each in queries.attempts.of_task(tx, task.key)
+    ]
+    return KeyTask.model_validate(dict(result_of(tx, task)) | {"history": history})

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field, JsonValue
 
 from deskfleet.schema.job import Comparison, DoneBefore, Numbers
+from deskfleet.schema.job_api import IfVersion, JobForm
 from deskfleet.schema.task import Dollars, Label, Name, Strict, Text
 
 
@@ -35,6 +36,17 @@ class SheetRequest(Strict):
     set: dict[Name, Label] = Field(default={}, max_length=20)
     """A value for every row."""
     done_before: DoneBefore | None = None
+    form: JobForm | None = None
+    """Instead of `defaults`."""
+    if_version: IfVersion = None
+    at_most: int | None = Field(default=None, ge=0)
+    """How many rows a preview said would run. If more would now, nothing is queued."""
+
+
+class SheetSample(BaseModel):
+    columns: list[str]
+    rows: list[dict[str, str]]
+    """The first 3."""
 
 
 class SheetPreview(BaseModel):
@@ -44,3 +56,5 @@ class SheetPreview(BaseModel):
     """The first 20, with only the fields that were given."""
     notes: list[str]
     comparison: Comparison
+    first_to_run: list[int] = []
+    """The positions, from 1, of the first 100 rows that would run."""

@@ -9,7 +9,15 @@ from controller.api.dependencies import Cursor, OnJob, PageSize, Reader, Segment
 from controller.api.routes.batches import resources_of
 from controller.lifecycle import job_saving
 from controller.views import jobs
-from deskfleet.schema.job_api import Job, JobPage, JobRequest, KeyHistory, SavedJob
+from deskfleet.schema.job_api import (
+    Job,
+    JobPage,
+    JobRequest,
+    JobRows,
+    KeyHistory,
+    SavedJob,
+    VersionForm,
+)
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 
@@ -30,11 +38,23 @@ async def get_job(job: OnJob, version: Annotated[int | None, Query(ge=1, lt=2**3
 async def save_job(
     service: Service, caller: Submitter, name: Segment, request: JobRequest
 ) -> SavedJob:
-    given = name, request.definition, caller.project, await resources_of(service, caller.project)
+    project = caller.project
+    base = await service.database.read(job_saving.base_of, project, name, request.if_version)
+    given = name, request, base, project, await resources_of(service, project)
     ready = await asyncio.to_thread(job_saving.prepare, *given)
     for digest, content in ready.contents.items():
         await service.files.put(digest, content)
     return await service.database.write(job_saving.save, ready)
+
+
+@router.get("/jobs/{name}/form")
+async def get_job_form(job: OnJob) -> VersionForm:
+    return await job.read(jobs.read_form)
+
+
+@router.get("/jobs/{name}/rows")
+async def count_job_rows(job: OnJob) -> JobRows:
+    return await job.read(jobs.count_rows)
 
 
 @router.get("/jobs/{name}/keys")

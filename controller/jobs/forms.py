@@ -1,0 +1,153 @@
+"""A job as the texts of a form, and back. No I/O.
+
+A field is a plain text only if that text reads back as the very same value. Any other is written
+as YAML. So every job can be edited, and what was not edited stays as it was.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import yaml
+
+from deskfleet.schema.job import Definition
+from deskfleet.schema.job_api import JobForm
+from deskfleet.taskfiles.allowance import Allowance
+from deskfleet.taskfiles.validation import TaskFileError, naming
+from deskfleet.taskfiles.yaml_json import parse_yaml
+
+_LINES = ("job", "key", "start_url", "account", "id_column")
+_TEXTS = ("instruction", "check")
+_LIST_CHECK = re.compile(r'deskfleet-page "(.*?)" --row (.*)')
+_QUOTED = re.compile(r'"((?:\{[^{}]*\}|\\.|[^"\\])*)"')
+_PLACEHOLDER = r"\{[^{}]*\}"
+_OTHER = "Other fields"
+
+
+def definition_of(form: JobForm, base: Definition | None = None) -> Definition:
+    """`base` is the version that the form was made of. Raises TaskFileError."""
+    plain, other = _plain_fields(form), _parsed(form.other)
+    if "job" in other:
+        raise TaskFileError(f"{_OTHER}: job: write the job's name under “Job name”")
+    if twice := sorted(plain.keys() & other.keys()):
+        raise TaskFileError(f"{_OTHER}: {twice[0]}: the form sets this too; keep only one of them")
+    # YAML makes text of a number, which would pass for an edit.
+    kept = {
+        name: value
+        for name, value in (base or {}).items()
+        if name in other and _parsed(_as_yaml(name, value)) == {name: other[name]}
+    }
+    return plain | other | kept
+
+
+def form_of(definition: Definition) -> JobForm:
+    texts: dict[str, Any] = {}
+    for write in _WRITERS:
+        with suppress(TaskFileError, ValueError, TypeError, KeyError, AttributeError):
+            tried = texts | write(definition)
+            if _plain_fields(JobForm(**tried)).items() <= definition.items():
+                texts = tried
+    plain = _plain_fields(JobForm(**texts))
+    rest = (_as_yaml(name, value) for name, value in definition.items() if name not in plain)
+    return JobForm(**texts).model_copy(update={"other": "".join(rest)})
+
+
+def _plain_fields(form: JobForm) -> Definition:
+    fields: Definition = {name: " ".join(getattr(form, name).splitlines()) for name in _LINES}
+    fields = {name: text.strip() for name, text in fields.items()}
+    fields |= {name: getattr(form, name) for name in _TEXTS if getattr(form, name).strip()}
+    fields["allow_hosts"] = re.findall(r"[^\s,]+", form.allow_hosts)
+    fields["outcomes"] = _outcomes(form.outcomes)
+    return {name: value for name, value in (fields | _list_commands(form)).items() if value}
+
+
+def _outcomes(text: str) -> dict[str, str]:
+    found = {}
+    for line in filter(str.strip, text.splitlines()):
+        code, _, description = (part.strip() for part in line.partition(":"))
+        if not (code and description):
+            raise TaskFileError(
+                f"outcomes: write {line!r:.80} as a code, a colon and a description"
+            )
+        if code in found:
+            raise TaskFileError(f"outcomes: {code!r} is given twice")
+        found[code] = description
+    return found
+
+
+def _list_commands(form: JobForm) -> Definition:
+    """The commands that look a row up in one of the application's lists."""
+    url = form.list_url.strip()
+    parts = re.findall(rf"(?:{_PLACEHOLDER}|[^,])+", form.list_cells)
+    cells = [_quoted(part.strip()) for part in parts if part.strip()]
+    if not (url or cells or form.look_first):
+        return {}
+    if not (url and cells) or form.check.strip():
+        raise TaskFileError("check: give a page that lists the row with its cells, or a command")
+    page = f"deskfleet-page {_quoted(url)}"
+    lookup = f"{page} --has-row {cells[0]}" if form.look_first else None
+    return {"check": f"{page} --row {' '.join(cells)}", "already_done": lookup}
+
+
+def _quoted(text: str) -> str:
+    """For the shell. A placeholder is replaced before the shell sees it."""
+    return '"{}"'.format(re.sub(rf'({_PLACEHOLDER})|["$`\\]', lambda m: m[1] or f"\\{m[0]}", text))
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(rf"({_PLACEHOLDER})|\\(.)", lambda found: found[1] or found[2], text)
+
+
+def _list_texts(definition: Definition) -> dict[str, str]:
+    if not (found := _LIST_CHECK.fullmatch(definition["check"])):
+        raise ValueError
+    cells = map(_unquoted, _QUOTED.findall(found[2]))
+    return {"list_url": _unquoted(found[1]), "list_cells": ", ".join(cells)}
+
+
+def _same(name: str) -> Callable[[Definition], dict[str, Any]]:
+    return lambda job: {name: job[name]}
+
+
+# Each is tried in turn, and its texts are kept if they read back as the job has them.
+_WRITERS: tuple[Callable[[Definition], dict[str, Any]], ...] = (
+    _list_texts,
+    lambda job: {"look_first": True},
+    *map(_same, _LINES + _TEXTS),
+    lambda job: {"allow_hosts": ", ".join(job["allow_hosts"])},
+    lambda job: {"outcomes": "\n".join(f"{c}: {text}" for c, text in job["outcomes"].items())},
+)
+
+
+def _parsed(text: str) -> Definition:
+    with naming(_OTHER):
+        match parse_yaml(text, Allowance(len(text))):
+            case []:
+                return {}
+            case [dict(fields)]:
+                return fields
+        raise TaskFileError("write a name, a colon and a value on each line, as in: max_steps: 20")
+
+
+class _TypedDumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+class _TextDumper(_TypedDumper):
+    """Every scalar is read as text, so only one that looks like null needs quotes."""
+
+    def resolve(self, kind: type, value: Any, implicit: Any) -> str:
+        tag: str = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        is_text = kind is yaml.ScalarNode and not tag.endswith(":null")
+        return self.DEFAULT_SCALAR_TAG if is_text else tag
+
+    def represent_data(self, data: Any) -> yaml.Node:
+        return super().represent_data(json.dumps(data) if isinstance(data, int | float) else data)
+
+
+def _as_yaml(name: str, value: Any) -> str:
+    dumper = _TypedDumper if name == "output_schema" else _TextDumper
+    return yaml.dump({name: value}, Dumper=dumper, allow_unicode=True, sort_keys=False, width=2**30)
