@@ -5,7 +5,7 @@ import json
 from controller.errors import InvalidError, NotFoundError
 from controller.jobs import forms, keys, versions
 from controller.store import queries
-from controller.store.schema import JobRow, TaskRow
+from controller.store.schema import JobRow, TaskRow, to_datetime
 from controller.store.transaction import Transaction
 from controller.views.batches import read_batch
 from controller.views.tasks import result_of
@@ -75,6 +75,7 @@ def count_rows(tx: Transaction, job: JobRow) -> JobRows:
         counts={each: sum(n.rows for n in found if n.status == each) for each in Status},
         verified=sum(n.verified for n in found if n.status == Status.SUCCEEDED),
         turned_down=sum(n.outcomes for n in found if n.status == Status.FAILED),
+        counted_at=to_datetime(tx.wall),
         totals=_totals(tx, job),
     )
 

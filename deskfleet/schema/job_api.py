@@ -56,8 +56,9 @@ class JobRows(BaseModel):
     """Of those that succeeded."""
     turned_down: int
     """Of those that failed, the ones with an outcome."""
+    counted_at: datetime
     totals: JobTotals
-    """At the time of the count."""
+    """At that time."""
 
 
 class Job(JobSummary):

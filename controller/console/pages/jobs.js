@@ -3,7 +3,7 @@
 import { get, jobPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { ago, count } from "../core/format.js";
-import { heading, loaded, nothing, rowLink, table } from "../parts/blocks.js";
+import { heading, linkButton, loaded, nothing, PRIMARY, rowLink, table } from "../parts/blocks.js";
 import { pageQuery, pager } from "../parts/pager.js";
 
 export const hoursOf = ({ hours, timezone }) =>
@@ -18,10 +18,12 @@ const COLUMNS = [
   ["Saved", "extra", ({ saved_at }) => ago(saved_at)],
 ];
 
-export function jobsPage(_app, scope) {
+export function jobsPage(app, scope) {
   const page = scope.watch(() => get(`/jobs?${pageQuery()}`), 5000);
   const view = () => [
-    heading("Jobs"),
+    heading("Jobs", {
+      actions: app.may("submit") && linkButton("New job", "plus", "#/new-job", PRIMARY),
+    }),
     loaded(page, ({ jobs, next }) =>
       jobs.length
         ? h(
@@ -32,7 +34,7 @@ export function jobsPage(_app, scope) {
         : nothing(
             "jobs",
             "No jobs yet",
-            "A job is what stays the same between rows. Write “job: NAME” in a new batch's other fields, or run deskfleet jobs save.",
+            "A job is what stays the same between rows: what to do with each, and how to check it. Write it once, and give it a sheet whenever there is work.",
           ),
     ),
   ];

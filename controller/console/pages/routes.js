@@ -10,6 +10,7 @@ import { desktopsPage } from "./desktops.js";
 import { fleetPage } from "./fleet.js";
 import { inboxPage } from "./inbox.js";
 import { jobPage } from "./job.js";
+import { jobEditorPage } from "./job-editor.js";
 import { jobsPage } from "./jobs.js";
 import { newPage } from "./new-batch.js";
 import { taskPage } from "./task.js";
@@ -22,7 +23,9 @@ const ROUTES = [
   ["/approvals", inboxPage],
   ["/new", newPage],
   ["/jobs", jobsPage],
+  ["/new-job", jobEditorPage],
   ["/jobs/*", jobPage],
+  ["/jobs/*/edit", jobEditorPage],
   ["/accounts", accountsPage],
   ["/accounts/*", accountsPage],
   ["/batches", batchesPage],

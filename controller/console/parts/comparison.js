@@ -4,6 +4,7 @@ import { h } from "../core/dom.js";
 import { count, counted, sum } from "../core/format.js";
 import { choice, notice } from "./blocks.js";
 import { inFormWords } from "./draft-form.js";
+import { keyLink } from "./key-search.js";
 
 // Each state's words and colour.
 const STATES = {
@@ -64,7 +65,13 @@ export function comparison(draft) {
         h(
           "ul",
           { tabindex: 0 },
-          shown.map(({ message }) => h("li.prose", inFormWords(message))),
+          shown.map(({ message, key }) =>
+            h(
+              "li.prose",
+              inFormWords(message),
+              job && key && [" ", h("a", { href: keyLink(job, key) }, "Its history")],
+            ),
+          ),
         ),
       )
     );
@@ -78,8 +85,9 @@ export function comparison(draft) {
         "p.prose.muted",
         is_new_version ? "Saves " : "With ",
         `version ${version} of the job ${job}.`,
+        is_new_version && version > 1 && " That reaches its waiting rows in other batches too.",
       ),
-    refusal && !counts.ambiguous && notice("danger", inFormWords(refusal)),
+    refusal && !counts.ambiguous && !draft.newer && notice("danger", inFormWords(refusal)),
     notes.map((note) => notice("warning", inFormWords(note))),
     (counts.ambiguous || draft.fields.done_before) && question(draft),
     states.map(named),

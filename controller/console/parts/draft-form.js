@@ -2,12 +2,25 @@
 
 import { h } from "../core/dom.js";
 import { size } from "../core/format.js";
-import { field } from "./blocks.js";
+import { checkedBy, LABELS } from "../core/job-form.js";
+import { DOLLARS, WHOLE } from "../core/numbers.js";
+import { AS_TYPED, choice, field, notice } from "./blocks.js";
 import { icon } from "./icons.js";
 import { toast } from "./toasts.js";
 
-const ENDINGS = ".csv,.tsv,.tab,.txt,.xlsx,.xlsm,.yaml,.yml,.json,.jsonl,.ndjson";
-const FIELDS_EXAMPLE = "max_steps: 20\napprove_when: [Pay, Delete]\ncollect: [Downloads/*.pdf]";
+const SHEETS = ".csv,.tsv,.tab,.txt,.xlsx,.xlsm";
+const TASK_FILES = ".yaml,.yml,.json,.jsonl,.ndjson";
+const OTHER_EXAMPLE = "max_steps: 20\napprove_when: [Pay, Delete]\ncollect: [Downloads/*.pdf]";
+const CHECKS = [
+  ["", "Not checked: the model's word is taken"],
+  ["list", "It shows in one of the application's lists"],
+  ["command", "By a command"],
+];
+const NUMBERS = [
+  ["", "Ask me"],
+  ["shown", "As shown: 23.49"],
+  ["exact", "Exact: 23.48825"],
+];
 const FLAGS = {
   "--template": "“Instruction”",
   "--defaults FILE": "one in “Other fields”",
@@ -21,177 +34,246 @@ const FLAGS = {
   "--keep-row": "“Rows to keep”, under “More options”:",
 };
 
-/** The readers' messages name the command line's flags, which here are fields. */
+/** The controller's messages name the command line's flags and commands, which here are controls. */
 export const inFormWords = (message) =>
-  message.replace(new RegExp(Object.keys(FLAGS).join("|"), "g"), (flag) => FLAGS[flag]);
+  message
+    .replace(new RegExp(Object.keys(FLAGS).join("|"), "g"), (flag) => FLAGS[flag])
+    .replace(/, confirm with: deskfleet retry .*/, ", retry its task after you start this file.")
+    .replace(/again: deskfleet retry .*/, "again, retry its task.");
 
-export function draftForm(draft, jobs) {
-  const { isSingle, isSheet, columns, job } = draft;
-  const control = (tag, name, props, ...children) => {
-    const oninput = ({ target }) => draft.set(name, target.value);
-    // Set once: the user's typing is the source from then on.
-    const mounted = (element) => (element.value = draft.fields[name] ?? "");
-    return h(tag, { name, oninput, mounted, autocomplete: "off", ...props }, children);
-  };
-  const code = { spellcheck: "false", autocapitalize: "off" };
-  const option = (value) => h("option", { key: value, value }, value);
-  const example = isSingle
-    ? "Download last month's statement."
-    : "Add the supplier {name}, with postcode {postcode}.";
+/** `jobs` and `accounts` are the names to choose from. */
+export function draftForm(draft, { jobs, accounts }) {
+  const { kind, isSheet, storedJob } = draft;
+  const writesJob = isSheet && !storedJob;
+  const isUpFront = writesJob && kind === "job";
   return h(
-    ".card.body.stack",
-    !isSingle && chooser(draft),
-    isSheet && (jobs.length > 0 || job) && jobChoice(draft, jobs),
-    (isSingle || (isSheet && !job)) &&
-      field(
-        "Instruction",
-        control("textarea", "instruction", { rows: 4, placeholder: example }),
-        isSheet &&
-          (columns.length ? columnButtons(draft) : "{column} stands for each row's value."),
-      ),
-    !job && [
-      field(
-        "Start page",
-        control("input", "start_url", {
-          ...code,
-          placeholder: "https://erp.example.com/suppliers/new",
-        }),
-      ),
-      field(
-        "Allowed hosts",
-        control("input", "allow_hosts", { ...code, placeholder: "erp.example.com, *.example.net" }),
-        "Left empty, a task with a start page reaches only that page's host. For every public host, write: public",
-      ),
-    ],
-    isSheet &&
-      field(
-        "Values for every row",
-        control("textarea.code", "set", { ...code, rows: 1, placeholder: "month=2027-01" }),
-        "One name=value a line. Each fills a placeholder, as a column does.",
-      ),
-    h(
-      ".pair",
-      field("Batch name", control("input", "name", { placeholder: draft.preview?.name })),
-      field(
-        "Budget in dollars",
-        control("input", "max_cost_usd", {
-          type: "number",
-          min: 0,
-          step: "any",
-          placeholder: "No limit",
-        }),
-      ),
-    ),
+    "fieldset.card.body.stack.draft",
+    { disabled: draft.isSending },
+    kind !== "task" && [chooser(draft), sampleTable(draft.sample)],
+    kind === "sheet" && isSheet && (jobs.length > 0 || storedJob) && jobChoice(draft, jobs),
+    isUpFront && identity(draft),
+    !storedJob && work(draft),
+    isUpFront && [h("h2", "Checking and signing in"), guards(draft, accounts)],
+    (kind !== "job" || draft.file) && [isUpFront && h("h2", "This sheet"), batchFields(draft)],
     h(
       "details",
       h("summary", "More options"),
       h(
         ".stack",
-        !job &&
-          field(
-            "Other fields",
-            control("textarea.code", "defaults", { ...code, rows: 4, placeholder: FIELDS_EXAMPLE }),
-            "Any of a task's or a job's fields, as YAML: a check, secrets, a job's name and key.",
-          ),
-        !isSingle &&
-          h(
-            ".pair",
-            isSheet &&
-              !job &&
-              field(
-                "Id column",
-                control(
-                  "select",
-                  "id_column",
-                  {},
-                  h("option", { value: "" }, "id, or the position"),
-                  columns.map(option),
-                ),
-              ),
-            field(
-              "Most tasks at once",
-              control("input", "max_running", { type: "number", min: 1, placeholder: "No limit" }),
-            ),
-            isSheet &&
-              field(
-                "Worksheet",
-                control("input", "sheet", { placeholder: "Found by its columns" }),
-              ),
-            field("Encoding", control("input", "encoding", { ...code, placeholder: "utf-8" })),
-            isSheet &&
-              field(
-                "Rounded numbers",
-                control(
-                  "select",
-                  "numbers",
-                  { key: draft.choices },
-                  h("option", { value: "" }, "Ask me"),
-                  h("option", { value: "shown" }, "As shown: 23.49"),
-                  h("option", { value: "exact" }, "Exact: 23.48825"),
-                ),
-              ),
-            isSheet &&
-              field(
-                "Rows to keep",
-                control("input", "keep_rows", {
-                  key: draft.choices,
-                  placeholder: "That only look like totals: 7, 32",
-                }),
-              ),
-          ),
+        writesJob && !isUpFront && [identity(draft), guards(draft, accounts)],
+        !storedJob &&
+          labelled(draft, "textarea.code", "other", { rows: 6, placeholder: OTHER_EXAMPLE }, [
+            "Any other field of a task or a job, as YAML: secrets, approvals, hours, files.",
+          ]),
+        kind !== "task" && readingFields(draft),
       ),
     ),
   );
 }
 
-function jobChoice(draft, jobs) {
-  const names = new Set(["", ...jobs.map(({ name }) => name), draft.job ?? ""]);
-  const option = (value) =>
-    h(
-      "option",
-      { key: value, value, selected: value === (draft.job ?? "") },
-      value || "None: write the instruction here",
-    );
-  const onchange = ({ target }) => draft.set("job", target.value);
-  return field("Stored job", h("select", { onchange }, [...names].map(option)));
+function control(draft, tag, name, props) {
+  const oninput = ({ target }) => draft.set(name, target.value);
+  const asTyped = name === "instruction" ? { autocomplete: "off" } : AS_TYPED;
+  return h(tag, { name, oninput, value: draft.fields[name] ?? "", ...asTyped, ...props });
 }
 
-function chooser(draft) {
-  const { file } = draft;
+/** One of the job's own fields. */
+const labelled = (draft, tag, name, props, hint) =>
+  field(LABELS[name], control(draft, tag, name, props), hint);
+
+function select(draft, name, options, chosen = draft.fields[name] ?? "") {
+  const option = ([value, text = value]) =>
+    h("option", { key: value, value, selected: value === chosen }, text);
+  const onchange = ({ target }) => draft.set(name, target.value);
+  // What is chosen must show, even if it is not on offer.
+  const unlisted = options.some(([value]) => value === chosen) ? [] : [[chosen]];
+  return h("select", { onchange }, [...options, ...unlisted].map(option));
+}
+
+const jobChoice = (draft, jobs) =>
+  field("Stored job", select(draft, "stored", [["", "None"], ...jobs.map((name) => [name])]));
+
+const identity = (draft) => [
+  labelled(
+    draft,
+    "input",
+    "job",
+    { placeholder: "suppliers", readonly: Boolean(draft.base) },
+    draft.kind !== "job" && "With a name, all this is stored as a job for later sheets.",
+  ),
+  labelled(draft, "input", "key", { placeholder: "{name}" }, [
+    "The columns that say which record a row is. Each key is entered once, whatever file it comes in.",
+    columnButtons(draft, "key", "/"),
+  ]),
+];
+
+function work(draft) {
+  const { kind, isSheet } = draft;
+  const placeholder = isSheet
+    ? "Add the supplier {name}, with postcode {postcode}."
+    : "Download last month's statement.";
+  return [
+    (kind === "task" || isSheet) &&
+      labelled(
+        draft,
+        "textarea",
+        "instruction",
+        { rows: 4, placeholder },
+        isSheet && (columnButtons(draft, "instruction") || "{column} stands for each row's value."),
+      ),
+    labelled(draft, "input", "start_url", { placeholder: "https://erp.example.com/suppliers/new" }),
+    labelled(draft, "input", "allow_hosts", { placeholder: "erp.example.com, *.example.net" }, [
+      "Left empty, a task with a start page reaches only that page's host. For every public host, write: public",
+    ]),
+  ];
+}
+
+function guards(draft, accounts) {
+  const how = checkedBy(draft.fields);
+  const isInYaml = !how && /^check:/m.test(draft.fields.other);
+  const lookFirst = {
+    type: "checkbox",
+    checked: Boolean(draft.fields.look_first),
+    onchange: ({ target }) => draft.set("look_first", target.checked),
+  };
+  const list = "https://erp.example.com/suppliers?q={name}";
+  const outcomes = "duplicate: A supplier of this name exists";
+  return [
+    field(
+      "How a row is checked",
+      select(draft, "checked_by", isInYaml ? CHECKS.with(0, ["", "As in the YAML"]) : CHECKS, how),
+    ),
+    how === "list" && [
+      labelled(draft, "input", "list_url", { placeholder: list }, [
+        "Use the list's search, so that the row is on its first page.",
+      ]),
+      labelled(draft, "input", "list_cells", { placeholder: "{name}, {postcode}, Active" }, [
+        "Exactly one row must have the first of these, and it must have all the others.",
+        columnButtons(draft, "list_cells", ", "),
+      ]),
+      choice(
+        lookFirst,
+        LABELS.look_first,
+        "A row whose first cell is listed is not entered again.",
+      ),
+    ],
+    how === "command" &&
+      labelled(draft, "textarea.code", "check", { rows: 3 }, [
+        "A shell command that exits 0 if the row was really done.",
+      ]),
+    labelled(draft, "input", "account", { list: "accounts", placeholder: "None" }, [
+      "Its rows share a sign-in. Logins are set up under Accounts.",
+    ]),
+    h(
+      "datalist",
+      { id: "accounts" },
+      accounts.map((value) => h("option", { key: value }, value)),
+    ),
+    labelled(draft, "textarea", "outcomes", { rows: 2, placeholder: outcomes }, [
+      "How the application may reject a row. On each line a short code, a colon, and what it means.",
+    ]),
+  ];
+}
+
+function batchFields(draft) {
+  const { fields, trial, preview, mistake } = draft;
+  const budget = { ...DOLLARS, placeholder: noLimit(draft, "max_cost_usd") };
+  const placeholder = preview?.name ?? trial?.batch;
+  return [
+    draft.isSheet &&
+      field(
+        "Values for every row",
+        control(draft, "textarea.code", "set", {
+          rows: fields.set?.split("\n").length ?? 1,
+          placeholder: "month=2027-01",
+        }),
+        "One name=value a line. Each fills a placeholder, as a column does.",
+      ),
+    h(
+      ".pair",
+      field("Batch name", control(draft, "input", "name", { placeholder })),
+      field("Budget in dollars", control(draft, "input", "max_cost_usd", budget)),
+    ),
+    mistake && notice("danger", mistake),
+  ];
+}
+
+/** An empty field lifts no limit that a trial's batch has. */
+const noLimit = ({ trial }, name) =>
+  trial?.limits[name] ? `Stays at ${trial.limits[name]}` : "No limit";
+
+function readingFields(draft) {
+  const { isSheet, storedJob, sample } = draft;
+  const input = (label, name, placeholder, props) =>
+    field(label, control(draft, "input", name, { placeholder, ...props }));
+  const columns = [["", "id, or the position"], ...(sample?.columns ?? []).map((name) => [name])];
+  return h(
+    ".pair",
+    isSheet && !storedJob && field(LABELS.id_column, select(draft, "id_column", columns)),
+    input("Most tasks at once", "max_running", noLimit(draft, "max_running"), WHOLE),
+    isSheet && input("Worksheet", "sheet", "Found by its columns"),
+    input("Encoding", "encoding", "utf-8"),
+    isSheet && [
+      field("Rounded numbers", select(draft, "numbers", NUMBERS)),
+      input("Rows to keep", "keep_rows", "That only look like totals: 7, 32"),
+    ],
+  );
+}
+
+export function chooser(draft, prompt = "Choose a sheet, or drop it here") {
+  const { file, kind } = draft;
+  const takesTasks = kind === "sheet";
   const onchange = async ({ target }) => {
-    if (target.files.length)
-      await draft.choose(target.files[0]).catch((error) => toast(error.message, true));
+    const [chosen] = target.files;
     // So that choosing the same file after an edit reads it again.
     target.value = "";
+    if (!chosen) return;
+    // A drop pays no heed to `accept`.
+    if (!takesTasks && !SHEETS.split(",").some((end) => chosen.name.toLowerCase().endsWith(end))) {
+      toast(`${chosen.name} is not a CSV, TSV or xlsx file.`, true);
+    } else await draft.choose(chosen).catch((error) => toast(error.message, true));
   };
+  const accept = takesTasks ? `${SHEETS},${TASK_FILES}` : SHEETS;
+  const formats = `CSV, TSV or xlsx${takesTasks ? "; or tasks in YAML or JSON" : ""}`;
   // The input covers the whole box, which makes it the target of a drop too.
   return h(
     "label.chooser",
     { "data-filled": Boolean(file) },
-    h("input", {
-      type: "file",
-      accept: ENDINGS,
-      "aria-label": "Sheet or task file",
-      title: "",
-      onchange,
-    }),
+    h("input", { type: "file", accept, "aria-label": "Sheet or task file", title: "", onchange }),
     icon(file ? "file" : "upload"),
-    h("strong", file?.name ?? "Choose a sheet, or drop it here"),
-    h(
-      "small",
-      file ? `${size(file.size)} · choose another` : "CSV, TSV or xlsx; or tasks in YAML or JSON",
-    ),
+    h("strong", file?.name ?? prompt),
+    h("small", file ? `${size(file.size)} · choose another` : formats),
   );
 }
 
-function columnButtons(draft) {
+function sampleTable(sample) {
+  if (!sample?.columns.length) return null;
+  const line = (tag, text) =>
+    h(
+      "tr",
+      sample.columns.map((name) => h(tag, text(name)?.slice(0, 80))),
+    );
+  const lines = sample.rows.map((row) => line("td", (name) => row[name]));
+  return h(
+    "section.sample",
+    { tabindex: 0, "aria-label": "The sheet's first rows" },
+    h("table", h("thead", line("th", String)), h("tbody", lines)),
+  );
+}
+
+/** Each puts a column into the field `name`, after `between` if it follows another. */
+function columnButtons(draft, name, between = "") {
   const insert = (column) => () => {
-    const box = /** @type {HTMLTextAreaElement} */ (document.querySelector("[name=instruction]"));
-    box.setRangeText(`{${column}}`, box.selectionStart, box.selectionEnd, "end");
+    const box = /** @type {HTMLInputElement} */ (document.querySelector(`[name=${name}]`));
+    const follows = box.value.slice(0, box.selectionStart).endsWith("}");
+    const text = `${follows ? between : ""}{${column}}`;
+    box.setRangeText(text, box.selectionStart, box.selectionEnd, "end");
     box.focus();
-    draft.set("instruction", box.value);
+    draft.set(name, box.value);
   };
   const each = (column) =>
     h("button.tag", { type: "button", onclick: insert(column) }, `{${column}}`);
-  return h("span.columns", "Insert", draft.columns.map(each));
+  const columns = draft.sample?.columns ?? [];
+  const group = { role: "group", "aria-label": "Columns to insert", "data-for": name };
+  return columns.length > 0 && h("span.columns", group, "Insert", columns.map(each));
 }

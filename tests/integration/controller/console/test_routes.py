@@ -53,6 +53,8 @@ async def test_a_preview_shows_the_tasks_and_stores_nothing(fleet):
     job = "max_steps: 7\noptional: name"
     request = upload(start_url="http://127.0.0.1/?q={name}", defaults=job)
     assert ok(await fleet.http.post("/v1/sheets/columns", json=request)) == ["ID", "Name"]
+    sample = ok(await fleet.http.post("/v1/sheets/sample", json=request))
+    assert sample["rows"][0] == {"ID": "00501", "Name": "=Quillmoor"}
     preview = ok(await fleet.http.post("/v1/sheets/preview", json=request))
     assert (preview["name"], preview["total"]) == ("suppliers", 3)
     assert preview["notes"] == ["The column 'Name' is empty in row 6."]
@@ -99,6 +101,35 @@ async def test_a_bad_upload_is_refused_with_its_cause(fleet, tmp_path):
             answer = await fleet.http.post(route, json=request)
             assert answer.status_code == 422 and cause in answer.json()["detail"], answer.text
     assert ok(await fleet.http.get("/v1/batches"))["batches"] == []
+
+
+@pytest.mark.parametrize("rows", [2, 1500], ids=["in one write", "in parts"])
+async def test_a_sheet_starts_only_with_the_version_and_rows_that_it_names(fleet, rows):
+    form = {"job": "j", "key": "{id}", "instruction": "Add {id}.", "other": "allow_hosts: []"}
+    sheet = "id\n" + "".join(f"n{number}\n" for number in range(rows))
+    file = upload(sheet, "j.csv", allow_hosts=None)
+    for version, text in enumerate(["Add {id}.", "Enter {id}."]):
+        edit = {"form": form | {"instruction": text}, "if_version": version}
+        ok(await fleet.http.put("/v1/jobs/j", json=edit))
+    # As after an answer that was lost.
+    assert not ok(await fleet.http.put("/v1/jobs/j", json=edit))["is_new_version"]
+    for stale, cause in [
+        ({"job": "j", "if_version": 1}, "from version 1 to 2 meanwhile, which changes instruction"),
+        ({"form": form, "if_version": 1}, "from version 1 to 2"),
+        ({"form": form, "if_version": 0}, "already a job 'j'"),
+        ({"job": "j", "at_most": 1}, f"from 1 to {rows:,}"),
+    ]:
+        answer = await fleet.http.post("/v1/sheets", json=file | stale)
+        assert answer.status_code == 409 and cause in answer.json()["detail"], answer.text
+    job = ok(await fleet.http.get("/v1/jobs/j"))
+    assert (job["version"], job["batches"]) == (2, [])
+    shown = file | {"job": "j", "if_version": 2, "at_most": rows}
+    assert ok(await fleet.http.post("/v1/sheets", json=shown))["added"] == rows
+
+    # The rows move to another batch, and are still counted once.
+    ok(await fleet.http.post("/v1/sheets", json=shown | {"name": "again"}))
+    counted = ok(await fleet.http.get("/v1/jobs/j/rows"))
+    assert (counted["counts"]["queued"], counted["totals"]["counts"]["queued"]) == (rows, 2 * rows)
 
 
 @pytest.mark.parametrize("limit", ["FILE_BYTES", "TASKS_PER_REQUEST"])
