@@ -40,7 +40,10 @@ export function jobPage(app, scope, name) {
     watch: (load, everyMs) =>
       scope.watch(async (known) => (shownTab() === tab ? load(known) : known), everyMs),
   });
-  const job = scope.watch(async (known) => (known && shownTab() !== "overview" ? known : get(path)), 4000);
+  const job = scope.watch(
+    async (known) => (known && shownTab() !== "overview" ? known : get(path)),
+    4000,
+  );
   const rows = on("overview").watch((known) => countRows(path, job.value?.totals, known), 1000);
   const versions = on("definition").watch((known) => loadVersions(path, known), 10_000);
   const key = on("rows").watch(() => loadKey(name), 3000);
@@ -86,11 +89,13 @@ export function jobPage(app, scope, name) {
   return { title: name, section: "jobs", view };
 }
 
-const isCountOf = (rows, totals) => JSON.stringify(rows.totals.counts) === JSON.stringify(totals.counts);
+const isCountOf = (rows, totals) =>
+  JSON.stringify(rows.totals.counts) === JSON.stringify(totals.counts);
 
 async function countRows(path, totals, known) {
   if (known && (!totals || isCountOf(known, totals) || Date.now() < known.dueAt)) return known;
-  const pauseMs = ({ counts }) => Math.min(sum(Object.values(counts)) * COUNT_MS_PER_TASK, LONGEST_SHARED_MS);
+  const pauseMs = ({ counts }) =>
+    Math.min(sum(Object.values(counts)) * COUNT_MS_PER_TASK, LONGEST_SHARED_MS);
   // At first any tab's count will do. If it is behind, it says so, and is asked for again at once.
   const found = await getShared(`${path}/rows`, known ? pauseMs(totals) : LONGEST_SHARED_MS);
   return { ...found, dueAt: known ? Date.now() + pauseMs(totals) : 0 };

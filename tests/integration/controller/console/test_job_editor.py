@@ -111,6 +111,7 @@ def test_a_job_is_written_tried_edited_and_run_with_each_row_once(page, fleet):
         instruction = read(fleet, f"{pod.path}/record")["task"]["instruction"]
         assert instruction == f"Enter {pod.id} for {pod.row['Amount']}."
 
+    expect(button(page, "Start 5 tasks")).to_be_enabled()
     expect(button(page, "Try 3 more")).to_be_enabled()
     # Unseen by the page, this time.
     page.route("**/v1/batches/may", lambda route: None)

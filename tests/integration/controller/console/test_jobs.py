@@ -82,7 +82,9 @@ def test_a_job_shows_its_versions_and_what_became_of_a_key(page, fleet, job):
     expect(heading(page)).to_have_text(job["job"])
     expect(region(page, "Newest batches").get_by_role("link")).to_have_text(["tuesday", "monday"])
     # Two tasks have succeeded, for one row.
-    expect(region(page, "Totals").locator(".value")).to_have_text(["1", "1", "0", "0", "0", "$0.00"])
+    expect(region(page, "Totals").locator(".value")).to_have_text(
+        ["1", "1", "0", "0", "0", "$0.00"]
+    )
     assert fits_a_phone(page)
     page.get_by_role("link", name="Definition").click()
     expect(page.locator("del")).to_have_text(["Its amount is {amount}."])
