@@ -44,9 +44,8 @@ def show_inbox(inbox: Inbox, fleet_flags: str, url: str) -> None:
     if inbox.next:
         say("\nMore rows follow. Name a batch, or raise --limit.")
     for group in (each for each in inbox.groups if each.count > 1):
-        show(
-            f"\nTo set aside all {group.count:,} rows of {group.batch} that are {_STATES[group.need]}:"
-        )
+        state = _STATES[group.need]
+        show(f"\nTo set aside all {group.count:,} rows of {group.batch} that are {state}:")
         flags = f"--set-aside --need {group.need} --count {group.count} --cursor {group.cursor}"
         show(_command("settle", [group.batch], flags + fleet_flags))
 

@@ -123,7 +123,7 @@ class World:
         truth = "done" if name in self.entered else "not_done"
         request = Settlement(finding=self.dice.choice([truth] * 4 + ["set_aside"]))
         if request.finding == "not_done" and self.dice.random() < 0.7:
-            request.cells = {"amount": f"right {len(self.corrected)}"}
+            request = Settlement(finding=truth, cells={"amount": f"right {len(self.corrected)}"})
             self.corrected.add((name, cells_of(newest(task))["amount"]))
         plan = Settle(self.rules, self.rules.resources, task.key, "clerk", request).plan(tx)
         bulk_changes.apply_whole(tx, self.rules, DEFAULT_PROJECT, batch, plan)
