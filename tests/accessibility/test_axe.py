@@ -19,7 +19,7 @@ from tests.support.worked_job import BATCH, screen, store_worked_job
 AXE = (REPOSITORY / "node_modules/axe-core/axe.min.js").read_text()
 FIND_FAULTS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
   .filter(({ impact }) => ["serious", "critical"].includes(impact))
-  .flatMap(({ id, nodes }) => nodes.slice(0, 3).map((node) => `${id}: ${node.html}`))"""
+  .flatMap(({ id, nodes }) => nodes.slice(0, 3).map((node) => `${id}: ${node.html.slice(0, 200)}`))"""
 OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 PICTURES = os.environ.get("CONSOLE_PICTURES")
 LOOKS = [("light", 1280), ("dark", 1280), ("dark", 390), ("light", 390)]
@@ -68,7 +68,7 @@ def test_an_empty_fleet(page, tmp_path):
             tour.open(address)
         tour.press("Keyboard shortcuts")
     tour.check("outage", ".outage")
-    assert tour.faults == []
+    assert not tour.faults, "\n".join(tour.faults)
 
     page.evaluate("document.querySelector('main').append(document.createElement('input'))")
     assert page.evaluate(FIND_FAULTS) == ["label: <input>"]
@@ -104,4 +104,4 @@ def test_a_fleet_at_work(page, tmp_path):
         tour.open("/accounts")
         for name in ("Edit", "Sign in by hand"):
             tour.press(name)
-    assert tour.faults == []
+    assert not tour.faults, "\n".join(tour.faults)
