@@ -2,28 +2,23 @@
 
 import { focusOn, h } from "../core/dom.js";
 import { count } from "../core/format.js";
+import { needCount } from "../core/inbox-count.js";
 import { signOut } from "../core/session.js";
 import { otherTheme, switchTheme } from "../core/theme.js";
 import { forgetAll } from "../core/typed.js";
-import { iconButton, loaded, notice } from "./blocks.js";
+import { iconButton, loaded } from "./blocks.js";
 import { icon } from "./icons.js";
+import { outageBanner } from "./outage.js";
 import { showShortcuts } from "./shortcuts.js";
 
 export const brand = () => [h("img", { src: "console/icon.svg", alt: "" }), h("span", "deskfleet")];
 
 export function shell(app, page) {
-  const outage = app.fleet.error?.isOutage && app.fleet.error.message;
   return h(
     ".shell",
     h("button.skip", { onclick: () => focusOn("h1") }, "Skip to the page"),
     sidebar(app, page.section),
-    h(
-      "main.stack",
-      { key: page.path },
-      outage &&
-        notice("danger", `${outage} This is the last that it said; the console keeps trying.`),
-      loaded(app.fleet, page.view),
-    ),
+    h("main.stack", { key: page.path }, outageBanner(app, page), loaded(app.fleet, page.view)),
   );
 }
 
@@ -58,7 +53,7 @@ function sidebar(app, section) {
       place("jobs", "Jobs", "#/jobs"),
       place("batches", "Batches", "#/batches"),
       place("accounts", "Accounts", "#/accounts"),
-      place("approvals", "Approvals", "#/approvals", app.approvals.value?.length, "waiting"),
+      place("approvals", "Needs a person", "#/inbox", needCount(fleet), "waiting"),
       fleet && app.may("submit") && place("plus", "New batch", "#/new"),
     ),
     h(

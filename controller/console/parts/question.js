@@ -5,16 +5,16 @@ import { h } from "../core/dom.js";
 import { clock, duration, revealed, secondsSince } from "../core/format.js";
 import { isHeldHere } from "../core/held-desktops.js";
 import { redraw } from "../core/redraw.js";
+import { forget, kept } from "../core/typed.js";
 import { address } from "../core/url-state.js";
-import { button, DANGER, field, linkButton, PRIMARY } from "./blocks.js";
+import { button, DANGER, field, linkButton, notice, PRIMARY } from "./blocks.js";
 import { codeField, takeCode } from "./code-field.js";
+import { decisionForm, isAnswerable, rescueFocus } from "./deciding.js";
+import { isLive } from "./status.js";
 import { takeOverButton, whoHolds } from "./takeover.js";
 import { attempt } from "./toasts.js";
 import { actionInput, actionName } from "./tool-calls.js";
 
-// One question takes another's place under the pointer, so a double click must not answer both.
-const UNANSWERABLE_MS = 600;
-const answerable = new Set();
 const decidedHere = new Set();
 const VERDICTS = { approved: "Approved", denied: "Denied", handed_back: "Handed back" };
 const APPROVED_AS = { question: "Answered", code: "Code sent", sign_in: "Finished" };
@@ -28,12 +28,6 @@ const FLAT_JSON = String.raw`[^"{}]|"(?:[^"\\]|\\.)*"`;
 // A browser action's input has objects within it.
 const AFTER_A_CALL = new RegExp(`^\\S+ \\{(?:${FLAT_JSON}|\\{(?:${FLAT_JSON})*\\})*\\}(.*)$`, "s");
 
-function allowSoon(key) {
-  answerable.delete(key);
-  redraw();
-  setTimeout(() => answerable.add(key) && redraw(), UNANSWERABLE_MS);
-}
-
 export const questionKey = ({ batch, task, attempt, index }) =>
   JSON.stringify([batch, task, attempt, index]);
 
@@ -41,7 +35,7 @@ export const questionKey = ({ batch, task, attempt, index }) =>
 export const moveOnFrom = (approval) => decidedHere.add(questionKey(approval));
 
 /** The key of the question to show. It stays `shown` when somebody else decides that one. */
-export function keyToShow(shown, waiting) {
+function keyToShow(shown, waiting) {
   if (shown && !decidedHere.has(shown)) return shown;
   return waiting.map(questionKey).find((key) => !decidedHere.has(key));
 }
@@ -57,15 +51,24 @@ export function timeLeft({ batch, task, expires_at, holder }) {
   return `${duration(Math.max(1, -secondsSince(expires_at)))} left`;
 }
 
+const notDone = (why) =>
+  notice("warning", `${why} The approved action was not done, and the model looks again.`);
+
 /** What became of a question that can no longer be answered. */
 export function decided(approval, ...actions) {
-  const { verdict, by, note, at } = approval.decision;
+  const { verdict, by, note, at, voided } = approval.decision;
   const done = (verdict === "approved" && APPROVED_AS[approval.kind]) || VERDICTS[verdict];
   return h(
     ".question.stack",
-    { role: "status" },
-    h("p.eyebrow", done ? `${done} by ${by}` : "Expired with no answer", h("span", clock(at))),
+    { role: "status", mounted: rescueFocus },
+    h(
+      "p.eyebrow",
+      done ? `${done} by ${by}` : "Expired with no answer",
+      voided && ", but not done",
+      h("span", clock(at)),
+    ),
     h("p.prose.asked", revealed(headline(approval))),
+    voided && notDone(voided),
     note && h("p.prose.muted", note),
     h(".actions", actions),
   );
@@ -79,7 +82,8 @@ export function followQuestion(app) {
     const waiting = all.filter(({ decision }) => !decision);
     shown = keyToShow(shown, waiting);
     const approval = all.find((each) => questionKey(each) === shown);
-    if (!approval) return null;
+    const voided = isLive(record.result) && all.at(-1)?.decision?.voided;
+    if (!approval) return voided && notDone(voided);
     if (!approval.decision) return h(".card.calling", question(app, approval));
     const moveOn = () => {
       shown = null;
@@ -91,44 +95,50 @@ export function followQuestion(app) {
   };
 }
 
-/** `screen` goes between the question and its buttons. */
-export function question(app, approval, screen) {
+/** `evidence` goes between the question and its buttons. */
+export function question(app, approval, evidence, onDecided = () => {}) {
   const { kind, action } = approval;
   return h(
     "form.question.stack",
-    {
-      key: questionKey(approval),
-      "aria-label": "Decision",
-      mounted: () => allowSoon(questionKey(approval)),
-      onsubmit: (event) => event.preventDefault(),
-    },
+    decisionForm(questionKey(approval), "Decision"),
     h("p.eyebrow", WAITS[kind], h("span", timeLeft(approval))),
     h("p.prose.asked", revealed(headline(approval))),
     // The text cuts a long input short, and nobody should approve what they have not seen whole.
     action && h("pre", `${action.name} ${actionInput(action)}`),
-    screen,
+    evidence,
     app.may("approve")
-      ? controls(app, approval)
+      ? controls(app, approval, onDecided)
       : h("p.muted", "Answering needs a token with the role approve."),
   );
 }
 
-function controls(app, approval) {
+/** The browser takes white space for an answer. */
+function isFilledIn(form) {
+  for (const each of form.querySelectorAll("[required]")) {
+    if (!each.value.trim()) each.value = "";
+  }
+  return form.reportValidity();
+}
+
+function controls(app, approval, onDecided) {
   const { batch, task, kind, index, attempt: number, holder } = approval;
   // The note stays while somebody has the desktop, so that its writer's keys stay in it too.
-  const disabled = Boolean(holder) || !answerable.has(questionKey(approval));
+  const disabled = Boolean(holder) || !isAnswerable(questionKey(approval));
   const path = taskPath(batch, task);
-  const decide = (verb, said, noteIn) => (event) => {
+  const noteKey = `note ${questionKey(approval)}`;
+  const decide = (verb, said, noteIn) => async (event) => {
     event.preventDefault();
     const { form } = event.currentTarget;
-    if (verb === "approve" && !form.reportValidity()) return;
-    allowSoon(questionKey(approval));
+    if (verb === "approve" && !isFilledIn(form)) return;
     const verdict = { note: noteIn(form), index, attempt: number };
-    attempt(app, async () => {
+    await attempt(app, async () => {
       await post(`${path}/${verb}`, verdict);
+      forget(noteKey);
       moveOnFrom(approval);
+      onDecided();
       return `${said} ${task}.`;
     });
+    rescueFocus();
   };
   const approve = (label, said, noteIn, props) =>
     button(label, "check", decide("approve", said, noteIn), { ...PRIMARY, disabled, ...props });
@@ -154,7 +164,7 @@ function controls(app, approval) {
   return [
     field(
       isQuestion ? "Your answer" : "Note for the model (optional)",
-      h("textarea", { name: "note", rows: 1, required: isQuestion }),
+      h("textarea", { ...kept(noteKey), name: "note", rows: 1, required: isQuestion }),
     ),
     h(
       ".actions",

@@ -10,7 +10,7 @@ const PLACES = {
   j: "#/jobs",
   b: "#/batches",
   c: "#/accounts",
-  a: "#/approvals",
+  a: "#/inbox",
   n: "#/new",
 };
 /** @type {[string, string][]} */
@@ -24,6 +24,7 @@ const LISTED = [
   ["g n", "Start a new batch"],
   ["j k", "Next and previous row"],
   ["← →", "Step through a timeline"],
+  ["Space", "Play or pause it"],
   ["Home End", "Its first and last moment"],
   ["F8", "Leave a desktop that you took over"],
   ["?", "Show these keys"],

@@ -73,14 +73,14 @@ def test_the_inbox_says_who_decided_and_offers_no_other_question_unasked(page, f
     first.ask("Pay 10 to Alice?")
     second.ask("Delete all suppliers?")
     third.ask("Send the reminder?")
-    card = visit(page, fleet, "/approvals").get_by_role("article")
+    card = visit(page, fleet, "/inbox").get_by_role("article")
     expect(card).to_contain_text("Pay 10 to Alice?")
     link = page.get_by_role("link", name="Pay 10 to Alice?").get_attribute("href")
     approve(ann, first)
     for _ in ("as it happens", "by an old link"):
-        expect(page).to_have_title("(2) Approvals · deskfleet")
-        assert button(page, "Approve").count() == 0
+        expect(page).to_have_title("(2) Needs a person · deskfleet")
         expect(card).to_contain_text("Approved by ann")
+        assert button(page, "Approve").count() == 0
         expect(card).to_contain_text("Pay 10 to Alice?")
         page.goto("about:blank")
         page.goto(f"{fleet.url}/{link}")
@@ -89,8 +89,8 @@ def test_the_inbox_says_who_decided_and_offers_no_other_question_unasked(page, f
     button(page, "Deny").click()
     expect(card).to_contain_text("Send the reminder?")
     assert (second.verdicts(), third.verdicts()) == (["denied"], [])
-    page.goto(f"{fleet.url}/#/approvals?open=nonsense")
-    expect(page.get_by_text("This link names no question")).to_be_visible()
+    page.goto(f"{fleet.url}/#/inbox?open=nonsense")
+    expect(page.get_by_text("This link names nothing")).to_be_visible()
 
 
 @pytest.mark.parametrize("view", ["", "/desktop"])
