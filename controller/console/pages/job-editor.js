@@ -1,6 +1,7 @@
 // Writes a new job, or edits a stored one, with a sheet at hand to try it on.
 
 import { get, jobPath } from "../core/api.js";
+import { h } from "../core/dom.js";
 import { draftOf } from "../core/draft.js";
 import { go } from "../core/url-state.js";
 import { button, heading, loaded, nothing } from "../parts/blocks.js";
@@ -45,7 +46,11 @@ export function jobEditorPage(app, scope, name = "") {
     const saving = button("Save", "check", () => attemptInForm(app, () => save(draft)), {
       disabled,
     });
-    return [heading(title, { trail, actions: [clearButton(draft), saving] }), body()];
+    const { base } = draft;
+    const state =
+      base && `${draft.isEdited ? "Unsaved changes to" : "Saved as"} version ${base.version}`;
+    const beside = base && h("a.muted", { href: `#${jobPath(base.form.job.trim())}` }, state);
+    return [heading(title, { trail, beside, actions: [clearButton(draft), saving] }), body()];
   }
   return { title, section: "jobs", view };
 }

@@ -79,11 +79,9 @@ export function jobPage(app, scope, name) {
   const view = () => [
     heading(name, {
       trail: [["Jobs", "#/jobs"]],
-      actions: job.value && [
-        tabs("Parts of the job", Object.entries(TABS).map(link)),
-        app.may("submit") && linkButton("Edit", null, `#${path}/edit`),
-      ],
+      actions: job.value && app.may("submit") && linkButton("Edit", null, `#${path}/edit`),
     }),
+    job.value && h(".actions", tabs("Parts of the job", Object.entries(TABS).map(link))),
     loaded(job, bodies[shownTab()]),
   ];
   return { title: name, section: "jobs", view };

@@ -37,7 +37,7 @@ export function openComposer(app, scope, draft) {
         { key: kind },
         draftForm(draft, { jobs: jobs.value ?? [], accounts: accounts.value ?? [] }),
         h(
-          ".stack",
+          ".stack.aside",
           draft.trial && trialCard(app, draft, trial, isReady),
           card(
             "Preview",
@@ -146,7 +146,8 @@ function preview(draft) {
         ".stack",
         stateTag(found.comparison, found.comparison.ids[at]),
         h("p.prose", task.instruction),
-        taskFields(task, ["id", "instruction", "row"]),
+        task.start_url && h("small", task.start_url),
+        otherFields(task),
       ),
     );
   return [
@@ -162,4 +163,9 @@ function preview(draft) {
     ),
     h("ol", { tabindex: 0, "aria-label": "Tasks that would run" }, tasks.map(shown)),
   ];
+}
+
+function otherFields(task) {
+  const fields = taskFields(task, ["id", "instruction", "start_url", "row"]);
+  return fields && h("details", h("summary", "Its other settings"), fields);
 }

@@ -78,7 +78,7 @@ function entry(task, earlier) {
           attempt.version && ` · version ${attempt.version}`,
         ),
       ),
-      attempt.message && h("p.prose.muted", attempt.message),
+      attempt.message && attempt.message !== task.message && h("p.prose.muted", attempt.message),
       attempt.row && cells(attempt.row, row, "now"),
     );
   return h(
