@@ -48,6 +48,8 @@ def lesson_of(cells, button="Save"):
         moves.append(LessonMove(action="form_input", text=cells[name], view=form(name)))
         values[name] = cells[name]
     moves.append(LessonMove(action="left_click", view=form(button)))
+    for number, move in enumerate(moves, 1):
+        move.at = (1, number)
     said = f"Saved {cells['invoice']}."
     end = PageView(address=f"http://{SITE}/saved", lines=[said], writes=1)
     lesson = Lesson(cells=cells, today="2026-01-05", moves=moves, end=end, check_gave_output=True)

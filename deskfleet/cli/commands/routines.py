@@ -76,10 +76,9 @@ def show_routine(
         number = usual.version if usual and named.version is None else named.version
         if number is not None:
             described = client.routine_version(named.job, version=number, batch=named.batch)
-    if as_json:
-        show_json([routines.ShownRoutine(**dict(history), shown=described)])
-    else:
-        routines.show_routine(history, described, fleet.flags())
+        costs = client.row_costs(named.job, batch=named.batch)
+    found = routines.ShownRoutine(**dict(history), shown=described, costs=costs.periods)
+    show_json([found]) if as_json else routines.show_routine(found, fleet.flags())
 
 
 def rows_of_routine(

@@ -25,6 +25,7 @@ from deskfleet.cli.output.terminal import (
 )
 from deskfleet.schema.routine import DescribedBranch
 from deskfleet.schema.routine_api import (
+    CostPeriod,
     DescribedVersion,
     JobRoutine,
     ReplayedRow,
@@ -40,6 +41,7 @@ _TOTALS = ("Whole", "In part", "Verified", "Hand-overs", "Saved (estimate)")
 class ShownRoutine(RoutineHistory):
     shown: DescribedVersion | None
     """The version whose steps `routines show` prints."""
+    costs: list[CostPeriod]
 
 
 def show_routines(routines: Sequence[JobRoutine], fleet_flags: str) -> None:
@@ -73,13 +75,26 @@ def _cells(totals: ReplayTotals) -> list[str]:
     return [*(f"{count:,}" for count in counts), saved if totals.whole + totals.part else ""]
 
 
-def show_routine(history: RoutineHistory, shown: DescribedVersion | None, fleet_flags: str) -> None:
-    lessons = counted(history.lessons, "lesson")
+def _cost_line(periods: Sequence[CostPeriod]) -> str:
+    def mean(these: Sequence[CostPeriod]) -> str:
+        rows = sum(each.rows for each in these)
+        return f"{dollars(sum(each.cost_usd for each in these) / rows)} over {counted(rows, 'row')}"
+
+    start = next((at for at, each in enumerate(periods) if each.replayed or each.partly), 0)
+    if not start:
+        return f"Cost a row: {mean(periods)}"
+    return f"Cost a row: {mean(periods[:start])} before the first replay, {mean(periods[start:])} since"
+
+
+def show_routine(history: ShownRoutine, fleet_flags: str) -> None:
+    lessons, shown = counted(history.lessons, "lesson"), history.shown
     show(f"The routine of {name_job(history)} (replay: {history.replay}, {lessons})", "bold")
     if history.why_none:
         show(f"No version is in use. {one_line(history.why_none, 2000)}")
     elif history.why_stopped:
         show(one_line(history.why_stopped, 500), "yellow")
+    if history.costs:
+        show(_cost_line(history.costs))
     if history.versions:
         show()
         show_table(

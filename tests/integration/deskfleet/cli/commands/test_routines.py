@@ -73,6 +73,7 @@ def test_what_a_version_did_is_listed_reported_and_exported(client, controller):
     shown = deskfleet("routines", "show", "pay").out
     assert is_plain(shown) and 'Click button "[red]Save' in shown and "\n  2. Pay" not in shown
     assert "At most 4 rows at once" in shown and "deskfleet routines withdraw pay 1" in shown
+    assert "over 3 rows before the first replay, $0.00 over 3 rows since" in shown
     (described,) = deskfleet("routines", "show", "--batch", "pay", 1, "--json").objects
     assert "{invoice}" in described["shown"]["branches"][0]["steps"][0]
     did = deskfleet("routines", "rows", "pay", 1).out
