@@ -8,6 +8,7 @@ import { holdNotices, holdsOfTask } from "../parts/holds.js";
 import { icon } from "../parts/icons.js";
 import { keyLink } from "../parts/key-search.js";
 import { followQuestion } from "../parts/question.js";
+import { followSettling } from "../parts/settling.js";
 import { isFinal } from "../parts/status.js";
 import { whoHolds } from "../parts/takeover.js";
 import { taskFields } from "../parts/task-fields.js";
@@ -24,6 +25,7 @@ export function taskPage(app, scope, batch, id) {
     return isOver ? { ...found, holds: [] } : found;
   }, 2000);
   const questionOf = followQuestion(app);
+  const settlingOf = followSettling(app, scope, path);
   const by = (to) => () => stepTo(watch.value, to);
   const [back, on] = [by((at) => at - 1), by((at) => at + 1)];
   const keys = {
@@ -45,6 +47,7 @@ export function taskPage(app, scope, batch, id) {
       duplicate(record.result),
       record.holder && notice("info", `${whoHolds(path, record.holder)}.`),
       questionOf(record),
+      settlingOf(record),
       h(".halves", instruction(record), answerCard(app, path, record)),
       rowCard(parent.value?.job, record),
       record.attempts.length

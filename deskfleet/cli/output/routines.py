@@ -83,7 +83,8 @@ def _cost_line(periods: Sequence[CostPeriod]) -> str:
     start = next((at for at, each in enumerate(periods) if each.replayed or each.partly), 0)
     if not start:
         return f"Cost a row: {mean(periods)}"
-    return f"Cost a row: {mean(periods[:start])} before the first replay, {mean(periods[start:])} since"
+    before, since = mean(periods[:start]), mean(periods[start:])
+    return f"Cost a row: {before} before the first replay, {since} since"
 
 
 def show_routine(history: ShownRoutine, fleet_flags: str) -> None:
