@@ -37,7 +37,6 @@ def error(tx: Transaction, name: str, count: int = 1) -> None:
 
 def steps_taken(tx: Transaction, lease: LeaseRow, count: int) -> None:
     tx.count(catalogue.STEPS.key, count)
-    tx.chart(lease.project, steps=count)
 
 
 def step_completed(tx: Transaction, lease: LeaseRow, step: Step) -> None:
@@ -49,7 +48,8 @@ def step_completed(tx: Transaction, lease: LeaseRow, step: Step) -> None:
             tx.count(catalogue.ACTIONS.key, tool=tool, state=action.state)
     whole_s = sum(step.seconds.values())
     observe(tx, catalogue.WHOLE_STEP, whole_s)
-    tx.chart(lease.project, step_seconds=whole_s)
+    # Counted with its time, or a long step would fall in one minute and its time in another.
+    tx.chart(lease.project, steps=1, step_seconds=whole_s)
 
 
 def task_finished(tx: Transaction, task: TaskRow, project: str, split_by: Sequence[str]) -> None:
@@ -63,7 +63,12 @@ def task_finished(tx: Transaction, task: TaskRow, project: str, split_by: Sequen
     if task.attempts:
         observe(tx, catalogue.TASK_DURATION, task.duration_s)
         observe(tx, catalogue.TASK_STEPS, task.steps)
-    tx.chart(project, succeeded=status == Status.SUCCEEDED, failed=status == Status.FAILED)
+    tx.chart(
+        project,
+        succeeded=status == Status.SUCCEEDED and not task.is_void,
+        failed=status == Status.FAILED,
+        turned_down=status == catalogue.DECLARED_OUTCOME,
+    )
 
 
 def duplicates_finished(tx: Transaction, count: int = 1) -> None:

@@ -84,6 +84,11 @@ def cost_today(tx: Transaction, project: str) -> float:
     return today.cost_usd if today else 0.0
 
 
+def unconfirmed_today(tx: Transaction, project: str) -> float:
+    today = queries.permits.spending_today(tx).get(project)
+    return today.unconfirmed_usd if today else 0.0
+
+
 def _reserved_usd(permit: PermitRow) -> float:
     return permit.prompt_usd + permit.token_usd * permit.max_tokens
 

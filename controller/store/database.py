@@ -85,6 +85,7 @@ class Database:
         self._log_has_deleted_text = True
         self._writer = ThreadPoolExecutor(1, "store-write")
         self._readers = ThreadPoolExecutor(_READERS, "store-read")
+        self._scanner = ThreadPoolExecutor(1, "store-scan")
 
     async def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         loop = asyncio.get_running_loop()
@@ -125,11 +126,18 @@ class Database:
         await self.write_until_done(step)
 
     async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._read_on(self._readers, lambda tx: work(tx, *args, **kwargs))
+
+    async def scan(self, work: Callable[[Transaction], T]) -> T:
+        """For a read that may be long. These take turns, and leave the readers to the rest."""
+        return await self._read_on(self._scanner, work)
+
+    async def _read_on(self, threads: ThreadPoolExecutor, work: Callable[[Transaction], T]) -> T:
         def run() -> T:
             with self.reading() as tx:
-                return work(tx, *args, **kwargs)
+                return work(tx)
 
-        return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+        return await asyncio.get_running_loop().run_in_executor(threads, run)
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
@@ -183,6 +191,7 @@ class Database:
     def close(self) -> None:
         self._writer.shutdown()
         self._readers.shutdown()
+        self._scanner.shutdown()
         self.engine.dispose()
 
     def _begin(self, connection: Connection, *, to_write: bool) -> Transaction:
@@ -211,7 +220,7 @@ def _sqlite_engine(url: URL, read_only: bool) -> Engine:
     # With no isolation level the driver begins nothing by itself, so BEGIN IMMEDIATE is ours.
     engine = create_engine(
         url,
-        pool_size=_READERS + 1,
+        pool_size=_READERS + 2,
         connect_args={"timeout": _WAIT_FOR_LOCK_S, "isolation_level": None},
     )
 
@@ -263,7 +272,7 @@ def _postgres_engine(url: URL, read_only: bool) -> Engine:
     options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
     engine = create_engine(
         url.set(drivername="postgresql+psycopg"),
-        pool_size=_READERS + 1,
+        pool_size=_READERS + 2,
         connect_args=options,
         # Whatever the server's default, a write must see what was committed while it waited.
         isolation_level="READ COMMITTED",

@@ -19,7 +19,7 @@ Names = tuple[str, ...]
 Bound = Values | None
 Maker = Callable[..., T]
 _PAGE = 2000
-_MINUTE_SUMS = ("succeeded", "failed", "steps", "cost_usd", "step_seconds")
+_MINUTE_SUMS = ("succeeded", "failed", "turned_down", "steps", "cost_usd", "step_seconds")
 # Sums start at 0, so that a truth value added to one is stored as a number.
 _NO_SUMS = dict.fromkeys(_MINUTE_SUMS, 0)
 

@@ -1,24 +1,29 @@
 """Batches, and the report on one."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from controller.errors import InvalidError
 from controller.store import queries
+from controller.store.queries.tasks import ResultFilter
 from controller.store.schema import BatchRow
 from controller.store.transaction import Transaction
 from controller.views import holds, routines
-from deskfleet.schema.api import Batch, BatchPage, BatchReport, Spread
+from deskfleet.schema.api import Batch, BatchPage, BatchReport, Spread, TaskCounts
+from deskfleet.schema.result import Reason, Status
 
-_STEPS_IN_REPORT = 100_000
+_STEPS_IN_REPORT = 10_000
 
 
 def read_batch(tx: Transaction, batch: BatchRow) -> Batch:
-    shown = {"counts": batch.counts, "total": sum(batch.counts.values())} | holds.of_batch(
-        tx, batch
-    )
-    job = queries.jobs.get(tx, batch.job).name if batch.job else None
-    return Batch.model_validate(vars(batch) | shown | {"job": job})
+    shown = {
+        "job": queries.jobs.get(tx, batch.job).name if batch.job else None,
+        "counts": batch.counts,
+        "total": sum(batch.counts.values()),
+        "breakdown": vars(batch),
+    }
+    return Batch.model_validate(vars(batch) | shown | holds.of_batch(tx, batch))
 
 
 def list_batches(tx: Transaction, project: str, after: int, limit: int) -> BatchPage:
@@ -29,9 +34,27 @@ def list_batches(tx: Transaction, project: str, after: int, limit: int) -> Batch
     )
 
 
+def count_tasks(tx: Transaction, batch: BatchRow, only: ResultFilter) -> TaskCounts:
+    if only != ResultFilter(labels=(labels := only.labels)):
+        raise InvalidError(
+            "Only a label narrows the counts, which are by status, reason and outcome."
+        )
+    counts, failures, outcomes = dict.fromkeys(Status, 0), Counter[Reason](), Counter[str]()
+    for status, reason, outcome, tasks in queries.statistics.endings(tx, batch.key, labels):
+        counts[status] += tasks
+        if status == Status.FAILED and reason:
+            failures[reason] += tasks
+            if outcome:
+                outcomes[outcome] += tasks
+    return TaskCounts(
+        counts=counts if labels else batch.counts, failures=failures, outcomes=outcomes
+    )
+
+
 def report(tx: Transaction, batch: BatchRow) -> BatchReport:
     steps, tokens = queries.statistics.steps_and_tokens(tx, batch.key)
     ran = queries.statistics.finished_runs(tx, batch.key)
+    counted = count_tasks(tx, batch, ResultFilter())
     by_phase: defaultdict[str, list[float]] = defaultdict(list)
     for seconds in queries.statistics.latest_step_seconds(tx, batch.key, _STEPS_IN_REPORT):
         for phase, value in (seconds | {"total": sum(seconds.values())}).items():
@@ -40,12 +63,12 @@ def report(tx: Transaction, batch: BatchRow) -> BatchReport:
         batch=read_batch(tx, batch),
         tokens=tokens,
         steps=steps,
-        verified=sum(verified for _, _, verified in ran),
-        duplicates=queries.statistics.copied_successes(tx, batch.key),
-        failures=queries.statistics.failures(tx, batch.key),
-        outcomes=queries.statistics.outcomes(tx, batch.key),
-        task_cost_usd=spread([cost_usd for cost_usd, _, _ in ran]) if ran else None,
-        task_seconds=spread([duration_s for _, duration_s, _ in ran]) if ran else None,
+        verified=batch.verified,
+        duplicates=batch.duplicates,
+        failures=counted.failures,
+        outcomes=counted.outcomes,
+        task_cost_usd=spread([cost_usd for cost_usd, _ in ran]) if ran else None,
+        task_seconds=spread([duration_s for _, duration_s in ran]) if ran else None,
         step_seconds={phase: spread(values) for phase, values in by_phase.items()},
         replayed=routines.totals_of_batch(tx, batch),
         routine=routines.routine_of_batch(tx, batch),

@@ -29,11 +29,13 @@ def read_fleet(
         **held,
         inbox=inbox.read_counts(tx, project, held["holds"]),
         tasks=queries.statistics.task_counts(tx, project),
+        breakdown=queries.statistics.breakdown(tx, project),
         pods=queries.pods.count_by_state(tx),
         pods_wanted=pool.wanted,
         pod_problem=pool.problem or problem,
         warnings=cache_misses.warnings(tx),
         cost_today_usd=ledger.cost_today(tx, project),
+        unconfirmed_today_usd=ledger.unconfirmed_today(tx, project),
         daily_budget_usd=queries.access.daily_budget(tx, project),
         rate_limits=rate_limits(tx),
     )

@@ -107,6 +107,19 @@ class Hold(BaseModel):
     """When a job's hours next open."""
 
 
+class Breakdown(BaseModel):
+    """What the counts by status do not tell apart. No task is in more than one of these."""
+
+    verified: int = 0
+    """Succeeded, and passed their check."""
+    duplicates: int = 0
+    """Have the success of another task, at no cost."""
+    rehearsed: int = 0
+    """Succeeded with the stand-in, so their rows are not done."""
+    turned_down: int = 0
+    """Failed with a declared outcome: the application's answer, and no error."""
+
+
 class Batch(BaseModel):
     name: str
     project: str
@@ -115,8 +128,10 @@ class Batch(BaseModel):
     created_at: datetime
     total: int
     counts: dict[Status, int]
+    breakdown: Breakdown = Breakdown()
     cost_usd: float
     unconfirmed_usd: float = 0
+    """Budgets count this as well as `cost_usd`."""
     max_cost_usd: float | None = None
     max_running: int | None = None
     hold: Hold | None = None
@@ -139,6 +154,15 @@ class BatchPage(BaseModel):
 
     batches: list[Batch]
     next: int | None = None
+
+
+class TaskCounts(BaseModel):
+    """Of a batch's tasks, or of those with some labels."""
+
+    counts: dict[Status, int]
+    failures: dict[Reason, int]
+    outcomes: dict[str, int]
+    """These are among the failures, as `gave_up`."""
 
 
 class ResultPage(BaseModel):
@@ -375,6 +399,7 @@ class Fleet(BaseModel):
     holds: list[Hold] = []
     """Those that stop any of them, widest first. At most 100."""
     tasks: dict[Status, int]
+    breakdown: Breakdown = Breakdown()
     pods: dict[str, int]
     """By state: starting, idle, busy."""
     pods_wanted: int = 0
@@ -384,6 +409,8 @@ class Fleet(BaseModel):
     """What stops nothing but costs money, such as a prompt cache that is not being hit."""
     inbox: InboxCounts = InboxCounts()
     cost_today_usd: float
+    unconfirmed_today_usd: float = 0
+    """The daily budget counts this as well as `cost_today_usd`."""
     daily_budget_usd: float | None = None
     rate_limits: list[RateLimit] = []
 
@@ -393,8 +420,12 @@ class Interval(BaseModel):
 
     start: datetime
     succeeded: int = 0
+    """Neither duplicates nor rehearsals."""
     failed: int = 0
+    turned_down: int = 0
+    """These are not among `failed`."""
     steps: int = 0
+    """Those that ended in it."""
     cost_usd: float = 0
     step_seconds: float = 0
     """The sum over `steps`."""

@@ -175,6 +175,11 @@ async def list_tasks(
     return await batch.read(tasks.list_results, only, after, limit)
 
 
+@router.get("/batches/{name}/counts")
+async def count_tasks(batch: OnBatch, only: Shown) -> api.TaskCounts:
+    return await batch.read(batches.count_tasks, only)
+
+
 @router.get("/batches/{name}/results")
 async def list_finished(
     service: Service,
@@ -195,7 +200,7 @@ async def list_finished(
 
 @router.get("/batches/{name}/report")
 async def get_report(service: Service, batch: OnBatch) -> api.BatchReport:
-    return await batch.read(batches.report)
+    return await service.database.scan(lambda tx: batches.report(tx, batch.find(tx)))
 
 
 async def _change(service: Service, batch: OnBatch, change: _Change) -> api.Batch:

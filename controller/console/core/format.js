@@ -10,6 +10,7 @@ export const sum = (numbers) => numbers.reduce((total, number) => total + number
 export const secondsSince = (time) => (Date.now() - Date.parse(time)) / 1000;
 
 export function dollars(amount) {
+  if (amount > 0 && amount < 0.00005) return "<$0.0001";
   const digits = amount === 0 || amount >= 0.1 ? 2 : amount >= 0.01 ? 3 : 4;
   const shape = { minimumFractionDigits: digits, maximumFractionDigits: digits };
   return `$${amount.toLocaleString(LOCALE, shape)}`;

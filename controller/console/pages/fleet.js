@@ -2,7 +2,9 @@
 
 import { get, post } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { compact, count, counted, dollars, percent, words } from "../core/format.js";
+import { compact, count, counted, percent, words } from "../core/format.js";
+import { needCount } from "../core/inbox-count.js";
+import { besides, evidence, listed, spending, tally } from "../core/tally.js";
 import { asked, linkWith } from "../core/url-state.js";
 import { batchTable } from "../parts/batch-table.js";
 import {
@@ -88,23 +90,33 @@ function actions(app, fleet) {
   ];
 }
 
-function totals({ tasks, cost_today_usd, daily_budget_usd }) {
-  const ended = tasks.succeeded + tasks.failed;
-  const of = (status, note) =>
-    stat(words(status), count(tasks[status]), note, { "data-status": status });
+function totals(fleet) {
+  const { tasks, breakdown, cost_today_usd, unconfirmed_today_usd, daily_budget_usd } = fleet;
+  const { done, failed, rehearsed, turned_down, cancelled } = tally(tasks, breakdown);
+  const today = spending(cost_today_usd, unconfirmed_today_usd, daily_budget_usd);
+  const of = (status, label, number, note) =>
+    stat(label, count(number), note, { "data-status": status });
+  const doneNotes = [listed(evidence(done, breakdown)), besides({ rehearsed })];
   return h(
     "dl.card.stats",
-    of("running", "on a desktop now"),
-    of("waiting", tasks.waiting ? h("a", { href: "#/approvals" }, "for a person") : "for a person"),
-    of("queued", "yet to start"),
-    of("succeeded", ended ? `${percent(tasks.succeeded / ended)} of finished` : "none finished"),
-    of("failed", tasks.cancelled ? `and ${count(tasks.cancelled)} cancelled` : "in all batches"),
-    stat(
-      "Cost today",
-      dollars(cost_today_usd),
-      daily_budget_usd ? `of ${dollars(daily_budget_usd)}` : "since 00:00 UTC",
-    ),
+    of("running", "Running", tasks.running, "on a desktop now"),
+    of("waiting", "Needs a person", needCount(fleet), needs(fleet.inbox)),
+    of("queued", "Queued", tasks.queued, "yet to start"),
+    of("succeeded", "Done", done, doneNotes.filter(Boolean).join("; ") || "in all batches"),
+    of("failed", "Failed", failed, besides({ turned_down, cancelled }) || "in all batches"),
+    stat("Cost today", today.figure, today.note || "since 00:00 UTC"),
   );
+}
+
+function needs({ questions, in_doubt, rejected, routines, holds }) {
+  const some = (number, noun) => number > 0 && counted(number, noun);
+  const said = [
+    some(questions, "question"),
+    listed({ in_doubt, turned_down: rejected }),
+    some(routines, "routine"),
+    some(holds, "hold"),
+  ].filter(Boolean);
+  return said.length ? h("a", { href: "#/inbox" }, said.join(", ")) : "nothing now";
 }
 
 function limits({ rate_limits }) {

@@ -1,8 +1,8 @@
-// Deleting a batch, its tasks with a label, or one task, each after a count and a confirmation.
+// Deleting a batch, its tasks with some labels, or one task, each after a count and a confirmation.
 
 import { batchPath, post } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { labelsOf, shownFilter } from "../core/filter.js";
+import { inWords, labelsOf, shownFilter } from "../core/filter.js";
 import { count, counted } from "../core/format.js";
 import { DANGER } from "./blocks.js";
 import { ask } from "./dialog.js";
@@ -13,7 +13,7 @@ export const showsDeletable = ({ status, reason, outcome }) => !status && !reaso
 export function deleteShown({ name }) {
   const filter = shownFilter();
   const labels = labelsOf(filter);
-  if (labels) return remove({ batch: name, labels }, (tasks) => `${tasks} with ${filter.label}`);
+  if (labels) return remove({ batch: name, labels }, (tasks) => `${tasks} with ${inWords(filter)}`);
   const what = (tasks) => `this batch and its ${tasks}`;
   return remove({ batch: name, whole_batch: true }, what, "/batches");
 }

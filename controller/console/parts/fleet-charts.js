@@ -2,6 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { clock, compact, count, counted, day, dollars, duration, sum } from "../core/format.js";
+import { listed } from "../core/tally.js";
 import { chart } from "./chart.js";
 
 export const SPANS = {
@@ -22,13 +23,15 @@ export function historyCharts(intervals, span, cursor) {
     ".charts",
     chart({
       title: "Throughput",
-      summary: counted(total("succeeded") + total("failed"), "task"),
-      caption: total("failed") ? `${count(total("failed"))} failed` : `in ${span.label}`,
-      points: points(({ succeeded, failed }) => ({
-        values: [succeeded, failed],
-        reading: `${count(succeeded)} ok, ${count(failed)} failed`,
+      summary: `${count(total("succeeded"))} done`,
+      caption:
+        listed({ turned_down: total("turned_down"), failed: total("failed") }) ||
+        `in ${span.label}`,
+      points: points(({ succeeded, turned_down, failed }) => ({
+        values: [succeeded, turned_down, failed],
+        reading: listed({ done: succeeded, turned_down, failed }) || "No tasks",
       })),
-      colours: ["succeeded", "failed"],
+      colours: ["succeeded", "turned_down", "failed"],
       format: compact,
       leastTop: 2,
       cursor,

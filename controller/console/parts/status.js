@@ -1,10 +1,11 @@
 // How a status looks: by shape and word as well as by colour.
 
 import { h } from "../core/dom.js";
-import { count, sum, words } from "../core/format.js";
+import { words } from "../core/format.js";
+import { listed, tally } from "../core/tally.js";
 import { icon } from "./icons.js";
 
-export const STATUSES = ["succeeded", "failed", "cancelled", "waiting", "running", "queued"];
+const COLOURS = { done: "succeeded" };
 
 export const isLive = ({ status }) => status === "running" || status === "waiting";
 export const isFinal = (result) => !isLive(result) && result.status !== "queued";
@@ -20,23 +21,40 @@ export function resultBadge({ status, reason, outcome, rehearsal }) {
   return badge(status, words(reason ?? status));
 }
 
-export function batchBadge(batch) {
-  const { counts, hold } = batch;
+/** A batch that has ended is named for the worst of its endings. */
+export function batchBadge({ counts, breakdown, hold }) {
   if (hold) return badge("waiting", hold.kind === "manual" ? "Paused" : "Held");
   if (counts.running + counts.waiting) return badge("running");
   if (counts.queued) return badge("queued");
-  if (counts.failed) return badge("failed", `${count(counts.failed)} failed`);
-  return badge(counts.cancelled ? "cancelled" : "succeeded");
+  const kinds = tally(counts, breakdown);
+  const worst = ["failed", "turned_down", "cancelled", "rehearsed"].find((kind) => kinds[kind]);
+  if (!worst) return kinds.done ? badge("succeeded") : badge("info", "Empty");
+  return badge(worst in counts ? worst : "info", listed({ [worst]: kinds[worst] }));
 }
 
-export function progress(counts) {
-  const present = STATUSES.filter((status) => counts[status]);
-  const label = present.map((status) => `${count(counts[status])} ${status}`).join(", ");
-  const total = sum(Object.values(counts));
-  const part = (status) =>
-    h("i", { "data-status": status, "--share": (100 * counts[status]) / total });
-  return h(".progress", { role: "img", "aria-label": label, title: label }, present.map(part));
+export function progress({ counts, breakdown, total }) {
+  const kinds = tally(counts, breakdown);
+  const label = listed(kinds) || "No tasks";
+  const part = ([kind, number]) =>
+    number > 0 &&
+    h("i", { "data-status": COLOURS[kind] ?? kind, "--share": (100 * number) / total });
+  return h(
+    ".progress",
+    { role: "img", "aria-label": label, title: label },
+    Object.entries(kinds).map(part),
+  );
 }
+
+/** What the colours of `progress` stand for. */
+export const legend = ({ counts, breakdown }) =>
+  h(
+    "ul.legend",
+    { "aria-label": "Progress" },
+    Object.entries(tally(counts, breakdown)).map(
+      ([kind, number]) =>
+        number > 0 && h("li", { "data-status": COLOURS[kind] ?? kind }, listed({ [kind]: number })),
+    ),
+  );
 
 export function meter(label, share, figure) {
   const status = share >= 0.9 ? "waiting" : "running";

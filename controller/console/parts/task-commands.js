@@ -2,8 +2,9 @@
 
 import { batchPath, download, get, patch, post, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { inWords, labelsOf, retriable, shownFilter } from "../core/filter.js";
+import { inWords, labelsOf, queryOf, retriable, shownFilter } from "../core/filter.js";
 import { count, counted } from "../core/format.js";
+import { DOLLARS, dollarsIn, WHOLE, wholeNumberIn } from "../core/numbers.js";
 import { redraw } from "../core/redraw.js";
 import { choice, DANGER, field } from "./blocks.js";
 import { ask } from "./dialog.js";
@@ -16,14 +17,25 @@ const FORMATS = [
   ["jsonl", "JSON Lines", "Every value exactly"],
 ];
 
+const LIMITS = [
+  {
+    name: "max_cost_usd",
+    label: "Budget in dollars",
+    props: DOLLARS,
+    read: dollarsIn,
+    hint: "Queued tasks wait once it is spent.",
+  },
+  { name: "max_running", label: "Most tasks at once", props: WHOLE, read: wholeNumberIn },
+];
+
 const within = (filter) =>
   inWords(filter) && h("p", "Only those that match ", h("strong", inWords(filter)), ".");
 
 const sayNone = (title, filter) => ask({ title, body: within(filter) }).then(() => null);
 
 /** Tasks start all the time, so those that run now are named one by one. */
-async function idsShown(path, { status, label }) {
-  const query = new URLSearchParams({ status, limit: "1000", ...(label && { label }) });
+async function idsShown(path, filter) {
+  const query = queryOf({ ...filter, limit: 1000 });
   const ids = [];
   for (let after = 0; after !== null; ) {
     const { results, next } = await get(`${path}/tasks?${query}&after=${after}`);
@@ -123,30 +135,43 @@ export async function retryTask({ batch, id }) {
   return "Queued again.";
 }
 
+/** Sends only what was changed here, so that it undoes nothing that somebody else has set since. */
 export async function changeLimits(batch) {
-  const number = (name, props) =>
-    h("input", { name, type: "number", value: batch[name], placeholder: "No limit", ...props });
-  const answer = await ask({
+  const before = (name) => String(batch[name] ?? "");
+  const perform = async (typed) => {
+    const changes = LIMITS.filter(({ name }) => typed[name].trim() !== before(name)).map(
+      ({ name, label, read }) => [name, read(typed[name], label)],
+    );
+    if (!changes.length) return null;
+    await patch(batchPath(batch.name), Object.fromEntries(changes));
+    return "Saved the limits.";
+  };
+  return ask({
     title: "Limits of this batch",
-    body: [
+    body: LIMITS.map(({ name, label, props, hint }) =>
       field(
-        "Budget in dollars",
-        number("max_cost_usd", { min: 0.01, step: "any" }),
-        "Queued tasks wait once it is spent.",
+        label,
+        h("input", { name, value: before(name), placeholder: "No limit", ...props }),
+        hint,
       ),
-      field("Most tasks at once", number("max_running", { min: 1 })),
-    ],
+    ),
     confirm: "Save",
+    perform,
+    keepAs: `limits.${batch.name}`,
   });
-  if (!answer) return null;
-  const limits = Object.entries(answer).map(([name, text]) => [name, text ? Number(text) : null]);
-  await patch(batchPath(batch.name), Object.fromEntries(limits));
-  return "Saved the limits.";
 }
 
 export async function exportResults({ name, total }) {
   const filter = shownFilter();
-  const answer = await ask({
+  const perform = async (answer) => {
+    const [format, exact] = answer.format.split(" ");
+    const list = answer.list.trim();
+    const query = queryOf({ format, exact: exact && "true", list, ...(answer.filtered && filter) });
+    const file = `${name}-${list || "results"}.${format}`;
+    const headers = await download(`${batchPath(name)}/export?${query}`, file);
+    return JSON.parse(headers.get("deskfleet-notes") ?? "[]");
+  };
+  const notes = await ask({
     title: "Export results",
     body: [
       h("p", "Your rows, each with its status, answer, time and cost."),
@@ -155,7 +180,7 @@ export async function exportResults({ name, total }) {
       ),
       inWords(filter) &&
         choice(
-          { type: "checkbox", name: "filtered" },
+          { type: "checkbox", name: "filtered", checked: true },
           `Only those that match ${inWords(filter)}`,
           `Otherwise all ${count(total)} are exported`,
         ),
@@ -166,16 +191,8 @@ export async function exportResults({ name, total }) {
       ),
     ],
     confirm: "Download",
+    perform,
+    keepAs: `export.${name}`,
   });
-  if (!answer) return;
-  const [format, exact] = answer.format.split(" ");
-  const list = answer.list.trim();
-  const wanted = { format, exact: exact && "true", list, ...(answer.filtered && filter) };
-  const query = new URLSearchParams(Object.entries(wanted).filter(([, value]) => value));
-  const headers = await download(
-    `${batchPath(name)}/export?${query}`,
-    `${name}-${list || "results"}.${format}`,
-  );
-  const notes = JSON.parse(headers.get("deskfleet-notes") ?? "[]");
-  if (notes.length) await ask({ title: "Exported", body: notes.map((note) => h("p", note)) });
+  if (notes?.length) await ask({ title: "Exported", body: notes.map((note) => h("p", note)) });
 }

@@ -1,13 +1,15 @@
 """Batches, and the counts of tasks of each batch and project."""
 
+from collections import Counter
 from functools import cache
+from typing import NamedTuple, Self
 
 from sqlalchemy import Executable, Table, bindparam, insert, select, update
 
 from controller.errors import NotFoundError
 from controller.store import schema
 from controller.store.queries import used_keys
-from controller.store.schema import BatchRow, ProjectCountsRow, batches
+from controller.store.schema import BatchRow, ProjectCountsRow, TaskRow, batches
 from controller.store.transaction import Transaction
 from deskfleet.schema.result import Status
 
@@ -15,6 +17,25 @@ _BY_KEY = select(batches).where(batches.c.key == bindparam("key"))
 _BY_NAME = select(batches).filter_by(project=bindparam("project"), name=bindparam("name"))
 _PROJECT_COUNTS = select(schema.project_counts)
 _NOTE_START = update(schema.project_counts).filter_by(project=bindparam("this"))
+
+
+class Standing(NamedTuple):
+    """The counters that a task is in: its status's, and perhaps one of `api.Breakdown`."""
+
+    status: Status
+    part: str | None = None
+
+    @classmethod
+    def of(cls, task: TaskRow) -> Self:
+        if task.status == Status.FAILED and task.outcome is not None:
+            return cls(task.status, "turned_down")
+        if task.status != Status.SUCCEEDED:
+            return cls(task.status)
+        if task.is_void:
+            return cls(task.status, "rehearsed")
+        if task.duplicate_of is not None:
+            return cls(task.status, "duplicates")
+        return cls(task.status, "verified" if task.verified else None)
 
 
 def get(tx: Transaction, key: int) -> BatchRow:
@@ -65,9 +86,9 @@ def newest_of_job(tx: Transaction, job: int) -> BatchRow | None:
 
 
 def recount(
-    tx: Transaction, key: int, old: Status | None, new: Status | None, count: int = 1
+    tx: Transaction, key: int, old: Standing | None, new: Standing | None, count: int = 1
 ) -> None:
-    """Every change of a task's status goes through here. None is for one that comes or goes."""
+    """Every change of a task's standing goes through here. None is for one that comes or goes."""
     if count and old != new:
         for statement in _recount(old, new):
             tx.run(statement, {"batch": key, "count": count})
@@ -83,15 +104,17 @@ def project_counts(tx: Transaction) -> list[ProjectCountsRow]:
 
 
 @cache
-def _recount(old: Status | None, new: Status | None) -> tuple[Executable, Executable]:
+def _recount(old: Standing | None, new: Standing | None) -> tuple[Executable, Executable]:
     count = bindparam("count", type_=batches.c.queued.type)
+    signs = Counter(str(name) for name in new or () if name)
+    signs.subtract(str(name) for name in old or () if name)
 
     def moved(table: Table) -> dict[str, object]:
-        signs = {status: sign for status, sign in ((new, 1), (old, -1)) if status}
-        return {status.value: table.c[status] + sign * count for status, sign in signs.items()}
+        return {name: table.c[name] + sign * count for name, sign in signs.items() if sign}
 
     this, counts = batches.c.key == bindparam("batch"), schema.project_counts
-    finishes = {"finishes": batches.c.finishes + count} if new and new.is_final else {}
+    has_ended = new and new.status.is_final and signs[new.status]
+    finishes = {"finishes": batches.c.finishes + count} if has_ended else {}
     project = select(batches.c.project).where(this).scalar_subquery()
     return (
         update(batches).where(this).values(moved(batches) | finishes),

@@ -6,7 +6,7 @@ What a scrape calls reads no step, and counts no rows of tasks.
 import json
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, func, intersect, select
 
 from controller.store import schema
 from controller.store.schema import (
@@ -16,9 +16,11 @@ from controller.store.schema import (
     minutes,
     project_counts,
     steps,
+    task_labels,
     tasks,
 )
 from controller.store.transaction import Transaction
+from deskfleet.schema.api import Breakdown
 from deskfleet.schema.result import TOKEN_KINDS, Reason, Status, Tokens
 
 _COUNTS = select(*(func.coalesce(func.sum(project_counts.c[status]), 0) for status in Status))
@@ -34,6 +36,11 @@ def task_counts(tx: Transaction, project: str | None = None) -> dict[Status, int
     """Of a project, or else of the fleet."""
     query = _COUNTS.where(project_counts.c.project == project) if project else _COUNTS
     return dict(zip(Status, map(int, tx.run(query).one()), strict=True))
+
+
+def breakdown(tx: Transaction, project: str) -> Breakdown:
+    row = tx.first(schema.ProjectCountsRow, select(project_counts).filter_by(project=project))
+    return Breakdown.model_validate(vars(row) if row else {})
 
 
 def queued_in_lanes(tx: Transaction) -> dict[str, int]:
@@ -75,24 +82,25 @@ def steps_and_tokens(tx: Transaction, batch: int) -> tuple[int, Tokens]:
     return step_count, Tokens(**dict(zip(TOKEN_KINDS, token_counts, strict=True)))
 
 
-def failures(tx: Transaction, batch: int) -> dict[Reason, int]:
-    query = select(tasks.c.reason, func.count()).group_by(tasks.c.reason)
-    return tx.mapping(query.where(tasks.c.batch == batch, tasks.c.status == Status.FAILED))
+def endings(
+    tx: Transaction, batch: int, labels: Sequence[tuple[str, str]]
+) -> Sequence[tuple[Status, Reason | None, str | None, int]]:
+    """How many have each status, reason and outcome. With no label, only the failed are read."""
+    alike = tasks.c["status", "reason", "outcome"]
+    query = select(*alike, func.count()).group_by(*alike)
+    if not labels:
+        return tx.tuples(query.filter_by(batch=batch, status=Status.FAILED))
+    first, *others = (
+        select(task_labels.c.task).filter_by(batch=batch, name=name, value=value)
+        for name, value in labels
+    )
+    # No condition is on the tasks' batch, so that no plan reads all of it for a rare label.
+    return tx.tuples(query.where(tasks.c.key.in_(intersect(first, *others) if others else first)))
 
 
-def outcomes(tx: Transaction, batch: int) -> dict[str, int]:
-    query = select(tasks.c.outcome, func.count()).filter_by(batch=batch, status=Status.FAILED)
-    return tx.mapping(query.where(tasks.c.outcome.is_not(None)).group_by(tasks.c.outcome))
-
-
-def copied_successes(tx: Transaction, batch: int) -> int:
-    query = select(func.count()).where(tasks.c.duplicate_of.is_not(None))
-    return tx.number(query.where(tasks.c.batch == batch, tasks.c.status == Status.SUCCEEDED))
-
-
-def finished_runs(tx: Transaction, batch: int) -> Sequence[tuple[float, float, bool]]:
-    """The cost and the duration of each finished task that ran, and whether it was verified."""
-    query = select(tasks.c.cost_usd, tasks.c.duration_s, tasks.c.verified).filter_by(batch=batch)
+def finished_runs(tx: Transaction, batch: int) -> Sequence[tuple[float, float]]:
+    """The cost and the duration of each finished task that ran."""
+    query = select(tasks.c.cost_usd, tasks.c.duration_s).filter_by(batch=batch)
     return tx.tuples(query.where(tasks.c.finish.is_not(None), tasks.c.attempts > 0))
 
 

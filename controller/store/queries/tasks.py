@@ -29,8 +29,8 @@ from controller.errors import NotFoundError
 from controller.store import schema
 from controller.store.queries import file_users, lanes, used_keys
 from controller.store.queries.attempts import note_old_row
+from controller.store.queries.batches import Standing, recount
 from controller.store.queries.batches import get as get_batch
-from controller.store.queries.batches import recount
 from controller.store.records import select_for
 from controller.store.schema import BatchRow, TaskRow, batches, leases, task_labels, tasks
 from controller.store.transaction import Transaction, pages
@@ -217,17 +217,17 @@ def save(tx: Transaction, changes: Sequence[tuple[TaskRow | None, TaskRow]]) -> 
 def _save(
     tx: Transaction, batch: int, changes: list[tuple[TaskRow | None, TaskRow]]
 ) -> list[TaskRow]:
-    moves: Counter[tuple[Status | None, Status]] = Counter()
+    moves: Counter[tuple[Standing | None, Standing]] = Counter()
     finishes = count(get_batch(tx, batch).finishes + 1)
     for at, (old, new) in enumerate(changes):
-        before = old.status if old else None
+        before = Standing.of(old) if old else None
         if new.status.is_final and new.finish is None:
             changes[at] = old, replace(new, finish=next(finishes))
-            if before == new.status:
+            if before and before.status == new.status:
                 # Only a change of status counts as a finish.
-                moves[before, Status.QUEUED] += 1
-                before = Status.QUEUED
-        moves[before, new.status] += 1
+                moves[before, Standing(Status.QUEUED)] += 1
+                before = Standing(Status.QUEUED)
+        moves[before, Standing.of(new)] += 1
     rows = {new.key: vars(new) for _, new in changes}
     tx.run_many(insert(tasks), [rows[new.key] for old, new in changes if old is None])
     tx.run_many(_CHANGE, [_but_key(new) for old, new in changes if old])
@@ -242,8 +242,8 @@ def _save(
     ]
     lanes.leave(tx, batch, [was for was, now in members if was and was != now])
     lanes.enter(tx, batch, [now for was, now in members if now and was != now])
-    for (before, status), moved in moves.items():
-        recount(tx, batch, before, status, moved)
+    for (before, after), moved in moves.items():
+        recount(tx, batch, before, after, moved)
     return [new for _, new in changes]
 
 
@@ -271,7 +271,8 @@ def change(tx: Transaction, task: TaskRow, status: Status, **columns: object) ->
     """For columns that its lane does not depend on."""
     tx.run(_CHANGE, {"this": task.key, "status": status, **columns})
     file_users.note_columns(tx, {task.key: columns})
-    recount(tx, task.batch, task.status, status)
+    changed = TaskRow(**vars(task) | columns | {"status": status})
+    recount(tx, task.batch, Standing.of(task), Standing.of(changed))
     was, now = lanes.member(task, task.status), lanes.member(task, status)
     if was != now:
         lanes.leave(tx, task.batch, filter(None, [was]))

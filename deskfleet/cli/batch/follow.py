@@ -16,7 +16,7 @@ from deskfleet.cli.output.progress import ProgressLine, result_line
 from deskfleet.cli.output.summary import count_set_aside, show_summary
 from deskfleet.cli.output.terminal import say, show, show_json
 from deskfleet.client import Client
-from deskfleet.schema.api import Batch, Hold, HoldKind, Submitted
+from deskfleet.schema.api import Batch, Breakdown, Hold, HoldKind, Submitted
 from deskfleet.schema.job import Comparison
 from deskfleet.schema.result import Result, Status
 
@@ -53,16 +53,21 @@ class _Ended:
     def __init__(self, ids: list[str]) -> None:
         self.ids = set(ids)
         self.results: dict[str, Result] = {}
-        self.outcomes = 0
+        self._breakdown: Counter[str] = Counter()
         self._statuses: Counter[Status] = Counter()
 
     def add(self, result: Result) -> None:
         if earlier := self.results.get(result.id):
-            self._statuses[earlier.status] -= 1
-            self.outcomes -= bool(earlier.outcome)
+            self._count(earlier, -1)
         self.results[result.id] = result
-        self._statuses[result.status] += 1
-        self.outcomes += bool(result.outcome)
+        self._count(result, 1)
+
+    def _count(self, result: Result, sign: int) -> None:
+        self._statuses[result.status] += sign
+        if result.outcome:
+            self._breakdown["turned_down"] += sign
+        elif result.rehearsal and result.status == Status.SUCCEEDED:
+            self._breakdown["rehearsed"] += sign
 
     @property
     def missing(self) -> int:
@@ -74,7 +79,8 @@ class _Ended:
             status: batch.counts.get(status, 0) for status in (Status.RUNNING, Status.WAITING)
         }
         counts[Status.QUEUED] = self.missing - sum(counts.values())
-        return batch.model_copy(update={"total": len(self.ids), "counts": counts | self._statuses})
+        own = {"counts": counts | self._statuses, "breakdown": Breakdown(**self._breakdown)}
+        return batch.model_copy(update=own | {"total": len(self.ids)})
 
 
 class _Warnings:
@@ -165,7 +171,7 @@ def follow(
             if not prompt.current:
                 warnings.poll(progress.hide)
                 stopping = [hold for hold in announced if not is_of_one_login(hold)]
-                progress.update(ended.part_of(batch), stopping, ended.outcomes)
+                progress.update(ended.part_of(batch), stopping)
     finally:
         prompt.close()
         print_results()

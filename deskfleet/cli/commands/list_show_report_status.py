@@ -62,7 +62,6 @@ def show(
     from deskfleet.cli.output.reports import show_batch
     from deskfleet.cli.output.screenshots import ScreenshotFolder
     from deskfleet.cli.output.task_record import show_record
-    from deskfleet.schema.result import Status
 
     with fleet.connect(read_only=True) as client:
         if task is None:
@@ -70,8 +69,7 @@ def show(
             if as_json:
                 show_json([found])
             else:
-                has_failed = found.counts.get(Status.FAILED)
-                show_batch(found, sum(client.report(batch).outcomes.values()) if has_failed else 0)
+                show_batch(found)
             return
         record = client.record(batch, task)
         if as_json:

@@ -1,6 +1,8 @@
 """Prints progress and results while a batch runs, and the summary when it ends."""
 
 import time
+from collections import Counter
+from collections.abc import Mapping
 
 from rich.live import Live
 from rich.text import Text
@@ -8,11 +10,13 @@ from rich.text import Text
 from deskfleet.cli.output import terminal
 from deskfleet.cli.output.holds import summarise_holds
 from deskfleet.cli.output.terminal import counted, dollars, duration, say
-from deskfleet.schema.api import Batch, Hold
+from deskfleet.schema.api import Batch, Breakdown, Hold
 from deskfleet.schema.result import Result, Status
 
 _BAR_WIDTH = 20
 _LOG_EVERY_S = 30
+_SAID = ("running", "waiting", "rehearsed", "with an outcome", "failed", "cancelled")
+_ALWAYS_SAID = ("running", "failed")
 
 
 def seconds_left(unfinished: int, finished_here: int, elapsed_s: float) -> float | None:
@@ -20,16 +24,26 @@ def seconds_left(unfinished: int, finished_here: int, elapsed_s: float) -> float
     return unfinished * elapsed_s / finished_here if finished_here and unfinished else None
 
 
-def counts_line(batch: Batch, left_s: float | None = None, *, outcomes: int = 0) -> str:
-    """`outcomes` of the failed tasks ended with one."""
-    parts = [f"{batch.total - batch.unfinished:,}/{batch.total:,} done"]
-    for status in (Status.RUNNING, Status.WAITING):
-        if (count := batch.counts.get(status, 0)) or status != Status.WAITING:
-            parts.append(f"{count:,} {status}")
-    if outcomes:
-        parts.append(f"{outcomes:,} with an outcome")
-    parts.append(f"{batch.counts.get(Status.FAILED, 0) - outcomes:,} failed")
-    parts.append(dollars(batch.cost_usd))
+def counts_apart(counts: Mapping[Status, int], breakdown: Breakdown) -> Counter[str]:
+    """Each task once, with a rehearsal as no success and an outcome as no failure."""
+    apart = Counter({str(status): count for status, count in counts.items()})
+    apart[Status.SUCCEEDED] -= breakdown.rehearsed
+    apart[Status.FAILED] -= breakdown.turned_down
+    apart.update({"rehearsed": breakdown.rehearsed, "with an outcome": breakdown.turned_down})
+    return apart
+
+
+def spending(cost_usd: float, unconfirmed_usd: float) -> str:
+    """The sum that budgets go by."""
+    doubt = f" ({dollars(unconfirmed_usd)} of it unconfirmed)" if unconfirmed_usd else ""
+    return dollars(cost_usd + unconfirmed_usd) + doubt
+
+
+def counts_line(batch: Batch, left_s: float | None = None) -> str:
+    counts = counts_apart(batch.counts, batch.breakdown)
+    parts = [f"{counts[Status.SUCCEEDED]:,}/{batch.total:,} done"]
+    parts += [f"{counts[name]:,} {name}" for name in _SAID if counts[name] or name in _ALWAYS_SAID]
+    parts.append(spending(batch.cost_usd, batch.unconfirmed_usd))
     if left_s is not None:
         parts.append(f"about {duration(left_s)} left")
     return ", ".join(parts)
@@ -90,15 +104,15 @@ class ProgressLine:
         self._started = self._logged = time.monotonic()
         self._live: Live | None = None
 
-    def update(self, batch: Batch, holds: list[Hold], outcomes: int) -> None:
+    def update(self, batch: Batch, holds: list[Hold]) -> None:
         now, done = time.monotonic(), batch.total - batch.unfinished
         if self._done_before is None:
             self._done_before = done
         left_s = seconds_left(batch.unfinished, done - self._done_before, now - self._started)
         line = (
-            f"{counts_line(batch, outcomes=outcomes)}, {summarise_holds(holds)}"
+            f"{counts_line(batch)}, {summarise_holds(holds)}"
             if holds
-            else counts_line(batch, left_s, outcomes=outcomes)
+            else counts_line(batch, left_s)
         )
         if terminal.stderr.is_interactive:
             if self._live is None:

@@ -5,9 +5,15 @@ from collections.abc import Iterator
 from itertools import chain
 
 from deskfleet.cli.output.holds import HoldKey, by_key, list_kinds, say_holds, show_holds
-from deskfleet.cli.output.progress import counts_line, describe_ending, status_of
+from deskfleet.cli.output.progress import (
+    counts_apart,
+    counts_line,
+    describe_ending,
+    spending,
+    status_of,
+)
 from deskfleet.cli.output.replay_summary import routine_lines, totals_lines
-from deskfleet.cli.output.terminal import dollars, duration, say, show, show_table
+from deskfleet.cli.output.terminal import dollars, duration, percent, say, show, show_table
 from deskfleet.schema.api import Batch, BatchReport, Fleet, Hold, Spread
 from deskfleet.schema.result import Reason, Result, Status
 
@@ -16,23 +22,28 @@ def show_batches(batches: Iterator[Batch]) -> None:
     if (first := next(batches, None)) is None:
         say("There are no batches yet.")
         return
-    shown = (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
+    shown = (Status.SUCCEEDED, "with an outcome", Status.FAILED, Status.CANCELLED)
     holds: dict[HoldKey, Hold] = {}
 
     def row(batch: Batch) -> list[str]:
         holds.update(by_key(batch.holds))
+        counts = counts_apart(batch.counts, batch.breakdown)
+        cells = [f"{counts[name]:,}" for name in shown]
+        if counts["rehearsed"]:
+            cells[0] += f" (+{counts['rehearsed']:,} rehearsed)"
         return [
             batch.name,
             f"{batch.created_at.astimezone():%Y-%m-%d %H:%M}",
             f"{batch.total:,}",
-            *(f"{batch.counts.get(status, 0):,}" for status in shown),
+            *cells,
             f"{batch.unfinished:,}",
-            dollars(batch.cost_usd),
+            dollars(batch.cost_usd + batch.unconfirmed_usd),
             list_kinds(batch.holds),
         ]
 
+    endings = ["Succeeded", "Outcome", "Failed", "Cancelled"]
     show_table(
-        ["Batch", "Created", "Tasks", "Succeeded", "Failed", "Cancelled", "Left", "Cost", "Hold"],
+        ["Batch", "Created", "Tasks", *endings, "Left", "Cost", "Hold"],
         map(row, chain([first], batches)),
     )
     say_holds(holds.values())
@@ -60,12 +71,10 @@ def show_tasks(results: Iterator[Result]) -> None:
     )
 
 
-def show_batch(batch: Batch, outcomes: int = 0) -> None:
-    show(f"{batch.name}: {counts_line(batch, outcomes=outcomes)}", "bold")
+def show_batch(batch: Batch) -> None:
+    show(f"{batch.name}: {counts_line(batch)}", "bold")
     if batch.job:
         show(f"Job: {batch.job}")
-    if batch.unconfirmed_usd:
-        show(f"Unconfirmed: up to {dollars(batch.unconfirmed_usd)} more")
     if batch.max_cost_usd is not None:
         show(f"Budget: {dollars(batch.max_cost_usd)}")
     if batch.max_running is not None:
@@ -74,17 +83,18 @@ def show_batch(batch: Batch, outcomes: int = 0) -> None:
 
 
 def show_report(report: BatchReport, fleet_flags: str = "") -> None:
-    show_batch(report.batch, sum(report.outcomes.values()))
-    succeeded = report.batch.counts.get(Status.SUCCEEDED, 0) - report.duplicates
+    show_batch(batch := report.batch)
+    succeeded = counts_apart(batch.counts, batch.breakdown)[Status.SUCCEEDED] - report.duplicates
+    spent_usd = batch.cost_usd + batch.unconfirmed_usd
     for word, count in (("Succeeded", succeeded), ("Verified", report.verified)):
-        each = f", at {dollars(report.batch.cost_usd / count)} each" if count else ""
+        each = f", at {dollars(spent_usd / count)} each" if count else ""
         show(f"{word}: {count:,}{each}")
     if report.duplicates:
         show(f"Done in other batches, at no cost here: {report.duplicates:,}")
     show(f"Steps: {report.steps:,}")
     show("Tokens: " + ", ".join(f"{count:,} {kind}" for kind, count in report.tokens))
     if report.tokens.prompt:
-        show(f"Read from the cache: {report.tokens.cache_read / report.tokens.prompt:.0%}")
+        show(f"Read from the cache: {percent(report.tokens.cache_read / report.tokens.prompt)}")
     for line in totals_lines(report.replayed):
         show(line)
     for text, style in routine_lines(report.routine, fleet_flags) if report.routine else ():
@@ -114,12 +124,13 @@ def show_report(report: BatchReport, fleet_flags: str = "") -> None:
 def show_fleet(fleet: Fleet) -> None:
     show(f"Project {fleet.project}, on deskfleet {fleet.version}", "bold")
     show(f"Provider: {fleet.provider}")
-    tasks = ", ".join(f"{count:,} {status}" for status, count in fleet.tasks.items() if count)
+    counts = counts_apart(fleet.tasks, fleet.breakdown)
+    tasks = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     show(f"Tasks: {tasks or 'none'}")
     pods = ", ".join(f"{count:,} {state}" for state, count in fleet.pods.items())
     show(f"Pods: {pods}; {fleet.pods_wanted:,} wanted")
     budget = f" of {dollars(fleet.daily_budget_usd)}" if fleet.daily_budget_usd else ""
-    show(f"Spent today: {dollars(fleet.cost_today_usd)}{budget}")
+    show(f"Spent today: {spending(fleet.cost_today_usd, fleet.unconfirmed_today_usd)}{budget}")
     for limit in fleet.rate_limits:
         used = f"{limit.used_share:.0%} of {limit.per_minute:,.0f} {limit.kind} a minute"
         source = ", learned from refusals" if limit.learned else ""

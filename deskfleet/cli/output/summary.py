@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from deskfleet.cli.output.comparison import FEW, notes_of
+from deskfleet.cli.output.progress import spending
 from deskfleet.cli.output.terminal import counted, dollars, one_line, say
 from deskfleet.schema.hosts import hosts_in_line, hosts_line
 from deskfleet.schema.job import Comparison, RowState
@@ -39,19 +40,20 @@ def show_summary(comparison: Comparison, results: Sequence[Result]) -> None:
     own = without_set_aside(comparison, results)
     statuses = Counter(result.status for result in own if not result.outcome)
     outcomes = Counter(result.outcome for result in own if result.outcome)
-    succeeded = statuses.pop(Status.SUCCEEDED, 0)
-    details = f"{sum(result.verified for result in own):,} verified by a check"
+    tried = sum(result.rehearsal and result.status == Status.SUCCEEDED for result in own)
+    succeeded = statuses.pop(Status.SUCCEEDED, 0) - tried
+    details = f"{sum(r.verified and not r.rehearsal for r in own):,} verified by a check"
     if done := comparison.counts.get(RowState.DONE):
         details += f", {done:,} done before"
     parts = [f"{succeeded:,} of {len(results):,} succeeded ({details})"]
+    if tried:
+        parts.append(f"{tried:,} rehearsed")
     if outcomes:
         parts.append(f"{outcomes.total():,} with an outcome")
     parts += [f"{statuses[status]:,} {status}" for status in Status if statuses[status]]
     aside = {state: count for state in _SET_ASIDE if (count := comparison.counts.get(state))}
     parts += [f"{count:,} {_SET_ASIDE[state]}" for state, count in aside.items()]
-    cost = dollars(sum(result.cost_usd for result in results))
-    if unconfirmed_usd := sum(result.unconfirmed_usd for result in results):
-        cost += f", and up to {dollars(unconfirmed_usd)} unconfirmed"
+    cost = spending(sum(r.cost_usd for r in results), sum(r.unconfirmed_usd for r in results))
     say()
     style = "bold green" if succeeded == len(results) and not done else "bold"
     say(f"{comparison.batch}: {', '.join(parts)}. Cost: {cost}.", style)

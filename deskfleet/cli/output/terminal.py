@@ -82,7 +82,14 @@ def status_text(status: str) -> Text:
     return Text(str(status), _STATUS_STYLES.get(status, "dim"))
 
 
+def percent(share: float) -> str:
+    """Rounded down, so that only the whole reads as 100%."""
+    return f"{int(share * 100 + 1e-9)}%"
+
+
 def dollars(amount: float) -> str:
+    if 0 < amount < 0.00005:
+        return "<$0.0001"
     return f"${amount:,.2f}" if amount >= 1 or amount == round(amount, 2) else f"${amount:.4f}"
 
 

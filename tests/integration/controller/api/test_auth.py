@@ -12,7 +12,7 @@ T = B + "/tasks/{id}"
 ROUTINES = ("/v1/jobs/{name}/routine", B + "/routine")
 NEEDS = {
     "read": [
-        *(f"GET {B}{part}" for part in ("", "/tasks", "/results", "/report", "/export")),
+        *(f"GET {B}{part}" for part in ("", "/tasks", "/counts", "/results", "/report", "/export")),
         *(f"GET {T}{part}" for part in ("", "/record", "/files/{digest}", "/frame")),
         *(f"GET /v1/{p}" for p in ("batches", "running", "approvals", "fleet", "fleet/history")),
         *(f"GET /v1/jobs{part}" for part in ("", "/{name}", "/{name}/keys")),

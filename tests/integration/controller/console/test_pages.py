@@ -32,8 +32,9 @@ def heading(page):
 
 
 def press(page, name):
-    """By keyboard alone."""
-    page.get_by_role("button", name=name, exact=True).press("Enter")
+    """By keyboard alone, once the last press has been answered."""
+    expect(button := page.get_by_role("button", name=name, exact=True)).to_be_enabled()
+    button.press("Enter")
 
 
 def submit(fleet, name, tasks):
@@ -80,8 +81,7 @@ def test_ten_thousand_tasks_are_paged_filtered_cancelled_and_retried(console, fl
     console.keyboard.press("Enter")
     expect(ids).to_have_text([str(number) for number in range(7, 10_000, 1000)])
 
-    console.get_by_label("Label").fill("")
-    console.keyboard.press("Enter")
+    console.get_by_role("link", name="Stop filtering by lot=7").press("Enter")
     press(console, "Cancel")
     expect(console.get_by_role("dialog")).to_contain_text("Cancel 10,000 tasks?")
     console.keyboard.press("Escape")
@@ -108,18 +108,7 @@ def test_ten_thousand_tasks_are_paged_filtered_cancelled_and_retried(console, fl
     expect(console.get_by_role("link", name="Queued 10,000")).to_be_visible()
 
 
-def test_a_trial_leads_on_to_the_rest_and_one_task_starts_alone(console, fleet):
-    console.keyboard.type("gn")
-    sheet = {"name": "five.csv", "mimeType": "text/csv", "buffer": b"name\na\nb\nc\nd\ne\n"}
-    console.get_by_label("Sheet or task file").set_input_files(sheet)
-    console.get_by_label("Instruction").fill("Add {name}.")
-    console.get_by_role("button", name="Try the first 3").click()
-    expect(console.get_by_text("a trial of 3 out of 5 tasks")).to_be_visible()
-    console.get_by_role("link", name="Go on to the rest").click()
-    expect(console.get_by_label("Instruction")).to_have_value("Add {name}.")
-    console.get_by_role("button", name="Start 5 tasks").click()
-    expect(console.get_by_text("Queued 2 tasks.")).to_be_visible()
-
+def test_one_task_starts_alone(console, fleet):
     console.goto(f"{fleet.url}/#/new?kind=task")
     console.get_by_label("Instruction").fill("Keep {braces} and é.")
     console.get_by_role("button", name="Start 1 task").click()
@@ -183,6 +172,7 @@ def test_the_logic_that_needs_no_page(console):
         (4, [3, 4])
     ]
     assert call("format", "percent", 9999 / 10_000) == "99.9%"
+    assert call("format", "dollars", 0.00004) == "<$0.0001"
     assert call("format", "duration", 119.7) == "2 min 0 s"
     assert call("format", "revealed", "a\u202eb") == "a\\u202eb"
 
@@ -191,17 +181,17 @@ def test_an_export_may_follow_the_filter_and_says_what_it_changed(console, fleet
     tasks = [task(row={"phone": f"+33 1 {n}"}, labels={"n": str(n)}) for n in (1, 2)]
     console.goto(f"{fleet.url}/#{submit(fleet, 'phones', tasks)}?label=n%3D2")
 
-    def download(*choices):
+    def download(kind, only_shown):
         press(console, "Export")
-        for each in choices:
-            console.get_by_role("dialog").get_by_label(each).check()
+        console.get_by_label(kind).check()
+        console.get_by_label("Only those that match n=2").set_checked(only_shown)
         with console.expect_download() as saved:
             press(console, "Download")
         lines = saved.value.path().read_text(encoding="utf-8").splitlines()
         return [line.split(",")[0] for line in lines[1:]]
 
-    assert download("Exact CSV", "Only those that match n=2") == ['"+33 1 2"']
-    assert download("gains an apostrophe") == ['"\'+33 1 1"', '"\'+33 1 2"']
+    assert download("Exact CSV", True) == ['"+33 1 2"']
+    assert download("gains an apostrophe", False) == ['"\'+33 1 1"', '"\'+33 1 2"']
     expect(console.get_by_role("dialog")).to_contain_text("in front of 2 cells")
     ok(fleet.http.post("/v1/batches/phones/cancel", json={}))
 

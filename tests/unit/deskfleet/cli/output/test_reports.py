@@ -1,5 +1,6 @@
-from deskfleet.cli.output.reports import show_fleet
-from deskfleet.schema.api import Fleet, RateLimit
+from deskfleet.cli.output.reports import show_batch, show_batches, show_fleet
+from deskfleet.cli.output.terminal import dollars, percent
+from deskfleet.schema.api import Batch, Fleet, RateLimit
 
 
 def test_status_marks_a_limit_that_is_learned(capsys):
@@ -13,3 +14,28 @@ def test_status_marks_a_limit_that_is_learned(capsys):
         "Rate limit of a: 90% of 180 requests a minute, learned from refusals",
         "Rate limit of a: 50% of 9,000 tokens a minute",
     ]
+
+
+def test_only_rows_that_were_done_count_as_done_and_cost_is_what_budgets_count(capsys):
+    batch = Batch(
+        name="b",
+        project="default",
+        created_at=0,
+        total=20,
+        counts={"succeeded": 3, "failed": 1, "cancelled": 16},
+        breakdown={"rehearsed": 1, "turned_down": 1},
+        cost_usd=0.22,
+        unconfirmed_usd=0.13,
+    )
+    show_batch(batch)
+    show_batches(iter([batch]))
+    said = " ".join(capsys.readouterr().out.split())
+    assert said.startswith(
+        "b: 2/20 done, 0 running, 1 rehearsed, 1 with an outcome, 0 failed, 16 cancelled,"
+        " $0.35 ($0.13 of it unconfirmed)"
+    )
+    assert said.endswith("20 2 (+1 rehearsed) 1 0 16 0 $0.35")
+
+
+def test_nothing_is_rounded_to_free_or_to_whole():
+    assert (dollars(0.00004), dollars(0), percent(0.999)) == ("<$0.0001", "$0.00", "99%")
