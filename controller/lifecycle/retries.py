@@ -59,7 +59,7 @@ def requeue(tx: Transaction, batch: int, items: Sequence[tuple[int, bool]]) -> N
     placements = [
         Placement.of(task, "confirm" if confirmed[task.key] else "retry")
         for task in queries.tasks.by_keys(tx, confirmed)
-        if task.status in UNDONE
+        if task.status in UNDONE or task.is_void
     ]
     row_owners.place(tx, batch, placements)
 
@@ -74,14 +74,16 @@ def _preview(tx: Transaction, chosen: Selection, request: RetryRequest) -> Retry
 def _selection(tx: Transaction, batch: BatchRow, request: RetryRequest) -> Selection:
     is_named = request.ids is not None or Reason.CANCELLED in (request.reasons or ())
     statuses = UNDONE if is_named else [Status.FAILED]
-    named = [(t.key, t.id, t.status) for t in queries.tasks.find_all(tx, batch, request.ids or [])]
-    for _, task_id, status in named:
-        if status not in statuses:
-            raise ConflictError(f"Task {task_id!r} is {status}, so it cannot be retried.")
+    named = []
+    for task in queries.tasks.find_all(tx, batch, request.ids or []):
+        # A row that had acted before it was rehearsed runs only once it is confirmed.
+        if task.status not in statuses and not (task.is_void and task.acted):
+            raise ConflictError(f"Task {task.id!r} is {task.status}, so it cannot be retried.")
+        named.append(task.key)
     return Selection(
         batch,
-        statuses,
-        keys=None if request.ids is None else [key for key, _, _ in named],
+        list(Status) if named else statuses,
+        keys=None if request.ids is None else named,
         labels=request.labels,
         reasons=request.reasons,
         outcomes=request.outcomes,
