@@ -171,6 +171,9 @@ class _LoneAttempt:
     ) -> Decision:
         return Decision(verdict="denied")
 
+    def void_approval(self, why: str) -> None:
+        pass
+
 
 def _draw(colour: str, square: tuple[int, int, int, int]) -> bytes:
     image, png = Image.new("RGB", _SCREEN, "white"), io.BytesIO()

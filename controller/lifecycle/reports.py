@@ -94,7 +94,7 @@ def _count_step(tx: Transaction, lease: LeaseRow, so_far: _Progress, step: Step)
     if so_far.complete is not None and step.index <= so_far.complete:
         return step.complete
     if step.index > so_far.steps:
-        recording.steps_taken(tx, lease, step.index - so_far.steps)
+        recording.steps_taken(tx, step.index - so_far.steps)
         so_far.steps = step.index
         if step.routine is not None and lease.branch is not None:
             recording.steps_replayed(tx, 1)

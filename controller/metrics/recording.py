@@ -35,7 +35,7 @@ def error(tx: Transaction, name: str, count: int = 1) -> None:
     tx.count(catalogue.ERRORS.key, count, source=source, kind=kind)
 
 
-def steps_taken(tx: Transaction, lease: LeaseRow, count: int) -> None:
+def steps_taken(tx: Transaction, count: int) -> None:
     tx.count(catalogue.STEPS.key, count)
 
 

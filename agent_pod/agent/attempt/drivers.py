@@ -65,7 +65,8 @@ class Drivers:
 
     async def for_work(self, renew: Callable[[], Awaitable[bool]]) -> Driver:
         claim, task, pipeline = self.claim, self.claim.task, await self._shared_pipeline()
-        recorder = Recorder(task, self.desktop, self.secrets, self.sign_in.guarded)
+        guarded = self.sign_in.guarded
+        recorder = Recorder(task, self.desktop, self.secrets, guarded, lambda: pipeline.action_at)
 
         async def model(handed_over: str = "") -> Driver:
             if claim.teaches:

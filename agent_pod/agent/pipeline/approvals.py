@@ -9,7 +9,7 @@ from agent_pod.agent.pipeline.approval_patterns import first_match
 from agent_pod.agent.pipeline.pressed_controls import Pressed, pressed_by
 from agent_pod.agent.tools.base import Operation, ToolCall
 from agent_pod.desktop_protocol.browser_interface import BrowserDesktop, PageAction
-from agent_pod.desktop_protocol.interface import ActionError, StaleScreenError
+from agent_pod.desktop_protocol.interface import ActionError, Place, StaleScreenError
 from deskfleet.errors import DeskfleetError
 from deskfleet.schema.actions import Action
 from deskfleet.schema.record import ActionRecord, ActionTarget, Decision
@@ -103,7 +103,8 @@ class Approvals:
         self._attempt.void_approval(self._voided)
 
     async def _is_as_approved(self, presses: Action | PageAction, pressed: Pressed) -> bool:
-        for place in pressed.places or [None]:
+        places: list[Place | None] = [*pressed.places] or [None]
+        for place in places:
             if await self._desktop.changed_since_screenshot(place):
                 return False
         try:

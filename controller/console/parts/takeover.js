@@ -1,7 +1,7 @@
 // Who has a desktop, and the ways to get it.
 
 import { get } from "../core/api.js";
-import { h } from "../core/dom.js";
+import { focusOn, h } from "../core/dom.js";
 import { clock } from "../core/format.js";
 import { heldPaths, hold, howLost, isHeldHere, letGo } from "../core/held-desktops.js";
 import { redraw } from "../core/redraw.js";
@@ -33,7 +33,11 @@ async function announceIfLost(path) {
 /** It stays until it is dismissed, since a takeover lapses while nobody is looking. */
 export function lostNotice(path, record) {
   const how = howLost(path, record);
-  const dismiss = button("Dismiss", null, () => letGo(path) && redraw());
+  const dismiss = button("Dismiss", null, () => {
+    letGo(path);
+    focusOn("h1");
+    redraw();
+  });
   return how && notice("danger", `You no longer have the desktop. ${how}`, dismiss);
 }
 

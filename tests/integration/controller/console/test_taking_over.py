@@ -1,7 +1,9 @@
 """A person at a desktop: what they do arrives as made, and they hear when it is theirs no more."""
 
 import json
+import sqlite3
 from base64 import b64decode
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -13,6 +15,7 @@ from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 from tests.support.page_server import PageServer
 from tests.support.scripted_pods import Pod
+from tests.support.services import wait_until
 from tests.support.submitted_task import BlockedReply, SubmittedTask
 
 # Each control is a column as tall as the page, so a share of the screen's width aims at it.
@@ -126,10 +129,6 @@ def test_a_real_desktop_gets_an_approval_and_each_gesture_as_it_was_made(page, t
 
 
 def test_a_hand_back_acts_once_and_a_lost_desktop_is_announced(page, tmp_path):
-    def take_from_them():
-        ok(ann.post(f"/v1{pod.path}/takeover", json={"take_from": "operator"}))
-        ok(ann.post(f"/v1{pod.path}/handback"))
-
     def take_over():
         button(page, "Take over").click()
         expect(button(page, "Hand back")).to_be_visible()
@@ -150,7 +149,8 @@ def test_a_hand_back_acts_once_and_a_lost_desktop_is_announced(page, tmp_path):
         (sealed,) = pod.post("renew")["inputs"]
         assert json.loads(pods_key.open(b64decode(sealed)))["paste"] == "text"
 
-        take_from_them()
+        ok(ann.post(f"/v1{pod.path}/takeover", json={"take_from": "operator"}))
+        ok(ann.post(f"/v1{pod.path}/handback"))
         lost = "You no longer have the desktop. ann took over the mouse and keyboard from operator."
         expect(page.get_by_role("alert")).to_contain_text(lost)
         page.reload()
@@ -167,7 +167,9 @@ def test_a_hand_back_acts_once_and_a_lost_desktop_is_announced(page, tmp_path):
         take_over()
         expect(page.get_by_label("Note for the record")).to_have_value("")
         page.goto(f"{fleet.url}/#/batches")
-        take_from_them()
+        with closing(sqlite3.connect(tmp_path / "deskfleet.db", timeout=60)) as store, store:
+            store.execute("UPDATE leases SET taken_over_until = 0")
+        wait_until(lambda: ok(fleet.http.get(f"/v1{pod.path}"))["status"] == "running", "a lapse")
         page.clock.run_for(5000)
-        expect(page.get_by_text("You no longer have the desktop of 1. ann took")).to_be_visible()
+        expect(page.get_by_text("the desktop of 1. The takeover lapsed")).to_be_visible()
         ann.close()
