@@ -119,7 +119,8 @@ def note_done(
 ) -> None:
     """A person has found its row in the application. It owns its key, and others get its result."""
     row_owners.take_key(tx, task)
-    if task.status.is_final:
+    status, reason = (Status.SUCCEEDED, None) if succeeds else (Status.FAILED, Reason.INTERRUPTED)
+    if task.status == status:
         # A result gets its place among the batch's only with a change of status.
         queries.tasks.change(tx, task, Status.QUEUED)
         task = queries.tasks.get(tx, task.key)
@@ -131,7 +132,6 @@ def note_done(
         "acted": True,
         "produced": json.dumps({"files": files}) if files else None,
     }
-    status, reason = (Status.SUCCEEDED, None) if succeeds else (Status.FAILED, Reason.INTERRUPTED)
     endings.conclude(tx, rules, task, status, reason, said, **found)
 
 

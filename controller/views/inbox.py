@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
+from typing import Any
 
 from controller.holds import kinds
 from controller.jobs import corrections, versions
 from controller.routines import loading
 from controller.store import queries
+from controller.store.queries.tasks import ResultRow
 from controller.store.schema import BatchRow, JobRow, NeedRow, TaskRow
 from controller.store.transaction import Transaction
 from controller.views import holds, routines, tasks
@@ -16,6 +18,10 @@ from deskfleet.schema.inbox_api import Inbox, InboxGroup, InboxRow, RowNeed
 
 _MOST_GROUPS = 100
 _PAGE_CHARS = 2 * limits.MIB
+_READ_AT_ONCE = 64
+_NO_LEASE: dict[str, Any] = dict.fromkeys(
+    ResultRow.__dataclass_fields__.keys() - TaskRow.__dataclass_fields__.keys() - {"batch_name"}
+)
 
 
 def read_counts(tx: Transaction, project: str, held: Sequence[Hold]) -> InboxCounts:
@@ -52,7 +58,7 @@ def read_inbox(
 def read_row(tx: Transaction, task: TaskRow) -> InboxRow:
     """Of any task, whether or not it is listed."""
     listed = queries.needs.of_tasks(tx, [task.key]).get(task.key)
-    return _Rows(tx).of(queries.tasks.result(tx, task.key), listed.need if listed else None)
+    return _RowMaker(tx).of(queries.tasks.result(tx, task.key), listed.need if listed else None)
 
 
 def to_approve(tx: Transaction, project: str | None) -> list[tuple[JobRow, BatchRow | None]]:
@@ -79,23 +85,25 @@ def _group(tx: Transaction, batch: BatchRow, need: RowNeed) -> InboxGroup:
 
 def _rows(tx: Transaction, listed: Sequence[NeedRow]) -> list[InboxRow]:
     """Fewer than are listed, if they are large."""
-    rows, size, maker = [], 0, _Rows(tx)
-    for each in listed:
-        task = queries.tasks.result(tx, each.task)
-        rows.append(maker.of(task, each.need))
-        size += len(task.spec) + len(task.produced or "")
-        if size >= _PAGE_CHARS:
-            break
+    rows, size, maker = [], 0, _RowMaker(tx)
+    needs, batch = {row.task: row.need for row in listed}, cache(partial(queries.batches.get, tx))
+    for start in range(0, len(listed), _READ_AT_ONCE):
+        for task in queries.tasks.by_keys(tx, [*needs][start : start + _READ_AT_ONCE]):
+            shown = ResultRow(**vars(task), **_NO_LEASE, batch_name=batch(task.batch).name)
+            rows.append(maker.of(shown, needs[task.key]))
+            size += len(task.spec) + len(task.produced or "")
+            if size >= _PAGE_CHARS:
+                return rows
     return rows
 
 
-class _Rows:
+class _RowMaker:
     def __init__(self, tx: Transaction) -> None:
         self._job = cache(partial(queries.jobs.get, tx))
         self._definition = cache(partial(versions.definition_of, tx))
         self._fixed: dict[object, list[str]] = {}
 
-    def of(self, task: queries.tasks.ResultRow, need: RowNeed | None) -> InboxRow:
+    def of(self, task: ResultRow, need: RowNeed | None) -> InboxRow:
         row = corrections.newest(task)
         cells = corrections.cells_of(row)
         alike = row.job, row.version, row.row_files is None, *cells

@@ -13,7 +13,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from tests.support import routine_pods
+from tests.support import routine_pods, sheet_rows
 from tests.support.in_process_controller import ok, open_fleet, task
 from tests.support.services import Postgres
 
@@ -80,6 +80,19 @@ async def add_routine(fleet):
     return ["/v1/batches/replayed/tasks"]
 
 
+async def add_settled_rows(fleet):
+    """One that was corrected and then done, one that was set aside, and one that still waits."""
+    await sheet_rows.submit(fleet, "Ann,1 Bob,2 Cy,3", sheet_rows.PAY | {"priority": 2}, "settled")
+    await sheet_rows.work(fleet, 3, **sheet_rows.REJECTED)
+    for row, found in (
+        ("1", {"finding": "not_done", "cells": {"amount": "9"}}),
+        ("2", {"finding": "set_aside"}),
+    ):
+        ok(await fleet.http.post(f"/v1/batches/settled/tasks/{row}/settle", json=found))
+    await sheet_rows.work(fleet, 1)
+    return ["/v1/inbox", "/v1/batches/settled/tasks"]
+
+
 async def answers(fleet, paths):
     found = {}
     for path in paths:
@@ -92,7 +105,7 @@ async def answers(fleet, paths):
 async def _keep(name, folder, database_url, pg_dump=None):
     async with open_fleet(folder, database_url) as fleet:
         token, paths = await make_history(fleet)
-        paths += await add_job(fleet) + await add_routine(fleet)
+        paths += await add_job(fleet) + await add_routine(fleet) + await add_settled_rows(fleet)
         said = {"now": fleet.now, "token": token, "answers": await answers(fleet, paths)}
     (folder / "said.json").write_text(json.dumps(said))
     if pg_dump:

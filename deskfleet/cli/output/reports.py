@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from deskfleet.cli.output.holds import HoldKey, by_key, list_kinds, say_holds, show_holds
+from deskfleet.cli.output.inbox import describe_counts
 from deskfleet.cli.output.progress import (
     counts_apart,
     counts_line,
@@ -135,6 +136,8 @@ def show_fleet(fleet: Fleet) -> None:
         used = f"{limit.used_share:.0%} of {limit.per_minute:,.0f} {limit.kind} a minute"
         source = ", learned from refusals" if limit.learned else ""
         show(f"Rate limit of {limit.group}: {used}{source}")
+    if fleet.inbox.total:
+        show(f"Needs a person: {describe_counts(fleet.inbox)}. See `deskfleet inbox`.", "yellow")
     show_holds(fleet.holds)
     for warning in fleet.warnings:
         show(warning, "yellow")

@@ -70,6 +70,8 @@ def unpack(name, tmp_path, request):
         "5-postgresql",
         "6-sqlite",
         "6-postgresql",
+        "7-sqlite",
+        "7-postgresql",
     ],
 )
 async def test_what_an_earlier_version_stored_opens_whole(name, tmp_path, request):
@@ -113,6 +115,27 @@ async def test_pauses_and_hosts_survive_the_move_to_one_table_of_holds(name, tmp
         fault = {"source": "host", "host": "erp.example:443"}
         ok(await (await fleet.claim()).post("finish", reason="setup_failed", fault=fault))
         assert ok(await fleet.http.get("/v1/batches/b"))["hold"]["name"] == "erp.example:443"
+
+
+@pytest.mark.parametrize("name", ["6-sqlite", "6-postgresql"])
+async def test_rows_that_needed_a_person_before_the_inbox_are_in_it(name, tmp_path, request):
+    url = unpack(name, tmp_path, request)
+    ended = "UPDATE tasks SET status = 'failed', reason = 'gave_up', outcome_code = 'closed' WHERE "
+    with closing(Database(url)) as old, old.writing() as tx:
+        # In the older batch, A1 is now a copy of that result and A2 has been superseded.
+        tx.run(text(ended + "id IN ('A1', 'A2')"))
+        tx.run(text("UPDATE tasks SET duplicate_of = NULL WHERE id = 'A2'"))
+    async with open_fleet(tmp_path, url) as fleet:
+        inbox = ok(await fleet.http.get("/v1/inbox"))
+        assert [(row["result"]["batch"], row["need"]) for row in inbox["rows"]] == [
+            ("b", "in_doubt"),
+            ("tuesday", "rejected"),
+            ("tuesday", "rejected"),
+        ]
+        assert [group["count"] for group in inbox["groups"]] == [1, 2]
+        ok(await fleet.http.post("/v1/batches/b/tasks/cut short/settle", json={"finding": "done"}))
+        counts = ok(await fleet.http.get("/v1/fleet"))["inbox"]
+        assert (counts["in_doubt"], counts["rejected"]) == (0, 2)
 
 
 @pytest.fixture

@@ -86,6 +86,12 @@ async def test_a_live_store_comes_back_whole_under_a_controller_that_is_up(
     old, new = store("old", old_kind), store("new", new_kind)
     async with old.open() as fleet:
         token, paths = await make_history(fleet)
+        ok(
+            await fleet.http.post(
+                "/v1/batches/b/tasks/cancelled/settle", json={"finding": "set_aside"}
+            )
+        )
+        paths.append("/v1/batches/b/tasks/cut%20short/settlement")
         said = await answers(fleet, paths)
         deskfleet("backup", "saved", *old.flags)
         assert await answers(fleet, paths) == said
@@ -193,6 +199,8 @@ async def test_nothing_runs_again_until_the_operator_has_decided(store, kind):
 
         assert ok(await post("restore/release", run=1))["queued"] == 1
         assert ok(await post("batches/b/retry"))["skipped_acted"] == 2
+        (row,) = ok(await fleet.http.get("/v1/inbox"))["rows"]
+        assert (row["result"]["id"], row["need"]) == ("failed", "in_doubt")
         assert len(await startable(fleet)) == 1
         assert (await fleet.claim()).claim["task"]["id"] == "left"
         assert (await post("restore/findings", done=done)).status_code == 409

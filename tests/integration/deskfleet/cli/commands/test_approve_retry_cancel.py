@@ -107,7 +107,7 @@ def test_retry_and_cancel_keep_to_their_labels(client, controller):
 
     client.retry("regions")
     deskfleet("cancel", "regions", "--label", "region=n")
-    assert statuses() == ["cancelled", "queued", "cancelled"]
+    assert statuses() == ["failed", "queued", "failed"]
 
 
 def test_no_task_id_stands_for_its_whole_batch(client):
