@@ -94,7 +94,8 @@ export function marksOf(actions) {
 
 /** The model's input may be anything, and only the computer tool's is in the desktop's pixels. */
 function placesOf({ tool, input, target }) {
-  if (target) {
+  // In a row that teaches, a click by coordinates has a target too, with only a label.
+  if (target?.box || target?.points.length) {
     const { box, points } = target;
     return { box, at: points.at(-1), from: points.at(-2) };
   }

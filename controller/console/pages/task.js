@@ -16,6 +16,12 @@ import { taskHeading, watchRecord } from "../parts/task-header.js";
 import { stepTo, timeline } from "../parts/timeline.js";
 import { attempt } from "../parts/toasts.js";
 
+const FINDINGS = {
+  done: "found it done",
+  not_done: "found it not done",
+  set_aside: "set it aside",
+};
+
 export function taskPage(app, scope, batch, id) {
   const path = taskPath(batch, id);
   const watch = watchRecord(scope, path);
@@ -89,9 +95,9 @@ function duplicate(result) {
   return notice("info", ["This is the same row as ", link, what]);
 }
 
-function rowCard(job, { result: { key, version, row }, attempts }) {
+function rowCard(job, { result: { key, version, row, settlements }, attempts }) {
   const corrected = attempts.filter((attempt) => attempt.row);
-  if (!job && !key && !corrected.length) return null;
+  if (!job && !key && !corrected.length && !settlements.length) return null;
   const earlier = ({ number, row: cells, version: then }) => {
     const changed = Object.entries(cells).filter(([name, value]) => row[name] !== value);
     const lines = changed.map(([name, value]) => `${name}: ${value} (now ${row[name] ?? "gone"})`);
@@ -111,9 +117,17 @@ function rowCard(job, { result: { key, version, row }, attempts }) {
         job && ["Job", h("a.prose", { href: versionLink }, job, version && `, version ${version}`)],
         key && ["Key", job ? h("a.prose", { href: keyLink(job, key) }, key) : key],
         ...corrected.map(earlier),
+        ...settlements.map(settled),
       ]),
     ),
   );
+}
+
+function settled({ finding, by, at, was, cells }) {
+  const correction = ([name, value]) =>
+    ` Corrected ${name} from ${JSON.stringify(was[name] ?? "")} to ${JSON.stringify(value)}.`;
+  const said = `${by} ${FINDINGS[finding]}.${Object.entries(cells).map(correction).join("")}`;
+  return [new Date(at).toLocaleString(), h("span.prose", revealed(said))];
 }
 
 const instruction = ({ task }) =>

@@ -10,7 +10,7 @@ import { pageQuery, pager } from "./pager.js";
 import { replayFigures } from "./replay-figures.js";
 import { routineSteps } from "./routine-steps.js";
 import { followCosts } from "./row-costs.js";
-import { badge, resultBadge } from "./status.js";
+import { badge, isFinal, resultBadge } from "./status.js";
 import { attempt } from "./toasts.js";
 
 export { routineSteps };
@@ -33,17 +33,18 @@ export function watchRoutine(scope, owner) {
   let firstShown;
   const [steps, rows] = [whenChanged(), whenChanged()];
   const costs = followCosts(path);
-  return scope.watch(async () => {
+  return scope.watch(async (known) => {
     const history = await get(path);
     costs.refresh(history.finishes);
     firstShown ??= (history.proposed ?? history.active ?? history.newest)?.version;
     const version = Number(asked("routine")) || firstShown;
     if (!version) return { path, history, costs };
     const now = history.versions.find((each) => each.version === version);
+    const isFull = known?.page?.next && known.page.rows.every(({ result }) => isFinal(result));
     const [described, page] = await Promise.all([
       // Its first verified row may have pictures that the rows that taught it lack.
       steps(`${path}/${version}`, now?.rows.verified > 0),
-      rows(`${path}/${version}/rows?${pageQuery()}`, now?.rows),
+      rows(`${path}/${version}/rows?${pageQuery()}`, isFull || now?.rows),
     ]);
     return { path, history, costs, shown: { ...described, ...now }, page };
   }, 3000);

@@ -27,7 +27,11 @@ export function followCosts(path) {
     askedAt = Date.now();
     redraw();
   }
-  return { refresh, view: () => charts(known.periods, cursor) };
+  // Their place is kept, so that no button moves under the pointer when they come.
+  const isAwaited = () => askedAt === Infinity && !known.finishes;
+  const blank = h(".card.awaited-chart");
+  const view = () => (isAwaited() ? h(".halves", blank, blank) : charts(known.periods, cursor));
+  return { refresh, view };
 }
 
 function charts(periods, cursor) {

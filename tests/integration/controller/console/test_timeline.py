@@ -15,6 +15,7 @@ from tests.support.routine_pods import step
 from tests.support.scripted_pods import Pod
 
 CLICK = {"tool": "computer", "name": "left_click", "input": {"coordinate": [9, 9]}, "state": "done"}
+CLICK["target"] = {"label": 'button "Save"'}
 # What each drawing leaves on the screen: its state, its shade of red, and its marks.
 WATCH_SCREEN = """screen => {
   window.frames_ = [];
@@ -109,3 +110,5 @@ def test_a_film_follows_a_running_task_whose_page_fetches_only_what_is_new(page,
     pod.post("finish", reason="denied")
     expect(button(page, "Play")).to_be_visible()
     expect(timeline).to_contain_text("7 of 7")
+    ok(fleet.http.post(f"/v1{pod.path}/settle", json={"finding": "done"}))
+    expect(page.get_by_role("region", name="Row")).to_contain_text(" found it done.")
