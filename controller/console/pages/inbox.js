@@ -17,7 +17,7 @@ const ROW_NEEDS = ["in_doubt", "rejected"];
 const filter = () => JSON.stringify(["need", "batch", "after"].map(asked));
 
 export function inboxPage(app, scope) {
-  /** `{key, item}`, with the list's `entry` for it and that entry's `place`. */
+  /** `{key, item}`, with the list's last `entry` for it, and that entry's `place` and `version`. */
   let open;
 
   const list = scope.watch(async () => ({ asOf: filter(), ...(await loadList()) }), 2000);
@@ -27,7 +27,7 @@ export function inboxPage(app, scope) {
     const { key, item } = open ?? {};
     const found = await item?.load(known?.item === item ? known.found : undefined, listed(key));
     return { item, found };
-  }, 1500);
+  }, 2000);
 
   // A task that was taken over waits too, though it may have asked nothing.
   const takenOver = scope.watch(async () => {
@@ -50,18 +50,20 @@ export function inboxPage(app, scope) {
   function choose(items) {
     const key = asked("open") || items[0]?.key;
     if (key && !asked("open")) amend({ open: key });
+    const entry = listed(key);
+    const version = entry ? (entry.standing?.cursor ?? "listed") : "unlisted";
     if (key !== open?.key) {
       open = key && { key, item: openItem(app, key, () => moveOnFrom(key)) };
       evidence.error = undefined;
+    }
+    if (open && open.version !== version) {
+      open.version = version;
       evidence.refresh();
     }
-    const entry = listed(key);
     if (entry) Object.assign(open, { entry, place: items.indexOf(entry), asOf: filter() });
     // What is open keeps its place in the list, after it has been settled too.
     const isGone = !entry && open?.asOf === filter();
-    return isGone
-      ? items.toSpliced(open.place, 0, { ...open.entry, when: () => "Settled" })
-      : items;
+    return isGone ? items.toSpliced(open.place, 0, { ...open.entry, when: () => "Closed" }) : items;
   }
 
   function article({ key, item }) {

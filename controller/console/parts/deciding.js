@@ -1,6 +1,5 @@
 // What every decision shares: a form that has only just appeared, and focus that outlasts it.
 
-import { focusOn } from "../core/dom.js";
 import { redraw } from "../core/redraw.js";
 
 // One form takes another's place under the pointer, so a hasty second click must not answer both.
@@ -23,7 +22,7 @@ export const decisionForm = (key, label) => ({
 
 /** If what had the focus is gone, a heading gets it. On a button, a stray key would press it. */
 export function rescueFocus() {
-  for (const heading of ["article h2", "h1"]) {
-    if (document.activeElement === document.body) focusOn(heading);
-  }
+  if (document.activeElement !== document.body) return;
+  const heading = document.querySelector(".inbox h2") ?? document.querySelector("h1");
+  /** @type {HTMLElement} */ (heading)?.focus({ preventScroll: true });
 }

@@ -43,13 +43,13 @@ export function lastMoments(path, record) {
     const text = events.findLast((event) => event.kind === kind)?.text;
     return text && exhibit(title, scrolling(h("pre", revealed(text))));
   };
+  const told = [
+    actions.length > 0 && exhibit("Its last actions", scrolling(actionList(actions, false))),
+    ...Object.entries(CHECKS).map(said),
+  ];
   return h(
     ".exhibits",
     screen && screenshot(path, screen, "The last screen"),
-    h(
-      ".stack",
-      actions.length > 0 && exhibit("Its last actions", scrolling(actionList(actions, false))),
-      Object.entries(CHECKS).map(said),
-    ),
+    told.some(Boolean) && h(".stack", told),
   );
 }

@@ -32,7 +32,10 @@ const OPENERS = new Map(
 );
 
 const keyOf = (kind, ...names) => kind + JSON.stringify(names);
-const heldName = ({ scope, name }) => (name ? `${words(scope)} ${name}` : `The ${scope}`);
+function heldName({ scope, name }) {
+  if (!name) return `The ${scope}`;
+  return `${scope === "login" && !name.includes("/") ? "Account" : words(scope)} ${name}`;
+}
 
 /** What expires comes first, then what stops many rows, then single rows. */
 export const itemsOf = ({ questions, holds, routines, groups, rows }) => [
@@ -157,7 +160,7 @@ function openRow(app, moveOn, batch, id) {
           h(
             "a",
             { href: others },
-            `${listed?.alike ? count(listed.alike) : "All"} rows of this batch that are ${NEEDS[need].toLowerCase()}`,
+            `Show ${listed?.alike ? `the ${count(listed.alike)}` : "all"} rows of this batch that are ${NEEDS[need].toLowerCase()}`,
           ),
           app.may("submit") && button("Set all aside…", null, setAside),
         ),

@@ -22,6 +22,12 @@ const LEFT_ALONE = {
 
 const isUnsuccessful = ({ status }) => status === "failed" || status === "cancelled";
 
+const cellsKey = (path) => `cells ${path}`;
+const correctionsOf = (path) => new Map(recall(cellsKey(path)) ?? []);
+
+/** While it is, no other button may run the row: that would be without what was typed. */
+export const isBeingCorrected = (path) => correctionsOf(path).size > 0;
+
 export const loadStanding = (path) => get(`${path}/settlement`);
 
 /** Who last settled a row, if anybody has. */
@@ -42,7 +48,8 @@ export function followSettling(app, scope, path) {
     const isOpen =
       standing?.result.finished_at === result.finished_at &&
       isUnsuccessful(standing.result) &&
-      !result.duplicate_of;
+      !result.duplicate_of &&
+      result.reason !== "conflict";
     return [
       standing?.result.settlements.length > 0 && notice("info", whoSettled(standing.result)),
       isOpen && app.may("submit") && card("Settle", null, h(".body", form(standing))),
@@ -54,7 +61,6 @@ export function followSettling(app, scope, path) {
 export function settlingForm(app, path, onSettled = () => {}) {
   let seen;
   let isSettledHere = false;
-  const cellKey = (name) => JSON.stringify(["cell", path, name]);
 
   return ({ need, cursor, result, cells: given, fixed }) => {
     const look = () => {
@@ -69,14 +75,15 @@ export function settlingForm(app, path, onSettled = () => {}) {
       return notice("warning", "It has changed since you opened it. Look at it again.", goOn);
     }
 
+    const typed = correctionsOf(path);
     const cells = Object.entries(given).map(([name, was]) => ({
       name,
       was,
-      value: fixed.includes(name) ? was : (recall(cellKey(name)) ?? was),
+      value: fixed.includes(name) ? was : (typed.get(name) ?? was),
     }));
     const changed = cells.filter(({ was, value }) => value !== was);
     const undo = () => {
-      for (const { name } of cells) forget(cellKey(name));
+      forget(cellsKey(path));
       redraw();
     };
     const key = `${path} ${cursor}`;
@@ -99,7 +106,9 @@ export function settlingForm(app, path, onSettled = () => {}) {
     };
     const cellField = ({ name, was, value }) => {
       const oninput = ({ target }) => {
-        keep(cellKey(name), target.value);
+        if (target.value === was) typed.delete(name);
+        else typed.set(name, target.value);
+        keep(cellsKey(path), [...typed]);
         redraw();
       };
       // An input would drop a cell's line breaks.
@@ -110,7 +119,10 @@ export function settlingForm(app, path, onSettled = () => {}) {
         readonly: !app.may("submit") || fixed.includes(name),
       };
       const control = h(/[\r\n]/.test(was) ? "textarea" : "input", props);
-      return field(revealed(name), control, value !== was && `Was: ${revealed(was) || "empty"}`);
+      const hint = fixed.includes(name)
+        ? "Cannot be corrected here"
+        : value !== was && `Was: ${revealed(was) || "empty"}`;
+      return field(revealed(name), control, hint);
     };
 
     const isInDoubt = need ? need === "in_doubt" : result.acted && !result.outcome;

@@ -70,7 +70,7 @@ class Batch:
         running = {result["id"] for result in ok(http.get("/v1/running"))["results"]}
         for pod in {pod.id: pod for pod in self._pods if pod.id in running}.values():
             pod.post("finish", reason="cancelled")
-        ok(http.post(f"/v1{self.path}/delete", json={}))
+        ok(http.post("/v1/delete", json={"batch": self.name, "whole_batch": True}))
 
 
 @pytest.fixture
@@ -165,7 +165,7 @@ def test_a_row_in_doubt_is_settled_once_by_two_people(page, other_page, fleet, b
     with page.expect_response("**/settle") as refused:
         held[0].continue_()
     assert refused.value.status == 409
-    expect(entries(page).first).to_contain_text("Settled")
+    expect(entries(page).first).to_contain_text("Closed")
 
     button(page, "Next").click()
     press_by_keyboard(page, "It is not: run it again")
@@ -182,6 +182,7 @@ def test_a_rejected_row_is_corrected_in_place_and_on_its_own_page(page, fleet, b
     visit(page, fleet, "/inbox?need=rejected")
     expect(card(page)).to_contain_text(f"no_customer {OUTCOMES['no_customer']}No such customer.")
     page.get_by_label("customer").fill("Firm Ltd")
+    expect(page.get_by_label("invoice")).not_to_be_editable()
     page.reload()
     expect(card(page)).to_contain_text("Was: Firm0x Ltd")
 
@@ -205,14 +206,18 @@ def test_a_rejected_row_is_corrected_in_place_and_on_its_own_page(page, fleet, b
     assert batch.claim().row["customer"] == "Firm plc"
 
 
-def test_rows_are_paged_and_only_those_counted_are_set_aside(page, fleet, batch, tokens):
+def test_rows_are_paged_and_only_those_counted_are_set_aside(
+    page, other_page, fleet, batch, tokens
+):
     batch.queue(rows(range(53)))
     for _ in range(51):
         batch.reject()
     batch.leave_in_doubt()
-    visit(page, fleet, "/inbox", tokens["reader"])
-    expect(card(page)).to_contain_text("Settling needs a token with the role submit.")
-    assert card(page).get_by_role("button", name="aside").count() == 0
+    theirs = card(visit(other_page, fleet, "/inbox", tokens["reader"]))
+    expect(theirs).to_contain_text("Settling needs a token with the role submit.")
+    assert theirs.get_by_role("button", name="aside").count() == 0
+    theirs.get_by_role("link", name="Show the 51 rows of this batch that are rejected").click()
+    expect(other_page.get_by_text("1–50 of 51")).to_be_visible()
 
     visit(page, fleet, "/inbox").get_by_role("link", name="Rejected 51").click()
     button(page, "Next page").click()

@@ -84,6 +84,10 @@ def test_the_inbox_says_who_decided_and_offers_no_other_question_unasked(page, f
         expect(card).to_contain_text("Pay 10 to Alice?")
         page.goto("about:blank")
         page.goto(f"{fleet.url}/{link}")
+    first.post("report", voided={0: "The form changed."})
+    page.reload()
+    expect(card).to_contain_text("Approved by ann, but not done")
+    expect(card).to_contain_text("The form changed.")
 
     page.get_by_role("link", name="Delete all suppliers?").click()
     button(page, "Deny").click()
@@ -104,9 +108,13 @@ def test_a_tasks_next_question_does_not_take_the_place_of_the_last(page, fleet, 
     expect(page.get_by_text("Approved by ann")).to_be_visible()
     assert button(page, "Approve").count() == 0
     button(page, "Show the next question").click()
-    button(page, "Deny").click()
+    expect(button(page, "Approve")).to_be_enabled()
+    button(page, "Approve").press("Enter")
     expect(page.get_by_role("form", name="Decision")).to_have_count(0)
-    assert pod.verdicts() == ["approved", "denied"]
+    expect(page.get_by_role("heading", level=1)).to_be_focused()
+    assert pod.verdicts() == ["approved", "approved"]
+    pod.post("report", voided={1: "The form changed."})
+    expect(page.get_by_text("The approved action was not done")).to_be_visible()
 
 
 def test_a_note_stays_a_note_while_another_tab_takes_over(page, fleet, batch):
