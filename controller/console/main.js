@@ -26,11 +26,10 @@ function openApp() {
   const scope = new Scope();
   // The tab's title counts what needs a person, which is of most use while the tab is hidden.
   const fleet = scope.watch(() => get("/fleet"), 2000, { hiddenMs: 6000, lateMs: 5000 });
-  const approvals = scope.watch(() => get("/approvals"), 2000);
   const may = (role) => fleet.value.roles.some((held) => held === role || held === "admin");
   const isOperator = () => fleet.value.project === "default" && may("admin");
   const refresh = () => Promise.all([scope.refresh(), page?.scope.refresh()]);
-  return { scope, fleet, approvals, may, isOperator, refresh, memory: {} };
+  return { scope, fleet, may, isOperator, refresh, memory: {} };
 }
 
 function changeSession(event) {

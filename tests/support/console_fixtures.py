@@ -41,7 +41,7 @@ def _watched_page(browser):
         page.on("console", lambda said: "Security Policy" in said.text and errors.append(said.text))
         page.on("request", lambda sent: "//127.0.0.1:" in sent.url or errors.append(sent.url))
         yield page
-    assert errors == []
+    assert not errors, errors
 
 
 @pytest.fixture

@@ -192,7 +192,7 @@ def test_a_lockout_leads_from_every_page_to_the_buttons_that_lift_it(page, fleet
     assert ok(fleet.http.get("/v1/fleet"))["holds"] == []
 
 
-@pytest.mark.parametrize("place", ["accounts", "approvals", "desktop"])
+@pytest.mark.parametrize("place", ["accounts", "inbox", "desktop"])
 def test_a_code_reaches_the_pod_and_is_kept_nowhere(page, fleet, account, place):
     account.queue()
     pod, key = account.signer(), Key()
@@ -268,9 +268,9 @@ def test_a_first_sign_in_takes_an_address_or_a_job_and_can_be_given_up(page, fle
     assert shown_task(page, fleet)["allow_hosts"] == [HOST, "127.0.0.1:10", "public"]
     pod = account.claim()
     pod.ask("Sign in.", "sign_in")
-    page.get_by_role("link", name="Approvals").click()
+    page.get_by_role("link", name="Needs a person").click()
     button(page, "Give up").click()
-    expect(page.get_by_text("Nobody is waiting for you")).to_be_visible()
+    expect(button(page, "Give up")).to_have_count(0)
     assert pod.verdicts() == ["denied"]
     pod.post("finish", reason="gave_up")
     page.goto(f"{fleet.url}/#{pod.path}/desktop")

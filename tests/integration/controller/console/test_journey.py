@@ -17,6 +17,7 @@ from deskfleet.demo.invoices import Invoice
 from deskfleet.demo.policy import enter_invoice
 from deskfleet.demo.screenshot_reader import find_form, read_receipt
 from deskfleet.standin import Reply, StandIn, computer, screenshot, tool
+from tests.support.console import button
 from tests.support.controller_process import Controller
 from tests.support.manual import blocks
 
@@ -82,10 +83,6 @@ def test_a_sheet_is_uploaded_watched_helped_reviewed_and_exported(page, tmp_path
         assert receipts[invoice] in row["answer"]
 
 
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
 def visit(page, name):
     page.get_by_role("navigation", name="Pages", exact=True).get_by_role("link", name=name).click()
 
@@ -139,14 +136,14 @@ def image_of(canvas):
 
 
 def approve_saving(page, application):
-    visit(page, "Approvals")
-    expect(page).to_have_title("(2) Approvals · deskfleet")
+    visit(page, "Needs a person")
+    expect(page).to_have_title("(2) Needs a person · deskfleet")
     page.get_by_role("link", name=BY_MODEL.number).click()
     expect(page.get_by_role("article")).to_contain_text('on "Save invoice"')
     expect(page.locator(".mark")).to_be_visible()
     assert application.entries == []
     button(page, "Approve").click()
-    expect(page).to_have_title("(1) Approvals · deskfleet")
+    expect(page).to_have_title("(1) Needs a person · deskfleet")
 
 
 def take_over_and_enter_by_hand(page, fleet, form):
