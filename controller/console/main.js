@@ -13,6 +13,7 @@ import { address } from "./core/url-state.js";
 import { openPage } from "./pages/routes.js";
 import { signInPage } from "./pages/sign-in.js";
 import { shell } from "./parts/app-shell.js";
+import { notice } from "./parts/blocks.js";
 import { closeDialog, dialog } from "./parts/dialog.js";
 import { pressShortcut } from "./parts/shortcuts.js";
 import { toasts } from "./parts/toasts.js";
@@ -50,11 +51,22 @@ function navigate() {
     page?.scope.close();
     closeDialog();
     const scope = new Scope();
-    page = { path, scope, ...openPage(path, app, scope) };
+    const opened = openPage(path, app, scope);
+    page = { path, scope, ...opened, view: orFailure(opened.view) };
     scrollTo(0, 0);
   }
   redraw();
 }
+
+/** A page that cannot be drawn must not stay as it last was, and look live. */
+const orFailure = (view) => (fleet) => {
+  try {
+    return view(fleet);
+  } catch (error) {
+    reportError(error);
+    return notice("danger", `The console cannot show this page: ${error.message}`);
+  }
+};
 
 drawWith(() => {
   const waiting = needCount(app?.fleet.value);
