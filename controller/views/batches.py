@@ -22,6 +22,7 @@ def read_batch(tx: Transaction, batch: BatchRow) -> Batch:
         "counts": batch.counts,
         "total": sum(batch.counts.values()),
         "breakdown": vars(batch),
+        "to_settle": batch.in_doubt + batch.rejected,
     }
     return Batch.model_validate(vars(batch) | shown | holds.of_batch(tx, batch))
 
@@ -53,7 +54,7 @@ def count_tasks(tx: Transaction, batch: BatchRow, only: ResultFilter) -> TaskCou
 
 def report(tx: Transaction, batch: BatchRow) -> BatchReport:
     steps, tokens = queries.statistics.steps_and_tokens(tx, batch.key)
-    ran = queries.statistics.finished_runs(tx, batch.key)
+    costs, durations = queries.statistics.finished_runs(tx, batch.key)
     counted = count_tasks(tx, batch, ResultFilter())
     by_phase: defaultdict[str, list[float]] = defaultdict(list)
     for seconds in queries.statistics.latest_step_seconds(tx, batch.key, _STEPS_IN_REPORT):
@@ -67,8 +68,8 @@ def report(tx: Transaction, batch: BatchRow) -> BatchReport:
         duplicates=batch.duplicates,
         failures=counted.failures,
         outcomes=counted.outcomes,
-        task_cost_usd=spread([cost_usd for cost_usd, _ in ran]) if ran else None,
-        task_seconds=spread([duration_s for _, duration_s in ran]) if ran else None,
+        task_cost_usd=spread(costs) if costs else None,
+        task_seconds=spread(durations) if durations else None,
         step_seconds={phase: spread(values) for phase, values in by_phase.items()},
         replayed=routines.totals_of_batch(tx, batch),
         routine=routines.routine_of_batch(tx, batch),

@@ -129,6 +129,8 @@ class Batch(BaseModel):
     total: int
     counts: dict[Status, int]
     breakdown: Breakdown = Breakdown()
+    to_settle: int = 0
+    """Its rows that are in the inbox: in doubt, or turned down."""
     cost_usd: float
     unconfirmed_usd: float = 0
     """Budgets count this as well as `cost_usd`."""

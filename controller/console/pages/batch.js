@@ -44,15 +44,27 @@ export function batchPage(app, scope, name) {
     loaded(batch, (now) => [
       holdNotices(app, now.holds, name),
       trialNotice(name),
-      h(".card", totals(now, report.value?.answer), h(".overall", progress(now), legend(now))),
-      tasks(now),
+      h(
+        ".card",
+        totals(now, report.value?.answer),
+        h(".overall", progress(now), legend(now), toSettle(now)),
+      ),
       report.value && replay(path, report.value.answer),
+      tasks(now),
     ]),
   ];
   return { title: name, section: "batches", view };
 }
 
 const jobTag = ({ job }) => job && h("a.tag", { href: `#${jobPath(job)}` }, `Job ${job}`);
+
+const toSettle = ({ name, to_settle }) =>
+  to_settle > 0 &&
+  h(
+    "a",
+    { href: `#/inbox?${new URLSearchParams({ batch: name })}` },
+    `${counted(to_settle, "row")} for a person to settle`,
+  );
 
 function actions(app, batch, command) {
   const pause = ({ name }) => post(`${batchPath(name)}/pause`);
@@ -90,11 +102,14 @@ function replay(path, { routine, replayed }) {
 function totals({ counts, breakdown, total, cost_usd, max_cost_usd, unconfirmed_usd }, report) {
   const { done } = tally(counts, breakdown);
   const spent = spending(cost_usd, unconfirmed_usd, max_cost_usd);
-  const spread = (label, figures, format) =>
+  // The median is nothing once most rows are replayed, and leaves out what failures cost.
+  const doneHere = done - breakdown.duplicates;
+  const each = doneHere ? dollars((cost_usd + unconfirmed_usd) / doneHere) : "–";
+  const spread = (label, figures) =>
     stat(
       label,
-      figures ? format(figures.p50) : "–",
-      figures && `median; p90 ${format(figures.p90)}`,
+      figures ? duration(figures.p50) : "–",
+      figures && `median; p90 ${duration(figures.p90)}`,
     );
   const { verified, ...others } = evidence(done, breakdown);
   return h(
@@ -102,8 +117,8 @@ function totals({ counts, breakdown, total, cost_usd, max_cost_usd, unconfirmed_
     stat("Done", count(done), `of ${counted(total, "task")}`),
     stat("Verified", count(verified), besides(others) || "by a check"),
     stat("Cost", spent.figure, spent.note || "no budget"),
-    spread("Cost a task", report?.task_cost_usd, dollars),
-    spread("Time a task", report?.task_seconds, duration),
-    spread("Time a step", report?.step_seconds.total, duration),
+    stat("Cost a task done", each, "all spending included"),
+    spread("Time a task", report?.task_seconds),
+    spread("Time a step", report?.step_seconds.total),
   );
 }

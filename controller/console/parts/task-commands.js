@@ -93,7 +93,7 @@ async function previewRetry(batch, which) {
   return { acted, total, queue };
 }
 
-export async function retryShown({ name, counts }) {
+export async function retryShown({ name, counts, breakdown }) {
   const status = retriable(shownFilter(), counts);
   const filter = { ...shownFilter(), status };
   const reason = status === "cancelled" ? status : filter.reason;
@@ -104,6 +104,8 @@ export async function retryShown({ name, counts }) {
   };
   const { acted, total, queue } = await previewRetry(name, which);
   if (!total(true)) return sayNone("No task to run again", filter);
+  const hasOutcomes =
+    breakdown.turned_down > 0 && !filter.outcome && ["", "gave_up"].includes(reason);
   let withActed = false;
   const onchange = ({ target }) => {
     withActed = target.checked;
@@ -113,6 +115,7 @@ export async function retryShown({ name, counts }) {
     title: `Run ${counted(total(withActed), "task")} again?`,
     body: [
       within(filter),
+      hasOutcomes && h("p", "That includes any that the application turned down."),
       acted > 0 &&
         choice(
           { type: "checkbox", onchange },

@@ -98,10 +98,16 @@ def endings(
     return tx.tuples(query.where(tasks.c.key.in_(intersect(first, *others) if others else first)))
 
 
-def finished_runs(tx: Transaction, batch: int) -> Sequence[tuple[float, float]]:
-    """The cost and the duration of each finished task that ran."""
+def finished_runs(tx: Transaction, batch: int) -> tuple[list[float], list[float]]:
+    """The costs and the durations of the finished tasks that ran."""
     query = select(tasks.c.cost_usd, tasks.c.duration_s).filter_by(batch=batch)
-    return tx.tuples(query.where(tasks.c.finish.is_not(None), tasks.c.attempts > 0))
+    query = query.where(tasks.c.finish.is_not(None), tasks.c.attempts > 0)
+    costs, durations = [], []
+    # Holding every row at once would set off the garbage collector, which stops all threads.
+    for cost_usd, duration_s in tx.run(query):
+        costs.append(cost_usd)
+        durations.append(duration_s)
+    return costs, durations
 
 
 def latest_step_seconds(tx: Transaction, batch: int, limit: int) -> Iterator[dict[str, float]]:

@@ -67,6 +67,8 @@ def test_only_rows_that_were_done_count_as_done(page, fleet):
     expect(page.get_by_role("navigation", name="Status").get_by_role("link")).to_have_text(
         ["All20", "Succeeded or rehearsed3", "Turned down1", "Cancelled16"]
     )
+    to_settle = page.get_by_role("link", name="1 row for a person to settle")
+    expect(to_settle).to_have_attribute("href", "#/inbox?batch=b")
 
     page.goto(f"{fleet.url}/#/")
     row = page.get_by_role("row").filter(has=page.get_by_role("img", name=", ".join(said)))
@@ -81,7 +83,9 @@ def test_only_rows_that_were_done_count_as_done(page, fleet):
 
 def test_spending_is_the_sum_that_budgets_go_by_and_a_learned_limit_is_marked(page, fleet):
     ok(fleet.http.put("/v1/projects/default", json={"daily_budget_usd": 100}))
-    post(fleet, "batches", name="b", tasks=[task()] * 2, max_cost_usd=0.35)
+    post(fleet, "batches", name="b", tasks=[task()] * 4, max_cost_usd=0.35)
+    for _ in range(2):
+        Pod(fleet).post("finish")
     pod = Pod(fleet)
     pod.post("permit", **CALL, max_tokens=35_000)
     cut = {"permit": 0, "tokens": {"output": 22_000}, "confirmed": False}
@@ -89,6 +93,7 @@ def test_spending_is_the_sum_that_budgets_go_by_and_a_learned_limit_is_marked(pa
     visit(page, fleet, "/batches/b")
     expect(page.locator(".hold")).to_contain_text("$0.35 has $0.00 left")
     expect(stat(page, "Cost")).to_have_text(["$0.35", "of $0.35; includes $0.13 unconfirmed"])
+    expect(stat(page, "Cost a task done").first).to_have_text(re.compile(r"\$0\.1[78]"))
     page.goto(f"{fleet.url}/#/")
     expect(page.get_by_role("cell", name="$0.35")).to_be_visible()
     expect(stat(page, "Cost today")).to_have_text(

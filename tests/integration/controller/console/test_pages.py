@@ -129,7 +129,7 @@ def test_no_page_is_wider_than_a_phone(console, fleet):
     }
     ok(fleet.http.put(f"/v1/accounts/{name}", json={"logins": [{"name": name}]}))
     pages |= {"/jobs": "Jobs", "/accounts": "Accounts", f"/accounts/{name}": name}
-    pages |= {"/approvals": "Approvals", "/new": "New batch", "/%": "Not found", "/": "Fleet"}
+    pages |= {"/inbox": "Needs a person", "/new": "New batch", "/%": "Not found", "/": "Fleet"}
     for address, title in pages.items():
         console.goto(f"{fleet.url}/#{address}")
         expect(heading(console)).to_have_text(title)
