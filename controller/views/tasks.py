@@ -185,14 +185,14 @@ def _attempt(
     recorded = {
         "row": json.loads(attempt.old_row or "null"),
         "version": attempt.old_version,
-        "steps": [read_step(step, stored) for step in steps],
+        "steps": [_step(step, stored) for step in steps],
         "events": [*map(_dated, queries.attempts.events_of(tx, attempt.key))],
         "approvals": [*map(read_approval, queries.approvals.of_attempt(tx, attempt.key))],
     }
     return api.AttemptRecord.model_validate(vars(attempt) | recorded)
 
 
-def read_step(row: schema.StepRow, stored: set[str | None]) -> Step:
+def _step(row: schema.StepRow, stored: set[str | None]) -> Step:
     step = Step.model_validate(_dated(row) | {"screenshot": row.screenshot})
     for action in step.actions:
         if action.target and action.target.screenshot not in stored:

@@ -1,7 +1,7 @@
 // How a status looks: by shape and word as well as by colour.
 
 import { h } from "../core/dom.js";
-import { words } from "../core/format.js";
+import { sum, words } from "../core/format.js";
 import { listed, tally } from "../core/tally.js";
 import { icon } from "./icons.js";
 
@@ -32,12 +32,15 @@ export function batchBadge({ counts, breakdown, hold }) {
   return badge(worst in counts ? worst : "info", listed({ [worst]: kinds[worst] }));
 }
 
-export function progress({ counts, breakdown, total }) {
+export function progress({ counts, breakdown }) {
   const kinds = tally(counts, breakdown);
   const label = listed(kinds) || "No tasks";
   const part = ([kind, number]) =>
     number > 0 &&
-    h("i", { "data-status": COLOURS[kind] ?? kind, "--share": (100 * number) / total });
+    h("i", {
+      "data-status": COLOURS[kind] ?? kind,
+      "--share": (100 * number) / sum(Object.values(counts)),
+    });
   return h(
     ".progress",
     { role: "img", "aria-label": label, title: label },

@@ -19,8 +19,8 @@ _PROJECT_COUNTS = select(schema.project_counts)
 _NOTE_START = update(schema.project_counts).filter_by(project=bindparam("this"))
 
 
-class Standing(NamedTuple):
-    """The counters that a task is in: its status's, and perhaps one of `api.Breakdown`."""
+class Counters(NamedTuple):
+    """Those that a task is counted in: its status's, and perhaps one of `api.Breakdown`."""
 
     status: Status
     part: str | None = None
@@ -86,9 +86,9 @@ def newest_of_job(tx: Transaction, job: int) -> BatchRow | None:
 
 
 def recount(
-    tx: Transaction, key: int, old: Standing | None, new: Standing | None, count: int = 1
+    tx: Transaction, key: int, old: Counters | None, new: Counters | None, count: int = 1
 ) -> None:
-    """Every change of a task's standing goes through here. None is for one that comes or goes."""
+    """Every task that changes counters goes through here. None is for one that comes or goes."""
     if count and old != new:
         for statement in _recount(old, new):
             tx.run(statement, {"batch": key, "count": count})
@@ -104,7 +104,7 @@ def project_counts(tx: Transaction) -> list[ProjectCountsRow]:
 
 
 @cache
-def _recount(old: Standing | None, new: Standing | None) -> tuple[Executable, Executable]:
+def _recount(old: Counters | None, new: Counters | None) -> tuple[Executable, Executable]:
     count = bindparam("count", type_=batches.c.queued.type)
     signs = Counter(str(name) for name in new or () if name)
     signs.subtract(str(name) for name in old or () if name)

@@ -82,8 +82,8 @@ def remove_tasks(tx: Transaction, batch: BatchRow, gone: Sequence[TaskRow]) -> N
     for column in (attempts.c.task, schema.offers.c.task, schema.lessons.c.task, tasks.c.key):
         tx.run(delete(column.table).where(column.in_(keys)))
     lanes.leave(tx, batch.key, filter(None, (lanes.member(task, task.status) for task in gone)))
-    for standing, count in Counter(map(batches.Standing.of, gone)).items():
-        batches.recount(tx, batch.key, standing, None, count)
+    for counters, count in Counter(map(batches.Counters.of, gone)).items():
+        batches.recount(tx, batch.key, counters, None, count)
 
 
 def _remove_labels(tx: Transaction, gone: Sequence[TaskRow]) -> None:

@@ -102,11 +102,12 @@ def finished_runs(tx: Transaction, batch: int) -> tuple[list[float], list[float]
     """The costs and the durations of the finished tasks that ran."""
     query = select(tasks.c.cost_usd, tasks.c.duration_s).filter_by(batch=batch)
     query = query.where(tasks.c.finish.is_not(None), tasks.c.attempts > 0)
-    costs, durations = [], []
+    costs: list[float] = []
+    durations: list[float] = []
     # Holding every row at once would set off the garbage collector, which stops all threads.
-    for cost_usd, duration_s in tx.run(query):
-        costs.append(cost_usd)
-        durations.append(duration_s)
+    for run in tx.run(query):
+        costs.append(run[0])
+        durations.append(run[1])
     return costs, durations
 
 

@@ -29,7 +29,7 @@ from controller.errors import NotFoundError
 from controller.store import schema
 from controller.store.queries import file_users, lanes, used_keys
 from controller.store.queries.attempts import note_old_row
-from controller.store.queries.batches import Standing, recount
+from controller.store.queries.batches import Counters, recount
 from controller.store.queries.batches import get as get_batch
 from controller.store.records import select_for
 from controller.store.schema import BatchRow, TaskRow, batches, leases, task_labels, tasks
@@ -217,17 +217,17 @@ def save(tx: Transaction, changes: Sequence[tuple[TaskRow | None, TaskRow]]) -> 
 def _save(
     tx: Transaction, batch: int, changes: list[tuple[TaskRow | None, TaskRow]]
 ) -> list[TaskRow]:
-    moves: Counter[tuple[Standing | None, Standing]] = Counter()
+    moves: Counter[tuple[Counters | None, Counters]] = Counter()
     finishes = count(get_batch(tx, batch).finishes + 1)
     for at, (old, new) in enumerate(changes):
-        before = Standing.of(old) if old else None
+        before = Counters.of(old) if old else None
         if new.status.is_final and new.finish is None:
             changes[at] = old, replace(new, finish=next(finishes))
             if before and before.status == new.status:
                 # Only a change of status counts as a finish.
-                moves[before, Standing(Status.QUEUED)] += 1
-                before = Standing(Status.QUEUED)
-        moves[before, Standing.of(new)] += 1
+                moves[before, Counters(Status.QUEUED)] += 1
+                before = Counters(Status.QUEUED)
+        moves[before, Counters.of(new)] += 1
     rows = {new.key: vars(new) for _, new in changes}
     tx.run_many(insert(tasks), [rows[new.key] for old, new in changes if old is None])
     tx.run_many(_CHANGE, [_but_key(new) for old, new in changes if old])
@@ -271,8 +271,8 @@ def change(tx: Transaction, task: TaskRow, status: Status, **columns: object) ->
     """For columns that its lane does not depend on."""
     tx.run(_CHANGE, {"this": task.key, "status": status, **columns})
     file_users.note_columns(tx, {task.key: columns})
-    changed = TaskRow(**vars(task) | columns | {"status": status})
-    recount(tx, task.batch, Standing.of(task), Standing.of(changed))
+    changed: dict[str, Any] = {**vars(task), **columns, "status": status}
+    recount(tx, task.batch, Counters.of(task), Counters.of(TaskRow(**changed)))
     was, now = lanes.member(task, task.status), lanes.member(task, status)
     if was != now:
         lanes.leave(tx, task.batch, filter(None, [was]))
