@@ -91,6 +91,7 @@ function commands(app, draft, isReady) {
   const disabled = !isReady;
   return h(
     ".actions",
+    !draft.isCurrent && draft.preview && h("small.checking", "Checking every row…"),
     next && button(next.label, null, () => attemptInForm(app, tryOut), { disabled, key: "try" }),
     button(label, "play", () => attemptInForm(app, start), { ...PRIMARY, disabled, key: "all" }),
   );

@@ -61,6 +61,10 @@ def submissions(page):
     return sent
 
 
+def costing_a_dollar(route):
+    route.fulfill(json=route.fetch().json() | {"cost_usd": 1})
+
+
 def test_a_job_is_written_tried_edited_and_run_with_each_row_once(page, fleet):
     sent = submissions(visit(page, fleet, "/jobs"))
     page.get_by_role("link", name="New job").click()
@@ -94,11 +98,15 @@ def test_a_job_is_written_tried_edited_and_run_with_each_row_once(page, fleet):
     acting.post("finish", reason="check_failed")
     ok(fleet.http.patch("/v1/batches/may", json={"max_cost_usd": 2}))
     box(page, "Instruction").fill("Enter {Invoice} for {Amount}.")
+    page.route("**/may/tasks/A1", costing_a_dollar)
     page.reload()
     expect(box(page, "Instruction")).to_have_value("Enter {Invoice} for {Amount}.")
     expect(box(page, "Budget in dollars")).to_have_value("2")
     expect(trial.locator(".badge")).to_have_text(["Succeeded", "Gave up", "Check failed"])
-    expect(trial.get_by_role("status")).to_contain_text("the other 6 would cost about")
+    expect(trial.get_by_role("status")).to_contain_text(
+        "At $1.00 a row, the other 6 would cost about $6.00. That is more than the budget has left."
+    )
+    page.unroute("**/may/tasks/A1")
 
     button(page, "Try 1 row again").click()
     expect(trial.locator(".badge")).to_have_text(["Succeeded", "Queued", "Check failed"])
@@ -190,6 +198,11 @@ def test_a_sheet_starts_only_as_its_preview_showed(page, fleet):
     assert len(read(fleet, "/jobs/daily")["batches"]) == 1
     button(page, "Start 8 tasks").click()
     expect(page.get_by_text("Queued 8 tasks.")).to_be_visible()
+
+    reader = ok(fleet.http.post("/v1/tokens", json={"name": "reader", "roles": ["read"]}))
+    visit(page, fleet, "/jobs/daily", reader["token"])
+    expect(region(page, "Totals").locator(".value")).to_contain_text(["8", "0", "0", "0", "8"])
+    expect(page.locator(".chooser, a[href$='/edit']")).to_have_count(0)
 
 
 def test_a_batch_with_no_job_outlasts_a_failed_preview_and_a_second_file_starts_afresh(page, fleet):
