@@ -3,7 +3,8 @@
 import { get, getShared, jobPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { draftOf } from "../core/draft.js";
-import { clock, count, dollars, sum } from "../core/format.js";
+import { clock, count, sum } from "../core/format.js";
+import { besides, listed, spending, tally } from "../core/tally.js";
 import { asked, go, linkWith } from "../core/url-state.js";
 import { batchTable } from "../parts/batch-table.js";
 import { card, heading, linkButton, loaded, notice, stat, tabs } from "../parts/blocks.js";
@@ -101,48 +102,26 @@ async function countRows(path, totals, known) {
 
 /** A row that came in two files is two tasks, so the batches' counters would count it twice. */
 function rowTotals(totals, rows) {
-  const { counts, verified, turned_down } = rows ?? {};
-  const isBehind = rows && !isCountOf(rows, totals);
+  const breakdown = { turned_down: rows?.turned_down, rehearsed: 0 };
+  const kinds = tally(rows?.counts ?? {}, breakdown);
+  const underWay = kinds.running + kinds.waiting;
   const figure = (label, status, number, note) =>
-    stat(label, rows ? count(number()) : "–", rows && note?.(), { "data-status": status });
-  const unconfirmed =
-    totals.unconfirmed_usd > 0 && `; up to ${dollars(totals.unconfirmed_usd)} unconfirmed`;
+    stat(label, rows ? count(number) : "–", rows && note, { "data-status": status });
+  const age = rows && !isCountOf(rows, totals) && `as of ${clock(rows.counted_at)}`;
+  const spent = spending(totals.cost_usd, totals.unconfirmed_usd);
   return h(
     "section.card",
     { "aria-label": "Totals" },
     h(
       "dl.stats",
-      figure(
-        "Rows",
-        null,
-        () => sum(Object.values(counts)),
-        () => (isBehind ? `as of ${clock(rows.counted_at)}` : "each counted once"),
-      ),
-      figure(
-        "Done",
-        "succeeded",
-        () => counts.succeeded,
-        () => `${count(verified)} verified by a check`,
-      ),
-      figure(
-        "Failed",
-        "failed",
-        () => counts.failed,
-        () => turned_down > 0 && `${count(turned_down)} turned down`,
-      ),
-      figure("Cancelled", "cancelled", () => counts.cancelled),
-      figure(
-        "To do",
-        "queued",
-        () => counts.queued + counts.running + counts.waiting,
-        () => `${count(counts.running + counts.waiting)} under way`,
-      ),
-      stat("Cost", dollars(totals.cost_usd), [
-        `in ${count(totals.batches)} ${totals.batches === 1 ? "batch" : "batches"}`,
-        unconfirmed,
-      ]),
+      figure("Rows", null, sum(Object.values(kinds)), age || "each counted once"),
+      figure("Done", "succeeded", kinds.done, `${count(rows?.verified ?? 0)} verified`),
+      figure("Failed", "failed", kinds.failed, besides({ turned_down: kinds.turned_down })),
+      figure("Cancelled", "cancelled", kinds.cancelled),
+      figure("To do", "queued", kinds.queued + underWay, listed({ under_way: underWay })),
+      stat("Cost", spent.figure, spent.note || "over all batches"),
     ),
-    h(".overall", progress(counts ?? {})),
+    h(".overall", rows ? progress({ counts: rows.counts, breakdown }) : h(".progress")),
   );
 }
 

@@ -94,14 +94,16 @@ export function trialCard(app, draft, watch, isReady) {
   );
 }
 
-/** From the rows that succeeded: one that failed early was cheap, and says nothing of the rest. */
+const meanCost = (rows) => sum(rows.map((row) => row.cost_usd + row.unconfirmed_usd)) / rows.length;
+
 function projection({ preview, isCurrent }, batch, results) {
   const done = results.filter((each) => each.status === "succeeded" && !each.rehearsal);
   const said = `${count(done.length)} of ${counted(results.length, "row")} succeeded`;
   if (!results.every(isFinal)) return `${said} so far. The cost is projected once all have ended.`;
   const ran = done.filter(({ attempts }) => attempts);
   if (!ran.length) return `${said}, so there is no cost to project.`;
-  const each = sum(ran.map((row) => row.cost_usd + row.unconfirmed_usd)) / ran.length;
+  // A row that failed early must not lower it, and one that failed at length must not be left out.
+  const each = Math.max(meanCost(ran), meanCost(results.filter(({ attempts }) => attempts)));
   const rest = isCurrent && preview && rowsToRun(preview.comparison);
   if (!rest) return `${said}, at ${dollars(each)} a row.`;
   const left = (batch.max_cost_usd ?? Infinity) - batch.cost_usd - batch.unconfirmed_usd;
