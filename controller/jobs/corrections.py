@@ -66,6 +66,8 @@ class Remade(NamedTuple):
     entry: RowEntry
     contents: dict[str, bytes]
     """Files with its cells in them, by digest."""
+    values_before: str
+    """Its `value_digests` without the changes, by the columns that this version uses."""
 
 
 def remake(tx: Transaction, task: NewTask, version: int | None, changes: Cells) -> Remade:
@@ -90,7 +92,8 @@ def remake(tx: Transaction, task: NewTask, version: int | None, changes: Cells) 
         key_digest=task.key_digest,
         value_digests=keys.value_digests(cells, entry.value_columns, sets),
     )
-    return Remade(made, entry, maker.contents)
+    before = keys.value_digests(spec.get("row", {}), entry.value_columns, sets)
+    return Remade(made, entry, maker.contents, before)
 
 
 @dataclass(frozen=True)
@@ -109,10 +112,13 @@ class ByHand:
     @classmethod
     def after(cls, task: TaskRow, made: Remade, changes: Cells) -> "ByHand":
         before, cells = cls.parse(task.by_hand), cells_of(made.task)
-        had = (*(before.was if before else ()), task.value_digests, newest(task).value_digests)
+        had = [*(before.was if before else ()), made.values_before]
+        if task.value_digests and not keys.same_values(task.value_digests, made.values_before):
+            # It ran with these, and a file had brought it newer ones since.
+            had.append(task.value_digests)
         kept = {*made.entry.value_columns, *changes, *(before.cells if before else ())}
         return cls(
-            list(dict.fromkeys(filter(None, had))),
+            list(dict.fromkeys(had)),
             str(made.task.value_digests),
             {name: cell for name, cell in cells.items() if name in kept},
         )

@@ -29,7 +29,7 @@ class KnownRow:
     value_digests: str | None
     cells: Mapping[str, str]
     corrected_from: Sequence[str] = ()
-    """The `value_digests` that it had before a person corrected it in place."""
+    """Each digest of the values that it had before a person corrected it in place."""
 
 
 def match(
@@ -55,9 +55,8 @@ def match(
         stored = row.value_digests and row.value_digests.partition(" ")[0]
         return stored or keys.digest_of_cells(row.cells, own)
 
-    def values_before(correction: int, row: KnownRow) -> str | None:
-        was = row.corrected_from[correction:]
-        return was[0].partition(" ")[0] if was and values(row) else None
+    def values_before(at: int, row: KnownRow) -> str | None:
+        return row.corrected_from[at] if at < len(row.corrected_from) and values(row) else None
 
     def all_values(entry: RowEntry) -> list[str]:
         return str(entry.task.value_digests).split()

@@ -25,7 +25,7 @@ def up_to_date(tx: Transaction, batch: BatchRow, task: TaskRow) -> TaskRow:
         return task
     advice = f"Version {number} of its job does not fit its row. Submit its file again"
     try:
-        made, _, contents = corrections.remake(tx, NewTask.of(task), number, {})
+        made, _, contents, _ = corrections.remake(tx, NewTask.of(task), number, {})
     except InvalidError as error:
         raise InvalidError(f"{advice}: {error}") from None
     if keys.site_of(made.host) != keys.site_of(task.host):

@@ -149,7 +149,7 @@ class Pairing:
                     address if address.digest else None,
                     task.value_digests,
                     cells,
-                    by_hand.was if by_hand else (),
+                    " ".join(by_hand.was).split() if by_hand else (),
                 )
 
     def _refuse_other_work(self, batch: BatchRow, old: NamedTask, new: NewTask) -> None:

@@ -188,6 +188,18 @@ async def test_an_edit_of_the_job_reaches_a_corrected_row_with_its_corrected_cel
 
 
 @on_sqlite
+async def test_a_correction_overrules_only_the_values_that_it_replaced(fleet):
+    job, columns = KEYED | {"instruction": "Pay {name} {amount} {unit}."}, "name,amount,unit"
+    await submit(fleet, "Ann,1,XXX", columns=columns)
+    await work(fleet, **REJECTED)
+    ok(await fleet.http.put("/v1/jobs/pay", json={"definition": job}))
+    await correct(fleet, "a/Ann", unit="EUR")
+    assert await work(fleet) == ["Pay Ann 1 EUR."]
+    assert await counts(fleet, "Ann,1,XXX", job, columns=columns) == {"done": 1}
+    assert await counts(fleet, "Ann,1,USD", job, columns=columns) == {"conflict": 1}
+
+
+@on_sqlite
 @pytest.mark.parametrize("job", [PAY, PAY | {"id_column": "name"}], ids=["no id", "id"])
 @pytest.mark.parametrize("acted", [True, False])
 async def test_a_corrected_row_with_no_key_is_known_by_its_old_cells_and_its_new(fleet, job, acted):
