@@ -188,6 +188,8 @@ class World:
         for batch in queries.batches.newest(tx, DEFAULT_PROJECT, 0, 10):
             own = [task for task in found if task.batch == batch.key]
             assert +Counter(batch.counts) == Counter(task.status for task in own)
+            parts = Counter(queries.batches.Counters.of(task).part for task in own)
+            assert all(getattr(batch, name) == parts[name] for name in api.Breakdown.model_fields)
             finishes = [task.finish for task in own if task.status.is_final]
             assert len(set(finishes)) == len(finishes)
             assert all(finish <= batch.finishes for finish in finishes)
