@@ -4,7 +4,8 @@ What a scrape calls reads no step, and counts no rows of tasks.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from sqlalchemy import delete, func, intersect, select
 
@@ -105,9 +106,10 @@ def finished_runs(tx: Transaction, batch: int) -> tuple[list[float], list[float]
     costs: list[float] = []
     durations: list[float] = []
     # Holding every row at once would set off the garbage collector, which stops all threads.
-    for run in tx.run(query):
-        costs.append(run[0])
-        durations.append(run[1])
+    rows: Iterable[Any] = tx.run(query)
+    for cost_usd, duration_s in rows:
+        costs.append(cost_usd)
+        durations.append(duration_s)
     return costs, durations
 
 
