@@ -88,7 +88,7 @@ class PermitStore:
         row |= {"status": "queued", "created_at": self.now, "queued_at": self.now, **fields}
         with self.database.writing() as tx:
             tx.run_many(insert(schema.tasks), [row | {"key": key, "id": str(key)} for key in keys])
-            queries.batches.recount(tx, batch, None, Status.QUEUED, count)
+            queries.batches.recount(tx, batch, None, queries.batches.Counters(Status.QUEUED), count)
             lane = (row["priority"], row["model"], row["host"], row.get("account", ""))
             queries.lanes.enter(tx, batch, [(key, *lane) for key in keys])
         return keys

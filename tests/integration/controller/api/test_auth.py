@@ -13,23 +13,27 @@ ROUTINES = ("/v1/jobs/{name}/routine", B + "/routine")
 NEEDS = {
     "read": [
         *(f"GET {B}{part}" for part in ("", "/tasks", "/counts", "/results", "/report", "/export")),
-        *(f"GET {T}{part}" for part in ("", "/record", "/files/{digest}", "/frame")),
+        *(f"GET {T}{part}" for part in ("", "/record", "/files/{digest}", "/frame", "/settlement")),
         *(f"GET /v1/{p}" for p in ("batches", "running", "approvals", "fleet", "fleet/history")),
-        *(f"GET /v1/jobs{part}" for part in ("", "/{name}", "/{name}/keys")),
+        *(f"GET /v1/jobs{part}" for part in ("", "/{name}")),
+        *(f"GET /v1/jobs/{{name}}/{part}" for part in ("keys", "form", "rows")),
+        "GET /v1/inbox",
         *(f"GET /v1/accounts{part}" for part in ("", "/{name}")),
         "GET /v1/routines",
+        *(f"GET {R}/costs" for R in ROUTINES),
         *(f"GET {R}{part}" for R in ROUTINES for part in ("", "/{version}", "/{version}/rows")),
     ],
     "submit": [
         "POST /v1/batches",
         "POST /v1/batches/preview",
         "POST /v1/files",
-        *(f"POST /v1/sheets{part}" for part in ("", "/columns", "/preview")),
+        *(f"POST /v1/sheets{part}" for part in ("", "/columns", "/sample", "/preview")),
         "PUT /v1/jobs/{name}",
         f"PATCH {B}",
         *(f"POST {B}/{verb}" for verb in ("cancel", "interrupt", "retry", "pause", "resume")),
         *(f"POST {B}/{verb}/preview" for verb in ("cancel", "retry")),
-        f"POST {T}/cancel",
+        f"POST {B}/set-aside",
+        *(f"POST {T}/{verb}" for verb in ("cancel", "settle")),
         *(f"POST {A}/{verb}" for verb in ("forget", "resume")),
     ],
     "approve": [
@@ -71,8 +75,12 @@ async def fleet(tmp_path):
 
 async def send(fleet, client, route):
     method, path = route.replace("/keys", "/keys?key=1").split()
-    body = {"actions": [{"name": "left_click"}]} if path.endswith("/input") else {}
-    body = {"code": "123456"} if path.endswith("/code") else body
+    body = {
+        "input": {"actions": [{"name": "left_click"}]},
+        "code": {"code": "123456"},
+        "settle": {"finding": "done"},
+        "set-aside": {"need": "rejected", "counted": {"count": 0, "cursor": 0}},
+    }.get(path.rpartition("/")[2], {})
     path = path.format(name="b", id=1, version=1, digest=fleet.digest)
     return await client.request(method, path, json=body)
 
