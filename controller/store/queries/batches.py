@@ -2,7 +2,7 @@
 
 from collections import Counter
 from functools import cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Executable, Table, bindparam, insert, select, update
 
@@ -26,16 +26,20 @@ class Counters(NamedTuple):
     part: str | None = None
 
     @classmethod
-    def of(cls, task: TaskRow) -> Self:
-        if task.status == Status.FAILED and task.outcome is not None:
-            return cls(task.status, "turned_down")
-        if task.status != Status.SUCCEEDED:
-            return cls(task.status)
-        if task.is_void:
-            return cls(task.status, "rehearsed")
-        if task.duplicate_of is not None:
-            return cls(task.status, "duplicates")
-        return cls(task.status, "verified" if task.verified else None)
+    def of(cls, task: TaskRow, /, **changes: Any) -> Self:
+        status, outcome, is_void, duplicate_of, verified = (
+            changes.get(name, getattr(task, name))
+            for name in ("status", "outcome", "is_void", "duplicate_of", "verified")
+        )
+        if status == Status.FAILED and outcome is not None:
+            return cls(status, "turned_down")
+        if status != Status.SUCCEEDED:
+            return cls(status)
+        if is_void:
+            return cls(status, "rehearsed")
+        if duplicate_of is not None:
+            return cls(status, "duplicates")
+        return cls(status, "verified" if verified else None)
 
 
 def get(tx: Transaction, key: int) -> BatchRow:

@@ -271,8 +271,7 @@ def change(tx: Transaction, task: TaskRow, status: Status, **columns: object) ->
     """For columns that its lane does not depend on."""
     tx.run(_CHANGE, {"this": task.key, "status": status, **columns})
     file_users.note_columns(tx, {task.key: columns})
-    changed: dict[str, Any] = {**vars(task), **columns, "status": status}
-    recount(tx, task.batch, Counters.of(task), Counters.of(TaskRow(**changed)))
+    recount(tx, task.batch, Counters.of(task), Counters.of(task, status=status, **columns))
     was, now = lanes.member(task, task.status), lanes.member(task, status)
     if was != now:
         lanes.leave(tx, task.batch, filter(None, [was]))
