@@ -3,6 +3,7 @@
 import { batchPath, get, taskPath } from "../core/api.js";
 import { button, DANGER, heading, tabs } from "./blocks.js";
 import { deleteTask } from "./delete-commands.js";
+import { isBeingCorrected } from "./settling.js";
 import { badge, isFinal, isLive, resultBadge } from "./status.js";
 import { cancelTask, retryTask } from "./task-commands.js";
 import { attempt } from "./toasts.js";
@@ -56,6 +57,7 @@ export function taskHeading(app, batch, id, result, isDesktop) {
       app.may("submit") && [
         !isFinal(result) && button("Cancel", "cross", command(cancelTask), DANGER),
         ["failed", "cancelled"].includes(result.status) &&
+          !isBeingCorrected(taskPath(batch, id)) &&
           button("Retry", "retry", command(retryTask)),
       ],
       app.may("admin") && !isLive(result) && button("Delete", "bin", command(deleteTask), DANGER),
