@@ -200,7 +200,7 @@ def test_a_sheet_starts_only_as_its_preview_showed(page, fleet):
     expect(page.get_by_text("Queued 8 tasks.")).to_be_visible()
 
     reader = ok(fleet.http.post("/v1/tokens", json={"name": "reader", "roles": ["read"]}))
-    visit(page, fleet, "/jobs/daily", reader["token"])
+    visit(page, fleet, "/jobs/daily", reader["secret"])
     expect(region(page, "Totals").locator(".value")).to_contain_text(["8", "0", "0", "0", "8"])
     expect(page.locator(".chooser, a[href$='/edit']")).to_have_count(0)
 
