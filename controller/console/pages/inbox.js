@@ -4,7 +4,7 @@ import { get, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, revealed, sum } from "../core/format.js";
 import { redraw } from "../core/redraw.js";
-import { amend, asked, linkWith } from "../core/url-state.js";
+import { address, amend, asked, linkWith } from "../core/url-state.js";
 import { heading, linkButton, loaded, nothing, notice, tabs } from "../parts/blocks.js";
 import { rescueFocus } from "../parts/deciding.js";
 import { itemsOf, NEEDS, openItem } from "../parts/inbox-items.js";
@@ -17,6 +17,7 @@ const ROW_NEEDS = ["in_doubt", "rejected"];
 const filter = () => JSON.stringify(["need", "batch", "after"].map(asked));
 
 export function inboxPage(app, scope) {
+  const { path } = address();
   /** `{key, item}`, with the list's last `entry` for it, and that entry's `place` and `version`. */
   let open;
 
@@ -49,7 +50,8 @@ export function inboxPage(app, scope) {
 
   function choose(items) {
     const key = asked("open") || items[0]?.key;
-    if (key && !asked("open")) amend({ open: key });
+    // The address changes a moment before the page does.
+    if (key && !asked("open") && address().path === path) amend({ open: key });
     const entry = listed(key);
     const version = entry ? (entry.standing?.cursor ?? "listed") : "unlisted";
     if (key !== open?.key) {

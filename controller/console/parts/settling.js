@@ -125,6 +125,9 @@ export function settlingForm(app, path, onSettled = () => {}) {
       return field(revealed(name), control, hint);
     };
 
+    const newer = Object.entries(result.row)
+      .filter(([name, cell]) => name in given && given[name] !== cell)
+      .map(([name, cell]) => `${name} “${cell}”`);
     const isInDoubt = need ? need === "in_doubt" : result.acted && !result.outcome;
     const again = isInDoubt ? "It is not: run it again" : "Run it again";
     const buttons = [
@@ -140,6 +143,11 @@ export function settlingForm(app, path, onSettled = () => {}) {
     return h(
       "form.stack",
       decisionForm(key, "Settlement"),
+      newer.length > 0 &&
+        notice(
+          "info",
+          revealed(`A later file changed its cells. It ran with ${newer.join(", ")}.`),
+        ),
       cells.length > 0 && h(".cells", cells.map(cellField)),
       isInDoubt &&
         h(

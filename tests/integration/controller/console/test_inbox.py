@@ -144,6 +144,7 @@ def test_questions_come_by_their_time_left_with_evidence_and_keep_what_was_typed
 def test_a_row_in_doubt_is_settled_once_by_two_people(page, other_page, fleet, batch, tokens):
     batch.queue(rows(range(3)))
     found, missing, hopeless = (batch.leave_in_doubt() for _ in range(3))
+    batch.queue(rows([2], customer="Renamed Ltd"))
     visit(page, fleet, "/inbox")
     visit(other_page, fleet, "/inbox", tokens["ann"])
     for evidence in ("Check failed", "no such <b>invoice", "Clickat 70, 50", "KeyINV-1000"):
@@ -170,6 +171,8 @@ def test_a_row_in_doubt_is_settled_once_by_two_people(page, other_page, fleet, b
     button(page, "Next").click()
     press_by_keyboard(page, "It is not: run it again")
     expect(card(page).get_by_role("heading", name=hopeless.id)).to_be_focused()
+    expect(card(page)).to_contain_text("It ran with customer “Firm2x Ltd”")
+    expect(page.get_by_label("customer")).to_have_value("Renamed Ltd")
     button(page, "Set aside").click()
     expect(page).to_have_title("Needs a person · deskfleet")
     statuses = [batch.result(pod)["status"] for pod in (found, missing, hopeless)]
@@ -201,6 +204,7 @@ def test_a_rejected_row_is_corrected_in_place_and_on_its_own_page(page, fleet, b
     pod.post("finish", reason="stuck")
     page.goto(f"{fleet.url}/#{pod.path}")
     page.get_by_label("customer").fill("Firm plc")
+    expect(button(page, "Retry")).to_have_count(0)
     page.get_by_role("form", name="Settlement").get_by_role("button", name="run it again").click()
     expect(page.get_by_role("form", name="Settlement")).to_have_count(0)
     assert batch.claim().row["customer"] == "Firm plc"
