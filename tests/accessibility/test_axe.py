@@ -19,11 +19,15 @@ from tests.support.worked_job import BATCH, screen, store_worked_job
 AXE = (REPOSITORY / "node_modules/axe-core/axe.min.js").read_text()
 FIND_FAULTS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
   .filter(({ impact }) => ["serious", "critical"].includes(impact))
-  .flatMap(({ id, nodes }) => nodes.slice(0, 3).map((node) => `${id}: ${node.html.slice(0, 200)}`))"""
+  .flatMap(({ id, nodes }) => nodes.slice(0, 3).map(({ html }) => `${id}: ${html.slice(0, 200)}`))"""
 OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 PICTURES = os.environ.get("CONSOLE_PICTURES")
 LOOKS = [("light", 1280), ("dark", 1280), ("dark", 390), ("light", 390)]
-LISTS = ["/", "/desktops", "/inbox", "/jobs", "/batches", "/accounts", "/new", "/new?kind=task"]
+LISTS = ["/", "/desktops", "/inbox", "/jobs", "/batches", "/accounts"]
+FORMS = ["/new", "/new?kind=task", "/new-job"]
+SHEET = b"invoice,customer,region\nINV-1000,Firm0x Ltd,north\nINV-1001,Other,south\n" + b"".join(
+    b"N%d,New Ltd,east\n" % number for number in range(5)
+)
 
 
 class Tour:
@@ -58,13 +62,18 @@ class Tour:
                 page.screenshot(path=Path(PICTURES, f"{name}.png"), full_page=True)
 
 
+def choose_sheet(page):
+    file = {"name": "february.csv", "mimeType": "text/csv", "buffer": SHEET}
+    page.get_by_label("Sheet or task file").set_input_files(file)
+
+
 def test_an_empty_fleet(page, tmp_path):
     tour = Tour(page, "empty")
     with Controller(tmp_path) as fleet:
         page.goto(fleet.url)
         tour.check("sign-in", "form")
         visit(page, fleet, "/")
-        for address in [*LISTS, "/nowhere"]:
+        for address in [*LISTS, *FORMS, "/nowhere"]:
             tour.open(address)
         tour.press("Keyboard shortcuts")
     tour.check("outage", ".outage")
@@ -90,7 +99,21 @@ def test_a_fleet_at_work(page, tmp_path):
             pod.send_frame(screen("JPEG"))
         for address in LISTS:
             tour.open(address)
-        tour.open("/jobs/pay")
+        for need in ("holds", "in_doubt", "rejected"):
+            tour.open(f"/inbox?need={need}", "article button")
+        for part in ("?key=INV-1009", "?tab=definition", "?tab=routine", "/edit", ""):
+            tour.open(f"/jobs/pay{part}")
+        choose_sheet(page)
+        tour.check("next sheet", ".comparison")
+        tour.open("/new-job")
+        choose_sheet(page)
+        page.get_by_label("Instruction").fill("Enter {invoice}.")
+        page.get_by_label("Allowed hosts").fill("127.0.0.1:1")
+        page.get_by_label("How a row is checked").select_option("list")
+        page.get_by_label("Page with the list").fill("http://127.0.0.1:1/")
+        page.get_by_label("Cells to find").fill("{invoice}")
+        button(page, "Try the first 3").click()
+        tour.check("trial", ".tried")
         tour.open(f"{batch}/routine")
         tour.open(f"{batch}/tasks/INV-1009")
         tour.open(f"{batch}/tasks/INV-1050")

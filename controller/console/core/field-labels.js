@@ -1,8 +1,10 @@
 // Puts the labels of the console's forms in place of the API's field names.
 
 const LABELS = {
+  account: "Account",
   allow_hosts: "Allowed hosts",
   at_once: "Most tasks at once for each login",
+  check: "How a row is checked",
   code: "Code",
   defaults: "Other fields",
   encoding: "Encoding",
@@ -19,6 +21,7 @@ const LABELS = {
   max_running: "Most tasks at once",
   name: "Name",
   note: "Note",
+  outcomes: "Ways to be turned down",
   set: "Values for every row",
   sheet: "Worksheet",
   start_url: "Start page",
