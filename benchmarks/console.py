@@ -29,7 +29,7 @@ from tests.support.in_process_controller import ok
 from tests.support.scripted_pods import Pod
 from tests.support.worked_job import BATCH, screen, store_worked_job
 
-_BATCH, _ROW, _SCREEN = f"/batches/{BATCH}", "[data-row]", "desk-screen[data-state=ready]"
+_BATCH, _ROW = f"/batches/{BATCH}", "[data-row]"
 PAGES = {
     "Fleet": ("/", ".chart"),
     "Desktops": ("/desktops", "a.tile"),
@@ -37,7 +37,7 @@ PAGES = {
     "Jobs": ("/jobs", _ROW),
     "A job": ("/jobs/pay", _ROW),
     "A key": ("/jobs/pay?key=INV-1050", "a[href*='tasks/INV-1050']"),
-    "A routine": (f"{_BATCH}/routine", _SCREEN),
+    "A routine": (f"{_BATCH}/routine", ".branch li"),
     "Batches": ("/batches", _ROW),
     "A batch": (_BATCH, _ROW),
     "Its queued rows": (f"{_BATCH}?status=queued", _ROW),
@@ -75,7 +75,7 @@ def at_work(folder, rows_end=True):
 def open_tab(browser, fleet, token, address, ready):
     """Gives the page, and the seconds until it was ready."""
     page = browser.new_page(viewport={"width": 1280, "height": 900})
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(30_000)
     page.add_init_script(f"sessionStorage.setItem('deskfleet.token', '{token}')")
     page.goto(f"{fleet.url}/#{address}", wait_until="commit")
     since_start = "ready => document.querySelector(ready)?.checkVisibility() && performance.now()"

@@ -19,7 +19,7 @@ from tests.support.worked_job import BATCH, screen, store_worked_job
 AXE = (REPOSITORY / "node_modules/axe-core/axe.min.js").read_text()
 FIND_FAULTS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
   .filter(({ impact }) => ["serious", "critical"].includes(impact))
-  .flatMap(({ id, nodes }) => nodes.slice(0, 3).map(({ html }) => `${id}: ${html.slice(0, 200)}`))"""
+  .flatMap(({ id, nodes }) => nodes.slice(0, 3).map(({ html }) => `${id}: ${html.slice(0, 99)}`))"""
 OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 PICTURES = os.environ.get("CONSOLE_PICTURES")
 LOOKS = [("light", 1280), ("dark", 1280), ("dark", 390), ("light", 390)]

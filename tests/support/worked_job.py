@@ -102,7 +102,7 @@ def _ending(claim, has_called, digest):
     if claim.attempt % 20 == 10:
         said = {"outcome": "unknown_customer", "message": "No customer has that name."}
         return Ending.model_validate(ending | said | {"reason": "gave_up"})
-    if claim.attempt % 100 == 20:
+    if claim.attempt % 100 == 21:
         said = {"reason": "step_limit", "message": "It took 50 steps without finishing."}
         return Ending.model_validate(ending | said)
     lesson = lesson_of(claim.task.row) if claim.teaches and has_called else None

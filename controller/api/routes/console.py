@@ -1,9 +1,10 @@
 """Serves the console's own files. They hold no data, so they need no token."""
 
+import re
 from functools import cache
 from pathlib import Path
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
 from controller.errors import NotFoundError
 from controller.store.file_store import digest_of
@@ -34,37 +35,42 @@ _HEADERS = {
     "content-security-policy": "; ".join(_POLICY),
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",
-    # Asked for again each time, so that an upgrade never meets a module of the last version.
-    "cache-control": "no-cache",
 }
+_EDITION = re.compile(r"^[0-9a-f]{12}/")
+_FOR_GOOD = "max-age=31536000, immutable"
 
 
 @router.get("/")
-async def get_page(request: Request) -> Response:
-    return _serve("index.html", request)
+async def get_page() -> Response:
+    """It names its parts by their contents, so a browser can keep them and never mixes versions."""
+    page = _files()["index.html"].replace(b'"console/', f'"console/{_edition()}/'.encode())
+    return _serve("index.html", page, "no-cache")
 
 
 @router.get("/console/{path:path}")
-async def get_part(path: str, request: Request) -> Response:
-    return _serve(path, request)
-
-
-def _serve(path: str, request: Request) -> Response:
-    if path not in _files():
+async def get_part(path: str) -> Response:
+    name = _EDITION.sub("", path)
+    if name not in _files():
         raise NotFoundError("The console has no such file.")
-    content, tag = _files()[path]
-    headers = _HEADERS | {"etag": tag}
-    if request.headers.get("if-none-match") == tag:
-        return Response(status_code=304, headers=headers)
+    # During an upgrade, the page may have come from a controller of another version.
+    return _serve(name, _files()[name], _FOR_GOOD if path.startswith(_edition()) else "no-cache")
+
+
+def _serve(path: str, content: bytes, caching: str) -> Response:
+    headers = _HEADERS | {"cache-control": caching}
     return Response(content, headers=headers, media_type=_KINDS[Path(path).suffix])
 
 
 @cache
-def _files() -> dict[str, tuple[bytes, str]]:
+def _files() -> dict[str, bytes]:
     """A request's path is only ever a key of this table, never a path on the disk."""
-    found = {
+    return {
         file.relative_to(_FOLDER).as_posix(): file.read_bytes()
-        for file in _FOLDER.rglob("*")
+        for file in sorted(_FOLDER.rglob("*"))
         if file.suffix in _KINDS
     }
-    return {path: (content, f'"{digest_of(content)[:32]}"') for path, content in found.items()}
+
+
+@cache
+def _edition() -> str:
+    return digest_of(repr(_files()).encode())[:12]

@@ -35,17 +35,19 @@ async def test_every_file_that_the_console_names_is_served_with_its_policy(fleet
     anyone, folder = fleet.client(None), REPOSITORY / "controller" / "console"
     index = await anyone.get("/")
     assert "default-src 'none'" in index.headers["content-security-policy"]
-    reached, named = set(), re.findall(r'"console/(.+?)"', index.text)
+    (edition,) = set(re.findall(r'"console/(\w+)/', index.text))
+    reached, named = set(), re.findall(rf'"console/{edition}/(.+?)"', index.text)
     while named:
         if (path := (folder / named.pop()).resolve()) not in reached:
             reached.add(path)
-            answer = await anyone.get(f"/console/{path.relative_to(folder)}")
+            answer = await anyone.get(f"/console/{edition}/{path.relative_to(folder)}")
             assert answer.content == path.read_bytes()
             named += [path.parent / each for each in re.findall(r'from "(.+)";', answer.text)]
     assert reached == set(folder.rglob("*.*")) - {folder / "index.html"}
 
-    again = await anyone.get("/", headers={"if-none-match": index.headers["etag"]})
-    assert again.status_code == 304
+    other = await anyone.get(f"/console/{'0' * 12}/main.js")
+    assert "immutable" in answer.headers["cache-control"]
+    assert index.headers["cache-control"] == other.headers["cache-control"] == "no-cache"
     assert (await anyone.get("/console/..%2Fsettings.py")).status_code == 404
 
 
