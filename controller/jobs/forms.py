@@ -9,20 +9,23 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 import yaml
 
 from deskfleet.schema.job import Definition
 from deskfleet.schema.job_api import JobForm
 from deskfleet.taskfiles.allowance import Allowance
+from deskfleet.taskfiles.placeholders.embedded_scripts import shell_words
 from deskfleet.taskfiles.validation import TaskFileError, naming
 from deskfleet.taskfiles.yaml_json import parse_yaml
 
 _LINES = ("job", "key", "start_url", "account", "id_column")
 _TEXTS = ("instruction", "check")
-_LIST_CHECK = re.compile(r'deskfleet-page "(.*?)" --row (.*)')
-_QUOTED = re.compile(r'"((?:\{[^{}]*\}|\\.|[^"\\])*)"')
 _PLACEHOLDER = r"\{[^{}]*\}"
+_IN_DOUBLE_QUOTES = r'["$`\\]'
+# After any of these, a cell would not be taken for a part of the address, and not be encoded.
+_BREAKS_URL = r"""[\s<>"'`|]|\$(?=\{)"""
 _OTHER = "Other fields"
 
 
@@ -79,7 +82,7 @@ def _outcomes(text: str) -> dict[str, str]:
 
 def _list_commands(form: JobForm) -> Definition:
     """The commands that look a row up in one of the application's lists."""
-    url = form.list_url.strip()
+    url = _escaped(form.list_url.strip(), _BREAKS_URL, quote)
     parts = re.findall(rf"(?:{_PLACEHOLDER}|[^,])+", form.list_cells)
     cells = [_quoted(part.strip()) for part in parts if part.strip()]
     if not (url or cells or form.look_first):
@@ -91,20 +94,29 @@ def _list_commands(form: JobForm) -> Definition:
     return {"check": f"{page} --row {' '.join(cells)}", "already_done": lookup}
 
 
+def _escaped(text: str, special: str, escape: Callable[[str], str]) -> str:
+    """But not within braces, where it may be a column's name."""
+    return re.sub(rf"({_PLACEHOLDER})|{special}", lambda found: found[1] or escape(found[0]), text)
+
+
 def _quoted(text: str) -> str:
-    """For the shell. A placeholder is replaced before the shell sees it."""
-    return '"{}"'.format(re.sub(rf'({_PLACEHOLDER})|["$`\\]', lambda m: m[1] or f"\\{m[0]}", text))
-
-
-def _unquoted(text: str) -> str:
-    return re.sub(rf"({_PLACEHOLDER})|\\(.)", lambda found: found[1] or found[2], text)
+    """For the shell, which also sees whatever is in braces and turns out to be no column."""
+    names = "".join(re.findall(_PLACEHOLDER, text))
+    if not re.search(_IN_DOUBLE_QUOTES, names):
+        mark, text = '"', _escaped(text, _IN_DOUBLE_QUOTES, "\\{}".format)
+    elif "'" not in names:
+        mark, text = "'", _escaped(text, "'", "'\\{}'".format)
+    else:
+        raise TaskFileError(
+            f'check: {names:.80} has both an apostrophe and one of " $ ` \\. Rename the column'
+        )
+    # A price is written as ${amount}, which in a command would be a variable.
+    return mark + text.replace("${", f"${mark * 2}{{") + mark
 
 
 def _list_texts(definition: Definition) -> dict[str, str]:
-    if not (found := _LIST_CHECK.fullmatch(definition["check"])):
-        raise ValueError
-    cells = map(_unquoted, _QUOTED.findall(found[2]))
-    return {"list_url": _unquoted(found[1]), "list_cells": ", ".join(cells)}
+    _, url, _, *cells = shell_words(definition["check"])
+    return {"list_url": url, "list_cells": ", ".join(cells)}
 
 
 def _same(name: str) -> Callable[[Definition], dict[str, Any]]:

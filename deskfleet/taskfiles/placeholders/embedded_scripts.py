@@ -91,6 +91,11 @@ def _script_words(call: re.Match[str]) -> list[re.Match[str]]:
     return [] if from_file else plain[_SCRIPT_PLACES[call["program"]]]
 
 
+def shell_words(command: str) -> list[str]:
+    """Without their quotes. Nothing is expanded, and operators are left out."""
+    return [*map(_unquoted, re.findall(_WORD, command, re.DOTALL))]
+
+
 def _unquoted(word: str) -> str:
     return _SHELL_QUOTES.sub(
         lambda found: found[1] or found[3] or re.sub(r'\\(["\\$`])', r"\1", found[2] or ""), word

@@ -1,12 +1,15 @@
 """A job as a form's texts."""
 
 import shlex
+import subprocess
 
 import pytest
 
 from controller.jobs.forms import definition_of, form_of
 from deskfleet.schema.job_api import JobForm
 from deskfleet.taskfiles import TaskFileError
+from deskfleet.taskfiles.allowance import Allowance
+from deskfleet.taskfiles.placeholders.fill import TaskTemplate
 
 AWKWARD = {
     "job": "invoices",
@@ -56,8 +59,34 @@ def test_plain_fields_come_back_as_they_were_typed():
     assert form_of(job) == form
     page = ["deskfleet-page", "http://a/?q={a}&all=1"]
     assert shlex.split(job["already_done"]) == [*page, "--has-row", "{Name, full}"]
-    assert job["check"].endswith(r'''"{Sum ($)}" "Paid \"in\" \`full\` \\"''')
     assert job["outcomes"]["closed"] == "The period: closed"
+
+
+@pytest.mark.parametrize(
+    ("url", "cell", "arguments"),
+    [
+        (
+            "?q={a}",
+            r"""It's "paid" `id` $HOME \\{a}""",
+            ["?q=A%26B", r"""It's "paid" `id` $HOME \\A&B"""],
+        ),
+        ("?q=${a}", "${a} and US${Sum ($)}", ["?q=%24A%26B", "$A&B and US$5"]),
+        ("?$filter=name eq '{a}'", "{Buyer's}", ["?$filter=name%20eq%20%27A%26B%27", "$(id)"]),
+        (
+            "?q={$HOME}{a}",
+            """it's {"$(id)" `id`} {a}""",
+            ["?q={$HOME}A%26B", """it's {"$(id)" `id`} A&B"""],
+        ),
+    ],
+)
+def test_typed_text_and_cells_reach_the_check_as_they_are(url, cell, arguments):
+    job = definition_of(JobForm(list_url=f"http://a/{url}", list_cells=cell))
+    assert form_of(job).list_cells == cell
+    template = TaskTemplate(job, ["a", "Sum ($)", "Buyer's"], Allowance(0))
+    task = template.fill(["A&B", "5", "$(id)"])
+    script = f"""deskfleet-page() {{ printf '%s\\n' "$@"; }}; {task["check"]}"""
+    printed = subprocess.check_output(["bash", "-c", script], env=task["env"], text=True)
+    assert printed.splitlines() == [f"http://a/{arguments[0]}", "--row", arguments[1]]
 
 
 @pytest.mark.parametrize(
@@ -66,6 +95,7 @@ def test_plain_fields_come_back_as_they_were_typed():
         ({"outcomes": "closed"}, "a code, a colon"),
         ({"outcomes": "a: b\na: c"}, "given twice"),
         ({"list_url": "http://a/"}, "with its cells"),
+        ({"list_url": "http://a/", "list_cells": "{'$(id)'}"}, "both an apostrophe"),
         ({"account": "a", "other": "account: b"}, "the form sets this too"),
         ({"other": "job: j"}, "Job name"),
         ({"other": "some words"}, "a name, a colon and a value"),
