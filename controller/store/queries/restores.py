@@ -65,6 +65,10 @@ def interrupt_all_leases(tx: Transaction) -> list[LeaseRow]:
     return tx.all(LeaseRow, select(leases))
 
 
+def forget_last_results(tx: Transaction) -> None:
+    tx.run(update(tasks).where(tasks.c.last_result.is_not(None)).values(last_result=None))
+
+
 def undone_without_acting(tx: Transaction) -> list[int]:
     return tx.column(select(tasks.c.key).where(_ENDED_UNDONE, ~tasks.c.acted))
 

@@ -23,7 +23,7 @@ from controller.store.file_store import digest_of
 from controller.store.queries import batches, fleet_state, webhooks
 from controller.webhooks.delivery import WebhookSender
 from deskfleet.cli.local.running_fleets import Registration
-from tests.support import account_pods, routine_pods
+from tests.support import account_pods, routine_pods, sheet_rows
 from tests.support.command import deskfleet
 from tests.support.in_process_controller import ok, open_fleet, task
 from tests.support.kept_stores import STORED, answers, make_history
@@ -303,6 +303,20 @@ async def test_a_restored_fleet_knows_its_jobs_and_their_deleted_rows(store):
     async with new.open() as fleet:
         assert await submit("c", "pay") == {"done": 1}
         assert (await fleet.database.read(batches.find, "default", "c")).key == 2
+
+
+async def test_a_row_that_waited_to_run_again_at_the_backup_is_in_doubt_and_not_rejected(store):
+    old, new = store("old"), store("new")
+    async with old.open() as fleet:
+        await sheet_rows.submit(fleet, "Ann,1")
+        await sheet_rows.work(fleet, **sheet_rows.REJECTED)
+        await sheet_rows.retry(fleet, include_acted=True)
+    deskfleet("backup", "saved", *old.flags)
+    deskfleet("restore", "saved", *new.flags)
+    async with new.open() as fleet:
+        assert ok(await fleet.http.post("/v1/restore/release", json={"run": 0}))["cancelled"] == 1
+        (row,) = ok(await fleet.http.get("/v1/inbox"))["rows"]
+        assert (row["need"], row["result"]["status"]) == ("in_doubt", "cancelled")
 
 
 async def test_a_file_that_is_deleted_during_a_backup_does_not_stop_it(store, monkeypatch):
