@@ -86,13 +86,15 @@ class Drivers:
     async def note_takeover(self) -> str | None:
         """An answer from before a takeover does not stand. Text sends the driver back."""
         await self.attempt.has_the_desktop()
-        if not self.attempt.takeover.take_unseen_takeover():
-            return None
+        is_unseen = self.attempt.takeover.take_unseen_takeover()
         if self._replay and not self._replay.has_handed_over:
+            # Its last screenshot may have come after the inputs, but it reads nothing from that.
             if not self.attempt.lease.inputs:
                 return None
             stop = HandOver(cause=HandOverCause.ACTION, message=messages.PERSON_ACTED)
             await self.attempt.hand_over(stop)
+        elif not is_unseen:
+            return None
         self.checker.result = None
         return _ANSWER_AGAIN
 

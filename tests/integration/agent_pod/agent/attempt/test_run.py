@@ -8,9 +8,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from agent_pod.agent.attempt.drivers import Drivers
 from agent_pod.desktop import home_files
 from agent_pod.desktop_protocol.interface import ActionError, CommandOutput
 from deskfleet import limits
+from deskfleet.schema.lesson import PageView
+from deskfleet.schema.routine import Branch, ReplayTerms
 from deskfleet.standin import Script, bash, click, screenshot, type_text
 from tests.support.fake_desktop import FakeDesktop, draw
 from tests.support.form_desktop import FormDesktop, Forms
@@ -352,6 +355,35 @@ def test_an_answer_from_before_a_takeover_does_not_stand(start, keys, max_steps,
     last.let_go = True
     job.post("/handback")
     assert (job.result().reason, job.result().answer) == ending
+
+
+@pytest.mark.parametrize(
+    ("keys", "answer"), [("1", "Paid twice."), ("", "Replayed with no model.")]
+)
+def test_a_replay_hands_over_if_a_person_acts_at_its_last_page(start, monkeypatch, keys, answer):
+    def with_routine(drivers, renew):
+        branch = Branch(steps=[{"action": "end"}], output={"source": "quote"}, limits=())
+        drivers.claim.replay = ReplayTerms(version=1, branch=branch)
+        return for_work(drivers, renew)
+
+    async def observe(_):
+        seen.append(await last_page())
+        return seen[-1]
+
+    for_work, desktop = Drivers.for_work, FakeDesktop()
+    last_page, seen = BlockedReply(PageView()), []
+    monkeypatch.setattr(Drivers, "for_work", with_routine)
+    desktop.browser.observe = observe
+    job = start(["Paid twice."], desktop)
+    last_page.wait()
+    job.post("/takeover")
+    wait_until(lambda: job.get("/frame").content, "a frame")
+    last_page.let_go = True
+    wait_until(lambda: seen, "the replay to read its last page")
+    if keys:
+        job.post("/input", actions=[{"name": "type", "text": keys}])
+    job.post("/handback")
+    assert job.result().answer == answer
 
 
 def test_a_hand_backs_note_is_in_the_record_and_never_reaches_the_model(start, model):
