@@ -33,6 +33,8 @@ class Tab:
     """The address of its document, without the query."""
     document: str = ""
     """The id of that document's load."""
+    address: str = ""
+    """Whole, and as the page's scripts have changed it since."""
     has_crashed: bool = False
     frame_sessions: dict[str, str] = field(default_factory=dict)
     """By frame. One from another site runs in another process, and has a session of its own."""
@@ -93,6 +95,10 @@ class Tabs:
                 if params["frame"]["id"] == tab.target:
                     tab.page, tab.has_crashed = params["frame"]["url"].partition("?")[0], False
                     tab.document = params["frame"]["loaderId"]
+                    tab.address = params["frame"]["url"] + params["frame"].get("urlFragment", "")
+            case "Page.navigatedWithinDocument" if tab := self.of_session(session):
+                if params["frameId"] == tab.target:
+                    tab.address = params["url"]
             case "Inspector.targetCrashed" if tab := self.of_session(session):
                 tab.has_crashed |= tab.session == session
 

@@ -20,6 +20,7 @@ class LastScreenshot:
         self._capture = capture
         self._frame: Frame | None = None
         self._pages: dict[Tab, str] = {}
+        self._addresses: dict[Tab, str] = {}
         self._front: Tab | None = None
         """As of the toolset's last look, since asking would slow every task's screenshots."""
         self._used: dict[str, Box] = {}
@@ -28,14 +29,15 @@ class LastScreenshot:
     def note(self) -> None:
         self._frame, self._used = self._capture.look(), {}
         self._pages, self._front = self._pages_now(), self._viewport.tab
+        self._addresses = {tab: tab.address for tab in self._pages}
 
     def forget(self) -> None:
         """The page has scrolled."""
         self._frame = None
 
     def has_page_of(self, tab: Tab) -> bool:
-        """Whether the tab has loaded no other since."""
-        return self._pages.get(tab) == tab.document
+        """Whether the tab has loaded no other since, nor have its scripts gone to one."""
+        return self._pages.get(tab) == tab.document and self._addresses[tab] == tab.address
 
     def shows(self, view: View, box: Box, ref: str | None = None) -> bool:
         if not self._frame or self._pages != self._pages_now():

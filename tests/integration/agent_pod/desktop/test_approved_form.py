@@ -30,6 +30,8 @@ async def bench():
     [
         ("form", "news.textContent = 'One message'; clock.textContent = 9", False),
         ("form", "setInterval(() => held.textContent = `4:${59 - held.title++}`, 700)", False),
+        ("form", "order.textContent = 'Order 8 of Bob'; history.pushState(0, '', '?8')", True),
+        ("form", "news.textContent = 'One message'; history.replaceState(0, '')", False),
         ("form", "field.value = 'Alina'", True),
         ("form", "count.textContent = 9; tick(count)", True),
         ("form", "total.textContent = '€ 90'", True),
