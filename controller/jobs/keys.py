@@ -143,7 +143,10 @@ def owners(
     found = {}
     for address, row in wanted.items():
         if address in aliases:
-            if owner := behind.get(aliases[address]):
+            # The corrected row may have gone, and another have got its address.
+            if (owner := behind.get(aliases[address])) and (
+                owner.task.by_hand or not owner.task.key
+            ):
                 found[address] = owner
         elif row.deleted:
             kept = vars(DeletedOwner.parse(row.deleted)).copy()

@@ -61,17 +61,23 @@ def match(
     def all_values(entry: RowEntry) -> list[str]:
         return str(entry.task.value_digests).split()
 
+    def by_values(*marks: Callable[[KnownRow], str | None]) -> None:
+        # First with their ids, so that of two identical rows each keeps its own task.
+        for mark in marks:
+            pairs.join(
+                partial(_with_id, mark),
+                lambda entry: [(each, entry.task.id) for each in all_values(entry)],
+            )
+        for mark in marks:
+            pairs.join(mark, all_values)
+
     # The earlier rows may have only some of those columns: a period may have been added since.
     for had in {_filled(row.cells, identity) for row in pairs.free.values()} - {()}:
         by_identity(had)
-    # First with their ids, so that of two identical rows each keeps its own task.
-    pairs.join(
-        lambda row: (values(row), row.id),
-        lambda entry: [(each, entry.task.id) for each in all_values(entry)],
-    )
-    pairs.join(values, all_values)
-    for at in range(max((len(row.corrected_from) for row in pairs.free.values()), default=0)):
-        pairs.join(partial(values_before, at), all_values)
+    by_values(lambda row: None if row.corrected_from else values(row))
+    # These fit several rows, so they must not take the only one that another task fits.
+    if most := max((len(row.corrected_from) for row in pairs.free.values()), default=0):
+        by_values(*(partial(values_before, at) for at in range(most)), values)
     if is_file:
         pairs.join(
             lambda row: None if _filled(row.cells, identity) else row.id,
@@ -84,6 +90,10 @@ def match(
             lambda entry: [_first_cell(entry.cells or {}, own)],
         )
     return pairs.found
+
+
+def _with_id(mark: Callable[[KnownRow], str | None], row: KnownRow) -> Hashable:
+    return mark(row), row.id
 
 
 class _Pairs:

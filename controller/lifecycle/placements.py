@@ -193,19 +193,35 @@ class Pairing:
         jobs = self._jobs_with_keyless_rows
         if found[0].task.row_key and not jobs:
             return
-        digests = _CellDigests({each.former.digest for each in found if each.former})
+        in_file = {each.former.digest for each in found if each.former}
+        digests = _CellDigests(in_file)
+        own = {at: digests.of(each.task) for at, each in enumerate(found) if not each.former}
+        in_file = in_file.union(*own.values())
         for page in pages(range(len(found))):
-            own = {at: digests.of(found[at].task) for at in page if not found[at].former}
             choices = {
-                at: [Address(d, job, keys.site_of(found[at].task.host)) for job in jobs for d in ds]
-                for at, ds in own.items()
+                at: [
+                    Address(d, job, keys.site_of(found[at].task.host))
+                    for job in jobs
+                    for d in own[at]
+                ]
+                for at in page
+                if at in own
             }
             owners = keys.owners(self._tx, {a for each in choices.values() for a in each})
             for at in page:
                 if former := found[at].former:
                     found[at] = self._at(found[at], former, former.digest)
                     continue
-                owner = next(filter(None, map(owners.get, choices[at])), None)
+                hit = next((each for each in choices[at] if each in owners), None)
+                owner = owners[hit] if hit else None
+                if owner and owner.address != hit:
+                    # A row was corrected to these cells. It stands for one row of a file at most.
+                    if owner.address.digest in in_file or self._is_other_work(
+                        found[at], owner.task
+                    ):
+                        found[at] = self._at(found[at], None, own[at][0])._replace(unlike=hit)
+                        continue
+                    in_file.add(owner.address.digest)
                 found[at] = self._at(found[at], owner.address if owner else None, own[at][0])
                 if owner and self._is_other_work(found[at], owner.task):
                     found[at] = found[at]._replace(former=None, unlike=owner.address)

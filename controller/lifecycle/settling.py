@@ -69,7 +69,7 @@ class Settle:
             task = replace(task, by_hand=json.dumps(vars(ByHand.after(old, made, changes))))
         queries.tasks.save(tx, [(old, task)])
         if finding == "done":
-            note_done(tx, self.rules, task, f"{self.by} found that it was done.")
+            self._note_done(tx, task)
         elif finding == "set_aside":
             row_needs.review(tx, [task])
         else:
@@ -80,6 +80,16 @@ class Settle:
                 )
                 _add_alias(tx, row)
             row_owners.place(tx, task.batch, [Placement(row, "confirm", task.key)])
+
+    def _note_done(self, tx: Transaction, task: TaskRow) -> None:
+        said = f"{self.by} found that it was done."
+        if (ran := _run_with_other_values(tx, task)) is None:
+            note_done(tx, self.rules, task, said)
+            return
+        # The application has the values that ran, so this task's own are in conflict with them.
+        [ran] = queries.tasks.save(tx, [(ran, _with_settlement(tx, ran, "done", self.by, {}))])
+        note_done(tx, self.rules, ran, said)
+        row_owners.place(tx, task.batch, [Placement.of(task, "follow")])
 
 
 @dataclass(frozen=True)
@@ -133,6 +143,21 @@ def note_done(
         "produced": json.dumps({"files": files}) if files else None,
     }
     endings.conclude(tx, rules, task, status, reason, said, **found)
+
+
+def _run_with_other_values(tx: Transaction, task: TaskRow) -> TaskRow | None:
+    """The task whose failure this one has copied, if this one came with newer values."""
+    values = task.value_digests
+    if not task.duplicate_of or keys.same_values(values, corrections.newest(task).value_digests):
+        return None
+    found = (
+        each
+        for each in queries.row_keys.tasks_with(tx, [str(task.key_digest)])
+        if keys.address_of(each) == keys.address_of(task) and each.duplicate_of is None
+        if each.status in retry_policy.UNDONE and each.finished_at == task.finished_at
+        if keys.same_values(values, each.value_digests)
+    )
+    return next(found, None)
 
 
 def _with_settlement(

@@ -71,6 +71,8 @@ def settle(
     with fleet.connect() as client:
         result = client.settle(batch, task, findings[0], cells=cells, cursor=cursor)
     show(f"Task {result.id} is {result.status}. {result.settlements[-1].sentence}")
+    if done and result.reason:
+        say(result.message or "", "yellow")
     if not_done:
         say("A served fleet starts it by itself. After `deskfleet run`, run the same file again.")
 

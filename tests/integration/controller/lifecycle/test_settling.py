@@ -220,6 +220,55 @@ async def test_a_corrected_row_with_no_key_is_known_by_its_old_cells_and_its_new
 
 
 @on_sqlite
+@pytest.mark.parametrize(
+    ("first", "later", "file", "done_before", "runs"),
+    [
+        ("Ann,1 Ann,2", "Ann,2 Ann,1", "a", None, []),
+        ("Ann,1 Ann,1", "Bob,5 Ann,1 Ann,2", "a", None, ["Pay Bob 5."]),
+        ("Ann,1", "Ann,1 Ann,2", "a", None, ["Pay Ann 2."]),
+        ("Ann,1", "Ann,2 Ann,1", "b", "skip", ["Pay Ann 2."]),
+        ("Ann,1", "Ann,1 Ann,2", "b", "run", ["Pay Ann 1.", "Pay Ann 2."]),
+    ],
+)
+async def test_a_corrected_row_with_no_key_stands_for_only_one_row_of_a_file(
+    fleet, first, later, file, done_before, runs
+):
+    await submit(fleet, first, PAY)
+    await work(fleet, 1, **REJECTED)
+    await correct(fleet, "a/1", amount="2")
+    await work(fleet)
+    for expected in (runs, []):
+        found = await counts(fleet, later, PAY, file, done_before=done_before)
+        assert (await work(fleet), found.keys() - {"new", "done"}) == (expected, set())
+
+
+@on_sqlite
+async def test_a_row_is_not_known_by_the_corrected_cells_of_one_that_is_forgotten(fleet):
+    await submit(fleet, "Ann,1", PAY)
+    await work(fleet, **REJECTED | {"acted": False})
+    await correct(fleet, "a/1", amount="2")
+    await work(fleet, **REJECTED | {"acted": False})
+    ok(await fleet.http.post("/v1/delete", json={"batch": "a", "whole_batch": True}))
+    await submit(fleet, "Ann,1", PAY, "b")
+    await submit(fleet, "Ann,2", PAY, "c", done_before="skip")
+    assert sorted(await work(fleet)) == ["Pay Ann 1.", "Pay Ann 2."]
+
+
+@on_sqlite
+async def test_a_row_is_found_done_with_the_values_that_it_ran_with(fleet):
+    await submit(fleet, "Ann,1")
+    await work(fleet, **CUT_SHORT)
+    for amount in "23":
+        assert await counts(fleet, f"Ann,{amount}", file=f"b{amount}") == {"unconfirmed": 1}
+    later = ok(await settle(fleet, "b3/Ann", "done"))
+    assert (later["status"], later["reason"]) == ("failed", "conflict")
+    assert "was done" in later["message"] and "a/Ann, with other values" in later["message"]
+    ran = await fleet.result("Ann", "a")
+    assert (ran["status"], ran["settlements"][0]["finding"]) == ("succeeded", "done")
+    assert (await counts(fleet, "Ann,1", file="c"), await listed(fleet)) == ({"done": 1}, {})
+
+
+@on_sqlite
 async def test_a_correction_that_cannot_be_made_is_refused_by_name_and_changes_nothing(fleet):
     await submit(fleet, "Ann,1", KEYED | {"start_url": "http://127.0.0.1:1/{amount}"})
     await fleet.submit(task(row={"amount": "1"}))
