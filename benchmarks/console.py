@@ -9,6 +9,9 @@ reader came for is visible. The figure is the median of five, beside the same wi
 
 Tabs: each has a profile and a token of its own and is in view, and they are dealt out over the
 pages. The figure is the controller's CPU time over a minute, less that of a minute with no tabs.
+One machine cannot paint 50 tabs, so they fetch each image but do not decode it, and have no
+animations. A browser that fell behind would ask less, so their requests are counted beside those
+of one tab on each page, scaled up.
 """
 
 import argparse
@@ -46,6 +49,12 @@ PAGES = {
     "Accounts": ("/accounts", ".nothing"),
     "New batch": ("/new", "input[type=file]"),
 }
+_UNPAINTED = """
+    const decode = createImageBitmap;
+    createImageBitmap = () => decode(new ImageData(16, 10));
+    window.requests = 0;
+    const send = fetch;
+    fetch = (...given) => (requests++, send(...given));"""
 _LIVE, _ROW_EVERY_S, _TRIES = 8, 0.5, 5
 
 
@@ -72,10 +81,13 @@ def at_work(folder, rows_end=True):
             worker.join()
 
 
-def open_tab(browser, fleet, token, address, ready):
+def open_tab(browser, fleet, token, address, ready, is_painted=True):
     """Gives the page, and the seconds until it was ready."""
     page = browser.new_page(viewport={"width": 1280, "height": 900})
-    page.set_default_timeout(30_000)
+    page.set_default_timeout(60_000)
+    if not is_painted:
+        page.emulate_media(reduced_motion="reduce")
+        page.add_init_script(_UNPAINTED)
     page.add_init_script(f"sessionStorage.setItem('deskfleet.token', '{token}')")
     page.goto(f"{fleet.url}/#{address}", wait_until="commit")
     since_start = "ready => document.querySelector(ready)?.checkVisibility() && performance.now()"
@@ -102,12 +114,17 @@ def cost_of_tabs(browser, fleet, pages, count, seconds):
     for page in itertools.islice(itertools.cycle(pages), count):
         request = {"name": f"tab-{time.time_ns()}", "roles": ["submit", "approve"]}
         token = ok(fleet.http.post("/v1/tokens", json=request))["secret"]
-        tabs.append(open_tab(browser, fleet, token, *page)[0])
-    used = cores(fleet, seconds)
+        tabs.append(open_tab(browser, fleet, token, *page, is_painted=False)[0])
+
+    def counts():
+        return [tab.evaluate("[requests, performance.now() / 1000]") for tab in tabs]
+
+    before, used = counts(), cores(fleet, seconds)
+    rate = sum((n - m) / (t - s) for (m, s), (n, t) in zip(before, counts(), strict=True))
     for tab in tabs:
         assert tab.locator(".outage").count() == 0
         tab.close()
-    return used
+    return used, rate
 
 
 def main(rows, tabs, seconds, store, only):
@@ -135,11 +152,13 @@ def main(rows, tabs, seconds, store, only):
                 mixes = {name: [PAGES[name]] for name in ("Fleet", "A batch")}
                 with at_work(large) as fleet:
                     idle = cores(fleet, seconds)
-                    print(f"\n| {tabs} tabs on | Cores | Less the {idle:.2f} with none |")
-                    print("|---|--:|--:|")
+                    print(f"\n| {tabs} tabs on | Cores | Less {idle:.2f} | Requests/s | Expected |")
+                    print("|---|--:|--:|--:|--:|")
                     for name, pages in ({"Every page": PAGES.values()} | mixes).items():
-                        used = cost_of_tabs(browser, fleet, pages, tabs, seconds)
-                        print(f"| {name} | {used:.2f} | {used - idle:.2f} |", flush=True)
+                        _, alone = cost_of_tabs(browser, fleet, pages, len(pages), seconds / 3)
+                        used, rate = cost_of_tabs(browser, fleet, pages, tabs, seconds)
+                        rates = f"{rate:.0f} | {alone * tabs / len(pages):.0f}"
+                        print(f"| {name} | {used:.2f} | {used - idle:.2f} | {rates} |", flush=True)
 
 
 if __name__ == "__main__":

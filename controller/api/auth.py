@@ -2,6 +2,7 @@
 
 import hmac
 import re
+import time
 from urllib.parse import quote, unquote
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -9,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from controller import access, errors
 from controller.api.asgi import bearer_token, header, limit_size, respond
 from controller.api.bodies import Bodies
-from controller.api.shared_answers import SharedAnswers
+from controller.api.shared_answers import MAX_AGE, SharedAnswers
 from controller.service import Controller
 from deskfleet import limits
 from deskfleet.schema.api import Problem
@@ -22,6 +23,7 @@ _HOW_TO_SCRAPE = (
 # Such as Forwarded, X-Forwarded-For, X-Real-IP, CF-Connecting-IP and X-Envoy-Original-Path.
 _ADDED_BY_PROXIES = re.compile(rb"forwarded|original|proxy|^via$|-ip$")
 _HOST_AND_PORT = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
+_TOKEN_KNOWN_S = 2
 
 
 class AuthMiddleware:
@@ -35,6 +37,8 @@ class AuthMiddleware:
         self._database = controller.database
         self._operator_token = token
         self._settings = controller.settings
+        self._known: dict[str, access.Caller] = {}
+        self._known_since = 0.0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"].startswith(("/v1/", "/metrics")):
@@ -53,7 +57,9 @@ class AuthMiddleware:
             await respond(send, *refusal(error))
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
-        caller = await self._identify(bearer_token(scope))
+        is_read, token = scope["method"] == "GET", bearer_token(scope)
+        may_be_old = is_read and header(scope, MAX_AGE)
+        caller = await (self._recognise(token) if may_be_old else self._identify(token))
         if caller is None:
             raise errors.UnauthorizedError("Send a valid token as 'Authorization: Bearer TOKEN'.")
         limit_size(int(header(scope, b"content-length") or 0), limits.REQUEST_BYTES)
@@ -73,6 +79,9 @@ class AuthMiddleware:
                 return unread.pop() if unread else await receive()
 
             await self._shared(admitted, replay, send)
+        if not is_read:
+            # It may have revoked a token.
+            self._known = {}
 
     async def _require_scraper(self, scope: Scope) -> None:
         token, own = bearer_token(scope), self._settings.metrics_token
@@ -83,6 +92,15 @@ class AuthMiddleware:
             raise errors.UnauthorizedError(_HOW_TO_SCRAPE)
         if not caller.is_operator:
             raise errors.ForbiddenError(_HOW_TO_SCRAPE)
+
+    async def _recognise(self, token: str) -> access.Caller | None:
+        """To look a token up costs twice as much as to send a shared answer."""
+        if time.monotonic() - self._known_since > _TOKEN_KNOWN_S:
+            self._known, self._known_since = {}, time.monotonic()
+        known = self._known
+        if token not in known and (caller := await self._identify(token)):
+            known[token] = caller
+        return known.get(token)
 
     async def _identify(self, token: str) -> access.Caller | None:
         if not token:

@@ -7,7 +7,6 @@ const UNKNOWN_TOKEN = "The controller does not know that token.";
 export const NO_ANSWER = "The controller does not answer.";
 const GIVE_UP_READING_MS = 30_000;
 const SHARED_MS = 1000;
-const SHARED_IMAGE_MS = 150;
 
 // The controller gives one answer to every tab that asks the same. This tab takes only an answer
 // that is as new as all that it has seen or changed, so no page goes back in time.
@@ -43,7 +42,7 @@ export async function get(path) {
 
 /** For what is costly to make: it may be older than the rest of the page, by up to `maxAgeMs`. */
 export const getShared = async (path, maxAgeMs) => (await read(path, maxAgeMs)).json();
-export const getBytes = async (path) => (await read(path, SHARED_IMAGE_MS)).blob();
+export const getBytes = async (path, maxAgeMs = 0) => (await read(path, maxAgeMs)).blob();
 export const post = (path, body = {}) => change("POST", path, body);
 export const patch = (path, body) => change("PATCH", path, body);
 export const put = (path, body) => change("PUT", path, body);

@@ -7,11 +7,17 @@ import { liveScreen } from "./screen.js";
 import { badge } from "./status.js";
 import { whoHolds } from "./takeover.js";
 
-const FRAME_EVERY_MS = 800;
+// The fleet's page is the one that a team leaves open.
+const frameEveryMs = (size) => (size === "strip" ? 2000 : 1000);
 
-export const wall = (results, size) => h(".wall", { "data-size": size }, results.map(tile));
+export const wall = (results, size) =>
+  h(
+    ".wall",
+    { "data-size": size },
+    results.map((result) => tile(result, frameEveryMs(size))),
+  );
 
-function tile({ batch, id, status, steps, cost_usd, holder }) {
+function tile({ batch, id, status, steps, cost_usd, holder }, everyMs) {
   const path = taskPath(batch, id);
   return h(
     "a.tile",
@@ -22,7 +28,7 @@ function tile({ batch, id, status, steps, cost_usd, holder }) {
       "data-row": true,
       "data-status": status,
     },
-    liveScreen(path, FRAME_EVERY_MS, `The desktop of ${id}`),
+    liveScreen(path, everyMs, `The desktop of ${id}`),
     h(
       ".caption",
       h("strong", id),

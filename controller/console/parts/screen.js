@@ -117,7 +117,7 @@ class DeskScreen extends HTMLElement {
     let againMs = Number(this.getAttribute("every"));
     if (!source || !this.#isInSight || (!againMs && this.size)) return;
     try {
-      const bytes = againMs && document.hidden ? null : await getBytes(source);
+      const bytes = againMs && document.hidden ? null : await getBytes(source, againMs / 2);
       const image = bytes?.size && (await createImageBitmap(bytes));
       if (image && generation === this.#generation) this.#paint(image);
       if (image) image.close();

@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from controller.api import auth
+from controller.store import queries
 from controller.views import batches
 from tests.support.in_process_controller import ok, open_fleet, task
 
@@ -61,6 +63,17 @@ async def test_it_passes_to_no_other_project_role_or_revoked_token(fleet):
     assert (await reader.get("/v1/tokens", headers=OLD)).status_code == 403
     ok(await fleet.http.delete("/v1/tokens/r"))
     assert (await reader.get("/v1/batches", headers=OLD)).status_code == 401
+
+
+async def test_a_token_that_another_controller_revoked_changes_nothing_and_soon_reads_nothing(
+    fleet, monkeypatch
+):
+    client = await fleet.token("default", "submit")
+    assert await names(client, OLD) == []
+    await fleet.database.write(queries.access.revoke_token, "default", "submit")
+    assert (await client.post("/v1/batches", json={}, headers=OLD)).status_code == 401
+    monkeypatch.setattr(auth, "_TOKEN_KNOWN_S", 0)
+    assert (await client.get("/v1/batches", headers=OLD)).status_code == 401
 
 
 async def test_a_refusal_and_a_streamed_file_are_not_kept(fleet):
