@@ -77,10 +77,14 @@ def _start(tx, rules, count):
 
 
 def _end(tx, rules, started, digest):
-    by_model = [claim.attempt for claim in started if not claim.replay or claim.attempt % 10 == 0]
+    by_model = [claim.attempt for claim in started if not claim.replay or _number(claim) % 10 == 9]
     called = grant_round(tx, rules.models, dict.fromkeys(by_model, _SMALL)).answers
     ended = [(claim.attempt, _ending(claim, claim.attempt in called, digest)) for claim in started]
     assert not any(endings.finish(tx, rules, ended))
+
+
+def _number(claim):
+    return int(claim.task.id.removeprefix("INV-"))
 
 
 def _ending(claim, has_called, digest):
@@ -99,10 +103,10 @@ def _ending(claim, has_called, digest):
     ]
     calls = [{"permit": 0, "tokens": {"input": 9000, "output": 400}}] * has_called
     ending = {"screenshot": digest, "report": {"acted": True, "steps": steps, "calls": calls}}
-    if claim.attempt % 20 == 10:
+    if _number(claim) % 20 == 9:
         said = {"outcome": "unknown_customer", "message": "No customer has that name."}
         return Ending.model_validate(ending | said | {"reason": "gave_up"})
-    if claim.attempt % 100 == 21:
+    if _number(claim) % 100 == 19:
         said = {"reason": "step_limit", "message": "It took 50 steps without finishing."}
         return Ending.model_validate(ending | said)
     lesson = lesson_of(claim.task.row) if claim.teaches and has_called else None
