@@ -1,4 +1,4 @@
-// Puts the labels of the console's forms in place of the API's field names.
+// The controller's messages name fields, flags and commands. Here those are labels and buttons.
 
 const LABELS = {
   account: "Account",
@@ -27,13 +27,35 @@ const LABELS = {
   start_url: "Start page",
   template: "Instruction",
 };
+const FLAGS = {
+  "--template": "“Instruction”",
+  "--defaults FILE": "one in “Other fields”",
+  "--set": "“Values for every row”",
+  "--done-before skip": "“Skip them”",
+  "--done-before run": "“Run them again”",
+  "--id-column": "“Id column”",
+  "--sheet": "“Worksheet”",
+  "--encoding": "“Encoding”",
+  "--numbers exact or --numbers shown": "“Rounded numbers”, under “More options”",
+  "--keep-row": "“Rows to keep”, under “More options”:",
+};
+
+const FLAG = new RegExp(`(?<=^|\\s)(?:${Object.keys(FLAGS).join("|")})(?![\\w-])`, "g");
+/** @type {[RegExp, string][]} */
+const COMMANDS = [
+  [/, confirm with: deskfleet retry .*/, ", retry its task after you start this file."],
+  [/again: deskfleet retry .*/, "again, retry its task."],
+  [/: deskfleet accounts sign-in .* accounts resume .*/, ". “Resume” allows one more try."],
+  [/by hand: deskfleet accounts sign-in .*/, "by hand, under “Accounts”."],
+  [/the console's fleet page or with: deskfleet restored list/, "the page “Fleet”."],
+];
 // The API writes `where: field.position: what is wrong`. Any other field is one typed as YAML.
 const FIELD = new RegExp(
   `(?<=^|: )(${Object.keys(LABELS).join("|")})((?:\\.[^.:\\s]+)*): (?:(?:Input|String|List) (?=should))?`,
   "gm",
 );
 
-export const withLabels = (message) =>
+const withFieldLabels = (message) =>
   message.replace(FIELD, (_, name, within) => {
     const parts = within.split(".").slice(1);
     const places = parts.map((part) =>
@@ -41,3 +63,11 @@ export const withLabels = (message) =>
     );
     return `“${LABELS[name]}”${places.join("")}: `;
   });
+
+/** For a hold or a task's ending. These quote others, whose words must stay as they are. */
+export const withoutCommands = (message) =>
+  COMMANDS.reduce((text, [command, instead]) => text.replace(command, instead), message);
+
+/** For what the controller says about a request. */
+export const withLabels = (message) =>
+  withFieldLabels(withoutCommands(message)).replace(FLAG, (flag) => FLAGS[flag]);

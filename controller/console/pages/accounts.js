@@ -2,6 +2,7 @@
 
 import { get, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { withoutCommands } from "../core/field-labels.js";
 import { ago, count, counted, words } from "../core/format.js";
 import { once } from "../core/presses.js";
 import { defineAccount, deleteAccount } from "../parts/account-form.js";
@@ -124,7 +125,7 @@ function loginEntry(app, account, login) {
         !signer?.by_hand &&
         button("Sign in by hand", "pointer", command(signInByHand)),
     ),
-    hold && notice("warning", hold),
+    hold && notice("warning", withoutCommands(hold)),
     signer?.wants_code && codeForm(app, account, login),
   );
 }

@@ -2,6 +2,7 @@
 
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { withoutCommands } from "../core/field-labels.js";
 import { count, counted, words } from "../core/format.js";
 import { asked, linkWith } from "../core/url-state.js";
 import { heading, loaded, nothing, tabs } from "../parts/blocks.js";
@@ -17,7 +18,7 @@ export function desktopsPage(_app, scope) {
     const size = SIZES.find((each) => each === asked("size")) ?? "medium";
     const live = tasks.running + tasks.waiting;
     const why = tasks.queued
-      ? (hold?.message ??
+      ? ((hold && withoutCommands(hold.message)) ??
         pod_problem ??
         `${counted(tasks.queued, "task")} in the queue will appear here as they start.`)
       : "Each running task's screen appears here, live. Pods send frames only while you watch.";

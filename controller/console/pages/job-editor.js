@@ -5,7 +5,8 @@ import { h } from "../core/dom.js";
 import { draftOf } from "../core/draft.js";
 import { go } from "../core/url-state.js";
 import { button, heading, loaded, nothing } from "../parts/blocks.js";
-import { attemptInForm, clearButton, openComposer } from "../parts/composer.js";
+import { clearButton, openComposer } from "../parts/composer.js";
+import { attempt } from "../parts/toasts.js";
 
 export function jobEditorPage(app, scope, name = "") {
   const title = name ? `Edit ${name}` : "New job";
@@ -43,7 +44,7 @@ export function jobEditorPage(app, scope, name = "") {
     const draft = draftOf(app, "job", name);
     body ??= open(draft);
     const disabled = draft.isSending || Boolean(name && !draft.base);
-    const saving = button("Save", "check", () => attemptInForm(app, () => save(draft)), {
+    const saving = button("Save", "check", () => attempt(app, () => save(draft)), {
       disabled,
     });
     const { base } = draft;

@@ -2,6 +2,7 @@
 
 import { batchPath, download, get, jobPath, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { withoutCommands } from "../core/field-labels.js";
 import { asText, count, dollars, duration, revealed, size, sum, words } from "../core/format.js";
 import { card, facts, loaded, nothing, notice } from "../parts/blocks.js";
 import { holdNotices, holdsOfTask } from "../parts/holds.js";
@@ -80,7 +81,7 @@ function ending({ task, result: { status, reason, outcome, message, acted, dupli
   const caution = acted ? " It had acted, so its work may be partly or wholly done." : "";
   return notice(status === "failed" ? "danger" : "info", [
     h("strong", `${words(reason)}. `),
-    message,
+    message && withoutCommands(message),
     caution,
   ]);
 }

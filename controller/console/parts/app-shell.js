@@ -10,6 +10,7 @@ import { iconButton, loaded } from "./blocks.js";
 import { icon } from "./icons.js";
 import { outageBanner } from "./outage.js";
 import { showShortcuts } from "./shortcuts.js";
+import { voidedNotices } from "./voided-approvals.js";
 
 export const brand = () => [h("img", { src: "console/icon.svg", alt: "" }), h("span", "deskfleet")];
 
@@ -18,7 +19,13 @@ export function shell(app, page) {
     ".shell",
     h("button.skip", { onclick: () => focusOn("h1") }, "Skip to the page"),
     sidebar(app, page.section),
-    h("main.stack", { key: page.path }, outageBanner(app, page), loaded(app.fleet, page.view)),
+    h(
+      "main.stack",
+      { key: page.path },
+      outageBanner(app, page),
+      voidedNotices(app),
+      loaded(app.fleet, page.view),
+    ),
   );
 }
 

@@ -1,9 +1,9 @@
 // How a sheet's rows compare with those that the fleet knows, before any of them starts.
 
 import { h } from "../core/dom.js";
+import { withLabels } from "../core/field-labels.js";
 import { count, counted, sum } from "../core/format.js";
 import { choice, notice } from "./blocks.js";
-import { inFormWords } from "./draft-form.js";
 import { keyLink } from "./key-search.js";
 
 // Each state's words and colour.
@@ -68,7 +68,7 @@ export function comparison(draft) {
           shown.map(({ message, key }) =>
             h(
               "li.prose",
-              inFormWords(message),
+              withLabels(message),
               job && key && [" ", h("a", { href: keyLink(job, key) }, "Its history")],
             ),
           ),
@@ -87,8 +87,8 @@ export function comparison(draft) {
         `version ${version} of the job ${job}.`,
         is_new_version && version > 1 && " That reaches its waiting rows in other batches too.",
       ),
-    refusal && !counts.ambiguous && !draft.newer && notice("danger", inFormWords(refusal)),
-    notes.map((note) => notice("warning", inFormWords(note))),
+    refusal && !counts.ambiguous && !draft.newer && notice("danger", withLabels(refusal)),
+    notes.map((note) => notice("warning", withLabels(note))),
     (counts.ambiguous || draft.fields.done_before) && question(draft),
     states.map(named),
   );

@@ -2,6 +2,7 @@
 
 import { batchPath, get, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { withLabels } from "../core/field-labels.js";
 import { count, counted } from "../core/format.js";
 import { formOf, LABELS } from "../core/job-form.js";
 import { go, linkWith } from "../core/url-state.js";
@@ -9,7 +10,7 @@ import { button, card, nothing, notice, PRIMARY } from "./blocks.js";
 import { comparison, rowsToRun, stateTag, whatWasQueued } from "./comparison.js";
 import { ask } from "./dialog.js";
 import { difference } from "./difference.js";
-import { draftForm, inFormWords } from "./draft-form.js";
+import { draftForm } from "./draft-form.js";
 import { taskFields } from "./task-fields.js";
 import { attempt } from "./toasts.js";
 import { nextTrial, trialCard, watchTrial } from "./trial.js";
@@ -50,12 +51,6 @@ export function openComposer(app, scope, draft) {
   };
 }
 
-/** Says a refusal in the form's words. */
-export const attemptInForm = (app, work) =>
-  attempt(app, () =>
-    work().catch(({ message }) => Promise.reject(new Error(inFormWords(message)))),
-  );
-
 export function clearButton(draft) {
   const question = {
     title: "Clear the form?",
@@ -92,8 +87,8 @@ function commands(app, draft, isReady) {
   return h(
     ".actions",
     !draft.isCurrent && draft.preview && h("small.checking", "Checking every row…"),
-    next && button(next.label, null, () => attemptInForm(app, tryOut), { disabled, key: "try" }),
-    button(label, "play", () => attemptInForm(app, start), { ...PRIMARY, disabled, key: "all" }),
+    next && button(next.label, null, () => attempt(app, tryOut), { disabled, key: "try" }),
+    button(label, "play", () => attempt(app, start), { ...PRIMARY, disabled, key: "all" }),
   );
 }
 
@@ -123,8 +118,7 @@ function newerVersion(draft) {
 function preview(draft) {
   const { preview: found, problem, kind, file, isCurrent } = draft;
   if (problem) {
-    const said =
-      problem.status === 0 ? "The controller did not answer." : inFormWords(problem.message);
+    const said = problem.status === 0 ? "The controller did not answer." : problem.message;
     const again = button("Check again", "retry", () => draft.renew(), { disabled: !isCurrent });
     return notice("danger", said, "status" in problem && again);
   }
@@ -152,7 +146,7 @@ function preview(draft) {
       ),
     );
   return [
-    notes.map((note) => notice("warning", inFormWords(note))),
+    notes.map((note) => notice("warning", withLabels(note))),
     (kind !== "task" || found.comparison.refusal) && comparison(draft),
     h(
       "p.muted",

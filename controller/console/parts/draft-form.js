@@ -21,26 +21,6 @@ const NUMBERS = [
   ["shown", "As shown: 23.49"],
   ["exact", "Exact: 23.48825"],
 ];
-const FLAGS = {
-  "--template": "“Instruction”",
-  "--defaults FILE": "one in “Other fields”",
-  "--set": "“Values for every row”",
-  "--done-before skip": "“Skip them”",
-  "--done-before run": "“Run them again”",
-  "--id-column": "“Id column”",
-  "--sheet": "“Worksheet”",
-  "--encoding": "“Encoding”",
-  "--numbers exact or --numbers shown": "“Rounded numbers”, under “More options”",
-  "--keep-row": "“Rows to keep”, under “More options”:",
-};
-
-/** The controller's messages name the command line's flags and commands, which here are controls. */
-export const inFormWords = (message) =>
-  message
-    .replace(new RegExp(Object.keys(FLAGS).join("|"), "g"), (flag) => FLAGS[flag])
-    .replace(/, confirm with: deskfleet retry .*/, ", retry its task after you start this file.")
-    .replace(/again: deskfleet retry .*/, "again, retry its task.");
-
 /** `jobs` and `accounts` are the names to choose from. */
 export function draftForm(draft, { jobs, accounts }) {
   const { kind, isSheet, storedJob } = draft;

@@ -1,6 +1,7 @@
 // What a person looks at before they decide about a task.
 
 import { h } from "../core/dom.js";
+import { withoutCommands } from "../core/field-labels.js";
 import { revealed, words } from "../core/format.js";
 import { button } from "./blocks.js";
 import { ask } from "./dialog.js";
@@ -29,7 +30,11 @@ export function whyItEnded({ task, result: { status, reason, outcome, message } 
   const title = outcome
     ? [h("span.tag", outcome), " ", task.outcomes[outcome]]
     : words(reason ?? status);
-  return h("div", h("p.prose.asked", title), message && scrolling(h("p.prose", revealed(message))));
+  return h(
+    "div",
+    h("p.prose.asked", title),
+    message && scrolling(h("p.prose", revealed(withoutCommands(message)))),
+  );
 }
 
 /** A later attempt that only looked the row up would hide the one that may have entered it. */

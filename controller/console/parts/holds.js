@@ -2,6 +2,7 @@
 
 import { accountPath, batchPath, post } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { withoutCommands } from "../core/field-labels.js";
 import { clock, counted, secondsSince } from "../core/format.js";
 import { button, linkButton, notice } from "./blocks.js";
 import { attempt } from "./toasts.js";
@@ -71,7 +72,7 @@ function describe({ kind, scope, name, message, next_probe_at }, batch) {
   const when = (time) => (secondsSince(time) >= 0 ? "is due" : `is at ${clock(time, "medium")}`);
   return [
     h("strong", `On hold (${kind}) for `, name ? [`${what} `, named] : `the ${scope}`, ": "),
-    message,
+    withoutCommands(message),
     next_probe_at &&
       !BUDGETS.includes(kind) &&
       h(

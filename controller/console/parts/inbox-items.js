@@ -5,6 +5,7 @@
 
 import { accountPath, batchPath, get, jobPath, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { withoutCommands } from "../core/field-labels.js";
 import { ago, count, counted, revealed, secondsSince, words } from "../core/format.js";
 import { marksOf } from "../core/timeline-entries.js";
 import { button, facts, linkButton, notice } from "./blocks.js";
@@ -12,11 +13,12 @@ import { rescueFocus } from "./deciding.js";
 import { instructionOf, lastMoments, screenshot, whyItEnded } from "./evidence.js";
 import { holdNotices } from "./holds.js";
 import { resumeLogin, signInByHand } from "./login-commands.js";
-import { decided, headline, question, questionKey, timeLeft } from "./question.js";
+import { decided, headline, question, questionIn, questionKey, timeLeft } from "./question.js";
 import { routineCommands, routineSteps } from "./routine.js";
 import { overlayOf } from "./screen.js";
 import { loadStanding, setAllAside, settlingForm, whoSettled } from "./settling.js";
 import { attempt } from "./toasts.js";
+import { followApproval, MAY_BE_VOIDED_S } from "./voided-approvals.js";
 
 export const NEEDS = {
   questions: "Questions",
@@ -25,7 +27,6 @@ export const NEEDS = {
   in_doubt: "In doubt",
   rejected: "Rejected",
 };
-const MAY_BE_VOIDED_S = 30;
 const ASKS = { approval: "Approval", question: "Question", code: "Code", sign_in: "Sign-in" };
 const OPENERS = new Map(
   Object.entries({ "": openQuestion, hold: openHold, routine: openRoutine, row: openRow }),
@@ -56,7 +57,7 @@ export const itemsOf = ({ questions, holds, routines, groups, rows }) => [
     tag: "Hold",
     title: heldName(hold),
     when: () => hold.since && ago(hold.since),
-    text: hold.message,
+    text: withoutCommands(hold.message),
     hold,
   })),
   ...routines.map(({ job, batch, proposed }) => ({
@@ -104,17 +105,15 @@ const ofTask = (batch, id) => ({
 function openQuestion(app, moveOn, batch, task, number, index) {
   const path = taskPath(batch, task);
   const key = questionKey({ batch, task, attempt: number, index });
-  const within = ({ attempts }) =>
-    attempts.flatMap(({ approvals }) => approvals).find((each) => questionKey(each) === key);
   // A record is large. The list says whether the question is open, and a decision soon stands.
   function load(known, listed) {
-    const decision = known && within(known)?.decision;
+    const decision = known && questionIn(known, key)?.decision;
     const stands = decision && secondsSince(decision.at) > MAY_BE_VOIDED_S;
     return known && (listed || stands) ? known : get(`${path}/record`);
   }
 
   function view(record, listed) {
-    const recorded = within(record);
+    const recorded = questionIn(record, key);
     if (!recorded) return body(over("This link names no question of that task.", moveOn));
     if (recorded.decision) return decided(recorded, next(moveOn));
     const approval = listed?.approval ?? recorded;
@@ -124,7 +123,10 @@ function openQuestion(app, moveOn, batch, task, number, index) {
         screenshot(path, approval.screenshot, "The screen when it asked", marks),
       instructionOf(record),
     ];
-    return question(app, approval, evidence, moveOn);
+    return question(app, approval, evidence, (isApproved) => {
+      if (isApproved && approval.kind === "approval") followApproval(app, approval);
+      moveOn();
+    });
   }
   return { ...ofTask(batch, task), load, view };
 }

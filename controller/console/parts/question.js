@@ -31,6 +31,9 @@ const AFTER_A_CALL = new RegExp(`^\\S+ \\{(?:${FLAT_JSON}|\\{(?:${FLAT_JSON})*\\
 export const questionKey = ({ batch, task, attempt, index }) =>
   JSON.stringify([batch, task, attempt, index]);
 
+export const questionIn = ({ attempts }, key) =>
+  attempts.flatMap(({ approvals }) => approvals).find((each) => questionKey(each) === key);
+
 /** Notes a decision made in this tab, after which the next question may come up by itself. */
 export const moveOnFrom = (approval) => decidedHere.add(questionKey(approval));
 
@@ -96,7 +99,7 @@ export function followQuestion(app) {
 }
 
 /** `evidence` goes between the question and its buttons. */
-export function question(app, approval, evidence, onDecided = () => {}) {
+export function question(app, approval, evidence, onDecided = (_isApproved) => {}) {
   const { kind, action } = approval;
   return h(
     "form.question.stack",
@@ -135,7 +138,7 @@ function controls(app, approval, onDecided) {
       await post(`${path}/${verb}`, verdict);
       forget(noteKey);
       moveOnFrom(approval);
-      onDecided();
+      onDecided(verb === "approve");
       return `${said} ${task}.`;
     });
     rescueFocus();

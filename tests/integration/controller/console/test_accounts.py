@@ -176,6 +176,7 @@ def test_a_lockout_leads_from_every_page_to_the_buttons_that_lift_it(page, fleet
     ):
         card = visit(page, fleet, account.path, role).get_by_role("region")
         expect(card).to_contain_text("Correct PASSWORD")
+        expect(card).to_contain_text("Or sign in by hand. “Resume” allows one more try.")
         expect(card.get_by_role("button")).to_have_text(buttons)
 
     batch = f"/batches/{account.batch}"
@@ -183,6 +184,7 @@ def test_a_lockout_leads_from_every_page_to_the_buttons_that_lift_it(page, fleet
         page.goto(f"{fleet.url}/#{address}")
         hold = page.locator(".hold")
         expect(hold).to_contain_text(f"On hold (lockout) for account {account.name}: ")
+        assert "deskfleet" not in hold.inner_text()
         assert page.get_by_role("button", name=re.compile("^Resume|^Try now")).count() == 0
         hold.get_by_role("link", name="Open the account").click()
         expect(page.get_by_role("heading", level=1)).to_have_text(account.name)

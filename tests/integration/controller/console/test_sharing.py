@@ -97,6 +97,19 @@ def test_the_inbox_says_who_decided_and_offers_no_other_question_unasked(page, f
     expect(page.get_by_text("This link names nothing")).to_be_visible()
 
 
+def test_whoever_approved_and_moved_on_is_told_that_it_was_not_done(page, fleet, batch):
+    (pod,) = batch.start(task())
+    pod.ask("Pay 10 to Alice?")
+    button(visit(page, fleet, "/inbox"), "Approve").click()
+    expect(page.get_by_text("Nobody is waiting for you")).to_be_visible()
+    pod.post("report", voided={0: "The form changed."})
+    page.get_by_role("link", name="Jobs").click()
+    told = page.get_by_text("was not done. The form changed.")
+    expect(told.get_by_role("link")).to_have_attribute("href", f"#{pod.path}")
+    button(page, "Dismiss").click()
+    expect(told).to_have_count(0)
+
+
 @pytest.mark.parametrize("view", ["", "/desktop"])
 def test_a_tasks_next_question_does_not_take_the_place_of_the_last(page, fleet, batch, ann, view):
     (pod,) = batch.start(task())
