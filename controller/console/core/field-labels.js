@@ -43,10 +43,14 @@ const FLAGS = {
 const FLAG = new RegExp(`(?<=^|\\s)(?:${Object.keys(FLAGS).join("|")})(?![\\w-])`, "g");
 /** @type {[RegExp, string][]} */
 const COMMANDS = [
-  [/, confirm with: deskfleet retry .*/, ", retry its task after you start this file."],
+  [
+    /, confirm with: deskfleet retry .*/,
+    ", start this file, and then run the row again under “Needs a person”.",
+  ],
   [/again: deskfleet retry .*/, "again, retry its task."],
   [/: deskfleet accounts sign-in .* accounts resume .*/, ". “Resume” allows one more try."],
   [/by hand: deskfleet accounts sign-in .*/, "by hand, under “Accounts”."],
+  [/The check exited with status 1: deskfleet-page: /, "The check said: "],
   [/the console's fleet page or with: deskfleet restored list/, "the page “Fleet”."],
 ];
 // The API writes `where: field.position: what is wrong`. Any other field is one typed as YAML.

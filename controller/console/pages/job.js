@@ -15,6 +15,7 @@ import { keySearch, loadKey } from "../parts/key-search.js";
 import { routineCards, watchRoutine } from "../parts/routine.js";
 import { progress } from "../parts/status.js";
 import { taskFields } from "../parts/task-fields.js";
+import { trialNotice } from "../parts/trial.js";
 import { hoursOf } from "./jobs.js";
 
 const TABS = {
@@ -61,6 +62,7 @@ export function jobPage(app, scope, name) {
 
   const bodies = {
     overview: ({ totals, batches }) => [
+      batches.map((batch) => trialNotice(batch.name, batch.name)),
       totals.batches > 0 && rowTotals(totals, rows.value),
       app.may("submit") && nextSheet(),
       batches.length > 0 &&

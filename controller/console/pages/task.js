@@ -74,7 +74,9 @@ function whyNoSteps(result, holds) {
 
 function ending({ task, result: { status, reason, outcome, message, acted, duplicate_of } }) {
   if (outcome) {
-    const said = [task.outcomes[outcome], message].filter(Boolean).join("\n");
+    const said = [task.outcomes[outcome], message && withoutCommands(message)]
+      .filter(Boolean)
+      .join("\n");
     return notice("info", [h("strong", `Outcome: ${outcome}. `), said]);
   }
   if (!reason) return message && notice(duplicate_of ? "info" : "warning", message);

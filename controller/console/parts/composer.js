@@ -16,6 +16,7 @@ import { attempt } from "./toasts.js";
 import { nextTrial, trialCard, watchTrial } from "./trial.js";
 
 const CHOICES_MS = 30_000;
+const SECRET = /\{\{\s*(?:secret\s*|totp):\s*(\w+)\s*\}\}/g;
 
 /** Gives its view. */
 export function openComposer(app, scope, draft) {
@@ -146,6 +147,7 @@ function preview(draft) {
       ),
     );
   return [
+    secretsNotGiven(tasks),
     notes.map((note) => notice("warning", withLabels(note))),
     (kind !== "task" || found.comparison.refusal) && comparison(draft),
     h(
@@ -158,6 +160,20 @@ function preview(draft) {
     ),
     h("ol", { tabindex: 0, "aria-label": "Tasks that would run" }, tasks.map(shown)),
   ];
+}
+
+/** The model would be refused each one, and two such sign-ins put an account on hold. */
+function secretsNotGiven(tasks) {
+  const names = tasks.flatMap(({ instruction, secrets }) =>
+    [...instruction.matchAll(SECRET)]
+      .map(([, name]) => name)
+      .filter((name) => !secrets?.includes(name)),
+  );
+  if (!names.length) return null;
+  const listed = (all) => [...new Set(all)].join(", ");
+  const line = `secrets: [${listed([...(tasks[0].secrets ?? []), ...names])}]`;
+  const said = `The instruction names ${listed(names)}, which the model may not use. To allow it, write in “Other fields”, under “More options”: `;
+  return notice("warning", [said, h("code", line)]);
 }
 
 function otherFields(task) {

@@ -37,6 +37,8 @@ export function draftForm(draft, { jobs, accounts }) {
     (kind !== "job" || draft.file) && [isUpFront && h("h2", "This sheet"), batchFields(draft)],
     h(
       "details",
+      // A setting that is in force must not be out of sight.
+      { mounted: (details) => Object.assign(details, { open: Boolean(draft.fields.other) }) },
       h("summary", "More options"),
       h(
         ".stack",

@@ -12,7 +12,9 @@ const LAST_ACTIONS = 5;
 const CHECKS = { already_done: "What the look-up said", check: "What the check said" };
 
 const exhibit = (title, ...body) => h(".exhibit", { key: title }, h("h3", title), body);
-const scrolling = (body) => h(".scrolling", { tabindex: 0 }, body);
+const scrolling = (body, props) => h(".scrolling", { tabindex: 0, ...props }, body);
+// The very last action, such as a press of Save, says most about whether a row was entered.
+const AT_THE_END = { mounted: (box) => box.scrollTo(0, box.scrollHeight) };
 
 export const instructionOf = ({ task }) =>
   exhibit("Instruction", scrolling(h("p.prose", revealed(task.instruction))));
@@ -49,7 +51,8 @@ export function lastMoments(path, record) {
     return text && exhibit(title, scrolling(h("pre", revealed(text))));
   };
   const told = [
-    actions.length > 0 && exhibit("Its last actions", scrolling(actionList(actions, false))),
+    actions.length > 0 &&
+      exhibit("Its last actions", scrolling(actionList(actions, false), AT_THE_END)),
     ...Object.entries(CHECKS).map(said),
   ];
   return h(

@@ -12,6 +12,7 @@ import { button, facts, linkButton, notice } from "./blocks.js";
 import { rescueFocus } from "./deciding.js";
 import { instructionOf, lastMoments, screenshot, whyItEnded } from "./evidence.js";
 import { holdNotices } from "./holds.js";
+import { keyLink } from "./key-search.js";
 import { resumeLogin, signInByHand } from "./login-commands.js";
 import { decided, headline, question, questionIn, questionKey, timeLeft } from "./question.js";
 import { routineCommands, routineSteps } from "./routine.js";
@@ -74,7 +75,9 @@ export const itemsOf = ({ questions, holds, routines, groups, rows }) => [
     tag: NEEDS[standing.need],
     title: standing.result.id,
     when: () => ago(standing.result.finished_at),
-    text: standing.result.message ?? words(standing.result.outcome ?? standing.result.reason),
+    text: withoutCommands(
+      standing.result.message ?? words(standing.result.outcome ?? standing.result.reason),
+    ),
     standing,
     alike: groups.find(
       ({ batch, need }) => batch === standing.result.batch && need === standing.need,
@@ -145,16 +148,26 @@ function openRow(app, moveOn, batch, id) {
     const { need, job, result } = standing;
     if (!need)
       return body(
-        over([whoSettled(result), ` It is ${result.status}, and needs nobody now.`], moveOn),
+        over(
+          [
+            whoSettled(result),
+            ` It ${result.status === "succeeded" || result.status === "failed" ? "has" : "is"} ${result.status}, and needs nobody now.`,
+          ],
+          moveOn,
+        ),
       );
     const others = `#/inbox?${new URLSearchParams({ need, batch })}`;
+    const history = job && [
+      " · ",
+      h("a", { href: keyLink(job, result.key) }, `Its history in ${job}`),
+    ];
     const setAside = () => attempt(app, () => setAllAside(batch, need));
     return body(
       h("p.eyebrow", NEEDS[need], h("span", ago(result.finished_at))),
       whyItEnded(record),
       lastMoments(path, record),
       !Object.keys(standing.cells).length && instructionOf(record),
-      result.key && facts([["Key", h("span.prose", revealed(result.key), job && ` in ${job}`)]]),
+      result.key && facts([["Key", h("span.prose", revealed(result.key), history)]]),
       form(standing),
       listed?.alike !== 1 &&
         h(

@@ -5,6 +5,7 @@ import { h } from "../core/dom.js";
 import { dollars, revealed, words } from "../core/format.js";
 import { asked, go, linkWith } from "../core/url-state.js";
 import { card, facts, loaded, nothing } from "./blocks.js";
+import { FINDINGS } from "./settling.js";
 import { badge, resultBadge } from "./status.js";
 import { summary } from "./task-list.js";
 
@@ -43,7 +44,15 @@ export function keySearch(job, watch) {
 function history({ key, owners, tasks }) {
   const lines = owners.length
     ? owners.map(ownerLine)
-    : [["No task owns the key ", h("strong", key), "."]];
+    : [
+        tasks.length
+          ? ["The key ", h("strong", key), " counts as new: it runs when it next comes in a sheet."]
+          : [
+              "No row of this job has the key ",
+              h("strong", key),
+              ". A part of a key is not found, so type all of it.",
+            ],
+      ];
   return [
     h(
       ".body",
@@ -81,6 +90,10 @@ function entry(task, earlier) {
       attempt.message && attempt.message !== task.message && h("p.prose.muted", attempt.message),
       attempt.row && cells(attempt.row, row, "now"),
     );
+  const happenings = [
+    ...attempts.map((each) => ({ at: each.started_at, line: attemptLine(each) })),
+    ...task.settlements.map((each) => ({ at: each.at, line: settlementLine(each) })),
+  ].sort((one, other) => Date.parse(other.at) - Date.parse(one.at));
   return h(
     "li.stack",
     { key: path },
@@ -97,9 +110,20 @@ function entry(task, earlier) {
     ),
     (task.message || task.answer || task.duplicate_of) && summary({ ...task, labels: {}, row: {} }),
     cells(row, corrected ?? earlier, "was"),
-    attempts.length > 0 && h("ol.attempts", attempts.toReversed().map(attemptLine)),
+    happenings.length > 0 &&
+      h(
+        "ol.attempts",
+        happenings.map(({ line }) => line),
+      ),
   );
 }
+
+const settlementLine = ({ by, finding, at, cells: corrected, was }) =>
+  h(
+    "li",
+    h(".actions", `${by} ${FINDINGS[finding]}`, h("span.muted", when(at))),
+    cells(corrected ?? {}, was, "was"),
+  );
 
 const attemptBadge = ({ ended_at, reason }) =>
   reason

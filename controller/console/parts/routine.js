@@ -151,6 +151,9 @@ export function routineCommands(app, path, { version, state }) {
     ["proposed", "active"].includes(state) &&
       (app.may("approve") || app.may("submit")) &&
       button("Withdraw", "cross", withdraw, DANGER),
+    state === "proposed" &&
+      !app.may("approve") &&
+      h("span.muted", "Approving needs a token with the role approve."),
   ];
 }
 

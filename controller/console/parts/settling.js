@@ -10,7 +10,7 @@ import { decisionForm, isAnswerable, rescueFocus } from "./deciding.js";
 import { ask } from "./dialog.js";
 import { attempt } from "./toasts.js";
 
-const FINDINGS = {
+export const FINDINGS = {
   done: "found it in the application",
   not_done: "queued it again",
   set_aside: "set it aside",

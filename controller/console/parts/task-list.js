@@ -2,6 +2,7 @@
 
 import { batchPath, taskPath } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { withoutCommands } from "../core/field-labels.js";
 import { distinct, filtered, queryOf, shownFilter } from "../core/filter.js";
 import { answerTo, follow } from "../core/following.js";
 import { count, dollars, duration, sum, words } from "../core/format.js";
@@ -167,7 +168,8 @@ function filters(batch, numbers, { labels, ...filter }) {
 }
 
 export function summary(result) {
-  const { status, acted, verified, message, answer, output, row, labels } = result;
+  const { status, acted, verified, answer, output, row, labels } = result;
+  const message = result.message && withoutCommands(result.message);
   const gave = answer ?? (output !== null && JSON.stringify(output));
   const parts = status === "succeeded" ? [message, gave] : [message ?? gave];
   const said = isFinal(result) && parts.filter(Boolean).join(" · ");
@@ -185,7 +187,10 @@ export function summary(result) {
       status !== "succeeded" &&
       isFinal(result) &&
       h("span.tag", { "data-status": "waiting" }, "acted"),
-    h(said ? "span" : "span.muted", (said || Object.values(row).join(" · ")).slice(0, 300)),
+    h(
+      said ? "span" : "span.muted",
+      (said || Object.values(row).filter(Boolean).join(" · ")).slice(0, 300),
+    ),
     Object.entries(labels).slice(0, 2).map(label),
   );
 }

@@ -16,11 +16,12 @@ import { attempt } from "./toasts.js";
 const ROWS = 3;
 const MOST_SHOWN = 12;
 
-/** On the page of a batch that this tab has started as a trial, the way back to its form. */
-export function trialNotice(batch) {
+/** For a batch that this tab has started as a trial, the way back to its form, if that is elsewhere. */
+export function trialNotice(batch, subject = "This") {
   const form = recall(`trial.${batch}`);
-  const text = "This is a trial. The other rows of its sheet have not been started.";
-  return form && notice("info", text, linkButton("Go on to the rest", null, form));
+  const text = `${subject} is a trial. The other rows of its sheet have not been started.`;
+  const isElsewhere = form && form.split("?")[0] !== linkWith({}).split("?")[0];
+  return isElsewhere && notice("info", text, linkButton("Go on to the rest", null, form));
 }
 
 export function watchTrial(scope, draft) {

@@ -23,7 +23,8 @@ KEPT_FILES = """() => new Promise((resolve) => {
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
-    with Controller(tmp_path_factory.mktemp("fleet"), lease_s=3000) as fleet:
+    secret = {"DESKFLEET_SECRET_PW": "made-up-password"}
+    with Controller(tmp_path_factory.mktemp("fleet"), secret, lease_s=3000) as fleet:
         yield fleet
 
 
@@ -92,6 +93,11 @@ def test_a_job_is_written_tried_edited_and_run_with_each_row_once(page, fleet):
     check = 'deskfleet-page "http://127.0.0.1:9/?q={Invoice}" --row "{Invoice}" "{Amount}"'
     assert read(fleet, "/jobs/invoices")["definition"]["check"] == check
 
+    # The job's own page counts three rows, so it must say that the sheet has more.
+    page.goto(f"{fleet.url}/#/jobs/invoices")
+    expect(page.get_by_text("may is a trial.")).to_be_visible()
+    page.get_by_role("link", name="Go on to the rest").click()
+
     Pod(fleet).post("finish")
     Pod(fleet).post("finish", reason="gave_up")
     (acting := Pod(fleet)).post("report", acted=True)
@@ -131,6 +137,19 @@ def test_a_job_is_written_tried_edited_and_run_with_each_row_once(page, fleet):
     attempts = [each["attempts"] for each in read(fleet, "/batches/may/tasks")["results"]]
     assert attempts == [1, 2, 2, 0, 0, 0, 0, 0]
     assert page.evaluate(KEPT_FILES) == 0
+
+
+def test_a_secret_that_the_model_may_not_use_is_named_before_a_row_runs(page, fleet):
+    choose(visit(page, fleet, "/new"), "secret.csv")
+    box(page, "Instruction").fill("Enter {Invoice}. Sign in with {{secret:PW}} and {{totp:SEED}}.")
+    advice = page.get_by_text("which the model may not use")
+    expect(advice).to_contain_text("secrets: [PW, SEED]")
+    page.get_by_text("More options", exact=True).click()
+    box(page, "Other fields").fill("secrets: [PW]\nallow_hosts: [127.0.0.1]")
+    expect(advice).to_contain_text("names SEED,")
+    page.reload()
+    expect(box(page, "Other fields")).to_be_visible()
+    expect(advice).to_contain_text("secrets: [PW, SEED]")
 
 
 def test_two_people_edit_a_job_and_neither_loses_anything(page, other_page, fleet):

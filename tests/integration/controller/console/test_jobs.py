@@ -98,7 +98,7 @@ def test_a_job_shows_its_versions_and_what_became_of_a_key(page, fleet, job):
     found = region(page, "Find a row")
     found.get_by_label("Key").fill("B2")
     page.keyboard.press("Enter")
-    expect(found).to_contain_text("No task owns the key B2.")
+    expect(found).to_contain_text("No row of this job has the key B2. A part of a key")
     found.get_by_label("Key").fill("a1")
     page.keyboard.press("Enter")
     expect(found.get_by_role("status")).to_contain_text("On 127.0.0.1:9: Succeeded")
@@ -188,7 +188,7 @@ def test_outcomes_are_filtered_and_retried_and_a_corrected_row_shows_its_old_cel
     expect(region(page, "Timeline")).to_contain_text("Already done?")
     submit(fleet, "turned-down", job, A1=11, A2=20, A3=30)
     button(page, "Retry").click()
-    button(page, "Run it again").click()
+    button(page.get_by_role("dialog"), "Run it again").click()
     expect(region(page, "Row")).to_contain_text("amount: 10 (now 11)")
 
     page.goto(f"{fleet.url}/#/jobs/{quote(job['job'], safe='')}?key=A1")
@@ -196,3 +196,11 @@ def test_outcomes_are_filtered_and_retried_and_a_corrected_row_shows_its_old_cel
     expect(found.locator("dd:has(mark)")).to_have_text(["11 was 10", "10 now 11"])
     found.get_by_role("link", name="Attempt 1").click()
     expect(region(page, "Timeline")).to_be_visible()
+
+    settlement = {"finding": "not_done", "cells": {"amount": "31"}}
+    ok(fleet.http.post("/v1/batches/turned-down/tasks/A3/settle", json=settlement))
+    page.goto(f"{fleet.url}/#/jobs/{quote(job['job'], safe='')}?key=A3")
+    newest, oldest = (found.locator(".attempts > li").nth(place) for place in (0, 1))
+    expect(newest).to_contain_text("queued it again")
+    expect(newest.locator("dd")).to_have_text("31 was 30")
+    expect(oldest).to_contain_text("Attempt 1")
