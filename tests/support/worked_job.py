@@ -27,7 +27,7 @@ DEFINITION = JOB | {
     "labels": {"region": "{region}"},
 }
 _AT_ONCE = 100
-_DAYS = 3
+_DAYS, _ROW_S = 3, 8
 _SMALL = PermitRequest(index=0, prompt_tokens=100, uncached_tokens=100, max_tokens=100)
 
 
@@ -61,9 +61,10 @@ async def _fill(folder, count):
         at_once = min(_AT_ONCE, max(done // 2, 1), most - done)
         with fleet.database.writing() as tx:
             started = _start(tx, fleet.controller.rules, at_once)
-        fleet.now += (time.time() - fleet.now) * len(started) / (most - done)
+        fleet.now += _ROW_S
         with fleet.database.writing() as tx:
             _end(tx, fleet.controller.rules, started, digest)
+        fleet.now += (time.time() - fleet.now) * len(started) / (most - done)
         done += len(started)
     fleet.database.close()
 

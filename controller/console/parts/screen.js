@@ -132,9 +132,9 @@ class DeskScreen extends HTMLElement {
 
   #paint(image) {
     const { width, height } = image;
-    // A canvas shown at under half its size turns jagged, so a live one or a link is scaled here.
+    // A canvas shown at under half its size turns jagged, so a small one is scaled here.
     const sharp = (2 * this.clientWidth * devicePixelRatio) / width;
-    const scale = this.matches("[every], a *") ? Math.min(sharp, 1) || 1 : 1;
+    const scale = this.hasAttribute("every") || sharp < 0.75 ? Math.min(sharp, 1) || 1 : 1;
     Object.assign(this.#canvas, { width: width * scale, height: height * scale });
     const context = this.#canvas.getContext("2d");
     context.imageSmoothingQuality = "high";
