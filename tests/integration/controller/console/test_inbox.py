@@ -261,7 +261,7 @@ def test_a_routine_is_approved_and_a_held_login_resumed(page, fleet, batch):
 
 
 def test_a_row_in_doubt_shows_its_very_last_action_and_its_check_in_plain_words(page, fleet, batch):
-    batch.queue(rows(1))
+    batch.queue(rows([1]))
     typing = {"tool": "computer", "name": "type", "input": {"text": "A line\n" * 20}}
     report = {"acted": True, "steps": [{"index": 1, "actions": [typing] * 4 + [SAVING]}]}
     message = "The check exited with status 1: deskfleet-page: 0 rows have the cell 'A1'."
