@@ -21,7 +21,7 @@ const LABELS = {
   max_running: "Most tasks at once",
   name: "Name",
   note: "Note",
-  outcomes: "Ways to be turned down",
+  outcomes: "Ways to be rejected",
   set: "Values for every row",
   sheet: "Worksheet",
   start_url: "Start page",

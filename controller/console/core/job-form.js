@@ -11,7 +11,7 @@ export const LABELS = {
   look_first: "Look there first",
   check: "Command",
   account: "Account",
-  outcomes: "Ways to be turned down",
+  outcomes: "Ways to be rejected",
   id_column: "Id column",
   other: "Other fields",
 };

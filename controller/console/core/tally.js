@@ -14,11 +14,13 @@ export const tally = (counts, { rehearsed, turned_down }) => ({
   queued: counts.queued,
 });
 
-/** `{done: 2, failed: 0, turned_down: 1}` as "2 done, 1 turned down". */
+export const kindInWords = (kind) => kind.replace("turned_down", "rejected").replaceAll("_", " ");
+
+/** `{done: 2, failed: 0, turned_down: 1}` as "2 done, 1 rejected". */
 export const listed = (numbers) =>
   Object.entries(numbers)
     .filter(([, number]) => number > 0)
-    .map(([kind, number]) => `${count(number)} ${kind.replaceAll("_", " ")}`)
+    .map(([kind, number]) => `${count(number)} ${kindInWords(kind)}`)
     .join(", ");
 
 export const besides = (numbers) => listed(numbers) && `besides ${listed(numbers)}`;

@@ -174,7 +174,7 @@ const empty = (isFiltered) =>
     : nothing(
         "approvals",
         "Nobody is waiting for you",
-        "Approvals, questions, sign-ins, holds and routines come here, and so do rows that are in doubt or were turned down.",
+        "Approvals, questions, sign-ins, holds and routines come here, and so do rows that are in doubt or were rejected.",
       );
 
 const entry = ({ need, tag, title, when, text }, href, isOpen) =>

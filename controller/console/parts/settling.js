@@ -95,10 +95,12 @@ export function settlingForm(app, path, onSettled = () => {}) {
         cells: Object.fromEntries(sent.map((c) => [c.name, c.value])),
       };
       const send = async () => {
-        await post(`${path}/settle`, body);
+        const settled = await post(`${path}/settle`, body);
         isSettledHere = true;
         if (finding !== "set_aside") undo();
         onSettled();
+        // A row is done with the values that ran, which this task's may not be.
+        if (settled.reason === "conflict") throw new Error(settled.message);
         return said;
       };
       const press = () => attempt(app, send).then(rescueFocus);

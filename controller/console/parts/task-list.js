@@ -6,6 +6,7 @@ import { withoutCommands } from "../core/field-labels.js";
 import { distinct, filtered, queryOf, shownFilter } from "../core/filter.js";
 import { answerTo, follow } from "../core/following.js";
 import { count, dollars, duration, sum, words } from "../core/format.js";
+import { kindInWords } from "../core/tally.js";
 import { asked, go } from "../core/url-state.js";
 import { AS_TYPED, linkButton, loaded, nothing, rowLink, table, tabs } from "./blocks.js";
 import { icon } from "./icons.js";
@@ -112,7 +113,7 @@ function endings(filter, counts, inWords) {
 function tabName(status, { counts, breakdown }) {
   const part = { succeeded: "rehearsed", failed: "turned_down" }[status];
   if (!breakdown[part]) return words(status);
-  return words(breakdown[part] === counts[status] ? part : `${status} or ${part}`);
+  return words(kindInWords(breakdown[part] === counts[status] ? part : `${status} or ${part}`));
 }
 
 function filters(batch, numbers, { labels, ...filter }) {

@@ -61,11 +61,11 @@ def test_only_rows_that_were_done_count_as_done(page, fleet):
     post(fleet, "batches/b/retry", ids=["3", "4"])
     Pod(fleet).post("finish", rehearsal=True)
     Pod(fleet).post("finish", reason="gave_up", outcome="closed")
-    said = ["2 done", "1 rehearsed", "1 turned down", "16 cancelled"]
+    said = ["2 done", "1 rehearsed", "1 rejected", "16 cancelled"]
     expect(legend(page)).to_have_text(said)
-    expect(page.locator(".title .badge")).to_have_text("1 turned down")
+    expect(page.locator(".title .badge")).to_have_text("1 rejected")
     expect(page.get_by_role("navigation", name="Status").get_by_role("link")).to_have_text(
-        ["All20", "Succeeded or rehearsed3", "Turned down1", "Cancelled16"]
+        ["All20", "Succeeded or rehearsed3", "Rejected1", "Cancelled16"]
     )
     to_settle = page.get_by_role("link", name="1 row for a person to settle")
     expect(to_settle).to_have_attribute("href", "#/inbox?batch=b")
@@ -74,10 +74,10 @@ def test_only_rows_that_were_done_count_as_done(page, fleet):
     row = page.get_by_role("row").filter(has=page.get_by_role("img", name=", ".join(said)))
     expect(row).to_contain_text("2 / 20")
     expect(stat(page, "Done")).to_have_text(["2", "1 verified, 1 unchecked; besides 1 rehearsed"])
-    expect(stat(page, "Failed")).to_have_text(["0", "besides 1 turned down, 16 cancelled"])
-    expect(page.get_by_role("region", name="Throughput")).to_contain_text("2 done1 turned down")
+    expect(stat(page, "Failed")).to_have_text(["0", "besides 1 rejected, 16 cancelled"])
+    expect(page.get_by_role("region", name="Throughput")).to_contain_text("2 done1 rejected")
 
-    stat(page, "Needs a person").get_by_role("link", name="1 turned down").click()
+    stat(page, "Needs a person").get_by_role("link", name="1 rejected").click()
     page.wait_for_url("**#/inbox*")
 
 

@@ -80,7 +80,7 @@ def test_a_job_is_written_tried_edited_and_run_with_each_row_once(page, fleet):
     box(page, "Page with the list").fill("http://127.0.0.1:9/?q={Invoice}")
     for column in ("{Invoice}", "{Amount}"):
         page.locator("[data-for=list_cells]").get_by_role("button", name=column).click()
-    box(page, "Ways to be turned down").fill("closed: The period is closed")
+    box(page, "Ways to be rejected").fill("closed: The period is closed")
     for typed in ("5-", "2,50"):
         box(page, "Budget in dollars").fill(typed)
         expect(page.get_by_role("alert")).to_contain_text(f"cannot be {typed}")

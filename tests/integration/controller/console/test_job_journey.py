@@ -77,7 +77,7 @@ def write_the_job(page, invoices):
     page.get_by_label("Page with the list").fill(f"{invoices}?number={{Invoice}}")
     page.get_by_label("Cells to find").fill("{Invoice}, {Amount}")
     page.get_by_label("Account").fill("books")
-    page.get_by_label("Ways to be turned down").fill("bad_amount: The form turns the amount down.")
+    page.get_by_label("Ways to be rejected").fill("bad_amount: The form turns the amount down.")
     page.get_by_text("More options").click()
     page.get_by_label("Other fields").fill("secrets: [PASSWORD]")
 
@@ -91,7 +91,7 @@ def try_edit_and_go_on(page):
     expect(trial).to_contain_text("3 of 3 rows succeeded. At $")
     expect(page.get_by_role("list", name="Tasks that would run")).to_contain_text("Save it once.")
     button(page, "Start 1 task").click()
-    expect(page.get_by_role("list", name="Progress")).to_have_text("3 done1 turned down")
+    expect(page.get_by_role("list", name="Progress")).to_have_text("3 done1 rejected")
 
 
 def correct_the_rejected_row(page):
