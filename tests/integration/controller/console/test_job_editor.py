@@ -126,14 +126,16 @@ def test_a_job_is_written_tried_edited_and_run_with_each_row_once(page, fleet):
         assert instruction == f"Enter {pod.id} for {pod.row['Amount']}."
 
     expect(button(page, "Start 5 tasks")).to_be_enabled()
-    expect(button(page, "Try 3 more")).to_be_enabled()
+    button(page, "Try 3 more").click()
+    expect(trial.locator(".badge")).to_have_text(["Succeeded"] * 3 + ["Queued"] * 3)
+    expect(button(page, "Start 5 tasks")).to_be_enabled()
     # Unseen by the page, this time.
     page.route("**/v1/batches/may", lambda route: None)
     ok(fleet.http.patch("/v1/batches/may", json={"max_cost_usd": 1}))
     button(page, "Start 5 tasks").dblclick()
     expect(page.get_by_role("heading", level=1)).to_have_text("may")
     [batch] = read(fleet, "/jobs/invoices")["batches"]
-    assert (len(sent), batch["max_cost_usd"], batch["total"]) == (4, 1, 8)
+    assert (len(sent), batch["max_cost_usd"], batch["total"]) == (5, 1, 8)
     attempts = [each["attempts"] for each in read(fleet, "/batches/may/tasks")["results"]]
     assert attempts == [1, 2, 2, 0, 0, 0, 0, 0]
     assert page.evaluate(KEPT_FILES) == 0
@@ -191,6 +193,14 @@ def test_two_people_edit_a_job_and_neither_loses_anything(page, other_page, flee
     button(page, "Save").click()
     expect(region(page, "The name is taken")).to_be_visible()
     assert read(fleet, "/jobs/shared")["version"] == 4
+    button(page, "Edit that job").click()
+    button(page, "Save").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("shared")
+    kept = read(fleet, "/jobs/shared")["definition"]
+    assert (kept["instruction"], kept["key"]) == ("Something else", JOB["key"])
+
+    page.goto(f"{fleet.url}/#/new-job")
+    box(page, "Instruction").fill("To be dropped")
     button(page, "Clear").click()
     button(page, "Clear it").click()
     expect(box(page, "Instruction")).to_have_value("")

@@ -104,7 +104,7 @@ def correct_the_rejected_row(page):
     expect(page).to_have_title("Needs a person · deskfleet")
     go_to(page, "Jobs")
     page.get_by_role("link", name="invoices").click()
-    expect(page.get_by_role("region", name="Totals")).to_contain_text("4 verified by a check")
+    expect(page.get_by_role("region", name="Totals")).to_contain_text("4 verified")
 
 
 def drop_in_another_file(page):

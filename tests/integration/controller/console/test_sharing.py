@@ -202,6 +202,13 @@ def test_cancel_counts_and_cancels_what_the_list_shows(page, fleet, batch):
         page.goto(f"{fleet.url}/#{batch.path}?status={status}")
         expect(button(page, absent)).to_have_count(0)
 
+    page.goto(f"{fleet.url}/#{batch.path}/tasks/4")
+    expect(page.get_by_role("heading", level=1)).to_have_text("4")
+    button(page, "Cancel").dblclick()
+    button(page, "Cancel task").dblclick()
+    expect(button(page, "Retry")).to_be_visible()
+    assert (batch.having("cancelled"), batch.having("queued")) == ("345", "6")
+
 
 def test_delete_takes_a_task_then_those_with_a_label_then_the_batch(page, fleet, batch):
     def delete(title):
