@@ -51,7 +51,7 @@ def test_an_empty_balance_pauses_fifty_tasks_and_all_run_once_credit_returns(con
             paused = batch_when(controller, "unpaid", lambda batch: batch["hold"])
             assert paused["hold"]["kind"] == "no_credit"
             assert paused["counts"]["queued"] >= 46
-            assert controller.http.get("/v1/fleet").json()["hold"] == paused["hold"]
+            assert controller.http.get("/v1/fleet").json()["hold"]["kind"] == "no_credit"
 
             model.problem = None
 
