@@ -8,9 +8,9 @@ Pages: each is opened in a new browser profile, with nothing cached, until the e
 reader came for is visible. The figure is the median of five, beside the same with 100 rows.
 
 Tabs: each has a profile and a token of its own and is in view, and they are dealt out over the
-pages. The figure is the controller's CPU time over a minute, less that of a minute with no tabs.
-One machine cannot paint 50 tabs, so they fetch each image but do not decode it, and have no
-animations. A browser that fell behind would ask less, so their requests are counted beside those
+pages. The figure is the controller's CPU time over 30 s, less that of 30 s with no tabs.
+One machine cannot paint 50 tabs, so they are transparent, and fetch each image but do not
+decode it. A browser that fell behind would ask less, so their requests are counted beside those
 of one tab on each page, scaled up.
 """
 
@@ -27,6 +27,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from benchmarks.usage import cpu_s
+from tests.support.console_fixtures import FEATURES_OFF
 from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok
 from tests.support.scripted_pods import Pod
@@ -52,6 +53,7 @@ PAGES = {
 _UNPAINTED = """
     const decode = createImageBitmap;
     createImageBitmap = () => decode(new ImageData(16, 10));
+    addEventListener("load", () => (document.body.style.opacity = 0));
     window.requests = 0;
     const send = fetch;
     fetch = (...given) => (requests++, send(...given));"""
@@ -137,7 +139,9 @@ def main(rows, tabs, seconds, store, only):
                 folder.mkdir(0o700)
                 store_worked_job(folder, count)
         with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            browser = playwright.chromium.launch(
+                executable_path=shutil.which("chromium"), args=[FEATURES_OFF]
+            )
             if only != "tabs":
                 with at_work(small, rows_end=False) as fleet:
                     few = time_pages(browser, fleet)
@@ -165,7 +169,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--tabs", type=int, default=50)
-    parser.add_argument("--seconds", type=int, default=60)
+    parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--store", type=Path, help="a folder that `store_worked_job` has filled")
     parser.add_argument("--only", choices=["pages", "tabs"])
     main(**vars(parser.parse_args()))

@@ -50,7 +50,9 @@ def of_attempt(tx: Transaction, attempt: int) -> list[ApprovalWithTask]:
 
 
 def open_in_project(tx: Transaction, project: str) -> list[ApprovalWithTask]:
-    return _shown(tx, _WITH_TASK.where(_IS_OPEN, batches.c.project == project))
+    # Given the batch's project, SQLite would start from all of its tasks.
+    running = select(leases.c.attempt).filter_by(project=project).correlate(None)
+    return _shown(tx, _WITH_TASK.where(_IS_OPEN, approvals.c.attempt.in_(running)))
 
 
 def _shown(tx: Transaction, query: Select[Any]) -> list[ApprovalWithTask]:
