@@ -111,9 +111,9 @@ def cores(fleet, seconds):
     return (cpu_s(fleet.process.pid) - before) / seconds
 
 
-def cost_of_tabs(browser, fleet, pages, count, seconds):
+def cost_of_tabs(browser, fleet, count, seconds):
     tabs = []
-    for page in itertools.islice(itertools.cycle(pages), count):
+    for page in itertools.islice(itertools.cycle(PAGES.values()), count):
         request = {"name": f"tab-{time.time_ns()}", "roles": ["submit", "approve"]}
         token = ok(fleet.http.post("/v1/tokens", json=request))["secret"]
         tabs.append(open_tab(browser, fleet, token, *page, is_painted=False)[0])
@@ -153,16 +153,12 @@ def main(rows, tabs, seconds, store, only):
                     slowest = max(many[name])
                     print(f"| {name} | {a:.2f} s | {b:.2f} s | {b / a:.1f} | {slowest:.2f} s |")
             if only != "pages":
-                mixes = {name: [PAGES[name]] for name in ("Fleet", "A batch")}
                 with at_work(large) as fleet:
                     idle = cores(fleet, seconds)
-                    print(f"\n| {tabs} tabs on | Cores | Less {idle:.2f} | Requests/s | Expected |")
-                    print("|---|--:|--:|--:|--:|")
-                    for name, pages in ({"Every page": PAGES.values()} | mixes).items():
-                        _, alone = cost_of_tabs(browser, fleet, pages, len(pages), seconds / 3)
-                        used, rate = cost_of_tabs(browser, fleet, pages, tabs, seconds)
-                        rates = f"{rate:.0f} | {alone * tabs / len(pages):.0f}"
-                        print(f"| {name} | {used:.2f} | {used - idle:.2f} | {rates} |", flush=True)
+                    _, alone = cost_of_tabs(browser, fleet, len(PAGES), seconds / 3)
+                    used, rate = cost_of_tabs(browser, fleet, tabs, seconds)
+                print(f"\nCores: {idle:.2f} with no tabs, {used:.2f} with {tabs}.")
+                print(f"Requests/s: {rate:.0f}, of {alone * tabs / len(PAGES):.0f} expected.")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ import { getBytes } from "../core/api.js";
 import { h } from "../core/dom.js";
 
 const RETRY_MS = 2000;
+const QUICK_MS = 400;
+const QUICK_TRIES = 8;
 
 /** By source: `{loading, image}`. */
 const ahead = new Map();
@@ -80,6 +82,7 @@ class DeskScreen extends HTMLElement {
   });
   #isInSight = false;
   #generation = 0;
+  #emptyTries = 0;
   #timer;
   #size;
 
@@ -116,6 +119,8 @@ class DeskScreen extends HTMLElement {
     const source = this.getAttribute("src");
     let againMs = Number(this.getAttribute("every"));
     if (!source || !this.#isInSight || (!againMs && this.size)) return;
+    // The first request only asks the pod for frames, and a replayed row is over in seconds.
+    if (!this.size && this.#emptyTries++ < QUICK_TRIES) againMs = Math.min(againMs, QUICK_MS);
     try {
       const bytes = againMs && document.hidden ? null : await getBytes(source, againMs / 2);
       const image = bytes?.size && (await createImageBitmap(bytes));
