@@ -89,6 +89,10 @@ class Addressed(Generic[R]):
     async def read(self, work: WorkOn[R, P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self.database.read(lambda tx: work(tx, self.find(tx), *args, **kwargs))
 
+    async def scan(self, work: Callable[[Transaction, R], T]) -> T:
+        """For a read of all of its tasks."""
+        return await self.database.scan(lambda tx: work(tx, self.find(tx)))
+
     async def write(self, work: WorkOn[R, P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self.database.write(lambda tx: work(tx, self.find(tx), *args, **kwargs))
 

@@ -199,8 +199,8 @@ async def list_finished(
 
 
 @router.get("/batches/{name}/report")
-async def get_report(service: Service, batch: OnBatch) -> api.BatchReport:
-    return await service.database.scan(lambda tx: batches.report(tx, batch.find(tx)))
+async def get_report(batch: OnBatch) -> api.BatchReport:
+    return await batch.scan(batches.report)
 
 
 async def _change(service: Service, batch: OnBatch, change: _Change) -> api.Batch:

@@ -54,7 +54,7 @@ async def get_job_form(job: OnJob) -> VersionForm:
 
 @router.get("/jobs/{name}/rows")
 async def count_job_rows(job: OnJob) -> JobRows:
-    return await job.read(jobs.count_rows)
+    return await job.scan(jobs.count_rows)
 
 
 @router.get("/jobs/{name}/keys")

@@ -64,7 +64,7 @@ def _routes(address: Callable[..., Awaitable[Addressed[_Owner]]]) -> APIRouter:
 
     @routes.get("/costs")
     async def get_row_costs(owner: Addressed[_Owner] = addressed) -> RowCosts:
-        return await owner.read(lambda tx, found: routines.read_costs(tx, found[0]))
+        return await owner.scan(lambda tx, found: routines.read_costs(tx, found[0]))
 
     @routes.get("/{version}")
     async def get_routine_version(
