@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from pydantic import RootModel
 
-from deskfleet.client.transport import PagedList, Plan, Request, fetch, segment
+from deskfleet.client.transport import PagedList, Plan, Request, batch_path, fetch
 from deskfleet.filenames import file_name
 from deskfleet.private_files import write_file
 from deskfleet.schema import api
@@ -17,14 +17,9 @@ from deskfleet.schema.result import Reason, Result, Status
 _PAGE = 500
 
 
-def _path(batch: str, task: str | None = None) -> str:
-    path = f"/v1/batches/{segment(batch)}"
-    return path if task is None else f"{path}/tasks/{segment(task)}"
-
-
 def batch(batch: str) -> Plan[api.Batch]:
     """A batch's counts, cost and hold."""
-    return fetch(api.Batch, Request("GET", _path(batch)))
+    return fetch(api.Batch, Request("GET", batch_path(batch)))
 
 
 def batches(*, limit: int | None = None) -> Plan[list[api.Batch]]:
@@ -77,7 +72,7 @@ def iter_tasks(
     }
 
     def read(after: int) -> Plan[tuple[list[Result], int | None]]:
-        request = Request("GET", f"{_path(batch)}/tasks", query=query | {"after": after})
+        request = Request("GET", f"{batch_path(batch)}/tasks", query=query | {"after": after})
         page = yield from fetch(api.ResultPage, request)
         return page.results, page.next
 
@@ -87,27 +82,27 @@ def iter_tasks(
 def finished(batch: str, *, after: int = 0, wait_s: float = 0) -> Plan[api.Finished]:
     """One page of the final results past a cursor, waiting up to `wait_s` for the first."""
     query = {"after": after, "wait_s": wait_s, "limit": _PAGE}
-    return fetch(api.Finished, Request("GET", f"{_path(batch)}/results", query=query))
+    return fetch(api.Finished, Request("GET", f"{batch_path(batch)}/results", query=query))
 
 
 def result(batch: str, task: str) -> Plan[Result]:
     """A task's current state."""
-    return fetch(Result, Request("GET", _path(batch, task)))
+    return fetch(Result, Request("GET", batch_path(batch, task)))
 
 
 def record(batch: str, task: str) -> Plan[api.TaskRecord]:
     """Every attempt, step, event and approval of a task."""
-    return fetch(api.TaskRecord, Request("GET", f"{_path(batch, task)}/record"))
+    return fetch(api.TaskRecord, Request("GET", f"{batch_path(batch, task)}/record"))
 
 
 def report(batch: str) -> Plan[api.BatchReport]:
     """A batch's cost, latency percentiles and failures by reason."""
-    return fetch(api.BatchReport, Request("GET", f"{_path(batch)}/report"))
+    return fetch(api.BatchReport, Request("GET", f"{batch_path(batch)}/report"))
 
 
 def file(batch: str, task: str, digest: str) -> Plan[bytes]:
     """A screenshot or a collected file of a task."""
-    return (yield Request("GET", f"{_path(batch, task)}/files/{quote(digest, safe='')}"))
+    return (yield Request("GET", f"{batch_path(batch, task)}/files/{quote(digest, safe='')}"))
 
 
 def download(
@@ -149,16 +144,18 @@ def cancel(
 ) -> Plan[api.Changed]:
     """Cancel a task, or every unfinished task of a batch that has the status and all the labels."""
     if status is None and not labels:
-        return fetch(api.Changed, Request("POST", f"{_path(batch, task)}/cancel"))
+        return fetch(api.Changed, Request("POST", f"{batch_path(batch, task)}/cancel"))
     body = api.CancelRequest.model_validate(
         {"ids": None if task is None else [task], "status": status, "labels": labels}
     )
-    return fetch(api.Changed, Request("POST", f"{_path(batch)}/cancel", body, idempotent=False))
+    return fetch(
+        api.Changed, Request("POST", f"{batch_path(batch)}/cancel", body, idempotent=False)
+    )
 
 
 def interrupt(batch: str) -> Plan[api.Changed]:
     """Stop a batch's running tasks. Those that have not acted are queued again."""
-    return fetch(api.Changed, Request("POST", f"{_path(batch)}/interrupt", idempotent=False))
+    return fetch(api.Changed, Request("POST", f"{batch_path(batch)}/interrupt", idempotent=False))
 
 
 def retry(
@@ -179,7 +176,7 @@ def retry(
     filters |= {} if outcomes is None else {"outcomes": outcomes}
     exactly = {"counted": counted.model_dump(include={"count", "cursor"})} if counted else {}
     body = api.RetryRequest.model_validate(filters | exactly)
-    return fetch(api.Changed, Request("POST", f"{_path(batch)}/retry", body, idempotent=False))
+    return fetch(api.Changed, Request("POST", f"{batch_path(batch)}/retry", body, idempotent=False))
 
 
 def preview_retry(
@@ -195,29 +192,29 @@ def preview_retry(
     filters = {"ids": ids, "reasons": reasons, "labels": labels, "include_acted": include_acted}
     filters |= {} if outcomes is None else {"outcomes": outcomes}
     body = api.RetryRequest.model_validate(filters)
-    return fetch(api.RetryPreview, Request("POST", f"{_path(batch)}/retry/preview", body))
+    return fetch(api.RetryPreview, Request("POST", f"{batch_path(batch)}/retry/preview", body))
 
 
 def pause(batch: str) -> Plan[api.Batch]:
     """Start no more of a batch's tasks."""
-    return fetch(api.Batch, Request("POST", f"{_path(batch)}/pause"))
+    return fetch(api.Batch, Request("POST", f"{batch_path(batch)}/pause"))
 
 
 def resume(batch: str) -> Plan[api.Batch]:
     """Lift a batch's pause, whether a person or a run of failures caused it."""
-    return fetch(api.Batch, Request("POST", f"{_path(batch)}/resume"))
+    return fetch(api.Batch, Request("POST", f"{batch_path(batch)}/resume"))
 
 
 def set_budget(batch: str, max_cost_usd: float | None) -> Plan[api.Batch]:
     """Set a batch's budget, or lift it with None."""
     change = api.BatchChange(max_cost_usd=max_cost_usd)
-    return fetch(api.Batch, Request("PATCH", _path(batch), change))
+    return fetch(api.Batch, Request("PATCH", batch_path(batch), change))
 
 
 def set_max_running(batch: str, max_running: int | None) -> Plan[api.Batch]:
     """Set how many of a batch's tasks may run at once, or lift the limit with None."""
     return fetch(
-        api.Batch, Request("PATCH", _path(batch), api.BatchChange(max_running=max_running))
+        api.Batch, Request("PATCH", batch_path(batch), api.BatchChange(max_running=max_running))
     )
 
 
@@ -238,5 +235,5 @@ def deny(approval: api.Approval, note: str = "") -> Plan[api.Approval]:
 
 def _decide(verb: str, seen: api.Approval, note: str) -> Plan[api.Approval]:
     verdict = api.Verdict(note=note, index=seen.index, attempt=seen.attempt)
-    path = f"{_path(seen.batch, seen.task)}/{verb}"
+    path = f"{batch_path(seen.batch, seen.task)}/{verb}"
     return fetch(api.Approval, Request("POST", path, verdict, idempotent=False))

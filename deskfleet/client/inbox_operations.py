@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from deskfleet.client.transport import PagedList, Plan, Request, fetch, segment
+from deskfleet.client.transport import PagedList, Plan, Request, batch_path, fetch
 from deskfleet.schema.api import Changed, Counted
 from deskfleet.schema.inbox_api import (
     Inbox,
@@ -40,7 +40,7 @@ def iter_inbox_rows(
 
 def inbox_row(batch: str, task: str) -> Plan[InboxRow]:
     """Any task as the inbox would show it, with the `cursor` to settle it by."""
-    return fetch(InboxRow, Request("GET", f"{_path(batch, task)}/settlement"))
+    return fetch(InboxRow, Request("GET", f"{batch_path(batch, task)}/settlement"))
 
 
 def settle(
@@ -53,16 +53,12 @@ def settle(
 ) -> Plan[Result]:
     """Say that a row is `done`, `not_done` or `set_aside`. It runs again only if `not_done`."""
     body = Settlement(finding=finding, cells=dict(cells or {}), cursor=cursor)
-    path = f"{_path(batch, task)}/settle"
+    path = f"{batch_path(batch, task)}/settle"
     return fetch(Result, Request("POST", path, body, idempotent=False, is_slow=True))
 
 
 def set_aside(group: InboxGroup) -> Plan[Changed]:
     """Take exactly the rows of one of the inbox's `groups` out of it. They stay failed."""
     body = SetAsideRequest(need=group.need, counted=Counted(count=group.count, cursor=group.cursor))
-    path = f"/v1/batches/{segment(group.batch)}/set-aside"
+    path = f"{batch_path(group.batch)}/set-aside"
     return fetch(Changed, Request("POST", path, body, idempotent=False, is_slow=True))
-
-
-def _path(batch: str, task: str) -> str:
-    return f"/v1/batches/{segment(batch)}/tasks/{segment(task)}"

@@ -67,6 +67,11 @@ def segment(name: str) -> str:
     return name.replace(".", "%2E") if name in (".", "..") else quote(name, safe="")
 
 
+def batch_path(batch: str, task: str | None = None) -> str:
+    path = f"/v1/batches/{segment(batch)}"
+    return path if task is None else f"{path}/tasks/{segment(task)}"
+
+
 def fetch(model: type[M], request: Request) -> Plan[M]:
     """The plan of one request whose response is a `model`."""
     body = yield request

@@ -13,3 +13,7 @@ def visit(page, fleet, address, token=None):
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from deskfleet.cli.commands.options import AsJson, BatchName, flag
+from deskfleet.cli.commands.options import AsJson, BatchName, flag, parse_pairs
 from deskfleet.cli.connection import FleetLocation
 from deskfleet.cli.errors import CommandError
 from deskfleet.cli.output.terminal import counted, say, show, show_json
@@ -62,7 +62,8 @@ def settle(
         raise CommandError("Give one of --done, --not-done and --set-aside.")
     if cell and not not_done:
         raise CommandError("--cell needs --not-done: only a row that runs again can be corrected.")
-    cells, only = _parse_cells(cell or []), _parse_need(need)
+    cells = parse_pairs(cell, "Write a cell as COLUMN=VALUE.", "--cell gives {} two values.")
+    only = _parse_need(need)
     if task is None and set_aside and only and count:
         _set_all_aside(fleet, batch, only, count, cursor)
         return
@@ -99,14 +100,3 @@ def _parse_need(text: str | None) -> "RowNeed | None":
     if text not in needs:
         raise CommandError(f"--need: {text!r} is neither in_doubt nor rejected.")
     return needs[text]
-
-
-def _parse_cells(pairs: list[str]) -> dict[str, str]:
-    cells: dict[str, str] = {}
-    for pair in pairs:
-        column, equals, value = pair.partition("=")
-        if not (column and equals):
-            raise CommandError("Write a cell as COLUMN=VALUE.")
-        if cells.setdefault(column, value) != value:
-            raise CommandError(f"--cell gives {column} two values.")
-    return cells

@@ -62,15 +62,21 @@ def parse_choice(kind: type[E], text: str) -> E:
         ) from None
 
 
-def parse_labels(pairs: list[str] | None) -> dict[str, str]:
-    labels: dict[str, str] = {}
+def parse_pairs(pairs: list[str] | None, malformed: str, repeated: str) -> dict[str, str]:
+    """Each is NAME=VALUE. The other two are the errors' texts, with `{}` for the repeated name."""
+    found: dict[str, str] = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
         if not (name and equals):
-            raise CommandError("Write a label as KEY=VALUE.")
-        if labels.setdefault(name, value) != value:
-            raise CommandError(f"--label gives {name} two values, so no task could match.")
-    return labels
+            raise CommandError(malformed)
+        if found.setdefault(name, value) != value:
+            raise CommandError(repeated.format(name))
+    return found
+
+
+def parse_labels(pairs: list[str] | None) -> dict[str, str]:
+    repeated = "--label gives {} two values, so no task could match."
+    return parse_pairs(pairs, "Write a label as KEY=VALUE.", repeated)
 
 
 def expand_option_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -7,6 +7,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.support.command import deskfleet
+from tests.support.console import visit
 from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 from tests.support.scripted_pods import Pod
@@ -48,12 +49,6 @@ def fleet(tmp_path):
         text = 'left_click {"target": {"type": "ref", "ref": "ref_7"}} on "Save" (approve_when: a)'
         pod.post("ask", index=0, kind="approval", text=text, action=actions[2], screenshot=asked)
         yield fleet
-
-
-def visit(page, fleet, address):
-    page.goto(f"{fleet.url}/#token={fleet.token}")
-    expect(page.get_by_role("heading", level=1)).to_have_text("Fleet")
-    page.goto(f"{fleet.url}/#{address}")
 
 
 def drawn(page, colour):

@@ -6,7 +6,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.console import button, visit
+from tests.support.console import button, region, visit
 from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok
 from tests.support.scripted_pods import Pod
@@ -36,10 +36,6 @@ def _nothing_queued(fleet):
 
 def box(page, label):
     return page.get_by_role("textbox", name=label, exact=True)
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
 
 
 def choose(page, name, text=SHEET):

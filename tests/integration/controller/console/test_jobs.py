@@ -6,6 +6,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.console import button, region, visit
 from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok
 from tests.support.scripted_pods import Pod
@@ -42,22 +43,8 @@ def save(fleet, job):
     ok(fleet.http.put(f"/v1/jobs/{quote(job['job'], safe='')}", json={"definition": job}))
 
 
-def visit(page, fleet, address):
-    page.goto(f"{fleet.url}/#token={fleet.token}")
-    expect(heading(page)).to_have_text("Fleet")
-    page.goto(f"{fleet.url}/#{address}")
-
-
 def heading(page):
     return page.get_by_role("heading", level=1)
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def choose(page, name, text):

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.support.console import button, visit
+from tests.support.console import button, region, visit
 from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok
 from tests.support.routine_pods import JOB, lesson_of, rows, step
@@ -49,10 +49,6 @@ def teach(fleet, presses=SAVE):
 def states(fleet, batch):
     history = ok(fleet.http.get(f"/v1/batches/{batch}/routine"))
     return {each["version"]: each["state"] for each in history["versions"]}
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
 
 
 def test_the_buttons_act_on_the_version_that_is_shown(page, fleet, batch):

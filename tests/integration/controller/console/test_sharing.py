@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from controller.store.file_store import digest_of
+from tests.support.console import button, visit
 from tests.support.controller_process import Controller
 from tests.support.in_process_controller import ok, task
 from tests.support.scripted_pods import Pod
@@ -51,17 +52,6 @@ class Batch:
 def batch(fleet):
     yield (made := Batch(fleet))
     made.end()
-
-
-def visit(page, fleet, address):
-    page.goto(f"{fleet.url}/#token={fleet.token}")
-    expect(page.get_by_role("heading", level=1)).to_have_text("Fleet")
-    page.goto(f"{fleet.url}/#{address}")
-    return page
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def approve(client, pod, index=0):
