@@ -32,7 +32,7 @@ _MESSAGE_BYTES = 16 * 1024 * 1024
 
 # Services that no policy switches off are sent to a port that Chromium refuses to dial.
 _NOWHERE = "http://127.0.0.1:1/"
-_FEATURES_OFF = (
+FEATURES_OFF = (
     "AimEnabled",
     "AimServerEligibilityEnabled",
     "AutofillServerCommunication",
@@ -57,7 +57,7 @@ _FLAGS = (
     "--disable-component-extensions-with-background-pages",
     "--disable-default-apps",
     "--disable-field-trial-config",
-    f"--disable-features={','.join(_FEATURES_OFF)}",
+    f"--disable-features={','.join(FEATURES_OFF)}",
     "--enable-features=TracingServiceInProcess",  # One process fewer, for `timers`.
     f"--gaia-url={_NOWHERE}",
     f"--gcm-checkin-url={_NOWHERE}",
