@@ -1,41 +1,42 @@
-"""What 1,000 running pods cost one controller, and what gives way when they step faster.
+"""How many steps a fleet on PostgreSQL takes and how long they wait, beside the first release.
 
-Method. A real controller runs on PostgreSQL with its default, durable settings. The pods live in
-this process and speak the protocol through the pod's own client, lease and buffer. A step is a
-permit, a report of the planned action, a new 60 kB screenshot and the finished step; leases are
-renewed meanwhile. A task has 30 steps, and a new pod then claims the next. The batch has a budget
-and the calls carry rate-limit headers, so both are checked at every permit, but neither binds.
+Method. A real controller runs on PostgreSQL with its default, durable settings. 1,000 simulated
+pods live in one process and speak the protocol through the pod's own client, lease and buffer. A
+step is a permit, the flush of the planned action, a new 60 kB screenshot and the finished step;
+leases are renewed meanwhile. A task has 30 steps, and a new pod then claims the next. The batch has
+a budget and the calls carry rate-limit headers, so both are checked at every permit, but neither
+binds. After the first row the step gets shorter, past what the fleet can keep up with.
 
-Controller CPU is the whole process's, divided by the steps done. The baseline is its CPU for one
-`GET /healthz`. After the first row the step gets shorter, until the fleet cannot keep up. The pods
-and PostgreSQL share the machine with the controller.
+The baseline is the first release with its own `Fleet`, whose step is the same. `pod_load` measures
+both. CPU is each whole process's, divided by the steps done. The pods and PostgreSQL share the
+machine with the controller. For a short run: `--pods 200 --step-s 2 0.2 --seconds 5`.
 """
 
 import argparse
 import asyncio
+import json
 import os
 import random
-import tempfile
+import subprocess
+import sys
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import aiohttp
-import structlog
-import uvloop
 
 from agent_pod.agent.attempt.lease import Lease
 from agent_pod.agent.attempt.state import RunningAttempt
 from agent_pod.agent.controller_client import ControllerClient, TokenRevokedError
 from agent_pod.agent.secrets import Secrets
 from agent_pod.event_loop import real_time
-from benchmarks.usage import cpu_s, family_cpu_s, resident_mb
-from controller.views.batches import spread
+from benchmarks.first_release import COMMIT, first_release, running_from
 from deskfleet.schema.pod_protocol import Call, ClaimAnswer, Ending, Heartbeat, Offer
 from deskfleet.schema.record import ActionRecord, Step
 from deskfleet.schema.result import Tokens
 from tests.support.controller_process import Controller
-from tests.support.services import Postgres
 
+REPOSITORY = Path(__file__).parent.parent
 STEPS = 30
 SCREEN = os.urandom(60_000)
 TOKENS = Tokens(input=4, output=250, cache_read=20_000, cache_write=1_700)
@@ -127,74 +128,72 @@ class Fleet:
         attempt.note_step(step)
 
 
-async def bare_request_ms(fleet, count=3000):
-    before = cpu_s(fleet.controller.process.pid)
-    for _ in range(count):
-        async with fleet.session.get(f"{fleet.controller.url}/healthz") as response:
-            await response.read()
-    return (cpu_s(fleet.controller.process.pid) - before) * 1000 / count
+def measure(name, folder, options, controllers=1):
+    """Prints a row for each length of step, and gives their figures."""
+    command = [sys.executable, "-P", REPOSITORY / "benchmarks/pod_load.py"]
+    command.append(json.dumps(vars(options) | {"controllers": controllers}))
+    rows = []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **running_from(folder)) as side:
+        for row in map(json.loads, side.stdout):
+            rows.append(row)
+            print(
+                f"| {name} | {row['step_s']:g} s"
+                f" | {row['steps_a_second']:.0f} of {options.pods / row['step_s']:.0f}"
+                f" | {listed(row['permit_ms'], 0)} ms | {listed(row['flush_ms'], 0)} ms"
+                f" | {listed(row['cpu_ms'], 2)} ms | {row['cores']:.2f} | {row['locked']:.0%}"
+                f" | {row['memory_mb']:.0f} MB | {row['lost']} |",
+                flush=True,
+            )
+    if side.returncode:
+        sys.exit(f"The run of {name} failed.")
+    return rows
 
 
-async def measure(fleet, postgres, pods, seconds, baseline_ms):
-    """Print a row. True if the fleet kept up."""
-    pid = fleet.controller.process.pid
+def listed(numbers, digits):
+    return ", ".join(f"{number:,.{digits}f}" for number in numbers)
 
-    def used():
-        return cpu_s(pid), family_cpu_s(postgres.process.pid), time.process_time()
 
-    before, fleet.permit_waits = used(), []
-    await asyncio.sleep(seconds)
-    steps, waits = len(fleet.permit_waits), spread(fleet.permit_waits)
-    spent = [after - earlier for after, earlier in zip(used(), before, strict=True)]
-    step_ms, wanted = spent[0] * 1000 / steps, pods / fleet.step_s
+def fastest(rows):
+    """A rate at which leases are lost is not sustained."""
+    kept = [row for row in rows if not row["lost"]]
+    return max(kept or rows[:1], key=lambda row: row["steps_a_second"])
+
+
+def compare(name, rows, release):
+    def ratios(key, row, baseline):
+        return listed((new / old for new, old in zip(row[key], baseline[key], strict=True)), 2)
+
+    most, most_before = fastest(rows), fastest(release)
+    rate, rate_before = most["steps_a_second"], most_before["steps_a_second"]
     print(
-        f"| {fleet.step_s:g} s | {steps / seconds:.0f} of {wanted:.0f} | {step_ms:.2f} ms"
-        f" | {step_ms / baseline_ms:.0f} | {waits.p50 * 1000:.0f}, {waits.p99 * 1000:.0f} ms"
-        f" | {', '.join(f'{each / seconds:.2f}' for each in spent)}"
-        f" | {resident_mb(pid):.0f} MB | {fleet.lost} |",
-        flush=True,
+        f"\n{name} ÷ {COMMIT}\n"
+        f"  Most steps a second: {rate / rate_before:.2f} ({rate:.0f} and {rate_before:.0f})\n"
+        f"  CPU a step there, of controller, PostgreSQL, pods: "
+        f"{ratios('cpu_ms', most, most_before)}\n"
+        f"  With a step every {rows[0]['step_s']:g} s, median and 99th percentile:"
+        f" permit {ratios('permit_ms', rows[0], release[0])};"
+        f" flush {ratios('flush_ms', rows[0], release[0])}"
     )
-    return steps / seconds > 0.85 * wanted
 
 
-async def main(controller, postgres, options):
-    tasks = [{"instruction": "Enter the invoice.", "allow_hosts": []}] * (options.pods * 20)
-    batch = {"name": "many", "max_cost_usd": 10**6, "tasks": tasks}
-    controller.http.post("/v1/batches", json=batch).raise_for_status()
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=30)
-    async with aiohttp.ClientSession(connector=connector) as session, asyncio.TaskGroup() as group:
-        fleet = Fleet(controller, session, options.step_s[0])
-        baseline_ms = await bare_request_ms(fleet)
-        print(f"{options.pods:,} pods. One bare request costs {baseline_ms:.2f} ms.\n")
-        print(
-            "| A step every | Steps a second | Controller CPU a step | In bare requests"
-            " | Permit, p50 and p99 | Cores: controller, PostgreSQL, pods | Memory | Leases lost |"
-        )
-        print("|---:" * 8 + "|", flush=True)
-        pods = []
-        for _ in range(options.pods):
-            pods.append(group.create_task(fleet.keep_one_pod()))
-            await asyncio.sleep(0.02)
-        while fleet.running < 0.98 * options.pods:
-            await asyncio.sleep(1)
-        for fleet.step_s in options.step_s:
-            await asyncio.sleep(options.step_s[0] * 1.2)
-            if not await measure(fleet, postgres, options.pods, options.seconds, baseline_ms):
-                break
-        for pod in pods:
-            pod.cancel()
+def main(options):
+    print(
+        "| Code | A step every | Steps a second | Permit, p50 and p99 | Flush, p50 and p99"
+        " | CPU a step: controller, PostgreSQL, pods | Cores | Lock held | Memory | Leases lost |"
+    )
+    print("|---" + "|---:" * 9 + "|", flush=True)
+    with first_release() as folder:
+        release = measure(COMMIT, folder, options)
+    names = {n: "Today" if n == 1 else f"Today, {n} controllers" for n in options.controllers}
+    today = {name: measure(name, REPOSITORY, options, count) for count, name in names.items()}
+    for name, rows in today.items():
+        compare(name, rows, release)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--pods", type=int, default=1000)
-    parser.add_argument("--step-s", type=float, nargs="+", default=[10, 5, 3, 2, 1])
-    parser.add_argument("--seconds", type=float, default=30, help="measured for each row")
-    options = parser.parse_args()
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Postgres() as postgres,
-        Controller(folder, database=postgres.new_database()) as controller,
-    ):
-        uvloop.run(main(controller, postgres, options))
+    parser.add_argument("--step-s", type=float, nargs="+", default=[10, 3, 2, 1])
+    parser.add_argument("--seconds", type=float, default=20, help="measured for each row")
+    parser.add_argument("--controllers", type=int, nargs="+", default=[1], help="of today's code")
+    main(parser.parse_args())
