@@ -72,7 +72,7 @@ class StoredFiles:
 
 
 def _note_writes(tx: Transaction, writes: Sequence[tuple[str, int]]) -> list[Exception | None]:
-    running = queries.leases.by_attempt(tx, (attempt for _, attempt in writes))
+    running = queries.leases.held_among(tx, (attempt for _, attempt in writes))
     doomed = queries.files.being_deleted(tx, [digest for digest, _ in writes])
     answers: list[Exception | None] = []
     rows = {}

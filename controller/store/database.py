@@ -23,6 +23,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from controller.errors import ConflictError, StoreUnavailableError
 from controller.store import file_permissions
 from controller.store.clock import FleetClock
+from controller.store.commit_queue import CommitQueue
 from controller.store.notifications import Notifier
 from controller.store.transaction import Transaction
 
@@ -79,6 +80,7 @@ class Database:
         self.read_only = read_only
         self.engine = (_sqlite_engine if self.is_sqlite else _postgres_engine)(self.url, read_only)
         self.notifier = Notifier()
+        self.light_writes = CommitQueue(self.write)
         self.clock = clock or FleetClock()
         self._file_has_deleted_text = False
         # An earlier process may have been killed just after a deletion.

@@ -12,6 +12,9 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Union, dataclass_transform, get_args, get_origin
 
 import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 metadata = sa.MetaData()
 _SQL_TYPES = {int: sa.BigInteger, float: sa.Double, bool: sa.Boolean, bytes: sa.LargeBinary}
@@ -56,6 +59,23 @@ def select_for(record: type[Record], *tables: sa.FromClause, **computed: Any) ->
     found = {column.key: column for table in reversed(tables) for column in table.c}
     found |= {name: value.label(name) for name, value in computed.items()}
     return sa.select(*(found[field.name] for field in fields(record)))
+
+
+def among(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
+    """IN a bound list. On PostgreSQL it is an array, so one prepared statement fits any length."""
+    in_array = column == sa.any_(sa.bindparam(name, type_=sa.ARRAY(column.type)))
+    return _ByDialect(column.in_(sa.bindparam(name, expanding=True)), in_array)
+
+
+class _ByDialect(FunctionElement[Any]):
+    inherit_cache = True
+
+
+@compiles(_ByDialect)
+def _choose(element: _ByDialect, compiler: SQLCompiler, **options: Any) -> str:
+    on_sqlite, on_postgresql = element.clauses
+    chosen = on_sqlite if compiler.dialect.name == "sqlite" else on_postgresql
+    return compiler.process(chosen, **options)
 
 
 def partial_index(name: str, *columns: Any, where: sa.TextClause) -> sa.Index:

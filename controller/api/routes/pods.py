@@ -3,7 +3,6 @@
 Nearly all of a fleet's requests come here, so they skip the web framework.
 """
 
-import asyncio
 import hmac
 import re
 import time
@@ -60,7 +59,7 @@ class PodRoutes:
             database, lambda tx, items: reports.store(tx, rules, items)
         )
         self._renew_lease: GroupCommit[tuple[int, Renewal], Directives] = GroupCommit(
-            database, lambda tx, items: lease_renewal.renew(tx, rules, items), rules.lease_s / 48
+            database, lambda tx, items: lease_renewal.renew(tx, rules, items)
         )
         self._end: GroupCommit[tuple[int, pod_protocol.Ending], None] = GroupCommit(
             database, lambda tx, items: endings.finish(tx, rules, items), at_once=_ENDINGS_AT_ONCE
@@ -179,8 +178,10 @@ class PodRoutes:
         if report.calls:
             # The last call's reservation has to be settled before the next is made.
             await storing
+        try:
             return await permits.request(attempt, request)
-        return (await asyncio.gather(storing, permits.request(attempt, request)))[1]
+        finally:
+            await storing
 
     async def _report(self, attempt: int, body: bytes) -> None:
         await self._store_report((attempt, pod_protocol.Report.model_validate_json(body)))

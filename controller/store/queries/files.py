@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, delete, exists, func, or_, select, update
 
 from controller.store import schema
 from controller.store.queries import file_users
+from controller.store.records import among
 from controller.store.schema import (
     ATTEMPT_IS_UNTRIMMED,
     LooseFileRow,
@@ -24,7 +25,7 @@ _RELEASED = -1
 """In place of a loose file's attempt: a task that named it was deleted, so it is to go soon."""
 _USERS = schema.file_users
 _LOOSE = loose_files.c.digest
-_AMONG = _LOOSE.in_(bindparam("these", expanding=True))
+_AMONG = among(_LOOSE, "these")
 _USING = (_USERS.c.digest, steps.c.screenshot, approvals.c.screenshot)
 _IS_USED = or_(*(exists().where(column == _LOOSE) for column in _USING))
 _IS_NAMED = exists().where(kept_files.c.digest == _LOOSE) | _IS_USED

@@ -6,12 +6,13 @@ from sqlalchemy import ColumnElement, bindparam, delete, exists, insert, select,
 
 from controller.errors import ConflictError, LeaseLostError
 from controller.store import schema
-from controller.store.records import select_for
+from controller.store.records import among, select_for
 from controller.store.schema import LeaseRow, LeaseSignals, TaskRow, frames, inputs, leases
 from controller.store.transaction import Transaction, Values
 
-_THESE = leases.c.attempt.in_(bindparam("attempts", expanding=True))
+_THESE = among(leases.c.attempt, "attempts")
 _BY_ATTEMPT = select(leases).where(_THESE)
+_HELD = select(leases.c.attempt).where(_THESE)
 _OF_TASK = select(leases).where(leases.c.task == bindparam("task"))
 _JOB = select(schema.batches.c.job).where(schema.batches.c.key == bindparam("of_batch"))
 _ADD = insert(leases).values(job=_JOB.scalar_subquery())
@@ -27,6 +28,10 @@ _HAS_POD = exists().where(
 def by_attempt(tx: Transaction, keys: Iterable[int]) -> dict[int, LeaseRow]:
     found = tx.all(LeaseRow, _BY_ATTEMPT, {"attempts": list(set(keys))})
     return {lease.attempt: lease for lease in found}
+
+
+def held_among(tx: Transaction, keys: Iterable[int]) -> set[int]:
+    return set(tx.column(_HELD, {"attempts": list(set(keys))}))
 
 
 def get(tx: Transaction, attempt: int | None) -> LeaseRow | None:

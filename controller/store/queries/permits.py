@@ -7,7 +7,7 @@ from sqlalchemy import Table, Update, bindparam, delete, func, select, update
 
 from controller.store import schema
 from controller.store.queries.backlog import BUDGET_COLUMNS, BatchBudgets
-from controller.store.records import select_for
+from controller.store.records import among, select_for
 from controller.store.schema import PermitRow, PermitState, batches, leases, permits, tasks
 from controller.store.transaction import Transaction
 from deskfleet.schema.result import TOKEN_KINDS
@@ -39,7 +39,7 @@ _DOLLARS = ("cost_usd", "unconfirmed_usd")
 _TASK_SUMS = (*_DOLLARS, *(f"{kind}_tokens" for kind in TOKEN_KINDS))
 _ADD_TO_TASK, _ADD_TO_BATCH = _adding(tasks, _TASK_SUMS), _adding(batches, _DOLLARS)
 _CHANGING = tuple(column.key for column in permits.c if not column.primary_key)
-_THESE = permits.c.attempt.in_(bindparam("attempts", expanding=True))
+_THESE = among(permits.c.attempt, "attempts")
 _OF_ATTEMPTS = select(permits).where(_THESE)
 _SETTLE = update(permits).where(_THESE).values(state=PermitState.SETTLED)
 _REMOVE = delete(permits).where(permits.c.attempt == bindparam("this")).returning(permits)
@@ -58,7 +58,7 @@ _REQUESTERS = (
     .join_from(leases, tasks, tasks.c.key == leases.c.task)
     .join(batches, batches.c.key == leases.c.batch)
     .outerjoin(permits, permits.c.attempt == leases.c.attempt)
-    .where(leases.c.attempt.in_(bindparam("attempts", expanding=True)))
+    .where(among(leases.c.attempt, "attempts"))
     .order_by(leases.c.attempt)
 )
 _LAST_CALL_AT = func.coalesce(permits.c.granted_at, leases.c.started_at)

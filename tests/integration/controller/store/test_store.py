@@ -1,4 +1,5 @@
 import asyncio
+import threading
 import time
 from contextlib import closing
 
@@ -11,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from controller.errors import ConflictError, FatalError, NotFoundError, StoreUnavailableError
 from controller.lifecycle.retention import delete_old_charts, delete_old_screenshots
-from controller.store import group_commit, queries
+from controller.store import commit_queue, queries
 from controller.store.database import Database
 from controller.store.file_store import FileStore
 from controller.store.group_commit import GroupCommit
@@ -64,14 +65,31 @@ async def test_a_flood_of_one_kind_of_work_delays_another_by_one_transaction(fle
         commits.append(items)
         return items
 
-    flood = GroupCommit(fleet.database, note, 0, at_once=2)
-    other = GroupCommit(fleet.database, note, 0)
+    flood = GroupCommit(fleet.database, note, at_once=2)
+    other = GroupCommit(fleet.database, note)
     await asyncio.gather(*map(flood, range(6)), other("renewal"))
     assert commits == [[0, 1], ["renewal"], [2, 3], [4, 5]]
 
 
+async def test_light_work_of_all_kinds_that_arrives_during_a_commit_shares_the_next(fleet):
+    began, may_end = threading.Event(), threading.Event()
+
+    def slow(tx, items):
+        began.set()
+        may_end.wait()
+        return [tx] * len(items)
+
+    report = GroupCommit(fleet.database, slow)
+    renew = GroupCommit(fleet.database, lambda tx, items: [tx] * len(items))
+    first = report(1)
+    await asyncio.to_thread(began.wait)
+    behind = [report(2), renew(3), report(4)]
+    may_end.set()
+    assert len({await first, *await asyncio.gather(*behind)}) == 2
+
+
 async def test_work_that_waited_too_long_is_refused_and_not_done(fleet, monkeypatch):
-    monkeypatch.setattr(group_commit, "_PATIENCE_S", 0.5)
+    monkeypatch.setattr(commit_queue, "_PATIENCE_S", 0.5)
     done = []
 
     def slowly(_, items):
@@ -79,7 +97,7 @@ async def test_work_that_waited_too_long_is_refused_and_not_done(fleet, monkeypa
         time.sleep(0.6)
         return items
 
-    work = GroupCommit(fleet.database, slowly, 0, at_once=1)
+    work = GroupCommit(fleet.database, slowly, at_once=1)
     first, second = await asyncio.gather(work(1), work(2), return_exceptions=True)
     assert done == [first] == [1] and isinstance(second, StoreUnavailableError)
 
