@@ -7,7 +7,7 @@ ARG BASE=debian:bookworm-slim
 FROM ${BASE} AS python
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        ca-certificates catatonit python3-venv \
+        ca-certificates catatonit libdeflate0 python3-venv \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --create-home deskfleet \
     && install -d -o deskfleet -g root -m 770 /data

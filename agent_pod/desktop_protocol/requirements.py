@@ -14,6 +14,7 @@ BROWSER_LANGUAGES = Path("/usr/lib/chromium/locales")
 LOCALE_SOURCES = Path("/usr/share/i18n/locales")
 ACCESSIBILITY_REGISTRY = "/usr/libexec/at-spi2-registryd"
 PROXYCHAINS = "libproxychains.so.4"
+LIBDEFLATE = "libdeflate.so.0"
 NSCD_LINK, NSCD_FOLDER = Path("/var/run/nscd"), Path("/tmp/.nscd")
 """Where glibc asks for a host's address, and the writable folder that this is a link to."""
 
@@ -35,8 +36,9 @@ def missing_programs(*, sandboxed: bool) -> list[str]:
     missing = {
         name: package for name, package in _PACKAGE_OF.items() if not shutil.which(name, path=PATH)
     }
-    if not any(Path("/usr/lib").glob(f"*-linux-gnu/{PROXYCHAINS}")):
-        missing[PROXYCHAINS] = "libproxychains4"
+    for library, package in ((PROXYCHAINS, "libproxychains4"), (LIBDEFLATE, "libdeflate0")):
+        if not any(Path("/usr/lib").glob(f"*-linux-gnu/{library}")):
+            missing[library] = package
     if sandboxed and not shutil.which("bwrap"):
         missing["bwrap"] = "bubblewrap"
     return [

@@ -1,14 +1,13 @@
 """Frames of the screen: where two differ, whether that matters, and how one is encoded."""
 
 import io
-import struct
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from PIL import Image, ImageChops
 
 from agent_pod.desktop_protocol.interface import Size
+from agent_pod.screen import png_encoder
 from agent_pod.screen.gestures import Box
 from deskfleet.schema.actions import Point
 
@@ -143,7 +142,7 @@ def _difference(old: Frame, new: Frame, box: Box) -> Image.Image:
 
 
 def png(frame: Frame, size: Size) -> bytes:
-    return _png(_resized(frame.image(), size))
+    return png_encoder.encode(_resized(frame.image(), size))
 
 
 def jpeg(frame: Frame, size: Size) -> bytes:
@@ -156,27 +155,8 @@ def zoomed_png(frame: Frame, box: Box, within: Size) -> bytes:
     crop = frame.crop(box)
     factor = min(within[0] / crop.width, within[1] / crop.height)
     size = max(round(crop.width * factor), 1), max(round(crop.height * factor), 1)
-    return _png(_resized(crop, size))
+    return png_encoder.encode(_resized(crop, size))
 
 
 def _resized(image: Image.Image, size: Size) -> Image.Image:
     return image if image.size == size else image.resize(size, Image.Resampling.BICUBIC)
-
-
-def _png(image: Image.Image) -> bytes:
-    """Pillow tries every filter on every row. That doubles the time, and pays only for photos."""
-    sample = image.resize((image.width, -(-image.height // TILE)), Image.Resampling.NEAREST)
-    if len(zlib.compress(sample.tobytes(), 1)) > sample.width * sample.height:
-        content = io.BytesIO()
-        image.save(content, "PNG", compress_level=1)
-        return content.getvalue()
-    # Each row's padding is a zero, which is the next row's filter type: none.
-    rows = b"\0" + image.tobytes("raw", "RGB", image.width * 3 + 1)[:-1]
-    chunks = (
-        b"IHDR" + struct.pack("!IIBBBBB", *image.size, 8, 2, 0, 0, 0),
-        b"IDAT" + zlib.compress(rows, 1),
-        b"IEND",
-    )
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
-    )

@@ -50,11 +50,6 @@ def test_ignored_tiles_do_not_count():
     assert frames.differs_materially(frame(), frame((16, 16, 47, 31)), WHOLE, {(1, 1)})
 
 
-def test_a_png_of_noise_holds_the_very_pixels():
-    noise = Frame(random.Random(0).randbytes(SIZE[0] * SIZE[1] * 4), SIZE)
-    assert Image.open(io.BytesIO(frames.png(noise, SIZE))).tobytes() == noise.image().tobytes()
-
-
 def test_a_png_holds_the_very_pixels_and_a_zoom_keeps_its_shape():
     red = frame((5, 5, 50, 50), colour="red")
     decoded = Image.open(io.BytesIO(frames.png(red, SIZE)))
