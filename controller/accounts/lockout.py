@@ -76,8 +76,8 @@ def allow_one_more(tx: Transaction, resources: TaskResources, which: LoginColumn
 def review(tx: Transaction, resources: TaskResources, project: str, account: str) -> None:
     """Places and lifts the account's holds, so that they say what its logins' rows say."""
     definition = logins.definition_of(tx, project, account)
-    running = queries.accounts.running(tx, project, account)
-    under_way = tuple(sign_in_id(lease.attempt) for lease in running if lease.signs_in)
+    signers = queries.accounts.signers(tx, project, account)
+    under_way = tuple(sign_in_id(lease.attempt) for lease in signers)
     wanted: dict[Scope, str] = {}
     for login in definition.every_login:
         row = queries.accounts.login(tx, LoginColumns(project, account, login.name))

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from controller.holds import kinds, machines
 from controller.store import queries, scopes
-from controller.store.schema import HoldRow, LeaseRow, LoginColumns, Machine
+from controller.store.schema import HoldRow, LeaseRow, LoginColumns, LoginCountRow, Machine
 from controller.store.scopes import Scope
 from controller.store.transaction import Transaction
 from deskfleet.schema.account_api import AccountDefinition, LoginDefinition
@@ -44,7 +44,9 @@ def hold_scope(project: str, account: str, definition: AccountDefinition, login:
 @dataclass(frozen=True)
 class AccountState:
     definition: AccountDefinition
-    running: Sequence[LeaseRow]
+    running: dict[str, LoginCountRow]
+    taken: Collection[tuple[str, int]]
+    """The login and slot of each running task, unless they share one session."""
     confirmed: Collection[tuple[str, int]]
     """The login and slot of each session that is known to be signed in."""
     held: dict[str, str]
@@ -66,7 +68,8 @@ class AccountState:
             holds.setdefault(by_scope[scopes.of_row(hold)], []).append(hold)
         return cls(
             definition,
-            queries.accounts.running(tx, project, account),
+            queries.counts.of_logins(tx, project, account),
+            () if definition.share else queries.accounts.taken_slots(tx, project, account),
             queries.accounts.confirmed_slots(tx, project, account),
             {name: own[0].message for name, own in holds.items()},
             {n: own for n, own in holds.items() if all(kinds.admits_probe(h, tx.now) for h in own)},
@@ -90,15 +93,18 @@ class AccountState:
     def seat_of(self, login: LoginDefinition) -> Seat:
         if self.definition.share:
             return Seat(login, 0)
-        taken = {lease.slot for lease in self.users(login.name)}
+        taken = self._taken(login.name)
         unused = next(slot for slot in count() if slot not in taken)
         return Seat(login, min(self._kept(login.name) - taken, default=unused))
 
-    def users(self, login: str) -> list[LeaseRow]:
-        return [lease for lease in self.running if lease.login == login]
+    def users(self, login: str) -> int:
+        return self.running[login].attempts if login in self.running else 0
+
+    def _taken(self, login: str) -> set[int]:
+        return {slot for name, slot in self.taken if name == login}
 
     def _place_of(self, login: str) -> tuple[bool, int, bool]:
-        return login not in self.to_probe, len(self.users(login)), not self._kept(login)
+        return login not in self.to_probe, self.users(login), not self._kept(login)
 
     def _kept(self, login: str) -> set[int]:
         return {slot for name, slot in self.confirmed if name == login}
@@ -110,10 +116,10 @@ class AccountState:
             return 0
         if machine := self.machines.get(login):
             return int(machines.is_free(machine, self.machines_in_use))
-        if any(lease.lacks_session for lease in users):
+        if users and self.running[login].lacking_session:
             return 0
         if self.definition.share:
             with_session = math.inf if 0 in kept else 0
         else:
-            with_session = len(kept - {lease.slot for lease in users})
-        return max(0, min(with_session + 1, (self.definition.at_once or math.inf) - len(users)))
+            with_session = len(kept - self._taken(login))
+        return max(0, min(with_session + 1, (self.definition.at_once or math.inf) - users))

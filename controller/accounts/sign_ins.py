@@ -46,9 +46,9 @@ class _Attempt:
             for name, digest in digests.items()
         )
         self.kept = sessions.load(tx, keys, self.place, self.secrets)
-        running = queries.accounts.running(tx, lease.project, lease.account)
-        others = (each for each in running if each.login == lease.login and each.attempt != attempt)
-        self.other_signer = next((each for each in others if each.signs_in), None)
+        signers = queries.accounts.signers(tx, lease.project, lease.account)
+        others = (each for each in signers if each.login == lease.login and each.attempt != attempt)
+        self.other_signer = next(others, None)
 
     def change(self, **columns: object) -> None:
         queries.leases.change(self.tx, {self.lease.attempt: columns})

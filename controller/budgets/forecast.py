@@ -5,15 +5,13 @@ a daily budget goes by those of its host, or else of its project.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
-from controller.budgets.enforcement import MIN_REPLY_TOKENS, Budget, SharedBudgets
+from controller.budgets.enforcement import MIN_REPLY_TOKENS, Budget
 from controller.config.task_resources import Models
 from controller.store import queries, scopes
-from controller.store.queries.backlog import QueuedTask, RunningCosts
+from controller.store.queries.backlog import QueuedTask
 from controller.store.schema import HistoryRow, TaskRow
 from controller.store.scopes import Scope, Work
 from controller.store.transaction import Transaction
@@ -72,6 +70,16 @@ class Forecast:
         return min(likely, self.most_usd)
 
 
+class _Alike(NamedTuple):
+    """Tasks of one batch and model, by their sums."""
+
+    tasks: int = 1
+    own_left_usd: float = math.inf
+    """Of their own budgets."""
+    spent_usd: float = 0
+    sum_of_squares: float = 0
+
+
 class Forecaster:
     """Reads each history once."""
 
@@ -83,24 +91,22 @@ class Forecaster:
     def of_queued(self, budget: Budget | None, lane: Work, task: QueuedTask | TaskRow) -> Forecast:
         """With no budget, as for the batch's own."""
         left_usd = _own_left_usd(task.max_cost_usd, task.cost_usd, task.unconfirmed_usd)
-        return self._of(budget, lane, [(left_usd, 0.0)])
+        return self._of(budget, lane, _Alike(own_left_usd=left_usd))
 
-    def of_running(self, shared: SharedBudgets) -> Iterator[tuple[Budget, Forecast]]:
-        """What the running tasks have yet to spend from each budget, in parts."""
-        alike: defaultdict[tuple[int, str, str], list[RunningCosts]] = defaultdict(list)
-        for row in queries.backlog.running_costs(self._tx):
-            alike[row.batch, row.model, row.host].append(row)
-        for rows in alike.values():
-            tasks = [
-                (_own_left_usd(row.max_cost_usd, row.cost_usd, row.unconfirmed_usd), row.cost_usd)
-                for row in rows
-            ]
-            for budget in shared.of(rows[0]):
-                yield budget, self._of(budget, rows[0], tasks)
+    def of_running(self, budget: Budget, lane: Work) -> Forecast:
+        """What the running tasks have yet to spend from one of a lane's shared budgets."""
+        within = {
+            "batch": scopes.batch(lane.project, lane.batch),
+            "project": scopes.project(lane.project),
+        }.get(budget.scope, scopes.FLEET)
+        total = Forecast()
+        for row in queries.counts.costs(self._tx, within):
+            left_usd = max(0.0, row.own_left_usd) if row.has_limit else math.inf
+            alike = _Alike(row.attempts, left_usd, row.spent_usd, row.sum_of_squares)
+            total += self._of(budget, row, alike)
+        return total
 
-    def _of(
-        self, budget: Budget | None, work: Work, tasks: Sequence[tuple[float, float]]
-    ) -> Forecast:
+    def _of(self, budget: Budget | None, work: Work, tasks: _Alike) -> Forecast:
         if (owned := tuple(scopes.owned(work))) not in self._histories:
             self._histories[owned] = queries.histories.of(self._tx, owned)
         own, *wider = self._histories[owned]
@@ -112,7 +118,7 @@ class Forecaster:
         if own.finished or borrowed is None:
             return _forecast(own, model, tasks)
         borrowed = replace(borrowed, call_usd=max(own.call_usd, borrowed.call_usd))
-        if budget and _forecast(borrowed, model, [(math.inf, 0.0)]).need_usd > budget.limit_usd:
+        if budget and _forecast(borrowed, model, _Alike()).need_usd > budget.limit_usd:
             # The whole budget would never let it start, so one task finds out.
             return replace(_forecast(borrowed, model, tasks), is_guess=True, call_usd=own.call_usd)
         return _forecast(borrowed, model, tasks)
@@ -136,10 +142,7 @@ def _own_left_usd(limit_usd: float | None, cost_usd: float, unconfirmed_usd: flo
     return math.inf if limit_usd is None else max(0.0, limit_usd - cost_usd - unconfirmed_usd)
 
 
-def _forecast(
-    history: HistoryRow, model: ModelSpec | None, tasks: Sequence[tuple[float, float]]
-) -> Forecast:
-    """For tasks of one batch and model: each one's own budget left, and what its run has spent."""
+def _forecast(history: HistoryRow, model: ModelSpec | None, tasks: _Alike) -> Forecast:
     call_usd = history.call_usd
     if history.finished:
         mean = history.sum_usd / history.finished
@@ -152,10 +155,23 @@ def _forecast(
         call_usd = call_usd or model.worst_cost(_ASSUMED_PROMPT, MIN_REPLY_TOKENS)
     else:
         mean = variance = 0.0
-    to_come_usd = most_usd = 0.0
-    for own_left_usd, spent_usd in tasks:
-        least = _MIN_SHARE_TO_COME * max(mean, spent_usd)
-        to_come_usd += min(own_left_usd, max(mean - spent_usd, least))
-        most_usd += own_left_usd
-    count = len(tasks)
+    count, most_usd = tasks.tasks, tasks.own_left_usd
+    to_come_usd = min(most_usd, count * _to_come_usd(mean, tasks))
     return Forecast(count, to_come_usd, count * variance, call_usd, most_usd, not history.finished)
+
+
+def _to_come_usd(usual_usd: float, tasks: _Alike) -> float:
+    """For each task, on average: the rest of the usual cost, and at least a share of its whole.
+
+    Sums do not say what each has spent. So this is the most that it can be for their mean and
+    variance (Scarf's bound), which is exact if all have spent the same.
+    """
+    spent = tasks.spent_usd / tasks.tasks
+    variance = max(0.0, tasks.sum_of_squares / tasks.tasks - spent**2)
+
+    def above_zero(usd: float) -> float:
+        return (usd + math.sqrt(usd**2 + variance)) / 2
+
+    least = _MIN_SHARE_TO_COME * usual_usd
+    overrun = _MIN_SHARE_TO_COME * above_zero(spent - usual_usd)
+    return least + above_zero(usual_usd - least - spent) + overrun

@@ -44,11 +44,9 @@ def define(
     remotes = {login.name: login.remote for login in new.logins} if new else {}
     old = logins.definition_of(tx, project, name).every_login
     moved = [login.name for login in old if login.remote != remotes.get(login.name)]
-    for lease in queries.accounts.running(tx, project, name):
-        if lease.login not in kept or lease.login in moved:
-            raise ConflictError(
-                f"A running task has the login {lease.login!r}. Wait until it ends."
-            )
+    for used in queries.counts.of_logins(tx, project, name):
+        if used not in kept or used in moved:
+            raise ConflictError(f"A running task has the login {used!r}. Wait until it ends.")
     if new:
         for login in new.logins:
             named = RemoteAddress.parse(login.remote).secrets if login.remote else []
@@ -87,8 +85,7 @@ def resume(
 def post_code(tx: Transaction, project: str, name: str, by: str, request: CodeRequest) -> Account:
     """It may come before the task asks for it: a text message is faster than a model."""
     wanted = {each.login for each in _chosen(tx, project, name, request.login)}
-    running = queries.accounts.running(tx, project, name)
-    signers = [lease for lease in running if lease.signs_in and lease.login in wanted]
+    signers = [each for each in queries.accounts.signers(tx, project, name) if each.login in wanted]
     if not signers:
         raise ConflictError(f"No task is signing in to the account {name!r}, so none needs a code.")
     if signers[1:]:

@@ -7,5 +7,6 @@ and the pool, project by project. A claim asks it again.
 
 A row that is expected to replay needs nothing of the model, and only room in its routine's trial.
 
-Nothing here stops a running task, and nothing costs more for more tasks or more batches.
+Nothing here stops a running task, and nothing costs more for more tasks, queued or running, or
+for more batches. What is running is read from `store.queries.counts`.
 """

@@ -1,7 +1,7 @@
 """May this task start? `Admission.refusal` is the one answer."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from controller.rate_limits.shared_state import load_limiters
 from controller.routines import policy
 from controller.routines.lanes import Outlook, Outlooks
 from controller.store import queries, scopes
-from controller.store.queries.backlog import Lane, QueuedTask, RunningLimit
+from controller.store.queries.backlog import Lane, QueuedTask
 from controller.store.schema import DEFAULT_PROJECT, HoldRow, Machine, RoutineRow, TaskRow
 from controller.store.scopes import Scope
 from controller.store.transaction import Transaction
@@ -52,6 +52,9 @@ class Admission:
         self.outlooks = Outlooks(tx)
         self._replaying: dict[tuple[int, int], int] = {}
         self._accounts: dict[Scope, AccountState] = {}
+        self._running_in_job: dict[int, int] = {}
+        self._committed: dict[Budget, Forecast] = {}
+        """What the tasks that are running or taken have yet to spend."""
 
     def refusal(self, lane: Lane, task: _Task, known: Outlook | None = None) -> Refusal | None:
         """A claim has `known` whether the row replays. The scheduler goes by its lane."""
@@ -133,11 +136,10 @@ class Admission:
 
     def full(self) -> set[Scope]:
         """The batches, jobs, accounts and machines that have no room for another task."""
-        limits = self._limits_in_use.values()
-        in_use = {*queries.accounts.in_use(self._tx), *machines.held_accounts(self._tx)}
+        in_use = {*queries.counts.accounts_in_use(self._tx), *machines.held_accounts(self._tx)}
         accounts = (scopes.account(*each) for each in in_use)
         return {
-            *(scope for scope, most, started in limits if started >= most),
+            *queries.counts.at_max_running(self._tx),
             *(account for account in accounts if not self._has_free_login(account)),
             *(scopes.machine(machine.host) for machine in self._machines_in_use),
         }
@@ -177,21 +179,20 @@ class Admission:
 
     def _has_room_on_trial(self, routine: RoutineRow) -> bool:
         if (version := (routine.job, routine.number)) not in self._replaying:
-            self._replaying[version] = queries.routines.count_replaying(self._tx, routine)
+            self._replaying[version] = queries.counts.replaying(self._tx, routine)
         return self._replaying[version] < policy.trial_width(routine.passed)
 
-    def _limits(self, lane: Lane) -> Iterator[RunningLimit]:
-        """The wider first, since refusing it passes over more tasks."""
-        if (job := self.outlooks.job(lane.job)) and job.max_running:
-            scope = scopes.job(job.project, job.key)
-            yield self._limits_in_use.get(scope, RunningLimit(scope, job.max_running, 0))
-        if lane.max_running:
-            scope = scopes.batch(lane.project, lane.batch)
-            yield RunningLimit(scope, lane.max_running, lane.started)
+    def _limits(self, lane: Lane) -> Iterator[tuple[Scope, int, int]]:
+        """Each `max_running`, with how many tasks have started under it.
 
-    @cached_property
-    def _limits_in_use(self) -> dict[Scope, RunningLimit]:
-        return {limit.scope: limit for limit in queries.backlog.limits_in_use(self._tx)}
+        The wider comes first, since refusing it passes over more tasks.
+        """
+        if (job := self.outlooks.job(lane.job)) and job.max_running:
+            if job.key not in self._running_in_job:
+                self._running_in_job[job.key] = queries.counts.of_job(self._tx, job.key)
+            yield scopes.job(job.project, job.key), job.max_running, self._running_in_job[job.key]
+        if lane.max_running:
+            yield scopes.batch(lane.project, lane.batch), lane.max_running, lane.started
 
     def _here(self, found: list[HoldRow]) -> list[HoldRow]:
         here = (hold for hold in found if hold.controller in ("", self._rules.controller))
@@ -204,6 +205,8 @@ class Admission:
     def _forecasts(self, lane: Lane, task: _Task) -> Iterator[tuple[Budget, Forecast]]:
         """Each of the task's shared budgets, with what would be spent from it if it started."""
         for budget in self._budgets.of(lane):
+            if budget not in self._committed:
+                self._committed[budget] = self._forecaster.of_running(budget, lane)
             yield budget, self._committed[budget] + self._forecaster.of_queued(budget, lane, task)
 
     def _group(self, model: str) -> str:
@@ -211,19 +214,11 @@ class Admission:
         return models[model].rate_limit_group if model in models else model
 
     @cached_property
-    def _committed(self) -> defaultdict[Budget, Forecast]:
-        """What the running tasks have yet to spend from each budget."""
-        committed: defaultdict[Budget, Forecast] = defaultdict(Forecast)
-        for budget, to_come in self._forecaster.of_running(self._budgets):
-            committed[budget] += to_come
-        return committed
-
-    @cached_property
     def _slots(self) -> dict[str, float]:
         """How many more tasks each group of models can feed."""
         calling: Counter[str] = Counter()
         since = self._tx.now - LONGEST_STEP_S
-        for model, count in queries.permits.count_calling(self._tx, since).items():
+        for model, count in queries.counts.calling(self._tx, since).items():
             calling[self._group(model)] += count
         # Before a group's first call only claims are held back, so that pods can start meanwhile.
         slots = {group: 0.0 for group, count in calling.items() if count >= BLIND_TASKS}

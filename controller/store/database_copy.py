@@ -58,9 +58,10 @@ def open_copy(file: Path) -> Iterator[Transaction]:
 
 
 def _tables_of(connection: Connection) -> dict[str, sa.Table]:
-    found = sa.MetaData()
-    found.reflect(connection, only=lambda name, _: name != "alembic_version")
-    return dict(found.tables)
+    """In the order for copying. Triggers make the counts anew, from leases that follow tasks."""
+    found, skipped = sa.MetaData(), {"alembic_version", *(table.name for table in schema.COUNTS)}
+    found.reflect(connection, only=lambda name, _: name not in skipped)
+    return dict(sorted(found.tables.items(), key=lambda each: each[0] == schema.leases.name))
 
 
 def _copy_rows(table: sa.Table, source: Connection, target: Connection) -> None:

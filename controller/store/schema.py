@@ -62,6 +62,10 @@ ATTEMPT_IS_UNTRIMMED = text("NOT trimmed")
 APPROVAL_IS_OPEN = text("decision IS NULL")
 PERMIT_IS_WAITING = text("state = 'waiting'")
 BATCH_HAS_NEEDS = text("in_doubt + rejected > 0")
+BATCH_IS_FULL = text("queued > 0 AND running + waiting >= max_running")
+LEASE_WAS_SIGNALLED = text("version > 0")
+LEASE_SIGNS_IN = text("signs_in")
+LEASE_HAS_MACHINE = text("machine <> ''")
 ROUTINE_IS_PROPOSED = text("state = 'proposed'")
 HOLD_HAS_CREDENTIALS = text("credentials IS NOT NULL")
 _HAS_SCREENSHOT = text("screenshot IS NOT NULL")
@@ -429,6 +433,7 @@ batches = table_of(
     Index("batches_by_job", "job", "key"),
     Index("batches_by_source", "project", "source"),
     partial_index("batches_with_needs", "project", "key", where=BATCH_HAS_NEEDS),
+    partial_index("batches_full", "key", where=BATCH_IS_FULL),
 )
 project_counts = table_of(ProjectCountsRow, "project_counts")
 
@@ -844,7 +849,15 @@ attempts = table_of(
     Index("attempts_by_batch", "batch"),
     partial_index("attempts_untrimmed", "ended_at", where=ATTEMPT_IS_UNTRIMMED),
 )
-leases = table_of(LeaseRow, "leases", Index("leases_by_task", "task", unique=True))
+leases = table_of(
+    LeaseRow,
+    "leases",
+    Index("leases_by_task", "task", unique=True),
+    Index("leases_by_batch", "batch", "is_free"),
+    partial_index("leases_signalled", "attempt", where=LEASE_WAS_SIGNALLED),
+    partial_index("leases_signing_in", "project", "account", where=LEASE_SIGNS_IN),
+    partial_index("leases_by_machine", "machine", where=LEASE_HAS_MACHINE),
+)
 
 
 class EventRow(Record):
@@ -990,6 +1003,68 @@ permits = table_of(
 )
 rate_limiters = table_of(RateLimiterRow, "paces")
 spending = table_of(SpendingRow, "spending")
+
+
+class PodCountRow(Record):
+    pool: Primary[str]
+    state: Primary[PodState]
+    pods: int
+
+
+class JobCountRow(Record):
+    job: Primary[int]
+    replaying: Primary[int]
+    """The version of its routine, or 0 for attempts that do not replay, or no longer."""
+    attempts: int
+
+
+class LoginCountRow(LoginColumns):
+    attempts: int
+    lacking_session: int
+
+
+class CostCountRow(Record):
+    """Running attempts that are alike to a forecast, and what their tasks have spent."""
+
+    batch: Primary[int]
+    model: Primary[str]
+    host: Primary[str]
+    has_limit: Primary[bool]
+    """Each has a budget of its own, and `own_left_usd` is what is left of those."""
+    attempts: int
+    spent_usd: float
+    sum_of_squares: float
+    own_left_usd: float
+
+
+class ReservationRow(Record):
+    """A batch's open permits, and the most that they can cost."""
+
+    batch: Primary[int]
+    project: Primary[str]
+    attempts: int
+    usd: float
+
+
+class CallCountRow(Record):
+    """The attempts that had their last permit in one second, or else started in it.
+
+    Those that wait for a permit lie in the far future, and a replay counts once it has asked.
+    """
+
+    second: Primary[int]
+    model: Primary[str]
+    attempts: int
+
+
+pod_counts = table_of(PodCountRow, "pod_counts")
+job_counts = table_of(JobCountRow, "job_counts")
+login_counts = table_of(LoginCountRow, "login_counts")
+cost_counts = table_of(CostCountRow, "cost_counts")
+reservations = table_of(ReservationRow, "reservations")
+call_counts = table_of(CallCountRow, "call_counts")
+COUNTS = (pod_counts, job_counts, login_counts, cost_counts, reservations, call_counts)
+"""Only the triggers of migration 0010 write to these, and none has a row that counts nothing."""
 
 
 class TotalRow(Record):

@@ -31,8 +31,9 @@ def _account(tx: Transaction, project: str, name: str) -> Account:
 
 
 def _login(tx: Transaction, account: AccountState, which: LoginColumns) -> Login:
-    row, users = queries.accounts.login(tx, which), account.users(which.login)
-    signer = next((lease for lease in users if lease.signs_in), None)
+    row = queries.accounts.login(tx, which)
+    signers = queries.accounts.signers(tx, which.project, which.account)
+    signer = next((lease for lease in signers if lease.login == which.login), None)
     if which.login in account.held:
         state = LoginState.HELD
     elif signer and signer.lacks_session:
@@ -45,7 +46,7 @@ def _login(tx: Transaction, account: AccountState, which: LoginColumns) -> Login
         name=which.login,
         state=state,
         machine=machine.name if (machine := account.machines.get(which.login)) else None,
-        running=len(users),
+        running=account.users(which.login),
         sign_ins=row.sign_ins,
         reuses=row.reuses,
         unconfirmed=len(row.unconfirmed),

@@ -15,6 +15,7 @@ from controller.scheduling.admission import Admission
 from controller.store import queries, schema
 from controller.store.clock import FleetClock
 from controller.store.database import Database
+from controller.store.migrate import upgrade
 from controller.store.records import metadata
 from controller.views import holds
 from deskfleet.schema.models import load_models
@@ -44,7 +45,7 @@ class PermitStore:
         self._numbers = itertools.count(1)
         self._indexes = {}
         with self.database.writing() as tx:
-            metadata.create_all(tx.connection)
+            upgrade(tx.connection)
 
     def do(self, work, *args):
         with self.database.writing() as tx:
@@ -67,7 +68,7 @@ class PermitStore:
 
     def empty(self):
         with self.database.writing() as tx:
-            for table in metadata.sorted_tables:
+            for table in (schema.leases, *metadata.sorted_tables):
                 tx.run(delete(table))
 
     def daily_budget(self, project, usd):

@@ -17,6 +17,7 @@ from controller.store.queries import (
     backlog,
     batches,
     bulk,
+    counts,
     deletions,
     file_users,
     files,

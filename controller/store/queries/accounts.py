@@ -29,8 +29,8 @@ _DEFINITION = select(accounts.c.definition).filter_by(
     project=bindparam("project"), name=bindparam("account")
 )
 _LOGIN = select(logins).filter_by(**_OF_LOGIN)
-_LEASES = select(leases).filter_by(**_OF_ACCOUNT).order_by(leases.c.attempt)
-_IN_USE = select(*leases.c["project", "account"]).where(leases.c.account != "").distinct()
+_SIGNERS = select(leases).filter_by(**_OF_ACCOUNT).where(schema.LEASE_SIGNS_IN)
+_TAKEN_SLOTS = select(*leases.c["login", "slot"]).filter_by(**_OF_ACCOUNT)
 _SESSION = select(sessions).filter_by(**_OF_LOGIN, hosts=bindparam("hosts"), slot=bindparam("slot"))
 _SLOTS = select(*sessions.c["login", "slot"]).filter_by(**_OF_ACCOUNT, is_confirmed=True)
 _COUNTED = ("unconfirmed", "sign_ins", "reuses", "signed_in_at")
@@ -74,13 +74,15 @@ def newest_task(tx: Transaction, project: str, account: str) -> TaskRow | None:
     return tx.first(TaskRow, query.order_by(tasks.c.key.desc()).limit(1))
 
 
-def running(tx: Transaction, project: str, account: str) -> list[LeaseRow]:
-    return tx.all(LeaseRow, _LEASES, {"project": project, "account": account})
+def signers(tx: Transaction, project: str, account: str) -> list[LeaseRow]:
+    """The attempts that have the sign-in lease of one of its logins."""
+    return tx.all(LeaseRow, _SIGNERS, {"project": project, "account": account})
 
 
-def in_use(tx: Transaction) -> list[tuple[str, str]]:
-    """The project and the name of each account with a running task."""
-    return [(project, account) for project, account in tx.tuples(_IN_USE)]
+def taken_slots(tx: Transaction, project: str, account: str) -> set[tuple[str, int]]:
+    """The login and the slot of each running attempt."""
+    found = tx.tuples(_TAKEN_SLOTS, {"project": project, "account": account})
+    return {(name, slot) for name, slot in found}
 
 
 def login(tx: Transaction, which: LoginColumns) -> LoginRow:

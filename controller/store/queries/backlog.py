@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from functools import cache
-from typing import NamedTuple
 
 from sqlalchemy import (
     BigInteger,
@@ -14,16 +13,14 @@ from sqlalchemy import (
     bindparam,
     exists,
     func,
-    literal,
     select,
     tuple_,
-    union_all,
 )
 
 from controller.store import schema, scopes
 from controller.store.queries.holds import IN_FORCE, clocks, columns_of, covers
 from controller.store.records import Record, select_for
-from controller.store.schema import TaskRow, batches, holds, jobs, lanes, leases, tasks
+from controller.store.schema import TaskRow, batches, holds, lanes, tasks
 from controller.store.scopes import Scope
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import HoldScope
@@ -67,26 +64,6 @@ class QueuedTask(Record):
     is_remote: bool
 
 
-class RunningLimit(NamedTuple):
-    """The `max_running` of a batch or a job."""
-
-    scope: Scope
-    most: int
-    started: int
-    """Its tasks that are running, or waiting for a person."""
-
-
-class RunningCosts(BatchBudgets):
-    job: int
-    model: str
-    host: str
-    account: str
-    pool: str
-    max_cost_usd: float | None
-    cost_usd: float
-    unconfirmed_usd: float
-
-
 _DAILY_BUDGET = select(schema.projects.c.daily_budget_usd).filter_by(name=batches.c.project)
 BUDGET_COLUMNS = {
     "batch": batches.c.key,
@@ -116,21 +93,6 @@ _NEXT_TASKS = (
 )
 _NEXT_FREE = _NEXT_TASKS.where(~tasks.c.needs_model, tasks.c.key >= bindparam("start"))
 _NEXT_FOR_MODEL = _NEXT_TASKS.where(schema.TASK_WAITS_FOR_MODEL).filter_by(needs_model=True)
-_RUNNING = (
-    select_for(RunningCosts, leases, tasks, max_cost_usd=tasks.c.max_cost_usd, **BUDGET_COLUMNS)
-    .join_from(leases, tasks, tasks.c.key == leases.c.task)
-    .join(batches, batches.c.key == leases.c.batch)
-    .where(~leases.c.is_free)
-)
-_LIMITS_IN_USE = union_all(
-    *(
-        select(literal(scope.value), *owner.c["project", "key", "max_running"], func.count())
-        .join_from(leases, owner, owner.c.key == leases.c[scope])
-        .where(owner.c.max_running.is_not(None))
-        .group_by(*owner.c["project", "key", "max_running"])
-        for scope, owner in ((HoldScope.BATCH, batches), (HoldScope.JOB, jobs))
-    )
-)
 _STOPS = (
     IN_FORCE,
     holds.c.controller.in_(["", bindparam("controller")]),
@@ -258,17 +220,3 @@ def next_for_model(tx: Transaction, lane: Lane, most: int) -> list[QueuedTask]:
 def _in(lane: Lane, most: int, now: float) -> dict[str, object]:
     values = {"batch": lane.batch, "priority": -lane.rank} | {n: getattr(lane, n) for n in _ALIKE}
     return values | {"most": most, "now": now}
-
-
-def limits_in_use(tx: Transaction) -> list[RunningLimit]:
-    """Those with a task running. No other can be full."""
-    scope_of = {HoldScope.BATCH: scopes.batch, HoldScope.JOB: scopes.job}
-    return [
-        RunningLimit(scope_of[scope](project, key), most, started)
-        for scope, project, key, most, started in tx.tuples(_LIMITS_IN_USE)
-    ]
-
-
-def running_costs(tx: Transaction) -> list[RunningCosts]:
-    """Without replays, which are expected to cost nothing."""
-    return tx.all(RunningCosts, _RUNNING)

@@ -19,7 +19,7 @@ _ADD = insert(leases).values(job=_JOB.scalar_subquery())
 _CHANGE = update(leases).where(leases.c.attempt == bindparam("this"))
 _RENEW = update(leases).where(_THESE).returning(*select_for(LeaseSignals, leases).selected_columns)
 _REMOVE = [delete(table).filter_by(attempt=bindparam("this")) for table in (leases, frames, inputs)]
-_VERSIONS = select(leases.c.attempt, leases.c.version).where(leases.c.version > 0)
+_VERSIONS = select(leases.c.attempt, leases.c.version).where(schema.LEASE_WAS_SIGNALLED)
 _HAS_POD = exists().where(
     schema.attempts.c.key == leases.c.attempt, schema.pods.c.name == schema.attempts.c.pod
 )

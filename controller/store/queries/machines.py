@@ -5,12 +5,13 @@ from collections.abc import Collection
 from sqlalchemy import bindparam, select, union, update
 
 from controller.store.records import select_for
-from controller.store.schema import Machine, MachineRow, leases, machines
+from controller.store.schema import LEASE_HAS_MACHINE, Machine, MachineRow, leases, machines
 from controller.store.transaction import Transaction
 
 _ON_HOST = select(machines).filter_by(host=bindparam("host"))
+_LEASED = select(leases.c.machine).where(LEASE_HAS_MACHINE)
 _IN_USE = union(
-    select_for(Machine, machines).where(machines.c.name.in_(select(leases.c.machine))),
+    select_for(Machine, machines).where(machines.c.name.in_(_LEASED)),
     select_for(Machine, machines).where(machines.c.taken_until > bindparam("now")),
 )
 

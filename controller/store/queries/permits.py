@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 
-from sqlalchemy import Table, Update, bindparam, delete, func, select, update
+from sqlalchemy import Table, Update, bindparam, delete, select, update
 
 from controller.store import schema
 from controller.store.queries.backlog import BUDGET_COLUMNS, BatchBudgets
@@ -61,21 +61,7 @@ _REQUESTERS = (
     .where(among(leases.c.attempt, "attempts"))
     .order_by(leases.c.attempt)
 )
-_LAST_CALL_AT = func.coalesce(permits.c.granted_at, leases.c.started_at)
-_CALLING = (
-    select(leases.c.model, func.count())
-    .outerjoin_from(leases, permits, permits.c.attempt == leases.c.attempt)
-    .where((permits.c.state == PermitState.WAITING) | (bindparam("since") < _LAST_CALL_AT))
-    .where(~leases.c.is_free | permits.c.attempt.is_not(None))
-    .group_by(leases.c.model)
-)
-_WORST_USD = permits.c.prompt_usd + permits.c.token_usd * permits.c.max_tokens
-_RESERVED = (
-    select(leases.c.batch, leases.c.project, func.sum(_WORST_USD))
-    .join_from(permits, leases, leases.c.attempt == permits.c.attempt)
-    .where(permits.c.state == PermitState.OPEN)
-    .group_by(leases.c.batch, leases.c.project)
-)
+_RESERVED = select(*schema.reservations.c["batch", "project", "usd"])
 _SPENDING = select(schema.spending).where(schema.spending.c.day == bindparam("day"))
 _LIMITERS = select(schema.rate_limiters).order_by(schema.rate_limiters.c.rate_group)
 
@@ -95,14 +81,6 @@ def requesters(tx: Transaction, keys: Collection[int]) -> list[tuple[Requester, 
         (Requester(*row[:split]), None if row[split] is None else PermitRow(*row[split:]))
         for row in tx.tuples(_REQUESTERS, {"attempts": list(keys)})
     ]
-
-
-def count_calling(tx: Transaction, since: float) -> dict[str, int]:
-    """By model, the attempts that wait for a permit, or have started or had one since then.
-
-    A replay counts only once it has asked for one.
-    """
-    return tx.mapping(_CALLING, {"since": since})
 
 
 def put(tx: Transaction, changed: Sequence[PermitRow]) -> None:

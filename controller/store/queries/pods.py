@@ -8,11 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import bindparam, delete, func, insert, select, update
+from sqlalchemy import bindparam, delete, insert, select, update
 
 from controller.store.queries.access import token_digest
 from controller.store.queries.fleet_state import StateEntry
-from controller.store.schema import PodRow, PodState, offers, pods, tasks
+from controller.store.schema import PodRow, PodState, offers, pod_counts, pods, tasks
 from controller.store.transaction import Transaction, Values
 
 
@@ -33,7 +33,7 @@ _BY_HAND = pods.c.backend.is_(None)
 _ONE, _NAMED = select(pods).where(_IS_THIS), select(pods).where(_THESE)
 _BY_TOKEN = select(pods.c.name).where(pods.c.token_digest == bindparam("digest"))
 _OF_BACKEND = select(pods).where(pods.c.backend == bindparam("own"))
-_BY_STATE = select(pods.c.pool, pods.c.state, func.count()).group_by(pods.c.pool, pods.c.state)
+_BY_STATE = select(pod_counts)
 _SPARE_ELSEWHERE = select(pods.c.pool).where(
     pods.c.backend.is_distinct_from(bindparam("own")),
     pods.c.state.in_([PodState.STARTING, PodState.IDLE]),

@@ -35,8 +35,6 @@ _VERSION = select(routines).filter_by(job=bindparam("job"), number=bindparam("nu
 _IN_STATE = select(routines).filter_by(**_OF_BEHAVIOUR, state=bindparam("state"))
 _CHANGE = update(routines).filter_by(job=bindparam("of_job"), number=bindparam("of_number"))
 _IS_REPLAYING = leases.c.branch.is_not(None) & leases.c.hand_over.is_(None)
-_REPLAYING = select(func.count()).select_from(leases).where(_IS_REPLAYING)
-_REPLAYING = _REPLAYING.filter_by(job=bindparam("job"), routine=bindparam("number"))
 _WITH_QUEUED = select(jobs).where(
     schema.JOB_HAS_ROUTINE,
     select(lanes.c.job).filter_by(job=jobs.c.key).limit(1).scalar_subquery().is_not(None),
@@ -143,11 +141,6 @@ def note_states(tx: Transaction, job: int) -> None:
 
 def restart_trials(tx: Transaction) -> None:
     tx.run(update(routines).filter_by(state=RoutineState.ACTIVE).values(passed=0))
-
-
-def count_replaying(tx: Transaction, row: RoutineRow) -> int:
-    """Its running rows that have not been handed over."""
-    return tx.number(_REPLAYING, {"job": row.job, "number": row.number})
 
 
 def shown_attempt(tx: Transaction, key: int) -> ShownAttempt | None:

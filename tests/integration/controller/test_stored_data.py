@@ -74,6 +74,8 @@ def unpack(name, tmp_path, request):
         "7-postgresql",
         "8-sqlite",
         "8-postgresql",
+        "9-sqlite",
+        "9-postgresql",
     ],
 )
 async def test_what_an_earlier_version_stored_opens_whole(name, tmp_path, request):
