@@ -13,7 +13,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from agent_pod.agent.desktop_client.client import connect
+from agent_pod.agent.desktop_client.sandbox import await_container
 from agent_pod.agent.proxy.host_policy import Address
 from agent_pod.agent.proxy.server import Proxy
 from agent_pod.desktop_protocol.interface import ActionError, DesktopError
@@ -55,7 +55,7 @@ async def check(folder: Path, token: Path | None = None) -> None:
         await proxy.serve(folder / PROXY_SOCKET_NAME)
         proxy.open([f"127.0.0.1:{port}", f"{_NAME}:{port}"], lambda _: None)
 
-        desktop = await connect(folder)
+        desktop = await (await await_container(folder)).only_desktop()
         parts.push_async_callback(desktop.close)
         await desktop.open_url(f"http://127.0.0.1:{port}/browser")
         await desktop.screenshot()

@@ -1,7 +1,8 @@
-"""`python -m agent_pod.desktop`: serve one agent, or check that this machine can."""
+"""`python -m agent_pod.desktop`: serve one agent's tasks, or check that this machine can."""
 
 import argparse
 import asyncio
+import functools
 import sys
 from pathlib import Path
 
@@ -29,9 +30,16 @@ def main() -> int:
             asyncio.run(check_sandbox())
         else:
             with lasting_imports():
-                from agent_pod.desktop.server import serve
+                from agent_pod.desktop import parent, server
 
-            serve(options.socket_dir, options.agent_fd, landlock=options.landlock)
+                server.load()
+            # A container's rules forbid the namespaces that Chromium's own sandbox needs.
+            serve = functools.partial(
+                server.serve, options.socket_dir, browser_sandbox=options.agent_fd is not None
+            )
+            parent.serve_tasks(
+                serve, options.socket_dir, options.agent_fd, landlock=options.landlock
+            )
     except DesktopError as error:
         print(error, file=sys.stderr)
         return 2

@@ -1,23 +1,23 @@
-"""The desktop's server. It serves one agent, and ends when that agent leaves."""
+"""The desktop's server. It serves one task, and ends when the agent hangs up."""
 
 import asyncio
 import contextlib
-import ctypes
 import functools
 import inspect
 import os
-import signal
 import socket
 import traceback
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
 from pydantic import validate_call
 from Xlib.error import ConnectionClosedError
 
 from agent_pod import event_loop
-from agent_pod.desktop.isolation.confinement import confine
+from agent_pod.desktop.browser_operations import BrowserOperations
+from agent_pod.desktop.isolation import own_process
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_ADDRESS, forward
 from agent_pod.desktop.operations import Operations
 from agent_pod.desktop.processes import reap_orphans
@@ -30,79 +30,45 @@ from agent_pod.desktop_protocol.interface import (
 )
 from agent_pod.desktop_protocol.wire import (
     PROXY_SOCKET_NAME,
-    SOCKET_NAME,
     WireReply,
     WireRequest,
     pack,
     read_frame,
 )
 
-_PR_SET_DUMPABLE = 4
-_AGENT_START_S = 60
+
+def load() -> None:
+    """Do once, before the first fork, what every server would otherwise do for itself."""
+    Image.preinit()
+    for kind in (Operations, BrowserOperations):
+        _validated_methods(kind)
 
 
-def serve(folder: Path, agent_fd: int | None, *, landlock: bool) -> None:
-    """`agent_fd` is the sandbox's ready-made connection. Without it, this is a container."""
-    # Python's own handler would let `pkill -INT` through to process 1.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if agent_fd is None:
-        proxy_port = _confine_container(folder, landlock)
-    else:
-        proxy_port = socket.create_server(PROXY_ADDRESS)
-    # The model's shell has our user id. This keeps it from our memory and descriptors.
-    ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, *map(ctypes.c_ulong, (0, 0, 0, 0)))
-    event_loop.run(_serve(folder, agent_fd, proxy_port))
+def serve(folder: Path, agent: socket.socket, *, browser_sandbox: bool) -> None:
+    own_process.stand_above_task()
+    event_loop.run(_serve(folder, agent, browser_sandbox))
 
 
-def _confine_container(folder: Path, landlock: bool) -> socket.socket:
-    try:
-        way, proxy_port = confine(use_landlock=landlock)
-    except DesktopError as refusal:
-        event_loop.run(_tell_agent(folder, str(refusal)))
-        raise
-    print(f"The desktop is kept to its proxy by {way}.", flush=True)
-    return proxy_port
-
-
-async def _tell_agent(folder: Path, refusal: str) -> None:
-    """Or it would wait for minutes, and then report only that no desktop listens."""
-    with contextlib.suppress(EOFError, OSError):
-        async with asyncio.timeout(_AGENT_START_S):
-            if agent := await _accept(folder):
-                reader, writer = await asyncio.open_unix_connection(sock=agent)
-                await read_frame(reader, WireRequest)
-                writer.write(pack(WireReply(outcome="dead", reason=refusal)))
-                await reader.read()
-
-
-async def _serve(folder: Path, agent_fd: int | None, proxy_port: socket.socket) -> None:
+async def _serve(folder: Path, agent: socket.socket, browser_sandbox: bool) -> None:
     reaper = asyncio.create_task(reap_orphans())
     await asyncio.start_server(
-        functools.partial(forward, folder / PROXY_SOCKET_NAME), sock=proxy_port
+        functools.partial(forward, folder / PROXY_SOCKET_NAME),
+        sock=socket.create_server(PROXY_ADDRESS),
     )
-    # A container's rules forbid the namespaces that Chromium's own sandbox needs.
-    conversation = _AgentConnection(browser_sandbox=agent_fd is not None)
-    agent = await _accept(folder) if agent_fd is None else socket.socket(fileno=agent_fd)
-    if agent is not None:
-        agent.set_inheritable(False)
-        await conversation.hold(*await asyncio.open_unix_connection(sock=agent))
+    conversation = _AgentConnection(browser_sandbox=browser_sandbox)
+    await conversation.hold(*await asyncio.open_unix_connection(sock=agent))
     reaper.cancel()
-    # No clean-up to get wrong, or to wait for: the kernel ends every process with process 1.
+    # No clean-up to get wrong, or to wait for: the parent ends every process.
     os._exit(0)
 
 
-async def _accept(folder: Path) -> socket.socket | None:
-    """The one connection, or None on SIGTERM. Once connected, only the agent ends the desktop."""
-    loop, path = asyncio.get_running_loop(), folder / SOCKET_NAME
-    path.unlink(missing_ok=True)
-    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
-        path.chmod(0o660)
-        listener.setblocking(False)
-        accepting = asyncio.create_task(loop.sock_accept(listener))
-        loop.add_signal_handler(signal.SIGTERM, accepting.cancel)
-        await asyncio.wait([accepting])
-    path.unlink()
-    return None if accepting.cancelled() else accepting.result()[0]
+@functools.cache
+def _validated_methods(kind: type) -> dict[str, Callable[..., Awaitable[Any]]]:
+    return {
+        name: validate_call(method)
+        for name, method in inspect.getmembers(kind, inspect.iscoroutinefunction)
+        if not name.startswith("_")
+    }
 
 
 class _AgentConnection:
@@ -112,10 +78,9 @@ class _AgentConnection:
         operations = Operations(self._announce_death, browser_sandbox=browser_sandbox)
         self._notices = operations.notices
         self._operations: dict[str, Callable[..., Awaitable[Any]]] = {
-            prefix + name: validate_call(method)
+            prefix + name: functools.partial(method, owner)
             for prefix, owner in {"": operations, "browser.": operations.browser}.items()
-            for name, method in inspect.getmembers(owner, inspect.iscoroutinefunction)
-            if not name.startswith("_")
+            for name, method in _validated_methods(type(owner)).items()
         }
         self._calls: dict[int, asyncio.Task[None]] = {}
 

@@ -1,7 +1,7 @@
 """A desktop on this machine, inside bubblewrap.
 
-The server is process 1 of its own namespace. So nothing in the desktop can kill it, and when it
-ends the kernel ends every other process. All that is writable is in memory and goes with them.
+The desktop's parent is process 1 of its own namespace. So nothing in the desktop can kill it, and
+when it ends the kernel ends every other process. All that is writable is in memory.
 """
 
 import asyncio
@@ -13,16 +13,10 @@ import tempfile
 from pathlib import Path
 
 from agent_pod.agent.desktop_client import bubblewrap_credentials, bubblewrap_mounts
-from agent_pod.agent.desktop_client.client import DesktopClient
-from agent_pod.agent.desktop_client.connection import DesktopConnection
+from agent_pod.agent.desktop_client.sandbox import Sandbox
 from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
 from agent_pod.desktop_protocol.interface import DesktopError
-from agent_pod.desktop_protocol.requirements import (
-    CONFIG,
-    POLICY_PATH,
-    missing_programs,
-    sandbox_remedy,
-)
+from agent_pod.desktop_protocol.requirements import CONFIG, POLICY_PATH, missing_programs
 
 HOME = "/home/user"
 _SOCKETS = "/run/deskfleet"
@@ -32,8 +26,8 @@ _LAST_OUTPUT_BYTES = 2000
 _EXIT_S = 10
 
 
-async def start_sandboxed(folder: Path, ca_bundle: Path | None) -> BrowserDesktop:
-    """Start a desktop whose only way out is the proxy at `folder`/proxy.sock."""
+async def start_sandbox(folder: Path, ca_bundle: Path | None) -> Sandbox:
+    """Start a sandbox whose only way out is the proxy at `folder`/proxy.sock."""
     if problems := missing_programs(sandboxed=True):
         raise DesktopError("\n".join(problems))
     ours, theirs = socket.socketpair()
@@ -50,21 +44,18 @@ async def start_sandboxed(folder: Path, ca_bundle: Path | None) -> BrowserDeskto
         )
     last_output = asyncio.create_task(_last_output(process))
 
-    async def end() -> None:
+    async def end() -> str:
         await asyncio.wait([last_output], timeout=_EXIT_S)
         with contextlib.suppress(ProcessLookupError):
             process.kill()
-        await process.wait()
+        return await asyncio.shield(last_output)
 
-    desktop = DesktopClient(DesktopConnection(*await asyncio.open_unix_connection(sock=ours)), end)
-    try:
-        await desktop.start()
-    except DesktopError as error:
-        said = await last_output
-        if said.startswith("bwrap:"):
-            raise DesktopError(sandbox_remedy(said)) from None
-        raise DesktopError(f"{error} {said}".strip()) from None
-    return desktop
+    return await Sandbox.over(ours, end)
+
+
+async def start_sandboxed(folder: Path, ca_bundle: Path | None) -> BrowserDesktop:
+    """One desktop, in a sandbox that ends with it."""
+    return await (await start_sandbox(folder, ca_bundle)).only_desktop()
 
 
 async def check_sandbox() -> None:
@@ -102,6 +93,8 @@ def _command(folder: Path, ca_bundle: Path | None, agent_fd: int) -> list[str]:
         # Podman's seccomp filter forbids renaming, so its container is given this name to inherit.
         *(() if socket.gethostname() == "desktop" else ("--hostname", "desktop")),
         *("--proc", "/proc", "--dev", "/dev"),
+        # bubblewrap leaves the kernel's settings to their owner, who may be this user.
+        *bubblewrap_mounts.read_only(Path("/proc/sys")),
         *(
             word
             for path in ("/tmp", "/dev/shm", HOME)
@@ -116,7 +109,7 @@ def _command(folder: Path, ca_bundle: Path | None, agent_fd: int) -> list[str]:
         *bubblewrap_mounts.read_only(CONFIG / "chromium-policy.json", str(POLICY_PATH)),
         *bubblewrap_mounts.read_only(folder.absolute(), _SOCKETS),
         *trust,
-        *("--remount-ro", "/", "--chdir", HOME),
+        *("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", HOME),
         *(word for pair in variables.items() for word in ("--setenv", *pair)),
         # -P: a file that the model leaves in its home must never be imported by the server.
         *(os.fspath(bubblewrap_mounts.interpreter()), "-S", "-P", "-m", "agent_pod.desktop"),

@@ -93,7 +93,7 @@ def python_mounts() -> list[str]:
             arguments += read_only(prefix / sys.platlibdir)
             installed = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": prefix}))
             if installed.is_dir():
-                arguments += ["--tmpfs", str(installed)]
+                arguments += ["--tmpfs", str(installed), "--remount-ro", str(installed)]
     for source in _package_sources():
         arguments += read_only(source, f"{PACKAGES_FOLDER}/{source.name}")
     return arguments

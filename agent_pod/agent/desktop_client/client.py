@@ -1,20 +1,16 @@
 """The `Desktop` that the agent holds."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import Any
 
 from agent_pod.agent.desktop_client.browser import BrowserClient
 from agent_pod.agent.desktop_client.checked_calls import CheckedCalls
 from agent_pod.agent.desktop_client.connection import DesktopConnection
-from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
 from agent_pod.desktop_protocol.interface import (
     LOADING_CAP_S,
     MAX_DOWNLOADS,
     CommandOutput,
     Control,
-    DesktopError,
     Done,
     Download,
     Edit,
@@ -31,41 +27,16 @@ from agent_pod.desktop_protocol.interface import (
     TextPart,
     input_limit_s,
 )
-from agent_pod.desktop_protocol.wire import SOCKET_NAME
-from agent_pod.event_loop import awake_time
 from deskfleet.schema.actions import Action, Point
 from deskfleet.schema.session import BrowserSession
 
-_START_S = 120.0
+START_S = 120.0
 _COOKIES_S = 60
-
-
-async def connect(folder: Path) -> BrowserDesktop:
-    """Wait for the desktop container to listen in `folder`, and for its screen to be ready."""
-    deadline = awake_time() + _START_S
-    while True:
-        try:
-            connection = DesktopConnection(
-                *await asyncio.open_unix_connection(folder / SOCKET_NAME)
-            )
-            break
-        except OSError as error:
-            if awake_time() > deadline:
-                raise DesktopError(
-                    f"No desktop listens at {folder / SOCKET_NAME} ({error.strerror}); "
-                    "see the desktop container's log."
-                ) from None
-            await asyncio.sleep(0.05)
-    desktop = DesktopClient(connection)
-    await desktop.start()
-    return desktop
 
 
 class DesktopClient:
     def __init__(
-        self,
-        connection: DesktopConnection,
-        after_close: Callable[[], Awaitable[None]] | None = None,
+        self, connection: DesktopConnection, after_close: Callable[[], Awaitable[None]]
     ) -> None:
         self._connection = connection
         self._after_close = after_close
@@ -74,7 +45,7 @@ class DesktopClient:
 
     async def start(self) -> None:
         try:
-            await self._connection.call("start", needs_s=_START_S)
+            await self._connection.call("start", needs_s=START_S)
         except BaseException:
             await self.close()
             raise
@@ -88,13 +59,13 @@ class DesktopClient:
     ) -> None:
         given: dict[str, Any] = {"screen": screen, "screenshot_size": screenshot_size}
         await self._connection.call(
-            "configure", **given, settings=settings or TaskSettings(), needs_s=_START_S
+            "configure", **given, settings=settings or TaskSettings(), needs_s=START_S
         )
         self._calls.screenshot_size = screenshot_size
         self._calls.minimum_delay_s = settle_ms / 1000
 
     async def open_url(self, url: str) -> PageLoad:
-        page = await self._calls.ask(PageLoad, "open_url", url=url, needs_s=_START_S)
+        page = await self._calls.ask(PageLoad, "open_url", url=url, needs_s=START_S)
         if page.problem:
             self._connection.tell("let_go")
             raise PageError(page)
@@ -116,7 +87,7 @@ class DesktopClient:
         return next((each for each in SignInState if each == state), SignInState.UNKNOWN)
 
     async def launch(self, command: str, env: dict[str, str]) -> None:
-        await self._connection.call("launch", command=command, env=env, needs_s=_START_S)
+        await self._connection.call("launch", command=command, env=env, needs_s=START_S)
         await self._calls.settle()
 
     async def act(
@@ -198,7 +169,7 @@ class DesktopClient:
 
     async def leave_pages(self, *, stay_signed_in: bool) -> LeftPages:
         return await self._calls.ask(
-            LeftPages, "leave_pages", stay_signed_in=stay_signed_in, needs_s=_START_S
+            LeftPages, "leave_pages", stay_signed_in=stay_signed_in, needs_s=START_S
         )
 
     async def unfinished_downloads(self) -> list[Download]:
@@ -224,5 +195,4 @@ class DesktopClient:
 
     async def close(self) -> None:
         await self._connection.close()
-        if self._after_close:
-            await self._after_close()
+        await self._after_close()

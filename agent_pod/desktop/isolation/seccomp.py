@@ -28,6 +28,13 @@ _MACHINES = {
     "x86_64": _Machine(0xC000003E, 41, 44, 46, 307, setsockopt=54, seccomp=317),
     "aarch64": _Machine(0xC00000B7, 198, 206, 211, 269, setsockopt=208, seccomp=277),
 }
+_KEYRINGS_AND_QUEUES = {
+    # `add_key`, `request_key`, `keyctl` and `mq_open`, on each machine and for its 32-bit programs.
+    0xC000003E: (248, 249, 250, 240),
+    0x40000003: (286, 287, 288, 277),
+    0xC00000B7: (217, 218, 219, 180),
+    0x40000028: (309, 310, 311, 274),
+}
 _IO_URING_SETUP = 425
 _X32_CALL = 0x40000000
 _SOCKET_TYPE = 0xF
@@ -101,6 +108,15 @@ def pass_on_tcp_sockets() -> int:
     return _install(machine, calls, _NEW_LISTENER, "the kernel refuses seccomp notifications")
 
 
+def refuse_keyrings_and_queues() -> None:
+    """Both outlive their process, where a wipe could not list them. Raises OSError."""
+    code = [load(_ARCHITECTURE)]
+    for architecture, calls in _KEYRINGS_AND_QUEUES.items():
+        refusals = [each for call in calls for each in when(call, _fail(errno.ENOSYS))]
+        code += when(architecture, [load(_CALL), mask(_X32_CALL - 1), *refusals, *give(_ALLOW)])
+    _apply(_machine(), [*code, *_fail(errno.ENOSYS)], 0, "the kernel refuses a seccomp filter")
+
+
 def _machine() -> _Machine:
     if (machine := _MACHINES.get(platform.machine())) is None:
         raise OSError(f"there is no seccomp filter for {platform.machine()}")
@@ -111,6 +127,10 @@ def _install(machine: _Machine, calls: Code, flags: int, complaint: str) -> int:
     native = [load(_CALL), *when_any_bit(_X32_CALL, _fail(errno.ENOSYS)), *calls, *give(_ALLOW)]
     # A 32-bit program numbers its calls differently.
     code = [load(_ARCHITECTURE), *when(machine.architecture, native), *_fail(errno.ENOSYS)]
+    return _apply(machine, code, flags, complaint)
+
+
+def _apply(machine: _Machine, code: Code, flags: int, complaint: str) -> int:
     libc = ctypes.CDLL(None, use_errno=True)
     libc.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     with bpf.program(code) as program:

@@ -145,7 +145,7 @@ def desktop_and_check(folder, server=("-m", "agent_pod.desktop"), mounts=()):
     """The two containers of the chart's test."""
     sandbox = bubblewrap._command(folder, None, 0)
     sandbox = sandbox[: sandbox.index("-P") + 1]
-    sandbox[-3:-3] = ["--share-net", "--bind", str(folder), "/run/deskfleet", "--seccomp", "9"]
+    sandbox[-3:-3] = ["--share-net", "--seccomp", "9"]
     sandbox[-3:-3] = map(str, mounts)
     desktop = shlex.join([*sandbox, *server, "--socket-dir", "/run/deskfleet"])
     check = shlex.join([sys.executable, "-m", "agent_pod.agent.desktop_check", str(folder)])
@@ -253,8 +253,8 @@ def test_the_charts_check_fails_a_desktop_into_which_a_webhook_put_a_token(in_po
 def test_the_charts_check_fails_a_desktop_that_is_not_confined(in_pod, tmp_path):
     unconfined = """
 import socket
-from agent_pod.desktop import __main__, server
-server.confine = lambda **_: ("nothing", socket.create_server(server.PROXY_ADDRESS))
+from agent_pod.desktop import __main__, parent
+parent.confine = lambda **_: ("nothing", socket.socket())
 __main__.main()
 """
     done = in_pod(desktop_and_check(tmp_path, ("-c", unconfined)), [])

@@ -1,0 +1,32 @@
+"""Keeps the desktop's parent and server from the task's programs, which have the same user id."""
+
+import ctypes
+import os
+import signal
+
+_SET_DUMPABLE, _SET_NAME, _SET_CHILD_SUBREAPER = 4, 15, 36
+_STRAY_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+_FIRST_AFTER_STDERR = 3
+
+_libc = ctypes.CDLL(None)
+
+
+def close_to_others() -> None:
+    """Nothing can then read or trace this process or its forks, or open their descriptors."""
+    _libc.prctl(_SET_DUMPABLE, *map(ctypes.c_ulong, (0, 0, 0, 0)))
+
+
+def keep_only(descriptor: int) -> None:
+    """Close what a fork has inherited, but for this and the standard three."""
+    os.closerange(_FIRST_AFTER_STDERR, descriptor)
+    os.closerange(descriptor + 1, os.sysconf("SC_OPEN_MAX"))
+    os.set_inheritable(descriptor, False)
+
+
+def stand_above_task() -> None:
+    """Adopt the task's orphans, and outlast a careless `pkill python` or `kill`."""
+    _libc.prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    _libc.prctl(_SET_NAME, b"desktop")
+    for stray in _STRAY_SIGNALS:
+        # A handler, because an ignored signal would stay ignored in every program.
+        signal.signal(stray, lambda *_: None)
