@@ -29,7 +29,7 @@ spec:
     # No secret may be named or mounted here: the model has a shell in this container.
     - name: desktop
       {{- include "deskfleet.image" (list . "desktop") | nindent 6 }}
-      command: [python, -m, agent_pod.desktop, --socket-dir, /run/deskfleet, {{ ternary "--landlock" "--no-landlock" $pods.desktop.landlock }}]
+      command: [python, -P, -m, agent_pod.desktop, --socket-dir, /run/deskfleet, {{ ternary "--landlock" "--no-landlock" $pods.desktop.landlock }}]
       {{- include "deskfleet.restricted" . | nindent 6 }}
       resources: {{ toJson $pods.desktop.resources }}
       env:
@@ -44,7 +44,7 @@ spec:
         - {{ toJson . }}
         {{- end }}
       volumeMounts:
-        - {name: sockets, mountPath: /run/deskfleet}
+        - {name: sockets, mountPath: /run/deskfleet, readOnly: true}
         - {name: home, mountPath: /home/deskfleet}
         - {name: desktop-tmp, mountPath: /tmp}
         - {name: shm, mountPath: /dev/shm}
