@@ -10,6 +10,8 @@ MAX_FAILED_CHECKS = 3
 MAX_FRUITLESS = 30
 MAX_MISMATCHES = 3
 """This many rescues in a row mean that the application has changed."""
+PROVEN_ROWS = 50
+"""Each time that a version has passed so many more, the job may learn as much again."""
 _WIDEST = 20
 
 
@@ -31,6 +33,14 @@ def why_stopped(learning: LearningRow) -> str | None:
 
 def without_caps(learning: LearningRow) -> LearningRow:
     return replace(learning, versions=0, failed_checks=0, fruitless=0, stopped_by=None)
+
+
+def after_proof(learning: LearningRow) -> LearningRow:
+    """The caps are for learning that leads nowhere, and not for a job that runs for years.
+
+    A failed check may be a wrong entry, so those go on counting.
+    """
+    return replace(learning, versions=0, fruitless=0)
 
 
 def trial_width(passed: int) -> int:

@@ -93,6 +93,9 @@ def _count(
         counters["mismatches"] = rescues = [*(row.mismatches or []), lease.attempt]
     elif is_on_trial and lease.replayed_steps and cause in (None, HandOverCause.UNLEARNED):
         counters |= {"passed": row.passed + 1, "mismatches": []}
+        if (row.passed + 1) % policy.PROVEN_ROWS == 0:
+            learning = queries.routines.learning(tx, row.job, row.behaviour)
+            queries.routines.put_learning(tx, policy.after_proof(learning))
     if counters:
         queries.routines.change(tx, row, **counters)
     if len(rescues) >= policy.MAX_MISMATCHES:

@@ -201,7 +201,7 @@ class LearningRow(Record):
     no_lesson: str | None = None
     """Why the last verified row that was to teach did not."""
     versions: Counted[Int32] = 0
-    """This and the next two count towards the caps, since a person last approved a version."""
+    """This and the next two count towards the caps: see `routines.policy`."""
     failed_checks: Counted[Int32] = 0
     fruitless: Counted[Int32] = 0
     """Verified rows that were asked to teach, since the last new version."""

@@ -88,6 +88,20 @@ async def test_rows_that_give_no_version_stop_the_teaching_until_an_edit(fleet, 
     assert terms(await fleet.claim()) == (True, None)
 
 
+@pytest.mark.parametrize("cap", ["MAX_FRUITLESS", "MAX_VERSIONS"])
+async def test_a_version_that_goes_on_working_lets_its_job_learn_again(fleet, monkeypatch, cap):
+    monkeypatch.setattr(policy, "PROVEN_ROWS", 2)
+    await learn(fleet, rows(range(3, 7)))
+    monkeypatch.setattr(policy, cap, 1)
+    signed_in = await pods.hand_over(await pods.begin(fleet), "sign_in")
+    await by_model(fleet, signed_in, lesson=None)
+    assert [terms(await pods.replay(fleet)) for _ in range(3)] == [
+        (False, 1),
+        (False, 1),
+        (True, 1),
+    ]
+
+
 async def test_rows_under_way_when_it_learns_neither_reach_the_cap_nor_pile_up(fleet, monkeypatch):
     monkeypatch.setattr(policy, "MAX_FRUITLESS", 4)
     await submit(fleet, rows(range(15)))
