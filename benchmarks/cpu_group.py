@@ -3,12 +3,14 @@
 `getrusage` would miss most of a desktop: when a PID namespace ends, nobody waits for its processes.
 """
 
+import errno
 import os
 import re
+import signal
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -16,21 +18,22 @@ _LOOK_S = 0.03
 
 
 class CpuGroup:
-    """`name_of` gives a process's program from its command line."""
+    """`name_of` gives a process's program from its command line, for `by_program`.
 
-    def __init__(self, name_of):
+    By its `name`, another process can find a group that a killed benchmark has left.
+    """
+
+    def __init__(self, name_of=None, name=None):
         self._name_of = name_of
         self._is_v1 = (_CGROUPS / "cpuacct").exists()
-        self._folder = _CGROUPS / ("cpuacct" * self._is_v1) / f"deskfleet-benchmark-{os.getpid()}"
+        self._root = _CGROUPS / ("cpuacct" * self._is_v1)
+        self._folder = self._root / f"deskfleet-benchmark-{name or os.getpid()}"
         self._seen = {}
         self._ended = threading.Event()
         self._watcher = threading.Thread(target=self._watch)
 
     def __enter__(self):
-        try:
-            self._folder.mkdir()
-        except OSError as error:
-            raise SystemExit(f"No cgroup can be made ({error}). Run this as root.") from None
+        self.create()
         self._watcher.start()
         return self
 
@@ -38,9 +41,39 @@ class CpuGroup:
         self._ended.set()
         self._watcher.join()
         deadline = time.monotonic() + 30
-        while self._processes() and time.monotonic() < deadline:
+        while self.processes() and time.monotonic() < deadline:
             time.sleep(_LOOK_S)
-        self._folder.rmdir()
+        self.remove()
+
+    def create(self):
+        try:
+            self._folder.mkdir()
+        except OSError as error:
+            raise SystemExit(f"No cgroup can be made ({error}). Run this as root.") from None
+
+    def remove(self):
+        """If it exists. Whatever still runs in it is killed."""
+        while self._folder.exists():
+            for pid in self.processes():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            try:
+                self._folder.rmdir()
+            except OSError as error:
+                if error.errno != errno.EBUSY:
+                    raise
+                time.sleep(_LOOK_S)
+
+    @contextmanager
+    def entered(self):
+        """What this process starts meanwhile runs in the group, as whichever user."""
+        line = r":[^:\n]*\bcpuacct\b[^:\n]*:/(.*)" if self._is_v1 else r"(?m)^0::/(.*)"
+        home = self._root / re.search(line, Path("/proc/self/cgroup").read_text())[1]
+        (self._folder / "cgroup.procs").write_text(str(os.getpid()))
+        try:
+            yield
+        finally:
+            (home / "cgroup.procs").write_text(str(os.getpid()))
 
     def inside(self, command):
         """The same command, run in the group."""
@@ -61,12 +94,12 @@ class CpuGroup:
             seconds[name] += used
         return seconds
 
-    def _processes(self):
+    def processes(self):
         return list(map(int, (self._folder / "cgroup.procs").read_text().split()))
 
     def _watch(self):
         while not self._ended.wait(_LOOK_S):
-            for pid in self._processes():
+            for pid in self.processes():
                 with suppress(OSError):
                     # The id that `clock_getcpuclockid` gives. /proc counts only in whole ticks.
                     used = time.clock_gettime(~pid << 3 | 2)

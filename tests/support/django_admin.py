@@ -76,8 +76,8 @@ class DjangoAdmin(ThirdPartyApplication):
     extension = None
     """The name of a module, whose `extend(site, supplier_model)` adds to the admin."""
 
-    def __init__(self, users=(USER,), code_period_s=None, one_session=False, drafts=False):
-        super().__init__()
+    def __init__(self, users=(USER,), code_period_s=None, one_session=False, drafts=False, **place):
+        super().__init__(**place)
         self.users, self.code_period_s = users, code_period_s
         self._options = json.dumps(
             [self.port, users, code_period_s, one_session, drafts, self.extension]
@@ -110,6 +110,16 @@ class DjangoAdmin(ThirdPartyApplication):
             LEFT JOIN support_supplier ON support_supplier.id = supplier_id ORDER BY number
         """)
         return [(*row, (self.folder / scan).read_bytes() if scan else None) for *row, scan in rows]
+
+
+def create_tables(*models):
+    """In the server. One that starts again has them already."""
+    from django.db import connection
+
+    with connection.schema_editor() as editor:
+        for model in models:
+            if model._meta.db_table not in connection.introspection.table_names():
+                editor.create_model(model)
 
 
 def _log(kind, who="", detail=""):
@@ -301,15 +311,16 @@ def _serve(port, users, code_period_s, one_session, drafts, extension):
     scans = site.admin_view(static.serve)
     urlpatterns.append(re_path("^media/(?P<path>scans/.*)", scans, {"document_root": "."}))
     call_command("migrate", verbosity=0)
-    with connection.schema_editor() as editor:
-        editor.create_model(Supplier)
-        editor.create_model(Invoice)
-        editor.execute("CREATE TABLE support_event (id INTEGER PRIMARY KEY, at, kind, who, detail)")
-    Supplier.objects.bulk_create(Supplier(name=name) for name in SUPPLIERS)
+    create_tables(Supplier, Invoice)
+    connection.cursor().execute(
+        "CREATE TABLE IF NOT EXISTS support_event (id INTEGER PRIMARY KEY, at, kind, who, detail)"
+    )
+    for name in SUPPLIERS:
+        Supplier.objects.get_or_create(name=name)
     if extension:
         importlib.import_module(extension).extend(site, Supplier)
     urlpatterns.extend([path("admin/", site.urls), *_draft_routes()])
-    for name in users:
+    for name in () if User.objects.exists() else users:
         user = User.objects.create_superuser(name, password=password_of(name))
         if code_period_s:
             device = {"key": key_of(name).hex(), "step": code_period_s, "digits": CODE_DIGITS}

@@ -36,11 +36,16 @@ def listens(port) -> bool:
 
 
 class Server:
-    """A program in a process group and a folder of its own. `start` also follows `kill`."""
+    """A program in a process group and a folder of its own. `start` also follows `kill`.
 
-    def __init__(self, prefix):
-        self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix=prefix))
+    A `folder` that is given is kept, so that a later server can go on with its data.
+    """
+
+    def __init__(self, prefix, folder=None, port=None):
+        self.port = port or free_port()
+        self.is_kept = folder is not None
+        self.folder = folder or Path(tempfile.mkdtemp(prefix=prefix))
+        self.folder.mkdir(exist_ok=True)
         self.process = None
 
     def spawn(self, command, **options):
@@ -70,12 +75,13 @@ class Server:
 
     def __exit__(self, *_):
         self.kill()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        if not self.is_kept:
+            shutil.rmtree(self.folder, ignore_errors=True)
 
 
 class Postgres(Server):
-    def __init__(self, *settings, env=None):
-        super().__init__("deskfleet-postgres-")
+    def __init__(self, *settings, env=None, **place):
+        super().__init__("deskfleet-postgres-", **place)
         self.settings = settings
         self.env = os.environ | (env or {})
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
@@ -85,6 +91,8 @@ class Postgres(Server):
         self.user = {"user": "nobody"} if os.geteuid() == 0 else {}
         if self.user:
             shutil.chown(self.folder, "nobody")
+        if (self.folder / "data").exists():
+            return
         subprocess.run(
             [
                 self.bin / "initdb",
@@ -164,8 +172,8 @@ class PgBouncer(Server):
 class RabbitMQ(Server):
     _PROGRAM = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
 
-    def __init__(self):
-        super().__init__("deskfleet-rabbitmq-")
+    def __init__(self, **place):
+        super().__init__("deskfleet-rabbitmq-", **place)
         assert self._PROGRAM.exists(), "RabbitMQ is not installed: run scripts/setup --dev"
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}/"
         self.epmd_port, self.node_port = free_port(), free_port()

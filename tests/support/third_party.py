@@ -19,8 +19,8 @@ class ThirdPartyApplication(Server):
     database: str
     """Its SQLite file, within its folder."""
 
-    def __init__(self):
-        super().__init__(f"deskfleet-{type(self).__name__.lower()}-")
+    def __init__(self, **place):
+        super().__init__(f"deskfleet-{type(self).__name__.lower()}-", **place)
         self.url = f"http://127.0.0.1:{self.port}"
 
     def prepare(self, *command, **options):

@@ -5,7 +5,7 @@ import json
 import re
 
 from deskfleet.standin import give_up
-from tests.support.django_admin import TERMS, DjangoAdmin
+from tests.support.django_admin import TERMS, DjangoAdmin, create_tables
 from tests.support.routine_scenarios.browser_policy import READ, ReadPage
 from tests.support.routine_scenarios.workplace import COMPANIES, SIGN_IN, Workplace, output_schema
 from tests.support.third_party import USER
@@ -32,10 +32,10 @@ def code_of(record_id):
 
 def extend(site, supplier_model):
     """Runs in the server."""
-    from django.db import connection, models
+    from django.db import models
 
     class PurchaseOrder(models.Model):
-        reference = models.CharField(max_length=20)
+        reference = models.CharField(max_length=20, db_index=True)
         supplier = models.ForeignKey(supplier_model, models.PROTECT)
         amount = models.DecimalField(max_digits=9, decimal_places=2)
         due = models.DateField()
@@ -50,8 +50,7 @@ def extend(site, supplier_model):
 
     columns = ["__str__", "reference", "supplier", "amount", "due", "terms", "note"]
     site.register(PurchaseOrder, list_display=columns, autocomplete_fields=["supplier"])
-    with connection.schema_editor() as editor:
-        editor.create_model(PurchaseOrder)
+    create_tables(PurchaseOrder)
     for name in COMPANIES:
         supplier_model.objects.get_or_create(name=name)
 
