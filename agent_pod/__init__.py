@@ -1,4 +1,4 @@
-"""A pod: it starts a desktop, waits warm, runs one task and exits.
+"""A pod: it waits warm, and runs one task after another, each on a new desktop.
 
 Its two halves are separate processes, and the trust line lies between them:
 

@@ -38,7 +38,7 @@ from controller.store.queries.fleet_state import StateEntry
 from controller.store.schema import DEFAULT_PROJECT, ProjectRow
 from controller.store.transaction import Transaction
 from controller.webhooks.delivery import WebhookSender
-from deskfleet.schema.pod_protocol import ClaimAnswer
+from deskfleet.schema.pod_protocol import ClaimAnswer, ClaimRequest
 
 log = structlog.get_logger()
 
@@ -85,11 +85,18 @@ class Controller:
                         sessions.rotate(tx, resources.session_keys)
                         lockout.rotate(tx, resources)
         terms = (settings.lease_s, settings.max_losses, settings.only_batch, settings.cost_labels)
-        self.rules = Rules(resources, identity.key, *terms, self.id, settings.data_dir)
+        self.rules = Rules(
+            resources,
+            identity.key,
+            *terms,
+            self.id,
+            settings.data_dir,
+            reuses_pods=settings.pod_tasks > 1,
+        )
         self.queue = _open_queue(settings, identity.id)
         self.bulk_changes = BulkChanges(database, self.rules)
         self.permits = PermitService(database, resources.models)
-        self.claim: GroupCommit[tuple[str, int], ClaimAnswer] = GroupCommit(
+        self.claim: GroupCommit[tuple[str, ClaimRequest], ClaimAnswer] = GroupCommit(
             database, self._claim_each, at_once=_CLAIMS_AT_ONCE
         )
         self._versions: dict[int, int] = {}
@@ -169,9 +176,14 @@ class Controller:
         step_down(tx, self.id)
         upkeep.leave(tx, self.id)
 
-    def _claim_each(self, tx: Transaction, asked: Sequence[tuple[str, int]]) -> list[ClaimAnswer]:
+    def _claim_each(
+        self, tx: Transaction, asked: Sequence[tuple[str, ClaimRequest]]
+    ) -> list[ClaimAnswer]:
         rules, stopping = self.rules, self._stopping.is_set()
-        return [claims.claim(tx, rules, pod, task, stopping=stopping) for pod, task in asked]
+        return [
+            claims.claim(tx, rules, pod, each.task, each.after, stopping=stopping)
+            for pod, each in asked
+        ]
 
     async def _keep_holds(self) -> None:
         def keep(tx: Transaction) -> bool:

@@ -1,7 +1,7 @@
 """Keeps the garbage collector away from what imports make, which stays for good.
 
 Left alone, it walks all of that again and again during the imports, and once more at exit. That
-would be nearly half the CPU that a pod spends on its modules, and each row has a new pod.
+would be nearly half the CPU that a pod spends on its modules.
 """
 
 import gc

@@ -91,6 +91,7 @@ class Lifespan:
         self._life_s = life_s or math.inf
         self._drain_s = min(self._life_s, drain_s or math.inf)
         self._born = awake_time()
+        self._last_claim_at = self._born + self._life_s * _WAITING_SHARE
         self._deadline = real_time() + (deadline_s or math.inf)
         self._wrap_up_s = min(self._life_s * _WRAP_UP_SHARE, _WRAP_UP_S)
         self.granted_s: Callable[[], float] = lambda: 0
@@ -105,9 +106,13 @@ class Lifespan:
         """Whether the platform ends it before its life is over."""
         return self._deadline - real_time() < self._born + self._life_s - awake_time()
 
+    @property
+    def may_claim(self) -> bool:
+        return awake_time() < self._last_claim_at
+
     async def last_claim(self) -> None:
         """A pod that is still idle then leaves, so that every task gets most of a life."""
-        await asyncio.sleep(self._born + self._life_s * _WAITING_SHARE - awake_time())
+        await asyncio.sleep(self._last_claim_at - awake_time())
 
     async def last_work(self) -> None:
         """A task that is still running then ends, with time to collect, tear down and report."""

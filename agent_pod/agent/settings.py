@@ -6,6 +6,8 @@ from pathlib import Path
 from pydantic import Field, FilePath, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from deskfleet.schema.pod_protocol import DEFAULT_POD_TASKS
+
 
 class PodSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="DESKFLEET_", env_ignore_empty=True)
@@ -21,6 +23,8 @@ class PodSettings(BaseSettings):
     """With `desktop_dir`, it exists while the pod could take a task or is running one."""
     ca_bundle: FilePath | None = None
 
+    pod_tasks: int = Field(default=DEFAULT_POD_TASKS, ge=1)
+    """The most that it serves, one after another."""
     pod_life_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     pod_deadline_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """When the platform ends the pod, whatever holds have added to its life."""

@@ -126,7 +126,10 @@ controller:
   priorityClassName: ""
 
 pods:
-  # A pod's maximum lifetime, waits for approvals and permits included. An idle pod is replaced
+  # The most tasks that a pod serves, one after another, each on a new desktop. With 1, each task
+  # has a pod of its own.
+  maxTasks: 100
+  # A pod's maximum lifetime, waits for approvals and permits included. A pod takes no task
   # after a tenth of it, so a task can count on nine tenths, less 90 seconds. A task that has
   # acted gets up to a day more, for the time that it spends in holds.
   lifeSeconds: 7200

@@ -24,6 +24,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from controller.metrics.cost_labels import check_names
 from controller.store.database import port_of
 from deskfleet.default_folder import default_data_dir
+from deskfleet.schema.pod_protocol import DEFAULT_POD_TASKS
 from deskfleet.schema.pools import PoolName
 
 VERSION = version("deskfleet")
@@ -114,6 +115,8 @@ class Settings(BaseSettings):
     lease_s: float = Field(default=24, ge=1)
     max_losses: int = Field(default=3, ge=1)
     """A task fails once this many pods were lost with it before it acted."""
+    pod_tasks: int = Field(default=DEFAULT_POD_TASKS, ge=1)
+    """Pods count their own tasks. With 1, the controller refuses a second whatever they say."""
 
     purpose: Literal["work", "steer", "look"] = "work"
     """Set by commands on a stopped fleet. Only `work` runs background jobs; `look` only reads."""

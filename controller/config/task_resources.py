@@ -162,6 +162,7 @@ class Rules:
     controller: str = ""
     """This controller's id."""
     data_dir: Path | None = None
+    reuses_pods: bool = True
 
     @property
     def models(self) -> Models:

@@ -18,6 +18,7 @@
     bulk_changes    submits, cancels, retries and deletes in short writes, by one of the `plans`
     lease_expiry    its pod goes silent
     endings         the attempt ends, one way or another
+    pod_reuse       its pod stays for another task, or is retired
     retry_policy    the task runs again, or gets its final result
     lookups         its `already_done` comes to be trusted
     retries         its owner runs it again

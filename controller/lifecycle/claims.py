@@ -5,7 +5,7 @@ from controller.accounts.grants import LoginGrant
 from controller.config.task_resources import Rules
 from controller.errors import InvalidError, MissingResourceError
 from controller.holds import budgets, machines, outages
-from controller.lifecycle import approvals, endings, job_edits, lookups, row_owners
+from controller.lifecycle import approvals, endings, job_edits, lookups, pod_reuse, row_owners
 from controller.metrics import catalogue, cost_labels, recording
 from controller.routines import terms as routine_terms
 from controller.routines.terms import RowTerms
@@ -22,10 +22,20 @@ _PUT_BACK_S = 10
 
 
 def claim(
-    tx: Transaction, rules: Rules, pod_name: str, task_key: int, *, stopping: bool = False
+    tx: Transaction,
+    rules: Rules,
+    pod_name: str,
+    task_key: int,
+    after: int | None = None,
+    *,
+    stopping: bool = False,
 ) -> ClaimAnswer:
+    """`after` is the last attempt that the pod had finished when it asked."""
     pod = queries.pods.get(tx, pod_name)
-    if pod and (lease := queries.leases.get(tx, pod.attempt)):
+    if pod and pod.state == PodState.BUSY and (lease := queries.leases.get(tx, pod.attempt)):
+        if lease.input_key:
+            # It has renewed the lease, so this is a late copy of a claim that was answered.
+            return ClaimAnswer(refusal="This pod has its task.", retire=True)
         # The answer to its first claim was lost. It gets that task, whichever it asks for.
         held, batch = queries.tasks.get(tx, lease.task), queries.batches.get(tx, lease.batch)
         queries.leases.change(tx, {lease.attempt: {"until": tx.now + rules.lease_s}})
@@ -37,7 +47,7 @@ def claim(
     if task := queries.tasks.get_if_exists(tx, task_key):
         queries.pods.withdraw_offer(tx, task_key)
     tx.topics.add(DEMAND)
-    if pod is None or pod.state in (PodState.RETIRED, PodState.BUSY):
+    if pod is None or not pod_reuse.is_current(pod, after):
         return ClaimAnswer(refusal="This pod is retired.", retire=True)
     if task is None or task.status != Status.QUEUED:
         return ClaimAnswer(refusal="The task is not queued.")
@@ -62,6 +72,9 @@ def _start(
     # After the update, since an edit of its job may have moved it.
     if task.pool != pod.pool:
         return ClaimAnswer(refusal=f"The task is for the pool {task.pool}, not {pod.pool}.")
+    if unfit := pod_reuse.refusal(tx, pod, batch):
+        queries.pods.retire_unless_busy(tx, [pod.name])
+        return ClaimAnswer(refusal=unfit, retire=True)
     admission, lane = Admission(tx, rules), queries.backlog.lane_of(tx, task)
     number = task.attempts + 1
     job, denials = admission.outlooks.job(lane.job), _denials(tx, task, number)
@@ -108,6 +121,7 @@ def _start(
     if grant:
         grants.note_given(tx, grant.login, grant.terms.session)
     queries.pods.change(tx, {pod.name: {"state": PodState.BUSY, "attempt": attempt}})
+    tx.count(catalogue.POD_REUSES.key, pod.attempt is not None)
     started = {"attempts": number, "started_at": task.started_at or tx.wall, "needs_model": False}
     queries.tasks.change(tx, task, Status.RUNNING, **started, **of_row.task_columns)
     recording.observe(tx, catalogue.TASK_QUEUE, tx.now - task.queued_at)

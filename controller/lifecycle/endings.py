@@ -10,13 +10,13 @@ from controller.accounts import sign_ins
 from controller.config.task_resources import Rules
 from controller.errors import LeaseLostError
 from controller.holds import breaker, budgets, machines, outages
-from controller.lifecycle import lookups, reports, retry_policy, row_needs, row_owners
+from controller.lifecycle import lookups, pod_reuse, reports, retry_policy, row_needs, row_owners
 from controller.metrics import recording
 from controller.permits import ledger
 from controller.routines import tally
 from controller.store import queries
 from controller.store.notifications import DEMAND
-from controller.store.schema import BatchRow, LeaseRow, PodState, TaskRow
+from controller.store.schema import BatchRow, LeaseRow, TaskRow
 from controller.store.transaction import Transaction
 from controller.webhooks import outbox
 from deskfleet.schema.pod_protocol import Ending
@@ -86,7 +86,9 @@ def _end(tx: Transaction, rules: Rules, lease: LeaseRow, ending: Ending, *, lost
     said = ending.message or (ending.reason and f"It ended as {ending.reason}.")
     # PostgreSQL stores no NUL, and this text may quote a command's output.
     message = said[:_MESSAGE_CHARS].replace("\0", "\ufffd") if said else None
-    _close_attempt(tx, lease, reason=outcome.reason or ending.reason, message=message, lost=lost)
+    reason = outcome.reason or ending.reason
+    pod = _close_attempt(tx, lease, reason=reason, message=message, lost=lost)
+    pod_reuse.note_ending(tx, rules, pod, stays=ending.pod_stays and not lost)
     if lease.login:
         sign_ins.note_ending(tx, rules.resources, lease, ending)
     if lost or outcome.status == Status.QUEUED:
@@ -157,14 +159,15 @@ def conclude(
     tx.topics.add(DEMAND)
 
 
-def _close_attempt(tx: Transaction, lease: LeaseRow, **columns: object) -> None:
+def _close_attempt(tx: Transaction, lease: LeaseRow, **columns: object) -> str:
+    """Gives the name of its pod."""
     pod = queries.attempts.close(tx, lease.attempt, **columns)
-    queries.pods.change(tx, {pod: {"state": PodState.RETIRED}})
     queries.leases.remove(tx, lease.attempt)
     if lease.questions:
         unanswered = Decision(verdict="expired", note="The attempt ended.")
         queries.approvals.close(tx, lease.attempt, unanswered)
     tx.topics.update([DEMAND, ("attempt", lease.attempt)])
+    return pod
 
 
 def _logger(batch: BatchRow, task: TaskRow) -> Any:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from controller.config.task_resources import Rules
 from controller.errors import ConflictError, InvalidError
-from controller.lifecycle import endings
+from controller.lifecycle import endings, pod_reuse
 from controller.metrics import catalogue, recording
 from controller.store import queries
 from controller.store.notifications import DEMAND
 from controller.store.schema import PodRow, PodState
 from controller.store.transaction import Transaction, Values
+from deskfleet.schema.pod_protocol import Heartbeat
 from deskfleet.schema.pools import DEFAULT_POOL
 
 _NEVER_READY_S = 3600
@@ -26,11 +27,11 @@ def register_by_hand(tx: Transaction, rules: Rules, name: str, pool: str) -> str
 
 
 def note_heartbeats(
-    tx: Transaction, heard: Sequence[tuple[str, bool]]
+    tx: Transaction, heard: Sequence[tuple[str, Heartbeat]]
 ) -> list[tuple[PodState, str]]:
-    """Takes each pod's name and whether it is ready, and gives its state and its pool."""
+    """Takes each pod's name and what it said, and gives its state and its pool."""
     known = queries.pods.by_name(tx, [name for name, _ in heard])
-    states = [_next_state(known.get(name), ready) for name, ready in heard]
+    states = [_next_state(known.get(name), said) for name, said in heard]
     changes: dict[str, Values] = {}
     for (name, _), state in zip(heard, states, strict=True):
         if state not in (PodState.STARTING, PodState.IDLE):
@@ -39,7 +40,7 @@ def note_heartbeats(
         ready_at = pod.ready_at
         if state == PodState.IDLE and ready_at is None:
             ready_at = tx.now
-            if name not in changes:
+            if name not in changes and pod.attempt is None:
                 recording.observe(tx, catalogue.POD_START, tx.now - pod.created_at)
         if state != pod.state:
             tx.topics.add(DEMAND)
@@ -68,9 +69,8 @@ def retire_silent_pods(tx: Transaction, silent_s: float) -> None:
     queries.pods.forget_retired_by_hand(tx, before=tx.now - _KEEP_RETIRED_S)
 
 
-def _next_state(pod: PodRow | None, ready: bool) -> PodState:
-    if pod is None:
-        return PodState.RETIRED
-    if pod.state in (PodState.BUSY, PodState.RETIRED):
-        return pod.state
-    return PodState.IDLE if ready else PodState.STARTING
+def _next_state(pod: PodRow | None, said: Heartbeat) -> PodState:
+    """As the sender is to see it. A late heartbeat is answered as a retired pod's."""
+    if pod and pod_reuse.is_current(pod, said.after):
+        return PodState.IDLE if said.ready else PodState.STARTING
+    return PodState.BUSY if pod and pod.state == PodState.BUSY else PodState.RETIRED

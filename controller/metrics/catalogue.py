@@ -95,6 +95,7 @@ DELETED_TASKS = _counter("deleted_tasks", "Tasks that were deleted, or that expi
 STEPS = _counter("steps", "Model replies and replayed steps, each with its actions.")
 ACTIONS = _counter("actions", "Actions that were done, or that failed.", "tool", "state")
 MODEL_REQUESTS = _counter("model_requests", "Calls to the model, failed ones included.", "model")
+POD_REUSES = _counter("pod_reuses", "Attempts that started on a pod that had served another.")
 ERRORS = _counter("errors", "Errors, whether or not a task failed of them.", "source", "kind")
 
 SIGN_INS = _counter("sign_ins", "Sign-ins to accounts, by a task or by hand.", "by")

@@ -26,6 +26,15 @@ class PoolPod:
     created_at: float = 0
     outdated: bool = False
     """Made from an earlier template, or on its way out."""
+    is_used: bool = False
+    """It has served a task, so it serves only that task's project."""
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """The lowest is kept: warm pods, of those the unused, and then the nearest to warm."""
+        if self.state is PodState.IDLE:
+            return int(self.is_used), self.created_at
+        return 2 if self.is_used else 3, self.created_at
 
 
 @dataclass(frozen=True)
@@ -38,11 +47,7 @@ def plan(pods: Sequence[PoolPod], *, wanted: int, keep_spare: int, max_pods: int
     """`keep_spare` pods without a task may stay even if fewer are wanted now."""
     busy = sum(pod.state is PodState.BUSY for pod in pods)
     spare = [pod for pod in pods if pod.state in _SPARE]
-    # Warm pods are worth most, and then those that have been starting longest.
-    usable = sorted(
-        (pod for pod in spare if not pod.outdated),
-        key=lambda pod: (pod.state is not PodState.IDLE, pod.created_at),
-    )
+    usable = sorted((pod for pod in spare if not pod.outdated), key=lambda pod: pod.rank)
     keep = max(0, min(max(wanted - busy, keep_spare), max_pods - busy))
     # A retired pod holds its memory until it has gone, so it still takes a place.
     start = min(wanted - busy - len(usable), max_pods - len(pods))
@@ -274,7 +279,7 @@ class Autoscaler:
     def _describe(self, row: PodRow, observation: Observation, now: float) -> PoolPod:
         is_old = row.revision != self._states[row.pool].revision
         outdated = is_old or observation.leaving or self._is_overdue(row, now)
-        return PoolPod(row.name, PodState(row.state), row.created_at, outdated)
+        return PoolPod(row.name, PodState(row.state), row.created_at, outdated, bool(row.attempt))
 
     def _is_overdue(self, row: PodRow, now: float) -> bool:
         return _is_cold(row) and now - row.created_at > self._pools[row.pool].start_timeout_s
@@ -310,4 +315,4 @@ class Autoscaler:
 
 def _is_cold(row: PodRow) -> bool:
     """Still on its way to being ready for the first time."""
-    return row.state == PodState.STARTING and row.ready_at is None
+    return row.state == PodState.STARTING and row.ready_at is None and row.attempt is None

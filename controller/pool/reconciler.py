@@ -241,6 +241,10 @@ class Reconciler:
             queries.pods.retire_unless_busy(tx, actions.retire)
         SCALING_STATUS.put(tx, ScalingStatus(actions.wanted, actions.problems))
         hold_only(tx, self._controller, actions.holds)
+        if backend.shared:
+            # Its pods outlive the template that they were made from, and claim through any of us.
+            pools = self._rules.resources.pools.defined
+            queries.pods.put_revisions(tx, backend.name, {p: backend.revision(p) for p in pools})
         to_start = []
         for pool, count in actions.start.items():
             names = [f"{backend.name_prefix(pool)}-{secrets.token_hex(5)}" for _ in range(count)]

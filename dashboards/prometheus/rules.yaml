@@ -172,6 +172,7 @@ groups:
           or on (namespace, job) (
             max by (namespace, job) (deskfleet_pods{job="deskfleet", state="starting"}) > 0
             and max by (namespace, job) (increase(deskfleet_pod_start_seconds_count{job="deskfleet"}[10m])) == 0
+            unless max by (namespace, job) (increase(deskfleet_pod_reuses_total{job="deskfleet"}[10m])) > 0
           )
         for: 10m
         labels: {severity: critical}

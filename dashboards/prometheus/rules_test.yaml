@@ -459,6 +459,18 @@ tests:
               summary: "Pods are wanted, and do not start."
               runbook_url: docs/how-to/runbook.md#deskfleetpodsnotstarting
 
+  - name: no pod is new, and some are always between two tasks
+    interval: 1m
+    input_series:
+      - series: deskfleet_pods{job="deskfleet", state="starting"}
+        values: 3x60
+      - series: deskfleet_pod_start_seconds_count{job="deskfleet"}
+        values: 10x60
+      - series: deskfleet_pod_reuses_total{job="deskfleet"}
+        values: 0+5x60
+    alert_rule_test:
+      - {alertname: DeskfleetPodsNotStarting, eval_time: 55m}
+
   - name: the broker restarts, then stays away
     interval: 1m
     input_series:

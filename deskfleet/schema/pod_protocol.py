@@ -4,7 +4,7 @@ Every request is a POST of JSON unless it says otherwise, and is idempotent: a p
 after a network error or a 5xx. A pod's token opens these routes under `/pod`:
 
     /pod/wait     Heartbeat -> Offer        held open until something changes, for `hold_s` at most
-    /pod/claim    TaskRef -> ClaimAnswer
+    /pod/claim    ClaimRequest -> ClaimAnswer
     /pod/exit     Exit -> {}
 
 An attempt's token opens these under `/pod/attempts/{attempt}`. Once the attempt has ended or lost
@@ -39,6 +39,7 @@ from deskfleet.schema.session import BrowserSession
 from deskfleet.schema.task import Digest, Task
 
 FILE_STORE_DOWN = 507
+DEFAULT_POD_TASKS = 100
 MachineNews = Literal["touched", "reset"]
 """Of a remote machine: input that is not the row's work is next, or its `reset` has worked."""
 
@@ -49,12 +50,19 @@ class TaskRef(BaseModel):
     task: int
 
 
+class ClaimRequest(TaskRef):
+    after: int | None = None
+    """The last attempt that the pod has finished. A request from before that changes nothing."""
+
+
 class Heartbeat(BaseModel):
     """The heartbeat of a pod that has no task."""
 
     ready: bool
     """The desktop is warm and, where there is a broker, the pod is consuming from it."""
     hold_s: float = 5
+    after: int | None = None
+    """As in a `ClaimRequest`."""
 
 
 class Offer(BaseModel):
@@ -368,4 +376,6 @@ class Ending(BaseModel):
     lesson: Lesson | None = None
     no_lesson: str | None = None
     """Why a verified row that was to teach does not, as a sentence with none of the row's data."""
+    pod_stays: bool = False
+    """Its pod is warming a new desktop, and will ask for another task."""
     report: Report | None = None

@@ -196,6 +196,20 @@ def test_a_pods_grace_period_and_deadline_exceed_its_life(life_s):
     assert life_s < deadline_s < spec["activeDeadlineSeconds"]
 
 
+@pytest.mark.parametrize(
+    ("values", "of_pod", "of_controller"),
+    [
+        ({}, "100", "100"),
+        ({"pods": {"maxTasks": 1}}, "1", "1"),
+        ({"pods": {"maxTasks": 1}, "pools": {"own": {"pods": {"maxTasks": 5}}}}, "1", "5"),
+    ],
+)
+def test_pods_and_the_controller_know_how_many_tasks_a_pod_serves(values, of_pod, of_controller):
+    objects = render(values)
+    assert plain_variables(containers(task_pod(objects))["agent"])["DESKFLEET_POD_TASKS"] == of_pod
+    assert plain_variables(controller(objects))["DESKFLEET_POD_TASKS"] == of_controller
+
+
 def test_the_agent_is_given_the_workspace():
     spec = task_pod(render({"apiKey": {"workspaceId": "wrkspc_01"}}))
     assert plain_variables(containers(spec)["agent"])["ANTHROPIC_WORKSPACE_ID"] == "wrkspc_01"

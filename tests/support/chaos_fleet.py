@@ -18,6 +18,7 @@ from types import SimpleNamespace
 import httpx2
 
 from deskfleet.schema.api import HoldKind, HoldScope
+from deskfleet.schema.pod_protocol import DEFAULT_POD_TASKS
 from deskfleet.schema.task import DEFAULT_MODEL
 from deskfleet.standin import StandIn, click, computer, tool, type_text
 from tests.support.controller_process import Controller
@@ -150,7 +151,7 @@ class ChaosFleet(ExitStack):
         )
         # Pods are spread over lanes, so that a cut takes some of them and leaves the others.
         self._lanes = [enter(Relay(*ports)) for _ in range(_LANES)]
-        env = dict(self.clock.env)
+        env = {**self.clock.env, "DESKFLEET_POD_TASKS": str(DEFAULT_POD_TASKS)}
         if broker:
             self._lanes.append(lane := enter(Relay(self.rabbitmq.port)))
             env["DESKFLEET_BROKER"] = f"amqp://guest:guest@127.0.0.1:{lane.port}/"

@@ -10,6 +10,7 @@ import socket
 import zlib
 from collections import Counter, deque
 from contextlib import contextmanager
+from functools import cache
 
 from aiohttp import web
 
@@ -27,7 +28,7 @@ class Forms(BackgroundServer):
         self.visitors = deque(maxlen=100)
         """The pods that opened a form, the latest last."""
         self.opened_by = {}
-        """The form that each pod opened."""
+        """The form that each pod opened last, the latest last."""
         self.unavailable = False
         """Every request is answered with 503, and has no effect."""
         self.turned_away = 0
@@ -71,6 +72,7 @@ class Forms(BackgroundServer):
     async def _show(self, request):
         # A pod that only asks whether the application is up gives no name.
         if pod := request.headers.get("From"):
+            self.opened_by.pop(pod, None)
             self.opened_by[pod] = request.match_info["form"]
             self.visitors.append(pod)
         return web.Response()
@@ -110,6 +112,7 @@ class FormDesktop(FakeDesktop):
             writer.close()
 
 
+@cache
 def unfence():
     """Makes this process's pod one without fencing: it ignores its own clock and every 410."""
     fenced_request = controller_client.ControllerClient._request

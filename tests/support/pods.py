@@ -4,8 +4,9 @@
     with ForkedPods(controller, model, count=4) as pods:    # processes, which can be killed
         pods.signal(pods.names()[0], signal.SIGKILL)
 
-`controller` needs `.url` and `.token`, and `model` needs `.url` and `.api_key`. A pod runs one task
-and exits, so both keep `count` pods alive, until `total` have been started if that is given.
+`controller` needs `.url` and `.token`, and `model` needs `.url` and `.api_key`. Both keep `count`
+pods alive, until `total` have been started if that is given. Each pod exits after one task, so that
+a test can follow it, unless `pod_tasks` or DESKFLEET_POD_TASKS says otherwise.
 """
 
 import asyncio
@@ -46,7 +47,7 @@ def operator_client(controller, kind=httpx2.Client):
 
 
 class PodsInProcess:
-    """`desktop` is called with no arguments for each pod. Other keywords are PodSettings.
+    """`desktop` is called with no arguments for each desktop. Other keywords are PodSettings.
 
     Use `with`, which runs the pods on a thread, or await `run()` on a loop of your own.
     Tasks with `approve_when` need the main thread.
@@ -55,7 +56,7 @@ class PodsInProcess:
     def __init__(self, controller, model, count=1, *, total=None, desktop=FakeDesktop, **settings):
         self._controller, self._model = controller, model
         self._count, self._left = count, total or float("inf")
-        self._desktop, self._settings = desktop, settings
+        self._desktop, self._settings = desktop, {"pod_tasks": 1} | settings
         self.desktops = []
         self.exits = []
         """For each pod that has left, its failure or None."""
@@ -153,6 +154,7 @@ class ForkedPods:
         self._env = {
             "PATH": os.environ["PATH"],
             "TMPDIR": str(self.temp),
+            "DESKFLEET_POD_TASKS": "1",
             **read_at_start(os.environ),
             **NO_CREDENTIAL_SEARCH,
             **model.env,

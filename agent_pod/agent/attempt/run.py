@@ -2,7 +2,7 @@
 
 import asyncio
 import traceback
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import NoReturn
@@ -55,6 +55,14 @@ _STOPPING_S = 10
 _SLOW_UPLOAD_S = 1
 _ABANDONED_S = 60
 _A_PERSONS_DOING = (Reason.CANCELLED, Reason.INTERRUPTED, Reason.DENIED)
+_ENDS_THE_POD = (
+    Reason.POD_FAILED,
+    Reason.DESKTOP_FAILED,
+    Reason.TIMEOUT,
+    Reason.CANCELLED,
+    Reason.INTERRUPTED,
+)
+"""Work that broke, or was cut off at any point, may have left something running in the agent."""
 
 
 class AttemptRun:
@@ -103,12 +111,17 @@ class AttemptRun:
         self._found_done = False
         self._late_check: CheckResult | None = None
         self._proof: Lookup | None = None
+        self._wrapped_up_badly = False
         self._lifespan = lifespan
         # One that has not acted can start again in another pod. One that has must outlast a hold.
         lifespan.granted_s = lambda: self._attempt.clock.outages_s if self._attempt.acted else 0
 
-    async def run(self) -> Ending:
-        """Raises TokenRevokedError if the lease is lost: then nothing more is done or reported."""
+    async def run(self, prepare_for_another: Callable[[], bool] = lambda: False) -> Ending:
+        """Raises TokenRevokedError if the lease is lost: then nothing more is done or reported.
+
+        If the pod is fit for another task, `prepare_for_another` is called once the desktop and
+        the proxy are no longer needed. It says whether the pod stays.
+        """
         self._proxy.open(task_hosts.allowed_hosts(self._task), self._note_refused_host)
         async with (
             alongside(self._lease.keep()) as lease_lost,
@@ -116,6 +129,7 @@ class AttemptRun:
             alongside(self._attempt.stop_clock_while_held_up()),
         ):
             ending = await first_of(lease_lost(), revoked(), self._work_and_wrap_up())
+            ending.pod_stays = self._leaves_pod_fit(ending) and prepare_for_another()
             # Renewals go on, but only the answer to this request says how it ended.
             await self._attempt.finish(ending)
         return ending
@@ -126,6 +140,11 @@ class AttemptRun:
         self._lifespan.drain()
         await self._lease.lapsed_for(_ABANDONED_S)
         raise TokenRevokedError("The pod is draining, and its controller has gone.")
+
+    def _leaves_pod_fit(self, ending: Ending) -> bool:
+        # An MCP program runs beside the agent, where no files are wiped and no processes killed.
+        has_program = any(server.command for server in self._claim.mcp_servers.values())
+        return not (ending.reason in _ENDS_THE_POD or self._wrapped_up_badly or has_program)
 
     async def _work_and_wrap_up(self) -> Ending:
         ending = await self._first_ending()
@@ -419,6 +438,7 @@ class AttemptRun:
         try:
             await first_of(work, give_up())
         except (ActionError, DesktopError, SignInError) as error:
+            self._wrapped_up_badly |= isinstance(error, DesktopError)
             return str(error)
         return None
 

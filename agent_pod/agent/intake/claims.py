@@ -11,7 +11,14 @@ from agent_pod.agent.controller_client import ControllerClient, TokenRevokedErro
 from agent_pod.concurrency import Changes, first_of
 from agent_pod.event_loop import real_time
 from deskfleet.errors import DeskfleetError
-from deskfleet.schema.pod_protocol import Claim, ClaimAnswer, Heartbeat, Offer, TaskRef
+from deskfleet.schema.pod_protocol import (
+    Claim,
+    ClaimAnswer,
+    ClaimRequest,
+    Heartbeat,
+    Offer,
+    TaskRef,
+)
 
 log = structlog.get_logger()
 
@@ -30,6 +37,8 @@ class GrantedClaim:
 
 
 class Intake:
+    """Gets one task. `following` gives the intake for the next."""
+
     def __init__(
         self, controller: ControllerClient, broker: str | None, on_ready: Callable[[bool], None]
     ) -> None:
@@ -38,6 +47,9 @@ class Intake:
         self._on_ready = on_ready
         self._changes = Changes()
         self._queue: str | None = None
+        self._heard = False
+        self._after: int | None = None
+        self._quiet_s = 0.0
         self._warm = False
         self._ready = False
         self._claiming = False
@@ -45,8 +57,18 @@ class Intake:
         self.granted_claim: GrantedClaim | None = None
 
     async def run(self) -> None:
-        """Run from the pod's start. Returns once the pod has a task or is to leave."""
+        """Run while the desktop warms, too. Returns once the pod has a task or is to leave."""
         await first_of(self._announce(), self._consume())
+
+    def following(self) -> "Intake":
+        """For when the granted task's result is stored."""
+        assert self.granted_claim
+        claim = self.granted_claim.claim
+        intake = Intake(self._controller, self._broker, self._on_ready)
+        intake._queue, intake._heard, intake._after = self._queue, True, claim.attempt
+        # The result counts as a heartbeat, and most desktops are warm before the next is due.
+        intake._quiet_s = claim.lease_s / 3
+        return intake
 
     def begin(self) -> None:
         """The desktop is warm."""
@@ -64,23 +86,27 @@ class Intake:
                 await self._changes.until(lambda: not self._claiming)
 
     async def _announce(self) -> None:
-        heard = False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._quiet_s):
+                await self._changes.until(lambda: self._ready if self._queue else self._warm)
         while not self.granted_claim:
-            if heard and not self._queue:
+            if self._heard and not self._queue:
                 self._set_ready(self._warm)
-            # The first answer says where work comes from, so it is not held.
-            heartbeat = Heartbeat(ready=self._ready) if heard else Heartbeat(ready=False, hold_s=0)
+            heartbeat = Heartbeat(ready=self._ready, after=self._after)
+            if not self._heard:
+                # The first answer says where work comes from, so it is not held.
+                heartbeat.hold_s = 0
             try:
                 offer = await first_of(self._ask(heartbeat), self._outdated(self._state))
             except TokenRevokedError:
-                if not heard:
+                if not self._heard:
                     raise IntakeError(
                         "The controller does not know this pod's token; check DESKFLEET_POD_TOKEN."
                     ) from None
                 offer = Offer(retire=True)
             if offer is None:
                 continue
-            heard = True
+            self._heard = True
             self._queue = self._queue or offer.queue
             self._changes.announce()
             if offer.retire:
@@ -119,10 +145,9 @@ class Intake:
             return ClaimAnswer(retire=True)
         self._claiming = True
         asked_at = real_time()
+        request = ClaimRequest(task=task_ref.task, after=self._after)
         try:
-            answer = ClaimAnswer.model_validate_json(
-                await self._controller.post("/claim", task_ref)
-            )
+            answer = ClaimAnswer.model_validate_json(await self._controller.post("/claim", request))
         except TokenRevokedError:
             answer = ClaimAnswer(retire=True)
         finally:
@@ -135,7 +160,6 @@ class Intake:
         return answer
 
     def _set_ready(self, ready: bool) -> None:
-        if ready != self._ready:
-            self._ready = ready
-            self._on_ready(ready)
-            self._changes.announce()
+        self._ready = ready
+        self._on_ready(ready)
+        self._changes.announce()

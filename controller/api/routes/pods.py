@@ -133,7 +133,7 @@ class PodRoutes:
         said = pod_protocol.Heartbeat.model_validate_json(body)
         queue, notifier = self._controller.queue, self._database.notifier
         with notifier.listening(("pod", pod)) as wake, ExitStack() as stack:
-            state, pool = await self._note_heartbeats((pod, said.ready))
+            state, pool = await self._note_heartbeats((pod, said))
             if state == PodState.RETIRED:
                 return pod_protocol.Offer(queue=queue.name(pool), retire=True)
             waiting_pod = None
@@ -145,8 +145,8 @@ class PodRoutes:
             return pod_protocol.Offer(queue=queue.name(pool), task_ref=task_ref)
 
     async def _claim(self, pod: str, body: bytes) -> Answer:
-        task = pod_protocol.TaskRef.model_validate_json(body).task
-        answer = await self._controller.claim((pod, task))
+        request = pod_protocol.ClaimRequest.model_validate_json(body)
+        answer = await self._controller.claim((pod, request))
         if won := answer.claim:
             log.info("claimed", batch=won.batch, task=won.task.id, attempt=won.number, pod=pod)
         return answer

@@ -14,6 +14,9 @@ _IS_THIS = attempts.c.key == bindparam("this")
 _ADD = insert(attempts)
 _CLOSE = update(attempts).where(_IS_THIS).returning(attempts.c.pod)
 _WAS_LOST = select(attempts.c.lost).where(_IS_THIS)
+_PROJECT = select(schema.batches.c.project).where(
+    _IS_THIS, schema.batches.c.key == attempts.c.batch
+)
 _ACTED = [
     update(schema.leases).where(schema.leases.c.attempt == bindparam("this")).values(acted=True),
     update(attempts).where(_IS_THIS).values(acted=True),
@@ -57,6 +60,11 @@ def close(tx: Transaction, key: int, **columns: object) -> str:
 def was_ended_by_pod(tx: Transaction, key: int) -> bool:
     """Of an attempt that has no lease."""
     return tx.run(_WAS_LOST, {"this": key}).scalar() is False
+
+
+def project_of(tx: Transaction, key: int) -> str | None:
+    """None once it has been deleted."""
+    return tx.run(_PROJECT, {"this": key}).scalar()
 
 
 def mark_acted(tx: Transaction, acting: Iterable[schema.LeaseRow]) -> None:

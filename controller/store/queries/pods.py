@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import bindparam, delete, insert, select, update
 
+from controller.store.queries import fleet_state
 from controller.store.queries.access import token_digest
 from controller.store.queries.fleet_state import StateEntry
 from controller.store.schema import PodRow, PodState, offers, pod_counts, pods, tasks
@@ -48,6 +49,15 @@ _WITHDRAW_OFFER = delete(offers).where(offers.c.task == bindparam("this"))
 
 def scaling_status(tx: Transaction) -> ScalingStatus:
     return SCALING_STATUS.get(tx) or ScalingStatus()
+
+
+def revisions(tx: Transaction, backend: str) -> dict[str, str]:
+    """By pool, the one that the backend's new pods get."""
+    return fleet_state.get(tx, f"revisions {backend}") or {}
+
+
+def put_revisions(tx: Transaction, backend: str, by_pool: Mapping[str, str]) -> None:
+    fleet_state.put(tx, f"revisions {backend}", by_pool)
 
 
 def get(tx: Transaction, name: str) -> PodRow | None:
@@ -103,10 +113,11 @@ def retire_unless_busy(tx: Transaction, names: Sequence[str]) -> None:
 
 
 def retire_silent(tx: Transaction, idle_before: float, starting_before: float) -> list[str]:
-    """Of starting pods, only those started by hand: only a backend knows why its own are slow."""
-    idle = (pods.c.state == PodState.IDLE) & (pods.c.seen_at < idle_before)
-    starting = (pods.c.state == PodState.STARTING) & (pods.c.seen_at < starting_before)
-    return tx.column(_RETIRE.where(idle | (_BY_HAND & starting)))
+    """Of cold pods, only those started by hand: only a backend knows why its own are slow."""
+    starting = pods.c.state == PodState.STARTING
+    warm = (pods.c.state == PodState.IDLE) | (starting & pods.c.attempt.is_not(None))
+    never_ready = _BY_HAND & starting & (pods.c.seen_at < starting_before)
+    return tx.column(_RETIRE.where((warm & (pods.c.seen_at < idle_before)) | never_ready))
 
 
 def forget(tx: Transaction, names: Sequence[str]) -> None:

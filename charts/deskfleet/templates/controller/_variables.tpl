@@ -30,6 +30,7 @@
   "DESKFLEET_POOLS" (include "deskfleet.poolLimits" .)
   "DESKFLEET_MAX_PODS" (toJson .Values.maxPods)
   "DESKFLEET_MIN_IDLE" (toJson .Values.minIdle)
+  "DESKFLEET_POD_TASKS" (include "deskfleet.mostTasks" .)
   "DESKFLEET_IDLE_S" (toJson .Values.pods.idleSeconds)
   "DESKFLEET_START_TIMEOUT_S" (toJson .Values.pods.startTimeoutSeconds)
   "DESKFLEET_KUBERNETES_CALLS_PER_S" (toJson .Values.pods.kubernetesCallsPerSecond)

@@ -57,6 +57,9 @@ spec:
       env:
         - {name: DESKFLEET_URL, value: {{ include "deskfleet.url" . | quote }}}
         - {name: DESKFLEET_DESKTOP_DIR, value: /run/deskfleet}
+        {{- with $pods.maxTasks }}
+        - {name: DESKFLEET_POD_TASKS, value: {{ toJson . | quote }}}
+        {{- end }}
         - {name: DESKFLEET_POD_LIFE_S, value: {{ toJson $pods.lifeSeconds | quote }}}
         - {name: DESKFLEET_POD_DEADLINE_S, value: {{ toJson $deadline | quote }}}
         {{- /* GKE waits an hour for a node's pods, whatever their grace period. */}}

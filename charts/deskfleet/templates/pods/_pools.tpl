@@ -23,6 +23,17 @@ of its objects.
 {{- include "deskfleet.taskPod" (set (omit (first .) "Values") "Values" (last .)) }}
 {{- end }}
 
+{{/* The highest pods.maxTasks of any pool, unless kept values from before it existed have none. */}}
+{{- define "deskfleet.mostTasks" -}}
+{{- $most := .Values.pods.maxTasks }}
+{{- if $most }}
+{{- range include "deskfleet.pools" . | fromJson }}
+{{- $most = max $most .pods.maxTasks }}
+{{- end }}
+{{- $most }}
+{{- end }}
+{{- end }}
+
 {{/* What the controller needs to know of the pools, for DESKFLEET_POOLS. */}}
 {{- define "deskfleet.poolLimits" -}}
 {{- $all := dict }}

@@ -27,6 +27,7 @@ class Scene:
             state=state,
             revision="new",
             failure=failure,
+            attempt=1 if state == "busy" else None,
             created_at=self.now,
             ready_at=None if state == "starting" else self.now,
         )
@@ -96,6 +97,16 @@ def test_a_pod_that_claimed_just_before_it_would_be_retired_is_protected_instead
     scene.rows["a"].state = "busy"
     actions = scene.decide()
     assert (actions.retire, actions.stop, actions.protect) == ([], [], ["a"])
+
+
+def test_a_pod_between_two_tasks_serves_the_demand_and_is_not_slow_to_start_however_old():
+    scene = Scene()
+    scene.add("a", "busy")
+    scene.decide(startable=0)
+    scene.rows["a"].state = "starting"
+    actions = scene.decide(startable=1, after_s=7200)
+    assert (actions.start, actions.retire, actions.problem) == (0, [], None)
+    assert scene.decide(startable=0, after_s=31).retire == ["a"]
 
 
 def test_a_deleted_busy_pod_keeps_its_place_and_a_deleted_idle_one_is_replaced():

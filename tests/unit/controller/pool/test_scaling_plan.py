@@ -21,6 +21,13 @@ def test_the_coldest_pods_go_first():
     assert change.retire == ["starting-1"]
 
 
+def test_a_warm_pod_that_can_serve_any_project_is_kept_longest():
+    kinds = {"cold": STARTING, "used, warming": STARTING, "used": IDLE, "new": IDLE}
+    pods = [PoolPod(name, state, is_used="used" in name) for name, state in kinds.items()]
+    change = plan(pods, wanted=1, keep_spare=0, max_pods=9)
+    assert change.retire == ["used", "used, warming", "cold"]
+
+
 def test_after_an_upgrade_idle_pods_are_replaced_and_busy_ones_finish():
     pods = [PoolPod("idle", IDLE, outdated=True), PoolPod("busy", BUSY, outdated=True)]
     change = plan(pods, wanted=2, keep_spare=1, max_pods=9)

@@ -79,6 +79,14 @@ def test_busy_pods_hold_no_message_and_do_not_consume(controller, model, rabbitm
     assert [len(desktop.actions) for desktop in pods.desktops] == [1, 1, 1]
 
 
+def test_a_pod_consumes_again_after_each_task(controller, model, rabbitmq, queue):
+    with PodsInProcess(controller, model, total=1, broker=rabbitmq.url, pod_tasks=3) as pods:
+        jobs = [SubmittedTask(controller) for _ in range(3)]
+        assert [job.result().attempts for job in jobs] == [1, 1, 1]
+        wait_until(lambda: pods.exits == [None], "the pod to leave")
+    wait_until(lambda: queue.counts()[1] == 0, "no consumer to be left")
+
+
 def test_a_pod_is_ready_only_while_it_consumes(controller, model, rabbitmq, queue, tmp_path):
     ready = tmp_path / "ready"
 
