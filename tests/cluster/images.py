@@ -11,6 +11,7 @@ BASE, FLEET, DESKTOP, SERVERS, EXAMPLE = (
     f"localhost/deskfleet-test-{name}"
     for name in ("base", "fleet", "desktop", "servers", "example")
 )
+_ON_BASE = ("--build-arg", f"BASE={BASE}")
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # As in Debian's slim image, which this stands in for.
 _DPKG_OPTIONS = "force-unsafe-io\npath-exclude /usr/share/doc/*\npath-exclude /usr/share/locale/*\n"
@@ -54,15 +55,20 @@ def build(tag, context, *options):
         )
 
 
+def build_own(source, fleet, desktop):
+    """The project's two images, from that copy of its source."""
+    dockerfile = ("-f", source / "images/Dockerfile")
+    for tag, target in ((fleet, "fleet"), (desktop, "desktop")):
+        build(tag, source, *dockerfile, "--target", target, *_ON_BASE)
+
+
 def build_all():
     """A second caller waits for the first, and then finds every layer made."""
-    on_base = ("--build-arg", f"BASE={BASE}")
     with Path(__file__).open() as lock, ThreadPoolExecutor() as pool:
         fcntl.flock(lock, fcntl.LOCK_EX)
         make_base()
-        servers = pool.submit(build, SERVERS, ROOT / "tests/cluster/servers", *on_base)
-        for tag, target in ((FLEET, "fleet"), (DESKTOP, "desktop")):
-            build(tag, ROOT, "-f", ROOT / "images/Dockerfile", "--target", target, *on_base)
+        servers = pool.submit(build, SERVERS, ROOT / "tests/cluster/servers", *_ON_BASE)
+        build_own(ROOT, FLEET, DESKTOP)
         build(EXAMPLE, ROOT / "examples/desktop-image", "--build-arg", f"DESKTOP={DESKTOP}")
         servers.result()
 

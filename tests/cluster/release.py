@@ -39,6 +39,10 @@ def rehearsal(model_url):
 
 
 class Release(Namespace):
+    def __init__(self, name, chart=CHART):
+        super().__init__(name)
+        self._chart = chart
+
     def add_secret(self, name, values):
         self.apply("Secret", {"name": name}, stringData=values)
 
@@ -54,7 +58,7 @@ class Release(Namespace):
 
     def _deploy(self, command, values):
         documents = "\n---\n".join(map(json.dumps, values))
-        self.helm(*command, "deskfleet", CHART, "-f-", input=documents)
+        self.helm(*command, "deskfleet", self._chart, "-f-", input=documents)
         self.await_controllers()
 
     def await_controllers(self):
