@@ -25,6 +25,7 @@ from tests.cluster.plugin import enforcing
 from tests.cluster.release import API_KEY, PRODUCTION, Release, load_images, rehearsal
 from tests.cluster.test_chart import OPENSHIFT, pod_specs
 from tests.cluster.test_s3 import SeaweedFS
+from tests.support import hostile_task
 from tests.support.manual import blocks
 from tests.support.page_server import PageServer
 
@@ -280,6 +281,32 @@ def test_a_tasks_shell_finds_no_key_and_no_unlisted_server(fleet, model, applica
     assert refusals == ["Permission denied", "Permission denied", "Protocol not supported"]
     assert any(e["kind"] == "host_refused" and address in e["text"] for e in attempt["events"])
     assert not any(secret in json.dumps(attempt) for secret in secrets)
+
+
+def test_one_pod_serves_several_tasks_and_none_finds_what_a_hostile_one_left(fleet, model):
+    search = hostile_task.SEARCH
+    commands = {"Plant.": [hostile_task.PLANT, search], "Search.": [search]}
+
+    def script(conversation):
+        [own] = [each for said, each in commands.items() if said in conversation.task]
+        return Script([*map(bash, own), "Done."])(conversation)
+
+    model.script = script
+    fleet.until(lambda: not fleet.pods(), "the fleet to be at zero")
+    tasks = [{"instruction": said, "allow_hosts": []} for said in ("Plant.", "Search.")]
+    fleet.call("POST", "/v1/batches", {"name": "reused", "tasks": tasks, "max_running": 1})
+    hostile, following = (
+        fleet.record("reused", result["id"])["attempts"][0] for result in fleet.finish("reused")
+    )
+
+    def finds(attempt):
+        return hostile_task.found(
+            [a["output"] for step in attempt["steps"] for a in step["actions"]][-1]
+        )
+
+    assert hostile["pod"] == following["pod"]
+    assert finds(hostile) - hostile_task.WIPED_WHERE_POSSIBLE == hostile_task.WIPED
+    assert finds(following) == set()
 
 
 def test_under_a_simulated_plugin_a_desktop_cannot_use_the_proxys_port_of_another_host(

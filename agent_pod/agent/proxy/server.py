@@ -155,6 +155,8 @@ class Proxy:
 
     async def close(self) -> None:
         self._policy = None
+        # A pod's first proxy is frozen with the imports, and would keep its attempt in memory.
+        self._on_refused = lambda _: None
         self._listening.close()
         for connection in self._connections:
             connection.cancel()
