@@ -69,6 +69,8 @@ class BrowserOperations:
         return await self._read(tab, self._toolset().reader.text)
 
     async def observe(self, query: ViewQuery) -> PageView:
+        if query.as_screenshot:
+            await self._toolset().note_seen()
         return await self._toolset().observer.observe(query)
 
     async def aim(self, action: PageAction) -> Aim:

@@ -16,6 +16,7 @@ from agent_pod.event_loop import awake_time
 from agent_pod.screen.motion import ANSWER_DRAWN_S
 
 _MOTION_CAP_S = 3.0
+_DRAWING_CAP_S = 1.0
 _TIMERS_CAP_S = 2.5
 _PROGRAM_TIMERS_S = 0.4
 """Nothing tells of a native program's timers. Gnumeric, for one, shows its sum after 0.2 s."""
@@ -35,6 +36,8 @@ class Settling:
         self._began = self._input_ended = 0.0
         self._drawn: float | None = None
         """The latest answer that the pixels have had time to show."""
+        self._may_be_undrawn = False
+        """The last wait did not mind the pixels."""
         self.minds_pixels = True
         """A routine waits for its next control instead, and only for requests and timers here."""
 
@@ -96,6 +99,9 @@ class Settling:
         if answered != self._drawn and not self._loading.is_overdue():
             await self._capture.rest(answered, _MOTION_CAP_S, unless=self._loading.is_overdue)
             self._drawn = answered
+        if self._may_be_undrawn:
+            await self._capture.until_still(max(self._input_ended, answered or 0), _DRAWING_CAP_S)
+            self._may_be_undrawn = False
         return self._loading.is_overdue()
 
     def end_action(self, *, rested: bool = True, gave_up: bool = False) -> None:
@@ -115,7 +121,7 @@ class Settling:
                 answered, _MOTION_CAP_S, unless=is_awaited
             )
             if not is_awaited() and self._requests.answered == answered:
-                self._drawn = answered
+                self._drawn, self._may_be_undrawn = answered, not self.minds_pixels
                 return rested
         return is_awaited()  # If so, that is the news, and it may end before the screenshot.
 

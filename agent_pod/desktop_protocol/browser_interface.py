@@ -87,6 +87,8 @@ class ViewQuery(BaseModel):
     on_screen: Action | None = None
     with_texts: bool = False
     """Plain texts are among the controls, which takes longer."""
+    as_screenshot: bool = False
+    """A routine reads the page instead, so a dialog or a new window counts as seen from then on."""
 
 
 class OpenTab(BaseModel):

@@ -12,7 +12,7 @@ from agent_pod.event_loop import awake_time
 from agent_pod.screen import changes, frames
 from agent_pod.screen.frames import Frame, Tile
 from agent_pod.screen.gestures import Box, Gesture, Scale, targets
-from agent_pod.screen.motion import Motion
+from agent_pod.screen.motion import QUIET_S, Motion
 from deskfleet.schema.actions import Point
 
 _LOOK_EVERY_S = 0.015
@@ -39,6 +39,7 @@ class Capture(ABC):
         self._seen: Frame | None = None
         """The last screenshot, with what the model's own actions have changed since."""
         self._restless_when_seen: set[Tile] = set()
+        self._restless_before_action: set[Tile] = set()
         self._always_busy = False
         """A program's work has outlasted a wait, and has not been seen to pause since."""
         self._encoding: tuple[Frame, Size, asyncio.Future[bytes]] | None = None
@@ -66,6 +67,7 @@ class Capture(ABC):
         """Changes from here until `end_action` are the action's."""
         self.before_action, self._by_model = self.look(), by_model
         self._always_busy = self._always_busy and self._is_busy()
+        self._restless_before_action = self._motion.restless(time.monotonic())
         self._motion.begin_action(time.monotonic())
         try:
             yield
@@ -96,6 +98,20 @@ class Capture(ABC):
             self.encode_ahead()
             await asyncio.sleep(min(done_at - time.monotonic(), _LOOK_EVERY_S))
         return False
+
+    async def until_still(self, since: float, at_most_s: float) -> None:
+        """For an action that has ended with no `rest`. What moves by itself is not waited for."""
+        last, deadline = self.look(), awake_time() + at_most_s
+        since, ignored = max(since, self._changed_at), self._restless_before_action
+        while awake_time() < deadline:
+            frame, now = self.look(), time.monotonic()
+            if frame is not last and frames.changed_tiles(last, frame) - ignored:
+                since = now
+            if now >= since + QUIET_S and not self.is_working():
+                return
+            last = frame
+            self.encode_ahead()
+            await asyncio.sleep(_LOOK_EVERY_S)
 
     def encode_ahead(self) -> None:
         """Most likely this is the frame to send, so encode it while waiting to be sure."""

@@ -90,6 +90,8 @@ def _picture(steps: _Steps, seen: Sighting) -> StepPicture | None:
     screens = [action.target.screenshot if action.target else None for action in actions]
     if own := screens[-1] if screens else None:
         screenshot = own if own in steps.stored else None
+    elif step.routine is not None and not step.actions:
+        screenshot = step.screenshot  # A replay's last step only reads the page.
     else:
         screenshot = before.screenshot if before and earlier is None else None
     if screenshot is None:

@@ -9,10 +9,11 @@ from deskfleet.schema.job import Definition, JobSettings
 from deskfleet.taskfiles.keys import digest_of
 from deskfleet.taskfiles.placeholders.parse import column_key, mentioned_keys
 
-# These say when a row runs and what it may use up, and not what is done.
+# These say when a row runs, what it may use up and what is kept of it, and not what is done.
 _NOT_BEHAVIOUR = (JobSettings.model_fields.keys() - {"timezone"}) | {
     *("id", "labels", "priority", "retries", "check_retries", "model", "effort"),
     *("max_steps", "max_cost_usd", "timeout_s", "approval_timeout_s", "already_done_wait_s"),
+    "replay_screenshots",
 }
 _TOLD = ("instruction", "system", "examples", "files")
 _MAX_THRESHOLDS = 20

@@ -107,6 +107,12 @@ class RoutineStep(Frozen):
     seen: tuple[Sighting, ...] = ()
     """In the rows that taught it. It is only for showing the step to people."""
 
+    @property
+    def may_save(self) -> bool:
+        """Its press sends something, or matters and does more than choose a field's value."""
+        chooses = self.target is not None and self.target.role == "option"
+        return self.other_lines is not None or (self.known_fields is not None and not chooses)
+
 
 class OutputValue(Frozen):
     path: tuple[str | int, ...]

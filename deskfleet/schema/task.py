@@ -271,6 +271,8 @@ class Task(Strict):
     env: dict[VariableName, Value] = Field(default={}, max_length=1000)
     """Variables for `setup`, `launch`, `check` and `teardown`: how data reaches a command."""
     settle_ms: int = Field(default=0, ge=0, le=60_000)
+    replay_screenshots: Literal["saves", "all"] = "saves"
+    """The presses of a replayed row that have a screenshot before them."""
 
     max_steps: int = Field(default=30, ge=1, le=limits.STEPS)
     timeout_s: float = Field(default=1800, gt=0, le=limits.TIMEOUT_S)

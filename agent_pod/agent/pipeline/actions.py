@@ -196,14 +196,16 @@ class Pipeline:
         self._approvals.waited_s = settle_s = 0.0
         self._approvals.is_approved = False
         self._screen_tools.sort(key=lambda tool: tool.name != call.tool)
-        result, changed = ToolResult(), False
+        result, changed, aimed = ToolResult(), False, None
         with meter.timing("action"):
             try:
                 for operation in self._read(call):
-                    await self._approvals.guard(call, operation, record.target, changed=changed)
+                    target = aimed or record.target
+                    await self._approvals.guard(call, operation, target, changed=changed)
                     result = await self._watched(call, operation, record)
                     if result.aim:
-                        record.target = await self._target_of(result.aim)
+                        aimed = self._target_of(result.aim)
+                        record.target = await self._as_recorded(call, aimed, result.aim)
                     changed, settle_s = changed or operation.changes, settle_s + result.settle_s
                     if result.is_error:
                         break
@@ -241,21 +243,24 @@ class Pipeline:
         watcher.after("stopped" if result.is_error else "done")
         return result
 
-    async def _target_of(self, aim: Aim) -> ActionTarget:
+    def _target_of(self, aim: Aim) -> ActionTarget:
+        label = self._secrets.mask_shown(aim.label)
+        return ActionTarget.model_validate({"label": label, "box": aim.box, "points": aim.points})
+
+    async def _as_recorded(self, call: ToolCall, target: ActionTarget, aim: Aim) -> ActionTarget:
         """With a screenshot of its own, if the one before the step does not show it."""
+        if self._replaying:
+            # A routine takes its own screenshots, and without one a place means nothing.
+            is_shown = call.screenshot and aim.is_on_screenshot
+            kept = target if is_shown else ActionTarget(label=target.label)
+            return kept.model_copy(update={"screenshot": call.screenshot})
         shown_in = self.screenshot
         if not aim.is_on_screenshot or self._approvals.took_screenshot:
             # A zoom, since the desktop takes each screenshot for one that the model has seen.
             whole = await self._desktop.zoom((0, 0, *self._size))
             shown_in = self._attempt.note_screenshot(whole.png)
-        return ActionTarget.model_validate(
-            {
-                "label": self._secrets.mask_shown(aim.label),
-                "box": aim.box,
-                "points": aim.points,
-                "screenshot": None if shown_in == self._screenshot_before else shown_in,
-            }
-        )
+        own = None if shown_in == self._screenshot_before else shown_in
+        return target.model_copy(update={"screenshot": own})
 
     def _for_the_model(self, result: ToolResult) -> ToolResult:
         """Masked, and with what has happened since the last result."""

@@ -69,11 +69,16 @@ def focus(target: PageControl, view: PageView) -> PlannedCall:
 
 
 def press(
-    step: RoutineStep, target: PageControl | None, view: PageView, values: RowValues
+    step: RoutineStep,
+    target: PageControl | None,
+    view: PageView,
+    values: RowValues,
+    screenshot: str | None,
 ) -> PlannedCall:
     text = matching.text_for(step.text, values, "the step").text if step.text else None
     field = {"navigate": "url", "key": "text"}.get(step.action, "modifiers")
-    return _planned(step.action, target, view, text or "", {field: text} if text else {})
+    call, move = _planned(step.action, target, view, text or "", {field: text} if text else {})
+    return PlannedCall(replace(call, screenshot=screenshot), move)
 
 
 def request(

@@ -1,4 +1,8 @@
-"""The driver that follows a routine. At the first doubt it stops, and the model goes on there."""
+"""The driver that follows a routine. At the first doubt it stops, and the model goes on there.
+
+It goes by what it reads of the page, so it takes screenshots only for the record: before a press
+that may save, and where it ends or stops.
+"""
 
 import asyncio
 import json
@@ -122,8 +126,9 @@ class Replay:
             raise NotApprovedError(str(error)) from None
         if self._unbegun and self._unbegun[0].call is call:
             self._begun = self._unbegun.pop(0)
-            if (target := self._begun.move.view.target) and not record.target:
-                record.target = ActionTarget(label=target.label)
+            is_named = record.target and record.target.label
+            if (target := self._begun.move.view.target) and not is_named:
+                record.target = ActionTarget(label=target.label, screenshot=call.screenshot)
 
     def after(self, how: str) -> None:
         begun, self._begun = self._begun, None
@@ -139,8 +144,7 @@ class Replay:
             raise MismatchError(stop.cause, stop.message)
 
     async def _replay(self) -> Ending:
-        await self._pipeline.look(StepMeter(), whole_screen=True)
-        steps, view = self._terms.branch.steps, None
+        steps = self._terms.branch.steps
         for planned, following in zip(steps, (*steps[1:], None), strict=True):
             if planned.action == "model":
                 said = f"The routine leaves the rest to the model: {planned.why}."
@@ -148,17 +152,21 @@ class Replay:
             with self._pipeline.step(meter := StepMeter()) as step:
                 step.routine = self._terms.version
                 try:
-                    view = await self._fill_in(planned, step, meter, view)
+                    view = await self._fill_in(planned, step, meter)
                     if following:
                         await self._press(planned, step, meter, view)
-                        # First, so that the new page has been drawn by the time of the screenshot.
-                        view = await self._recorder.view(_query_for(following))
                     else:
                         await self._until(planned, meter, self._finished, view)
-                    await self._pipeline.look(meter, whole_screen=True)
-                finally:
-                    step.screenshot = self._pipeline.screenshot
+                except MismatchError:
+                    step.screenshot = await self._screenshot(meter)
+                    raise
+                if following is None or following.action == "model":
+                    step.screenshot = await self._screenshot(meter)
         return self._ending(self._log.last_page)
+
+    async def _screenshot(self, meter: StepMeter) -> str | None:
+        await self._pipeline.look(meter, whole_screen=True)
+        return self._pipeline.screenshot
 
     async def _until(
         self,
@@ -196,9 +204,7 @@ class Replay:
                 self._values = self._values.having_read({reading.name: found[1]})
                 self._quotes[reading.name] = found[0]
 
-    async def _fill_in(
-        self, planned: RoutineStep, step: Step, meter: StepMeter, view: PageView | None
-    ) -> PageView:
+    async def _fill_in(self, planned: RoutineStep, step: Step, meter: StepMeter) -> PageView:
         """Each field is set once. One may appear, or get a default, when another is set."""
         left, failures = [rule for rule in planned.fields if rule.kind], 0
 
@@ -215,7 +221,7 @@ class Replay:
             return fills
 
         while True:
-            view, fills = await self._until(planned, meter, next_fills, view)
+            view, fills = await self._until(planned, meter, next_fills)
             if not fills:
                 return view
             self._confirm = lambda: self._until(planned, StepMeter(), lambda *_: None)
@@ -224,7 +230,6 @@ class Replay:
             begun = await self._send(batch, step, meter, failures < _TRIES)
             failures *= not begun
             left = [rule for rule in left if not any(rule is done for done, _ in fills[:begun])]
-            view = None
 
     def _ready(self, planned: RoutineStep, view: PageView) -> PageControl | None:
         """For the press. Gives its target."""
@@ -237,9 +242,14 @@ class Replay:
         self, planned: RoutineStep, step: Step, meter: StepMeter, view: PageView | None
     ) -> None:
         self._confirm = lambda: self._until(planned, StepMeter(), self._ready)
-        has_asked = not planned.asks
+        has_asked, screenshot = not planned.asks, None
+        is_shown = planned.may_save or self._task.replay_screenshots == "all"
         for tries_left in range(_TRIES + 1, -1, -1):
             view, target = await self._until(planned, meter, self._ready, view)
+            if has_asked and is_shown:
+                screenshot = await self._screenshot(meter)
+                # The page may have changed meanwhile, as by opening a dialog.
+                view, target = await self._until(planned, meter, self._ready)
             if not has_asked:
                 has_asked, columns = True, [each.column for each in self._terms.branch.limits]
                 request = calls.request(planned, view, self._values, columns)
@@ -248,7 +258,7 @@ class Replay:
                 # A key goes to whatever has the keyboard.
                 await self._send([calls.focus(target, view)], step, meter, True)
             else:
-                press = calls.press(planned, target, view, self._values)
+                press = calls.press(planned, target, view, self._values, screenshot)
                 if await self._send([press], step, meter, tries_left > 1):
                     return
             view = None
@@ -279,7 +289,6 @@ class Replay:
         if not may_try_again:
             raise MismatchError(HandOverCause.TARGET, last.text)
         await asyncio.sleep(_POLL_S[-1] * (not begun))
-        await self._pipeline.look(meter, whole_screen=True)
         return begun
 
     def _finished(self, planned: RoutineStep, view: PageView) -> None:
@@ -311,6 +320,5 @@ class Replay:
 
 def _query_for(planned: RoutineStep) -> ViewQuery:
     focus = PageAction(name="key") if planned.action == "key" and planned.target else None
-    return ViewQuery(
-        in_page=focus, with_texts=bool(planned.target and planned.target.role == "text")
-    )
+    with_texts = bool(planned.target and planned.target.role == "text")
+    return ViewQuery(in_page=focus, with_texts=with_texts, as_screenshot=True)

@@ -14,7 +14,7 @@ from deskfleet.errors import DeskfleetError
 from deskfleet.schema.actions import Action
 from deskfleet.schema.models import ModelSpec
 from deskfleet.schema.pod_protocol import Ending, ErrorKind
-from deskfleet.schema.record import ActionRecord
+from deskfleet.schema.record import ActionRecord, ActionTarget
 from deskfleet.schema.task import Task
 
 Json = dict[str, Any]
@@ -35,9 +35,12 @@ class ToolCall:
     input: Json
     manner: FillManner | None = None
     """Only a routine gives one."""
+    screenshot: str | None = None
+    """The digest of the one that a routine has taken just before it."""
 
     def record(self) -> ActionRecord:
-        return ActionRecord(tool=self.tool, name=self.name, input=self.input)
+        target = ActionTarget(screenshot=self.screenshot) if self.screenshot else None
+        return ActionRecord(tool=self.tool, name=self.name, input=self.input, target=target)
 
     def given(self) -> Json:
         """The input without its nulls, which models write for a field that they leave out."""

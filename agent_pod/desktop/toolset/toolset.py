@@ -46,6 +46,7 @@ class Toolset:
         self._tabs = browser.tabs
         self._devices = devices
         self._guard = performer.guard
+        self._redaction = redaction
         self.active_tab = ActiveTab(display, browser, performer.guard)
         self.navigation = Navigation(browser, self.active_tab, settling, performer)
         self.evaluation = Evaluation(browser, settling, performer.guard)
@@ -83,6 +84,12 @@ class Toolset:
         )
         readers = self.active_tab, viewport, self.refs, self.reader, self.dialogs
         self.observer = Observer(display, capture, browser, redaction, *readers)
+
+    async def note_seen(self) -> None:
+        """What a screenshot does besides taking the pixels."""
+        self._guard.note_screenshot()
+        # The next press may open a dialog, after which the page cannot be asked.
+        await self._redaction.boxes()
 
     async def to_show(self, tab_id: str | None) -> Tab | None:
         """The tab for a screenshot, in front. None if the browser has no tab."""

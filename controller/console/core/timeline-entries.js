@@ -7,7 +7,8 @@ const laidOut = new WeakMap();
 /**
  * A step's screenshot is of the screen after its actions, but their coordinates refer to the one
  * before. So a step is shown on the screen that the model was looking at, and the next moment shows
- * what came of it. An action that has a screenshot of its own adds a moment to its step.
+ * what came of it. An action that has a screenshot of its own adds a moment to its step. A replayed
+ * step seldom has one before it, and is then shown on its action's, or else on the one after it.
  */
 export function momentsOf(record) {
   if (!laidOut.has(record)) laidOut.set(record, layOut(record));
@@ -16,7 +17,7 @@ export function momentsOf(record) {
 
 /**
  * The moment that the address names: `at` is its id, or `ATTEMPT.STEP.ACTION` for the one that
- * shows an action. Without it, the first step of `attempt`, or of the task.
+ * shows an action. Without it, the first step with a screen of `attempt`, or of the task.
  */
 export function placeIn(moments) {
   const at = asked("at");
@@ -27,8 +28,10 @@ export function placeIn(moments) {
     ({ id }) => id === at,
     (each) => isOfStep(each) && each.marks.some(({ number }) => number === action),
     isOfStep,
+    (each) => each.attempt.number === attempt && each.step && each.screen,
     (each) => each.attempt.number === attempt && each.step,
     (each) => each.attempt.number === attempt,
+    (each) => each.step && each.screen,
     (each) => each.step,
   ];
   return bestFirst.map((fits) => moments.findIndex(fits)).find((place) => place >= 0) ?? 0;
@@ -41,8 +44,10 @@ function layOut(record) {
     let screen = null;
     for (const moment of inOrder(attempt)) {
       if (moment.step?.index !== 0) moments.push(...onScreens({ ...moment, attempt }, screen));
-      screen = moment.step?.screenshot ?? screen;
+      // An older screenshot would not be of the page that a replayed step has led to.
+      screen = moment.step?.screenshot ?? (moment.step?.routine ? null : screen);
     }
+    screen ??= moments.findLast((each) => each.screen)?.screen ?? null;
     screen = (isLast && record.screenshot) || screen;
     const outcome = isLast && record.result?.outcome;
     const end = { id: `${attempt.number}.end`, at: attempt.ended_at, attempt, screen, outcome };
@@ -55,14 +60,23 @@ function onScreens(moment, before) {
   if (approval?.screenshot) {
     return [{ ...moment, screen: approval.screenshot, marks: marksOf([approval.action]) }];
   }
-  const screens = new Map([[before, { ...moment, screen: before, marks: [] }]]);
-  for (const mark of marksOf(step?.actions ?? [])) {
-    const screen = step.actions[mark.number - 1].target?.screenshot ?? before;
-    if (!screens.has(screen)) {
-      screens.set(screen, { ...moment, id: `${id}.${mark.number}`, screen, marks: [] });
+  const actions = step?.actions ?? [];
+  const marks = marksOf(actions);
+  const screens = new Map();
+  const show = (screen, suffix) => {
+    if (screens.has(screen)) return screens.get(screen);
+    const shown = { ...moment, id: screens.size ? `${id}.${suffix}` : id, screen, marks: [] };
+    screens.set(screen, shown);
+    return shown;
+  };
+  if (before || !step?.routine) show(before);
+  actions.forEach(({ target }, place) => {
+    const own = marks.filter(({ number }) => number === place + 1);
+    if (target?.screenshot || own.length) {
+      show(target?.screenshot ?? before, place + 1).marks.push(...own);
     }
-    screens.get(screen).marks.push(mark);
-  }
+  });
+  if (!screens.size) show(step.screenshot);
   return [...screens.values()];
 }
 

@@ -44,7 +44,8 @@ export function lastMoments(path, record) {
   const { attempts } = record;
   const { steps = [] } = attempts.findLast(({ acted }) => acted) ?? attempts.at(-1) ?? {};
   const actions = steps.flatMap((step) => step.actions).slice(-LAST_ACTIONS);
-  const screen = steps.findLast((step) => step.screenshot)?.screenshot ?? record.screenshot;
+  const screens = steps.flatMap((step) => [...step.actions.map(({ target }) => target), step]);
+  const screen = screens.findLast((each) => each?.screenshot)?.screenshot ?? record.screenshot;
   const events = attempts.flatMap((attempt) => attempt.events);
   const said = ([kind, title]) => {
     const text = events.findLast((event) => event.kind === kind)?.text;

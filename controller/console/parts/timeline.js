@@ -87,6 +87,7 @@ export function timeline(path, record) {
     { key: path, "aria-label": "Timeline", mounted: scrollToLinked },
     h(
       ".viewer",
+      { "data-replayed": moment.step?.routine && !moment.screen ? true : null },
       storedScreen(
         path,
         moment.screen,

@@ -79,6 +79,21 @@ async def test_a_step_is_pictured_by_a_row_that_is_still_kept_and_never_by_anoth
     assert await pictured(fleet) == [["home 3", "form 3", "saved 3"]]
 
 
+async def test_a_replayed_row_pictures_only_the_steps_that_it_kept_a_screenshot_of(fleet):
+    await pods.submit(fleet, pods.rows(range(4)))
+    await fleet.database.write(
+        queries.files.forget_screenshots, [await teach(fleet) for _ in "abc"]
+    )
+    attempt = await fleet.claim()
+    replies = (1, "form"), (3, "saved"), (0, "saved")
+    _, link, save, end = await steps_of(attempt, *replies, version=1)
+    save["actions"][-1]["target"] = {"screenshot": link.pop("screenshot")}
+    del save["screenshot"]
+    report = {"acted": True, "steps": [link, save, end]}
+    ok(await attempt.post("finish", verified=True, report=report))
+    assert await pictured(fleet) == [[None, "form 3", "saved 3"]]
+
+
 async def test_a_replayed_row_pictures_only_its_own_branch(fleet):
     await pods.submit(fleet, [*pods.rows(range(3)), *pods.rows([3, 4, 5], customer="")])
     buttons = ["Save"] * 3 + ["Save {invoice} as draft"] * 2

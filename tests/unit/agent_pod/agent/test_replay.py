@@ -50,6 +50,8 @@ async def test_it_does_nothing_and_names_the_cause(monkeypatch, stop, is_signed_
     assert await replay.run() == "the model's ending"
     assert said[0] == cause and said[1].endswith(NOTHING_SUBMITTED)
     assert harness.done == [] and not harness.acted
+    [stopped_at] = harness.steps
+    assert stopped_at.screenshot
 
 
 def test_the_log_warns_of_any_button_and_keeps_a_pages_words_as_data():

@@ -212,6 +212,15 @@ async def test_a_page_that_never_stops_computing_holds_up_one_step(bench):
     assert not still_loading
 
 
+async def test_a_replayed_click_does_not_wait_for_pixels_but_a_screenshot_after_it_does(bench):
+    fade = "{background: ['red', 'blue', 'green']}, {duration: 400, fill: 'forwards'}"
+    await bench.show(page(f"lamp.animate({fade})"))
+    bench.desktop.note_replay(running=True)
+    await bench.do("left_click", coordinate=BUTTON)
+    bench.desktop.note_replay(running=False)
+    assert colour_at((await bench.desktop.screenshot()).png, LAMP) == GREEN
+
+
 async def test_settle_ms_covers_a_change_on_a_long_timer(bench):
     await bench.show(page("setTimeout(light, 1200)"))
     await bench.desktop.configure((1280, 800), (1280, 800), 1400)

@@ -106,6 +106,21 @@ class Row:
                 result = await run_call(self.pipeline, call)
                 assert not result.is_error, (each, result.text)
 
+    async def replay(self, routine):
+        terms = ReplayTerms(version=1, branch=branch_for(routine, self.cells, TODAY))
+        values = RowValues.of(self.cells, TODAY.isoformat())
+        given = self.task, values, self.attempt, self.pipeline, self.recorder
+        return await Replay(terms, *given, model=None).run()
+
+    def screenshots(self):
+        """What each of a replay's was taken for. No action has a place without one."""
+        *steps, last = self.attempt.steps.values()
+        targets = [action.target for step in steps for action in step.actions]
+        assert all(each.screenshot for each in targets if each.box or each.points)
+        assert not any(step.screenshot for step in steps)
+        pressed = [each.label for each in targets if each.screenshot]
+        return pressed + ["the end"] * bool(last.screenshot)
+
     async def lesson(self):
         await self.recorder.finish()
         ending = Ending(output={"order": self.number})
@@ -144,10 +159,13 @@ async def test_three_ways_of_doing_a_row_teach_the_fourth(bench):
 
     cells = "Quill", "04/05/2029", "medium", "Air", "yes", "Gate 4", "d.txt"
     row = await Row(bench, 104, *cells).open()
-    terms = ReplayTerms(version=1, branch=branch_for(learned.routine, row.cells, TODAY))
-    values = RowValues.of(row.cells, TODAY.isoformat())
-    replay = Replay(terms, row.task, values, row.attempt, row.pipeline, row.recorder, model=None)
-    assert (await replay.run()).output == {"order": 104}
+    assert (await row.replay(learned.routine)).output == {"order": 104}
     entered = {"due": "2029-05-04", "size": "Medium", "by": "a", "urgent": "on", "note": "Gate 4"}
     assert await bench.ask("saved") == [entered | {"scan": "d.txt", "pin": PIN, "chosen": "Quill"}]
     assert "browser" not in row.pipeline.tools
+    assert row.screenshots() == ['button "Save"', 'button "OK"', "the end"]
+
+    row = await Row(bench, 105, *cells).open()
+    row.task = row.task.model_copy(update={"replay_screenshots": "all"})
+    await row.replay(learned.routine)
+    assert row.screenshots() == ['option "Quill"', 'button "Save"', 'button "OK"', "the end"]
