@@ -115,6 +115,6 @@ def _count_step(tx: Transaction, lease: LeaseRow, so_far: _Progress, step: Step)
 
 
 def _step_row(tx: Transaction, attempt: int, step: Step) -> StepRow:
-    body = step.model_dump_json(exclude={"screenshot"})
+    body = step.model_dump_json(exclude={"screenshot", "seconds"}, exclude_defaults=True)
     seconds = json.dumps(step.seconds) if step.complete and step.index > 0 else None
     return StepRow(attempt, step.index, tx.wall, body, seconds, step.screenshot)

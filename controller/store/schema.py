@@ -874,7 +874,7 @@ class StepRow(EventRow):
     """
 
     seconds: str | None
-    """The body's time by phase again, so that a report need not read bodies."""
+    """Its time by phase, apart from the body so that a report need not read that."""
     screenshot: str | None
     """None once retention has deleted it."""
 

@@ -193,7 +193,8 @@ def _attempt(
 
 
 def _step(row: schema.StepRow, stored: set[str | None]) -> Step:
-    step = Step.model_validate(_dated(row) | {"screenshot": row.screenshot})
+    apart = {"screenshot": row.screenshot, "seconds": json.loads(row.seconds or "{}")}
+    step = Step.model_validate(apart | _dated(row))
     for action in step.actions:
         if action.target and action.target.screenshot not in stored:
             # Its places go too, or they would be taken for those of the screenshot before the step.
