@@ -46,9 +46,13 @@ def _kill_pod_of(site, key):
 
 
 def kill_busy_pod(site, chance):
-    yield chance.uniform(0, 3)
-    running = yield from _until(site.running)
-    return bool(running) and (yield from _kill_pod_of(site, chance.choice(running).key))
+    """Its row may end just before the signal, so it has a few tries."""
+    for _ in range(3):
+        yield chance.uniform(0, 3)
+        running = yield from _until(site.running)
+        if running and (yield from _kill_pod_of(site, chance.choice(running).key)):
+            return True
+    return False
 
 
 def kill_pod_at_save(when, site, chance):

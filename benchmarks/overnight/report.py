@@ -74,12 +74,15 @@ def _work(site, state, tasks, done):
     whole = sum(0 < task.replayed_steps == task.steps for task in ran)
     partly = sum(0 < task.replayed_steps < task.steps for task in ran)
     causes = sum((Counter(each.rows.hand_overs) for each in versions), Counter())
-    alone = [t.cost_usd for t in ran if t.attempts == 1 and t.cost_usd and not t.replayed_steps]
+    # A row that is queued again can move to a later file's task.
+    attempts = Counter(key for task in tasks for key in [task.key] * task.attempts)
+    at_once = [task for task in ran if attempts[task.key] == 1]
+    alone = [task.cost_usd for task in at_once if task.cost_usd and not task.replayed_steps]
     events = Counter(each.kind for each in site.application.events("sign_in", "failed", "password"))
     return [
         Figure("Files", len({task.batch for task in tasks})),
         Figure("Rows in all files", len(tasks)),
-        Figure("Rows that took more than one attempt", sum(task.attempts > 1 for task in ran)),
+        Figure("Rows that took more than one attempt", len(ran) - len(at_once)),
         Figure("Sign-ins", events["sign_in"]),
         Figure("Passwords sent", events["password"]),
         Figure("Failed sign-ins", events["failed"]),

@@ -139,11 +139,10 @@ class Run:
 
     def _strike(self, place, fault):
         kind = KINDS[fault.kind]
-        self._state.faults[place] = None
-        self._state.save(self._site.folder)
         self._log(f"{fault.kind}: begins")
         has_bitten = yield from kind.strike(self._site, random.Random(fault.seed))
         self._state.faults[place] = bool(has_bitten)
+        self._state.save(self._site.folder)
         self._log(f"{fault.kind}: {'has bitten' if has_bitten else 'was not seen to bite'}")
         self._targets.remove(kind.target)
 
@@ -175,7 +174,7 @@ class Run:
             parts = [
                 f"{state.seconds / 60:.0f} min: {self._entered:,} of {state.rows:,} rows",
                 f"{self._entered - before} in the last minute",
-                f"{sum(map(bool, state.faults.values()))} faults",
+                f"{sum(state.faults.values())} faults",
                 f"${state.billed_usd:.2f}",
                 f"{sum(state.cpu_s.values()) / max(1, self._entered):.2f} s of CPU a row",
                 held and f"held for {' and '.join(held)}",

@@ -36,8 +36,8 @@ class RunState(BaseModel):
     rounds_begun: int = 0
     rounds_sent: int = 0
     refused_files: list[str] = []
-    faults: dict[int, bool | None] = {}
-    """By their place in the plan, whether they bit. None if a stop came first."""
+    faults: dict[int, bool] = {}
+    """By their place in the plan, whether they bit. One that a kill cuts short comes again."""
     samples: list[Sample] = []
 
     def save(self, folder):
