@@ -187,6 +187,8 @@ class HandOverCause(StrEnum):
     """An action failed, or a person used the desktop."""
     SIGN_IN = "sign_in"
     """The session of the task's account has ended."""
+    HOST_DOWN = "host_down"
+    """The application does not answer."""
     WITHDRAWN = "withdrawn"
     CHECK = "check"
     """The check failed after a replay. The model gets the row only with `check_retries`."""
@@ -199,7 +201,8 @@ class HandOverCause(StrEnum):
     @property
     def is_mismatch(self) -> bool:
         """The application was not as expected. Many in a row mean that it has changed."""
-        return self not in (self.UNLIKE, self.UNLEARNED, self.SIGN_IN, self.WITHDRAWN, self.CHECK)
+        passing = self.SIGN_IN, self.HOST_DOWN
+        return self not in (self.UNLIKE, self.UNLEARNED, *passing, self.WITHDRAWN, self.CHECK)
 
 
 class HandOver(BaseModel):

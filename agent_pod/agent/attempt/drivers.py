@@ -7,6 +7,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from agent_pod.agent.attempt.check import Checker
+from agent_pod.agent.attempt.host_watch import HostWatch
 from agent_pod.agent.attempt.state import RunningAttempt
 from agent_pod.agent.interfaces import Driver, SignIn
 from agent_pod.agent.loop.driver import ModelLoop
@@ -46,6 +47,7 @@ class Drivers:
     sign_in: SignIn
     proxy: Proxy
     checker: Checker
+    hosts: HostWatch
     servers: AsyncExitStack = field(default_factory=AsyncExitStack)
     """It closes the task's MCP servers."""
     examples: Sequence[Example] = ()
@@ -89,7 +91,8 @@ class Drivers:
         if self.sign_in.may_be_under_way:
             await renew()
         values = RowValues.of(task.row, self._today())
-        self._replay = Replay(claim.replay, task, values, self.attempt, pipeline, recorder, model)
+        given = task, values, self.attempt, pipeline, recorder
+        self._replay = Replay(claim.replay, *given, model, self.hosts.of_start_page)
         return self._replay
 
     async def note_takeover(self) -> str | None:

@@ -70,6 +70,10 @@ class HostWatch:
         contacts = filter(None, map(self._health.last_of, self._start_targets))
         return await self._outage_of(max(contacts, key=lambda c: c.order, default=None), mark)
 
+    async def of_start_page(self) -> Outage | None:
+        """It is asked afresh, since some other address of a host may always answer 503."""
+        return await self.of_start_host(self.mark())
+
     def may_come_back(self, outage: Outage) -> bool:
         """A host that this attempt has never reached may be a mistake in the task."""
         contact = self._contact(outage)

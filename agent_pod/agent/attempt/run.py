@@ -103,7 +103,7 @@ class AttemptRun:
             else None
         )
         given = desktop, self._attempt, self._secrets, self._sign_in, proxy, self._checker
-        self._drivers = Drivers(claim, client, *given)
+        self._drivers = Drivers(claim, client, *given, self._hosts)
         self._reset = MachineReset(self._drivers, self._commands, self._hosts)
         self._reader = RecordReader(self._drivers, self._reset)
         self._checker.read_back = self._reader.run if claim.task.read_back else None

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from agent_pod.agent.interfaces import Driver, ReplayedAttempt
+from agent_pod.agent.outages import Outage
 from agent_pod.agent.output_rules import InvalidOutputError, check_output
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.pipeline.approvals import NotApprovedError
@@ -61,6 +62,7 @@ class Replay:
         pipeline: Pipeline,
         recorder: Recorder,
         model: Callable[[str], Awaitable[Driver]],
+        outage: Callable[[], Awaitable[Outage | None]],
     ) -> None:
         self._terms = terms
         self._task = task
@@ -69,6 +71,7 @@ class Replay:
         self._pipeline = pipeline
         self._recorder = recorder
         self._start_model = model
+        self._outage = outage
         self._model: Driver | None = None
         self._log = ReplayLog()
         self._quotes: dict[str, str] = {}
@@ -98,18 +101,25 @@ class Replay:
             except _DeniedError:
                 return Ending(reason=Reason.DENIED, message="The replay was stopped there.")
             except MismatchError as error:
-                why, cause = str(error), error.cause
-                # A session that ends stops many rows at once, and is no change of the pages.
-                if cause.is_mismatch and await self._pipeline.sign_in.is_asked_for():
-                    cause = HandOverCause.SIGN_IN
-                self._recorder.follows_mismatch = cause.is_mismatch
-                await self._attempt.hand_over(HandOver(cause=cause, message=why))
+                stop = await self._explained(error)
+                why, self._recorder.follows_mismatch = stop.message, stop.cause.is_mismatch
+                await self._attempt.hand_over(stop)
         self._log.note_page(view := await self._recorder.view(ViewQuery()))
         if complaint or self._is_done or (view.dialog is not None and not view.lines):
             # The check would pass by now, or could not open a page beside the browser's dialog.
             self._recorder.spoilt = "The check could not be tried before the model went on."
         self._model = await self._start_model(self._log.text(why))
         return await self._model.run()
+
+    async def _explained(self, error: MismatchError) -> HandOver:
+        """An ended session or an outage stops many rows at once, and is no change of the pages."""
+        if error.cause.is_mismatch:
+            if await self._pipeline.sign_in.is_asked_for():
+                return HandOver(cause=HandOverCause.SIGN_IN, message=str(error))
+            if (outage := await self._outage()) and not outage.is_sign_in:
+                self._recorder.spoilt = "The application was down in the middle of a row."
+                return HandOver(cause=HandOverCause.HOST_DOWN, message=f"{error} {outage}")
+        return HandOver(cause=error.cause, message=str(error))
 
     async def before(
         self, call: ToolCall, operation: Operation, record: ActionRecord, *, has_waited: bool

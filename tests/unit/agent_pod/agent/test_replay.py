@@ -2,6 +2,7 @@
 
 import pytest
 
+from agent_pod.agent.outages import Outage
 from agent_pod.agent.replay import driver
 from agent_pod.agent.replay.log import NOTHING_SUBMITTED, ReplayLog
 from agent_pod.agent.replay.recorder import Recorder
@@ -16,18 +17,27 @@ from tests.support.lessons import TODAY, Clerk, learned
 from tests.support.pipeline_harness import Harness
 
 WITHDRAWN = HandOver(cause="withdrawn", message="It was withdrawn.")
+DOWN = Outage("127.0.0.1:1", cause="it gave no answer")
 
 
 @pytest.mark.parametrize(
-    ("stop", "is_signed_out", "cause"),
-    [(None, False, "page"), (None, True, "sign_in"), (WITHDRAWN, True, "withdrawn")],
+    ("stop", "is_signed_out", "outage", "cause"),
+    [
+        (None, False, None, "page"),
+        (None, True, None, "sign_in"),
+        (None, False, DOWN, "host_down"),
+        (WITHDRAWN, True, DOWN, "withdrawn"),
+    ],
 )
-async def test_it_does_nothing_and_names_the_cause(monkeypatch, stop, is_signed_out, cause):
+async def test_it_does_nothing_and_names_the_cause(monkeypatch, stop, is_signed_out, outage, cause):
     monkeypatch.setattr(driver, "STILL_S", 0)
     harness, task, said = Harness(), Task(instruction="Pay."), []
 
     async def is_asked_for():
         return is_signed_out
+
+    async def probe():
+        return outage
 
     async def hand_over(stop):
         said.append(stop.cause)
@@ -45,13 +55,16 @@ async def test_it_does_nothing_and_names_the_cause(monkeypatch, stop, is_signed_
     (branch,) = learned(Clerk(n).pay() for n in (1, 2, 3)).routine.branches
     terms, values = ReplayTerms(version=1, branch=branch), RowValues({"who": "Phil"}, TODAY)
     recorder = Recorder(task, harness.desktop, Secrets({}))
-    replay = driver.Replay(terms, task, values, harness, harness.pipeline, recorder, start_model)
+    given = task, values, harness, harness.pipeline, recorder
+    replay = driver.Replay(terms, *given, start_model, probe)
 
     assert await replay.run() == "the model's ending"
     assert said[0] == cause and said[1].endswith(NOTHING_SUBMITTED)
     assert harness.done == [] and not harness.acted
     [stopped_at] = harness.steps
     assert stopped_at.screenshot
+    assert recorder.follows_mismatch == (cause == "page")
+    assert bool(recorder.spoilt) == (cause == "host_down")
 
 
 def test_the_log_warns_of_any_button_and_keeps_a_pages_words_as_data():

@@ -110,7 +110,7 @@ class Row:
         terms = ReplayTerms(version=1, branch=branch_for(routine, self.cells, TODAY))
         values = RowValues.of(self.cells, TODAY.isoformat())
         given = self.task, values, self.attempt, self.pipeline, self.recorder
-        return await Replay(terms, *given, model=None).run()
+        return await Replay(terms, *given, model=None, outage=None).run()
 
     def screenshots(self):
         """What each of a replay's was taken for. No action has a place without one."""
