@@ -25,16 +25,17 @@ def action(name, given, output="", **target):
     return record | {"target": target or None}
 
 
+def stored(pod, colour):
+    Image.new("RGB", (1000, 625), colour).save(png := io.BytesIO(), "PNG")
+    return pod.store(png.getvalue())
+
+
 @pytest.fixture
 def fleet(tmp_path):
-    def screen(colour):
-        Image.new("RGB", (1000, 625), colour).save(png := io.BytesIO(), "PNG")
-        return pod.store(png.getvalue())
-
     with Controller(tmp_path, lease_s=3000) as fleet:
         ok(fleet.http.post("/v1/batches", json={"name": "b", "tasks": [task()]}))
         pod = Pod(fleet)
-        top, foot, after, asked = map(screen, ("red", "lime", "blue", "yellow"))
+        top, foot, after, asked = (stored(pod, each) for each in ("red", "lime", "blue", "yellow"))
         drag = {"from": IN_VIEWPORT, "target": IN_VIEWPORT}
         actions = [
             action("form_input", REF | {"value": "N1"}, label='textbox "Zip"', box=FIELD),
@@ -92,6 +93,34 @@ def test_each_action_is_written_by_its_label_and_marked_on_its_own_screenshot(pa
     expect(timeline.locator(".detail code")).to_have_text(SAVE_SHOWN)
     assert drawn(page, (255, 255, 0)) == {"1": BUTTON}
     assert timeline.locator("img").count() == 0
+
+
+def test_a_replayed_row_opens_on_its_filled_form_and_shows_no_other_steps_screen(page, fleet):
+    ok(fleet.http.post("/v1/batches", json={"name": "replayed", "tasks": [task()]}))
+    pod = Pod(fleet)
+    signed_in, form, end = (stored(pod, colour) for colour in ("red", "lime", "blue"))
+    link = {"actions": [action("left_click", REF, label='link "New"')], "routine": 1}
+    fill = action("form_input", REF | {"value": "N1"}, label='textbox "Zip"')
+    save = action("left_click", REF, label=SAVE, box=BUTTON, screenshot=form)
+    steps = [
+        link,
+        {"actions": [fill, save], "routine": 1},
+        {"screenshot": signed_in},
+        link,
+        link,
+        {"screenshot": end, "routine": 1},
+    ]
+    pod.post("report", steps=[{"index": n, "complete": True} | s for n, s in enumerate(steps, 1)])
+
+    visit(page, fleet, "/batches/replayed/tasks/1")
+    assert drawn(page, (0, 255, 0)) == {"2": BUTTON}
+    expect(page.get_by_text("2 of 7")).to_be_visible()
+    page.goto(f"{page.url}?at=1.5")
+    screen = page.locator("desk-screen")
+    expect(screen).to_have_attribute("data-state", "missing")
+    assert "A replayed row" in screen.evaluate("it => getComputedStyle(it, '::after').content")
+    page.keyboard.press("ArrowRight")
+    assert drawn(page, (0, 0, 255)) == {}
 
 
 def test_an_approval_shows_its_control_boxed(page, fleet):
