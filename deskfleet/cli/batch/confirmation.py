@@ -1,9 +1,9 @@
 """Has a person confirm the rows that failed after acting, and have been corrected since."""
 
-import shlex
 import sys
 
 from deskfleet.cli.batch.submission import FileSubmission
+from deskfleet.cli.output.command_lines import command_line
 from deskfleet.cli.output.comparison import notes_of
 from deskfleet.cli.output.terminal import counted, say, stderr
 from deskfleet.client import Client
@@ -40,11 +40,7 @@ def ask_to_confirm(client: Client, submission: FileSubmission, sent: Submitted) 
 def say_how_to_confirm(comparison: Comparison, fleet_flags: str) -> None:
     if not (ids := _unconfirmed_ids(comparison)):
         return
-    names, flags = [comparison.batch, *ids], f"--include-acted{fleet_flags}"
-    if any(name.startswith("-") for name in names):
-        command = f"deskfleet retry {flags} -- {shlex.join(names)}"
-    else:
-        command = f"deskfleet retry {shlex.join(names)} {flags}"
+    command = command_line("retry", [comparison.batch, *ids], f"--include-acted{fleet_flags}")
     is_all = len(ids) == comparison.counts[RowState.UNCONFIRMED]
     which = "them" if is_all else f"the first {len(ids):,}"
     say(

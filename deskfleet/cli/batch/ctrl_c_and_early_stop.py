@@ -14,6 +14,7 @@ from typing import Any, Self
 from deskfleet.cli.batch import stopping_holds
 from deskfleet.cli.batch.follow import EarlyStop
 from deskfleet.cli.batch.idle_rows import count_in_progress
+from deskfleet.cli.output.command_lines import command_line
 from deskfleet.cli.output.holds import HoldKey, by_key, is_of_one_login, name_hold
 from deskfleet.cli.output.terminal import counted, say
 from deskfleet.client import Client
@@ -45,7 +46,7 @@ def _stop_for_hold(hold: Hold, holds: list[Hold], fleet_flags: str) -> EarlyStop
         steps.append(f", with the right secret or after `{resume_machine}`")
     for each in holds:
         if each.kind == HoldKind.LOCKOUT and not is_of_one_login(each):
-            command = f"deskfleet accounts show {shlex.quote(each.name or '')}{fleet_flags}"
+            command = command_line("accounts show", [each.name or ""], fleet_flags)
             steps.append(f", after one of the steps that `{command}` gives")
     return EarlyStop(
         f"{_stopped_by(hold)}\nUnstarted tasks are kept. {_TO_CONTINUE}{''.join(steps)}.",

@@ -1,6 +1,5 @@
 """Runs one batch on a fleet that is started for it on this machine."""
 
-import shlex
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -22,6 +21,7 @@ from deskfleet.cli.local.controller_process import (
 from deskfleet.cli.local.data_folder import has_records
 from deskfleet.cli.local.preflight_checks import require_ready
 from deskfleet.cli.local.running_fleets import Registration, refuse_beside_serve, running_fleets
+from deskfleet.cli.output.command_lines import command_line
 from deskfleet.cli.output.comparison import say_comparison
 from deskfleet.cli.output.screenshots import ScreenshotFolder
 from deskfleet.cli.output.summary import without_set_aside
@@ -129,8 +129,9 @@ def run_locally(
     results = without_set_aside(outcome.comparison, outcome.results)
     failed = [each for each in results if each.status == Status.FAILED and not each.outcome]
     if failed:
-        say(f"Inspect a failure: deskfleet show {shlex.join([name, failed[0].id])}{flags}")
-    say(f"Results as a sheet: deskfleet export {shlex.quote(name)} -o results.xlsx{flags}")
+        say(f"Inspect a failure: {command_line('show', [name, failed[0].id], flags)}")
+    export = command_line("export", [name], f"-o results.xlsx{flags}")
+    say(f"Results as a sheet: {export}")
     return outcome
 
 

@@ -1,7 +1,6 @@
 """The commands `run` and `submit`, which run a file's tasks, and `serve`."""
 
 import os
-import shlex
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -14,6 +13,7 @@ from deskfleet.cli.connection import FleetLocation, NoRecordsError, connect_for_
 from deskfleet.cli.errors import CommandError
 from deskfleet.cli.local import data_folder
 from deskfleet.cli.local.running_fleets import Registration
+from deskfleet.cli.output.command_lines import command_line
 from deskfleet.cli.output.terminal import say, show_json
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def submit(
             if as_json:
                 ids = set(comparison.ids)
                 show_json(result for result in client.iter_tasks(sent.name) if result.id in ids)
-            say(f"Follow its progress: deskfleet list {shlex.quote(sent.name)}")
+            say(f"Follow its progress: {command_line('list', [sent.name])}")
             raise Exit(1 if count_set_aside(comparison) else 0)
         try:
             outcome = follow(

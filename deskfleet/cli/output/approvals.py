@@ -1,9 +1,9 @@
 """Describes an approval or a question, and the commands that decide it."""
 
 import json
-import shlex
 from urllib.parse import quote
 
+from deskfleet.cli.output.command_lines import command_line
 from deskfleet.cli.output.terminal import indented
 from deskfleet.schema.api import Approval
 from deskfleet.schema.record import ActionRecord
@@ -56,11 +56,8 @@ def decision_commands(approval: Approval, fleet_flags: str, url: str) -> str:
         return f"{approval.holder.name} has its desktop. Handing it back ends the question."
 
     def command(verb: str, note: str = "") -> str:
-        names = [approval.batch, approval.task]
         flags = f"--question {question_id(approval)}{fleet_flags}{note}"
-        if any(name.startswith("-") for name in names):
-            return f"  deskfleet {verb} {flags} -- {shlex.join(names)}"
-        return f"  deskfleet {verb} {shlex.join(names)} {flags}"
+        return "  " + command_line(verb, [approval.batch, approval.task], flags)
 
     answer = " --note ANSWER" if approval.kind == "question" else ""
     unless, accept = "decide", command("approve", answer)

@@ -1,9 +1,9 @@
 """Prints what needs a person, each with the command that settles it."""
 
-import shlex
-
 from deskfleet.cli.output.approvals import with_commands
+from deskfleet.cli.output.command_lines import command_line
 from deskfleet.cli.output.holds import show_holds
+from deskfleet.cli.output.replay_summary import command_for
 from deskfleet.cli.output.terminal import counted, indented, one_line, say, show
 from deskfleet.schema.api import InboxCounts
 from deskfleet.schema.inbox_api import Inbox, InboxRow
@@ -36,9 +36,7 @@ def show_inbox(inbox: Inbox, fleet_flags: str, url: str) -> None:
         assert routine.proposed
         whose = f"job {routine.job}" if routine.job else f"batch {routine.batch}"
         show(f"\nVersion {routine.proposed.version} of the routine of {whose} waits for approval:")
-        names = [*filter(None, [routine.job]), str(routine.proposed.version)]
-        batch = "" if routine.job else f" --batch={shlex.quote(str(routine.batch))}"
-        show(_command("routines show", names, f"{batch}{fleet_flags}".strip()))
+        show("  " + command_for(routine, "show", routine.proposed.version, fleet_flags))
     for row in inbox.rows:
         _show_row(row, fleet_flags)
     if inbox.next:
@@ -47,7 +45,7 @@ def show_inbox(inbox: Inbox, fleet_flags: str, url: str) -> None:
         state = _STATES[group.need]
         show(f"\nTo set aside all {group.count:,} rows of {group.batch} that are {state}:")
         flags = f"--set-aside --need {group.need} --count {group.count} --cursor {group.cursor}"
-        show(_command("settle", [group.batch], flags + fleet_flags))
+        show("  " + command_line("settle", [group.batch], flags + fleet_flags))
 
 
 def _show_row(row: InboxRow, fleet_flags: str) -> None:
@@ -58,10 +56,4 @@ def _show_row(row: InboxRow, fleet_flags: str) -> None:
     for line in filter(None, (result.message, cells)):
         show(indented(one_line(line, 500)))
     show("Look in the application, then add --done, --set-aside, or --not-done with any --cell:")
-    show(_command("settle", names, f"--cursor {row.cursor}{fleet_flags}"))
-
-
-def _command(name: str, names: list[str], flags: str) -> str:
-    if any(each.startswith("-") for each in names):
-        return f"  deskfleet {name} {flags} -- {shlex.join(names)}"
-    return "  " + " ".join(filter(None, ("deskfleet", name, shlex.join(names), flags)))
+    show("  " + command_line("settle", names, f"--cursor {row.cursor}{fleet_flags}"))

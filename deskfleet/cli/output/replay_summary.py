@@ -4,6 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 
+from deskfleet.cli.output.command_lines import command_line
 from deskfleet.cli.output.terminal import counted, dollars, duration, one_line
 from deskfleet.schema.routine_api import JobRoutine, ReplayTotals, RoutineState, RoutineVersion
 
@@ -18,12 +19,10 @@ def name_job(routine: JobRoutine) -> str:
 
 
 def command_for(routine: JobRoutine, verb: str, version: int, fleet_flags: str) -> str:
-    start = f"deskfleet routines {verb}"
     if routine.job is None:
-        return f"{start} --batch {shlex.quote(routine.batch or '')} {version}{fleet_flags}"
-    if routine.job.startswith("-"):
-        return f"{start}{fleet_flags} -- {shlex.quote(routine.job)} {version}"
-    return f"{start} {shlex.quote(routine.job)} {version}{fleet_flags}"
+        verb += f" --batch {shlex.quote(routine.batch or '')}"
+    names = [*filter(None, [routine.job]), str(version)]
+    return command_line(f"routines {verb}", names, fleet_flags)
 
 
 def list_hand_overs(totals: ReplayTotals) -> str:

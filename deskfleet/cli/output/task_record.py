@@ -1,10 +1,10 @@
 """Prints a task's record: its instruction, what each attempt did, and how it ended."""
 
 import json
-import shlex
 from pathlib import Path
 
 from deskfleet.cli.output.approvals import describe_action, describe_approval, what_was_asked
+from deskfleet.cli.output.command_lines import command_line
 from deskfleet.cli.output.progress import result_line
 from deskfleet.cli.output.terminal import dollars, duration, indented, one_line, show
 from deskfleet.schema.api import AttemptRecord, TaskRecord
@@ -42,8 +42,7 @@ def show_record(record: TaskRecord, screenshot: Path | None, fleet_flags: str) -
         show()
         show("To try this row again, correct its cells and run the file again.", "yellow")
     elif result.status == Status.FAILED and result.acted:
-        task = shlex.join([result.batch, result.id])
-        command = f"deskfleet retry {task} --include-acted{fleet_flags}"
+        command = command_line("retry", [result.batch, result.id], f"--include-acted{fleet_flags}")
         show()
         show("It had acted, so its work may be partly or wholly done.", "yellow")
         show(f"Check the application before you run it again with `{command}`.", "yellow")
