@@ -11,9 +11,10 @@ make waiting harder, and lengthens the baseline's sleep.
 The second table has no baseline. In its slow cases one reply clicks, types a number and presses
 Enter. The server takes 7 s over the click, and only then is there a field, on a new page or drawn
 by the old one. The screenshot after the click is stale unless it shows that field's lamp, and keys
-are lost unless the field submits the whole number. In the last case the typing goes to a search box
-that waits a seeded 0.15 to 1 s before it sends a request. A case's samples are shared among
-`--desktops`, which take HTTP, TLS and HTTP/2 in turn.
+are lost unless the field submits the whole number. In another case the typing goes to a search box
+that waits a seeded 0.15 to 1 s before it sends a request. The quick results try the wait that ends
+early: the button is drawn pressed, and the lamp follows within 60 ms, in each way that a page has.
+A case's samples are shared among `--desktops`, which take HTTP, TLS and HTTP/2 in turn.
 
 A wait that reaches its cap tells the model that the page may still be loading. Those are counted
 apart, and count as stale too if they are.
@@ -41,6 +42,23 @@ FETCH = PAGE % ("fetch('/answer?after=' + delay).then(got => got.text()).then(li
 TRANSITION = PAGE % ("light()", "transition:.7s")
 SLOW_S = 7
 FIELD = """<input id=field hidden onkeydown="if (event.key == 'Enter') window.entered = value">"""
+THINKING_S = 0.6
+ANSWERED = "fetch('/answer').then(got => got.text()).then"
+COMPUTE = "for (const began = Date.now(); Date.now() < began + delay; );"
+QUICK = [
+    ("light()", ""),
+    (f"{ANSWERED}(light)", ""),
+    ("fetch('/answer?after=' + delay / 1000).then(light)", ""),
+    (f"{ANSWERED}(() => setTimeout(light, delay))", ""),
+    (f"{ANSWERED}(() => {{ {COMPUTE} light() }})", ""),
+    ("setInterval(light, delay)", ""),
+    ("window.isDue = true", "setInterval(() => window.isDue && light(), delay)"),
+    ("lamp.style.transition = `0s ${delay}ms`; light()", ""),
+    ("next(() => next(() => next(light)))", "var next = requestAnimationFrame"),
+    ("requestIdleCallback(light)", ""),
+    ("indexedDB.open(Math.random()).onsuccess = light", ""),
+]
+"""What a click does, and what its page has done before."""
 CASES = {
     "Slow answer, HTTP": (FETCH, "HTTP"),
     "Slow answer, TLS": (FETCH, "TLS"),
@@ -121,10 +139,20 @@ async def search(bench, over, number, found):
     found.lost += await bench.ask("box.value") != "Widget"
 
 
+async def quick_result(bench, over, number, found):
+    colour, (on_click, at_first) = colour_of(number), QUICK[number % len(QUICK)]
+    start = f"delay = {random.Random(number).randint(20, 60)}; colour = 'rgb{colour}'; {at_first}"
+    await bench.show(f"{PAGE % (on_click, '')}<script>{start}</script>", over)
+    await asyncio.sleep(THINKING_S)
+    began = time.monotonic()
+    found.note(await ours(bench), colour, began)
+
+
 REPLIES = {
     f"A form that takes {SLOW_S} s": partial(slow_reply, navigates=True),
     f"A request that takes {SLOW_S} s": partial(slow_reply, navigates=False),
     "A search box": search,
+    "A quick result": quick_result,
 }
 
 

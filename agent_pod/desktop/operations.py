@@ -171,7 +171,7 @@ class Operations:
         self._session.performer.guard.note_reply(running)
         if running:
             # The agent now records its step, which takes about as long.
-            await self._session.browser.timers.start_ahead()
+            self._session.browser.timers.start_ahead()
 
     async def note_replay(self, running: bool) -> None:
         self._session.settling.minds_pixels = not running

@@ -34,6 +34,7 @@ class Settling:
         self._loading = browser.loading
         self._requests = browser.loading.requests
         self._began = self._input_ended = 0.0
+        self._windows_before = 0
         self._drawn: float | None = None
         """The latest answer that the pixels have had time to show."""
         self._may_be_undrawn = False
@@ -48,6 +49,8 @@ class Settling:
             if by_model:
                 await self._browser.timers.start()
             self._began = time.monotonic()
+            self._windows_before = self._display.windows_shown_or_hidden
+            self._browser.activity.begin_action()
             self._requests.begin_action()
             with self._capture.acting(by_model=by_model):
                 yield
@@ -107,7 +110,9 @@ class Settling:
     def end_action(self, *, rested: bool = True, gave_up: bool = False) -> None:
         self._capture.end_action(settled=rested)
         self._requests.end_action(gave_up=gave_up)
-        self._browser.timers.stop()
+        self._browser.timers.stop_soon()
+        if self.minds_pixels:
+            self._browser.activity.watch()
 
     async def _rest(self, deadline: float) -> bool:
         """Until nothing is awaited and the pixels rest. False if they did not."""
@@ -118,12 +123,18 @@ class Settling:
                 continue
             answered = self._requests.answered
             rested = not self.minds_pixels or await self._capture.rest(
-                answered, _MOTION_CAP_S, unless=is_awaited
+                answered, _MOTION_CAP_S, unless=is_awaited, has_finished=self._has_finished
             )
             if not is_awaited() and self._requests.answered == answered:
                 self._drawn, self._may_be_undrawn = answered, not self.minds_pixels
                 return rested
         return is_awaited()  # If so, that is the news, and it may end before the screenshot.
+
+    async def _has_finished(self) -> bool:
+        """Only a page can say so. The browser's own frame and its menus have timers too."""
+        page = await self._browser.activity.finished_page()
+        has_same_windows = self._display.windows_shown_or_hidden == self._windows_before
+        return bool(page and has_same_windows and self._capture.has_changed_only(page))
 
     async def _until_reacted(self) -> bool:
         """For what neither the pixels nor the browser's requests show. False if it goes on."""

@@ -4,8 +4,8 @@ import asyncio
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from agent_pod.desktop_protocol.interface import Size, StaleScreenError
 from agent_pod.event_loop import awake_time
@@ -16,6 +16,8 @@ from agent_pod.screen.motion import QUIET_S, Motion
 from deskfleet.schema.actions import Point
 
 _LOOK_EVERY_S = 0.015
+_FRAME_WORK_S = 0.006
+"""A program is still busy with a frame for a moment after its first pixels show."""
 _IDLE_LOOK_EVERY_S = 0.1
 _ENCODE_AFTER_S = 0.02
 _ENDLESS_WORK_S = 2.0
@@ -54,6 +56,7 @@ class Capture(ABC):
 
     def look(self) -> Frame:
         """The screen now. It is the same object for as long as no pixel changes."""
+        self._damaged.clear()
         if (frame := self._newest()) and (tiles := frames.changed_tiles(self._frame, frame)):
             self._note_change(frame, tiles)
         return self._frame
@@ -77,27 +80,54 @@ class Capture(ABC):
         self._motion.end_input(time.monotonic())
 
     async def rest(
-        self, answered: float | None, at_most_s: float, *, unless: Callable[[], bool]
+        self,
+        answered: float | None,
+        at_most_s: float,
+        *,
+        unless: Callable[[], bool],
+        has_finished: Callable[[], Awaitable[bool]] | None = None,
     ) -> bool:
+        """`has_finished` may know that nothing more will be drawn, which ends the wait sooner."""
         started, deadline = time.monotonic(), awake_time() + at_most_s
         idle_since, last_idle = math.inf, started
         while not unless():
-            self.look()
-            now = time.monotonic()
+            frame, now = self.look(), time.monotonic()
             rests_at = self._motion.rests_at(answered)
+            ends_at = min(rests_at, self._motion.drawn_at(answered)) if has_finished else rests_at
             # Still pixels prove nothing while a program computes, or waits its turn for a core.
-            is_idle = now >= rests_at - _IDLE_S - _LOOK_EVERY_S and not self.is_working()
+            is_idle = now >= ends_at - _IDLE_S - _LOOK_EVERY_S and not self.is_working()
             idle_since = min(idle_since, now) if is_idle else math.inf
             last_idle = now if is_idle else last_idle
-            done_at = max(rests_at, idle_since + (0 if self._motion.ignores_some else _IDLE_S))
+            done_at = max(ends_at, idle_since + (0 if self._motion.ignores_some else _IDLE_S))
             if now >= done_at and self._still(answered, now):
                 return True
+            if now >= done_at and has_finished and now < rests_at:
+                if not await has_finished():
+                    has_finished = None
+                elif self.look() is frame:
+                    return True
             if awake_time() >= deadline:
                 self._always_busy = now - last_idle >= _ENDLESS_WORK_S and self._is_busy()
                 return False
             self.encode_ahead()
-            await asyncio.sleep(min(done_at - time.monotonic(), _LOOK_EVERY_S))
+            await self._until_next_look(now, done_at)
         return False
+
+    async def _until_next_look(self, looked_at: float, at_latest: float) -> None:
+        """Drawing ends it, so that a rest is counted from the change and not from the next look."""
+        after_change = (self._changed_at + each for each in (_FRAME_WORK_S, _ENCODE_AFTER_S))
+        looks_at = min(at_latest, looked_at + _LOOK_EVERY_S)
+        looks_at = min([looks_at, *(each for each in after_change if each > looked_at)])
+        await asyncio.sleep(min(looks_at - time.monotonic(), _FRAME_WORK_S))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(looks_at - time.monotonic()):
+                await self._damaged.wait()
+
+    def has_changed_only(self, box: Box) -> bool:
+        """Since the action began."""
+        left, top, right, bottom = box
+        touched = map(frames.box_of, self._motion.touched)
+        return all(x < right and left < r and y < bottom and top < b for x, y, r, b in touched)
 
     async def until_still(self, since: float, at_most_s: float) -> None:
         """For an action that has ended with no `rest`. What moves by itself is not waited for."""
@@ -213,5 +243,4 @@ class Capture(ABC):
         """Between actions, learn what moves by itself."""
         while await self._damaged.wait():
             await asyncio.sleep(_IDLE_LOOK_EVERY_S)
-            self._damaged.clear()
             self.look()

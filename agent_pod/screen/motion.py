@@ -12,11 +12,15 @@ from agent_pod.screen.frames import Tile
 
 QUIET_S = 0.07
 """How long pixels must rest: four frames, and a little."""
+DRAWN_S = 0.034
+"""How long they must rest if the program is known to have nothing left to do: two frames."""
 FIRST_CHANGE_S = 0.5
 """How long an action may take to change anything."""
 ANSWER_DRAWN_S = 0.25
 """How long an answer from the network may take to change anything."""
 
+_HEARD_LATE_S = 0.017
+"""A page may have drawn an answer just before the news of its end comes."""
 _MEMORY_S = 2.0
 _STOPPED_S = 0.5
 _RESTLESS_CHANGES = 3
@@ -70,6 +74,14 @@ class Motion:
         if answered is not None and answered > self._last_change:
             return max(answered + ANSWER_DRAWN_S, self._input_ended + QUIET_S)
         return max(self._last_change, self._input_ended) + QUIET_S
+
+    def drawn_at(self, answered: float | None) -> float:
+        """When all that a program has done so far is on the screen, if nothing more changes."""
+        changed, answered = self._last_change, answered or -math.inf
+        # An answer that has drawn nothing may leave that to a message from its server.
+        if changed is None or self._ignored or answered > changed + _HEARD_LATE_S:
+            return math.inf
+        return max(changed, self._input_ended, answered) + DRAWN_S
 
     def restless(self, now: float) -> set[Tile]:
         """Patches that have changed again and again, and have not stopped."""

@@ -1,5 +1,6 @@
 """An attempt's files, to and from the file store, through any outage of it."""
 
+import asyncio
 import hashlib
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -19,6 +20,9 @@ from agent_pod.concurrency import Changes, first_of
 from deskfleet.schema.record import EventKind
 
 log = structlog.get_logger()
+
+_HEAD_START_S = 0.03
+"""For the permit and the request that follow a screenshot. The task waits for those."""
 
 
 class FileTransfers:
@@ -44,6 +48,7 @@ class FileTransfers:
         self._outage: str | None = None
         self._announced: str | None = None
         self._is_patient = True
+        self._is_awaited = False
         self.not_stored: dict[str, str] = {}
         """Why a file was not stored, by its digest."""
         self.given_up: str | None = None
@@ -60,6 +65,8 @@ class FileTransfers:
     async def down_to(self, count: int) -> None:
         """Wait until no more than `count` are still to be stored."""
         while len(self._waiting) > count:
+            self._is_awaited = True
+            self._changes.announce()
             with self._clock.stopped(outage := self._outage):
                 await self._announce(outage)
                 await self._changes.until(
@@ -73,7 +80,11 @@ class FileTransfers:
 
     async def keep_sending(self) -> NoReturn:
         while True:
-            await self._changes.until(lambda: self._waiting)
+            if not self._waiting:
+                self._is_awaited = False
+                await self._changes.until(lambda: self._waiting)
+                awaited = self._changes.until(lambda: self._is_awaited)
+                await first_of(awaited, asyncio.sleep(_HEAD_START_S))
             digest, content = self._waiting[0]
             if cause := await first_of(
                 self._controller.retrying(self._send_first), self._give_up()

@@ -13,6 +13,7 @@ from agent_pod.desktop.browser.dom import Dom
 from agent_pod.desktop.browser.downloads import Downloads
 from agent_pod.desktop.browser.frame_events import FrameEvents
 from agent_pod.desktop.browser.interception import Interception
+from agent_pod.desktop.browser.loading.activity import PageActivity
 from agent_pod.desktop.browser.loading.events import Loading
 from agent_pod.desktop.browser.loading.timers import TimerTrace
 from agent_pod.desktop.browser.page_reading.private_page import PrivatePages
@@ -100,9 +101,10 @@ class Browser:
         self.start_url = ""
         self.tabs = Tabs(devtools)
         self.loading = Loading(self.tabs)
-        self.timers = TimerTrace(devtools)
         announce_dialogs(self.tabs, notices)
         self.dom = Dom(devtools)
+        self.activity = PageActivity(self.tabs, self.dom)
+        self.timers = TimerTrace(devtools, self.activity.may_have_set_timer)
         self.pages = Pages(self.tabs, self.dom)
         self.private_pages = PrivatePages(self.tabs, self.dom, self.loading)
         self.site_session = SiteSession(self.tabs, self.dom, self.private_pages)

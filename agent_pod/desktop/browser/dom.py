@@ -3,7 +3,8 @@
 A question such as `places.within` is the function `within` of `scripts/places.js`, which gets the
 node first. It runs in an isolated world, where the page's scripts can neither see nor replace it. A
 page that does not answer raises no error here: the caller limits the time, and decides what silence
-means. A long script is a folder, whose files are joined in the order of their names.
+means. A long script is a folder, whose files are joined in the order of their names. A script is
+sent once to each document, and starts afresh for each question.
 """
 
 import functools
@@ -21,7 +22,17 @@ from deskfleet.schema.actions import Point
 
 MAX_DEPTH = 30
 SCRIPTS = Path(__file__).with_name("scripts")
+_NOT_SENT = "the script has not been sent"
 _FRAME_OWNERS = ("IFRAME", "FRAME")
+_CHANGES_OF_DOCUMENT = (
+    "Page.frameAttached",
+    "Page.frameDetached",
+    "Page.frameStartedNavigating",
+    "Page.frameNavigated",
+    "Page.documentOpened",
+    "Inspector.targetCrashed",
+    "Target.detachedFromTarget",
+)
 
 
 @dataclass(frozen=True)
@@ -51,17 +62,34 @@ class Node:
 
 
 @functools.cache
-def _declaration(question: str) -> str:
+def _declaration(question: str, *, with_script: bool) -> str:
     script, _, function = question.partition(".")
-    parts = sorted((SCRIPTS / script).glob("*.js")) or [SCRIPTS / f"{script}.js"]
-    source = "".join(path.read_text() for path in (SCRIPTS / "shared.js", *parts))
-    return f"function (...given) {{ return (() => {{ {source} }})().{function}(this, ...given) }}"
+    body = f'throw "{_NOT_SENT}"'
+    if with_script:
+        parts = sorted((SCRIPTS / script).glob("*.js")) or [SCRIPTS / f"{script}.js"]
+        body = "".join(path.read_text() for path in (SCRIPTS / "shared.js", *parts))
+    kept = f'globalThis[Symbol.for("{script}.js")] {"??=" if with_script else "??"}'
+    functions = f"({kept} (() => {{ {body} }}))()"
+    return f"function (...given) {{ return {functions}.{function}(this, ...given) }}"
 
 
 class Dom:
     def __init__(self, devtools: DevTools) -> None:
         self._devtools = devtools
         self._groups = itertools.count()
+        self._forget()
+        devtools.listeners.append(self._on_event)
+
+    def _forget(self) -> None:
+        """New ones, so that an answer that is on its way goes into the old."""
+        self._frames: dict[str, list[str]] = {}
+        """By session."""
+        self._documents: dict[tuple[str, str], Node] = {}
+        """By session and frame."""
+
+    def _on_event(self, method: str, _: Json, __: str | None) -> None:
+        if method in _CHANGES_OF_DOCUMENT:
+            self._forget()
 
     async def descend(self, root: Node, point: Point | None) -> Node:
         """The innermost element at the point or, with none, in focus."""
@@ -129,27 +157,38 @@ class Dom:
         group, documents = f"deskfleet-{next(self._groups)}", []
         try:
             for session in tab.sessions:
-                trees = []
-                with suppress(DevToolsError):
-                    trees = [(await self._devtools.call("Page.getFrameTree", session))["frameTree"]]
-                for tree in trees:
-                    trees += tree.get("childFrames", ())
+                for frame in await self._frames_of(session):
                     with suppress(DevToolsError):
-                        documents.append(await self._root(tab, session, tree["frame"]["id"], group))
+                        documents.append(await self._root(tab, session, frame, group))
             yield documents
         finally:
             for session in tab.sessions:
                 self._devtools.send("Runtime.releaseObjectGroup", session, objectGroup=group)
 
+    async def _frames_of(self, session: str) -> list[str]:
+        if session not in (known := self._frames):
+            try:
+                trees = [(await self._devtools.call("Page.getFrameTree", session))["frameTree"]]
+            except DevToolsError:
+                return []
+            for tree in trees:
+                trees += tree.get("childFrames", ())
+            known[session] = [tree["frame"]["id"] for tree in trees]
+        return known[session]
+
     async def _root(self, tab: Tab, session: str, frame: str, group: str) -> Node:
-        world = await self._devtools.call(
-            "Page.createIsolatedWorld", session, frameId=frame, worldName="deskfleet"
-        )
-        context = world["executionContextId"]
-        found = await self._devtools.call(
-            "Runtime.evaluate", session, expression="document", contextId=context, objectGroup=group
-        )
-        return Node(tab, session, context, found["result"]["objectId"], group, frame=frame)
+        if (session, frame) not in (known := self._documents):
+            call = self._devtools.call
+            world = await call(
+                "Page.createIsolatedWorld", session, frameId=frame, worldName="deskfleet"
+            )
+            context = world["executionContextId"]
+            found = await call(
+                "Runtime.evaluate", session, expression="document", contextId=context
+            )
+            document = found["result"]["objectId"]
+            known[session, frame] = Node(tab, session, context, document, group, frame=frame)
+        return replace(known[session, frame], group=group)
 
     async def ask(self, node: Node, name: str, *given: Any) -> Any:
         return (await self._run(node, name, given, by_value=True)).get("value")
@@ -159,16 +198,24 @@ class Dom:
         return replace(node, object=found) if found else None
 
     async def _run(self, node: Node, name: str, given: Sequence[Any], *, by_value: bool) -> Json:
-        answer = await self._devtools.call(
-            "Runtime.callFunctionOn",
-            node.session,
-            objectId=node.object,
-            objectGroup=node.group,
-            functionDeclaration=_declaration(name),
-            arguments=[{"value": each} for each in given],
-            returnByValue=by_value,
-            awaitPromise=True,
-        )
-        if "exceptionDetails" in answer:
-            raise DevToolsError("the page cannot be read")
-        return dict(answer["result"])
+        for with_script in (False, True):
+            asking = self._devtools.call(
+                "Runtime.callFunctionOn",
+                node.session,
+                objectId=node.object,
+                objectGroup=node.group,
+                functionDeclaration=_declaration(name, with_script=with_script),
+                arguments=[{"value": each} for each in given],
+                returnByValue=by_value,
+                awaitPromise=True,
+            )
+            try:
+                answer = await asking
+            except DevToolsError:
+                self._forget()
+                raise
+            if "exceptionDetails" not in answer:
+                return dict(answer["result"])
+            if answer["exceptionDetails"].get("exception", {}).get("value") != _NOT_SENT:
+                break
+        raise DevToolsError("the page cannot be read")

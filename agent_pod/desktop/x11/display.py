@@ -49,6 +49,8 @@ class Display:
         self.on_damage: Callable[[], None] = lambda: None
         self.on_selection_request: Callable[[Any], None] = lambda _: None
         self.windows_made = 0
+        self.windows_shown_or_hidden = 0
+        """Menus and lists too."""
         self._damaged = True
         self._ping = self.x.get_atom("_NET_WM_PING")
         self._mailbox = self.root.create_window(0, 0, 1, 1, 0, 0, X.InputOnly, override_redirect=1)
@@ -291,6 +293,8 @@ class Display:
                 self.on_damage()
             elif event.type == X.CreateNotify and not event.override:
                 self.windows_made += 1
+            elif event.type in (X.MapNotify, X.UnmapNotify):
+                self.windows_shown_or_hidden += 1
             elif event.type == X.SelectionRequest:
                 self.on_selection_request(event)
             elif event.type == X.ClientMessage and event.data[0] == 32:

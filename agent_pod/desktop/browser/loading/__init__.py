@@ -1,5 +1,6 @@
 """What the browser is still loading, and what of it is worth waiting for.
 
 `events` keeps the `open_requests`, and `request_history` tells a slow answer from a long poll.
-`timers` finds the timers that input has set. `load_problems` says why a page did not load.
+`timers` finds the timers that input has set. `activity` says whether a page can still change by
+itself. `load_problems` says why a page did not load.
 """

@@ -1,14 +1,15 @@
 """The short timers that input sets in a page, such as a search box's wait for typing to pause.
 
 They are read from the browser's own trace, which a page can neither see nor change. A trace can be
-read only by ending it, so one is recorded for each action, and again while a timer is pending.
+read only by ending it, which is slow. So one that holds no timer is left running for the next
+action, and one that does is ended, and begun again while a timer is pending.
 """
 
 import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 
 from agent_pod.desktop.browser.devtools import DevTools, DevToolsError, Json
@@ -23,7 +24,10 @@ _MAX_LINKS = 3
 _HANDLED_S = 0.02
 _BUSY_S = 0.5
 _START_S = 1.0
-_AHEAD_S = 0.3
+_UNUSED_S = 0.3
+"""How long a trace runs on with no action."""
+_OLDEST_S = 3.0
+"""An older trace would take long to read."""
 _INPUTS = ("key", "input", "change", "paste", "click", "dblclick", "mouse", "wheel", "drop")
 _READ = ("EventDispatch", "TimerInstall", "TimerRemove", "TimerFire", "CommitLoad")
 _RESUMED = "Resumed"
@@ -106,7 +110,9 @@ class InputTimers:
 
 
 class TimerTrace:
-    def __init__(self, devtools: DevTools) -> None:
+    def __init__(self, devtools: DevTools, may_hold_timer: Callable[[], Awaitable[bool]]) -> None:
+        """`may_hold_timer` is quicker than reading the trace."""
+        self._may_hold_timer = may_hold_timer
         self._slow_until = -math.inf
         self._slow_s = 0.0
         self._slow_frames: dict[str, float] = {}
@@ -117,7 +123,9 @@ class TimerTrace:
         self._ended = asyncio.Event()
         self._ended.set()
         self._ending: asyncio.Task[None] | None = None
-        self._ahead: asyncio.Task[None] | None = None
+        self._starting: asyncio.Task[None] | None = None
+        self._started_at = -math.inf
+        self._stopping: asyncio.Task[None] | None = None
         devtools.listeners.append(self._on_event)
 
     @property
@@ -127,21 +135,20 @@ class TimerTrace:
         is_pending = any(self._navigated.get(frame, -math.inf) < at for frame, at in frames)
         return self._slow_until if is_pending else -math.inf
 
-    async def start_ahead(self) -> None:
+    def start_ahead(self) -> None:
         """Input may be about to come, and need then not wait for its trace to start."""
-        ahead = self._ahead = asyncio.create_task(self._record(afresh=True))
-        await asyncio.sleep(_AHEAD_S)
-        await ahead
-        if self._ahead is ahead:
-            self._ahead = None
-            self.stop()
+        self._ensure_started()
+        self.stop_soon()
 
     async def start(self) -> None:
-        ahead, self._ahead = self._ahead, None
-        if ahead:
-            await asyncio.shield(ahead)
-        if not (ahead and self._is_recording):
-            await self._record(afresh=True)
+        await asyncio.shield(self._ensure_started())
+
+    def _ensure_started(self) -> asyncio.Task[None]:
+        self._keep_running()
+        is_usable = self._is_recording and time.monotonic() < self._started_at + _OLDEST_S
+        if self._starting is None or (self._starting.done() and not is_usable):
+            self._starting = asyncio.create_task(self._record(afresh=True))
+        return self._starting
 
     async def _record(self, *, afresh: bool) -> None:
         """If the browser cannot, this action's timers go unseen."""
@@ -151,6 +158,7 @@ class TimerTrace:
                 await self._ended.wait()
                 self._events, self._is_recording = [] if afresh else self._events, True
                 await self._devtools.call("Tracing.start", traceConfig=_TRACE)
+                self._started_at = time.monotonic()
 
     async def resume(self) -> None:
         """After `stop` in the middle of a long text, whose trace would take long to read."""
@@ -158,9 +166,24 @@ class TimerTrace:
             self._events.append({"name": _RESUMED, "ts": time.monotonic() * 1e6, "args": {}})
             await self._record(afresh=False)
 
+    def stop_soon(self) -> None:
+        """Unless another action comes first."""
+        self._keep_running()
+        self._stopping = asyncio.create_task(self._stop_when_unused())
+
+    async def _stop_when_unused(self) -> None:
+        await asyncio.sleep(_UNUSED_S)
+        if self._starting:
+            await asyncio.shield(self._starting)
+        self.stop()
+
+    def _keep_running(self) -> None:
+        if self._stopping:
+            self._stopping.cancel()
+
     def stop(self) -> None:
         if self._is_recording:
-            self._is_recording = False
+            self._is_recording, self._started_at = False, -math.inf
             self._ended.clear()
             self._ending = asyncio.create_task(self._end())
 
@@ -171,17 +194,20 @@ class TimerTrace:
         while self._is_recording:
             await asyncio.sleep(look_at + _HANDLED_S - time.monotonic())
             await until_idle(_BUSY_S)
-            self.stop()
+            if look_at > began or await self._may_hold_timer():
+                self.stop()
             read_at = time.monotonic()
-            await self._ended.wait()
-            timers.read(self._events)
+            if not self._is_recording:
+                await self._ended.wait()
+                timers.read(self._events)
             # More input puts off one that is pending, and may do so without setting it again.
             self._slow_s = max(timers.slow_s(), self._slow_s if began < self.slow_until else 0)
             self._slow_until = read_at + self._slow_s
             self._slow_frames |= timers.slow_frames()
-            if due := timers.next_look(read_at):
-                look_at = due
-                await self.start()
+            if not (due := timers.next_look(read_at)):
+                return
+            look_at = due
+            await self.start()
 
     async def _end(self) -> None:
         try:

@@ -33,6 +33,11 @@ function viewportPlace() {
 // For as long as the document. Under a plain name, an element with that id would stand in its place.
 const lasting = (name, first) => globalThis[Symbol.for(name)] ??= first;
 
+// Ours are counted, so that activity.js can tell them from the page's.
+const asked = lasting("asked", {timers: 0, callbacks: 0});
+const setTimeout = (work, ms) => (asked.timers++, window.setTimeout(work, ms));
+const requestAnimationFrame = work => (asked.callbacks++, window.requestAnimationFrame(work));
+
 // Only DevTools sees listeners. A read of the page notes them here.
 const listening = lasting("listening", new WeakMap());
 const hears = (element, what) => listening.get(element)?.includes(what);

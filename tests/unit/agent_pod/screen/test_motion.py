@@ -1,6 +1,8 @@
 """When a screen counts as settled, on a clock that is ours to move."""
 
-from agent_pod.screen.motion import ANSWER_DRAWN_S, FIRST_CHANGE_S, QUIET_S, Motion
+import math
+
+from agent_pod.screen.motion import ANSWER_DRAWN_S, DRAWN_S, FIRST_CHANGE_S, QUIET_S, Motion
 
 BUTTON, SPINNER = {(2, 2)}, {(40, 20)}
 
@@ -35,6 +37,21 @@ def test_an_answer_is_given_time_to_be_drawn_and_no_more_once_it_is():
     assert motion.rests_at(answered=11) == 11 + ANSWER_DRAWN_S
     motion.note(11.02, BUTTON)
     assert motion.rests_at(answered=11) == 11.02 + QUIET_S
+
+
+def test_a_finished_program_is_given_two_frames_once_it_has_drawn_its_answer():
+    motion = acting(10)
+    assert motion.drawn_at(None) == math.inf
+    motion.note(10.02, BUTTON)
+    assert motion.drawn_at(None) == 10.02 + DRAWN_S
+    assert motion.drawn_at(answered=10.03) == 10.03 + DRAWN_S
+    assert motion.drawn_at(answered=10.05) == math.inf
+
+
+def test_beside_endless_motion_no_program_counts_as_finished():
+    motion = acting(13, spinning(Motion(), 12, 13))
+    motion.note(13.02, BUTTON)
+    assert motion.drawn_at(None) == math.inf
 
 
 def test_what_moved_before_the_action_neither_holds_up_the_wait_nor_ends_it():

@@ -1,5 +1,6 @@
 """Which of a page's timers are the input's, read from a trace."""
 
+import asyncio
 import time
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
@@ -7,6 +8,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from agent_pod.desktop.browser.loading.timers import InputTimers, TimerTrace
+from agent_pod.desktop.processes import until
 
 
 def event(name, ms, **data):
@@ -76,7 +78,7 @@ async def test_a_slow_timer_is_waited_for_until_its_own_page_has_gone(monkeypatc
             tell("Tracing.dataCollected", {"value": events}, None)
             tell("Tracing.tracingComplete", {}, None)
 
-    trace = TimerTrace(devtools := SimpleNamespace(listeners=[], call=call))
+    trace = TimerTrace(devtools := SimpleNamespace(listeners=[], call=call), AsyncMock())
     [tell] = devtools.listeners
     await trace.start()
     await trace.until_fired()
@@ -84,3 +86,25 @@ async def test_a_slow_timer_is_waited_for_until_its_own_page_has_gone(monkeypatc
     assert trace.slow_until >= ms / 1000 + 4
     tell("Page.frameNavigated", {"frame": {"id": "f"}}, None)
     assert trace.slow_until < time.monotonic()
+
+
+async def test_actions_share_a_trace_until_one_sets_a_timer(monkeypatch):
+    monkeypatch.setattr("agent_pod.desktop.browser.loading.timers.until_idle", AsyncMock())
+    monkeypatch.setattr("agent_pod.desktop.browser.loading.timers._OLDEST_S", 600)
+    calls = []
+
+    async def call(method, **_):
+        calls.append(method)
+        if method == "Tracing.end":
+            devtools.listeners[0]("Tracing.tracingComplete", {}, None)
+
+    devtools = SimpleNamespace(listeners=[], call=call)
+    trace = TimerTrace(devtools, AsyncMock(side_effect=[False, False, True, False]))
+    for _ in range(4):
+        trace.start_ahead()
+        await trace.start()
+        await trace.until_fired()
+        trace.stop_soon()
+    assert calls == ["Tracing.start", "Tracing.end", "Tracing.start"]
+    async with asyncio.timeout(60):
+        await until(lambda: calls[3:] == ["Tracing.end"])
