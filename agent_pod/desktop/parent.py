@@ -86,17 +86,20 @@ def _serve_next(agent: socket.socket, serve: Serve) -> bool:
     if not (passed := socket.recv_fds(agent, 1, 1)[1]):
         return False
     with socket.socket(fileno=passed[0]) as connection:
+        # The pipe closes when the server ends. gVisor has no descriptors for processes.
+        ended, alive = os.pipe()
         if (server := os.fork()) == 0:
             try:
                 agent.close()
-                own_process.keep_only(connection.fileno())
+                own_process.keep_only(connection.fileno(), alive)
                 serve(connection)
             except BaseException:
                 traceback.print_exc()
             finally:
                 os._exit(1)
+        os.close(alive)
         # The server is not trusted to notice the end: the task may have stopped it.
-        ended, watched = os.pidfd_open(server), select.poll()
+        watched = select.poll()
         watched.register(ended, select.POLLIN)
         watched.register(connection, select.POLLRDHUP)
         watched.register(agent, select.POLLRDHUP)

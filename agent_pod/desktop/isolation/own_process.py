@@ -1,12 +1,13 @@
 """Keeps the desktop's parent and server from the task's programs, which have the same user id."""
 
+import contextlib
 import ctypes
 import os
 import signal
 
 _SET_DUMPABLE, _SET_NAME, _SET_CHILD_SUBREAPER = 4, 15, 36
 _STRAY_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
-_FIRST_AFTER_STDERR = 3
+_STDERR = 2
 
 _libc = ctypes.CDLL(None)
 
@@ -16,11 +17,14 @@ def close_to_others() -> None:
     _libc.prctl(_SET_DUMPABLE, *map(ctypes.c_ulong, (0, 0, 0, 0)))
 
 
-def keep_only(descriptor: int) -> None:
-    """Close what a fork has inherited, but for this and the standard three."""
-    os.closerange(_FIRST_AFTER_STDERR, descriptor)
-    os.closerange(descriptor + 1, os.sysconf("SC_OPEN_MAX"))
-    os.set_inheritable(descriptor, False)
+def keep_only(*descriptors: int) -> None:
+    """Close what a fork has inherited, but for these and the standard three."""
+    for each in map(int, os.listdir("/proc/self/fd")):  # noqa: PTH208
+        if each in descriptors:
+            os.set_inheritable(each, False)
+        elif each > _STDERR:
+            with contextlib.suppress(OSError):  # The listing's own is closed already.
+                os.close(each)
 
 
 def stand_above_task() -> None:

@@ -1,4 +1,4 @@
-"""What outlives its process and is no file: System V objects, and sockets that are in transit.
+"""What outlives its process and is no file: System V objects, and sockets that linger.
 
 X clients need System V's shared memory, so it is removed. Keyrings and POSIX queues are refused.
 """
@@ -9,10 +9,13 @@ import socket
 import time
 from pathlib import Path
 
+from agent_pod.desktop.isolation.proxy_forwarder import PROXY_PORT
 from agent_pod.desktop.wipe.errors import WipeError
 
 _PRIVATE, _CREATE, _REMOVE = 0, 0o1600, 0
-_LISTENING = b"0A"
+_LISTENING, _NO_OWNER = b"0A", b"0"
+_LOOPBACK = (b"7F", b"0" * 24 + b"01000000")
+"""How /proc/net ends such an address."""
 _SOCKETS_S = 2
 _POLL_S = 0.01
 
@@ -47,9 +50,8 @@ def listeners() -> set[bytes]:
     found = {row[7] for row in _rows("/proc/net/unix") if row[7:] and row[7].startswith(b"@")}
     user = b"%d" % os.getuid()
     for kind in ("tcp", "tcp6", "udp", "udp6"):
-        if Path(table := f"/proc/net/{kind}").exists():
-            ours = (row for row in _rows(table) if row[7] == user)
-            found |= {row[9] for row in ours if row[3] == _LISTENING or kind.startswith("udp")}
+        ours = (row for row in _sockets(kind) if row[7] == user)
+        found |= {row[9] for row in ours if row[3] == _LISTENING or kind.startswith("udp")}
     return found
 
 
@@ -63,6 +65,21 @@ def await_only(known: set[bytes]) -> None:
         if time.monotonic() > deadline:
             raise WipeError("a socket is left")
         time.sleep(_POLL_S)
+
+
+def require_free_ports() -> None:
+    """A closed connection holds its port for a minute, and the next task could not serve on it."""
+    lowest, highest = map(int, Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split())
+    for row in (*_sockets("tcp"), *_sockets("tcp6")):
+        address, _, port = row[1].partition(b":")
+        is_chosen = int(port, 16) != PROXY_PORT and not lowest <= int(port, 16) <= highest
+        if row[9] == _NO_OWNER and address.endswith(_LOOPBACK) and is_chosen:
+            raise WipeError("a port is still held")
+
+
+def _sockets(kind: str) -> list[list[bytes]]:
+    """A kernel without IPv6 has no tables for it."""
+    return _rows(table) if Path(table := f"/proc/net/{kind}").exists() else []
 
 
 def _ipc() -> list[tuple[str, int]]:

@@ -45,6 +45,7 @@ class Wiper:
                     "its files could not be put back as they were": self._places.restore,
                     "its System V objects could not be removed": kernel_objects.remove_ipc,
                     "a socket was left open": lambda: kernel_objects.await_only(self._listeners),
+                    "a port that the task used is still closing": kernel_objects.require_free_ports,
                 }
             )
         except OSError as error:

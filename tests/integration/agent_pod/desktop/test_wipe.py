@@ -175,6 +175,18 @@ def test_mounts_within_a_place_stay_and_what_cannot_be_restored_is_noticed(tmp_p
 
 
 @pytest.mark.parametrize(
+    ("port", "said"), [(8000, "a port that the task used is still closing"), (19283, "clean")]
+)
+def test_the_next_task_never_finds_a_port_held_by_a_closed_connection(tmp_path, port, said):
+    serve = (
+        f"import socket as s; at = ('127.0.0.1', {port}); server = s.create_server(at); "
+        "client = s.create_connection(at); server.accept()[0].close()"
+    )
+    task = f'/usr/bin/python3 -c "{serve}"'
+    assert printed([*python_in_sandbox(tmp_path), "-c", WIPE_AFTER, task]) == said
+
+
+@pytest.mark.parametrize(
     ("fault", "said"),
     [
         ("--as-pid-1", "it is not the first process of its own PID namespace"),
