@@ -3,14 +3,18 @@
 import asyncio
 import contextlib
 import functools
+import importlib
 import inspect
 import os
+import pkgutil
+import platform
 import socket
 import traceback
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
+import Xlib.ext
 from PIL import Image
 from pydantic import validate_call
 from Xlib.error import ConnectionClosedError
@@ -40,6 +44,10 @@ from agent_pod.desktop_protocol.wire import (
 def load() -> None:
     """Do once, before the first fork, what every server would otherwise do for itself."""
     Image.preinit()
+    extensions = [each.name for each in pkgutil.iter_modules(Xlib.ext.__path__, "Xlib.ext.")]
+    for module in ("concurrent.futures.thread", "Xlib.support.unix_connect", *extensions):
+        importlib.import_module(module)
+    platform.processor()  # Xlib asks, and the first answer costs a process.
     for kind in (Operations, BrowserOperations):
         _validated_methods(kind)
 
@@ -77,10 +85,14 @@ class _AgentConnection:
     def __init__(self, *, browser_sandbox: bool) -> None:
         operations = Operations(self._announce_death, browser_sandbox=browser_sandbox)
         self._notices = operations.notices
-        self._operations: dict[str, Callable[..., Awaitable[Any]]] = {
+        owners: list[tuple[str, type, object]] = [
+            ("", Operations, operations),
+            ("browser.", BrowserOperations, operations.browser),
+        ]
+        self._operations = {
             prefix + name: functools.partial(method, owner)
-            for prefix, owner in {"": operations, "browser.": operations.browser}.items()
-            for name, method in _validated_methods(type(owner)).items()
+            for prefix, kind, owner in owners
+            for name, method in _validated_methods(kind).items()
         }
         self._calls: dict[int, asyncio.Task[None]] = {}
 

@@ -6,7 +6,7 @@ can neither read the cookies, nor call `deskfleet-page`, nor put a program of it
 
 import asyncio
 import contextlib
-import json
+import marshal
 import shlex
 import sys
 import tempfile
@@ -154,13 +154,11 @@ class CommandFolder:
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         async def serve() -> None:
             with contextlib.closing(writer), contextlib.suppress(OSError, ValueError):
-                arguments = json.loads(await reader.readline())
+                arguments = page_client.arguments_in(await reader.readline())
                 # A program that has been killed has no use for its page.
                 answer = await first_of(self._answer(arguments), reader.read())
                 if isinstance(answer, PageAnswer):
-                    writer.write(
-                        json.dumps([answer.status, answer.text, answer.complaint]).encode()
-                    )
+                    writer.write(marshal.dumps((int(answer.status), answer.text, answer.complaint)))
                     await writer.drain()
 
         self._calls.add(call := asyncio.create_task(serve()))

@@ -1,20 +1,33 @@
-"""`deskfleet-page` as a program. The desktop's server does the work, so this imports little."""
+"""`deskfleet-page` as a program. The desktop's server does the work, so this imports little.
 
-import json
-import socket
+`json` and `socket` would triple its CPU. It sends a line with each argument in hexadecimal, and
+reads an answer that is marshalled.
+"""
+
+import _socket
+import marshal
 import sys
 
 CANNOT_TELL = 126
 """From this status up, a check has an error and has not merely failed."""
 
 
+def arguments_in(line: bytes) -> list[str]:
+    """Raises ValueError."""
+    *words, end = line.decode().split(",")
+    if end != "\n":
+        raise ValueError("The line is not whole.")
+    return [bytes.fromhex(word).decode(errors="surrogateescape") for word in words]
+
+
 def main(address: str, *arguments: str) -> int:
     try:
-        with socket.socket(socket.AF_UNIX) as server:
-            server.connect(address)
-            server.sendall(json.dumps(arguments).encode() + b"\n")
-            status, text, complaint = json.load(server.makefile("rb"))
-    except (OSError, ValueError):
+        server = _socket.socket(_socket.AF_UNIX)
+        server.connect(address)
+        words = (each.encode(errors="surrogateescape").hex() + "," for each in arguments)
+        server.sendall("".join(words).encode() + b"\n")
+        status, text, complaint = marshal.loads(b"".join(iter(lambda: server.recv(65536), b"")))
+    except (OSError, ValueError, EOFError):
         status, text, complaint = CANNOT_TELL, "", "the command that it belongs to has ended."
     if complaint:
         print(f"deskfleet-page: {complaint}", file=sys.stderr)

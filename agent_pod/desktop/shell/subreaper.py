@@ -5,9 +5,9 @@ none left. It writes the shell's exit status on its standard error. It starts fo
 imports next to nothing.
 """
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` would load `enum`.
 import ctypes
 import os
-import signal
 import sys
 
 from agent_pod.desktop.isolation.landlock import keep_signals_inside
@@ -29,7 +29,7 @@ def main() -> None:
         try:
             child, status = os.wait()
         except ChildProcessError:
-            return
+            os._exit(0)
         if child == shell:
             code = os.waitstatus_to_exitcode(status)
             os.write(2, b"%d\n" % (code if code >= 0 else 128 - code))
