@@ -3,14 +3,13 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from itertools import starmap
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, CursorResult, Executable, Table
-from sqlalchemy.dialects import postgresql, sqlite
 
-from controller.store import schema
+from controller.store import row_sets, schema
 from controller.store.clock import Reading
 
 T = TypeVar("T")
@@ -100,7 +99,13 @@ class Transaction:
         self, table: Table, rows: Sequence[Values], *, replace: Names = (), add: Names = ()
     ) -> None:
         """Insert rows. Where the key exists, replace or add to the named columns, or do nothing."""
-        self.run_many(_upsert(self.connection.dialect.name, table, replace, add), rows)
+        if rows:
+            self.run_many(*row_sets.upsert(self.connection.dialect.name, table, rows, replace, add))
+
+    def update(self, table: Table, rows: Sequence[Values], *, add: bool = False) -> None:
+        """Each row has a key and the same other columns, which are set, or else added to."""
+        if rows:
+            self.run_many(*row_sets.update(self.connection.dialect.name, table, rows, add))
 
     def count(self, name: str, amount: float = 1, /, **labels: str) -> None:
         """Add to a total behind the metrics."""
@@ -130,16 +135,3 @@ def pages(items: Sequence[T]) -> Iterator[Sequence[T]]:
 @lru_cache(maxsize=4096)
 def _label_key(labels: tuple[tuple[str, str], ...]) -> str:
     return json.dumps(dict(labels), sort_keys=True)
-
-
-@cache
-def _upsert(dialect: str, table: Table, replace: Names, add: Names) -> Executable:
-    insert = (postgresql if dialect == "postgresql" else sqlite).insert(table)
-    changes = {name: insert.excluded[name] for name in replace}
-    changes |= {name: table.c[name] + insert.excluded[name] for name in add}
-    statement: Executable = (
-        insert.on_conflict_do_update(index_elements=table.primary_key.columns, set_=changes)
-        if changes
-        else insert.on_conflict_do_nothing()
-    )
-    return statement

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 
-from sqlalchemy import Table, Update, bindparam, delete, select, update
+from sqlalchemy import bindparam, delete, select, update
 
 from controller.store import schema
 from controller.store.queries.backlog import BUDGET_COLUMNS, BatchBudgets
@@ -30,14 +30,8 @@ class Requester(BatchBudgets):
     task_spent_usd: float
 
 
-def _adding(table: Table, columns: Sequence[str]) -> Update:
-    sums = {name: table.c[name] + bindparam(f"more_{name}") for name in columns}
-    return update(table).where(table.c.key == bindparam("row")).values(sums)
-
-
 _DOLLARS = ("cost_usd", "unconfirmed_usd")
 _TASK_SUMS = (*_DOLLARS, *(f"{kind}_tokens" for kind in TOKEN_KINDS))
-_ADD_TO_TASK, _ADD_TO_BATCH = _adding(tasks, _TASK_SUMS), _adding(batches, _DOLLARS)
 _CHANGING = tuple(column.key for column in permits.c if not column.primary_key)
 _THESE = among(permits.c.attempt, "attempts")
 _OF_ATTEMPTS = select(permits).where(_THESE)
@@ -122,8 +116,8 @@ def charge(
     by_project: Mapping[str, Sums],
 ) -> None:
     """Adds tokens and dollars, with one statement a table."""
-    tx.run_many(_ADD_TO_TASK, _additions(by_task, _TASK_SUMS))
-    tx.run_many(_ADD_TO_BATCH, _additions(by_batch, _DOLLARS))
+    tx.update(tasks, _additions(by_task, _TASK_SUMS), add=True)
+    tx.update(batches, _additions(by_batch, _DOLLARS), add=True)
     days = [
         {"day": _today(tx), "project": project} | {name: sums.get(name, 0) for name in _DOLLARS}
         for project, sums in by_project.items()
@@ -132,7 +126,7 @@ def charge(
 
 
 def _additions(by_key: Mapping[int, Sums], names: Sequence[str]) -> list[Sums]:
-    return [{"row": key} | {f"more_{n}": by_key[key].get(n, 0) for n in names} for key in by_key]
+    return [{"key": key} | {name: by_key[key].get(name, 0) for name in names} for key in by_key]
 
 
 def day_end(tx: Transaction) -> float:
