@@ -34,16 +34,16 @@ class Bodies:
         self, receive: Receive, limit: int = limits.REQUEST_BYTES
     ) -> AsyncIterator[bytes]:
         """The whole body. Large ones take turns, since many uploads can end at one moment."""
+        part, more = await _next_part(receive, 0, limit)
+        if not more and len(part) <= _PART_BYTES:
+            yield part
+            return
         async with AsyncExitStack() as turn:
             with self._spool() as spool:
-                more = True
+                await spool.write(part)
                 while more:
-                    message = await receive()
-                    if message["type"] == "http.disconnect":
-                        raise RequestError("The request was cut short.")
-                    more = message.get("more_body", False)
-                    limit_size(spool.size + len(message.get("body", b"")), limit)
-                    await spool.write(message.get("body", b""))
+                    part, more = await _next_part(receive, spool.size, limit)
+                    await spool.write(part)
                 if spool.size > _LARGE_BYTES:
                     await turn.enter_async_context(self._large)
                 body = await spool.read(0, spool.size)
@@ -134,6 +134,16 @@ class _Spool:
         self._memory.close()
         self._bodies.in_memory -= self._charged
         self._charged = 0
+
+
+async def _next_part(receive: Receive, so_far: int, limit: int) -> tuple[bytes, bool]:
+    """With whether more is to come."""
+    message = await receive()
+    if message["type"] == "http.disconnect":
+        raise RequestError("The request was cut short.")
+    part = message.get("body", b"")
+    limit_size(so_far + len(part), limit)
+    return part, message.get("more_body", False)
 
 
 async def _send_in_parts(spool: _Spool, send: Send) -> None:

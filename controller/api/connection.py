@@ -1,8 +1,12 @@
-"""Closes the connections of clients that stall, which uvicorn would keep for ever."""
+"""Closes the connections of clients that stall, which uvicorn would keep for ever.
+
+It also sends a short response as one packet, where uvicorn would wake the client twice.
+"""
 
 import asyncio
 import socket
 from contextlib import suppress
+from typing import cast
 
 import structlog
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -14,6 +18,32 @@ _CHECK_EVERY_S = 10.0
 _STALLED_CHECKS = 6
 _PROGRESS_BYTES = 64 * 1024
 _HEAD_BYTES = 128 * 1024
+
+
+class _JoiningTransport:
+    """For one response. Its head waits for its body, until the event loop's next round at most."""
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport = transport
+        self._loop = loop
+        self._head: bytes | None = None
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+            self._loop.call_soon(self._send_head)
+        else:
+            head, self._head = self._head, b""
+            self._transport.write(head + data)
+
+    def close(self) -> None:
+        self._send_head()
+        self._transport.close()
+
+    def _send_head(self) -> None:
+        if self._head and not self.is_closing():
+            self.write(b"")
 
 
 class Connection(HttpToolsProtocol):
@@ -47,6 +77,10 @@ class Connection(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         self._expects_request = True
         super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        self.cycle.transport = cast(asyncio.Transport, _JoiningTransport(self.transport, self.loop))
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0

@@ -15,7 +15,7 @@ from obstore.store import LocalStore, MemoryStore, S3Store
 from controller.errors import ConflictError, FileRefusedError, NotFoundError, StoreUnavailableError
 from controller.store import file_permissions
 from controller.store.file_store_errors import explain
-from deskfleet.private_files import make_folder
+from deskfleet.private_files import make_folder, open_file
 
 LONGEST_REQUEST_S = 60
 _LONGEST_PROBE_S = 15
@@ -119,15 +119,8 @@ class FileStore:
                 await self._store.delete_async(path)
 
     def _put_in_folder(self, folder: Path, path: str, content: bytes) -> None:
-        store, file, shared = self._store, folder / path, file_permissions.is_shared(folder)
-        with suppress(FileExistsError):
-            file.parent.mkdir(0o700)
-            if shared:
-                file.parent.chmod(0o2770)
-        store.put(path, content, use_multipart=False)
-        # Some file systems have no modes, and another user's controller may just have replaced it.
-        with suppress(PermissionError):
-            file.chmod(0o660 if shared else 0o600)
+        _ = self._store  # It makes the folder.
+        _replace_file(folder / path, content, is_shared=file_permissions.is_shared(folder))
 
     @asynccontextmanager
     async def _trying_to(
@@ -154,3 +147,28 @@ class FileStore:
 
 def path_of(digest: str) -> str:
     return f"{digest[:2]}/{digest}"
+
+
+def _replace_file(file: Path, content: bytes, *, is_shared: bool) -> None:
+    """Nobody can read a part of it. The library's `put` would hand it on to yet another thread."""
+    staged = Path(f"{file}#{secrets.randbits(63)}")
+    try:
+        writing = open_file(staged, "xb")
+    except FileNotFoundError:
+        with suppress(FileExistsError):
+            file.parent.mkdir(0o700)
+            if is_shared:
+                file.parent.chmod(0o2770)
+        writing = open_file(staged, "xb")
+    try:
+        with writing:
+            writing.write(content)
+        if is_shared:
+            # Some file systems have no modes.
+            with suppress(PermissionError):
+                staged.chmod(0o660)
+        staged.replace(file)
+    except OSError:
+        with suppress(OSError):
+            staged.unlink()
+        raise
