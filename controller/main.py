@@ -39,6 +39,9 @@ log = structlog.get_logger()
 _TOKEN_FILE = "admin-token"
 _CONSOLE = Path("/dev/console")
 _CLOSING_WAIT_S = 2
+# Between two collections. At the default of 700, each request that waits for a commit grows old,
+# and walking the old objects takes a quarter of a busy controller's time.
+_YOUNG_OBJECTS = 20_000
 
 
 def main() -> None:
@@ -69,6 +72,7 @@ async def _serve(settings: Settings, stores: ExitStack) -> None:
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     # What was loaded so far stays for good, so the collector need not walk it again and again.
     gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     async with asyncio.TaskGroup() as group:
         for server, listening in servers.items():
             group.create_task(server.serve([listening]))
