@@ -6,6 +6,7 @@ write lock) and `transaction`, then `queries`.
     scopes            the fleet, or a project, model, host or batch, as a key
     clock             the fleet's clock, which never steps and stops in an outage
     group_commit      many pods' requests in one transaction. They wait in a `commit_queue`
+    row_sets          many rows in one statement
     notifications     wakes this controller's waiters after a commit
     leader_election   jobs that one controller does for all
     file_store        screenshots and files, by content. `file_store_errors` explains its failures
