@@ -18,7 +18,7 @@ class PodSettings(BaseSettings):
     broker: str | None = Field(default=None, pattern=r"^amqps?://", repr=False)
 
     desktop_dir: Path | None = None
-    """Where another container's desktop listens. Without it, the pod starts one in a sandbox."""
+    """Where another container's desktop connects. Without it, the pod starts one in a sandbox."""
     ready_file: Path = Path("/tmp/ready")
     """With `desktop_dir`, it exists while the pod could take a task or is running one."""
     ca_bundle: FilePath | None = None

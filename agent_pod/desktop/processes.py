@@ -50,7 +50,7 @@ async def until_idle(at_most_s: float = 1.0) -> None:
 
 
 async def reap_orphans() -> None:
-    """Process 1 inherits every orphan.
+    """The server adopts every orphan of its task.
 
     `waitpid(-1)` would take exit statuses from asyncio, which collects its own children at once.
     So only a child that stays dead for a while is taken for an orphan.
