@@ -80,17 +80,13 @@ async def timed(work):
 
 
 async def one_of_each(fleet):
-    def dispatch(tx):
-        offers = choose_offers(tx, fleet.controller.rules, EightPods())
-        for offer in offers:
-            queries.pods.withdraw_offer(tx, offer.task)
-        return offers
-
     pod, seconds = await fleet.pod(), {}
     ok(await pod.post("/pod/wait", json={"ready": True, "hold_s": 0}))
-    seconds["Dispatch round"], offers = await timed(fleet.database.write(dispatch))
+    dispatch = fleet.database.read(choose_offers, fleet.controller.rules, EightPods())
+    seconds["Dispatch round"], offers = await timed(dispatch)
     assert len(offers) == 8
-    seconds["Claim"], answer = await timed(pod.post("/pod/claim", json={"task": offers[0].task}))
+    first = {"task": next(iter(offers))}
+    seconds["Claim"], answer = await timed(pod.post("/pod/claim", json=first))
     claim = ok(answer)["claim"]
     for path in ("/v1/fleet", "/metrics"):
         seconds[f"`{path}`"], answer = await timed(fleet.http.get(path))

@@ -8,7 +8,6 @@ import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 
 import structlog
 
@@ -25,11 +24,13 @@ from controller.errors import (
 from controller.holds import file_store, upkeep
 from controller.lifecycle import claims, expiry, job_edits, lease_expiry, retention
 from controller.lifecycle.bulk_changes import BulkChanges
+from controller.lifecycle.live_view import LiveView
 from controller.lifecycle.stored_files import StoredFiles
 from controller.permits.service import PermitService
 from controller.pool.reconciler import Reconciler, open_backend
 from controller.store import queries
 from controller.store.database import Database
+from controller.store.dry_run import write_if_needed
 from controller.store.file_store import FileStore
 from controller.store.group_commit import GroupCommit
 from controller.store.leader_election import step_down, try_to_lead
@@ -66,6 +67,7 @@ class Controller:
         self.database = database
         self.id = f"{socket.gethostname()}-{secrets.token_hex(3)}"
         self.files = StoredFiles(database, files, self.id)
+        self.live_view = LiveView(database)
         self._is_drained = False
         self._stopping = asyncio.Event()
         self._erasing = asyncio.Lock()
@@ -106,8 +108,7 @@ class Controller:
         if self.settings.purpose != "work":
             await self._stopping.wait()
             return
-        write, rules, sender = self.database.write, self.rules, WebhookSender(self.database)
-        expire = partial(write, lease_expiry.expire, rules)
+        sender = WebhookSender(self.database)
         try:
             async with asyncio.TaskGroup() as group:
                 jobs = [
@@ -117,11 +118,12 @@ class Controller:
                         self._repeat(self._dispatch, 0.5, DEMAND),
                         self._repeat(self.maintain_queue, 2),
                         self._repeat(self._move_rows, 1),
-                        self._repeat(expire, lease_expiry.tick_s(rules.lease_s)),
+                        self._repeat(self._keep_time, lease_expiry.tick_s(self.rules.lease_s)),
                         self._repeat(self._keep_holds, upkeep.EVERY_S),
                         self._repeat(self.files.watch.keep, file_store.EVERY_S),
                         self._repeat(self.bulk_changes.take_over, 1),
                         self._repeat(self._relay_signals, 0.25),
+                        self._repeat(self.live_view.forget_unwatched, 1),
                         self._repeat(sender.start_due, 1, DELIVERIES),
                         self._repeat(self._retain, _RETENTION_EVERY_S),
                         self._repeat(self.erase_deleted, _ERASE_EVERY_S),
@@ -185,12 +187,17 @@ class Controller:
             for pod, each in asked
         ]
 
+    async def _keep_time(self) -> None:
+        # Only a write moves the fleet's clock on. So no lease runs out while none can be renewed.
+        await self.database.write(lambda tx: tx.now)
+        await write_if_needed(self.database, lease_expiry.expire, self.rules)
+
     async def _keep_holds(self) -> None:
         def keep(tx: Transaction) -> bool:
             lockout.review_held(tx, self.rules.resources)
             return upkeep.tick(tx, self.rules)
 
-        self._is_drained = await self.database.write(keep)
+        self._is_drained = await write_if_needed(self.database, keep)
 
     async def _dispatch(self) -> None:
         # A task whose claim waits for the write lock looks unclaimed, and would be offered again.
@@ -210,7 +217,9 @@ class Controller:
         self.database.notifier.announce(*(("attempt", attempt) for attempt, _ in changed))
 
     async def _retain(self) -> None:
-        if await self.database.write(try_to_lead, "retention", self.id, _RETENTION_EVERY_S):
+        if await write_if_needed(
+            self.database, try_to_lead, "retention", self.id, _RETENTION_EVERY_S
+        ):
             await expiry.delete_old_records(self.bulk_changes)
             await retention.delete_old_screenshots(self.database, self.files)
             await self.database.write(retention.delete_old_charts)

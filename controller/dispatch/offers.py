@@ -14,6 +14,7 @@ from controller.config.task_resources import Rules
 from controller.scheduling import fair_order
 from controller.store import queries, scopes
 from controller.store.database import Database
+from controller.store.notifications import DEMAND
 from controller.store.schema import PodState
 from controller.store.transaction import Transaction
 from deskfleet.schema.pod_protocol import TaskRef
@@ -92,7 +93,8 @@ class InProcessQueue:
 
 
 async def offer_tasks(database: Database, rules: Rules, queue: Queue) -> None:
-    chosen = await database.write(choose_offers, rules, queue)
+    chosen = await database.read(choose_offers, rules, queue)
+    chosen = chosen and await database.write(_note_offers, chosen)
     # A pod may stop waiting meanwhile. Left as offered, its task would be overtaken.
     if chosen and (unsent := await queue.publish(chosen)):
         await database.write(_withdraw, unsent)
@@ -117,8 +119,15 @@ def choose_offers(tx: Transaction, rules: Rules, queue: Queue) -> dict[int, str]
         if key not in offered and room[pool]:
             room[pool] -= 1
             chosen[key] = pool
-    queries.pods.add_offers(tx, list(chosen))
     return chosen
+
+
+def _note_offers(tx: Transaction, chosen: dict[int, str]) -> dict[int, str]:
+    """Gives those that no other controller has offered since they were chosen."""
+    new = queries.pods.add_offers(tx, list(chosen), expired_at=tx.now - _UNCLAIMED_S)
+    if len(new) < len(chosen):
+        tx.topics.add(DEMAND)
+    return {key: pool for key, pool in chosen.items() if key in new}
 
 
 def _awaits_a_pod(tx: Transaction, rules: Rules, pool: str, pods: Mapping[str, int]) -> bool:

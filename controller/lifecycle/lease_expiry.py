@@ -9,7 +9,7 @@ _RECONNECT_S = 5.0
 
 
 def tick_s(lease_s: float) -> float:
-    """How often each controller runs `expire`."""
+    """How often each controller moves the fleet's clock on, and runs `expire`."""
     return min(1.0, lease_s / 8)
 
 

@@ -22,6 +22,7 @@ from controller.pool.local_backend import LocalBackend
 from controller.scheduling import fair_order
 from controller.store import queries
 from controller.store.database import Database
+from controller.store.dry_run import write_if_needed
 from controller.store.leader_election import step_down, try_to_lead
 from controller.store.queries.pods import SCALING_STATUS, ScalingStatus
 from controller.store.schema import PodRow, PodState
@@ -98,7 +99,7 @@ class Reconciler:
                 await self._database.write_even_if_cancelled(self._leave)
 
     async def _serve_term(self, wake: asyncio.Event) -> None:
-        known = await self._database.write(self._take_over)
+        known = await write_if_needed(self._database, self._take_over)
         async with self._backend.open(known):
             while True:
                 wake.clear()

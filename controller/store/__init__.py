@@ -7,6 +7,7 @@ write lock) and `transaction`, then `queries`.
     clock             the fleet's clock, which never steps and stops in an outage
     group_commit      many pods' requests in one transaction. They wait in a `commit_queue`
     row_sets          many rows in one statement
+    dry_run           chores that take the write lock only if they find something to write
     notifications     wakes this controller's waiters after a commit
     leader_election   jobs that one controller does for all
     file_store        screenshots and files, by content. `file_store_errors` explains its failures

@@ -58,13 +58,13 @@ class WebhookSender:
         timeout = aiohttp.ClientTimeout(total=_TIMEOUT_S)
         # With `trust_env`, the receiver would be sent a password from this user's ~/.netrc.
         async with aiohttp.ClientSession(timeout=timeout) as session:
-            at_once = 1
-            while due := await self._database.write(_take_due, webhook, at_once):
+            due = await self._database.write(_take_due, webhook, 1)
+            while due:
                 began = time.monotonic()
                 statuses = await asyncio.gather(*(_send(session, message) for message in due))
                 at_once = next_round_size(statuses, time.monotonic() - began)
-                arrived = map(_arrived, statuses)
-                await self._database.write(_note_outcomes, list(zip(due, arrived, strict=True)))
+                outcomes = list(zip(due, map(_arrived, statuses), strict=True))
+                due = await self._database.write(_take_due, webhook, at_once, outcomes)
 
 
 def next_round_size(statuses: Sequence[int | None], took_s: float) -> int:
@@ -88,8 +88,11 @@ def _webhooks_with_due(tx: Transaction) -> list[int]:
     return [] if table.is_restored(tx) else queries.webhooks.with_due_deliveries(tx)
 
 
-def _take_due(tx: Transaction, webhook: int, at_once: int) -> list[DueDelivery]:
+def _take_due(
+    tx: Transaction, webhook: int, at_once: int, last_round: Sequence[tuple[DueDelivery, bool]] = ()
+) -> list[DueDelivery]:
     """Postpones them, so that another controller sends them only if this one dies."""
+    _note_outcomes(tx, last_round)
     due = queries.webhooks.due_deliveries(tx, webhook, at_once)
     queries.webhooks.change_deliveries(tx, due, due_at=tx.now + 1.5 * _TIMEOUT_S)
     return due

@@ -21,7 +21,6 @@ from controller.api.downloads import download
 from controller.dispatch.offers import InProcessQueue
 from controller.errors import FileStoreError, InvalidError, NotFoundError, UnauthorizedError
 from controller.lifecycle import approvals, endings, lease_renewal, pod_heartbeats, reports
-from controller.lifecycle.live_view import store_frame
 from controller.service import Controller
 from controller.store import queries
 from controller.store.file_store import digest_of
@@ -210,7 +209,7 @@ class PodRoutes:
         await self._end((attempt, pod_protocol.Ending.model_validate_json(body)))
 
     async def _put_frame(self, attempt: int, body: bytes) -> None:
-        await self._database.write(store_frame, attempt, body)
+        await self._controller.live_view.put(attempt, body)
 
     async def _put_file(self, attempt: int, digest: str, content: bytes) -> None:
         if digest_of(content) != digest:

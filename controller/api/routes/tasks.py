@@ -8,7 +8,7 @@ from fastapi import APIRouter, Path, Query, Response
 
 from controller.api.dependencies import Approver, OnTask, PageSize, Reader, Service, Submitter
 from controller.api.downloads import INERT, download
-from controller.lifecycle import approvals, cancellation, live_view, takeover
+from controller.lifecycle import approvals, cancellation, takeover
 from controller.store import queries
 from controller.views import tasks
 from deskfleet.schema import api
@@ -71,10 +71,10 @@ async def deny(caller: Approver, task: OnTask, verdict: api.Verdict | None = Non
 
 
 @router.get(_TASK + "/frame", response_class=Response)
-async def get_frame(task: OnTask) -> Response:
-    jpeg, due = await task.read(live_view.latest)
+async def get_frame(service: Service, task: OnTask) -> Response:
+    jpeg, due = await task.read(service.live_view.latest)
     if due:
-        await task.write(live_view.watch)
+        await task.write(service.live_view.watch)
     return Response(jpeg, 200 if jpeg else 204, INERT, "image/jpeg")
 
 

@@ -33,6 +33,12 @@ _WITH_TASK = (
     .outerjoin(leases, leases.c.attempt == approvals.c.attempt)
     .order_by(approvals.c.asked_at, approvals.c.index)
 )
+_OVERDUE = select(approvals).where(
+    schema.APPROVAL_IS_OPEN,
+    approvals.c.expires_at < bindparam("now"),
+    leases.c.attempt == approvals.c.attempt,
+    leases.c.taken_over_until.is_(None),
+)
 
 
 def get(tx: Transaction, task: int, number: int, index: int) -> ApprovalWithTask | None:
@@ -66,9 +72,7 @@ def first_open(tx: Transaction, attempt: int) -> ApprovalRow | None:
 
 def overdue(tx: Transaction) -> list[ApprovalRow]:
     """None is overdue while a person has taken its desktop over."""
-    late = (_IS_OPEN, approvals.c.expires_at < tx.now, leases.c.taken_over_until.is_(None))
-    query = select(approvals).join(leases, leases.c.attempt == approvals.c.attempt).where(*late)
-    return tx.all(ApprovalRow, query)
+    return tx.all(ApprovalRow, _OVERDUE, {"now": tx.now})
 
 
 def decisions(tx: Transaction, attempt: int) -> dict[int, Decision]:

@@ -23,6 +23,12 @@ _VERSIONS = select(leases.c.attempt, leases.c.version).where(schema.LEASE_WAS_SI
 _HAS_POD = exists().where(
     schema.attempts.c.key == leases.c.attempt, schema.pods.c.name == schema.attempts.c.pod
 )
+_LOST = select(leases).where((leases.c.until < bindparam("at")) | ~_HAS_POD.correlate(leases))
+# A takeover and a watch each begin with a signal.
+_SIGNALLED = select(leases).where(schema.LEASE_WAS_SIGNALLED)
+_LAPSED_TAKEOVERS = _SIGNALLED.where(leases.c.taken_over_until < bindparam("now"))
+_LAPSED_WATCHES = _SIGNALLED.where(leases.c.watched_until < bindparam("now"))
+_FRAME = select(frames.c.sealed).where(frames.c.attempt == bindparam("this"))
 
 
 def by_attempt(tx: Transaction, keys: Iterable[int]) -> dict[int, LeaseRow]:
@@ -57,12 +63,11 @@ def require_running(tx: Transaction, task: TaskRow) -> LeaseRow:
 
 
 def overdue_or_without_pod(tx: Transaction, at: float) -> list[LeaseRow]:
-    lost = (leases.c.until < at) | ~_HAS_POD.correlate(leases)
-    return tx.all(LeaseRow, select(leases).where(lost))
+    return tx.all(LeaseRow, _LOST, {"at": at})
 
 
 def with_lapsed_takeover(tx: Transaction) -> list[LeaseRow]:
-    return tx.all(LeaseRow, select(leases).where(leases.c.taken_over_until < tx.now))
+    return tx.all(LeaseRow, _LAPSED_TAKEOVERS, {"now": tx.now})
 
 
 def versions(tx: Transaction) -> dict[int, int]:
@@ -121,7 +126,7 @@ def delete_inputs_before(tx: Transaction, attempt: int, index: int) -> None:
 
 
 def frame(tx: Transaction, attempt: int) -> bytes | None:
-    return tx.run(select(frames.c.sealed).where(frames.c.attempt == attempt)).scalar()
+    return tx.run(_FRAME, {"this": attempt}).scalar()
 
 
 def put_frame(tx: Transaction, attempt: int, sealed: bytes) -> None:
@@ -129,6 +134,6 @@ def put_frame(tx: Transaction, attempt: int, sealed: bytes) -> None:
 
 
 def end_lapsed_watching(tx: Transaction) -> None:
-    if signal_where(tx, leases.c.watched_until < tx.now, watched_until=None):
-        watched = select(leases.c.attempt).where(leases.c.watched_until.is_not(None))
-        tx.run(delete(frames).where(frames.c.attempt.not_in(watched)))
+    for lease in tx.all(LeaseRow, _LAPSED_WATCHES, {"now": tx.now}):
+        signal(tx, lease.attempt, watched_until=None)
+        tx.run(delete(frames).filter_by(attempt=lease.attempt))

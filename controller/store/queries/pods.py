@@ -42,7 +42,18 @@ _SPARE_ELSEWHERE = select(pods.c.pool).where(
 )
 _CHANGE = update(pods).where(_IS_THIS)
 _RETIRE = update(pods).values(state=PodState.RETIRED).returning(pods.c.name)
-_OFFERED = select(offers.c.task, tasks.c.pool).where(tasks.c.key == offers.c.task)
+_IS_STARTING = pods.c.state == PodState.STARTING
+_IS_WARM = (pods.c.state == PodState.IDLE) | (_IS_STARTING & pods.c.attempt.is_not(None))
+_SILENT = select(pods.c.name).where(
+    (_IS_WARM & (pods.c.seen_at < bindparam("idle")))
+    | (_BY_HAND & _IS_STARTING & (pods.c.seen_at < bindparam("starting")))
+)
+_RETIRED_BY_HAND = select(pods.c.name).where(
+    _BY_HAND, pods.c.state == PodState.RETIRED, pods.c.seen_at < bindparam("before")
+)
+_POOL_OF_OFFER = select(tasks.c.pool).where(tasks.c.key == offers.c.task).scalar_subquery()
+_OFFERED = select(offers.c.task, _POOL_OF_OFFER).where(offers.c.at >= bindparam("since"))
+_ALL_OFFERS, _ADD_OFFER = select(offers.c.task), insert(offers)
 _EXPIRE_OFFERS = delete(offers).where(offers.c.at < bindparam("before"))
 _WITHDRAW_OFFER = delete(offers).where(offers.c.task == bindparam("this"))
 
@@ -114,10 +125,9 @@ def retire_unless_busy(tx: Transaction, names: Sequence[str]) -> None:
 
 def retire_silent(tx: Transaction, idle_before: float, starting_before: float) -> list[str]:
     """Of cold pods, only those started by hand: only a backend knows why its own are slow."""
-    starting = pods.c.state == PodState.STARTING
-    warm = (pods.c.state == PodState.IDLE) | (starting & pods.c.attempt.is_not(None))
-    never_ready = _BY_HAND & starting & (pods.c.seen_at < starting_before)
-    return tx.column(_RETIRE.where((warm & (pods.c.seen_at < idle_before)) | never_ready))
+    silent = tx.column(_SILENT, {"idle": idle_before, "starting": starting_before})
+    change(tx, {name: {"state": PodState.RETIRED} for name in silent})
+    return silent
 
 
 def forget(tx: Transaction, names: Sequence[str]) -> None:
@@ -126,7 +136,7 @@ def forget(tx: Transaction, names: Sequence[str]) -> None:
 
 
 def forget_retired_by_hand(tx: Transaction, before: float) -> None:
-    tx.run(delete(pods).where(_BY_HAND, pods.c.state == PodState.RETIRED, pods.c.seen_at < before))
+    forget(tx, tx.column(_RETIRED_BY_HAND, {"before": before}))
 
 
 def forget_abandoned(tx: Transaction, own_backend: str, before: float) -> None:
@@ -135,13 +145,16 @@ def forget_abandoned(tx: Transaction, own_backend: str, before: float) -> None:
 
 
 def offered_since(tx: Transaction, since: float) -> dict[int, str]:
-    """The keys of tasks, with their pools. Older offers are deleted."""
-    tx.run(_EXPIRE_OFFERS, {"before": since})
-    return tx.mapping(_OFFERED)
+    """The keys of tasks, with their pools."""
+    return {task: pool for task, pool in tx.tuples(_OFFERED, {"since": since}) if pool}
 
 
-def add_offers(tx: Transaction, keys: Sequence[int]) -> None:
-    tx.run_many(insert(offers), [{"task": task, "at": tx.now} for task in keys])
+def add_offers(tx: Transaction, keys: Sequence[int], expired_at: float) -> set[int]:
+    """Gives those that were not on offer yet. Expired offers are deleted."""
+    tx.run(_EXPIRE_OFFERS, {"before": expired_at})
+    new = set(keys).difference(tx.column(_ALL_OFFERS))
+    tx.run_many(_ADD_OFFER, [{"task": task, "at": tx.now} for task in new])
+    return new
 
 
 def withdraw_offer(tx: Transaction, task: int) -> None:

@@ -134,10 +134,10 @@ async def test_a_warm_pool_leaves_the_last_share_of_a_rate_limit_to_a_cold_one(
     ok(await (await fleet.pod()).post("/pod/wait", json={"ready": True, "hold_s": 0}))
     queue = InProcessQueue()
     with queue.waiting("default", "warm", asyncio.Event()):
-        assert await fleet.database.write(choose_offers, fleet.controller.rules, queue) == {}
+        assert await fleet.database.read(choose_offers, fleet.controller.rules, queue) == {}
         cluster.broken = {"java"}
         await cluster.settle()
-        offers = await fleet.database.write(choose_offers, fleet.controller.rules, queue)
+        offers = await fleet.database.read(choose_offers, fleet.controller.rules, queue)
     assert list(offers.values()) == ["default"]
 
 
