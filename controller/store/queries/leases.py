@@ -16,7 +16,6 @@ _HELD = select(leases.c.attempt).where(_THESE)
 _OF_TASK = select(leases).where(leases.c.task == bindparam("task"))
 _JOB = select(schema.batches.c.job).where(schema.batches.c.key == bindparam("of_batch"))
 _ADD = insert(leases).values(job=_JOB.scalar_subquery())
-_CHANGE = update(leases).where(leases.c.attempt == bindparam("this"))
 _RENEW = update(leases).where(_THESE).returning(*select_for(LeaseSignals, leases).selected_columns)
 _REMOVE = [delete(table).filter_by(attempt=bindparam("this")) for table in (leases, frames, inputs)]
 _VERSIONS = select(leases.c.attempt, leases.c.version).where(schema.LEASE_WAS_SIGNALLED)
@@ -83,7 +82,7 @@ def add(tx: Transaction, attempt: int, task: TaskRow, **columns: object) -> None
 
 def change(tx: Transaction, changes: Mapping[int, Values]) -> None:
     """Takes the same columns for each attempt."""
-    tx.run_many(_CHANGE, [{"this": attempt, **columns} for attempt, columns in changes.items()])
+    tx.update(leases, [{"attempt": attempt, **columns} for attempt, columns in changes.items()])
 
 
 def renew(tx: Transaction, keys: list[int], until: float) -> dict[int, LeaseSignals]:

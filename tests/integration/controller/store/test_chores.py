@@ -41,7 +41,7 @@ async def test_chores_write_only_once_something_is_due(fleet, writes):
 
     fleet.now += fleet.settings.lease_s + 1
     await do_chores(fleet)
-    assert (len(writes), (await fleet.result())["reason"]) == (1, "pod_failed")
+    assert (len(writes), (await fleet.result())["reason"]) == (1, "interrupted")
 
 
 async def test_a_scan_during_an_outage_ends_no_lease(fleet, writes):
