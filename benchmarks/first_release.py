@@ -10,11 +10,11 @@ COMMIT = "a994997"
 
 
 @contextmanager
-def first_release():
-    """Gives its folder. It runs on the packages that are installed now."""
+def first_release(commit=COMMIT):
+    """Gives its folder, or another commit's. It runs on the packages that are installed now."""
     repository = Path(__file__).parent.parent
     with tempfile.TemporaryDirectory(prefix="deskfleet-release-") as folder:
-        archive = subprocess.check_output(["git", "archive", COMMIT], cwd=repository)
+        archive = subprocess.check_output(["git", "archive", commit], cwd=repository)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         yield Path(folder)
 
