@@ -40,8 +40,8 @@ _TOKEN_FILE = "admin-token"
 _CONSOLE = Path("/dev/console")
 _CLOSING_WAIT_S = 2
 # Between two collections. At the default of 700, each request that waits for a commit grows old,
-# and walking the old objects takes a quarter of a busy controller's time.
-_YOUNG_OBJECTS = 20_000
+# and the old objects of a thousand connections are walked again and again.
+_YOUNG_OBJECTS = 50_000
 
 
 def main() -> None:
