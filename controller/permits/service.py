@@ -17,8 +17,8 @@ from controller.store.transaction import Transaction
 from deskfleet.schema.pod_protocol import PermitAnswer, PermitRequest
 
 _Requests = dict[int, PermitRequest]
-# A round weighs every waiting request, so while there is a queue, rounds get a fifth of the time.
-_REST_PER_ROUND = 4
+# A round weighs every waiting request, so while some wait, a rest follows that grows with its cost.
+_REST_PER_ROUND = 5
 _SHORTEST_PAUSE_S = 0.02
 # Another controller can free money or lift a hold, and this one is not told.
 _LONGEST_PAUSE_S = 0.4
@@ -40,6 +40,7 @@ class PermitService:
         self._held: dict[int, _Held] = {}
         self._arrival = asyncio.Event()
         self._some_wait = asyncio.Event()
+        """A round has left requests waiting. Newcomers then join the next that `run` starts."""
         self._round_s = self._next_s = 0.0
         """The CPU time of the last round, and how soon after it another could grant more."""
 
@@ -69,10 +70,9 @@ class PermitService:
             pause_s = max(_SHORTEST_PAUSE_S, min(self._next_s, _LONGEST_PAUSE_S))
             await asyncio.sleep(rest_s)
             await heard_within(self._arrival, pause_s - rest_s)
+            self._some_wait.clear()
             if group := self._unanswered():
                 await self._serve(group)
-            if not self._unanswered():
-                self._some_wait.clear()
 
     def _unanswered(self) -> dict[int, _Held]:
         return {attempt: held for attempt, held in self._held.items() if not held.answer.done()}

@@ -19,7 +19,7 @@ Prepared = tuple[sa.Executable, Sequence[Values]]
 """A statement, and the values for each run of it."""
 _LEAST_PACKED = 5
 # As a bound value is, each is converted when it is stored: 1.0 to an integer, and text to JSON.
-_UNPACKED_AS = {sa.Integer: sa.Numeric(), sa.JSON: sa.Text()}
+_UNPACKED_AS: dict[type, sa.types.TypeEngine[Any]] = {sa.Integer: sa.Numeric(), sa.JSON: sa.Text()}
 
 
 def upsert(
