@@ -40,7 +40,9 @@ FEATURES_OFF = (
     "MediaRouter",
     "OptimizationHints",
     "PaintHolding",  # It shows the last page in place of a new one.
+    "PersistentHistograms",
     "PreconnectToSearch",
+    "SpareRendererForSitePerProcess",  # The last one is always started in vain.
     "Translate",
     "WebUIOmniboxPopup",
     "WebUIOmniboxAimPopup",
@@ -59,7 +61,8 @@ _FLAGS = (
     "--disable-default-apps",
     "--disable-field-trial-config",
     f"--disable-features={','.join(FEATURES_OFF)}",
-    "--enable-features=TracingServiceInProcess",  # One process fewer, for `timers`.
+    # Two processes fewer. Chromium gives the network's no sandbox on Linux, so none is lost.
+    "--enable-features=NetworkServiceInProcess2,TracingServiceInProcess",
     f"--gaia-url={_NOWHERE}",
     f"--gcm-checkin-url={_NOWHERE}",
     f"--component-updater=url-source={_NOWHERE}",
