@@ -18,7 +18,7 @@ from agent_pod.desktop.isolation.plain_tcp import PlainTcp
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_ADDRESS, PROXY_URL
 from agent_pod.desktop.notices import Notices
 from agent_pod.desktop.owner_commands.command_folder import command_folder
-from agent_pod.desktop.region import region_variables
+from agent_pod.desktop.region import Region
 from agent_pod.desktop.session import Session
 from agent_pod.desktop.shell.bash import Shell
 from agent_pod.desktop.shell.owner_isolation import OwnerIsolation
@@ -35,6 +35,7 @@ from agent_pod.desktop_protocol.interface import (
     Place,
     SignInState,
     Size,
+    StartSettings,
     TaskSettings,
     TextPart,
     input_limit_s,
@@ -46,8 +47,6 @@ from agent_pod.screen.gestures import Box, Scale
 from deskfleet.schema.actions import Action, Point
 from deskfleet.schema.command_variables import COOKIES
 from deskfleet.schema.session import BrowserSession
-
-_WARM_SIZE = (1280, 800)
 
 
 class Operations:
@@ -68,7 +67,8 @@ class Operations:
         self._ready = asyncio.Event()
         self.browser = BrowserOperations(lambda: self._session.toolset, self._input_lock)
 
-    async def start(self) -> None:
+    async def start(self, expected: StartSettings, body: bytes = b"") -> bytes:
+        """`body` is the expected locale, if an earlier desktop compiled it. If not, gives that."""
         if problems := missing_programs(sandboxed=False):
             raise DesktopError(" ".join(problems))
         if not POLICY_PATH.exists():
@@ -83,16 +83,24 @@ class Operations:
             self._env |= variables
             self._profile = Profile(pins=pins)
         self._shell = Shell(self._home, self._env)
-        await self._start_session(_WARM_SIZE)
+        self._region = Region(self._scratch)
+        if body:
+            self._region.unpack_locale(body)
+        await self._start_session(expected, await self._region_variables(expected))
+        return self._region.pack_locale() if expected.locale and not body else b""
 
     async def configure(self, screen: Size, screenshot_size: Size, settings: TaskSettings) -> None:
         async with self._input_lock:
             self._plain_tcp.allow(settings.allow_hosts)
-            needs_restart = await asyncio.to_thread(self._take_on, settings)
-            if needs_restart or screen != self._session.size:
+            region = await self._region_variables(wanted := settings.at_start(screen))
+            self._shell.add_variables(region)
+            if identity := settings.identity:
+                await asyncio.to_thread(certificates.add_identity, identity.pkcs12, self._home)
+                self._profile = replace(self._profile, identity_hosts=identity.hosts)
+            if identity or wanted != self._started_with:
                 self._ready.clear()
                 await self._session.stop()
-                await self._start_session(screen)
+                await self._start_session(wanted, region)
             self._session.capture.scale = Scale(screen, screenshot_size)
             if settings.records_console:
                 self._session.toolset.console.start()
@@ -278,24 +286,17 @@ class Operations:
     async def read_file(self, path: str) -> bytes:
         return await asyncio.to_thread(home_files.read_file, self._home, path)
 
-    def _take_on(self, settings: TaskSettings) -> bool:
-        """Whether it has changed anything that a program reads as it starts."""
-        if variables := region_variables(settings.timezone, settings.locale, self._scratch):
-            self._env |= variables
-            self._shell.add_variables(variables)
-            self._profile = replace(self._profile, locale=settings.locale)
-        if identity := settings.identity:
-            certificates.add_identity(identity.pkcs12, self._home)
-            self._profile = replace(self._profile, identity_hosts=identity.hosts)
-        return bool(variables or identity)
+    async def _region_variables(self, settings: StartSettings) -> dict[str, str]:
+        return await asyncio.to_thread(self._region.variables, settings.timezone, settings.locale)
 
     async def _look(self) -> frames.Frame:
         hidden = await self._session.redaction.boxes()
         return frames.blacked_out(self._session.capture.look(), hidden)
 
-    async def _start_session(self, size: Size) -> None:
-        self._session = Session(size, self._env, self.notices, self._on_death)
-        await self._session.start(self._profile, browser_sandbox=self._browser_sandbox)
+    async def _start_session(self, settings: StartSettings, region: dict[str, str]) -> None:
+        self._started_with, profile = settings, replace(self._profile, locale=settings.locale)
+        self._session = Session(settings.screen, self._env | region, self.notices, self._on_death)
+        await self._session.start(profile, browser_sandbox=self._browser_sandbox)
         self._ready.set()
 
 

@@ -137,6 +137,14 @@ class ClientIdentity(BaseModel):
     hosts: list[str]
 
 
+class StartSettings(BaseModel, frozen=True):
+    """What a desktop is started with. A task that wants others restarts it."""
+
+    screen: Size = (1280, 800)
+    timezone: str | None = None
+    locale: str | None = None
+
+
 class TaskSettings(BaseModel):
     """What a warm desktop cannot know. Programs read the first three as they start."""
 
@@ -148,6 +156,9 @@ class TaskSettings(BaseModel):
     """Only to tell the agent's loopback from the desktop's own. The proxy is what judges."""
     records_console: bool = False
     records_network: bool = False
+
+    def at_start(self, screen: Size) -> StartSettings:
+        return StartSettings(screen=screen, timezone=self.timezone, locale=self.locale)
 
 
 class SignInState(StrEnum):

@@ -6,6 +6,7 @@ from typing import Any
 from agent_pod.agent.desktop_client.browser import BrowserClient
 from agent_pod.agent.desktop_client.checked_calls import CheckedCalls
 from agent_pod.agent.desktop_client.connection import DesktopConnection
+from agent_pod.agent.desktop_client.forecast import Forecast
 from agent_pod.desktop_protocol.interface import (
     LOADING_CAP_S,
     MAX_DOWNLOADS,
@@ -36,16 +37,24 @@ _COOKIES_S = 60
 
 class DesktopClient:
     def __init__(
-        self, connection: DesktopConnection, after_close: Callable[[], Awaitable[None]]
+        self,
+        connection: DesktopConnection,
+        forecast: Forecast,
+        after_close: Callable[[], Awaitable[None]],
     ) -> None:
         self._connection = connection
+        self._forecast = forecast
         self._after_close = after_close
         self._calls = CheckedCalls(connection)
         self.browser = BrowserClient(self._calls)
 
     async def start(self) -> None:
+        forecast = self._forecast
         try:
-            await self._connection.call("start", needs_s=START_S)
+            _, compiled = await self._connection.call(
+                "start", expected=forecast.expected, body=forecast.compiled_locale, needs_s=START_S
+            )
+            forecast.compiled_locale = forecast.compiled_locale or compiled
         except BaseException:
             await self.close()
             raise
@@ -58,9 +67,9 @@ class DesktopClient:
         settings: TaskSettings | None = None,
     ) -> None:
         given: dict[str, Any] = {"screen": screen, "screenshot_size": screenshot_size}
-        await self._connection.call(
-            "configure", **given, settings=settings or TaskSettings(), needs_s=START_S
-        )
+        settings = settings or TaskSettings()
+        await self._connection.call("configure", **given, settings=settings, needs_s=START_S)
+        self._forecast.note(settings.at_start(screen))
         self._calls.screenshot_size = screenshot_size
         self._calls.minimum_delay_s = settle_ms / 1000
 

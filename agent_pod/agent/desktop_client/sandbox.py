@@ -10,6 +10,7 @@ from typing import Self
 
 from agent_pod.agent.desktop_client.client import START_S, DesktopClient
 from agent_pod.agent.desktop_client.connection import DesktopConnection
+from agent_pod.agent.desktop_client.forecast import Forecast
 from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
 from agent_pod.desktop_protocol.interface import DesktopError
 from agent_pod.desktop_protocol.requirements import sandbox_remedy
@@ -51,6 +52,7 @@ class Sandbox:
         self._reader, self._writer = streams
         self._end = end
         self._is_clean = False
+        self._forecast = Forecast()
         self.why_not = ""
         """Why no desktop can follow the present one, once that is known."""
 
@@ -99,7 +101,7 @@ class Sandbox:
             socket.send_fds(self._parent, [b"\0"], [theirs.fileno()])
         # Once, however often the desktop is closed, and to the end if its caller is cancelled.
         closing = functools.cache(lambda: asyncio.ensure_future(after_close()))
-        desktop = DesktopClient(connection, lambda: asyncio.shield(closing()))
+        desktop = DesktopClient(connection, self._forecast, lambda: asyncio.shield(closing()))
         try:
             await desktop.start()
         except DesktopError as error:
