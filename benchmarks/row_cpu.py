@@ -7,14 +7,16 @@ The stand-in answers at once, with a click and a screenshot and then "Done.", so
 
 Each side runs in a cgroup, which counts every process, also those that have ended. The site and the
 stand-in are outside it, and are not counted. The count is read whenever the site gets a row's post.
-A row's CPU is the mean between those readings, without the first two rows and the last two, so it
+A row's CPU is the mean between those readings, without three rows at each end, so it
 holds everything from one click to the next. "Once" is what the whole run took beyond its rows.
 "The machine" is /proc/stat over the same rows. It adds the kernel's threads, the site, the stand-in
 and this benchmark's sampling, and means something only if nothing else is running.
 
-The baseline is one script, which launches a headless Chromium for each row. The other sides are
-weaker and stronger ways to use Playwright. `context` keeps its browser, so its rows are not
-isolated as the others' are. Playwright's default leaves Chromium's sandbox off. Ours has it on.
+The baseline is `tuned`: one script, which launches a headless Chromium for each row with the flags
+that make ours cheap. The other sides are weaker and stronger ways to use Playwright. `context`
+keeps its browser, so its rows are not isolated as the others' are. The two with `shell` run only
+where Debian's chromium-headless-shell is, which is a smaller browser that cannot show a window.
+Playwright's default leaves Chromium's sandbox off. Ours has it on.
 
 It needs root, and exits with 1 if our row takes over 1.5 times the baseline's.
 """
@@ -35,7 +37,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from agent_pod.desktop.browser.chromium import FEATURES_OFF
+from agent_pod.desktop.browser.chromium import FEATURES_OFF, FEATURES_ON
 from agent_pod.desktop_protocol.requirements import CHROMIUM
 from benchmarks.cpu_group import CpuGroup, machine_cpu_s
 from benchmarks.first_release import first_release
@@ -43,22 +45,31 @@ from deskfleet.standin import Script, StandIn, click, screenshot
 from deskfleet.standin.background_server import BackgroundServer
 
 WANTED = 1.5
-UNCOUNTED = 2
+UNCOUNTED = 3
 """Rows at each end. The first warm caches, and during the last no next desktop may be prepared."""
 REPOSITORY = Path(__file__).parent.parent
 PAGE = """<!doctype html><title>Invoice</title><h1>Invoice</h1>
 <button style="width:300px;height:200px"
   onclick="fetch(location, {method: 'POST'}).then(() => done.textContent = 'Saved')">Save</button>
 <p id=done></p>"""
-TUNING = ("--disable-gpu", f"--disable-features={','.join(FEATURES_OFF)}")
+TUNING = (
+    "--disable-gpu",
+    f"--disable-features={','.join(FEATURES_OFF)}",
+    # This replaces Playwright's own list, which has only the first.
+    f"--enable-features=CDPScreenshotNewSurface,{','.join(FEATURES_ON)}",
+)
+GERMAN = {"timezone": "Europe/Berlin", "locale": "de-DE"}
 SIDES = {
     "deskfleet": "deskfleet",
-    "headless": "Playwright, a fresh headless Chromium for each row",
-    "script": "The same, and a fresh script for each row",
-    "headed": "Playwright, a fresh Chromium with a window on Xvfb",
-    "tuned": "Playwright, a fresh headless Chromium without the features that ours turns off",
-    "context": "Playwright, one Chromium and a fresh context for each row",
+    "german": "deskfleet, with a `timezone` and a `locale`",
     "release": "deskfleet 0.1.0",
+    "tuned": "Playwright: a fresh headless Chromium, with our flags",
+    "headless": "Playwright: a fresh headless Chromium",
+    "headed": "Playwright: a fresh Chromium with a window, on Xvfb",
+    "script": "Playwright: a fresh script and a fresh headless Chromium",
+    "context": "Playwright: one Chromium, and a fresh context",
+    "shell": "Playwright: a fresh headless shell",
+    "shell_script": "Playwright: a fresh script and a fresh headless shell",
 }
 PROGRAMS = {
     r"^\S*chromium\S* .*--type=renderer": "Chromium: renderers",
@@ -114,9 +125,9 @@ class RowSite(BackgroundServer):
         return web.Response(text=PAGE, content_type="text/html")
 
 
-def fleet_command(urls, host, folder):
+def fleet_command(urls, fields, folder):
     tasks = [
-        {"instruction": f"Save invoice {number}.", "start_url": url, "allow_hosts": [host]}
+        {"instruction": f"Save invoice {number}.", "start_url": url, **fields}
         for number, url in enumerate(urls)
     ]
     (folder / "rows.jsonl").write_text("\n".join(map(json.dumps, tasks)))
@@ -124,10 +135,14 @@ def fleet_command(urls, host, folder):
     return [sys.executable, "-m", "deskfleet", "run", "rows.jsonl", *options]
 
 
-def playwright_command(side, urls, chromium):
-    script = [sys.executable, str(REPOSITORY / "benchmarks/playwright_rows.py"), chromium]
+def playwright_command(side, urls, shell):
+    browser = shell if side.startswith("shell") else CHROMIUM
+    script = [sys.executable, str(REPOSITORY / "benchmarks/playwright_rows.py"), browser]
+    one_each = ["sh", "-ec", "\n".join(shlex.join([*script, url]) for url in urls)]
     return {
-        "script": ["sh", "-ec", "\n".join(shlex.join([*script, url]) for url in urls)],
+        "script": one_each,
+        "shell_script": one_each,
+        "shell": [*script, *urls],
         "headless": [*script, *urls],
         "headed": ["xvfb-run", "-a", "-s", "-screen 0 1280x800x24", *script, *urls, "--headed"],
         "tuned": [*script, *urls, *(f"--flag={flag}" for flag in TUNING)],
@@ -135,7 +150,7 @@ def playwright_command(side, urls, chromium):
     }[side]
 
 
-def measure(side, rows, chromium):
+def measure(side, rows, shell):
     """A row's reading, and the CPU seconds that the run took beyond its rows."""
     count = rows + 2 * UNCOUNTED - 1
     with ExitStack() as parts:
@@ -144,13 +159,14 @@ def measure(side, rows, chromium):
         site = parts.enter_context(RowSite(group))
         urls = [f"{site.url}/rows/{number}" for number in range(count)]
         env = {"PATH": os.environ["PATH"], "HOME": str(folder), "LANG": "C.UTF-8"}
-        if side in ("deskfleet", "release"):
+        if side in ("deskfleet", "german", "release"):
             model = parts.enter_context(StandIn(Script([[click(150, 260), screenshot()], "Done."])))
             code = parts.enter_context(first_release()) if side == "release" else REPOSITORY
             env |= model.env | {"PYTHONPATH": str(code)}
-            command = fleet_command(urls, f"{site.host}:{site.port}", folder)
+            fields = {"allow_hosts": [f"{site.host}:{site.port}"]}
+            command = fleet_command(urls, fields | (GERMAN if side == "german" else {}), folder)
         else:
-            command = playwright_command(side, urls, chromium)
+            command = playwright_command(side, urls, shell)
         ran = subprocess.run(group.inside(command), cwd=folder, env=env, capture_output=True)
         assert ran.returncode == 0, (ran.stdout + ran.stderr).decode()
         assert sorted(site.saved) == list(range(count)), f"{side} saved {site.saved}"
@@ -158,8 +174,8 @@ def measure(side, rows, chromium):
         return row, group.cpu_s() - count * row.cpu_s
 
 
-def main(sides, rows, chromium):
-    measured = {side: measure(side, rows, chromium) for side in sides}
+def main(sides, rows, shell):
+    measured = {side: measure(side, rows, shell) for side in sides}
     ours = measured["deskfleet"][0].cpu_s if "deskfleet" in measured else float("nan")
     print("| A row | CPU, s | Ours / this | Once, s | The machine, s | By the clock, s |")
     print("|---|---:|---:|---:|---:|---:|")
@@ -171,13 +187,14 @@ def main(sides, rows, chromium):
     for name in (*PROGRAMS.values(), REST):
         cells = (f"{row.programs[name] * 1000:.0f}" for row, _ in measured.values())
         print(f"| {name} | {' | '.join(cells)} |")
-    return int("headless" in measured and ours > WANTED * measured["headless"][0].cpu_s)
+    return int("tuned" in measured and ours > WANTED * measured["tuned"][0].cpu_s)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10, help="that are counted, on each side")
-    parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
-    parser.add_argument("--chromium", default=CHROMIUM, help="another build, for Playwright")
+    parser.add_argument("--sides", nargs="+", choices=SIDES, help="by default, all that can run")
+    parser.add_argument("--shell", default=f"{CHROMIUM}-headless-shell", help="its path")
     given = parser.parse_args()
-    sys.exit(main(given.sides, given.rows, given.chromium))
+    possible = [side for side in SIDES if "shell" not in side or Path(given.shell).exists()]
+    sys.exit(main(given.sides or possible, given.rows, given.shell))

@@ -47,6 +47,8 @@ FEATURES_OFF = (
     "WebUIOmniboxPopup",
     "WebUIOmniboxAimPopup",
 )
+# Two processes fewer. Chromium gives the network's no sandbox on Linux, so none is lost.
+FEATURES_ON = ("NetworkServiceInProcess2", "TracingServiceInProcess")
 _FLAGS = (
     f"--proxy-server={PROXY_URL}",
     "--proxy-bypass-list=<-loopback>",
@@ -61,8 +63,7 @@ _FLAGS = (
     "--disable-default-apps",
     "--disable-field-trial-config",
     f"--disable-features={','.join(FEATURES_OFF)}",
-    # Two processes fewer. Chromium gives the network's no sandbox on Linux, so none is lost.
-    "--enable-features=NetworkServiceInProcess2,TracingServiceInProcess",
+    f"--enable-features={','.join(FEATURES_ON)}",
     f"--gaia-url={_NOWHERE}",
     f"--gcm-checkin-url={_NOWHERE}",
     f"--component-updater=url-source={_NOWHERE}",
