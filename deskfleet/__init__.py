@@ -6,10 +6,12 @@ neither of them. From the top layer down:
 - `cli/`: the `deskfleet` command.
 - `demo/`: an application and tasks to try a fleet on. `standin/`: a stand-in for the model.
 - `client/`: the Python client. `export/`: results as CSV, xlsx or JSON Lines.
+- `routines/`: learns a routine from verified rows, and judges whether a page fits its step.
 - `taskfiles/`: reads tasks from files and sheets.
 - `schema/`: the types of tasks, results, models, the HTTP API and the pod protocol.
 - Small modules that any package may use: `errors`, `limits`, `logs`, `encryption`, `filenames`,
-  `bounded_text`, `private_files`, `startup`, `default_folder`, `saved_screens` and `shell_quoting`.
+  `bounded_text`, `private_files`, `startup`, `default_folder`, `saved_screens`, `shell_quoting`,
+  `pod_variables` and `totp`.
 """
 
 from importlib import import_module

@@ -13,6 +13,7 @@ from deskfleet.cli.commands.options import (
     parse_labels,
 )
 from deskfleet.cli.connection import FleetLocation
+from deskfleet.cli.output.command_lines import how_to_start
 from deskfleet.cli.output.terminal import counted, say, show
 
 
@@ -78,4 +79,4 @@ def retry(
             "yellow",
         )
     if changed.count and not dry_run:
-        say("A served fleet starts them by itself. After `deskfleet run`, run the same file again.")
+        say(how_to_start())

@@ -7,6 +7,7 @@ from typer import Argument, Option
 from deskfleet.cli.commands.options import AsJson, BatchName, flag, parse_pairs
 from deskfleet.cli.connection import FleetLocation
 from deskfleet.cli.errors import CommandError
+from deskfleet.cli.output.command_lines import how_to_start
 from deskfleet.cli.output.terminal import counted, say, show, show_json
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def settle(
     if done and result.reason:
         say(result.message or "", "yellow")
     if not_done:
-        say("A served fleet starts it by itself. After `deskfleet run`, run the same file again.")
+        say(how_to_start("it"))
 
 
 def _set_all_aside(

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from deskfleet.cli.commands.options import AsJson, BatchName, flag
 from deskfleet.cli.connection import FleetLocation
 from deskfleet.cli.errors import CommandError
+from deskfleet.cli.output.command_lines import how_to_start
 from deskfleet.cli.output.terminal import counted, say, show, show_json, show_table
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ def release(
         f"and removed {counted(released.removed_webhooks, 'webhook')}."
     )
     if released.queued:
-        say("A served fleet starts them by itself. After `deskfleet run`, run the same file again.")
+        say(how_to_start())
 
 
 RESTORED = (list_doubts, done, keep, release)

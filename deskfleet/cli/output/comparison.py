@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from deskfleet.cli.output.terminal import counted, one_line, say
+from deskfleet.cli.output.terminal import counted, local_minute, one_line, say
 from deskfleet.schema.job import Comparison, RowNote, RowState
 from deskfleet.taskfiles import TaskFile
 
@@ -86,7 +86,7 @@ def say_done_before(comparison: Comparison, file: TaskFile, values: Mapping[str,
 def _when(first: datetime | None, last: datetime | None) -> str:
     if not (first and last):
         return ""
-    start, end = (f"{moment.astimezone():%Y-%m-%d %H:%M}" for moment in (first, last))
+    start, end = local_minute(first), local_minute(last)
     days = (datetime.now(UTC) - last).days
     ago = f" ({counted(days, 'day')} ago)" if days > 0 else ""
     return f", on {end}{ago}" if start == end else f", between {start} and {end}{ago}"

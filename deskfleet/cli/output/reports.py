@@ -14,7 +14,15 @@ from deskfleet.cli.output.progress import (
     status_of,
 )
 from deskfleet.cli.output.replay_summary import routine_lines, totals_lines
-from deskfleet.cli.output.terminal import dollars, duration, percent, say, show, show_table
+from deskfleet.cli.output.terminal import (
+    dollars,
+    duration,
+    local_minute,
+    percent,
+    say,
+    show,
+    show_table,
+)
 from deskfleet.schema.api import Batch, BatchReport, Fleet, Hold, Spread
 from deskfleet.schema.pools import Pool
 from deskfleet.schema.result import Reason, Result, Status
@@ -35,7 +43,7 @@ def show_batches(batches: Iterator[Batch]) -> None:
             cells[0] += f" (+{counts['rehearsed']:,} rehearsed)"
         return [
             batch.name,
-            f"{batch.created_at.astimezone():%Y-%m-%d %H:%M}",
+            local_minute(batch.created_at),
             f"{batch.total:,}",
             *cells,
             f"{batch.unfinished:,}",
