@@ -4,7 +4,7 @@
         done = await pod.run(job, row, teaches=True)
         done.ending.lesson, done.hand_over, done.steps
 
-A real pod does one row and leaves. This one keeps its desktop, which saves most of a row's time.
+A real pod starts a new desktop for each row. This one keeps it, which saves most of a row's time.
 Its controller is in memory: it grants every permit, approves every request, and decides nothing.
 """
 
