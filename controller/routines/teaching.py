@@ -1,8 +1,14 @@
-"""A verified row's lesson is kept, and may give a new version."""
+"""A verified row's lesson is kept, and may give a new version.
 
+Learning can take seconds, so `learn_ahead` does it before the row's ending takes the write lock.
+"""
+
+import asyncio
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from statistics import fmean
 
 import structlog
@@ -11,9 +17,11 @@ from controller.metrics import recording
 from controller.routines import loading, policy, states
 from controller.routines.loading import JobFacts
 from controller.store import queries
+from controller.store.database import Database
 from controller.store.schema import LeaseRow, LessonRow, RoutineRow, TaskRow
 from controller.store.transaction import Transaction
 from deskfleet.routines import learner
+from deskfleet.routines.briefing import Briefing
 from deskfleet.routines.versions import could_replay, next_version
 from deskfleet.schema.lesson import MAX_BYTES, Lesson
 from deskfleet.schema.pod_protocol import Ending
@@ -23,6 +31,8 @@ from deskfleet.taskfiles.keys import digest_of
 
 log = structlog.get_logger()
 
+_Lessons = tuple[tuple[int, str], ...]
+"""The attempt and the body of each."""
 _SENTENCE_CHARS = 1000
 _TOO_LARGE = f"What it recorded is larger than {MAX_BYTES:,} bytes."
 _LEARNING_S = 2
@@ -35,17 +45,13 @@ def keep_lesson(
     tx: Transaction, lease: LeaseRow, task: TaskRow, ending: Ending, duration_s: float
 ) -> bool:
     """For a verified row. Says whether there is a new lesson to `learn` from."""
-    was_replayed = lease.replayed_steps and lease.hand_over in (None, HandOverCause.CHECK)
-    if not lease.teaches or was_replayed or (facts := _facts_if_wanted(tx, lease, task)) is None:
+    if (facts := _facts_if_teaching(tx, lease, task)) is None:
         return False
     learning = queries.routines.learning(tx, lease.job, facts.behaviour)
-    if policy.why_stopped(learning):
-        return False
     body, why = None, ending.no_lesson
     if ending.lesson:
-        body, why = ending.lesson.model_dump_json(exclude_defaults=True), None
-        if len(body.encode()) > MAX_BYTES:
-            body, why = None, _TOO_LARGE
+        body = _body_of(ending.lesson)
+        why = None if body else _TOO_LARGE
     # A wide fleet has many rows under way when it learns. They could not have used the version.
     current = _current(tx, lease.job, facts.behaviour)
     is_late = current is not None and current.created_at > tx.to_wall(lease.started_at)
@@ -59,6 +65,24 @@ def keep_lesson(
     address = (lease.attempt, task.key, lease.job, facts.behaviour)
     queries.routines.add_lesson(tx, LessonRow(*address, task.cost_usd, duration_s, begun_by, body))
     return True
+
+
+async def learn_ahead(database: Database, attempt: int, lesson: Lesson) -> None:
+    """`learn` then finds its answer ready, unless another lesson has come between."""
+
+    def read(tx: Transaction) -> tuple[_Lessons, Briefing] | None:
+        lease = queries.leases.get(tx, attempt)
+        facts = lease and _facts_if_teaching(tx, lease, queries.tasks.get(tx, lease.task))
+        if not (lease and facts and (body := _body_of(lesson))):
+            return None
+        rows = queries.routines.lessons_of(tx, lease.job, facts.behaviour)
+        lessons = (*((row.attempt, row.body) for row in rows), (attempt, body))
+        return lessons[-learner.LESSONS_KEPT :], facts.briefing
+
+    if found := await database.read(read):
+        # `learn` then meets the same error, and logs it.
+        with suppress(Exception):
+            await asyncio.to_thread(_learned, *found)
 
 
 def learn(tx: Transaction, lease: LeaseRow) -> None:
@@ -93,26 +117,41 @@ def _new_routine(
     rows: Sequence[LessonRow], facts: JobFacts, current: Routine | None
 ) -> tuple[Routine | None, str | None]:
     try:
-        lessons = [
-            Lesson.model_validate_json(row.body).model_copy(update={"attempt": row.attempt})
-            for row in rows
-        ]
-        learned = learner.learn(lessons, facts.briefing, _time_limit())
-        if learned.routine is None:
-            return None, learned.why_not
-        if current:
-            return next_version(learned.routine, current, lessons[-1]), None
-    except TimeoutError:
-        return None, _TOO_SLOW
+        routine, why_not = _learned(tuple((row.attempt, row.body) for row in rows), facts.briefing)
+        if routine and current:
+            return next_version(routine, current, _lesson(rows[-1].attempt, rows[-1].body)), None
     except Exception:
         # The row is done, and its result must be stored whatever becomes of its lesson.
         log.exception("could not learn a routine", job=rows[-1].job)
         return None, _LEARNER_FAILED
-    return learned.routine, None
+    finally:
+        # Its key holds rows' data, which a deletion would not reach.
+        _learned.cache_clear()
+    return routine, why_not
+
+
+@lru_cache(maxsize=1)
+def _learned(lessons: _Lessons, briefing: Briefing) -> tuple[Routine | None, str | None]:
+    """A routine, or why there is none."""
+    try:
+        learned = learner.learn([_lesson(*each) for each in lessons], briefing, _time_limit())
+    except TimeoutError:
+        return None, _TOO_SLOW
+    return learned.routine, None if learned.routine else learned.why_not
+
+
+def _lesson(attempt: int, body: str) -> Lesson:
+    return Lesson.model_validate_json(body).model_copy(update={"attempt": attempt})
+
+
+def _body_of(lesson: Lesson) -> str | None:
+    """None if it is too large."""
+    body = lesson.model_dump_json(exclude_defaults=True)
+    return body if len(body.encode()) <= MAX_BYTES else None
 
 
 def _time_limit() -> Callable[[], None]:
-    """Every other write waits meanwhile. In CPU time, which a busy machine does not use up."""
+    """The row's ending waits meanwhile. In CPU time, which a busy machine does not use up."""
     deadline = time.thread_time() + _LEARNING_S
 
     def tick() -> None:
@@ -165,6 +204,14 @@ def _current(tx: Transaction, job: int, behaviour: str) -> RoutineRow | None:
     """The one that is proposed, or else the active one."""
     found = (queries.routines.in_state(tx, job, behaviour, state) for state in states.IN_USE)
     return next(filter(None, found), None)
+
+
+def _facts_if_teaching(tx: Transaction, lease: LeaseRow, task: TaskRow) -> JobFacts | None:
+    was_replayed = lease.replayed_steps and lease.hand_over in (None, HandOverCause.CHECK)
+    if not lease.teaches or was_replayed or (facts := _facts_if_wanted(tx, lease, task)) is None:
+        return None
+    learning = queries.routines.learning(tx, lease.job, facts.behaviour)
+    return None if policy.why_stopped(learning) else facts
 
 
 def _facts_if_wanted(tx: Transaction, lease: LeaseRow, task: TaskRow) -> JobFacts | None:

@@ -3,6 +3,7 @@
 Nearly all of a fleet's requests come here, so they skip the web framework.
 """
 
+import asyncio
 import hmac
 import re
 import time
@@ -21,6 +22,7 @@ from controller.api.downloads import download
 from controller.dispatch.offers import InProcessQueue
 from controller.errors import FileStoreError, InvalidError, NotFoundError, UnauthorizedError
 from controller.lifecycle import approvals, endings, lease_renewal, pod_heartbeats, reports
+from controller.routines import teaching
 from controller.service import Controller
 from controller.store import queries
 from controller.store.file_store import digest_of
@@ -63,6 +65,7 @@ class PodRoutes:
         self._end: GroupCommit[tuple[int, pod_protocol.Ending], None] = GroupCommit(
             database, lambda tx, items: endings.finish(tx, rules, items), at_once=_ENDINGS_AT_ONCE
         )
+        self._learning = asyncio.Lock()
         self._pods_by_token: dict[str, str] = {}
         self._forget_tokens_at = 0.0
         self.of_pod: dict[tuple[str, str], Callable[[str, bytes], Awaitable[Answer]]] = {
@@ -206,7 +209,14 @@ class PodRoutes:
         return await self._database.write(totp.next_code, self._rules, attempt, name)
 
     async def _finish(self, attempt: int, body: bytes) -> None:
-        await self._end((attempt, pod_protocol.Ending.model_validate_json(body)))
+        ending = pod_protocol.Ending.model_validate_json(body)
+        if not (ending.verified and (lesson := ending.lesson)):
+            await self._end((attempt, ending))
+            return
+        # One at a time, since each lesson is learned from together with those before it.
+        async with self._learning:
+            await teaching.learn_ahead(self._database, attempt, lesson)
+            await self._end((attempt, ending))
 
     async def _put_frame(self, attempt: int, body: bytes) -> None:
         await self._controller.live_view.put(attempt, body)

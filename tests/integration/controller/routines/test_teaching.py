@@ -1,5 +1,8 @@
 """Which rows teach, what becomes of their lessons, and why a job has no routine."""
 
+import asyncio
+import threading
+
 import pytest
 
 from controller.errors import ConflictError, NotFoundError
@@ -51,6 +54,23 @@ async def test_only_a_sheets_row_that_has_not_acted_teaches_or_replays(fleet):
 
     await fleet.submit(task(check="true"), name="loose")
     assert terms(await fleet.claim()) == (False, None)
+
+
+async def test_a_routine_is_learned_outside_the_write_lock(fleet, monkeypatch):
+    learn, threads = learner.learn, []
+
+    def noting(*given):
+        threads.append(threading.current_thread().name.partition("_")[0])
+        return learn(*given)
+
+    monkeypatch.setattr(learner, "learn", noting)
+    await pods.submit(fleet, pods.rows(range(3)))
+    attempts = [await fleet.claim() for _ in range(3)]
+    lessons = [pods.lesson_of(each.claim["task"]["row"]) for each in attempts]
+    await asyncio.gather(
+        *(a.post("finish", verified=True, lesson=b) for a, b in zip(attempts, lessons, strict=True))
+    )
+    assert (await pods.states(fleet), threads) == (["active"], ["asyncio"] * 3)
 
 
 async def test_a_lesson_that_cannot_be_used_never_fails_its_row(fleet, monkeypatch):
