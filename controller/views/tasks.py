@@ -67,6 +67,16 @@ def finished_after(tx: Transaction, batch: BatchRow, after: int, limit: int) -> 
     )
 
 
+def finished_if_any(
+    tx: Transaction, batch: BatchRow, after: int, limit: int
+) -> api.Finished | None:
+    """None while there is no new result, and one may yet come."""
+    if batch.is_open and batch.finishes <= after:
+        return None
+    page = finished_after(tx, batch, after, limit)
+    return page if page.results or not batch.is_open else None
+
+
 def list_replayed(tx: Transaction, version: RoutineRow, after: int, limit: int) -> ReplayedRowPage:
     read = partial(queries.tasks.of_routine, tx, version.job, version.number)
     found, more = _page(read, "key", after, limit)

@@ -201,9 +201,10 @@ async def list_finished(
     notifier, deadline = service.database.notifier, time.monotonic() + wait_s
     with notifier.listening(("batch", await batch.read(lambda _, row: row.key))) as wake:
         while True:
-            page = await batch.read(tasks.finished_after, after, limit)
             left_s = deadline - time.monotonic()
-            if page.results or not page.batch.unfinished or left_s <= 0 or notifier.closing:
+            if left_s <= 0 or notifier.closing:
+                return await batch.read(tasks.finished_after, after, limit)
+            if page := await batch.read(tasks.finished_if_any, after, limit):
                 return page
             await heard_within(wake, min(left_s, _POLL_S))
 

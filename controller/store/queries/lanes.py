@@ -18,6 +18,8 @@ _THIS = and_(*(lanes.c[name] == bindparam(f"this_{name}") for name in _KEY))
 _SUBTRACT = update(lanes).where(_THIS).values(queued=lanes.c.queued - bindparam("gone"))
 _DROP_EMPTY = delete(lanes).where(_THIS, lanes.c.queued <= 0)
 _NEXT_POOL = select(func.min(lanes.c.pool)).where(lanes.c.pool > bindparam("after"))
+_LAST_POOL = select(func.max(lanes.c.pool))
+_NEXT_AND_LAST = select(_NEXT_POOL.scalar_subquery(), _LAST_POOL.scalar_subquery())
 _BY_POOL = select(lanes.c.pool, func.sum(lanes.c.queued)).group_by(lanes.c.pool)
 
 
@@ -53,10 +55,12 @@ def leave(tx: Transaction, batch: int, members: Iterable[Member]) -> None:
 
 def pools(tx: Transaction) -> list[str]:
     """Those with a queued task. Each costs one step in an index, however many lanes it has."""
-    found = [""]
-    while name := tx.run(_NEXT_POOL, {"after": found[-1]}).scalar():
-        found.append(name)
-    return found[1:]
+    found: list[str] = []
+    while True:
+        name, last = tx.run(_NEXT_AND_LAST, {"after": found[-1] if found else ""}).one()
+        found += [name] if name else []
+        if name in (None, last):
+            return found
 
 
 def queued_by_pool(tx: Transaction, project: str | None = None) -> dict[str, int]:

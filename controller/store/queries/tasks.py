@@ -129,6 +129,11 @@ _RESULTS = (
     .join_from(tasks, batches, batches.c.key == tasks.c.batch)
     .outerjoin(leases, leases.c.task == tasks.c.key)
 )
+_FINISHED = (
+    _RESULTS.where(tasks.c.batch == bindparam("of_batch"), tasks.c.finish > bindparam("after"))
+    .order_by(tasks.c.finish)
+    .limit(bindparam("most"))
+)
 
 
 def get(tx: Transaction, key: int) -> TaskRow:
@@ -320,8 +325,7 @@ def of_routine(tx: Transaction, job: int, number: int, after: int, most: int) ->
 
 def finished_after(tx: Transaction, batch: int, finish: int, limit: int) -> list[ResultRow]:
     """In the order in which they finished."""
-    query = _RESULTS.where(tasks.c.batch == batch, tasks.c.finish > finish)
-    return tx.all(ResultRow, query.order_by(tasks.c.finish).limit(limit))
+    return tx.all(ResultRow, _FINISHED, {"of_batch": batch, "after": finish, "most": limit})
 
 
 def running(tx: Transaction, project: str, limit: int) -> list[ResultRow]:

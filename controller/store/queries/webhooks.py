@@ -26,6 +26,7 @@ _OF_PROJECT = select(webhooks).filter_by(project=bindparam("project")).order_by(
 _IS_DUE = (deliveries.c.webhook == webhooks.c.key) & (deliveries.c.due_at <= bindparam("now"))
 _WITH_DUE = select(webhooks.c.key).where(exists().where(_IS_DUE))
 _DUE = select_for(DueDelivery, deliveries, webhooks).where(_IS_DUE).order_by(deliveries.c.due_at)
+_DUE = _DUE.where(webhooks.c.key == bindparam("hook")).limit(bindparam("most"))
 _CHANGE = update(deliveries).where(deliveries.c.id == bindparam("this"))
 _DROP = delete(deliveries).where(deliveries.c.id == bindparam("this"))
 
@@ -88,7 +89,7 @@ def with_due_deliveries(tx: Transaction) -> list[int]:
 
 
 def due_deliveries(tx: Transaction, key: int, limit: int) -> list[DueDelivery]:
-    return tx.all(DueDelivery, _DUE.where(webhooks.c.key == key).limit(limit), {"now": tx.now})
+    return tx.all(DueDelivery, _DUE, {"hook": key, "most": limit, "now": tx.now})
 
 
 def change_deliveries(tx: Transaction, these: Sequence[DeliveryRow], **columns: object) -> None:
