@@ -14,25 +14,32 @@ import tempfile
 import time
 from collections import Counter
 from datetime import datetime
+from itertools import cycle, islice
 from pathlib import Path
 
 from deskfleet.standin import StandIn
 from tests.support.controller_process import Controller
 from tests.support.desktop import Site, descendants
 
+UNCOUNTED = 2
+"""A case's first tasks, from which the pod learns how to warm its desktop."""
+
 
 def cases(url):
+    """The fields of the tasks, which take turns."""
+    small, large = ({"start_url": url, "screen": size} for size in ("1024x768", "1366x768"))
     return {
-        "No start page": {},
-        "`start_url`": {"start_url": url},
-        "`start_url`, 1024x768 screen": {"start_url": url, "screen": "1024x768"},
+        "No start page": [{}],
+        "`start_url`": [{"start_url": url}],
+        "`start_url`, and the screen of the last two tasks": [small],
+        "`start_url`, and another screen": [large, small],
     }
 
 
 def part_of(pid, name):
     if name.startswith("chrom"):
         return "Browser"
-    if not name.startswith("python"):
+    if not name.startswith(("python", "desktop")):
         return "X server" if name == "Xvfb" else "Window manager and the rest"
     is_server = b"agent_pod.desktop" in Path(f"/proc/{pid}/cmdline").read_bytes()
     return "Desktop's server" if is_server else "Agent"
@@ -82,11 +89,13 @@ def measure(url, host, runs):
         held = megabytes(controller)
         print("| Claim to first request | Median, s | Slowest, s | A cold pod's start / median |")
         print("|---|---:|---:|---:|")
-        for name, fields in cases(url).items():
-            task, times = {"instruction": "Look.", "allow_hosts": [host], **fields}, []
-            for _ in range(runs):
+        for name, turns in cases(url).items():
+            times = []
+            for fields in islice(cycle(turns), UNCOUNTED + runs):
+                task = {"instruction": "Look.", "allow_hosts": [host], **fields}
                 until_warm(controller)
                 times.append(first_request_s(controller, model, task))
+            del times[:UNCOUNTED]
             median = statistics.median(times)
             print(f"| {name} | {median:.2f} | {max(times):.2f} | {cold_s / median:.0f} |")
 
@@ -106,5 +115,5 @@ async def main(runs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5, help="pods in each case")
+    parser.add_argument("--runs", type=int, default=5, help="tasks in each case")
     asyncio.run(main(parser.parse_args().runs))
