@@ -37,7 +37,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from agent_pod.desktop.browser.chromium import FEATURES_OFF, FEATURES_ON
+from agent_pod.desktop.browser.chromium import FEATURES_OFF
 from agent_pod.desktop_protocol.requirements import CHROMIUM
 from benchmarks.cpu_group import CpuGroup, machine_cpu_s
 from benchmarks.first_release import first_release
@@ -52,12 +52,7 @@ PAGE = """<!doctype html><title>Invoice</title><h1>Invoice</h1>
 <button style="width:300px;height:200px"
   onclick="fetch(location, {method: 'POST'}).then(() => done.textContent = 'Saved')">Save</button>
 <p id=done></p>"""
-TUNING = (
-    "--disable-gpu",
-    f"--disable-features={','.join(FEATURES_OFF)}",
-    # This replaces Playwright's own list, which has only the first.
-    f"--enable-features=CDPScreenshotNewSurface,{','.join(FEATURES_ON)}",
-)
+TUNING = ("--disable-gpu", f"--disable-features={','.join(FEATURES_OFF)}")
 GERMAN = {"timezone": "Europe/Berlin", "locale": "de-DE"}
 SIDES = {
     "deskfleet": "deskfleet",

@@ -47,8 +47,6 @@ FEATURES_OFF = (
     "WebUIOmniboxPopup",
     "WebUIOmniboxAimPopup",
 )
-# Two processes fewer. Chromium gives the network's no sandbox on Linux, so none is lost.
-FEATURES_ON = ("NetworkServiceInProcess2", "TracingServiceInProcess")
 _FLAGS = (
     f"--proxy-server={PROXY_URL}",
     "--proxy-bypass-list=<-loopback>",
@@ -63,7 +61,8 @@ _FLAGS = (
     "--disable-default-apps",
     "--disable-field-trial-config",
     f"--disable-features={','.join(FEATURES_OFF)}",
-    f"--enable-features={','.join(FEATURES_ON)}",
+    # One process fewer, for `timers`. With the network's inside too, Negotiate crashes the browser.
+    "--enable-features=TracingServiceInProcess",
     f"--gaia-url={_NOWHERE}",
     f"--gcm-checkin-url={_NOWHERE}",
     f"--component-updater=url-source={_NOWHERE}",
