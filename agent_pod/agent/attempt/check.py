@@ -28,6 +28,7 @@ _FIRST_DELAY_S = 1
 _LONGEST_DELAY_S = 30
 _UNCONFIRMED_OUTAGES = 8
 """How often the check may find a host down that answers a probe. It takes about two minutes."""
+_SIGN_INS = 3
 _CANNOT_EXECUTE = 126
 """From here up, a shell reports a program that it could not run or that a signal ended."""
 
@@ -160,9 +161,19 @@ class Checker:
         return result
 
     async def _run_signed_in(self, check: Check, renew: Renew | None) -> CheckResult:
+        """A sign-in that an outage cut off was not refused, so it is tried again afterwards."""
         result = await self._run_once_hosts_answer(check)
-        if result.reason and not result.outage and renew and await renew():
-            result = await self._run_once_hosts_answer(check)
+        for _ in range(_SIGN_INS):
+            if not (result.reason and renew) or result.outage:
+                break
+            mark = self._hosts.mark()
+            is_renewed = await self._commands.through_outages(renew, bool)
+            outage = await self._hosts.behind_command(mark, "")
+            was_cut_off = outage is not None and not outage.is_sign_in
+            if is_renewed or was_cut_off:
+                result = await self._run_once_hosts_answer(check)
+            if not was_cut_off:
+                break
         return result
 
     async def _run_once_hosts_answer(self, check: Check) -> CheckResult:
