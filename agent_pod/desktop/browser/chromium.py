@@ -40,7 +40,6 @@ FEATURES_OFF = (
     "MediaRouter",
     "OptimizationHints",
     "PaintHolding",  # It shows the last page in place of a new one.
-    "PersistentHistograms",
     "PreconnectToSearch",
     "SpareRendererForSitePerProcess",  # The last one is always started in vain.
     "Translate",
