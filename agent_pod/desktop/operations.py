@@ -272,6 +272,7 @@ class Operations:
 
     async def leave_pages(self, stay_signed_in: bool) -> LeftPages:
         async with self._input_lock:
+            self._session.settling.stop_preparing()
             return await self._session.leaving.leave(stay_signed_in=stay_signed_in)
 
     async def unfinished_downloads(self) -> list[Download]:

@@ -21,6 +21,9 @@ _TIMERS_CAP_S = 2.5
 _PROGRAM_TIMERS_S = 0.4
 """Nothing tells of a native program's timers. Gnumeric, for one, shows its sum after 0.2 s."""
 _POLL_S = 0.01
+_NEXT_REQUEST_S = 0.1
+"""The screenshot and the next request to the model have the cores first."""
+_THINKING_S = 20.0
 
 
 class Settling:
@@ -35,6 +38,8 @@ class Settling:
         self._requests = browser.loading.requests
         self._began = self._input_ended = 0.0
         self._windows_before = 0
+        self._by_model = False
+        self._preparing: asyncio.Task[None] | None = None
         self._drawn: float | None = None
         """The latest answer that the pixels have had time to show."""
         self._may_be_undrawn = False
@@ -45,6 +50,8 @@ class Settling:
     @asynccontextmanager
     async def acting(self, *, by_model: bool) -> AsyncIterator[None]:
         """What changes or is requested from here until the end of `wait` is the action's."""
+        self.stop_preparing()
+        self._by_model = by_model
         try:
             if by_model:
                 await self._browser.timers.start()
@@ -111,8 +118,19 @@ class Settling:
         self._capture.end_action(settled=rested)
         self._requests.end_action(gave_up=gave_up)
         self._browser.timers.stop_soon()
+        self.stop_preparing()
         if self.minds_pixels:
-            self._browser.activity.watch()
+            self._preparing = asyncio.create_task(self._prepare_next_action())
+
+    def stop_preparing(self) -> None:
+        if self._preparing:
+            self._preparing.cancel()
+
+    async def _prepare_next_action(self) -> None:
+        """While the model thinks. A dormant page adds nothing to a trace, so that can begin now."""
+        await asyncio.sleep(_NEXT_REQUEST_S)
+        if await self._browser.activity.watch() and self._by_model:
+            self._browser.timers.renew(_THINKING_S)
 
     async def _rest(self, deadline: float) -> bool:
         """Until nothing is awaited and the pixels rest. False if they did not."""

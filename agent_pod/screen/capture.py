@@ -93,15 +93,17 @@ class Capture(ABC):
         while not unless():
             frame, now = self.look(), time.monotonic()
             rests_at = self._motion.rests_at(answered)
-            ends_at = min(rests_at, self._motion.drawn_at(answered)) if has_finished else rests_at
+            drawn_at = self._motion.drawn_at(answered) if has_finished else math.inf
             # Still pixels prove nothing while a program computes, or waits its turn for a core.
-            is_idle = now >= ends_at - _IDLE_S - _LOOK_EVERY_S and not self.is_working()
+            is_near = now >= min(rests_at, drawn_at) - _IDLE_S - _LOOK_EVERY_S
+            is_idle = is_near and not self.is_working()
             idle_since = min(idle_since, now) if is_idle else math.inf
             last_idle = now if is_idle else last_idle
-            done_at = max(ends_at, idle_since + (0 if self._motion.ignores_some else _IDLE_S))
+            done_at = max(rests_at, idle_since + (0 if self._motion.ignores_some else _IDLE_S))
             if now >= done_at and self._still(answered, now):
                 return True
-            if now >= done_at and has_finished and now < rests_at:
+            asks_at = max(drawn_at, idle_since + _IDLE_S)
+            if has_finished and asks_at <= now < done_at:
                 if not await has_finished():
                     has_finished = None
                 elif self.look() is frame:
@@ -109,8 +111,9 @@ class Capture(ABC):
             if awake_time() >= deadline:
                 self._always_busy = now - last_idle >= _ENDLESS_WORK_S and self._is_busy()
                 return False
-            self.encode_ahead()
-            await self._until_next_look(now, done_at)
+            if is_idle:
+                self.encode_ahead()
+            await self._until_next_look(now, min(done_at, asks_at))
         return False
 
     async def _until_next_look(self, looked_at: float, at_latest: float) -> None:

@@ -79,7 +79,7 @@ class Motion:
         """When all that a program has done so far is on the screen, if nothing more changes."""
         changed, answered = self._last_change, answered or -math.inf
         # An answer that has drawn nothing may leave that to a message from its server.
-        if changed is None or self._ignored or answered > changed + _HEARD_LATE_S:
+        if changed is None or answered > changed + _HEARD_LATE_S:
             return math.inf
         return max(changed, self._input_ended, answered) + DRAWN_S
 

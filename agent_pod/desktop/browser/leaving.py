@@ -55,15 +55,15 @@ class Leaving:
 
     async def _finish_edits(self, tabs: Sequence[Tab]) -> None:
         timers = self._browser.timers
-        if await self._ask(tabs, "isInField"):
-            await timers.start()
-            try:
+        try:
+            if await self._ask(tabs, "isInField"):
+                await timers.start()
                 await self._ask(tabs, "leaveField")
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_PAGE_S):
                         await timers.until_fired()
-            finally:
-                timers.stop()
+        finally:
+            timers.stop_soon(0)
         if (left_s := timers.slow_until - time.monotonic()) > 0:
             await asyncio.sleep(left_s)
             await self._catch_up(tabs)

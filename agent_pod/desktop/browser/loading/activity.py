@@ -20,8 +20,6 @@ from agent_pod.screen.motion import QUIET_S
 _ANSWER_S = 0.25
 _WATCH_S = 2 * QUIET_S
 """The usual wait would miss what a slower interval draws, too."""
-_WATCH_AFTER_S = 0.1
-"""The screenshot and the next request to the model come first."""
 
 
 @dataclass(frozen=True)
@@ -68,22 +66,11 @@ class PageActivity:
         self._latest: Documents = ()
         self._before_action: Documents = ()
         self._dormant: Documents = ()
-        self._watching: asyncio.Task[None] | None = None
         tabs.on_worker.append(self._workers.add)
         tabs.devtools.listeners.append(self._on_event)
 
     def begin_action(self) -> None:
-        self.stop_watching()
         self._before_action = self._latest
-
-    def watch(self) -> None:
-        """Until the next action, find out whether the pages are dormant."""
-        self.stop_watching()
-        self._watching = asyncio.create_task(self._watch())
-
-    def stop_watching(self) -> None:
-        if self._watching:
-            self._watching.cancel()
 
     async def may_have_set_timer(self) -> bool:
         """Since the action began."""
@@ -97,15 +84,17 @@ class PageActivity:
             return None
         return next((each.box for each in now if each.has_keyboard), None)
 
-    async def _watch(self) -> None:
-        await asyncio.sleep(_WATCH_AFTER_S)
-        if not (first := await self._read()):
-            return
+    async def watch(self) -> bool:
+        """Between actions. Whether the pages are dormant, and do not animate."""
+        if not (first := await self._read(whole=True)):
+            return False
         with contextlib.suppress(DevToolsError):
             script_s = await self._script_seconds()
             await asyncio.sleep(_WATCH_S)
             if await self._script_seconds() == script_s:
                 self._dormant = first
+                return not any(each.may_move for each in first)
+        return False
 
     async def _script_seconds(self) -> list[float]:
         seconds = []

@@ -27,7 +27,7 @@ _START_S = 1.0
 _UNUSED_S = 0.3
 """How long a trace runs on with no action."""
 _OLDEST_S = 3.0
-"""An older trace would take long to read."""
+"""A trace of more input than this would take long to read."""
 _INPUTS = ("key", "input", "change", "paste", "click", "dblclick", "mouse", "wheel", "drop")
 _READ = ("EventDispatch", "TimerInstall", "TimerRemove", "TimerFire", "CommitLoad")
 _RESUMED = "Resumed"
@@ -120,11 +120,12 @@ class TimerTrace:
         self._devtools = devtools
         self._events: list[Json] = []
         self._is_recording = False
+        self._has_input = False
         self._ended = asyncio.Event()
         self._ended.set()
         self._ending: asyncio.Task[None] | None = None
         self._starting: asyncio.Task[None] | None = None
-        self._started_at = -math.inf
+        self._usable_until = -math.inf
         self._stopping: asyncio.Task[None] | None = None
         devtools.listeners.append(self._on_event)
 
@@ -140,12 +141,20 @@ class TimerTrace:
         self._ensure_started()
         self.stop_soon()
 
+    def renew(self, for_s: float) -> None:
+        """Between actions. The next gets an empty trace, if it comes within that time."""
+        self._usable_until = -math.inf
+        self._ensure_started()
+        self.stop_soon(for_s)
+
     async def start(self) -> None:
         await asyncio.shield(self._ensure_started())
+        self._has_input = True
+        self._usable_until = min(self._usable_until, time.monotonic() + _OLDEST_S)
 
     def _ensure_started(self) -> asyncio.Task[None]:
         self._keep_running()
-        is_usable = self._is_recording and time.monotonic() < self._started_at + _OLDEST_S
+        is_usable = time.monotonic() < self._usable_until
         if self._starting is None or (self._starting.done() and not is_usable):
             self._starting = asyncio.create_task(self._record(afresh=True))
         return self._starting
@@ -158,7 +167,8 @@ class TimerTrace:
                 await self._ended.wait()
                 self._events, self._is_recording = [] if afresh else self._events, True
                 await self._devtools.call("Tracing.start", traceConfig=_TRACE)
-                self._started_at = time.monotonic()
+                if self._is_recording:
+                    self._usable_until = math.inf if afresh else time.monotonic() + _OLDEST_S
 
     async def resume(self) -> None:
         """After `stop` in the middle of a long text, whose trace would take long to read."""
@@ -166,13 +176,14 @@ class TimerTrace:
             self._events.append({"name": _RESUMED, "ts": time.monotonic() * 1e6, "args": {}})
             await self._record(afresh=False)
 
-    def stop_soon(self) -> None:
+    def stop_soon(self, after_s: float = _UNUSED_S) -> None:
         """Unless another action comes first."""
+        self._has_input = False
         self._keep_running()
-        self._stopping = asyncio.create_task(self._stop_when_unused())
+        self._stopping = asyncio.create_task(self._stop_after(after_s))
 
-    async def _stop_when_unused(self) -> None:
-        await asyncio.sleep(_UNUSED_S)
+    async def _stop_after(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
         if self._starting:
             await asyncio.shield(self._starting)
         self.stop()
@@ -183,7 +194,7 @@ class TimerTrace:
 
     def stop(self) -> None:
         if self._is_recording:
-            self._is_recording, self._started_at = False, -math.inf
+            self._is_recording, self._usable_until = False, -math.inf
             self._ended.clear()
             self._ending = asyncio.create_task(self._end())
 
@@ -191,7 +202,7 @@ class TimerTrace:
         """Until every timer that the input set has fired. The caller limits the time."""
         timers = InputTimers()
         began = look_at = time.monotonic()
-        while self._is_recording:
+        while self._is_recording and self._has_input:
             await asyncio.sleep(look_at + _HANDLED_S - time.monotonic())
             await until_idle(_BUSY_S)
             if look_at > began or await self._may_hold_timer():

@@ -48,12 +48,6 @@ def test_a_finished_program_is_given_two_frames_once_it_has_drawn_its_answer():
     assert motion.drawn_at(answered=10.05) == math.inf
 
 
-def test_beside_endless_motion_no_program_counts_as_finished():
-    motion = acting(13, spinning(Motion(), 12, 13))
-    motion.note(13.02, BUTTON)
-    assert motion.drawn_at(None) == math.inf
-
-
 def test_what_moved_before_the_action_neither_holds_up_the_wait_nor_ends_it():
     motion = spinning(acting(10, spinning(Motion(), 9, 10)), 10, 10.4)
     assert motion.rests_at(None) == 10 + FIRST_CHANGE_S

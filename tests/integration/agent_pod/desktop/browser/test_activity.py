@@ -97,12 +97,13 @@ async def test_only_the_pages_own_timers_since_the_action_began_count(page):
 
 async def test_a_page_that_has_had_timers_is_dormant_once_it_is_seen_to_run_no_script(page):
     await page.run("var clock = setInterval(() => window.onTick?.(), 10)")
-    watching = asyncio.create_task(page.activity._watch())
+    watching = asyncio.create_task(page.activity.watch())
     while not watching.done():
         await page.run("new Promise(done => window.onTick = done)")
+    assert not watching.result()
     assert not await page.activity.finished_page()
     await page.run("clearInterval(clock)")
-    await page.activity._watch()
+    assert await page.activity.watch()
     assert await page.activity.finished_page()
 
 

@@ -108,3 +108,12 @@ async def test_actions_share_a_trace_until_one_sets_a_timer(monkeypatch):
     assert calls == ["Tracing.start", "Tracing.end", "Tracing.start"]
     async with asyncio.timeout(60):
         await until(lambda: calls[3:] == ["Tracing.end"])
+
+
+async def test_a_trace_that_is_renewed_as_it_starts_still_records_the_next_action():
+    devtools = SimpleNamespace(listeners=[], call=AsyncMock())
+    trace = TimerTrace(devtools, AsyncMock())
+    trace.start_ahead()
+    trace.renew(600)
+    await trace.start()
+    assert [each.args for each in devtools.call.await_args_list] == [("Tracing.start",)]
