@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,26 +16,36 @@ _ORPHAN_AGE_S = 1.0
 
 drawing_sessions: set[int] = set()
 """The sessions of the programs that draw. The model's shell jobs are not among them."""
+_last_running: list[str] = []
+"""The thread that `is_busy` last found. It is most likely still at work, so it is asked first."""
 
 
 class _Status(NamedTuple):
     pid: int
     state: bytes
     parent: int
-    session: int
 
 
 def is_busy() -> bool:
     """Whether a thread that may draw is running, or waiting for a core or the disk."""
-    return any(
-        is_running(process.pid)
-        for process in _statuses("/proc")
-        if process.session in drawing_sessions
-    )
+    threads = itertools.chain(_last_running, _drawing_threads())
+    _last_running[:] = itertools.islice(filter(_runs, threads), 1)
+    return bool(_last_running)
 
 
 def is_running(pid: int) -> bool:
-    return any(thread.state in b"RD" for thread in _statuses(f"/proc/{pid}/task"))
+    return any(map(_runs, _numbered(f"/proc/{pid}/task")))
+
+
+def _drawing_threads() -> Iterator[str]:
+    for process in _numbered("/proc"):
+        with contextlib.suppress(OSError):
+            if os.getsid(int(process.removeprefix("/proc/"))) in drawing_sessions:
+                yield from _numbered(f"{process}/task")
+
+
+def _runs(thread: str) -> bool:
+    return (status := _status(thread)) is not None and status.state in b"RD"
 
 
 def name_of_process(pid: int | None) -> str:
@@ -68,23 +79,28 @@ async def reap_orphans() -> None:
 
 def _dead_children() -> set[int]:
     us = os.getpid()
-    return {p.pid for p in _statuses("/proc") if p.state == b"Z" and p.parent == us}
+    processes = filter(None, map(_status, _numbered("/proc")))
+    return {p.pid for p in processes if p.state == b"Z" and p.parent == us}
 
 
-def _statuses(folder: str) -> Iterator[_Status]:
-    # No pathlib: this reads some hundred files on the way to every screenshot.
+def _numbered(folder: str) -> list[str]:
+    """The folders of processes or threads. No pathlib: this is on the way to every screenshot."""
     with contextlib.suppress(OSError):
-        for name in filter(str.isdigit, os.listdir(folder)):  # noqa: PTH208
-            try:
-                handle = os.open(f"{folder}/{name}/stat", os.O_RDONLY)
-                try:
-                    fields = os.read(handle, 256).rpartition(b")")[2].split(maxsplit=4)
-                finally:
-                    os.close(handle)
-            except OSError:
-                continue
-            if fields:
-                yield _Status(int(name), fields[0], int(fields[1]), int(fields[3]))
+        return [f"{folder}/{name}" for name in os.listdir(folder) if name.isdigit()]  # noqa: PTH208
+    return []
+
+
+def _status(folder: str) -> _Status | None:
+    try:
+        handle = os.open(f"{folder}/stat", os.O_RDONLY)
+        try:
+            line = os.read(handle, 256)
+        finally:
+            os.close(handle)
+    except OSError:
+        return None
+    fields = line.rpartition(b")")[2].split(maxsplit=2)
+    return _Status(int(line.partition(b" ")[0]), fields[0], int(fields[1])) if fields else None
 
 
 _LAST_OUTPUT_BYTES = 600

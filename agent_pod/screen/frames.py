@@ -36,14 +36,13 @@ class Frame:
     def crop(self, box: Box) -> Image.Image:
         """Only the box's own rows are converted."""
         left, top, right, bottom = box
-        length = self.size[0] * _PIXEL_BYTES
-        rows = self.pixels[max(top, 0) * length : max(bottom, 0) * length]
-        band = Frame(rows, (self.size[0], len(rows) // length)).image()
+        band = self.rows(max(top, 0), max(bottom, 0)).image()
         return band.crop((left, min(top, 0), right, bottom - max(top, 0)))
 
-    def band(self, row: int) -> bytes:
-        length = self.size[0] * TILE * _PIXEL_BYTES
-        return self.pixels[row * length : (row + 1) * length]
+    def rows(self, top: int, bottom: int) -> "Frame":
+        length = self.size[0] * _PIXEL_BYTES
+        pixels = self.pixels[top * length : bottom * length]
+        return Frame(pixels, (self.size[0], len(pixels) // length))
 
 
 def changed_tiles(old: Frame, new: Frame) -> set[Tile]:
@@ -54,11 +53,13 @@ def changed_tiles(old: Frame, new: Frame) -> set[Tile]:
             (x // TILE, y // TILE) for x in range(0, width, TILE) for y in range(0, height, TILE)
         }
     tiles: set[Tile] = set()
+    if old is new:
+        return tiles
+    pixels, length = memoryview(new.pixels), width * TILE * _PIXEL_BYTES
     for row in range(-(-height // TILE)):
-        before, after = old.band(row), new.band(row)
-        if before != after:
-            size = (width, len(after) // width // _PIXEL_BYTES)
-            bands = (Image.frombytes("RGB", size, band, "raw", "BGRX") for band in (before, after))
+        # Compared in place. Most rows are the same, and copying them would be most of the work.
+        if not old.pixels.startswith(pixels[row * length : (row + 1) * length], row * length):
+            bands = (each.rows(row * TILE, (row + 1) * TILE).image() for each in (old, new))
             columns = bytes(ImageChops.difference(*bands).getprojection()[0])
             tiles.update(
                 (x // TILE, row) for x in range(0, width, TILE) if 1 in columns[x : x + TILE]

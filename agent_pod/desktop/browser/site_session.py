@@ -29,6 +29,7 @@ _HISTORY_TRIES = 60
 _LARGEST_ITEM = 32_768
 """Anything larger is a cache, and no sign-in."""
 _STORE = "for (const [area, name, value] of %s) window[area].setItem(name, value)"
+_LEAVE = "location.replace('about:blank')"
 _HTML = [{"name": "Content-Type", "value": "text/html"}]
 _UNREAD = (TimeoutError, DevToolsError, RecursionError)
 
@@ -67,7 +68,7 @@ class SiteSession:
                 for origin, items in groupby(by_origin, key=lambda item: item.origin):
                     await self._show_empty(tab, origin, list(items))
                 if session.items:
-                    await self._show_empty(tab, "about:blank")
+                    await self._leave_own_page(tab)
                     await self._clear_history(tab)
                 await asyncio.gather(*map(self._set_cookie, session.cookies))
         except (TimeoutError, DevToolsError) as error:
@@ -121,6 +122,12 @@ class SiteSession:
                     if _is_text(name + value)
                 ]
         return []
+
+    async def _leave_own_page(self, tab: Tab) -> None:
+        """Left by its own script, it keeps its process, which the site's next page then uses."""
+        left = tab.document
+        await self._call("Runtime.evaluate", tab.session, expression=_LEAVE)
+        await until(lambda: tab.document != left)
 
     async def _clear_history(self, tab: Tab) -> None:
         """A page says that it has come before the browser knows, which refuses until then."""

@@ -48,10 +48,13 @@ class LastScreenshot:
         if not is_known and any(_overlap(box, each) for each in self._used.values()):
             return False
         left, top, right, bottom = view.page
-        row = left, max(box[1] - _LABEL_REACH, top), right, min(box[3] + _FOCUS_RING, bottom)
-        used = [_widened(each) for each in self._used.values()]
-        then, now = (frames.blacked_out(each, used) for each in (self._frame, self._capture.look()))
-        if row[1] >= row[3] or frames.differs_materially(then, now, row, set()):
+        top, bottom = max(box[1] - _LABEL_REACH, top, 0), min(box[3] + _FOCUS_RING, bottom)
+        if top >= bottom:
+            return False
+        used = [(x, y - top, r, b - top) for x, y, r, b in map(_widened, self._used.values())]
+        rows = (each.rows(top, bottom) for each in (self._frame, self._capture.look()))
+        then, now = (frames.blacked_out(each, used) for each in rows)
+        if frames.differs_materially(then, now, (left, 0, right, bottom - top), set()):
             return False
         if ref:
             self._used[ref] = box

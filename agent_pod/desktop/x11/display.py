@@ -19,6 +19,8 @@ _HUNG_S = 0.3
 _LOOKS_ASLEEP = 4
 _LOOK_EVERY_S = 0.005
 _UNPINGED_S = 0.02
+_PROPERTY_WORDS = 256
+"""A longer property takes a second round trip."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Display:
         self.windows_made = 0
         self.windows_shown_or_hidden = 0
         """Menus and lists too."""
+        self._unshown: set[int] = set()
         self._damaged = True
         self._ping = self.x.get_atom("_NET_WM_PING")
         self._mailbox = self.root.create_window(0, 0, 1, 1, 0, 0, X.InputOnly, override_redirect=1)
@@ -136,14 +139,25 @@ class Display:
         tooltip, menu = (self.x.get_atom(f"_NET_WM_WINDOW_TYPE_{k}") for k in ("TOOLTIP", "MENU"))
         for top in reversed(self.root.query_tree().children):
             with contextlib.suppress(error.XError):
-                if top.get_attributes().map_state == X.IsViewable:
+                if self._is_shown(top):
                     framed = managed & {child.id for child in top.query_tree().children}
-                    inner, outline = next(iter(framed), top.id), self.window(top.id).box
+                    inner, place = next(iter(framed), top.id), top.get_geometry()
                     if tooltip not in (kinds := self._property(inner, "_NET_WM_WINDOW_TYPE")):
-                        window = self.window(inner)
+                        x, y = place.x + place.border_width, place.y + place.border_width
+                        outline, window = (
+                            (x, y, x + place.width, y + place.height),
+                            self.window(inner),
+                        )
                         layers.append(Layer(inner, window, outline, bool(framed), menu in kinds))
         self._read_events()
         return layers
+
+    def _is_shown(self, top: Any) -> bool:
+        """Most of the root's children never show, and one that starts to is announced."""
+        self._read_events()
+        if top.id not in self._unshown and top.get_attributes().map_state != X.IsViewable:
+            self._unshown.add(top.id)
+        return top.id not in self._unshown
 
     def window(self, window_id: int) -> Window:
         """One that has gone meanwhile has nothing known of it."""
@@ -269,7 +283,7 @@ class Display:
     def _property(self, window: int, name: str) -> list[int]:
         try:
             found = self.x.create_resource_object("window", window).get_full_property(
-                self.x.get_atom(name), X.AnyPropertyType
+                self.x.get_atom(name), X.AnyPropertyType, sizehint=_PROPERTY_WORDS
             )
         except error.XError:
             return []
@@ -295,6 +309,7 @@ class Display:
                 self.windows_made += 1
             elif event.type in (X.MapNotify, X.UnmapNotify):
                 self.windows_shown_or_hidden += 1
+                self._unshown.discard(event.window.id)
             elif event.type == X.SelectionRequest:
                 self.on_selection_request(event)
             elif event.type == X.ClientMessage and event.data[0] == 32:

@@ -196,9 +196,9 @@ class PrivatePage:
         outcome = await self._devtools.call("Page.navigate", self.tab.session, url=url)
         note_error(self.load, outcome.get("errorText", ""))
         self._raise_if_failed(self.load)
-        last, since = None, time.monotonic()
+        last, since, still_at = None, time.monotonic(), 0.0
         while True:
-            await asyncio.sleep(_LOOK_S)
+            await asyncio.sleep(max(_LOOK_S, still_at - time.monotonic()))
             for request in self.requests.latest():
                 if request.kind == "Document" and request.frame == self.tab.target:
                     self._raise_if_failed(request.load)
@@ -222,6 +222,8 @@ class PrivatePage:
                 if is_still or idle_s > _RESTLESS_S:
                     return page
                 self.waits_for = "it keeps changing"
+                # A look is costly, and none before this could end the wait.
+                still_at = 0 if is_restless else max(self.requests.changed, since) + _QUIET_S
 
     async def _end_unread_answers(self) -> None:
         """A body that the page never reads never finishes. But DevTools has it once it is whole."""
