@@ -144,7 +144,12 @@ class AttemptRun:
     def _leaves_pod_fit(self, ending: Ending) -> bool:
         # An MCP program runs beside the agent, where no files are wiped and no processes killed.
         has_program = any(server.command for server in self._claim.mcp_servers.values())
-        return not (ending.reason in _ENDS_THE_POD or self._wrapped_up_badly or has_program)
+        # A pod keeps the API key and the company proxy's password that it started with.
+        may_be_stale = ending.reason is Reason.MODEL_ERROR or (
+            ending.fault is not None and ending.fault.source in ("model", "sign_in")
+        )
+        is_cut_off = ending.reason in _ENDS_THE_POD or self._wrapped_up_badly
+        return not (is_cut_off or has_program or may_be_stale)
 
     async def _work_and_wrap_up(self) -> Ending:
         ending = await self._first_ending()

@@ -145,6 +145,17 @@ def test_a_pod_takes_no_further_task_if_during_one(controller, model, event):
     assert len(pods.desktops) == 1
 
 
+def test_a_pod_whose_key_was_refused_leaves_the_task_to_a_new_one(controller, model):
+    model.policy, model.problem = Script(["Done."]), "bad_key"
+    with one_pod(controller, model) as pods:
+        job = SubmittedTask(controller)
+        until_gone(controller, pods)
+    assert [each.reason for each in job.record().attempts] == ["model_error"]
+    model.problem = None
+    with one_pod(controller, model):
+        assert job.result().status == "succeeded"
+
+
 def test_a_pod_stays_after_a_task_that_merely_failed(controller, model):
     with one_pod(controller, model) as pods:
         model.policy = Script([click(1, 1)] * 3)
