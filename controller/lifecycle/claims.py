@@ -36,6 +36,9 @@ def claim(
         if lease.input_key:
             # It has renewed the lease, so this is a late copy of a claim that was answered.
             return ClaimAnswer(refusal="This pod has its task.", retire=True)
+        if after is not None and after >= lease.attempt:
+            # The database has lost its last writes, as in a failover. The work must not repeat.
+            return ClaimAnswer(refusal="This pod has finished its task.", retire=True)
         # The answer to its first claim was lost. It gets that task, whichever it asks for.
         held, batch = queries.tasks.get(tx, lease.task), queries.batches.get(tx, lease.batch)
         queries.leases.change(tx, {lease.attempt: {"until": tx.now + rules.lease_s}})

@@ -76,6 +76,13 @@ async def test_the_last_attempts_token_and_requests_do_nothing_to_the_next(fleet
     assert (result["answer"], result["attempts"], result["acted"]) == ("second", 1, False)
 
 
+async def test_a_pod_never_gets_an_attempt_that_it_has_finished(fleet):
+    """As when the database fails over to a replica that has the claim, and nothing later."""
+    await fleet.submit(task(), task())
+    answer = await claim_after(fleet, await fleet.claim())
+    assert (answer["claim"], answer["retire"]) == (None, True)
+
+
 async def test_a_pod_that_lost_its_lease_is_retired_whatever_it_had_said(fleet):
     await fleet.submit(task(), task())
     lost = await fleet.claim()
