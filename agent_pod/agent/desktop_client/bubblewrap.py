@@ -12,7 +12,11 @@ import socket
 import tempfile
 from pathlib import Path
 
-from agent_pod.agent.desktop_client import bubblewrap_credentials, bubblewrap_mounts
+from agent_pod.agent.desktop_client import (
+    bubblewrap_credentials,
+    bubblewrap_mounts,
+    read_only_devices,
+)
 from agent_pod.agent.desktop_client.sandbox import Sandbox
 from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
 from agent_pod.desktop_protocol.interface import DesktopError
@@ -33,7 +37,7 @@ async def start_sandbox(folder: Path, ca_bundle: Path | None) -> Sandbox:
     ours, theirs = socket.socketpair()
     with theirs:
         process = await asyncio.create_subprocess_exec(
-            *_command(folder, ca_bundle, theirs.fileno()),
+            *read_only_devices.before(_command(folder, ca_bundle, theirs.fileno())),
             pass_fds=[theirs.fileno()],
             env={},
             stdin=asyncio.subprocess.DEVNULL,
