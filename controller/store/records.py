@@ -61,6 +61,15 @@ def select_for(record: type[Record], *tables: sa.FromClause, **computed: Any) ->
     return sa.select(*(found[field.name] for field in fields(record)))
 
 
+def remembered(query: sa.Select[Any]) -> sa.Select[Any]:
+    """A transaction runs it once for the same values, until that transaction writes to its table.
+
+    For what many claims or endings of a group all read. It must have no join and no subquery.
+    """
+    (table,) = query.get_final_froms()
+    return query.execution_options(remembered_from=table.description)
+
+
 def among(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
     """IN a bound list. On PostgreSQL it is an array, so one prepared statement fits any length."""
     in_array = column == sa.any_(sa.bindparam(name, type_=sa.ARRAY(column.type)))

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from itertools import starmap
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, CursorResult, Executable, Table
+from sqlalchemy import Connection, CursorResult, Executable, Table, UpdateBase
 
 from controller.store import row_sets, schema
 from controller.store.clock import Reading
@@ -39,6 +39,8 @@ class Transaction:
         """What listeners on this controller are notified of, after the commit."""
         self.erases = False
         """It deletes what must not stay readable. See `Database.erase_deleted_text`."""
+        self._remembered: defaultdict[object, dict[Hashable, Sequence[Any]]] = defaultdict(dict)
+        """By table, the rows that `records.remembered` queries gave."""
         self._totals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._minutes: defaultdict[str, Counter[str]] = defaultdict(lambda: Counter(_NO_SUMS))
 
@@ -64,29 +66,43 @@ class Transaction:
             )
 
     def run(self, statement: Executable, values: Bound = None) -> CursorResult[Any]:
+        self._forget_changed_by(statement)
         return self.connection.execute(statement, values)
 
     def run_many(self, statement: Executable, rows: Sequence[Values]) -> None:
         if rows:
+            self._forget_changed_by(statement)
             self.connection.execute(statement, rows)
+
+    def _forget_changed_by(self, statement: Executable) -> None:
+        if isinstance(statement, UpdateBase):
+            self._remembered.pop(statement.table.description, None)
+        elif not statement.is_select:
+            self._remembered.clear()
 
     def all(self, record: Maker[T], statement: Executable, values: Bound = None) -> list[T]:
         """The statement's columns must be the record's fields, in their order."""
-        return [*starmap(record, self.run(statement, values).all())]
+        return [*starmap(record, self.tuples(statement, values))]
 
     def first(self, record: Maker[T], statement: Executable, values: Bound = None) -> T | None:
-        row = self.run(statement, values).first()
-        return None if row is None else record(*row)
+        rows = self.tuples(statement, values)
+        return record(*rows[0]) if rows else None
 
     def one(self, record: Maker[T], statement: Executable, values: Bound = None) -> T:
-        return record(*self.run(statement, values).one())
+        (row,) = self.tuples(statement, values)
+        return record(*row)
 
     def number(self, statement: Executable, values: Bound = None) -> int:
         """NULL, as the maximum of no rows is, counts as 0."""
         return int(self.run(statement, values).scalar() or 0)
 
     def tuples(self, statement: Executable, values: Bound = None) -> Sequence[Any]:
-        return self.run(statement, values).all()
+        if (table := statement.get_execution_options().get("remembered_from")) is None:
+            return self.run(statement, values).all()
+        known, key = self._remembered[table], (statement, *(values or {}).items())
+        if key not in known:
+            known[key] = self.run(statement, values).all()
+        return known[key]
 
     def column(self, statement: Executable, values: Bound = None) -> list[Any]:
         return [value for (value,) in self.tuples(statement, values)]

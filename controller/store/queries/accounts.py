@@ -3,6 +3,7 @@
 from sqlalchemy import Text, bindparam, delete, exists, func, select, union
 
 from controller.store import schema
+from controller.store.records import remembered
 from controller.store.schema import (
     AccountRow,
     LeaseRow,
@@ -25,20 +26,22 @@ from deskfleet.schema.account_api import AccountDefinition
 
 _OF_ACCOUNT = {name: bindparam(name, type_=Text) for name in ("project", "account")}
 _OF_LOGIN = _OF_ACCOUNT | {"login": bindparam("login", type_=Text)}
-_DEFINITION = select(accounts.c.definition).filter_by(
-    project=bindparam("project"), name=bindparam("account")
+_DEFINITION = remembered(
+    select(accounts.c.definition).filter_by(project=bindparam("project"), name=bindparam("account"))
 )
 _LOGIN = select(logins).filter_by(**_OF_LOGIN)
 _SIGNERS = select(leases).filter_by(**_OF_ACCOUNT).where(schema.LEASE_SIGNS_IN)
 _TAKEN_SLOTS = select(*leases.c["login", "slot"]).filter_by(**_OF_ACCOUNT)
 _SESSION = select(sessions).filter_by(**_OF_LOGIN, hosts=bindparam("hosts"), slot=bindparam("slot"))
-_SLOTS = select(*sessions.c["login", "slot"]).filter_by(**_OF_ACCOUNT, is_confirmed=True)
+_SLOTS = remembered(
+    select(*sessions.c["login", "slot"]).filter_by(**_OF_ACCOUNT, is_confirmed=True)
+)
 _COUNTED = ("unconfirmed", "sign_ins", "reuses", "signed_in_at")
 
 
 def definition(tx: Transaction, project: str, account: str) -> AccountDefinition | None:
-    stored = tx.run(_DEFINITION, {"project": project, "account": account}).scalar()
-    return AccountDefinition.model_validate_json(stored) if stored else None
+    stored = tx.column(_DEFINITION, {"project": project, "account": account})
+    return AccountDefinition.model_validate_json(stored[0]) if stored else None
 
 
 def definitions(tx: Transaction, project: str) -> dict[str, AccountDefinition]:

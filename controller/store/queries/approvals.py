@@ -67,7 +67,7 @@ def _shown(tx: Transaction, query: Select[Any]) -> list[ApprovalWithTask]:
 
 def first_open(tx: Transaction, attempt: int) -> ApprovalRow | None:
     query = select(approvals).where(_IS_OPEN, approvals.c.attempt == attempt)
-    return tx.first(ApprovalRow, query.order_by(approvals.c.index))
+    return tx.first(ApprovalRow, query.order_by(approvals.c.index).limit(1))
 
 
 def overdue(tx: Transaction) -> list[ApprovalRow]:

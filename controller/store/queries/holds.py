@@ -26,6 +26,7 @@ from sqlalchemy import (
 
 from controller.store import schema, scopes
 from controller.store.queries.histories import bound, is_any_of
+from controller.store.records import remembered
 from controller.store.schema import HoldRow, JobRow, batches, holds, jobs, lanes, leases, projects
 from controller.store.scopes import Scope
 from controller.store.transaction import Transaction
@@ -51,7 +52,7 @@ _LAPSED = union_all(
         (holds.c.opens_at <= bindparam("wall")) | (holds.c.placed_at > bindparam("wall")),
     ),
 )
-_SHARED = _ALL.where(holds.c.scope.in_([HoldScope.FLEET, HoldScope.MODEL]))
+_SHARED = remembered(_ALL.where(holds.c.scope.in_([HoldScope.FLEET, HoldScope.MODEL])))
 _WITH_CREDENTIALS = select(holds).where(schema.HOLD_HAS_CREDENTIALS)
 _ON_LOGINS = _ALL.filter_by(scope=HoldScope.LOGIN)
 # A batch that has nothing left to start keeps its hold for later tasks, but nobody need hear of it.
@@ -104,7 +105,7 @@ def covers(scope: HoldScope, work: FromClause, hold: FromClause = holds) -> Colu
 
 @cache
 def _on(count: int) -> Executable:
-    return _ALL.where(is_any_of(holds, count))
+    return remembered(_ALL.where(is_any_of(holds, count)))
 
 
 def on(tx: Transaction, these: Sequence[Scope]) -> list[HoldRow]:

@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, insert, select, update
 
 from controller.errors import NotFoundError
 from controller.store.queries import file_users
+from controller.store.records import remembered
 from controller.store.schema import (
     JobClueRow,
     JobRow,
@@ -19,8 +20,10 @@ from controller.store.schema import (
 )
 from controller.store.transaction import Transaction
 
-_BY_KEY = select(jobs).where(jobs.c.key == bindparam("key"))
-_VERSION = select(job_versions).filter_by(job=bindparam("job"), number=bindparam("number"))
+_BY_KEY = remembered(select(jobs).where(jobs.c.key == bindparam("key")))
+_VERSION = remembered(
+    select(job_versions).filter_by(job=bindparam("job"), number=bindparam("number"))
+)
 _LOOKUP = select(lookups).filter_by(project=bindparam("project"), digest=bindparam("digest"))
 
 

@@ -57,7 +57,7 @@ def pools(tx: Transaction) -> list[str]:
     """Those with a queued task. Each costs one step in an index, however many lanes it has."""
     found: list[str] = []
     while True:
-        name, last = tx.run(_NEXT_AND_LAST, {"after": found[-1] if found else ""}).one()
+        [(name, last)] = tx.tuples(_NEXT_AND_LAST, {"after": found[-1] if found else ""})
         found += [name] if name else []
         if name in (None, last):
             return found

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, delete, select, update
 
 from controller.store import schema
 from controller.store.queries.backlog import BUDGET_COLUMNS, BatchBudgets
-from controller.store.records import among, select_for
+from controller.store.records import among, remembered, select_for
 from controller.store.schema import PermitRow, PermitState, batches, leases, permits, tasks
 from controller.store.transaction import Transaction
 from deskfleet.schema.result import TOKEN_KINDS
@@ -56,8 +56,8 @@ _REQUESTERS = (
     .order_by(leases.c.attempt)
 )
 _RESERVED = select(*schema.reservations.c["batch", "project", "usd"])
-_SPENDING = select(schema.spending).where(schema.spending.c.day == bindparam("day"))
-_LIMITERS = select(schema.rate_limiters).order_by(schema.rate_limiters.c.rate_group)
+_SPENDING = remembered(select(schema.spending).where(schema.spending.c.day == bindparam("day")))
+_LIMITERS = remembered(select(schema.rate_limiters).order_by(schema.rate_limiters.c.rate_group))
 
 
 def of_attempts(tx: Transaction, attempts: list[int]) -> list[PermitRow]:

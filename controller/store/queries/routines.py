@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, delete, exists, func, insert, select, update
 
 from controller.store import schema
 from controller.store.queries.leases import signal_where
-from controller.store.records import select_for
+from controller.store.records import remembered, select_for
 from controller.store.schema import (
     JobRow,
     LearningRow,
@@ -29,10 +29,10 @@ from deskfleet.schema.routine import HandOverCause
 from deskfleet.schema.routine_api import RoutineState
 
 _OF_BEHAVIOUR: dict[str, Any] = {name: bindparam(name) for name in ("job", "behaviour")}
-_LEARNING = select(schema.learning).filter_by(**_OF_BEHAVIOUR)
+_LEARNING = remembered(select(schema.learning).filter_by(**_OF_BEHAVIOUR))
 _LEARNED = tuple(column.key for column in schema.learning.c if not column.primary_key)
 _VERSION = select(routines).filter_by(job=bindparam("job"), number=bindparam("number"))
-_IN_STATE = select(routines).filter_by(**_OF_BEHAVIOUR, state=bindparam("state"))
+_IN_STATE = remembered(select(routines).filter_by(**_OF_BEHAVIOUR, state=bindparam("state")))
 _CHANGE = update(routines).filter_by(job=bindparam("of_job"), number=bindparam("of_number"))
 _IS_REPLAYING = leases.c.branch.is_not(None) & leases.c.hand_over.is_(None)
 _WITH_QUEUED = select(jobs).where(

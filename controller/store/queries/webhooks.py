@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, delete, exists, insert, select, update
 
 from controller.errors import NotFoundError
 from controller.store.notifications import DELIVERIES
-from controller.store.records import select_for
+from controller.store.records import remembered, select_for
 from controller.store.schema import DeliveryRow, WebhookRow, deliveries, to_datetime, webhooks
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import Approval, Batch, WebhookEvent
@@ -22,7 +22,9 @@ class DueDelivery(DeliveryRow):
 
 
 _PAGE = 500
-_OF_PROJECT = select(webhooks).filter_by(project=bindparam("project")).order_by(webhooks.c.key)
+_OF_PROJECT = remembered(
+    select(webhooks).filter_by(project=bindparam("project")).order_by(webhooks.c.key)
+)
 _IS_DUE = (deliveries.c.webhook == webhooks.c.key) & (deliveries.c.due_at <= bindparam("now"))
 _WITH_DUE = select(webhooks.c.key).where(exists().where(_IS_DUE))
 _DUE = select_for(DueDelivery, deliveries, webhooks).where(_IS_DUE).order_by(deliveries.c.due_at)

@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from controller.errors import ConflictError, FatalError, NotFoundError, StoreUnavailableError
 from controller.lifecycle.retention import delete_old_charts, delete_old_screenshots
-from controller.store import commit_queue, queries
+from controller.store import commit_queue, queries, schema
 from controller.store.database import Database
 from controller.store.file_store import FileStore
 from controller.store.group_commit import GroupCommit
@@ -28,6 +28,25 @@ async def test_the_migrations_make_the_tables_that_the_code_expects(fleet):
     with fleet.database.reading() as tx:
         changes = compare_metadata(MigrationContext.configure(tx.connection), metadata)
     assert changes == []
+
+
+async def test_a_transaction_reads_a_job_once_until_it_changes_one(fleet):
+    with fleet.database.writing() as tx:
+        key = queries.jobs.add(tx, "default", version=1, hours=[], column_sets=[]).key
+        statements = []
+        event.listen(tx.connection, "before_execute", lambda *_: statements.append(1))
+        assert [queries.jobs.get(tx, key).version for _ in range(3)] == [1, 1, 1]
+        assert len(statements) == 1
+        for version, change in enumerate(
+            (
+                lambda: queries.jobs.change(tx, key, version=2),
+                lambda: tx.update(schema.jobs, [{"key": key, "version": 3}]),
+                lambda: tx.run(text("UPDATE jobs SET version = 4")),
+            ),
+            start=2,
+        ):
+            change()
+            assert queries.jobs.get(tx, key).version == version
 
 
 async def test_a_database_from_a_newer_release_is_refused(fleet):
