@@ -70,6 +70,8 @@ async def test_no_common_operation_reads_every_running_task(fleet, configure):
             (await cost(path, fleet.http.get(path))).raise_for_status()
         return found
 
+    # Calls are counted by the second, and charts by the minute.
+    fleet.now = fleet.now // 60 * 60 + 60
     await start(4)
     await costs()
     few = await costs()
