@@ -84,11 +84,10 @@ def _address(buffer: bytearray | mmap.mmap) -> int:
 @cache
 def _libdeflate() -> ctypes.CDLL:
     library, pointer, size = ctypes.CDLL(LIBDEFLATE), ctypes.c_void_p, ctypes.c_size_t
-    for function, result, arguments in (
-        (library.libdeflate_alloc_compressor, pointer, [ctypes.c_int]),
-        (library.libdeflate_zlib_compress_bound, size, [pointer, size]),
-        (library.libdeflate_zlib_compress, size, [pointer, pointer, size, pointer, size]),
-        (library.libdeflate_free_compressor, None, [pointer]),
-    ):
-        function.restype, function.argtypes = result, arguments
+    library.libdeflate_alloc_compressor.restype = pointer
+    library.libdeflate_zlib_compress_bound.restype = size
+    library.libdeflate_zlib_compress_bound.argtypes = [pointer, size]
+    library.libdeflate_zlib_compress.restype = size
+    library.libdeflate_zlib_compress.argtypes = [pointer, pointer, size, pointer, size]
+    library.libdeflate_free_compressor.argtypes = [pointer]
     return library
