@@ -35,6 +35,8 @@ _TERM = re.compile(_COLUMN.pattern + r"( = '\w+')?")
 _INTEGERS = ("job", "replaying", "batch", "second", "attempts", "pods", "lacking_session")
 _TYPES: dict[str, Any] = dict.fromkeys(_INTEGERS, sa.BigInteger) | {"has_limit": sa.Boolean}
 _LEFT_USD = "tasks.max_cost_usd - tasks.cost_usd - tasks.unconfirmed_usd"
+# A budget that is meant as no limit would overflow the sum, or round the others away.
+_MOST_USD = 1e6
 _STARTED = {"second": "round(leases.started_at)", "model": "leases.model"}
 _CALLED = {
     "second": "CASE WHEN permits.state = 'waiting' THEN 1e15"
@@ -73,7 +75,8 @@ _COUNTS = (
             "attempts": "1",
             "spent_usd": "tasks.cost_usd",
             "sum_of_squares": "tasks.cost_usd * tasks.cost_usd",
-            "own_left_usd": f"CASE WHEN {_LEFT_USD} > 0 THEN {_LEFT_USD} ELSE 0 END",
+            "own_left_usd": f"CASE WHEN {_LEFT_USD} > {_MOST_USD} THEN {_MOST_USD}"
+            f" WHEN {_LEFT_USD} > 0 THEN {_LEFT_USD} ELSE 0 END",
         },
         "NOT leases.is_free",
         joined="tasks",

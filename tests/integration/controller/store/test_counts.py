@@ -1,6 +1,7 @@
 """The counts that triggers keep always equal a recount."""
 
 import random
+import sys
 from collections import defaultdict
 
 import pytest
@@ -159,3 +160,17 @@ def test_a_backup_and_its_restore_count_nothing_twice(store, tmp_path):
         load(tx, copy)
         assert assert_counted(tx) == {table.name for table in COUNTS} - {"pod_counts"}
     restored.close()
+
+
+@pytest.mark.parametrize("huge_usd", [1e18, sys.float_info.max])
+def test_a_huge_budget_neither_overflows_a_sum_nor_swallows_the_others(store, huge_usd):
+    chance = random.Random(1)
+    alike = {"batch": 1, "model": "small", "host": "", "is_free": False}
+    with store.database.writing() as tx:
+        for key, limit_usd in ((1, 5), (2, huge_usd)):
+            spent = {"max_cost_usd": limit_usd, "cost_usd": 0, "unconfirmed_usd": 0}
+            tx.run(insert(tasks), new_row(tasks, key, chance) | spent)
+            tx.run(insert(leases), new_row(leases, key, chance) | alike)
+        tx.run(update(tasks).values(cost_usd=1))
+        queries.leases.remove(tx, 2)
+        assert tx.column(select(schema.cost_counts.c.own_left_usd)) == [pytest.approx(4)]
