@@ -1,12 +1,12 @@
 """A verified row's lesson is kept, and may give a new version.
 
-Learning can take seconds, so `learn_ahead` does it before the row's ending takes the write lock.
+Learning can take seconds, so `learned_ahead` does it before the row's ending takes the write lock.
 """
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from statistics import fmean
@@ -67,8 +67,9 @@ def keep_lesson(
     return True
 
 
-async def learn_ahead(database: Database, attempt: int, lesson: Lesson) -> None:
-    """`learn` then finds its answer ready, unless another lesson has come between."""
+@asynccontextmanager
+async def learned_ahead(database: Database, attempt: int, lesson: Lesson) -> AsyncIterator[None]:
+    """Within it `learn` finds its answer ready, unless another lesson has come between."""
 
     def read(tx: Transaction) -> tuple[_Lessons, Briefing] | None:
         lease = queries.leases.get(tx, attempt)
@@ -79,10 +80,15 @@ async def learn_ahead(database: Database, attempt: int, lesson: Lesson) -> None:
         lessons = (*((row.attempt, row.body) for row in rows), (attempt, body))
         return lessons[-learner.LESSONS_KEPT :], facts.briefing
 
-    if found := await database.read(read):
-        # `learn` then meets the same error, and logs it.
-        with suppress(Exception):
-            await asyncio.to_thread(_learned, *found)
+    try:
+        if found := await database.read(read):
+            # `learn` then meets the same error, and logs it.
+            with suppress(Exception):
+                await asyncio.to_thread(_learned, *found)
+        yield
+    finally:
+        # Its key holds rows' data, which a deletion would not reach.
+        _learned.cache_clear()
 
 
 def learn(tx: Transaction, lease: LeaseRow) -> None:
@@ -124,9 +130,6 @@ def _new_routine(
         # The row is done, and its result must be stored whatever becomes of its lesson.
         log.exception("could not learn a routine", job=rows[-1].job)
         return None, _LEARNER_FAILED
-    finally:
-        # Its key holds rows' data, which a deletion would not reach.
-        _learned.cache_clear()
     return routine, why_not
 
 

@@ -214,8 +214,7 @@ class PodRoutes:
             await self._end((attempt, ending))
             return
         # One at a time, since each lesson is learned from together with those before it.
-        async with self._learning:
-            await teaching.learn_ahead(self._database, attempt, lesson)
+        async with self._learning, teaching.learned_ahead(self._database, attempt, lesson):
             await self._end((attempt, ending))
 
     async def _put_frame(self, attempt: int, body: bytes) -> None:

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from controller.errors import ConflictError, NotFoundError
-from controller.routines import policy
+from controller.routines import policy, teaching
 from deskfleet.routines import learner
 from deskfleet.schema.lesson import MAX_BYTES
 from tests.support import routine_pods as pods
@@ -71,6 +71,12 @@ async def test_a_routine_is_learned_outside_the_write_lock(fleet, monkeypatch):
         *(a.post("finish", verified=True, lesson=b) for a, b in zip(attempts, lessons, strict=True))
     )
     assert (await pods.states(fleet), threads) == (["active"], ["asyncio"] * 3)
+
+
+async def test_a_lesson_that_is_not_kept_does_not_stay_in_memory(fleet):
+    await submit(fleet, rows([0]))
+    await by_model(fleet, rehearsal=True)
+    assert ((await now(fleet)).lessons, teaching._learned.cache_info().currsize) == (0, 0)
 
 
 async def test_a_lesson_that_cannot_be_used_never_fails_its_row(fleet, monkeypatch):
