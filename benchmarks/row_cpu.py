@@ -170,19 +170,20 @@ def measure(side, rows, shell):
 
 
 def main(sides, rows, shell):
-    measured = {side: measure(side, rows, shell) for side in sides}
-    ours = measured["deskfleet"][0].cpu_s if "deskfleet" in measured else float("nan")
+    measured, ours = {}, float("nan")
     print("| A row | CPU, s | Ours / this | Once, s | The machine, s | By the clock, s |")
     print("|---|---:|---:|---:|---:|---:|")
-    for side, (row, once_s) in measured.items():
+    for side in sorted(sides, key=list(SIDES).index):
+        row, once_s = measure(side, rows, shell)
+        measured[side], ours = row, row.cpu_s if side == "deskfleet" else ours
         figures = row.cpu_s, ours / row.cpu_s, once_s, row.machine_s, row.clock_s
-        print(f"| {SIDES[side]} | {' | '.join(f'{each:.2f}' for each in figures)} |")
+        print(f"| {SIDES[side]} | {' | '.join(f'{each:.2f}' for each in figures)} |", flush=True)
 
-    print(f"\n| CPU a row, ms | {' | '.join(sides)} |\n|---|{'---:|' * len(sides)}")
+    print(f"\n| CPU a row, ms | {' | '.join(measured)} |\n|---|{'---:|' * len(sides)}")
     for name in (*PROGRAMS.values(), REST):
-        cells = (f"{row.programs[name] * 1000:.0f}" for row, _ in measured.values())
+        cells = (f"{row.programs[name] * 1000:.0f}" for row in measured.values())
         print(f"| {name} | {' | '.join(cells)} |")
-    return int("tuned" in measured and ours > WANTED * measured["tuned"][0].cpu_s)
+    return int("tuned" in measured and ours > WANTED * measured["tuned"].cpu_s)
 
 
 if __name__ == "__main__":
