@@ -59,6 +59,8 @@ class Run:
             self._until(lambda: self.is_finished or is_to_stop())
             self._is_stopping = True
             self._until(lambda: self.is_finished or not self._targets)
+            # No fault is left that has to see the fleet give no answer.
+            self._site.client.patience_s = 60
             while not self.is_finished and not self._has_drained():
                 # A drain ends with its controller.
                 self._site.controller.stop()
@@ -99,6 +101,9 @@ class Run:
 
     def _keep_looking(self):
         while True:
+            controller = self._site.controller
+            if controller.process.poll() is not None and "controller" not in self._targets:
+                raise SystemExit(f"The controller ended by itself. See {controller.log}.")
             self._fleet = self._site.ask(lambda client: client.fleet())
             if (entered := self._site.application.count()) > self._entered:
                 self._entered, self._progressed = entered, time.monotonic()
