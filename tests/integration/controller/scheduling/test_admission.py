@@ -1,10 +1,12 @@
 import pytest
 
+from controller.budgets.enforcement import Budget
+from controller.budgets.forecast import Forecaster
 from controller.holds import kinds, pauses
-from controller.store import schema
+from controller.store import queries, schema, scopes
 from deskfleet.schema.pod_protocol import AccountProblem, ErrorKind
 from deskfleet.schema.result import Reason, Tokens
-from tests.support.permit_store import limit_headers
+from tests.support.permit_store import MODELS, limit_headers
 
 AMPLE = limit_headers(requests=10**6)
 
@@ -355,3 +357,20 @@ def test_one_failing_batch_holds_neither_its_host_nor_its_project(store):
         store.end(attempt, Reason.CHECK_FAILED)
     store.queue(bad, 1, host="erp:443")
     assert (store.hold(bad).scope, store.startable()) == ("batch", queued)
+
+
+@pytest.mark.parametrize("spent", [[0, 0], [0.5, 0.5], [2, 2], [0, 0.25, 0.5, 0.75, 1], [0, 0, 9]])
+def test_sums_never_forecast_less_than_each_running_task_alone_would(store, spent):
+    batch = store.batch(1, max_cost_usd=99)
+    scope = scopes.batch("default", batch)
+    store.do(lambda tx: queries.histories.change(tx, [scope], finished=1, sum_usd=1))
+    for usd in spent:
+        store.running(batch, cost_usd=usd)
+
+    def to_come(tx):
+        (lane,) = queries.backlog.first_lanes(tx, scope, 1)
+        return Forecaster(tx, MODELS).of_running(Budget("batch", 99, 0), lane).mean_usd
+
+    one_by_one = sum(max(1 - usd, max(1, usd) / 4) for usd in spent)
+    most = one_by_one * (1 if len(set(spent)) == 1 else 2)
+    assert one_by_one - 1e-6 <= store.read(to_come) <= most + 1e-6
