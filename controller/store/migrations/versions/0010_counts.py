@@ -107,7 +107,7 @@ def upgrade() -> None:
 
     op.create_index("leases_by_batch", "leases", ["batch", "is_free"])
     for name, table, columns, condition in (
-        ("batches_full", "batches", ["key"], "queued > 0 AND running + waiting >= max_running"),
+        ("batches_full", "batches", ["key"], "queued > 0 AND max_running <= running + waiting"),
         ("leases_signalled", "leases", ["attempt"], "version > 0"),
         ("leases_signing_in", "leases", ["project", "account"], "signs_in"),
         ("leases_by_machine", "leases", ["machine"], "machine <> ''"),
