@@ -22,6 +22,7 @@ It needs root, and exits with 1 if our row takes over 1.5 times the baseline's.
 """
 
 import argparse
+import compileall
 import json
 import os
 import re
@@ -157,6 +158,9 @@ def measure(side, rows, shell):
         if side in ("deskfleet", "german", "release"):
             model = parts.enter_context(StandIn(Script([[click(150, 260), screenshot()], "Done."])))
             code = parts.enter_context(first_release()) if side == "release" else REPOSITORY
+            # As an installation does. A sandbox cannot keep the bytecode that it makes.
+            for package in ("agent_pod", "deskfleet"):
+                compileall.compile_dir(code / package, quiet=1)
             env |= model.env | {"PYTHONPATH": str(code)}
             fields = {"allow_hosts": [f"{site.host}:{site.port}"]}
             command = fleet_command(urls, fields | (GERMAN if side == "german" else {}), folder)
