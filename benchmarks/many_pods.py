@@ -9,7 +9,9 @@ binds. After the first row the step gets shorter, past what the fleet can keep u
 
 The baseline is the first release with its own `Fleet`, whose step is the same. `pod_load` measures
 both. CPU is each whole process's, divided by the steps done. The pods and PostgreSQL share the
-machine with the controller. For a short run: `--pods 200 --step-s 2 0.2 --seconds 5`.
+machine with the controller. A short run, of a minute:
+
+    --pods 200 --step-s 2 0.2 --seconds 5 --controllers 1
 """
 
 import argparse
@@ -195,5 +197,7 @@ if __name__ == "__main__":
     parser.add_argument("--pods", type=int, default=1000)
     parser.add_argument("--step-s", type=float, nargs="+", default=[10, 3, 2, 1])
     parser.add_argument("--seconds", type=float, default=20, help="measured for each row")
-    parser.add_argument("--controllers", type=int, nargs="+", default=[1], help="of today's code")
+    parser.add_argument(
+        "--controllers", type=int, nargs="+", default=[1, 2], help="the release has 1"
+    )
     main(parser.parse_args())
