@@ -21,9 +21,10 @@ CPU is counted by cgroups, so it needs root. It includes every start, fault and 
 folder must be one that the user `nobody` can reach, for PostgreSQL.
 
 Ctrl-C, SIGTERM and --minutes stop the run once its faults have ended and no row is running or in
-doubt. It then reports on the rows so far. A second signal stops it at once. The same command
-carries on, also after SIGKILL, and --minutes counts from each start. The exit status is 1 if the
-promise is broken.
+doubt, which can take a few hundred rows if a later file has taken such a row over. It then reports
+on the rows so far. A second signal stops it at once, with no report. The same command carries on,
+also after SIGKILL, and --minutes counts from each start. The exit status is 1 if the promise is
+broken.
 
 To read the code, start at `run`.
 """
