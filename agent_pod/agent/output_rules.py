@@ -1,6 +1,6 @@
 """Applies a task's `output_schema`: which lists it asks for, and what is wrong with a value.
 
-The libraries are imported late: every task starts a new process, and most have no schema.
+The libraries are imported late: they would slow every pod's start, and most tasks have no schema.
 """
 
 from collections import deque

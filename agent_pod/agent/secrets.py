@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import product
 from typing import Any, Self
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 from deskfleet.errors import DeskfleetError
 from deskfleet.schema.json_values import texts_in
@@ -159,6 +159,10 @@ class Secrets:
         """Text to type, with each secret's value apart and named. Raises SecretRefusedError."""
         parts = enumerate(PLACEHOLDER.split(text))
         return [(self.value(part), part) if at % 2 else (part, None) for at, part in parts if part]
+
+    def login_from_url(self, part: str) -> str:
+        """A user or password. What is written out is percent-decoded, and a secret is not."""
+        return "".join(text if name else unquote(text) for text, name in self.pieces(part))
 
     def lines_of(self, names: Iterable[str]) -> list[str]:
         """The values as a screen would show them."""

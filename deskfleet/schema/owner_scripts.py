@@ -40,6 +40,12 @@ def withheld_files(task: Task) -> list[str]:
     return withheld
 
 
+def visible_files(task: Task) -> list[str]:
+    """The paths of those that the model may read and attach."""
+    withheld = withheld_files(task)
+    return [file.path for file in task.files if file.path not in withheld]
+
+
 def _is_run(path: str, commands: str) -> bool:
     place = PurePosixPath(path)
     if place.stem not in commands:

@@ -8,7 +8,6 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import cast
-from urllib.parse import unquote
 
 from agent_pod.agent.proxy.task_hosts import hosts_for_all
 from agent_pod.agent.secrets import Secrets
@@ -37,7 +36,6 @@ def hosts_of_login(task: Task) -> list[str]:
 
 
 def login_of(task: Task, secrets: Secrets) -> HttpLogin | None:
-    """What is written out is percent-decoded, as in any URL. A secret is taken as it is."""
     if not (found := _LOGIN.match(task.start_url or "")):
         return None
     if any(map(is_code, secrets_of_login(task))):
@@ -45,10 +43,7 @@ def login_of(task: Task, secrets: Secrets) -> HttpLogin | None:
             "The login in start_url is sent many times, so it can hold no one-use code."
         )
     written = _USER.findall(found["login"])[0]
-    user, password = (
-        "".join(text if name else unquote(text) for text, name in secrets.pieces(part))
-        for part in (written, found["login"][len(written) + 1 :])
-    )
+    user, password = map(secrets.login_from_url, (written, found["login"][len(written) + 1 :]))
     return HttpLogin(user=user, password=password, hosts=hosts_of_login(task))
 
 

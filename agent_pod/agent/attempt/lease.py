@@ -76,7 +76,7 @@ class Lease:
                 return
 
     async def keep(self) -> NoReturn:
-        """Renew until cancelled, or until the controller refuses: that raises DismissedError."""
+        """Renew until cancelled. Raises TokenRevokedError once the lease is lost."""
         try:
             self._run_until(self._until)
             while True:

@@ -1,13 +1,12 @@
 """What the browser still has to finish when the model is done: downloads, and pages' last saves."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from agent_pod.agent.attempt.state import RunningAttempt
-from agent_pod.agent.pipeline.messages import visible
+from agent_pod.agent.pipeline.messages import quoted
 from agent_pod.agent.secrets import Secrets
 from agent_pod.desktop_protocol.interface import DOWNLOADS, Desktop, Download, DownloadState
 from agent_pod.event_loop import awake_time
@@ -148,5 +147,4 @@ class LooseEnds:
         return f"The download of {self._quoted(download.name)} {how}."
 
     def _quoted(self, text: str) -> str:
-        shown = self._secrets.mask(text).partition("?")[0][:_NAME_CHARS]
-        return visible(json.dumps(shown, ensure_ascii=False))
+        return quoted(self._secrets.mask(text).partition("?")[0][:_NAME_CHARS])

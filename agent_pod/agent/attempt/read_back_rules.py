@@ -1,6 +1,5 @@
 """What the read-back's conversation is told and may enter, and what its report proves. No I/O."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +7,7 @@ from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from agent_pod.agent.attempt.cell_comparison import compare, compare_key
 from agent_pod.agent.attempt.check import CheckResult
-from agent_pod.agent.pipeline.messages import visible
+from agent_pod.agent.pipeline.messages import quoted
 from agent_pod.agent.tools.base import ToolCall
 from agent_pod.desktop_protocol import keysyms
 from deskfleet.schema.pod_protocol import Ending
@@ -199,4 +198,4 @@ def _difference(column: str, cell: str, seen: str) -> str:
 def _quoted(text: str, start: int = 0) -> str:
     end = start + _QUOTED_CHARS
     part = ("..." if start else "") + text[start:end] + ("..." if text[end:] else "")
-    return visible(json.dumps(part, ensure_ascii=False))
+    return quoted(part)

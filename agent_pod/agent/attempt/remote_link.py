@@ -5,7 +5,6 @@ import importlib
 import socket
 from collections.abc import Callable
 from typing import cast
-from urllib.parse import unquote
 
 from agent_pod.agent.attempt.state import RunningAttempt
 from agent_pod.agent.outages import Outage
@@ -91,14 +90,13 @@ class RemoteLink:
         address, screen = self._address, self._claim.task.screen
         module = f"agent_pod.agent.remote.{address.protocol}"
         protocol = await asyncio.to_thread(importlib.import_module, module)
-        pieces = secrets.pieces(address.user)
         settings = LinkSettings(
             address.host,
             address.port,
             self._dial,
             (screen.width, screen.height),
             lambda chain: check_certificate(address, chain, is_public=self._is_public),
-            user="".join(text if name else unquote(text) for text, name in pieces),
+            user=secrets.login_from_url(address.user),
             password=secrets.value(address.password_secret) if address.password_secret else "",
             wants_certificate=bool(address.fingerprint),
             paused=paused,

@@ -11,6 +11,7 @@ from agent_pod.agent.attempt.task_commands import TaskCommands, failure_detail, 
 from agent_pod.agent.clocks import TaskClock
 from agent_pod.agent.controller_client import RequestRefusedError
 from agent_pod.agent.interfaces import SignIn
+from agent_pod.agent.loop.prompts import Example
 from agent_pod.agent.outages import Outage
 from agent_pod.agent.proxy.task_hosts import allowed_hosts
 from agent_pod.agent.secrets import Secrets
@@ -50,7 +51,7 @@ async def prepare(
     hosts: HostWatch,
     secrets: Secrets,
     sign_in: SignIn,
-) -> list[tuple[bytes, str]]:
+) -> list[Example]:
     """Gives the task's examples, each with its note."""
     task = claim.task
     screen = (task.screen.width, task.screen.height)
@@ -104,7 +105,7 @@ async def prepare(
         )
     except ValueError as error:
         raise TaskSetupError(str(error)) from None
-    examples: list[tuple[bytes, str]] = []
+    examples: list[Example] = []
     configure = partial(desktop.configure, screen, size, task.settle_ms, settings)
     await do("The desktop was not set up", configure)
     await do("An example was not fetched", fetch_examples)

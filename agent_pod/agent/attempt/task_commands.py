@@ -1,4 +1,4 @@
-"""The task owner's own commands: `setup`, `launch`, `already_done`, `check` and `teardown`."""
+"""The task owner's commands: `setup`, `launch`, `reset`, `already_done`, `check`, `teardown`."""
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping

@@ -13,7 +13,7 @@ from agent_pod.agent.model.conversation import Preamble
 from agent_pod.agent.pipeline.actions import Pipeline
 from agent_pod.agent.tools.base import Definition
 from deskfleet.schema.models import ModelSpec
-from deskfleet.schema.owner_scripts import withheld_files
+from deskfleet.schema.owner_scripts import visible_files
 from deskfleet.schema.result import DONE_LINE
 from deskfleet.schema.task import Task
 
@@ -148,8 +148,7 @@ def circumstances(task: Task, today: date, replies_left: int) -> str:
     lines = [f"Today is {day}. Replies left for this task: {replies_left}."]
     if task.locale:
         lines.append(f"The browser and the shell write dates and numbers as in {task.locale}.")
-    withheld = withheld_files(task)
-    if paths := [file.path for file in task.files if file.path not in withheld]:
+    if paths := visible_files(task):
         lines.append(f"In your home folder: {', '.join(paths)}")
     if any(path.lower().endswith(".pdf") for path in paths):
         ways = (way for tool, way in _PDF_READERS.items() if tool in task.tools)

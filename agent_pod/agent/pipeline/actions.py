@@ -53,7 +53,7 @@ class Watcher(Protocol):
 
 
 class Pipeline:
-    """An attempt has one, which all its drivers share."""
+    """An attempt's drivers share one. Only the read-back has its own."""
 
     def __init__(
         self,

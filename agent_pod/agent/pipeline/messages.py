@@ -109,6 +109,11 @@ def visible(text: str) -> str:
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in text)
 
 
+def quoted(text: str) -> str:
+    """A page's words, which cannot then pass for the sentence around them."""
+    return visible(json.dumps(text, ensure_ascii=False))
+
+
 def decided(decision: Decision, *, question: bool = False) -> str:
     opening = {
         "approved": "Answered." if question else "Approved.",

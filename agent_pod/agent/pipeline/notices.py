@@ -7,7 +7,7 @@ for the end of the sentence or for another.
 import json
 from collections.abc import Callable
 
-from agent_pod.agent.pipeline.messages import visible
+from agent_pod.agent.pipeline.messages import quoted
 from agent_pod.desktop_protocol.interface import Notice, NoticeKind
 
 _DETAIL_CHARS = 300
@@ -69,7 +69,7 @@ def sentence(notice: Notice, mask: Callable[[str], str]) -> str:
     detail = mask(notice.detail)
     if len(detail) > _DETAIL_CHARS:
         detail = f"{detail[:_DETAIL_CHARS]}…"
-    return _SENTENCES[notice.kind].format(visible(json.dumps(detail, ensure_ascii=False)))
+    return _SENTENCES[notice.kind].format(quoted(detail))
 
 
 def on_refused_hosts(hosts: list[str], mask: Callable[[str], str]) -> str:

@@ -14,6 +14,7 @@ from contextlib import (
     suppress,
 )
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -50,7 +51,6 @@ MAX_REFUSALS = 100
 _MAX_CONNECTIONS = 256
 _MAX_EXCHANGES = 10_000
 _PROBE_S = 10
-_PROXY_SIGN_IN = 407
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
 _Asked = tuple[h11.Request, Exchange]
 
@@ -287,7 +287,8 @@ class Proxy:
 
     def _note_status(self, target: Target, route: Route, status: int) -> None:
         # A 401 is how a host asks the page for credentials, so it is no sign of a fault.
-        ours = bool(route.upstream and route.upstream.headers) and status == _PROXY_SIGN_IN
+        by_proxy = status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED
+        ours = by_proxy and bool(route.upstream and route.upstream.headers)
         self.health.ended(target, Outage.of_status(str(target), status, had_credentials=ours))
 
     async def _ask_head(self, target: Target, scheme: str | None, path: str) -> None:

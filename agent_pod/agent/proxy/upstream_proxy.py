@@ -3,13 +3,13 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from ipaddress import IPv4Network, IPv6Network, ip_network
+from ipaddress import ip_network
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from agent_pod.agent.proxy.host_policy import Address, Target, address_class
+from agent_pod.agent.proxy.host_policy import Address, Network, Target, address_class
 from deskfleet.schema.hosts import HostPattern
 
 
@@ -25,7 +25,7 @@ class Upstream:
     server: Target
     headers: list[tuple[bytes, bytes]] = field(repr=False)
     direct_hosts: list[HostPattern]
-    direct_networks: list[IPv4Network | IPv6Network]
+    direct_networks: list[Network]
 
     @classmethod
     def from_settings(cls, settings: UpstreamSettings) -> Self | None:
@@ -56,7 +56,7 @@ class Upstream:
         )
 
 
-def _read_no_proxy(entries: list[str]) -> tuple[list[HostPattern], list[IPv4Network | IPv6Network]]:
+def _read_no_proxy(entries: list[str]) -> tuple[list[HostPattern], list[Network]]:
     hosts, networks = [], []
     for entry in entries:
         try:

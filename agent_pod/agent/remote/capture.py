@@ -13,7 +13,7 @@ from agent_pod.event_loop import awake_time
 from agent_pod.screen import changes, frames
 from agent_pod.screen.capture import Capture
 from agent_pod.screen.frames import TILE, Frame, Tile
-from agent_pod.screen.gestures import Box, Scale
+from agent_pod.screen.gestures import Box, Scale, holds
 from agent_pod.screen.motion import FIRST_CHANGE_S
 from deskfleet.schema.actions import Point
 
@@ -60,8 +60,7 @@ def is_feedback(before: Frame, now: Frame, patch: Box, click: Point | None) -> b
     """A button takes the focus and lights up at once, which says nothing of its work."""
     if before.size != now.size:
         return False
-    left, top, right, bottom = patch
-    is_clicked = click is not None and left <= click[0] < right and top <= click[1] < bottom
+    is_clicked = click is not None and holds(patch, click)
     is_lit = is_clicked and frames.is_tinted(before, now, patch)
     return is_lit or frames.is_outline(before, now, patch)
 

@@ -1,5 +1,6 @@
 """Whether a machine's certificate is the one to give a password to."""
 
+import asyncio
 import hashlib
 import os
 import ssl
@@ -27,6 +28,13 @@ _SERVING = {
     ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE,
     _REMOTE_DESKTOP,
 }
+
+
+def shown_chain(writer: asyncio.StreamWriter) -> list[bytes]:
+    """The certificates that a TLS server sent, unchecked, as DER."""
+    # This is public only from Python 3.13.
+    chain = writer.get_extra_info("ssl_object")._sslobj.get_unverified_chain()
+    return [ssl.PEM_cert_to_DER_cert(each.public_bytes()) for each in chain or []]
 
 
 def check_certificate(address: RemoteAddress, chain: list[bytes], *, is_public: bool) -> None:

@@ -22,7 +22,7 @@ _PRESSED_S = 0.04
 _DRAG_SHARES = (0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 1, 1)
 _FRAME_S = 0.03
 _FOCUS_KEYS = {"\t": keysyms.TAB, "\n": keysyms.RETURN}
-_MOVING_FOCUS = keysyms.ENTER.union(keysyms.chord("Tab+ISO_Left_Tab"))
+MOVING_FOCUS = keysyms.ENTER.union(keysyms.chord("Tab+ISO_Left_Tab"))
 _FOCUS_SHOWN_S = 0.5
 _COMMITTING = re.compile(r"(.*\+)?F\d+|ctrl\+s|alt\+\w")
 
@@ -139,7 +139,7 @@ class RemoteInput:
     async def _holding(self, chord: list[int]) -> AsyncIterator[None]:
         if chord:
             await self._let_focus_move()
-        if not _MOVING_FOCUS.isdisjoint(chord):
+        if not MOVING_FOCUS.isdisjoint(chord):
             self._before_focus_key = self._link.frame()
         async with AsyncExitStack() as held:
             for keysym in chord:

@@ -21,7 +21,6 @@ from agent_pod.agent.replay.log import ReplayLog
 from agent_pod.agent.replay.recorder import Recorder
 from agent_pod.agent.step_meter import StepMeter
 from agent_pod.agent.tools.base import Operation, ToolCall
-from agent_pod.agent.tools.browser.uploads import uploadable
 from agent_pod.desktop_protocol.browser_interface import PageAction, ViewQuery
 from agent_pod.event_loop import awake_time
 from deskfleet.errors import DeskfleetError
@@ -31,6 +30,7 @@ from deskfleet.routines.matching import MismatchError
 from deskfleet.routines.outputs import output_of
 from deskfleet.routines.templates import RowValues, read
 from deskfleet.schema.lesson import PageControl, PageView
+from deskfleet.schema.owner_scripts import visible_files
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.record import ActionRecord, ActionTarget, Step
 from deskfleet.schema.result import Reason
@@ -222,7 +222,7 @@ class Replay:
             fills = []
             for rule in left:
                 try:
-                    if fill := calls.fill(rule, view, self._values, uploadable(self._task)):
+                    if fill := calls.fill(rule, view, self._values, visible_files(self._task)):
                         fills.append((rule, fill))
                 except MismatchError:
                     if not fills:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from PIL import Image
 
+from agent_pod.agent.remote.input import MOVING_FOCUS
 from agent_pod.agent.remote.link import Link, LinkError, LinkSettings, LinkSignInError
 from agent_pod.agent.remote.rdp import handshake
 from agent_pod.agent.remote.rdp.input_events import (
@@ -25,7 +26,7 @@ from agent_pod.agent.remote.rdp.session import RdpSession
 from agent_pod.agent.remote.rdp.text_entry import TextEntry
 from agent_pod.agent.remote.silence import silence
 from agent_pod.desktop_protocol.interface import ActionError
-from agent_pod.desktop_protocol.keysyms import ENTER, character_of, chord, name_of
+from agent_pod.desktop_protocol.keysyms import character_of, name_of
 from agent_pod.screen.frames import Frame
 from deskfleet.schema.actions import Point
 
@@ -37,7 +38,6 @@ _BEAT_S = 0.25
 # In beats: how long Windows may take to show a desktop, and how long that must then be still.
 _MOST_BEATS, _BEATS_AFTER_LOGON, _BEATS_AFTER_CLIPBOARD = 240, 120, 12
 _STILL_BEATS, _STILL_BEATS_WITH_CLIPBOARD = 12, 1
-_FOCUS_KEYS = ENTER.union(chord("Tab+ISO_Left_Tab"))
 
 
 async def connect(settings: LinkSettings) -> Link:
@@ -179,7 +179,7 @@ class RdpLink:
                 )
 
     async def key(self, keysym: int, *, down: bool) -> None:
-        if down and keysym not in _FOCUS_KEYS:
+        if down and keysym not in MOVING_FOCUS:
             self._text.composed.clear()
         events = [LOCKS] if down and not self._keysyms else []
         before = _scancodes(self._keysyms)

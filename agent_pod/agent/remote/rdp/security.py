@@ -9,6 +9,7 @@ import socket
 import ssl
 import struct
 
+from agent_pod.agent.remote.certificates import shown_chain
 from agent_pod.agent.remote.link import LinkError, LinkSettings, LinkSignInError
 from agent_pod.agent.remote.rdp.wire import (
     PduReader,
@@ -82,9 +83,7 @@ async def secured(settings: LinkSettings) -> tuple[RdpTransport, int]:
         raise LinkError(f"TLS 1.2 or later could not be agreed on: {error.reason}.") from None
     transport = RdpTransport(reader, writer)
     try:
-        # This is public only from Python 3.13.
-        sent = writer.get_extra_info("ssl_object")._sslobj.get_unverified_chain()
-        chain = [ssl.PEM_cert_to_DER_cert(each.public_bytes()) for each in sent]
+        chain = shown_chain(writer)
         settings.check_certificate(chain)
         if protocol != TLS:
             await _authenticate(transport, settings, chain[0])

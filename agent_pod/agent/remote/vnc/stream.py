@@ -5,6 +5,7 @@ import ssl
 import struct
 from typing import Any
 
+from agent_pod.agent.remote.certificates import shown_chain
 from agent_pod.agent.remote.link import LinkError
 
 _CHUNK = 1 << 16
@@ -60,9 +61,7 @@ class RfbStream:
             raise RfbError("data ahead of TLS")
         # The caller times silence, and knows when that is its own doing.
         await self._writer.start_tls(context, server_hostname=host, ssl_handshake_timeout=3600)
-        # This is public only from Python 3.13.
-        chain = self._writer.get_extra_info("ssl_object")._sslobj.get_unverified_chain()
-        return [ssl.PEM_cert_to_DER_cert(each.public_bytes()) for each in chain or []]
+        return shown_chain(self._writer)
 
     def close(self, why: str) -> None:
         self._reader.set_exception(ConnectionAbortedError(why))

@@ -20,7 +20,7 @@ from agent_pod.agent.tools.browser.addresses import checked_address
 from agent_pod.agent.tools.browser.members import TAB_MEMBERS, MemberInput, read_member
 from agent_pod.agent.tools.browser.new_controls import NewControls
 from agent_pod.agent.tools.browser.state import StateBlocks
-from agent_pod.agent.tools.browser.uploads import checked_paths, uploadable
+from agent_pod.agent.tools.browser.uploads import checked_paths
 from agent_pod.agent.tools.input_parts import NOTHING_DONE, plan_input
 from agent_pod.desktop_protocol.browser_interface import (
     READ_CHARS,
@@ -30,6 +30,7 @@ from agent_pod.desktop_protocol.browser_interface import (
 )
 from agent_pod.desktop_protocol.interface import ActionError, InputStoppedError, TextPart
 from deskfleet.schema.actions import Action
+from deskfleet.schema.owner_scripts import visible_files
 from deskfleet.schema.task import OPTIONAL_BROWSER_MEMBERS
 
 _PROMPT = """\
@@ -66,7 +67,7 @@ class BrowserTool(Tool):
         super().__init__(context)
         task = context.task
         self._browser = context.desktop.browser
-        self._files = uploadable(task)
+        self._files = visible_files(task)
         asked = [each for each in OPTIONAL_BROWSER_MEMBERS if f"browser:{each}" in task.tools]
         self._switched_on = [*(["file_upload"] if self._files else []), *asked]
         reads_files = not {"bash", "editor"}.isdisjoint(task.tools)

@@ -5,15 +5,8 @@ import re
 from collections.abc import Sequence
 
 from agent_pod.agent.tools.base import InvalidCallError
-from deskfleet.schema.owner_scripts import withheld_files
-from deskfleet.schema.task import Task
 
 _HOME = re.compile(r"^(~|/home/[^/]+)/")
-
-
-def uploadable(task: Task) -> list[str]:
-    withheld = withheld_files(task)
-    return [file.path for file in task.files if file.path not in withheld]
 
 
 def checked_paths(given: Sequence[str], allowed: Sequence[str]) -> list[str]:
