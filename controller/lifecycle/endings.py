@@ -18,6 +18,7 @@ from controller.store import queries
 from controller.store.notifications import DEMAND
 from controller.store.schema import BatchRow, LeaseRow, TaskRow
 from controller.store.transaction import Transaction
+from controller.views.tasks import last_screenshot
 from controller.webhooks import outbox
 from deskfleet.schema.pod_protocol import Ending
 from deskfleet.schema.record import Decision
@@ -97,7 +98,7 @@ def _end(tx: Transaction, rules: Rules, lease: LeaseRow, ending: Ending, *, lost
         warn = _logger(queries.batches.get(tx, task.batch), task).warning
         tx.on_commit.append(partial(warn, event, **fields))
 
-    screenshot = ending.screenshot or queries.attempts.last_screenshot(tx, lease.attempt)
+    screenshot = ending.screenshot or last_screenshot(tx, lease)
     columns: dict[str, object] = {
         "steps": task.steps + lease.steps,
         "read_back_steps": task.read_back_steps + lease.read_back_steps,

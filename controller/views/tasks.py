@@ -140,8 +140,8 @@ def read_record(tx: Transaction, task: TaskRow, since: tuple[int, int] = (0, 0))
     """`since` is an attempt's number and a step's index. The steps before it are left out."""
     attempts = queries.attempts.of_task(tx, task.key)
     row = queries.tasks.result(tx, task.key)
-    is_running = row.running_steps is not None
-    latest = queries.attempts.last_screenshot(tx, attempts[-1].key) if is_running else None
+    lease = None if row.running_steps is None else queries.leases.of_task(tx, task)
+    latest = last_screenshot(tx, lease) if lease else None
     return api.TaskRecord(
         task=task.parse_spec(),
         result=read_result(row),
@@ -151,6 +151,19 @@ def read_record(tx: Transaction, task: TaskRow, since: tuple[int, int] = (0, 0))
         taken_over=row.taken_over_until is not None,
         holder=holder_of(row),
     )
+
+
+def last_screenshot(tx: Transaction, lease: schema.LeaseRow) -> str | None:
+    """Of an attempt's steps. A replayed step may have one only before an action."""
+    if not lease.replayed_steps:
+        return queries.attempts.last_screenshot(tx, lease.attempt)
+    stored = {None, *queries.attempts.target_screenshots(tx, lease.attempt)}
+    for row in reversed(queries.attempts.steps_of(tx, lease.attempt)):
+        if row.screenshot:
+            return row.screenshot
+        if before_actions := _step(row, stored).target_screenshots():
+            return before_actions[-1]
+    return None
 
 
 def require_file_of(tx: Transaction, task: TaskRow, digest: str) -> None:

@@ -94,6 +94,21 @@ async def test_a_replayed_row_pictures_only_the_steps_that_it_kept_a_screenshot_
     assert await pictured(fleet) == [[None, "form 3", "saved 3"]]
 
 
+async def test_a_replay_that_is_lost_shows_the_last_form_that_it_saved(fleet):
+    await pods.learn(fleet, pods.rows([3]))
+    attempt = await fleet.claim()
+    forms = [await attempt.store(b"first form"), await attempt.store(b"second form")]
+    for index, form in enumerate(forms, 1):
+        saving = pods.step(index, 1) | {"actions": [CLICK | {"target": {"screenshot": form}}]}
+        ok(await attempt.post("report", acted=True, steps=[saving]))
+    record = "/v1/batches/b/tasks/INV-1003/record"
+    assert ok(await fleet.http.get(record))["screenshot"] == forms[-1]
+
+    ok(await attempt.pod.post("/pod/exit", json={}))
+    (row,) = ok(await fleet.http.get("/v1/inbox"))["rows"]
+    assert row["screenshot"] == ok(await fleet.http.get(record))["screenshot"] == forms[-1]
+
+
 async def test_a_replayed_row_pictures_only_its_own_branch(fleet):
     await pods.submit(fleet, [*pods.rows(range(3)), *pods.rows([3, 4, 5], customer="")])
     buttons = ["Save"] * 3 + ["Save {invoice} as draft"] * 2
