@@ -78,6 +78,16 @@ async def test_a_resume_of_the_account_allows_one_try(fleet):
     assert (await pod.turn(1), await held(fleet)) == ("held", ["erp"])
 
 
+async def test_a_lost_sign_in_counts_only_once_it_may_have_used_a_secret(fleet):
+    await submit(fleet, 4)
+    for number, holds in ((None, []), (0, ["erp"])):
+        for _ in range(2):
+            pod = await start(fleet)
+            assert await pod.turn(number, is_signed_out=True) == "granted"
+            ok(await pod.attempt.pod.post("/pod/exit", json={}))
+        assert await held(fleet) == holds
+
+
 async def test_tasks_that_were_running_do_not_try_either(fleet):
     await keep_session(fleet)
     await submit(fleet, 3)
