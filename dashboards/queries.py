@@ -40,9 +40,9 @@ def range_quantile(share: float, metric: Metric) -> str:
     return f"histogram_quantile({share}, {in_range(metric, by='le', part='_bucket')}) >= 0"
 
 
-def ratio(part: str, whole: str, matching: str = "") -> str:
+def ratio(part: str, whole: str) -> str:
     """Nothing, not infinity, while `whole` is zero."""
-    return f"{part} / {matching + ' ' if matching else ''}({whole} > 0)"
+    return f"{part} / ({whole} > 0)"
 
 
 def relabel(query: str, label: str, value: str, source: str = "", pattern: str = "") -> str:

@@ -7,12 +7,10 @@ controller that still has the old one cannot try it again.
 
 import shlex
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 from controller.accounts import logins
 from controller.config.task_resources import TaskResources
-from controller.errors import MissingResourceError
 from controller.holds import table
 from controller.store import queries, scopes
 from controller.store.schema import LoginColumns, LoginRow
@@ -56,11 +54,7 @@ def counting_now(tx: Transaction, resources: TaskResources, row: LoginRow) -> li
     sources = logins.sources(tx, row) if row.unconfirmed else {}
 
     def has_changed(name: str, digest: str) -> bool:
-        # A secret that this controller cannot read may well be the same.
-        with suppress(MissingResourceError):
-            value = resources.secret(row.project, sources.get(name, name))
-            return resources.session_keys.has_changed(value, digest)
-        return False
+        return resources.has_secret_changed(row.project, sources.get(name, name), digest)
 
     return counting(row.unconfirmed, has_changed)
 

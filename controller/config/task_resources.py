@@ -119,6 +119,12 @@ class TaskResources:
                 values[name] = self.secret(project, sources.get(name, name))
         return values
 
+    def has_secret_changed(self, project: str, name: str, digest: str) -> bool:
+        """One that this controller cannot read may well be the same."""
+        with suppress(MissingResourceError):
+            return self.session_keys.has_changed(self.secret(project, name), digest)
+        return False
+
     def secret(self, project: str, name: str) -> str:
         """Read anew each time, so that a changed password needs no restart."""
         try:

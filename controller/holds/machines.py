@@ -6,10 +6,8 @@ project's, like a host's.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 
 from controller.config.task_resources import TaskResources
-from controller.errors import MissingResourceError
 from controller.holds import kinds, table
 from controller.store import queries, scopes
 from controller.store.schema import BatchRow, HoldRow, LeaseRow, Machine, MachineRow, TaskRow
@@ -167,15 +165,9 @@ def _hold(
 
 def lift_for_new_passwords(tx: Transaction, resources: TaskResources) -> None:
     """Nothing tells a controller that a secret's file has changed."""
-
-    def has_changed(project: str, name: str, digest: str) -> bool:
-        # A secret that this controller cannot read may well be the same.
-        with suppress(MissingResourceError):
-            return resources.session_keys.has_changed(resources.secret(project, name), digest)
-        return False
-
     for hold in queries.holds.with_credentials(tx):
-        if any(has_changed(hold.project, *each) for each in (hold.credentials or {}).items()):
+        refused = (hold.credentials or {}).items()
+        if any(resources.has_secret_changed(hold.project, *each) for each in refused):
             table.lift(tx, [hold])
 
 

@@ -9,7 +9,7 @@ from controller.jobs.entries import RowEntry
 from controller.lifecycle.row_changes import TaskChanges, conflict, history
 from controller.lifecycle.row_verdicts import RowVerdict
 from controller.store import queries
-from controller.store.schema import BatchRow, to_datetime
+from controller.store.schema import to_datetime
 from controller.store.transaction import Transaction
 from deskfleet.schema.job import NOTES_PER_STATE, Comparison, RowNote, RowState
 from deskfleet.schema.result import Status
@@ -29,9 +29,7 @@ class Tally:
         self._counts: Counter[RowState] = Counter()
         self._done_at: list[float] = []
 
-    def add(
-        self, entry: RowEntry, verdict: RowVerdict, batch: BatchRow | None, *, is_ambiguous: bool
-    ) -> None:
+    def add(self, entry: RowEntry, verdict: RowVerdict, *, is_ambiguous: bool) -> None:
         task, earlier = verdict.placement.task, verdict.earlier
         state = RowState.AMBIGUOUS if is_ambiguous else verdict.state
         self._refuse_lookalike(entry, verdict)

@@ -6,7 +6,7 @@ from controller.errors import ConflictError, NotFoundError
 from controller.metrics import recording
 from controller.routines import policy, standing, states
 from controller.store import queries
-from controller.store.schema import BatchRow, JobRow, RoutineRow
+from controller.store.schema import JobRow, RoutineRow
 from controller.store.transaction import Transaction
 from deskfleet.schema.routine_api import RoutineState
 
@@ -36,27 +36,16 @@ def approve(tx: Transaction, job: JobRow, number: int, by: str) -> RoutineRow:
     return find(tx, job, number)
 
 
-def withdraw(
-    tx: Transaction, job: JobRow, number: int | None, by: str, batch: BatchRow | None = None
-) -> RoutineRow:
-    """With no number, the version in use for the job or the batch. The job stops learning."""
-    row = _in_use(tx, job, batch) if number is None else find(tx, job, number)
+def withdraw(tx: Transaction, job: JobRow, number: int, by: str) -> RoutineRow:
+    """The job stops learning."""
+    row = find(tx, job, number)
     if row.state != RoutineState.WITHDRAWN:
         states.withdraw(tx, row, f"{by} withdrew it.", by)
     learning = queries.routines.learning(tx, job.key, row.behaviour)
     if learning.stopped_by is None:
         queries.routines.put_learning(tx, replace(learning, stopped_by=by))
     queries.routines.remove_lessons(tx, job.key, row.behaviour)
-    return find(tx, job, row.number)
-
-
-def _in_use(tx: Transaction, job: JobRow, batch: BatchRow | None) -> RoutineRow:
-    behaviour = standing.of_job(tx, job, batch).facts.behaviour
-    own = [row for row in queries.routines.versions(tx, job.key) if row.behaviour == behaviour]
-    for state in (RoutineState.ACTIVE, RoutineState.PROPOSED, RoutineState.WITHDRAWN):
-        if found := [row for row in own if row.state == state]:
-            return max(found, key=lambda row: row.changed_at)
-    raise ConflictError("The job has no routine to withdraw. To prevent one, set `replay: off`.")
+    return find(tx, job, number)
 
 
 def _is_wanted(tx: Transaction, job: JobRow, row: RoutineRow) -> bool:

@@ -142,7 +142,7 @@ class Submission:
         for page in pages(paired):
             verdicts = judge(tx, [placement for _, placement in page])
             for (entry, placement), verdict in zip(page, verdicts, strict=True):
-                tally.add(entry, verdict, batch, is_ambiguous=pairing.is_ambiguous(verdict))
+                tally.add(entry, verdict, is_ambiguous=pairing.is_ambiguous(verdict))
                 if verdict.state in RUNS:
                     self.to_run.append(entry.position)
                 is_known = batch and verdict.own and not verdict.takes_key

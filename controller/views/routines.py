@@ -58,7 +58,7 @@ def _worth_showing(tx: Transaction, job: JobRow, batch: BatchRow | None) -> JobR
 
 def read_history(tx: Transaction, job: JobRow, batch: BatchRow | None) -> RoutineHistory:
     """The batches of a job with no name may have different routines, so `batch` says whose."""
-    batch = batch or _newest_batch(tx, job)
+    batch = batch or queries.batches.newest_of_job(tx, job.key)
     now = standing.of_job(tx, job, None if job.name else batch)
     versions = [*map(_version, queries.routines.versions(tx, job.key)[:_VERSIONS_SHOWN])]
     return RoutineHistory(
@@ -79,7 +79,8 @@ def read_history(tx: Transaction, job: JobRow, batch: BatchRow | None) -> Routin
 def describe_version(
     tx: Transaction, job: JobRow, batch: BatchRow | None, row: RoutineRow
 ) -> DescribedVersion:
-    batch, routine = batch or _newest_batch(tx, job), loading.routine_of(tx, row)
+    batch = batch or queries.batches.newest_of_job(tx, job.key)
+    routine = loading.routine_of(tx, row)
     return DescribedVersion(
         **dict(_version(row)),
         job=job.name,
@@ -125,10 +126,6 @@ def totals_of_batch(tx: Transaction, batch: BatchRow) -> ReplayTotals:
         "saved_s": sum(group.saved_s for group in begun),
     }
     return ReplayTotals.model_validate(totals)
-
-
-def _newest_batch(tx: Transaction, job: JobRow) -> BatchRow | None:
-    return next(iter(queries.job_listings.newest_batches(tx, job.key, 1)), None)
 
 
 def _version(row: RoutineRow) -> RoutineVersion:

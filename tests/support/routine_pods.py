@@ -165,7 +165,7 @@ async def approve(fleet, number):
     )
 
 
-async def withdraw(fleet, number=None):
+async def withdraw(fleet, number=1):
     return await fleet.database.write(
         lambda tx: routine_changes.withdraw(tx, _job(tx), number, "ann")
     )

@@ -110,7 +110,7 @@ async def list_batches(
 
 
 @router.get("/batches/{name}")
-async def get_batch(service: Service, batch: OnBatch) -> api.Batch:
+async def get_batch(batch: OnBatch) -> api.Batch:
     return await batch.read(batches.read_batch)
 
 

@@ -19,19 +19,13 @@ import { holdNotices, holdsOfTask } from "../parts/holds.js";
 import { icon } from "../parts/icons.js";
 import { keyLink } from "../parts/key-search.js";
 import { followQuestion } from "../parts/question.js";
-import { followSettling } from "../parts/settling.js";
+import { FINDINGS, followSettling } from "../parts/settling.js";
 import { isFinal } from "../parts/status.js";
 import { whoHolds } from "../parts/takeover.js";
 import { taskFields } from "../parts/task-fields.js";
 import { taskHeading, watchRecord } from "../parts/task-header.js";
 import { stepTo, timeline } from "../parts/timeline.js";
 import { attempt } from "../parts/toasts.js";
-
-const FINDINGS = {
-  done: "found it done",
-  not_done: "found it not done",
-  set_aside: "set it aside",
-};
 
 export function taskPage(app, scope, batch, id) {
   const path = taskPath(batch, id);

@@ -5,7 +5,7 @@ import { count } from "../core/format.js";
 import { asked, go, linkWith } from "../core/url-state.js";
 import { iconButton } from "./blocks.js";
 
-export const PAGE_ROWS = 50;
+const PAGE_ROWS = 50;
 
 const passed = () => asked("after").split(".").filter(Boolean);
 

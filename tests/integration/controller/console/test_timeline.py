@@ -111,4 +111,4 @@ def test_a_film_follows_a_running_task_whose_page_fetches_only_what_is_new(page,
     expect(button(page, "Play")).to_be_visible()
     expect(timeline).to_contain_text("7 of 7")
     ok(fleet.http.post(f"/v1{pod.path}/settle", json={"finding": "done"}))
-    expect(page.get_by_role("region", name="Row")).to_contain_text(" found it done.")
+    expect(page.get_by_role("region", name="Row")).to_contain_text(" found it in the application.")
