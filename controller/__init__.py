@@ -22,6 +22,7 @@ The layers, from the top. Each imports only those below it, which `lint-imports`
     accounts        logins, kept sessions, and who signs in
     holds           why tasks do not start: pauses, outages, failures and budgets
     routines        what a job has learned, and which of its rows replay
+    jobs            what a submitted row is, and which earlier row it is the same as
     budgets         dollars
     rate_limits     requests and tokens a minute
     config          settings, models, secrets and MCP servers

@@ -73,7 +73,7 @@ limits:
   outputTokensPerMinute: null
   # Input and output together, as Bedrock's quota counts them.
   tokensPerMinute: null
-  # This many failed tasks in a row pause their batch.
+  # This many failed tasks in a row hold their batch, job, host or project. With 0, none do.
   maxConsecutiveFailures: 10
 
 images:

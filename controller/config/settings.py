@@ -148,7 +148,7 @@ class LimitSettings(BaseSettings):
     daily_budget_usd: float | None = Field(default=None, gt=0)
     """For all projects together."""
     max_consecutive_failures: int = Field(default=10, ge=0)
-    """This many failed tasks in a row hold their batch, host or project. With 0, none do."""
+    """This many failed tasks in a row hold their batch, job, host or project. With 0, none do."""
 
 
 @cache

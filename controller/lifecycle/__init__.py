@@ -28,7 +28,7 @@
     deletion        all of it is deleted, by one of the `delete_requests` or by `expiry`
 
 `pod_heartbeats` follows pods that hold no task. `account_changes` is what people do to an account,
-and `routine_changes` to a routine.
+and `routine_changes` to a routine. `stored_files` is how all of these reach the file store.
 
 A task has at most one lease, and an attempt without its lease can write nothing (fencing). `acted`
 is committed before the first action, and a task that has acted runs again only if its owner allows

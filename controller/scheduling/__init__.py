@@ -7,6 +7,8 @@ and the pool, project by project. A claim asks it again.
 
 A row that is expected to replay needs nothing of the model, and only room in its routine's trial.
 
-Nothing here stops a running task, and nothing costs more for more tasks, queued or running, or
-for more batches. What is running is read from `store.queries.counts`.
+Nothing here stops a running task. The queue is read by lanes, and what is running from the sums of
+`store.queries.counts`, so the cost does not grow with the tasks. There are three exceptions: a
+daily budget reads each batch that has a task running, an account with `share: false` its running
+tasks, and the scheduler and a claim for a remote machine the machines in use.
 """
