@@ -81,14 +81,16 @@ class Dom:
         devtools.listeners.append(self._on_event)
 
     def _forget(self) -> None:
-        """New ones, so that an answer that is on its way goes into the old."""
+        """With new dictionaries, so that an answer that is on its way goes into the old ones."""
         self._frames: dict[str, list[str]] = {}
         """By session."""
         self._documents: dict[tuple[str, str], Node] = {}
         """By session and frame."""
 
-    def _on_event(self, method: str, _: Json, __: str | None) -> None:
-        if method in _CHANGES_OF_DOCUMENT:
+    def _on_event(self, method: str, params: Json, _: str | None) -> None:
+        # A `javascript:` address replaces a document with no navigation, and only this tells.
+        has_begun = method == "Page.lifecycleEvent" and params["name"] == "init"
+        if has_begun or method in _CHANGES_OF_DOCUMENT:
             self._forget()
 
     async def descend(self, root: Node, point: Point | None) -> Node:

@@ -118,6 +118,7 @@ class Tabs:
             tab.frame_sessions[info["targetId"]] = session
         if tab:
             self.devtools.send("Page.enable", session)
+            self.devtools.send("Page.setLifecycleEventsEnabled", session, enabled=True)
             self._attach_to(session, "iframe", "worker")
             for listener in self.on_session:
                 listener(tab, session)

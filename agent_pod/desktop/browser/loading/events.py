@@ -54,7 +54,7 @@ class Loading:
         self._sockets: dict[str, tuple[str, float]] = {}
         """Each WebSocket's shape, and when it last received."""
         self._body_watchers: set[asyncio.Task[None]] = set()
-        tabs.on_session.append(self._watch_frames)
+        tabs.on_session.append(lambda _, session: self._watch(session))
         tabs.on_worker.append(self._watch)
         tabs.devtools.listeners.append(self._on_event)
 
@@ -76,10 +76,6 @@ class Loading:
 
     def _waits_for_model(self) -> bool:
         return self.is_signing_in or any(tab.dialog for tab in self._tabs.open)
-
-    def _watch_frames(self, _: Tab, session: str) -> None:
-        self._watch(session)
-        self._devtools.send("Page.setLifecycleEventsEnabled", session, enabled=True)
 
     def _watch(self, session: str) -> None:
         self._devtools.send(

@@ -113,6 +113,12 @@ async def test_a_new_document_is_asked_and_not_the_old_one(page):
     assert await page.activity.finished_page()
 
 
+async def test_a_document_that_a_javascript_address_has_replaced_is_not_asked(page):
+    assert await page.activity.finished_page()
+    await page.run("new Promise(done => { inner.onload = done; inner.src = 'javascript:`New`' })")
+    assert await page.activity.finished_page()
+
+
 async def test_a_page_with_a_worker_cannot_tell(page):
     source = "URL.createObjectURL(new Blob(['postMessage(1)']))"
     await page.run(f"new Promise(done => (window.worker = new Worker({source})).onmessage = done)")
