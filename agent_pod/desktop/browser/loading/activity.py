@@ -3,7 +3,7 @@
 A script runs again only if something wakes it: an answer, which `events` sees, or a timer or a
 callback that it has asked for. Each document says how many of those it has ever asked for. An
 interval is asked for only once, so between actions the pages are also watched for a while. If no
-script runs then, they are *dormant*, and stay so for as long as their counts stay the same.
+script runs then, they are *dormant*, until their counts change or a later watch sees a script run.
 """
 
 import asyncio
@@ -94,6 +94,8 @@ class PageActivity:
             if await self._script_seconds() == script_s:
                 self._dormant = first
                 return not any(each.may_move for each in first)
+            # An earlier watch may have missed an interval, which a tab in the background slows.
+            self._dormant = ()
         return False
 
     async def _script_seconds(self) -> list[float]:
@@ -105,7 +107,7 @@ class PageActivity:
         return seconds
 
     async def _read(self, *, whole: bool = False) -> Documents:
-        """None at all where they cannot tell: of a worker's timers, or the browser's own frame."""
+        """Empty where the pages cannot tell: of a worker's timers, or the browser's own frame."""
         tabs = list(self._tabs.open)
         if self._workers or any(tab.dialog or tab.has_crashed for tab in tabs):
             return ()

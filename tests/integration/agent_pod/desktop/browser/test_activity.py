@@ -107,6 +107,16 @@ async def test_a_page_that_has_had_timers_is_dormant_once_it_is_seen_to_run_no_s
     assert await page.activity.finished_page()
 
 
+async def test_a_dormant_page_that_is_then_seen_to_run_a_script_is_dormant_no_more(page):
+    await page.run(WAKERS["a timer"])
+    assert await page.activity.watch()
+    assert await page.activity.finished_page()
+    watching = asyncio.create_task(page.activity.watch())
+    while not watching.done():
+        await page.run("new Promise(done => { onmessage = () => done(); postMessage(1, '*') })")
+    assert not await page.activity.finished_page()
+
+
 async def test_a_new_document_is_asked_and_not_the_old_one(page):
     assert await page.activity.finished_page()
     await page.load()
