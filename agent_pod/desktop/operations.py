@@ -24,6 +24,7 @@ from agent_pod.desktop.shell.bash import Shell
 from agent_pod.desktop.shell.owner_isolation import OwnerIsolation
 from agent_pod.desktop.x11.clipboard import Clipboard
 from agent_pod.desktop_protocol.interface import (
+    DOWNLOADS,
     CommandOutput,
     Control,
     DesktopError,
@@ -304,7 +305,7 @@ class Operations:
 def _prepare_home(home: Path) -> dict[str, str]:
     """Prepare the home folder, and return the only variables that the desktop's programs get."""
     scratch = Path(tempfile.mkdtemp(prefix=".desktop-", dir="/tmp"))
-    (home / "Downloads").mkdir(exist_ok=True)
+    (home / DOWNLOADS).mkdir(exist_ok=True)
     (scratch / "config/gtk-3.0").mkdir(parents=True)
     shutil.copyfile(CONFIG / "gtk.ini", scratch / "config/gtk-3.0/settings.ini")
     bus = f"unix:path={scratch / 'bus'}"

@@ -67,12 +67,10 @@ def _reach_agent(folder: Path) -> socket.socket:
 
 def _confine_container(agent: socket.socket, landlock: bool) -> None:
     try:
-        way, proxy_port = confine(use_landlock=landlock)
+        way = confine(use_landlock=landlock)
     except DesktopError as refusal:
         agent.sendall(pack(WireReply(outcome="dead", reason=str(refusal))))
         raise
-    # Each server opens its own, so that no connection waits there for the next.
-    proxy_port.close()
     print(f"The desktop is kept to its proxy by {way}.", flush=True)
 
 

@@ -59,6 +59,7 @@ def serve(folder: Path, agent: socket.socket, *, browser_sandbox: bool) -> None:
 
 async def _serve(folder: Path, agent: socket.socket, browser_sandbox: bool) -> None:
     reaper = asyncio.create_task(reap_orphans())
+    # Each server opens the port for itself, so that no connection waits there for the next.
     await asyncio.start_server(
         functools.partial(forward, folder / PROXY_SOCKET_NAME),
         sock=socket.create_server(PROXY_ADDRESS),

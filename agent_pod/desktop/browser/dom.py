@@ -195,6 +195,15 @@ class Dom:
     async def ask(self, node: Node, name: str, *given: Any) -> Any:
         return (await self._run(node, name, given, by_value=True)).get("value")
 
+    async def ask_frames(self, tab: Tab, name: str) -> bool:
+        """Asks each document of the tab that can answer. True if any said so."""
+        answers = []
+        async with self.every_document(tab) as documents:
+            for document in documents:
+                with suppress(DevToolsError):
+                    answers.append(await self.ask(document, name))
+        return any(answers)
+
     async def find(self, node: Node, name: str, *given: Any) -> Node | None:
         found = (await self._run(node, name, given, by_value=False)).get("objectId")
         return replace(node, object=found) if found else None

@@ -11,7 +11,6 @@ import contextlib
 import re
 import time
 from collections.abc import AsyncIterator, Sequence
-from typing import Any
 
 from agent_pod.desktop.browser.chromium import Browser
 from agent_pod.desktop.browser.devtools import DevToolsError, Json
@@ -140,7 +139,7 @@ class Leaving:
     async def _ask_tab(self, tab: Tab, function: str) -> bool:
         if tab in self._stuck:
             return False
-        asking = asyncio.create_task(self._ask_frames(tab, function))
+        asking = asyncio.create_task(self._browser.dom.ask_frames(tab, f"leaving.{function}"))
         deadline = time.monotonic() + _PAGE_S
         try:
             # A question is not ours to answer, and the page does nothing until it is answered.
@@ -150,16 +149,8 @@ class Leaving:
                         "Page.handleJavaScriptDialog", tab.session, accept=True
                     )
                 if (await asyncio.wait([asking], timeout=_POLL_S * 5))[0]:
-                    return any(asking.result())
+                    return asking.result()
         finally:
             asking.cancel()
         self._stuck.add(tab)
         return False
-
-    async def _ask_frames(self, tab: Tab, function: str) -> list[Any]:
-        dom, answers = self._browser.dom, []
-        async with dom.every_document(tab) as documents:
-            for document in documents:
-                with contextlib.suppress(DevToolsError):
-                    answers.append(await dom.ask(document, f"leaving.{function}"))
-        return answers

@@ -2,7 +2,6 @@
 
 import socket
 from collections.abc import Callable
-from typing import NamedTuple
 
 from agent_pod.desktop.isolation import landlock, loopback_sockets, network_namespace, seccomp
 from agent_pod.desktop.isolation.proxy_forwarder import PROXY_ADDRESS, PROXY_PORT
@@ -13,15 +12,10 @@ _HANDSHAKE_S = 0.1
 _PATIENCE_S = 20
 
 
-class Confinement(NamedTuple):
-    way: str
-    proxy_listener: socket.socket
-
-
-def confine(*, use_landlock: bool) -> Confinement:
+def confine(*, use_landlock: bool) -> str:
     """Binds the calling thread, which must be the only one, and all that it starts.
 
-    Raises DesktopError, in one line, which is what a pod's status shows.
+    Gives the way that it took. Raises DesktopError, in one line, which a pod's status shows.
     """
     ways: dict[str, Callable[[], None]] = {
         "Landlock": _by_landlock if use_landlock else _switched_off,
@@ -33,15 +27,15 @@ def confine(*, use_landlock: bool) -> Confinement:
         seccomp.allow_only_plain_tcp()
         with socket.create_server(("127.0.0.1", 0)) as neighbour:
             way = _first_that_works(ways)
-            listener = socket.create_server(PROXY_ADDRESS)
-            _verify(way, listener, neighbour)
+            with socket.create_server(PROXY_ADDRESS) as proxy:
+                _verify(way, proxy, neighbour)
     except OSError as error:
         raise DesktopError(
             "The desktop cannot be kept to its proxy on this node, so it does not start: "
             f"{error.strerror or error}. Use nodes with Linux 5.9 or later, or gVisor, and the "
             "runtime's default seccomp profile."
         ) from None
-    return Confinement(way, listener)
+    return way
 
 
 def _first_that_works(ways: dict[str, Callable[[], None]]) -> str:

@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_pod.desktop.shell.jobs import Jobs, Process
+from agent_pod.desktop.shell.jobs import Jobs, Process, oldest_first
 from agent_pod.desktop.shell.strict_mode import (
     high_statuses,
     noting_statuses,
@@ -190,7 +190,7 @@ class _LastingShell:
     async def _end_command(self, before: set[Process]) -> None:
         """Kill bash and what this command started. Earlier commands' jobs are spared."""
         everything = before or (set() if self.is_gone else self._jobs.processes())
-        loop = sorted(everything, key=lambda process: (process.started, process.pid))[:1]
+        loop = oldest_first(everything)[:1]
         earlier_jobs = {job for job in before - {*loop} if job.parent != loop[0].pid}
         gone, self.is_gone = self.is_gone, True
         await self._jobs.end(but=loop, nor_under=earlier_jobs)

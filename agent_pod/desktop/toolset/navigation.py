@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from agent_pod.desktop.acting.guard import Reach
 from agent_pod.desktop.acting.performer import Performer
 from agent_pod.desktop.browser.chromium import Browser
-from agent_pod.desktop.browser.devtools import DevToolsError, Json
+from agent_pod.desktop.browser.devtools import Json
 from agent_pod.desktop.browser.loading import load_problems
 from agent_pod.desktop.browser.loading.opening import NOTHING_SHOWN, Opening
 from agent_pod.desktop.browser.tabs import Dialog, Tab
@@ -177,10 +177,11 @@ class Navigation:
             # The model has seen that it loads, and a page answers nothing until the next has come.
             self._tabs.devtools.send("Page.stopLoading", tab.session)
         limit_s = _ANSWER_AGAIN_S if self._warned_of == (tab.document, None) else _ANSWER_S
+        ask = self._browser.dom.ask_frames
         try:
-            if await self._guard.watching(self._ask_frames(tab, "isInField"), limit_s):
+            if await self._guard.watching(ask(tab, "leaving.isInField"), limit_s):
                 async with self._step(Reach.OPENS):
-                    await self._guard.watching(self._ask_frames(tab, "leaveField"), _ANSWER_S)
+                    await self._guard.watching(ask(tab, "leaving.leaveField"), _ANSWER_S)
                 await self._performer.settle(by_person=False)
                 await self._guard.check()
         except TimeoutError:
@@ -193,14 +194,6 @@ class Navigation:
         # The browser lets only a page that someone has used ask whether to leave it.
         self._tabs.devtools.send("Runtime.evaluate", tab.session, expression="0", userGesture=True)
         return True
-
-    async def _ask_frames(self, tab: Tab, function: str) -> bool:
-        dom, answers = self._browser.dom, []
-        async with dom.every_document(tab) as documents:
-            for document in documents:
-                with contextlib.suppress(DevToolsError):
-                    answers.append(await dom.ask(document, f"leaving.{function}"))
-        return any(answers)
 
     def _refuse_once(self, tab: Tab) -> None:
         """A page that hangs, or opens dialogs without end, must not hold its tab for ever."""

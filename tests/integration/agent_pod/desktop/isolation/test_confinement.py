@@ -95,10 +95,10 @@ for name, way in ways.items():
 print(json.dumps(worked))
 """
 CONFINED = """
-import subprocess, sys
+import socket, subprocess, sys
 from agent_pod.desktop.isolation.confinement import confine
-way, proxy = confine(use_landlock=True)
-print(way, flush=True)
+print(confine(use_landlock=True), flush=True)
+proxy = socket.create_server(("127.0.0.1", 19283))
 subprocess.run([sys.executable, "-c", sys.argv[1]])
 """
 FREE = """
@@ -206,7 +206,8 @@ async def main(listener):
         await asyncio.to_thread(upload)
     except ConnectionError:
         print("told")
-asyncio.run(main(confine(use_landlock=True).proxy_listener))
+confine(use_landlock=True)
+asyncio.run(main(socket.create_server(PROXY_ADDRESS)))
 """
     done = in_pod(python(script, str(tmp_path / "proxy")), LACKS["loopback sockets"])
     assert done.stdout.startswith("told")
