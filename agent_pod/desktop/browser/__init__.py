@@ -10,6 +10,7 @@ of `scripts/` in a page.
 - What it is doing: `loading`, `dialogs`, `frame_events` for pop-ups and blocks, and `downloads`.
   `awaited_files` knows of a download before the browser does, through `interception`.
 - A task's start and end: `start_page` and `sign_in`, then `leaving` and its `last_requests`.
+  `site_session` reads a sign-in's cookies and storage, and puts them back for another task.
 
 A page controls much of what this layer reports, so the agent treats all of it as untrusted.
 """

@@ -1,6 +1,7 @@
 """The desktop's half of Claude's browser toolset, on the page layer of the visible Chromium.
 
 `toolset` holds the parts. `active_tab` says which tab a call means.
+`reader` gives the model a page, `observer` gives it to a routine, and `refs` names its elements.
 
 `viewport` cuts the page from the screen, and `mouse` clicks in it, by `aiming` for a reference.
 `last_screenshot` says whether the timeline shows the target. Ahead of any of them, `dialog_refs`

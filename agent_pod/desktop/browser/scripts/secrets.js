@@ -1,5 +1,6 @@
 // Where a page shows a text.
-// They may show it cut, reformatted, or as an option's label.
+
+// A control that was given a secret may show it cut, reformatted, or as an option's label.
 const givenSecret = lasting("secrets", new WeakSet());
 
 function noteControl(element, getsSecret) {

@@ -2,7 +2,9 @@
  * Starts the ATK wrapper where it can run. If the wrapper itself were named as an assistive
  * technology, a Java that cannot load it would open no window.
  *
- * After a change: javac --release 8 -g:none DeskfleetAccessibility.java
+ * The class is kept compiled, since an application's Java loads it as it starts and may have no
+ * compiler. A test compares it with this source. After a change:
+ * javac --release 8 -g:none DeskfleetAccessibility.java
  */
 public class DeskfleetAccessibility {
     public DeskfleetAccessibility() {
