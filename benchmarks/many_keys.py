@@ -22,6 +22,7 @@ from controller.store import queries, schema
 from controller.store.database import Database
 from controller.store.transaction import pages
 from deskfleet.client import Client
+from deskfleet.schema.hosts import site_of
 from deskfleet.schema.job import RowState
 from deskfleet.schema.result import Status
 from deskfleet.taskfiles.keys import KeyTemplate
@@ -62,7 +63,7 @@ def store_done_rows(url, count):
                 "value_digests": keys.value_digests(cells, tuple(cells), ()),
             }
 
-        site = {"job": first.job, "host": keys.site_of(first.host)}
+        site = {"job": first.job, "host": site_of(first.host)}
         for start in range(0, count, 50_000):
             with database.writing() as tx:
                 tx.allow_pauses()

@@ -12,6 +12,7 @@ from controller.store.queries.row_keys import Address
 from controller.store.queries.tasks import BLANK, NewTask
 from controller.store.schema import JobRow, RowKeyRow, TaskRow
 from controller.store.transaction import Transaction, pages
+from deskfleet.schema.hosts import site_of
 from deskfleet.schema.result import Reason, Status
 from deskfleet.taskfiles.keys import KeyTemplate, digest_of
 from deskfleet.taskfiles.placeholders.parse import column_key
@@ -19,11 +20,6 @@ from deskfleet.taskfiles.visible_text import as_seen
 
 Columns = tuple[str, ...]
 _READINGS = 200
-
-
-def site_of(host: str) -> str:
-    """Keys belong to it. A move from HTTP to HTTPS does not make it another application."""
-    return host.removesuffix(":443").removesuffix(":80")
 
 
 def host_of_account(account: str) -> str:

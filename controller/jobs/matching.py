@@ -12,6 +12,7 @@ from functools import partial
 from controller.jobs import keys
 from controller.jobs.entries import RowEntry
 from controller.store.queries.row_keys import Address
+from deskfleet.schema.hosts import site_of
 from deskfleet.schema.result import Status
 from deskfleet.taskfiles.visible_text import as_seen
 
@@ -115,7 +116,7 @@ class _Pairs:
                 index[row.site, mark].append(row)
         for at, entry in enumerate(self._entries if index else ()):
             for mark in () if at in self.found else marks_of_entry(entry):
-                rows = index.get((keys.site_of(entry.task.host), mark))
+                rows = index.get((site_of(entry.task.host), mark))
                 if rows and fits(entry, rows[0]):
                     self.found[at] = self.free.pop(rows.popleft().key)
                     break

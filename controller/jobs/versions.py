@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from controller.errors import ConflictError
-from controller.jobs.keys import Columns, in_order, site_of
+from controller.jobs.keys import Columns, in_order
 from controller.store import queries
 from controller.store.schema import BatchRow, JobRow
 from controller.store.transaction import Transaction
-from deskfleet.schema.hosts import host_of_url
+from deskfleet.schema.hosts import host_of_url, site_of
 from deskfleet.schema.job import Definition, JobSettings, Source
 from deskfleet.schema.remote import RemoteAddress
 from deskfleet.taskfiles.keys import KeyTemplate, digest_of

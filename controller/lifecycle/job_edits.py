@@ -8,12 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from controller.errors import InvalidError
-from controller.jobs import corrections, keys, versions
+from controller.jobs import corrections, versions
 from controller.store import queries
 from controller.store.notifications import DEMAND
 from controller.store.queries.tasks import NewTask
 from controller.store.schema import BatchRow, TaskRow
 from controller.store.transaction import Transaction
+from deskfleet.schema.hosts import site_of
 
 _MOVING = "moving_jobs"
 """By job, the keys of the batch and of the task that the move has got to."""
@@ -38,7 +39,7 @@ def up_to_date(tx: Transaction, batch: BatchRow, task: TaskRow) -> TaskRow:
         made, _, contents, _ = corrections.remake(tx, NewTask.of(task), number, {})
     except InvalidError as error:
         raise InvalidError(f"{advice}: {error}") from None
-    if keys.site_of(made.host) != keys.site_of(task.host):
+    if site_of(made.host) != site_of(task.host):
         return task
     if contents.keys() - queries.files.kept_among(tx, batch.project, list(contents)):
         raise InvalidError(f"{advice}: a file with its cells in it has changed.")

@@ -7,10 +7,10 @@ believed only if the same command has said `yes` for a row whose check passed.
 from pathlib import PurePosixPath
 from typing import Literal
 
-from controller.jobs import keys
 from controller.store import queries
 from controller.store.schema import LookupRow, TaskRow
 from controller.store.transaction import Transaction
+from deskfleet.schema.hosts import site_of
 from deskfleet.schema.pod_protocol import Lookup
 from deskfleet.taskfiles.keys import digest_of
 
@@ -22,7 +22,7 @@ def _record(tx: Transaction, project: str, task: TaskRow) -> LookupRow:
     command = task.spec_field("already_done") or ""
     files = task.spec_field("files")
     scripts = [file for file in files if PurePosixPath(file["path"]).name in command]
-    digest = digest_of(command, scripts, task.job, keys.site_of(task.host))
+    digest = digest_of(command, scripts, task.job, site_of(task.host))
     return queries.jobs.lookup(tx, project, digest)
 
 

@@ -16,6 +16,7 @@ from controller.store.queries.tasks import NamedTask, NewTask
 from controller.store.schema import BatchRow, JobRow, TaskRow, TaskSpec
 from controller.store.transaction import Transaction, pages
 from deskfleet.schema.api import BatchRequest
+from deskfleet.schema.hosts import site_of
 from deskfleet.schema.job import RowState
 from deskfleet.schema.result import Status
 from deskfleet.taskfiles.keys import free_id
@@ -146,7 +147,7 @@ class Pairing:
         corrected = queries.needs.corrected_by_hand(self._tx, batch.key)
         for task in queries.tasks.without_keys(self._tx, batch.key):
             if task.id not in self._other_ids and (cells := json.loads(task.spec).get("row")):
-                address = Address(task.key_digest or "", task.job, keys.site_of(task.host))
+                address = Address(task.key_digest or "", task.job, site_of(task.host))
                 by_hand = ByHand.parse(corrected.get(task.key))
                 yield KnownRow(
                     *(task.key, task.id, task.status, task.acted, address.host),
@@ -165,7 +166,7 @@ class Pairing:
         job = self._given.definition if self._given else {}
         earlier_job = versions.definition_of(self._tx, batch.job, old.version)
         edited = {name for name in (*job, *earlier_job) if job.get(name) != earlier_job.get(name)}
-        if keys.site_of(old.host) != keys.site_of(new.host):
+        if site_of(old.host) != site_of(new.host):
             edited -= {"start_url", "remote", "account"}
         elif before.remote:
             edited.add("remote")  # It is the same machine, with another user or fingerprint.
@@ -205,11 +206,7 @@ class Pairing:
         in_file = in_file.union(*own.values())
         for page in pages(range(len(found))):
             choices = {
-                at: [
-                    Address(d, job, keys.site_of(found[at].task.host))
-                    for job in jobs
-                    for d in own[at]
-                ]
+                at: [Address(d, job, site_of(found[at].task.host)) for job in jobs for d in own[at]]
                 for at in page
                 if at in own
             }

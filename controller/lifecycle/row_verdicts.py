@@ -14,6 +14,7 @@ from controller.store.queries.row_keys import Address
 from controller.store.queries.tasks import NewTask
 from controller.store.schema import TaskRow
 from controller.store.transaction import Transaction
+from deskfleet.schema.hosts import site_of
 from deskfleet.schema.job import RowState
 from deskfleet.schema.result import Reason, Status
 
@@ -74,7 +75,7 @@ class RowVerdict:
     def other_site(self) -> str | None:
         """That of the earlier task, if the row has come from there."""
         site = self.owner.address.host if self.owner else None
-        return None if site == keys.site_of(self.placement.task.host) else site
+        return None if site == site_of(self.placement.task.host) else site
 
     @property
     def keeps_identity(self) -> bool:

@@ -20,6 +20,7 @@ from controller.store.queries.tasks import NewTask
 from controller.store.schema import BatchRow, RowKeyRow, TaskRow, TaskSpec, to_datetime
 from controller.store.transaction import Transaction
 from deskfleet.schema.api import Changed
+from deskfleet.schema.hosts import site_of
 from deskfleet.schema.inbox_api import SetAsideRequest, Settlement
 from deskfleet.schema.result import Finding, Reason, Settled, Status
 
@@ -226,7 +227,7 @@ def _corrected(tx: Transaction, batch: BatchRow, row: NewTask, changes: Cells) -
         made = corrections.remake(tx, row, version, changes)
     except InvalidError as error:
         raise InvalidError(f"cells: with this {named}, the job makes no task: {error}") from None
-    if keys.site_of(made.task.host) != keys.site_of(row.host):
+    if site_of(made.task.host) != site_of(row.host):
         raise InvalidError(f"cells: this {named} would send the row to another host")
     return made
 

@@ -51,6 +51,11 @@ def host_of_url(url: str | None) -> str:
         return ""
 
 
+def site_of(host: str) -> str:
+    """Names the application at a `host:port`. A move from HTTP to HTTPS does not change it."""
+    return host.removesuffix(":443").removesuffix(":80")
+
+
 def is_loopback(host: str) -> bool:
     """Whether it is `localhost` or a loopback address without brackets. No name is looked up."""
     try:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from agent_pod.desktop.browser.page_reading import page_signs
 from agent_pod.desktop.browser.page_reading.page_text import PagePart
 from agent_pod.desktop_protocol.interface import SignInState
-from deskfleet.schema.hosts import host_of_url
+from deskfleet.schema.hosts import host_of_url, site_of
 
 _CODE_FIELD = re.compile(
     r"one-time-code|(?<![a-z])(t?otp|2fa|mfa)(?![a-z])|two.?factor|(verification|auth).?code",
@@ -94,5 +94,4 @@ def _holds_more(page: PagePart) -> bool:
 
 
 def _site(url: str) -> str:
-    """A start page on plain HTTP often leads to the same host's TLS port."""
-    return host_of_url(url).removesuffix(":443").removesuffix(":80")
+    return site_of(host_of_url(url))
