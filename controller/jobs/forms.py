@@ -19,6 +19,7 @@ from deskfleet.taskfiles.allowance import Allowance
 from deskfleet.taskfiles.placeholders.embedded_scripts import shell_words
 from deskfleet.taskfiles.validation import TaskFileError, naming
 from deskfleet.taskfiles.yaml_json import parse_yaml
+from deskfleet.taskfiles.yaml_text import BlockDumper
 
 _LINES = ("job", "key", "start_url", "account", "desktop", "id_column")
 _TEXTS = ("instruction", "check")
@@ -167,12 +168,7 @@ def _parsed(text: str) -> Definition:
         raise TaskFileError("write a name, a colon and a value on each line, as in: max_steps: 20")
 
 
-class _TypedDumper(yaml.SafeDumper):
-    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
-
-
-class _TextDumper(_TypedDumper):
+class _TextDumper(BlockDumper):
     """Every scalar is read as text, so only one that looks like null needs quotes."""
 
     def resolve(self, kind: type, value: Any, implicit: Any) -> str:
@@ -185,5 +181,5 @@ class _TextDumper(_TypedDumper):
 
 
 def _as_yaml(name: str, value: Any) -> str:
-    dumper = _TypedDumper if name == "output_schema" else _TextDumper
+    dumper = BlockDumper if name == "output_schema" else _TextDumper
     return yaml.dump({name: value}, Dumper=dumper, allow_unicode=True, sort_keys=False, width=2**30)

@@ -4,8 +4,7 @@ Each operation is written once, without network I/O, as a generator of requests 
 
 - `transport`: `Request`, `Plan`, and the retry policy. Only an idempotent request is retried once
   it may have reached the controller.
-- `submit`, and the operations on batches, jobs, routines, accounts and the fleet, and for
-  deleting: the plans.
+- `submit`, and each module whose name ends in `_operations`: the plans.
 - `clients`: `Client` and `AsyncClient`, which run plans. To add a method to both, write its plan
   and add one line there.
 - `webhook_signatures`: for a server that receives webhooks.

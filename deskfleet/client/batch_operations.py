@@ -4,11 +4,10 @@ import errno
 import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from urllib.parse import quote
 
 from pydantic import RootModel
 
-from deskfleet.client.transport import PagedList, Plan, Request, batch_path, fetch
+from deskfleet.client.transport import PagedList, Plan, Request, batch_path, fetch, segment
 from deskfleet.filenames import file_name
 from deskfleet.private_files import write_file
 from deskfleet.schema import api
@@ -102,7 +101,7 @@ def report(batch: str) -> Plan[api.BatchReport]:
 
 def file(batch: str, task: str, digest: str) -> Plan[bytes]:
     """A screenshot or a collected file of a task."""
-    return (yield Request("GET", f"{batch_path(batch, task)}/files/{quote(digest, safe='')}"))
+    return (yield Request("GET", f"{batch_path(batch, task)}/files/{segment(digest)}"))
 
 
 def download(
@@ -172,10 +171,9 @@ def retry(
 
     With `counted`, from `preview_retry`, it queues exactly those tasks or is refused.
     """
-    filters = {"ids": ids, "reasons": reasons, "labels": labels, "include_acted": include_acted}
-    filters |= {} if outcomes is None else {"outcomes": outcomes}
+    filters = {"ids": ids, "reasons": reasons, "outcomes": outcomes, "labels": labels}
     exactly = {"counted": counted.model_dump(include={"count", "cursor"})} if counted else {}
-    body = api.RetryRequest.model_validate(filters | exactly)
+    body = api.RetryRequest.model_validate(filters | {"include_acted": include_acted} | exactly)
     return fetch(api.Changed, Request("POST", f"{batch_path(batch)}/retry", body, idempotent=False))
 
 
@@ -189,9 +187,8 @@ def preview_retry(
     include_acted: bool = False,
 ) -> Plan[api.RetryPreview]:
     """Count what `retry` would queue, and change nothing."""
-    filters = {"ids": ids, "reasons": reasons, "labels": labels, "include_acted": include_acted}
-    filters |= {} if outcomes is None else {"outcomes": outcomes}
-    body = api.RetryRequest.model_validate(filters)
+    filters = {"ids": ids, "reasons": reasons, "outcomes": outcomes, "labels": labels}
+    body = api.RetryRequest.model_validate(filters | {"include_acted": include_acted})
     return fetch(api.RetryPreview, Request("POST", f"{batch_path(batch)}/retry/preview", body))
 
 

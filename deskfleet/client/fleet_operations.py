@@ -1,11 +1,10 @@
 """Operations on the whole fleet: its state, a restore, tokens, projects and webhooks."""
 
 from collections.abc import Sequence
-from urllib.parse import quote
 
 from pydantic import RootModel
 
-from deskfleet.client.transport import Plan, Request, fetch
+from deskfleet.client.transport import Plan, Request, fetch, segment
 from deskfleet.schema import api, restore_api
 
 
@@ -91,7 +90,7 @@ def create_token(
 
 def revoke_token(name: str, *, project: str | None = None) -> Plan[None]:
     """Revoke a token."""
-    path = f"/v1/tokens/{quote(name, safe='')}"
+    path = f"/v1/tokens/{segment(name)}"
     yield Request("DELETE", path, query={"project": project}, idempotent=False)
 
 
@@ -103,7 +102,7 @@ def projects() -> Plan[list[api.Project]]:
 def set_project(name: str, *, daily_budget_usd: float | None) -> Plan[api.Project]:
     """Create a project, or change its daily budget."""
     body = api.ProjectRequest(daily_budget_usd=daily_budget_usd)
-    return fetch(api.Project, Request("PUT", f"/v1/projects/{quote(name, safe='')}", body))
+    return fetch(api.Project, Request("PUT", f"/v1/projects/{segment(name)}", body))
 
 
 def webhooks() -> Plan[list[api.Webhook]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from deskfleet.routines.formats import numbers_in
 from deskfleet.schema.job import Definition, JobSettings
+from deskfleet.schema.json_values import texts_in
 from deskfleet.taskfiles.keys import digest_of
 from deskfleet.taskfiles.placeholders.parse import column_key, mentioned_keys
 
@@ -35,21 +36,14 @@ def behaviour_of(definition: Definition) -> str:
 
 
 def briefing_of(definition: Definition) -> Briefing:
-    words = " ".join(_texts([definition.get("instruction"), definition.get("system")]))
+    words = " ".join(texts_in([definition.get("instruction"), definition.get("system")]))
     numbers = sorted(numbers_in(words))
     return Briefing(
-        told=frozenset(mentioned_keys(_texts([definition.get(name) for name in _TOLD]))),
-        given=frozenset(mentioned_keys(_texts(definition.get("start_url")))),
+        told=frozenset(mentioned_keys(texts_in([definition.get(name) for name in _TOLD]))),
+        given=frozenset(mentioned_keys(texts_in(definition.get("start_url")))),
         thresholds=tuple(f"{each.normalize():f}" for each in numbers[-_MAX_THRESHOLDS:]),
     )
 
 
 def columns_among(keys: frozenset[str], columns: Iterable[str]) -> list[str]:
     return [column for column in columns if column_key(column) in keys]
-
-
-def _texts(value: object) -> list[str]:
-    if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-        return [text for each in items for text in _texts(each)]
-    return [value] if isinstance(value, str) else []

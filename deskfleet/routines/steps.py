@@ -41,7 +41,7 @@ def _step(rows: Agreement, at: int) -> RoutineStep:
     target = rows.target(met) if press.target else None
     text: tuple[Case, ...] = (Case(template=(press.text,)),) if press.text else ()
     if press.action == "navigate":
-        text = _typed(rows, at, {each.run: each.press.text for each in met}, "an address")
+        text = _address(rows, at, {each.run: each.press.text for each in met})
     # A wizard's page is left with no request, and what it holds counts all the same.
     submits = (m.press.matters or (m.press.leaves and len(m.press.edits) > 1) for m in met)
     matters = any(submits) and press.action != "end"
@@ -90,12 +90,12 @@ def _is_plain(rows: Agreement, press: RowPress) -> bool:
     return not (is_of_one or press.edits or press.matters)
 
 
-def _typed(rows: Agreement, at: int, texts: dict[LessonRun, str], what: str) -> tuple[Case, ...]:
+def _address(rows: Agreement, at: int, texts: dict[LessonRun, str]) -> tuple[Case, ...]:
     for _ in range(2):
         if cases := cases_for([Sample(text, rows.values(run)) for run, text in texts.items()]):
             return cases
         rows.read_for(texts, at)
-    raise UnlearnedError(f"{what} does not come from the row or the page in a known way")
+    raise UnlearnedError("an address does not come from the row or the page in a known way")
 
 
 def _shows(rows: Agreement, at: int, target: Locator | None) -> tuple[Template, ...]:

@@ -101,8 +101,8 @@ class Hold(BaseModel):
     """What is wrong, and what to do."""
     scope: HoldScope = HoldScope.FLEET
     name: str | None = None
-    """Of the project, model, host, job or batch. For a login it is `ACCOUNT/LOGIN`, or `ACCOUNT`
-    if none of the account's is left."""
+    """Of the project, model, pool, host, job or batch. For a login it is `ACCOUNT/LOGIN`, or
+    `ACCOUNT` if none of the account's is left."""
     since: datetime | None = None
     next_probe_at: datetime | None = None
     """When the fleet next tries by itself. None if it never does."""

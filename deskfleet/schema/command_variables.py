@@ -1,4 +1,4 @@
-"""The variables that deskfleet gives a task's commands. A task cannot set them itself."""
+"""The variables that deskfleet gives a task's commands. A task cannot set the first two."""
 
 COOKIES = "DESKFLEET_COOKIES"
 OUTPUT_FILE = "DESKFLEET_OUTPUT_FILE"

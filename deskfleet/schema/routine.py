@@ -134,7 +134,7 @@ class ColumnLimit(Frozen):
 
     column: str
     traits: tuple[str, ...]
-    """All that it may have, such as `empty`, `text` and `negative`."""
+    """All that it may have, such as `empty`, `text` and `zero`."""
     digests: tuple[str, ...] | None = None
     """Of the only values that it may have."""
 

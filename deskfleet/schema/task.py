@@ -269,7 +269,7 @@ class Task(Strict):
     """Whether the task fails if a pattern of `collect` matches no file."""
     teardown: Text | None = None
     env: dict[VariableName, Value] = Field(default={}, max_length=1000)
-    """Variables for `setup`, `launch`, `check` and `teardown`: how data reaches a command."""
+    """Variables for its commands, such as `setup` and `check`: how data reaches them."""
     settle_ms: int = Field(default=0, ge=0, le=60_000)
     replay_screenshots: Literal["saves", "all"] = "saves"
     """The presses of a replayed row that have a screenshot before them."""

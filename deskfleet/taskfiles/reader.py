@@ -27,7 +27,13 @@ from deskfleet.taskfiles.sheets.data_rows import data_rows
 from deskfleet.taskfiles.sheets.header_row import Table
 from deskfleet.taskfiles.sheets.read_csv import read_csv
 from deskfleet.taskfiles.validation import TaskFileError, describe_errors, naming, validate_tasks
-from deskfleet.taskfiles.yaml_json import decode, parse_json, parse_json_lines, parse_yaml
+from deskfleet.taskfiles.yaml_json import (
+    decode,
+    parse_documents,
+    parse_json,
+    parse_json_lines,
+    parse_yaml,
+)
 
 Entries = Iterator[tuple[str, Any]]
 """Each task's location, such as `row 7`, and its fields."""
@@ -125,9 +131,7 @@ def read_tasks(
 def read_defaults(data: bytes, file_name: str) -> dict[str, Any]:
     """The fields in a YAML or JSON file of defaults."""
     try:
-        text, is_json = decode(data, "utf-8"), file_name.lower().endswith(".json")
-        documents = [parse_json(text)] if is_json else parse_yaml(text, Allowance(len(data)))
-        match documents:
+        match parse_documents(data, file_name):
             case [{"defaults": dict(fields), **rest}] if not rest:
                 pass
             case [dict(fields)]:

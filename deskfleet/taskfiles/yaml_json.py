@@ -47,6 +47,12 @@ def decode(data: bytes, encoding: str) -> str:
     return text
 
 
+def parse_documents(data: bytes, file_name: str) -> list[Any]:
+    """Of a file in UTF-8, which is JSON if its name says so, and otherwise YAML."""
+    text, is_json = decode(data, "utf-8"), file_name.lower().endswith(".json")
+    return [parse_json(text)] if is_json else parse_yaml(text, Allowance(len(data)))
+
+
 def parse_json(text: str, first_line: int = 1) -> Any:
     if not text.strip():
         raise TaskFileError("is empty")

@@ -1,4 +1,4 @@
-"""Lessons made by hand, on a made-up application: search for a customer, open it, and pay."""
+"""Scripted lessons, on a made-up application: search for a customer, open it, and pay."""
 
 from deskfleet.routines.briefing import Briefing
 from deskfleet.routines.learner import learn

@@ -1,4 +1,4 @@
-"""Pieces of Messages API requests, written by hand, for testing the stand-in itself."""
+"""Pieces of Messages API requests, built without the SDK, for testing the stand-in itself."""
 
 import base64
 import functools

@@ -170,7 +170,7 @@ class PermitStore:
         self.now += 1
 
     def review(self):
-        """What the controller does by itself, and after each request that these helpers skip."""
+        """What the controller does by itself, and after each request that these methods skip."""
         with self.database.writing() as tx:
             upkeep.tick(tx, RULES)
             for batch in tx.all(schema.BatchRow, select(schema.batches)):

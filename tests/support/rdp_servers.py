@@ -3,7 +3,8 @@
 import re
 import subprocess
 
-from tests.support.remote_machine import PASSWORD, free_port, wait_for_port
+from tests.support.remote_machine import PASSWORD, wait_for_port
+from tests.support.services import free_port
 
 
 def another_xrdp(machine, *, own_clipboard=False, **changed):

@@ -11,6 +11,8 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from tests.support.services import free_port
+
 PASSWORD = "made-up1"
 FORM = ["/usr/bin/python3", "-u", str(Path(__file__).with_name("remote_form.py"))]
 _XRDP = """\
@@ -42,11 +44,6 @@ port={vnc_port}
 username=na
 password=ask
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class RemoteMachine:

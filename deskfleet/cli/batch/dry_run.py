@@ -11,13 +11,13 @@ from deskfleet.cli.connection import NoRecordsError
 from deskfleet.cli.errors import CommandError
 from deskfleet.cli.output.comparison import say_comparison, say_done_before
 from deskfleet.cli.output.terminal import counted, say, show
-from deskfleet.cli.output.yaml_text import as_yaml
 from deskfleet.client import Client, FleetError
 from deskfleet.schema.job import Comparison, RowState
 from deskfleet.schema.models import configured_models, model_for
 from deskfleet.schema.routine_api import JobRoutine
 from deskfleet.schema.task import Task
 from deskfleet.taskfiles.read_back import plan_of
+from deskfleet.taskfiles.yaml_text import as_yaml
 
 Connect = Callable[[], AbstractContextManager[Client]]
 

@@ -16,11 +16,10 @@ from deskfleet.schema.account_api import AccountDefinition
 from deskfleet.schema.api import BatchRequest
 from deskfleet.schema.job import Definition
 from deskfleet.taskfiles import ReadOptions, TaskFile, read_defaults, read_tasks
-from deskfleet.taskfiles.allowance import Allowance
 from deskfleet.taskfiles.attachments import Attachments, with_reader
 from deskfleet.taskfiles.reader import MAX_FILE_BYTES
 from deskfleet.taskfiles.validation import TaskFileError, describe_errors, naming
-from deskfleet.taskfiles.yaml_json import decode, parse_json, parse_yaml
+from deskfleet.taskfiles.yaml_json import parse_documents
 
 
 def load_task_file(
@@ -59,8 +58,7 @@ def load_job_file(path: Path, allowed: Sequence[Path]) -> Definition:
 def load_account_file(path: Path) -> AccountDefinition:
     data = _read(path)
     with naming(str(path)):
-        text, is_json = decode(data, "utf-8"), path.suffix.lower() == ".json"
-        match [parse_json(text)] if is_json else parse_yaml(text, Allowance(len(data))):
+        match parse_documents(data, path.name):
             case [dict(fields)]:
                 pass
             case _:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from deskfleet.cli.output.command_lines import command_line
 from deskfleet.cli.output.terminal import counted, indented, local_minute, say, show, show_table
-from deskfleet.cli.output.yaml_text import as_yaml
 from deskfleet.schema.account_api import Account, Login, LoginState
+from deskfleet.taskfiles.yaml_text import as_yaml
 
 _COLUMNS = ["Login", "State", "Running", "Sign-ins", "Reuses", "Last sign-in"]
 _STYLES = {LoginState.SIGNED_IN: "green", LoginState.SIGNING_IN: "cyan", LoginState.HELD: "yellow"}
@@ -58,8 +59,8 @@ def _show_what_waits(account: Account, fleet_flags: str) -> None:
         if login.hold:
             show(f"{name} is on hold: {login.hold}", "yellow")
         if signer and signer.wants_code:
-            which = [account.name, *(["--login", login.name] if account.logins[1:] else [])]
-            command = f"deskfleet accounts code {shlex.join(which)}{fleet_flags}"
+            which = f"--login {shlex.quote(login.name)}" if account.logins[1:] else ""
+            command = command_line("accounts code", [account.name], which + fleet_flags)
             show(f"{name} waits for a code: {command}", "yellow")
         elif signer:
             how = "by hand, in" if signer.by_hand else "by"

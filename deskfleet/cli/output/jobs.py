@@ -8,8 +8,8 @@ from pydantic import BaseModel, JsonValue
 from deskfleet.cli.output.progress import describe_ending, status_of
 from deskfleet.cli.output.reports import show_batches
 from deskfleet.cli.output.terminal import indented, local_minute, say, show, show_table
-from deskfleet.cli.output.yaml_text import as_yaml
 from deskfleet.schema.job_api import Job, JobSummary, KeyHistory, KeyOwner
+from deskfleet.taskfiles.yaml_text import as_yaml
 
 _LINE_STYLES = {"-": "red", "+": "green", "@": "dim"}
 

@@ -1,4 +1,4 @@
-"""Prints progress and results while a batch runs, and the summary when it ends."""
+"""Prints progress and results while a batch runs."""
 
 import time
 from collections import Counter

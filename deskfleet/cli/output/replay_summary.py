@@ -25,7 +25,7 @@ def command_for(routine: JobRoutine, verb: str, version: int, fleet_flags: str) 
     return command_line(f"routines {verb}", names, fleet_flags)
 
 
-def list_hand_overs(totals: ReplayTotals) -> str:
+def _list_hand_overs(totals: ReplayTotals) -> str:
     return ", ".join(f"{n:,} {cause}" for cause, n in Counter(totals.hand_overs).most_common() if n)
 
 
@@ -35,7 +35,7 @@ def totals_lines(totals: ReplayTotals) -> Iterator[str]:
             f"Replayed: {counted(replayed, 'row')} ({totals.whole:,} whole, "
             f"{totals.part:,} in part, {totals.verified:,} verified)"
         )
-    if causes := list_hand_overs(totals):
+    if causes := _list_hand_overs(totals):
         yield f"Hand-overs: {causes}"
     if replayed:
         yield f"Estimated saving: {dollars(totals.saved_usd)} and {duration(totals.saved_s)}"

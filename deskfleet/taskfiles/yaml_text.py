@@ -5,7 +5,7 @@ from typing import Any
 import yaml
 
 
-class _BlockText(yaml.SafeDumper):
+class BlockDumper(yaml.SafeDumper):
     """Writes text of several lines as a block, the way a person would."""
 
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
@@ -13,5 +13,5 @@ class _BlockText(yaml.SafeDumper):
 
 
 def as_yaml(value: object) -> str:
-    text = yaml.dump(value, Dumper=_BlockText, allow_unicode=True, sort_keys=False, width=1000)
+    text = yaml.dump(value, Dumper=BlockDumper, allow_unicode=True, sort_keys=False, width=1000)
     return text.rstrip()
