@@ -721,7 +721,7 @@ class PodState(StrEnum):
     IDLE = "idle"
     BUSY = "busy"
     RETIRED = "retired"
-    """Told to leave, done with its task, or silent for too long. It can claim nothing."""
+    """Told to leave, done with its last task, or silent for too long. It can claim nothing."""
 
 
 class PodRow(Record):
