@@ -3,13 +3,14 @@
 Method. A real controller runs on PostgreSQL with its default, durable settings. 1,000 simulated
 pods live in one process and speak the protocol through the pod's own client, lease and buffer. A
 step is a permit, the flush of the planned action, a new 60 kB screenshot and the finished step;
-leases are renewed meanwhile. A task has 30 steps, and a new pod then claims the next. The batch has
-a budget and the calls carry rate-limit headers, so both are checked at every permit, but neither
-binds. After the first row the step gets shorter, past what the fleet can keep up with.
+leases are renewed meanwhile. A task has 30 steps, and its pod then claims the next, as real pods
+do. The batch has a budget and the calls carry rate-limit headers, so both are checked at every
+permit, but neither binds. After the first row the step gets shorter, past what the fleet can keep
+up with.
 
-The baseline is the first release with its own `Fleet`, whose step is the same. `pod_load` measures
-both. CPU is each whole process's, divided by the steps done. The pods and PostgreSQL share the
-machine with the controller. A short run, of a minute:
+The baseline is the first release with its own `Fleet`, whose step is the same, and whose pods serve
+one task each. `pod_load` measures both. CPU is each whole process's, divided by the steps done. The
+pods and PostgreSQL share the machine with the controller. A short run, of a minute:
 
     --pods 200 --step-s 2 0.2 --seconds 5 --controllers 1
 """
@@ -33,7 +34,15 @@ from agent_pod.agent.controller_client import ControllerClient, TokenRevokedErro
 from agent_pod.agent.secrets import Secrets
 from agent_pod.event_loop import real_time
 from benchmarks.first_release import COMMIT, first_release, running_from
-from deskfleet.schema.pod_protocol import Call, ClaimAnswer, Ending, Heartbeat, Offer
+from deskfleet.schema.pod_protocol import (
+    DEFAULT_POD_TASKS,
+    Call,
+    ClaimAnswer,
+    ClaimRequest,
+    Ending,
+    Heartbeat,
+    Offer,
+)
 from deskfleet.schema.record import ActionRecord, Step
 from deskfleet.schema.result import Tokens
 from tests.support.controller_process import Controller
@@ -69,33 +78,37 @@ class Fleet:
         # First tasks differ in length, so that pods do not all end together.
         steps = random.randint(5, STEPS + 5)
         while True:
-            await self._run_task(*await self._claim(), steps)
-            steps = STEPS
+            pod, after = await self._enrol(), None
+            for left in reversed(range(DEFAULT_POD_TASKS)):
+                asked_at, claim = await self._claim(pod, after)
+                if claim is None:
+                    break
+                controller_client = pod.for_attempt(claim)
+                lease = Lease(controller_client, claim.lease_s, asked_at, NoDesktop())
+                await self._run_task(controller_client, lease, steps, stays=left > 0)
+                steps, after = STEPS, claim.attempt
 
-    async def _claim(self):
+    async def _enrol(self):
         url, operator = self.controller.url, {"Authorization": f"Bearer {self.controller.token}"}
         async with self.session.post(f"{url}/v1/pods", headers=operator) as enrolled:
-            controller_client = ControllerClient(
-                self.session, f"{url}/pod", (await enrolled.json())["token"]
-            )
+            return ControllerClient(self.session, f"{url}/pod", (await enrolled.json())["token"])
+
+    async def _claim(self, pod, after):
+        """When it asked, and the claim, which is None if the pod is retired."""
         while True:
             offer = Offer.model_validate_json(
-                await controller_client.post("/wait", Heartbeat(ready=True))
+                await pod.post("/wait", Heartbeat(ready=True, after=after))
             )
             if offer.retire:
-                return await self._claim()
+                return None, None
             if offer.task_ref:
-                asked_at = real_time()
-                answer = ClaimAnswer.model_validate_json(
-                    await controller_client.post("/claim", offer.task_ref)
-                )
-                if claim := answer.claim:
-                    controller_client = controller_client.for_attempt(claim)
-                    return controller_client, Lease(
-                        controller_client, claim.lease_s, asked_at, NoDesktop()
-                    )
+                asked_at, request = real_time(), ClaimRequest(**dict(offer.task_ref), after=after)
+                if claim := ClaimAnswer.model_validate_json(
+                    await pod.post("/claim", request)
+                ).claim:
+                    return asked_at, claim
 
-    async def _run_task(self, controller_client, lease, steps):
+    async def _run_task(self, controller_client, lease, steps, *, stays):
         attempt = RunningAttempt(controller_client, lease, None, Secrets({}))
         self.running += 1
         try:
@@ -108,7 +121,7 @@ class Fleet:
                 await attempt.files.down_to(0)
                 for task in beside:
                     task.cancel()
-            await attempt.finish(Ending(answer="Done."))
+            await attempt.finish(Ending(answer="Done.", pod_stays=stays))
         except* TokenRevokedError:
             self.lost += 1
         self.running -= 1
