@@ -6,6 +6,7 @@ write lock) and `transaction`, then `queries`.
     scopes            the fleet, or a project, model, host or batch, as a key
     clock             the fleet's clock, which never steps and stops in an outage
     group_commit      many pods' requests in one transaction. They wait in a `commit_queue`
+    runners           statements on the driver itself, after `compiling`. See also `postgres_runner`
     row_sets          many rows in one statement
     dry_run           chores that take the write lock only if they find something to write
     notifications     wakes this controller's waiters after a commit

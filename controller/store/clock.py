@@ -15,8 +15,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import insert, select, update
 
+from controller.store.runners import StatementRunner
 from controller.store.schema import fleet_state
 
 STATE_NAME = "clock"
@@ -82,14 +83,14 @@ class FleetClock:
         self._ahead_of_monotonic_s = math.inf
         """As of this controller's last write."""
 
-    def read(self, connection: Connection, wall: float, monotonic: float) -> Reading:
-        return self._advance(last_reading(connection), wall, monotonic)
+    def read(self, runner: StatementRunner, wall: float, monotonic: float) -> Reading:
+        return self._advance(last_reading(runner), wall, monotonic)
 
-    def move_on(self, connection: Connection, wall: float, monotonic: float) -> Reading:
+    def move_on(self, runner: StatementRunner, wall: float, monotonic: float) -> Reading:
         """The caller holds the write lock."""
-        last = last_reading(connection)
+        last = last_reading(runner)
         reading = self._advance(last, wall, monotonic)
-        connection.execute(_CHANGE if last else _ADD, {"value": vars(reading)})
+        runner.run(_CHANGE if last else _ADD, [{"value": vars(reading)}])
         self._ahead_of_monotonic_s = reading.with_outages - monotonic
         return reading
 
@@ -100,6 +101,6 @@ class FleetClock:
         return last.advance(wall, most_s, self.longest_gap_s)
 
 
-def last_reading(connection: Connection) -> Reading | None:
-    stored = connection.execute(_GET).scalar()
+def last_reading(runner: StatementRunner) -> Reading | None:
+    stored = runner.run(_GET).scalar()
     return Reading(**stored) if stored else None

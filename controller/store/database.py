@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from controller.errors import ConflictError, StoreUnavailableError
@@ -25,6 +25,8 @@ from controller.store import file_permissions
 from controller.store.clock import FleetClock
 from controller.store.commit_queue import CommitQueue
 from controller.store.notifications import Notifier
+from controller.store.postgres_runner import PostgresRunner, set_up
+from controller.store.runners import SqliteRunner, StatementRunner
 from controller.store.transaction import Transaction
 
 P = ParamSpec("P")
@@ -41,11 +43,13 @@ _TURN_S = 0.04
 _BETWEEN_TURNS_S = 0.01
 # A frozen controller or a cut network must not keep the write lock from the others. The limit is
 # set in each transaction, since a pooler refuses start-up options and shares its sessions.
-_BEGIN = (
+_START = (
     "SELECT extract(epoch FROM clock_timestamp())::float8,"
     " set_config('idle_in_transaction_session_timeout', '10s', true)"
 )
-_TAKE_WRITE_LOCK = f"{_BEGIN} FROM pg_advisory_xact_lock(7301)"
+_START_READING = text(_START)
+_TAKE_WRITE_LOCK = text(f"{_START} FROM pg_advisory_xact_lock(7301)")
+_BEGIN_SQLITE_READ, _BEGIN_SQLITE_WRITE = text("BEGIN"), text("BEGIN IMMEDIATE")
 _POSTGRES_OPTIONS = {
     # On a database made under the C locale, the driver would otherwise give bytes for text.
     "client_encoding": "utf8",
@@ -78,9 +82,11 @@ class Database:
         self.file = Path(self.url.database or "")
         """Only on SQLite."""
         self.read_only = read_only
-        self.engine = (_sqlite_engine if self.is_sqlite else _postgres_engine)(self.url, read_only)
+        self.engine = (
+            _sqlite_engine(self.url, read_only) if self.is_sqlite else _postgres_engine(self.url)
+        )
         self.notifier = Notifier()
-        self.light_writes = CommitQueue(self.write)
+        self.light_writes = CommitQueue(lambda work: self.write(_with_kept_plans, work))
         self.clock = clock or FleetClock()
         self._file_has_deleted_text = False
         # An earlier process may have been killed just after a deletion.
@@ -156,18 +162,16 @@ class Database:
             tx = self._begin(connection, to_write=True)
             yield tx
             tx.flush_sums()
-            connection.commit()
+            tx.runner.commit()
             if tx.erases:
                 self._file_has_deleted_text = self._log_has_deleted_text = True
 
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
         with self._connect() as connection:
-            if not self.is_sqlite:
-                connection.execution_options(isolation_level="REPEATABLE READ")
-            yield self._begin(connection, to_write=False)
-            # A rollback would make the driver forget its prepared statements.
-            connection.commit()
+            tx = self._begin(connection, to_write=False)
+            yield tx
+            tx.runner.commit()
 
     async def erase_deleted_text(self, *, at_any_size: bool) -> None:
         """SQLite overwrites a deleted row, but keeps earlier copies of it in two places.
@@ -204,15 +208,20 @@ class Database:
         self.engine.dispose()
 
     def _begin(self, connection: Connection, *, to_write: bool) -> Transaction:
+        runner: StatementRunner
         if self.is_sqlite:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if to_write else "BEGIN")
+            runner = SqliteRunner(connection)
+            runner.run(_BEGIN_SQLITE_WRITE if to_write else _BEGIN_SQLITE_READ)
             wall = time.time()
         else:
-            wall = connection.exec_driver_sql(_TAKE_WRITE_LOCK if to_write else _BEGIN).scalar_one()
+            # Whatever the server's default, a write must see what was committed while it waited.
+            begin = f"BEGIN ISOLATION LEVEL {'READ COMMITTED' if to_write else 'REPEATABLE READ'}"
+            runner = PostgresRunner(connection, f"{begin} READ ONLY" if self.read_only else begin)
+            wall = runner.run(_TAKE_WRITE_LOCK if to_write else _START_READING).scalar_one()
         clock = self.clock
         wall = clock.wall() if clock.wall else wall
         read = clock.move_on if to_write else clock.read
-        return Transaction(connection, wall, partial(read, connection, wall, clock.monotonic()))
+        return Transaction(runner, wall, partial(read, runner, wall, clock.monotonic()))
 
     @contextmanager
     def _connect(self) -> Iterator[Connection]:
@@ -223,6 +232,11 @@ class Database:
             if error.connection_invalidated or isinstance(error, OperationalError | InterfaceError):
                 raise unavailable(error) from error
             raise
+
+
+def _with_kept_plans(tx: Transaction, work: Callable[[Transaction], T]) -> T:
+    tx.plan_once()
+    return work(tx)
 
 
 def _sqlite_engine(url: URL, read_only: bool) -> Engine:
@@ -277,24 +291,14 @@ def _make_private(file: Path) -> None:
                 file_permissions.close(part)
 
 
-def _postgres_engine(url: URL, read_only: bool) -> Engine:
+def _postgres_engine(url: URL) -> Engine:
     options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
     engine = create_engine(
-        url.set(drivername="postgresql+psycopg"),
-        pool_size=_READERS + 2,
-        connect_args=options,
-        # Whatever the server's default, a write must see what was committed while it waited.
-        isolation_level="READ COMMITTED",
-        execution_options={"postgresql_readonly": True} if read_only else {},
+        url.set(drivername="postgresql+psycopg"), pool_size=_READERS + 2, connect_args=options
     )
 
     @event.listens_for(engine, "connect", insert=True)
-    def _prepare_unless_pooled(connection: Any, _: object) -> None:
-        # A pooler makes up the process id that it announces. It may give each transaction another
-        # session, which lacks this connection's prepared statements or has others by their names.
-        (session,) = connection.execute("SELECT pg_backend_pid()").fetchone()
-        connection.rollback()
-        if session != connection.info.backend_pid:
-            connection.prepare_threshold = None
+    def _set_up(driver: Any, pooled: Any) -> None:
+        set_up(driver, pooled.info)
 
     return engine

@@ -21,6 +21,7 @@ from controller.store.database import Database, unavailable
 from controller.store.migrate import format_of, formats, upgrade
 from controller.store.queries.fleet_state import IDENTITY
 from controller.store.queries.pods import SCALING_STATUS
+from controller.store.runners import SqliteRunner
 from controller.store.sqlite_snapshot import copy_sqlite
 from controller.store.transaction import Transaction
 
@@ -54,7 +55,8 @@ def open_copy(file: Path) -> Iterator[Transaction]:
     """One transaction on a file that nothing else uses. It stays a single file, with no log."""
     engine = sa.create_engine(sa.URL.create("sqlite", database=str(file)), poolclass=sa.NullPool)
     with engine.begin() as connection:
-        yield Transaction(connection, 0, lambda: clock.last_reading(connection) or Reading(0))
+        runner = SqliteRunner(connection)
+        yield Transaction(runner, 0, lambda: clock.last_reading(runner) or Reading(0))
 
 
 def _tables_of(connection: Connection) -> dict[str, sa.Table]:

@@ -1,11 +1,12 @@
 """Chores that seldom find anything to write. They look without the write lock."""
 
 from collections.abc import Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
-from sqlalchemy import CursorResult, Executable
+from sqlalchemy import Executable
 
 from controller.store.database import Database, Work
+from controller.store.runners import StatementReply
 from controller.store.transaction import Bound, Transaction, Values
 from deskfleet.errors import DeskfleetError
 
@@ -18,7 +19,7 @@ class _WouldWriteError(DeskfleetError):
 
 
 class _DryRun(Transaction):
-    def run(self, statement: Executable, values: Bound = None) -> CursorResult[Any]:
+    def run(self, statement: Executable, values: Bound = None) -> StatementReply:
         if not statement.is_select:
             raise _WouldWriteError
         return super().run(statement, values)
@@ -37,7 +38,7 @@ async def write_if_needed(
     """
 
     def look(tx: Transaction) -> list[T]:
-        dry = _DryRun(tx.connection, tx.wall, lambda: tx.clock)
+        dry = _DryRun(tx.runner, tx.wall, lambda: tx.clock)
         try:
             value = work(dry, *args, **kwargs)
             dry.flush_sums()

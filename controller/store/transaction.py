@@ -7,10 +7,11 @@ from functools import cached_property, lru_cache
 from itertools import starmap
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, CursorResult, Executable, Table, UpdateBase
+from sqlalchemy import Connection, CursorResult, Executable, Select, Table, UpdateBase, text
 
 from controller.store import row_sets, schema
 from controller.store.clock import Reading
+from controller.store.runners import StatementReply, StatementRunner
 
 T = TypeVar("T")
 Values = Mapping[str, Any]
@@ -22,14 +23,22 @@ _MINUTE_SUMS = ("succeeded", "failed", "turned_down", "steps", "cost_usd", "step
 # Sums start at 0, so that a truth value added to one is stored as a number.
 _NO_SUMS = dict.fromkeys(_MINUTE_SUMS, 0)
 
+# A plan that was made while a table was small must not go on reading all of it. A scan that cannot
+# be avoided then counts as so costly that the server would compile it.
+_PLAN_ONCE = text(
+    "SELECT set_config('plan_cache_mode', 'force_generic_plan', true),"
+    " set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
+)
+
 
 class Transaction:
     """Only the store runs statements on it. Other layers pass it on to `queries`."""
 
     def __init__(
-        self, connection: Connection, wall: float, read_clock: Callable[[], Reading]
+        self, runner: StatementRunner, wall: float, read_clock: Callable[[], Reading]
     ) -> None:
-        self.connection = connection
+        self.runner = runner
+        self.dialect = runner.dialect.name
         self.wall = wall
         """The date and time, for what people read. It can step, so time nothing with it."""
         self._read_clock = read_clock
@@ -43,6 +52,11 @@ class Transaction:
         """By table, the rows that `records.remembered` queries gave."""
         self._totals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._minutes: defaultdict[str, Counter[str]] = defaultdict(lambda: Counter(_NO_SUMS))
+
+    @property
+    def connection(self) -> Connection:
+        """For what needs SQLAlchemy itself, such as a migration."""
+        return self.runner.connection()
 
     @cached_property
     def clock(self) -> Reading:
@@ -60,19 +74,30 @@ class Transaction:
 
     def allow_pauses(self) -> None:
         """For work between two statements that can outlast the limit on an idle transaction."""
-        if self.connection.dialect.name != "sqlite":
-            self.connection.exec_driver_sql(
-                "SET LOCAL idle_in_transaction_session_timeout = '10min'"
-            )
+        if self.dialect != "sqlite":
+            self.connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '10min'"))
 
-    def run(self, statement: Executable, values: Bound = None) -> CursorResult[Any]:
+    def plan_once(self) -> None:
+        """For work that finds its rows by their keys, so that one plan suits any values.
+
+        PostgreSQL would plan a statement anew for each list of keys, which takes longer than
+        running it.
+        """
+        if self.dialect != "sqlite":
+            self.runner.run(_PLAN_ONCE)
+
+    def run(self, statement: Executable, values: Bound = None) -> StatementReply:
         self._forget_changed_by(statement)
-        return self.connection.execute(statement, values)
+        return self.runner.run(statement, [values or {}])
+
+    def named_rows(self, query: Select[Any]) -> CursorResult[Any]:
+        """They are made one at a time, so it suits a long result too."""
+        return self.connection.execute(query)
 
     def run_many(self, statement: Executable, rows: Sequence[Values]) -> None:
         if rows:
             self._forget_changed_by(statement)
-            self.connection.execute(statement, rows)
+            self.runner.run(statement, rows)
 
     def _forget_changed_by(self, statement: Executable) -> None:
         if isinstance(statement, UpdateBase):
@@ -116,12 +141,12 @@ class Transaction:
     ) -> None:
         """Insert rows. Where the key exists, replace or add to the named columns, or do nothing."""
         if rows:
-            self.run_many(*row_sets.upsert(self.connection.dialect.name, table, rows, replace, add))
+            self.run_many(*row_sets.upsert(self.dialect, table, rows, replace, add))
 
     def update(self, table: Table, rows: Sequence[Values], *, add: bool = False) -> None:
         """Each row has a key and the same other columns, which are set, or else added to."""
         if rows:
-            self.run_many(*row_sets.update(self.connection.dialect.name, table, rows, add))
+            self.run_many(*row_sets.update(self.dialect, table, rows, add))
 
     def count(self, name: str, amount: float = 1, /, **labels: str) -> None:
         """Add to a total behind the metrics."""

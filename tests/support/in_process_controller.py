@@ -10,7 +10,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import httpx2
-from sqlalchemy.util import LRUCache
 
 from controller.api.app import build_app
 from controller.config.settings import Settings
@@ -54,19 +53,6 @@ class Attempt:
         return digest
 
 
-class _CompiledStatements(LRUCache):
-    """Shared by engines of one kind. Compiling anew would be a third of a short test's time."""
-
-    def get(self, key, default=None):
-        return super().get((key[0].name, *key[1:]), default)
-
-    def __setitem__(self, key, compiled):
-        super().__setitem__((key[0].name, *key[1:]), compiled)
-
-
-_COMPILED = _CompiledStatements(2000)
-
-
 class InProcessFleet:
     def __init__(self, folder, database_url, **settings):
         self.now = time.time()
@@ -77,7 +63,6 @@ class InProcessFleet:
         clock = FleetClock(lambda: self.now + self.clock_error_s, lambda: self.now)
         self.database = Database(database_url, clock)
         migrate(self.database)
-        self.database.engine.update_execution_options(compiled_cache=_COMPILED)
         self.files = FileStore(str(folder / "files"))
         self.restart()
 

@@ -56,11 +56,11 @@ class PermitStore:
             return work(tx, *args)
 
     def rows(self, table):
-        return self.read(lambda tx: tx.tuples(select(table)))
+        return self.read(lambda tx: tx.named_rows(select(table)).all())
 
     def row(self, table, key):
         (column,) = table.primary_key
-        return self.read(lambda tx: tx.run(select(table).where(column == key)).first())
+        return self.read(lambda tx: tx.named_rows(select(table).where(column == key)).first())
 
     def change(self, table, key, **values):
         (column,) = table.primary_key

@@ -60,7 +60,7 @@ def _start(tx, rules, numbers):
     ready = submission.prepare(request, DEFAULT_PROJECT, rules.resources)
     bulk_changes.apply_whole(tx, rules, DEFAULT_PROJECT, ready.name, ready.plan(tx))
     batch = batches.find(tx, DEFAULT_PROJECT, ready.name)
-    rows = tx.tuples(schema.tasks.select().where(schema.tasks.c.batch == batch.key))
+    rows = tx.all(schema.TaskRow, schema.tasks.select().filter_by(batch=batch.key))
     pods.register(tx, [f"pod-{row.id}" for row in rows])
     running = {}
     for row in rows:

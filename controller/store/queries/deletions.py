@@ -37,7 +37,7 @@ class ChosenTask(Record):
 
 def describe(tx: Transaction, keys: Sequence[int]) -> Iterator[ChosenTask]:
     # PostgreSQL knows a value's bytes without reading it.
-    size = func.length if tx.connection.dialect.name == "sqlite" else func.octet_length
+    size = func.length if tx.dialect == "sqlite" else func.octet_length
     query = select_for(
         ChosenTask,
         tasks,

@@ -37,7 +37,7 @@ def tasks_in_doubt(
     own = tasks.c["key", "id", "status", "reason", "acted"]
     query = select(*own, batches.c.project, batches.c.name.label("batch")).order_by(tasks.c.key)
     query = query.where(batches.c.key == tasks.c.batch, _IS_QUEUED | ended, tasks.c.key > after)
-    return {row.key: TaskInDoubt(**row._asdict()) for row in tx.run(query.limit(limit))}
+    return {row.key: TaskInDoubt(**row._asdict()) for row in tx.named_rows(query.limit(limit))}
 
 
 def count_queued(tx: Transaction) -> int:
@@ -57,7 +57,9 @@ def webhooks_in_doubt(tx: Transaction, restore: LastRestore) -> list[WebhookInDo
     unsent = select(func.count()).where(deliveries.c.webhook == webhooks.c.key).scalar_subquery()
     shown = (webhooks.c.key.label("id"), *webhooks.c["project", "url", "events"])
     query = select(*shown, unsent.label("unsent")).where(webhooks.c.key.in_(restore.webhooks))
-    return [WebhookInDoubt(**row._asdict()) for row in tx.run(query.order_by(webhooks.c.key))]
+    return [
+        WebhookInDoubt(**row._asdict()) for row in tx.named_rows(query.order_by(webhooks.c.key))
+    ]
 
 
 def interrupt_all_leases(tx: Transaction) -> list[LeaseRow]:

@@ -55,7 +55,7 @@ def _by_digests(what: str, dialect: str) -> Executable:
 def _read(
     tx: Transaction, what: str, digests: Collection[str], **values: object
 ) -> Iterator[Sequence[object]]:
-    statement = _by_digests(what, tx.connection.dialect.name)
+    statement = _by_digests(what, tx.dialect)
     for page in pages(sorted(digests)):
         yield from tx.tuples(statement, {"digests": page, **values})
 

@@ -50,11 +50,11 @@ def count_by_need_of_a_person(tx: Transaction, chosen: Selection) -> Counter[boo
 def find(tx: Transaction, chosen: Selection) -> Iterator[Found]:
     """In the order of submission, or by pages of the keys that are given."""
     # PostgreSQL knows a value's bytes without reading it.
-    size = func.length if tx.connection.dialect.name == "sqlite" else func.octet_length
+    size = func.length if tx.dialect == "sqlite" else func.octet_length
     query = select(*tasks.c["key", "acted"], _NEEDS_A_PERSON, size(tasks.c.spec))
     query = query.order_by(tasks.c.key)
     for part in _parts(chosen):
-        yield from starmap(Found, tx.run(query.where(part)))
+        yield from starmap(Found, tx.named_rows(query.where(part)))
 
 
 def stop_running(tx: Transaction, batch: int, keys: Container[int], stop: StopRequest) -> None:

@@ -111,7 +111,7 @@ def finished_runs(tx: Transaction, batch: int) -> tuple[list[float], list[float]
     costs: list[float] = []
     durations: list[float] = []
     # Holding every row at once would set off the garbage collector, which stops all threads.
-    rows: Iterable[Any] = tx.run(query)
+    rows: Iterable[Any] = tx.named_rows(query)
     for cost_usd, duration_s in rows:
         costs.append(cost_usd)
         durations.append(duration_s)

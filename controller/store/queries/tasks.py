@@ -158,7 +158,7 @@ def find_all(tx: Transaction, batch: BatchRow, ids: Sequence[str]) -> Iterator[N
 
 
 def with_ids(tx: Transaction, batch: BatchRow, ids: Sequence[str]) -> list[NamedTask]:
-    statement = _with_ids(tx.connection.dialect.name)
+    statement = _with_ids(tx.dialect)
     return tx.all(NamedTask, statement, {"batch": batch.key, "ids": list(ids)})
 
 

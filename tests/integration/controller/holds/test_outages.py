@@ -152,7 +152,7 @@ async def test_a_projects_holds_are_its_own_and_reach_its_webhooks(fleet):
     assert await holds(fleet) == []
     ok(await fleet.http.post("/v1/fleet/pause"))
 
-    sent = await fleet.database.read(lambda tx: tx.tuples(schema.deliveries.select()))
+    sent = await fleet.database.read(lambda tx: tx.named_rows(schema.deliveries.select()).all())
     bodies = [(row.webhook, json.loads(row.body)) for row in sent]
     assert sorted((to, body["data"]["kind"], body["type"]) for to, body in bodies) == [
         (mine, "host_down", "hold.lifted"),

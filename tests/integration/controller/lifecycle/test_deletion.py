@@ -42,7 +42,7 @@ def stored(fleet):
 
 def rows(fleet):
     with fleet.database.reading() as tx:
-        found = {name: tx.tuples(select(each)) for name, each in metadata.tables.items()}
+        found = {name: tx.named_rows(select(each)).all() for name, each in metadata.tables.items()}
     return {name: each for name, each in found.items() if each}
 
 

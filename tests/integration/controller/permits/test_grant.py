@@ -1,5 +1,4 @@
 import pytest
-from sqlalchemy import event
 
 from controller.permits import ledger
 from controller.rate_limits.shared_state import rate_limits
@@ -9,6 +8,7 @@ from deskfleet.schema.pod_protocol import Call, ErrorKind
 from deskfleet.schema.result import Reason, Tokens
 from deskfleet.schema.task import DEFAULT_MODEL
 from tests.support.permit_store import MODELS, limit_headers
+from tests.support.statements import statements_run
 
 
 def grant_in_turn(store, attempts, every_s=0.5):
@@ -212,16 +212,11 @@ def test_many_pods_take_no_more_statements_than_two(store):
     batch = store.batch(max_cost_usd=1000)
 
     def statements_for(count):
-        attempts, seen = store.running(batch, count), []
+        attempts = store.running(batch, count)
         calls = [(store.row(schema.leases, attempt), Call(permit=0)) for attempt in attempts]
-
-        def note(*_):
-            seen.append(None)
-
-        event.listen(store.database.engine, "before_cursor_execute", note)
-        assert len(store.granted(attempts)) == count
-        store.do(ledger.settle_calls, MODELS, calls)
-        event.remove(store.database.engine, "before_cursor_execute", note)
+        with statements_run(store.database) as seen:
+            assert len(store.granted(attempts)) == count
+            store.do(ledger.settle_calls, MODELS, calls)
         return len(seen)
 
     assert statements_for(40) == statements_for(2)

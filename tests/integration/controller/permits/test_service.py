@@ -1,11 +1,12 @@
 import asyncio
 
 import pytest
-from sqlalchemy import event
 
 from controller.errors import LeaseLostError
+from controller.permits import service
 from controller.permits.service import PermitService
 from tests.support.permit_store import MODELS
+from tests.support.statements import statements_run
 
 
 @pytest.fixture
@@ -64,13 +65,39 @@ async def test_a_lost_lease_or_a_bad_request_fails_alone(store, open_service):
 
 
 async def test_with_nobody_waiting_the_database_is_left_alone(store, open_service):
-    (attempt,), permits, statements = store.running(store.batch()), open_service(), []
+    (attempt,), permits = store.running(store.batch()), open_service()
     await permits.request(attempt, store.request(attempt))
 
-    def note(*_):
-        statements.append(None)
-
-    event.listen(store.database.engine, "before_cursor_execute", note)
-    await asyncio.sleep(0.5)
-    event.remove(store.database.engine, "before_cursor_execute", note)
+    with statements_run(store.database) as statements:
+        await asyncio.sleep(0.5)
     assert statements == []
+
+
+async def test_once_a_queue_has_ended_requests_no_longer_wait_for_a_round(store, monkeypatch):
+    first, second = store.running(store.batch(max_cost_usd=0.06), 2)
+    during, later = store.running(store.batch(), 2)
+    assert store.granted([first])
+    permits, grant = PermitService(store.database, MODELS, 60), service.grant_round
+    loop, arrivals = asyncio.get_running_loop(), []
+
+    def ask(attempt):
+        return permits.request(attempt, store.request(attempt))
+
+    def with_an_arrival(*arguments):
+        if not arrivals:
+            arrivals.append(asyncio.run_coroutine_threadsafe(ask(during), loop))
+        return grant(*arguments)
+
+    held = asyncio.create_task(ask(second))
+    await asyncio.sleep(0)
+    await store.database.light_writes.caught_up()
+    await asyncio.sleep(0)
+    assert not held.done()
+    store.settle(first)
+    monkeypatch.setattr(service, "grant_round", with_an_arrival)
+    rounds = asyncio.create_task(permits.run())
+    assert (await held).verdict == "granted"
+    rounds.cancel()
+    async with asyncio.timeout(30):
+        assert (await asyncio.wrap_future(arrivals[0])).verdict == "granted"
+        assert (await ask(later)).verdict == "granted"

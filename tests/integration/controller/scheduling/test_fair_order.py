@@ -4,7 +4,6 @@ from collections import Counter
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from sqlalchemy import event
 
 from controller.holds import table
 from controller.scheduling import fair_order
@@ -12,6 +11,7 @@ from controller.store import queries, schema, scopes
 from deskfleet.schema.api import HoldKind
 from tests.support.in_process_controller import ok, task
 from tests.support.permit_store import RULES
+from tests.support.statements import statements_run
 
 MODELS = ["claude-sonnet-5-5", "claude-opus-5-5"]
 HOSTS = ["", "a:80", "b:80"]
@@ -57,9 +57,7 @@ def test_choosing_takes_no_more_statements_for_more_batches_or_more_holds(store)
             held = scopes.batch("default", store.batch(1))
             store.do(table.place, held, HoldKind.MANUAL, "Paused.")
             store.batch(1)
-        seen = []
-        with store.database.reading() as tx:
-            event.listen(tx.connection, "before_execute", lambda *_: seen.append(1))
+        with store.database.reading() as tx, statements_run(store.database) as seen:
             assert len(fair_order.startable(tx, RULES, 5)) == 5
         return len(seen)
 

@@ -4,7 +4,6 @@ from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
-from sqlalchemy import event
 
 from controller.holds import breaker, hours, pauses, table, upkeep
 from controller.metrics import catalogue
@@ -15,6 +14,7 @@ from controller.views import holds
 from deskfleet.schema.api import HoldKind
 from deskfleet.schema.result import Reason, Status
 from tests.support.permit_store import NOON, RULES
+from tests.support.statements import statements_run
 
 HOUR = 3600
 
@@ -164,9 +164,7 @@ def test_a_full_job_hides_no_probe(store):
 
 
 def count_statements(store, work):
-    seen = []
-    with store.database.writing() as tx:
-        event.listen(tx.connection, "before_execute", lambda *_: seen.append(1))
+    with store.database.writing() as tx, statements_run(store.database) as seen:
         work(tx)
         return len(seen)
 

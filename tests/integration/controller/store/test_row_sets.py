@@ -5,6 +5,7 @@ import pytest
 import sqlalchemy as sa
 
 from controller.store.database import Database
+from tests.support.statements import statements_run
 
 THINGS = sa.Table(
     "things",
@@ -75,10 +76,9 @@ def test_a_row_that_is_named_many_times_gets_every_change(tx):
 
 
 def test_postgresql_runs_one_statement_for_many_rows(postgres):
-    runs = []
     with closing(Database(postgres.new_database())) as database, database.writing() as tx:
         THINGS.create(tx.connection)
-        sa.event.listen(tx.connection, "before_cursor_execute", lambda *run: runs.append(run[-1]))
-        tx.upsert(THINGS, rows_from(0), replace=NAMES)
-        tx.update(THINGS, rows_from(0))
-    assert runs == [False, False], "each is an executemany"
+        with statements_run(database) as seen:
+            tx.upsert(THINGS, rows_from(0), replace=NAMES)
+            tx.update(THINGS, rows_from(0))
+    assert [len(calls) for calls in seen] == [1, 1]

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import event, text
+from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
 from controller.errors import ConflictError, FatalError, NotFoundError, StoreUnavailableError
@@ -21,6 +21,7 @@ from controller.store.queries import fleet_state
 from controller.store.records import metadata
 from tests.support.file_store_contract import check_file_store
 from tests.support.in_process_controller import ok, open_fleet, task
+from tests.support.statements import statements_run
 
 
 @pytest.mark.filterwarnings("ignore:.*expression-based index")
@@ -33,9 +34,8 @@ async def test_the_migrations_make_the_tables_that_the_code_expects(fleet):
 async def test_a_transaction_reads_a_job_once_until_it_changes_one(fleet):
     with fleet.database.writing() as tx:
         key = queries.jobs.add(tx, "default", version=1, hours=[], column_sets=[]).key
-        statements = []
-        event.listen(tx.connection, "before_execute", lambda *_: statements.append(1))
-        assert [queries.jobs.get(tx, key).version for _ in range(3)] == [1, 1, 1]
+        with statements_run(fleet.database) as statements:
+            assert [queries.jobs.get(tx, key).version for _ in range(3)] == [1, 1, 1]
         assert len(statements) == 1
         for version, change in enumerate(
             (
@@ -173,19 +173,17 @@ async def test_chart_points_go_once_no_chart_can_show_them(fleet):
 
 
 async def test_sqlite_finds_old_attempts_and_failures_by_an_index(tmp_path):
-    plans = []
-
-    def explain(_connection, cursor, statement, values, *_):
-        if statement.startswith("SELECT"):
-            plans.extend(
-                row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {statement}", values)
-            )
-
     async with open_fleet(tmp_path, f"sqlite:///{tmp_path}/store.db") as fleet:
         await fleet.submit(task())
-        event.listen(fleet.database.engine, "before_cursor_execute", explain)
-        await delete_old_screenshots(fleet.database, fleet.controller.files)
-        ok(await fleet.http.get("/v1/batches/b/tasks?reason=timeout"))
+        with statements_run(fleet.database) as seen:
+            await delete_old_screenshots(fleet.database, fleet.controller.files)
+            ok(await fleet.http.get("/v1/batches/b/tasks?reason=timeout"))
+        with fleet.database.reading() as tx:
+            plans = [
+                tx.connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", tuple(values)).all()
+                for (sql, values), *_ in seen
+                if sql.startswith("SELECT")
+            ]
     assert "attempts_untrimmed" in str(plans) and "tasks_by_status" in str(plans)
 
 
