@@ -25,7 +25,7 @@ from tests.support.in_process_controller import ok, open_fleet, task
 DAY = 86400
 # They hold nothing of any one task or batch.
 OF_THE_FLEET = {"facts", "projects", "project_counts", "totals", "minutes", "used_keys", "pods"}
-OF_THE_FLEET |= {"webhooks", "spending", "paces", "scope_histories"}
+OF_THE_FLEET |= {"webhooks", "spending", "paces", "scope_histories", "pod_counts"}
 
 
 async def delete(fleet, route="", **request):
