@@ -6,7 +6,7 @@ from typing import Any
 from agent_pod.agent.desktop_client.browser import BrowserClient
 from agent_pod.agent.desktop_client.checked_calls import CheckedCalls
 from agent_pod.agent.desktop_client.connection import DesktopConnection
-from agent_pod.agent.desktop_client.forecast import Forecast
+from agent_pod.agent.desktop_client.forecast import SettingsForecast
 from agent_pod.desktop_protocol.interface import (
     LOADING_CAP_S,
     MAX_DOWNLOADS,
@@ -39,7 +39,7 @@ class DesktopClient:
     def __init__(
         self,
         connection: DesktopConnection,
-        forecast: Forecast,
+        forecast: SettingsForecast,
         after_close: Callable[[], Awaitable[None]],
     ) -> None:
         self._connection = connection

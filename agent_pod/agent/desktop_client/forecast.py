@@ -3,7 +3,7 @@
 from agent_pod.desktop_protocol.interface import StartSettings
 
 
-class Forecast:
+class SettingsForecast:
     """It follows two tasks that agree. One alone would cost a mixed queue a restart every time."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from typing import Self
 
 from agent_pod.agent.desktop_client.client import START_S, DesktopClient
 from agent_pod.agent.desktop_client.connection import DesktopConnection
-from agent_pod.agent.desktop_client.forecast import Forecast
+from agent_pod.agent.desktop_client.forecast import SettingsForecast
 from agent_pod.desktop_protocol.browser_interface import BrowserDesktop
 from agent_pod.desktop_protocol.interface import DesktopError
 from agent_pod.desktop_protocol.requirements import sandbox_remedy
@@ -52,7 +52,7 @@ class Sandbox:
         self._reader, self._writer = streams
         self._end = end
         self._is_clean = False
-        self._forecast = Forecast()
+        self._forecast = SettingsForecast()
         self.why_not = ""
         """Why no desktop can follow the present one, once that is known."""
 
