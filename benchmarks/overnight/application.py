@@ -12,12 +12,7 @@ from tests.support.third_party import USER
 
 ORDERS = "/admin/support/purchaseorder/"
 INSTRUCTION = f"""\
-Add a purchase order with the reference {{reference}}.
-Supplier: {{supplier}}
-Amount: {{amount}}
-Due (day/month/year): {{due}}
-Terms: {{terms}}
-Note, if any: {{note}}
+{django_orders.ADD_ORDER}
 To see whether an order exists, open {ORDERS}?reference= with its reference.
 If you are asked to sign in, do so as {USER} with the password {{{{secret:PASSWORD}}}} and \
 the code {{{{totp:SEED}}}}."""

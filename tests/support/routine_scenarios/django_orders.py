@@ -10,14 +10,14 @@ from tests.support.routine_scenarios.browser_policy import READ, ReadPage
 from tests.support.routine_scenarios.workplace import COMPANIES, SIGN_IN, Workplace, output_schema
 from tests.support.third_party import USER
 
-INSTRUCTION = f"""\
-Add a purchase order with the reference {{reference}}.
-Supplier: {{supplier}}
-Amount: {{amount}}
-Due (day/month/year): {{due}}
-Terms: {{terms}}
-Note, if any: {{note}}
-Give the code that the new order gets. {SIGN_IN}"""
+ADD_ORDER = """\
+Add a purchase order with the reference {reference}.
+Supplier: {supplier}
+Amount: {amount}
+Due (day/month/year): {due}
+Terms: {terms}
+Note, if any: {note}"""
+INSTRUCTION = f"{ADD_ORDER}\nGive the code that the new order gets. {SIGN_IN}"
 CHECK = """\
 IFS=/ read -r day month year <<<{due}
 deskfleet-page URL/admin/support/purchaseorder/ reference={reference} due="$year-$month-$day" \\
