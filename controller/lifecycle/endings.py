@@ -49,6 +49,7 @@ def finish(
 def lose(tx: Transaction, rules: Rules, lease: LeaseRow, cause: str) -> None:
     """End an attempt whose pod is gone. From here on its token opens nothing."""
     recording.error(tx, "pod.lost")
+    queries.files.forget_unsent(tx, lease.attempt)
     ending = Ending.model_validate_json(lease.provisional) if lease.provisional else None
     # One that has not acted does better to run again than to fail, or to lack its files.
     if ending and (lease.acted or ending.reason is None):

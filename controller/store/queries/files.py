@@ -67,6 +67,13 @@ def forget_missing(tx: Transaction, attempt: int, digests: Sequence[str]) -> Non
         tx.run(missing.values(screenshot=None))
 
 
+def forget_unsent(tx: Transaction, attempt: int) -> None:
+    """A step is reported before its screenshot is sent, and a pod can be lost between the two."""
+    sent = exists().where(steps.c.screenshot == _LOOSE, loose_files.c.attempt == attempt)
+    named = update(steps).where(steps.c.attempt == attempt, steps.c.screenshot.is_not(None))
+    tx.run(named.where(~sent).values(screenshot=None))
+
+
 def untrimmed_attempts(tx: Transaction, ended_before: float, after: int, limit: int) -> list[int]:
     query = select(attempts.c.key).where(attempts.c.ended_at < ended_before, ATTEMPT_IS_UNTRIMMED)
     # As a sum, so that the index of untrimmed attempts is used and not that of all keys.

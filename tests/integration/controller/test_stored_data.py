@@ -121,6 +121,23 @@ async def test_pauses_and_hosts_survive_the_move_to_one_table_of_holds(name, tmp
         assert ok(await fleet.http.get("/v1/batches/b"))["hold"]["name"] == "erp.example:443"
 
 
+@pytest.mark.parametrize("name", ["1-sqlite", "1-postgresql"])
+async def test_an_attempt_that_an_upgrade_cuts_short_keeps_its_screenshots(name, tmp_path, request):
+    url = unpack(name, tmp_path, request)
+    lease = (
+        "INSERT INTO leases (attempt, task, batch, project, model, priority, labels, started_at,"
+        " until) SELECT key, task, batch, 'default', 'm', 0, '{}', 0, 0 FROM attempts WHERE task = 2"
+    )
+    with closing(Database(url)) as old, old.writing() as tx:
+        tx.run(text(lease))
+        tx.run(text("UPDATE tasks SET status = 'running' WHERE key = 2"))
+    async with open_fleet(tmp_path, url) as fleet:
+        await fleet.pass_time(fleet.settings.lease_s)
+        assert (await fleet.result("cut short"))["status"] != "running"
+        (attempt,) = (await fleet.result("cut short", part="/record"))["attempts"]
+        assert [bool(step["screenshot"]) for step in attempt["steps"]] == [True]
+
+
 @pytest.mark.parametrize("name", ["6-sqlite", "6-postgresql"])
 async def test_rows_that_needed_a_person_before_the_inbox_are_in_it(name, tmp_path, request):
     url = unpack(name, tmp_path, request)

@@ -150,6 +150,11 @@ def _add_loose_files() -> None:
         sa.Column("until", sa.Double, nullable=False),
         sa.Column("deleting", sa.Boolean, nullable=False),
     )
+    # If a running attempt is lost, it keeps only the screenshots that are noted here as sent.
+    op.execute(
+        "INSERT INTO loose_files SELECT DISTINCT screenshot, attempt, 0, false FROM steps"
+        " WHERE screenshot IS NOT NULL AND attempt IN (SELECT attempt FROM leases)"
+    )
 
 
 def _move_histories() -> None:

@@ -64,6 +64,18 @@ async def test_an_upload_that_is_never_reported_goes_once_its_attempt_has_ended(
     assert stored(fleet) == {b"also in an old record", b"last", b"attached"}
 
 
+async def test_a_lost_pods_record_names_no_screenshot_that_it_never_sent(fleet):
+    await fleet.submit(task())
+    attempt = await fleet.claim()
+    sent = await attempt.store(b"before the click")
+    steps = [{"index": 0, "screenshot": sent}, {"index": 1, "screenshot": digest_of(b"after it")}]
+    ok(await attempt.post("report", steps=steps, acted=True))
+    await fleet.pass_time(2 * fleet.settings.lease_s)
+    record = await fleet.result(part="/record")
+    assert [step["screenshot"] for step in record["attempts"][0]["steps"]] == [sent, None]
+    assert record["screenshot"] == sent
+
+
 async def test_a_file_that_is_sent_while_it_is_deleted_is_sent_again(fleet, monkeypatch):
     await run_showing(fleet, b"same", b"last")
     await fleet.submit(task(id="new"))
