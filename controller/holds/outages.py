@@ -52,7 +52,7 @@ def note_calls(tx: Transaction, calls: Sequence[tuple[str, Call, float]]) -> Non
     held = queries.holds.on_fleet_and_models(tx)
     for model in dict.fromkeys(name for name, _, _ in calls):
         scope = scopes.model(model)
-        (history,) = queries.histories.of(tx, [scope])
+        history = queries.histories.of_model(tx, model)
         for call, granted_at in (each[1:] for each in calls if each[0] == model):
             # One that was cancelled before it was sent has no error either.
             if call.error is None and call.confirmed and call.tokens != Tokens():

@@ -35,6 +35,8 @@ class _Progress:
 def store(
     tx: Transaction, rules: Rules, reports: Sequence[tuple[int, Report]]
 ) -> list[LeaseLostError | None]:
+    if calling := [attempt for attempt, report in reports for _ in report.calls]:
+        queries.permits.read_ahead_to_settle(tx, calling)
     held = queries.leases.by_attempt(tx, (attempt for attempt, _ in reports))
     live = [(held[attempt], report) for attempt, report in reports if attempt in held]
     if calls := [(lease, call) for lease, report in live for call in report.calls]:

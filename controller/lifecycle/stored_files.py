@@ -30,7 +30,9 @@ _SPARE_OTHERS_S = 86400
 class StoredFiles:
     def __init__(self, database: Database, store: FileStore, controller: str) -> None:
         self._store = store
-        self._note: GroupCommit[tuple[str, int], None] = GroupCommit(database, _note_writes)
+        self._note: GroupCommit[tuple[str, int], None] = GroupCommit(
+            database, _note_writes, in_background=True
+        )
         self.location = store.location
         self.watch = FileStoreWatch(database, store, controller)
 

@@ -11,7 +11,7 @@ from controller.permits import held_calls, ledger
 from controller.permits.queueing import Grant, Waiter, decide
 from controller.rate_limits.limiter import Counting
 from controller.rate_limits.shared_state import load_limiters, save_limiters
-from controller.store import queries, scopes
+from controller.store import queries
 from controller.store.queries.permits import Requester
 from controller.store.schema import HoldRow, PermitRow, PermitState
 from controller.store.transaction import Transaction
@@ -38,8 +38,7 @@ class RoundResult:
 
 
 def grant_round(tx: Transaction, models: Models, requests: dict[int, PermitRequest]) -> RoundResult:
-    waiting = queries.permits.waiting_attempts(tx, seen_since=tx.now - _GONE_AFTER_S)
-    found = queries.permits.requesters(tx, waiting | requests.keys())
+    found = queries.permits.requesters(tx, requests, waiting_since=tx.now - _GONE_AFTER_S)
     result = RoundResult(lost=requests.keys() - {who.attempt for who, _ in found})
 
     queued, newcomers = [], []
@@ -116,7 +115,7 @@ def _note_probe(tx: Transaction, probed: list[HoldRow]) -> None:
 
 
 def _others_succeeded(tx: Transaction, who: Requester, permit: PermitRow) -> bool:
-    (history,) = queries.histories.of(tx, [scopes.model(who.model)])
+    history = queries.histories.of_model(tx, who.model)
     return (history.worked_at or 0) > (permit.granted_at or math.inf)
 
 

@@ -83,24 +83,23 @@ class FleetClock:
         self._ahead_of_monotonic_s = math.inf
         """As of this controller's last write."""
 
-    def read(self, runner: StatementRunner, wall: float, monotonic: float) -> Reading:
-        return self._advance(last_reading(runner), wall, monotonic)
-
-    def move_on(self, runner: StatementRunner, wall: float, monotonic: float) -> Reading:
+    def move_on(
+        self, runner: StatementRunner, last: Reading | None, wall: float, monotonic: float
+    ) -> Reading:
         """The caller holds the write lock."""
-        last = last_reading(runner)
-        reading = self._advance(last, wall, monotonic)
+        reading = self.read(last, wall, monotonic)
         runner.run(_CHANGE if last else _ADD, [{"value": vars(reading)}])
         self._ahead_of_monotonic_s = reading.with_outages - monotonic
         return reading
 
-    def _advance(self, last: Reading | None, wall: float, monotonic: float) -> Reading:
+    def read(self, last: Reading | None, wall: float, monotonic: float) -> Reading:
         if last is None:
             return Reading(wall)
         most_s = monotonic + self._ahead_of_monotonic_s - last.with_outages
         return last.advance(wall, most_s, self.longest_gap_s)
 
 
-def last_reading(runner: StatementRunner) -> Reading | None:
-    stored = runner.run(_GET).scalar()
-    return Reading(**stored) if stored else None
+def ask_for_last_reading(runner: StatementRunner) -> Callable[[], Reading | None]:
+    """Only a call of what it gives waits for the database."""
+    reply = runner.run(_GET)
+    return lambda: Reading(**stored) if (stored := reply.scalar()) else None

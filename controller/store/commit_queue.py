@@ -1,6 +1,6 @@
 """Work that waits for a transaction. What arrives during one commit goes into the next.
 
-Nothing waits on a timer: an idle queue commits at once, and groups grow with the load.
+An idle queue commits at once, and groups grow with the load.
 """
 
 import asyncio
@@ -23,6 +23,7 @@ _Write = Callable[[Callable[[Transaction], Any]], Awaitable[Any]]
 # copies as well would put a controller that is behind ever further behind.
 _PATIENCE_S = 10.0
 _BEHIND = "The controller is behind. Send it again."
+_GATHER_S = 0.1
 
 
 @dataclass(eq=False, slots=True)
@@ -46,16 +47,24 @@ def resolve(future: asyncio.Future[Answer], answer: Answer | Exception) -> None:
 class CommitQueue:
     """A transaction takes `at_once` items of each kind, so a flood of one starves no other."""
 
-    def __init__(self, write: _Write, at_once: int = 2000) -> None:
+    def __init__(
+        self, write: _Write, at_once: int = 2000, *, yields_to: "CommitQueue | None" = None
+    ) -> None:
+        """While `yields_to` is busy, this queue gathers work for fewer and larger commits."""
         self._write = write
         self._at_once = at_once
+        self._yields_to = yields_to
         self._waiting: list[_Pending] = []
         self._runner: asyncio.Task[None] | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._runner is not None and not self._runner.done()
 
     def add(self, work: GroupWork[Item, Answer], item: Item) -> asyncio.Future[Answer]:
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._waiting.append(_Pending(work, item, time.monotonic(), answer))
-        if self._runner is None or self._runner.done():
+        if not self.is_busy:
             self._runner = asyncio.create_task(self._run())
         return answer
 
@@ -64,8 +73,11 @@ class CommitQueue:
             await asyncio.wait([self._runner])
 
     async def _run(self) -> None:
-        while group := self._next_group():
-            await self._commit(group)
+        while self._waiting:
+            if self._yields_to and self._yields_to.is_busy:
+                await asyncio.sleep(_GATHER_S)
+            if group := self._next_group():
+                await self._commit(group)
 
     def _next_group(self) -> list[_Pending]:
         fresh, earliest = [], time.monotonic() - _PATIENCE_S

@@ -22,7 +22,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from controller.errors import ConflictError, StoreUnavailableError
 from controller.store import file_permissions
-from controller.store.clock import FleetClock
+from controller.store.clock import FleetClock, Reading, ask_for_last_reading
 from controller.store.commit_queue import CommitQueue
 from controller.store.notifications import Notifier
 from controller.store.postgres_runner import PostgresRunner, set_up
@@ -49,6 +49,13 @@ _START = (
 )
 _START_READING = text(_START)
 _TAKE_WRITE_LOCK = text(f"{_START} FROM pg_advisory_xact_lock(7301)")
+# PostgreSQL would plan a statement anew for each list of keys, which takes longer than running it.
+# A plan that was made while a table was small must not go on reading all of it. A scan that cannot
+# be avoided then counts as so costly that the server would compile it.
+_PLAN_ONCE = text(
+    "SELECT set_config('plan_cache_mode', 'force_generic_plan', true),"
+    " set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
+)
 _BEGIN_SQLITE_READ, _BEGIN_SQLITE_WRITE = text("BEGIN"), text("BEGIN IMMEDIATE")
 _POSTGRES_OPTIONS = {
     # On a database made under the C locale, the driver would otherwise give bytes for text.
@@ -86,7 +93,10 @@ class Database:
             _sqlite_engine(self.url, read_only) if self.is_sqlite else _postgres_engine(self.url)
         )
         self.notifier = Notifier()
-        self.light_writes = CommitQueue(lambda work: self.write(_with_kept_plans, work))
+        # Light work finds its rows by their keys, so that one plan suits any values.
+        write_light = partial(self._queue_write, is_light=True)
+        self.step_writes = CommitQueue(write_light)
+        self.background_writes = CommitQueue(write_light, yields_to=self.step_writes)
         self.clock = clock or FleetClock()
         self._file_has_deleted_text = False
         # An earlier process may have been killed just after a deletion.
@@ -96,18 +106,20 @@ class Database:
         self._scanner = ThreadPoolExecutor(1, "store-scan")
 
     async def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._queue_write(work, *args, **kwargs)
+        return await self._queue_write(lambda tx: work(tx, *args, **kwargs))
 
     async def write_even_if_cancelled(self, work: Callable[[Transaction], None]) -> None:
         """For cleaning up. Cancelling drops any other write that is still waiting its turn."""
         await asyncio.shield(self._queue_write(work))
 
-    def _queue_write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
+    def _queue_write(
+        self, work: Callable[[Transaction], T], *, is_light: bool = False
+    ) -> Awaitable[T]:
         loop = asyncio.get_running_loop()
 
         def run() -> T:
-            with self.writing() as tx:
-                value = work(tx, *args, **kwargs)
+            with self.writing(is_light=is_light) as tx:
+                value = work(tx)
             for callback in tx.on_commit:
                 loop.call_soon_threadsafe(callback)
             if tx.topics:
@@ -155,11 +167,11 @@ class Database:
         return await asyncio.get_running_loop().run_in_executor(threads, run)
 
     @contextmanager
-    def writing(self) -> Iterator[Transaction]:
+    def writing(self, *, is_light: bool = False) -> Iterator[Transaction]:
         if self.read_only:
             raise ConflictError("The records were opened only to look at them.")
         with self._connect() as connection:
-            tx = self._begin(connection, to_write=True)
+            tx = self._begin(connection, to_write=True, is_light=is_light)
             yield tx
             tx.flush_sums()
             tx.runner.commit()
@@ -207,8 +219,11 @@ class Database:
         self._scanner.shutdown()
         self.engine.dispose()
 
-    def _begin(self, connection: Connection, *, to_write: bool) -> Transaction:
+    def _begin(
+        self, connection: Connection, *, to_write: bool, is_light: bool = False
+    ) -> Transaction:
         runner: StatementRunner
+        asked = None
         if self.is_sqlite:
             runner = SqliteRunner(connection)
             runner.run(_BEGIN_SQLITE_WRITE if to_write else _BEGIN_SQLITE_READ)
@@ -217,11 +232,19 @@ class Database:
             # Whatever the server's default, a write must see what was committed while it waited.
             begin = f"BEGIN ISOLATION LEVEL {'READ COMMITTED' if to_write else 'REPEATABLE READ'}"
             runner = PostgresRunner(connection, f"{begin} READ ONLY" if self.read_only else begin)
-            wall = runner.run(_TAKE_WRITE_LOCK if to_write else _START_READING).scalar_one()
+            started = runner.run(_TAKE_WRITE_LOCK if to_write else _START_READING)
+            if is_light:
+                runner.run(_PLAN_ONCE)
+                asked = ask_for_last_reading(runner)
+            wall = started.scalar_one()
         clock = self.clock
-        wall = clock.wall() if clock.wall else wall
-        read = clock.move_on if to_write else clock.read
-        return Transaction(runner, wall, partial(read, runner, wall, clock.monotonic()))
+        wall, monotonic = clock.wall() if clock.wall else wall, clock.monotonic()
+
+        def read_clock() -> Reading:
+            read = partial(clock.move_on, runner) if to_write else clock.read
+            return read((asked or ask_for_last_reading(runner))(), wall, monotonic)
+
+        return Transaction(runner, wall, read_clock)
 
     @contextmanager
     def _connect(self) -> Iterator[Connection]:
@@ -232,11 +255,6 @@ class Database:
             if error.connection_invalidated or isinstance(error, OperationalError | InterfaceError):
                 raise unavailable(error) from error
             raise
-
-
-def _with_kept_plans(tx: Transaction, work: Callable[[Transaction], T]) -> T:
-    tx.plan_once()
-    return work(tx)
 
 
 def _sqlite_engine(url: URL, read_only: bool) -> Engine:

@@ -56,7 +56,7 @@ def open_copy(file: Path) -> Iterator[Transaction]:
     engine = sa.create_engine(sa.URL.create("sqlite", database=str(file)), poolclass=sa.NullPool)
     with engine.begin() as connection:
         runner = SqliteRunner(connection)
-        yield Transaction(runner, 0, lambda: clock.last_reading(runner) or Reading(0))
+        yield Transaction(runner, 0, lambda: clock.ask_for_last_reading(runner)() or Reading(0))
 
 
 def _tables_of(connection: Connection) -> dict[str, sa.Table]:

@@ -61,13 +61,14 @@ def select_for(record: type[Record], *tables: sa.FromClause, **computed: Any) ->
     return sa.select(*(found[field.name] for field in fields(record)))
 
 
-def remembered(query: sa.Select[Any]) -> sa.Select[Any]:
+def remembered(query: sa.Select[Any], *counted: sa.Table) -> sa.Select[Any]:
     """A transaction runs it once for the same values, until that transaction writes to its table.
 
     For what many claims or endings of a group all read. It must have no join and no subquery.
+    If triggers keep its table, `counted` are the tables that they are on.
     """
     (table,) = query.get_final_froms()
-    return query.execution_options(remembered_from=table.description)
+    return query.execution_options(changed_by=tuple(each.description for each in (table, *counted)))
 
 
 def among(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:

@@ -5,7 +5,7 @@ its executor, so many rows go as one JSON value, which a single statement unpack
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -13,7 +13,8 @@ import sqlalchemy as sa
 from pydantic_core import to_json
 from sqlalchemy.dialects import postgresql, sqlite
 
-Values = Mapping[str, Any]
+from controller.store.compiling import Values
+
 Names = tuple[str, ...]
 Prepared = tuple[sa.Executable, Sequence[Values]]
 """A statement, and the values for each run of it."""

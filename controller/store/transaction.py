@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache, cached_property, lru_cache
 from itertools import starmap
 from typing import Any, TypeVar
 
@@ -11,24 +11,18 @@ from sqlalchemy import Connection, CursorResult, Executable, Select, Table, Upda
 
 from controller.store import row_sets, schema
 from controller.store.clock import Reading
+from controller.store.compiling import Values as Values
+from controller.store.row_sets import Names
 from controller.store.runners import StatementReply, StatementRunner
 
 T = TypeVar("T")
-Values = Mapping[str, Any]
-Names = tuple[str, ...]
 Bound = Values | None
 Maker = Callable[..., T]
+_Rows = Callable[[], Sequence[Any]]
 _PAGE = 2000
 _MINUTE_SUMS = ("succeeded", "failed", "turned_down", "steps", "cost_usd", "step_seconds")
 # Sums start at 0, so that a truth value added to one is stored as a number.
 _NO_SUMS = dict.fromkeys(_MINUTE_SUMS, 0)
-
-# A plan that was made while a table was small must not go on reading all of it. A scan that cannot
-# be avoided then counts as so costly that the server would compile it.
-_PLAN_ONCE = text(
-    "SELECT set_config('plan_cache_mode', 'force_generic_plan', true),"
-    " set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
-)
 
 
 class Transaction:
@@ -48,8 +42,8 @@ class Transaction:
         """What listeners on this controller are notified of, after the commit."""
         self.erases = False
         """It deletes what must not stay readable. See `Database.erase_deleted_text`."""
-        self._remembered: defaultdict[object, dict[Hashable, Sequence[Any]]] = defaultdict(dict)
-        """By table, the rows that `records.remembered` queries gave."""
+        self._remembered: defaultdict[Names, dict[Hashable, _Rows]] = defaultdict(dict)
+        """The rows of `records.remembered` queries, by the tables whose writes change them."""
         self._totals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._minutes: defaultdict[str, Counter[str]] = defaultdict(lambda: Counter(_NO_SUMS))
 
@@ -77,15 +71,6 @@ class Transaction:
         if self.dialect != "sqlite":
             self.connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '10min'"))
 
-    def plan_once(self) -> None:
-        """For work that finds its rows by their keys, so that one plan suits any values.
-
-        PostgreSQL would plan a statement anew for each list of keys, which takes longer than
-        running it.
-        """
-        if self.dialect != "sqlite":
-            self.runner.run(_PLAN_ONCE)
-
     def run(self, statement: Executable, values: Bound = None) -> StatementReply:
         self._forget_changed_by(statement)
         return self.runner.run(statement, [values or {}])
@@ -101,7 +86,9 @@ class Transaction:
 
     def _forget_changed_by(self, statement: Executable) -> None:
         if isinstance(statement, UpdateBase):
-            self._remembered.pop(statement.table.description, None)
+            for tables, known in self._remembered.items():
+                if statement.table.description in tables:
+                    known.clear()
         elif not statement.is_select:
             self._remembered.clear()
 
@@ -122,11 +109,16 @@ class Transaction:
         return int(self.run(statement, values).scalar() or 0)
 
     def tuples(self, statement: Executable, values: Bound = None) -> Sequence[Any]:
-        if (table := statement.get_execution_options().get("remembered_from")) is None:
-            return self.run(statement, values).all()
-        known, key = self._remembered[table], (statement, *(values or {}).items())
+        if "changed_by" in statement.get_execution_options():
+            return self.read_ahead(statement, values)()
+        return self.run(statement, values).all()
+
+    def read_ahead(self, query: Executable, values: Bound = None) -> _Rows:
+        """Sends a `remembered` query with the next read, so that they share one round trip."""
+        known = self._remembered[query.get_execution_options()["changed_by"]]
+        key = (query, *(values or {}).items())
         if key not in known:
-            known[key] = self.run(statement, values).all()
+            known[key] = cache(self.run(query, values).all)
         return known[key]
 
     def column(self, statement: Executable, values: Bound = None) -> list[Any]:

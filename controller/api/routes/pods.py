@@ -60,7 +60,7 @@ class PodRoutes:
             database, lambda tx, items: reports.store(tx, rules, items)
         )
         self._renew_lease: GroupCommit[tuple[int, Renewal], Directives] = GroupCommit(
-            database, lambda tx, items: lease_renewal.renew(tx, rules, items)
+            database, lambda tx, items: lease_renewal.renew(tx, rules, items), in_background=True
         )
         self._end: GroupCommit[tuple[int, pod_protocol.Ending], None] = GroupCommit(
             database, lambda tx, items: endings.finish(tx, rules, items), at_once=_ENDINGS_AT_ONCE

@@ -7,9 +7,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, Executable, Table, and_, bindparam, or_, select, update
 
 from controller.store import scopes
+from controller.store.records import remembered
 from controller.store.schema import HistoryRow, histories
 from controller.store.scopes import Scope
 from controller.store.transaction import Transaction
+from deskfleet.schema.api import HoldScope
+
+_OF_MODELS = remembered(select(histories).where(histories.c.scope == HoldScope.MODEL))
 
 
 def is_any_of(table: Table, count: int) -> ColumnElement[bool]:
@@ -32,6 +36,15 @@ def of(tx: Transaction, these: Sequence[Scope]) -> list[HistoryRow]:
     """One for each scope, in their order."""
     found = {scopes.of_row(row): row for row in tx.all(HistoryRow, _of(len(these)), bound(these))}
     return [found.get(each) or HistoryRow(*each) for each in these]
+
+
+def read_ahead_of_models(tx: Transaction) -> None:
+    tx.read_ahead(_OF_MODELS)
+
+
+def of_model(tx: Transaction, model: str) -> HistoryRow:
+    found = (row for row in tx.all(HistoryRow, _OF_MODELS) if row.name == model)
+    return next(found, None) or HistoryRow(*scopes.model(model))
 
 
 def change(tx: Transaction, these: Iterable[Scope], **columns: object) -> None:

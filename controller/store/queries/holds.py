@@ -120,6 +120,10 @@ def with_credentials(tx: Transaction) -> list[HoldRow]:
     return tx.all(HoldRow, _WITH_CREDENTIALS)
 
 
+def read_ahead_on_fleet_and_models(tx: Transaction) -> None:
+    tx.read_ahead(_SHARED, clocks(tx))
+
+
 def on_fleet_and_models(tx: Transaction) -> list[HoldRow]:
     return tx.all(HoldRow, _SHARED, clocks(tx))
 

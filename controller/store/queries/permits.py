@@ -6,6 +6,7 @@ from dataclasses import fields
 from sqlalchemy import bindparam, delete, select, update
 
 from controller.store import schema
+from controller.store.queries import histories, holds
 from controller.store.queries.backlog import BUDGET_COLUMNS, BatchBudgets
 from controller.store.records import among, remembered, select_for
 from controller.store.schema import PermitRow, PermitState, batches, leases, permits, tasks
@@ -34,11 +35,13 @@ _DOLLARS = ("cost_usd", "unconfirmed_usd")
 _TASK_SUMS = (*_DOLLARS, *(f"{kind}_tokens" for kind in TOKEN_KINDS))
 _CHANGING = tuple(column.key for column in permits.c if not column.primary_key)
 _THESE = among(permits.c.attempt, "attempts")
-_OF_ATTEMPTS = select(permits).where(_THESE)
+_OF_ATTEMPTS = remembered(select(permits).where(_THESE))
 _SETTLE = update(permits).where(_THESE).values(state=PermitState.SETTLED)
 _REMOVE = delete(permits).where(permits.c.attempt == bindparam("this")).returning(permits)
-_WAITING = select(permits.c.attempt).where(
-    schema.PERMIT_IS_WAITING, permits.c.seen_at > bindparam("since")
+_WAITING = remembered(
+    select(permits.c.attempt).where(
+        schema.PERMIT_IS_WAITING, permits.c.seen_at > bindparam("since")
+    )
 )
 _REQUESTERS = (
     select_for(
@@ -53,28 +56,41 @@ _REQUESTERS = (
     .join(batches, batches.c.key == leases.c.batch)
     .outerjoin(permits, permits.c.attempt == leases.c.attempt)
     .where(among(leases.c.attempt, "attempts"))
-    .order_by(leases.c.attempt)
 )
-_RESERVED = select(*schema.reservations.c["batch", "project", "usd"])
+_RESERVED = remembered(select(*schema.reservations.c["batch", "project", "usd"]), leases, permits)
 _SPENDING = remembered(select(schema.spending).where(schema.spending.c.day == bindparam("day")))
 _LIMITERS = remembered(select(schema.rate_limiters).order_by(schema.rate_limiters.c.rate_group))
 
 
-def of_attempts(tx: Transaction, attempts: list[int]) -> list[PermitRow]:
-    return tx.all(PermitRow, _OF_ATTEMPTS, {"attempts": attempts})
+def read_ahead_to_settle(tx: Transaction, attempts: Collection[int]) -> None:
+    tx.read_ahead(_OF_ATTEMPTS, {"attempts": tuple(attempts)})
+    tx.read_ahead(_LIMITERS)
+    holds.read_ahead_on_fleet_and_models(tx)
+    histories.read_ahead_of_models(tx)
 
 
-def waiting_attempts(tx: Transaction, seen_since: float) -> set[int]:
-    return set(tx.column(_WAITING, {"since": seen_since}))
+def of_attempts(tx: Transaction, attempts: Collection[int]) -> list[PermitRow]:
+    return tx.all(PermitRow, _OF_ATTEMPTS, {"attempts": tuple(attempts)})
 
 
-def requesters(tx: Transaction, keys: Collection[int]) -> list[tuple[Requester, PermitRow | None]]:
-    """Those of the attempts that have a lease, each with its latest permit."""
+def requesters(
+    tx: Transaction, keys: Collection[int], waiting_since: float
+) -> list[tuple[Requester, PermitRow | None]]:
+    """Those of the attempts that have a lease, and all that wait, each with its latest permit."""
+    # All else that a round reads, in the same round trip.
+    waiting = tx.read_ahead(_WAITING, {"since": waiting_since})
+    tx.read_ahead(_LIMITERS)
+    tx.read_ahead(_RESERVED)
+    holds.read_ahead_on_fleet_and_models(tx)
+    rows = [*tx.tuples(_REQUESTERS, {"attempts": list(keys)})]
+    if others := [attempt for (attempt,) in waiting() if attempt not in keys]:
+        rows += tx.tuples(_REQUESTERS, {"attempts": others})
     split = len(fields(Requester))
-    return [
+    found = [
         (Requester(*row[:split]), None if row[split] is None else PermitRow(*row[split:]))
-        for row in tx.tuples(_REQUESTERS, {"attempts": list(keys)})
+        for row in rows
     ]
+    return sorted(found, key=lambda pair: pair[0].attempt)
 
 
 def put(tx: Transaction, changed: Sequence[PermitRow]) -> None:

@@ -126,7 +126,8 @@ async def test_an_attempt_that_an_upgrade_cuts_short_keeps_its_screenshots(name,
     url = unpack(name, tmp_path, request)
     lease = (
         "INSERT INTO leases (attempt, task, batch, project, model, priority, labels, started_at,"
-        " until) SELECT key, task, batch, 'default', 'm', 0, '{}', 0, 0 FROM attempts WHERE task = 2"
+        " until) SELECT key, task, batch, 'default', 'm', 0, '{}', 0, 0 FROM attempts"
+        " WHERE task = 2"
     )
     with closing(Database(url)) as old, old.writing() as tx:
         tx.run(text(lease))

@@ -90,7 +90,7 @@ async def test_once_a_queue_has_ended_requests_no_longer_wait_for_a_round(store,
 
     held = asyncio.create_task(ask(second))
     await asyncio.sleep(0)
-    await store.database.light_writes.caught_up()
+    await store.database.step_writes.caught_up()
     await asyncio.sleep(0)
     assert not held.done()
     store.settle(first)

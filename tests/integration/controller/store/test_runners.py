@@ -8,7 +8,7 @@ from sqlalchemy.exc import IntegrityError
 from controller.errors import StoreUnavailableError
 from controller.store import postgres_runner, queries
 from controller.store.database import Database
-from controller.store.schema import fleet_state
+from controller.store.schema import PermitRow, PermitState, fleet_state, leases
 
 ADD = insert(fleet_state)
 
@@ -91,12 +91,27 @@ def test_a_connection_lost_before_the_commit_is_an_outage_and_is_replaced(on_pos
     assert stored(on_postgresql) == [2]
 
 
+def test_what_was_read_ahead_is_read_again_after_a_write_that_changes_it(database):
+    lease = {"task": 1, "batch": 7, "project": "p", "model": "m", "priority": 0, "labels": {}}
+    permit = PermitRow(1, 0, PermitState.OPEN, "g", 0, 0, 10, 0, prompt_usd=2, token_usd=0)
+    with database.writing() as tx:
+        tx.run(insert(leases), lease | {"attempt": 1, "started_at": 0, "until": 0})
+        queries.permits.read_ahead_to_settle(tx, [1])
+        assert queries.permits.reserved(tx) == []
+        queries.permits.put(tx, [permit])
+        assert queries.permits.of_attempts(tx, [1]) == [permit]
+        # A trigger has written these.
+        assert queries.permits.reserved(tx) == [(7, "p", 2)]
+        queries.leases.remove(tx, 1)
+        assert queries.permits.reserved(tx) == []
+
+
 async def test_light_work_is_not_planned_anew_for_each_list_of_keys(on_postgresql):
     def look_up(tx, attempts):
         for _ in range(20):
             queries.leases.by_attempt(tx, attempts)
         return [tx.tuples(text("SELECT sum(custom_plans), count(*) FROM pg_prepared_statements"))]
 
-    assert await on_postgresql.light_writes.add(look_up, 1) == [(0, 1)]
+    assert await on_postgresql.step_writes.add(look_up, 1) == [(0, 1)]
     show = text("SHOW plan_cache_mode")
     assert await on_postgresql.write(lambda tx: tx.column(show)) == ["auto"]

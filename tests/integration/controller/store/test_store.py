@@ -107,6 +107,18 @@ async def test_light_work_of_all_kinds_that_arrives_during_a_commit_shares_the_n
     assert len({await first, *await asyncio.gather(*behind)}) == 2
 
 
+async def test_background_work_waits_for_more_only_while_steps_are_written(fleet, monkeypatch):
+    monkeypatch.setattr(commit_queue, "_GATHER_S", 600)
+    step = GroupCommit(fleet.database, lambda _, items: items)
+    renew = GroupCommit(fleet.database, lambda _, items: [items] * len(items), in_background=True)
+    assert await renew(1) == [1]
+
+    monkeypatch.setattr(commit_queue, "_GATHER_S", 1)
+    stepping, first = step(0), renew(2)
+    await stepping
+    assert await asyncio.gather(first, renew(3)) == [[2, 3], [2, 3]]
+
+
 async def test_work_that_waited_too_long_is_refused_and_not_done(fleet, monkeypatch):
     monkeypatch.setattr(commit_queue, "_PATIENCE_S", 0.5)
     done = []
