@@ -100,7 +100,7 @@ class PodResources:
                 self._parts.enter_context(tempfile.TemporaryDirectory(prefix="deskfleet-pod-"))
             )
         except OSError as error:
-            raise StartError(f"The pod cannot start its proxy: {error}") from None
+            raise StartError(f"The pod cannot make its temporary folder: {error}") from None
         async with alongside(asyncio.to_thread(self._load_client)) as loaded:
             await self._renew()
             self.client = await loaded()

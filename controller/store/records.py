@@ -77,6 +77,11 @@ def among(column: sa.ColumnElement[Any], name: str) -> sa.ColumnElement[bool]:
     return _ByDialect(column.in_(sa.bindparam(name, expanding=True)), in_array)
 
 
+def stored_size(column: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
+    """PostgreSQL knows a text's bytes without reading it. SQLite gives its characters."""
+    return _ByDialect(sa.func.length(column), sa.func.octet_length(column))
+
+
 class _ByDialect(FunctionElement[Any]):
     inherit_cache = True
 

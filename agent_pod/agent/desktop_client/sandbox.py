@@ -85,10 +85,13 @@ class Sandbox:
         return await self._start_desktop(self.close)
 
     async def close(self) -> None:
+        await self._last_words()
+
+    async def _last_words(self) -> str:
+        """Ends the sandbox."""
         self._is_clean, self.why_not = False, self.why_not or _ENDED
         self._writer.transport.abort()
-        if self._end:
-            await self._end()
+        return await self._end() if self._end else ""
 
     async def _start_desktop(self, after_close: Callable[[], Awaitable[None]]) -> BrowserDesktop:
         if not self._is_clean:
@@ -124,8 +127,7 @@ class Sandbox:
             return WireReply(outcome="dead", reason=_ENDED)
 
     async def _failure(self, cause: str) -> DesktopError:
-        await self.close()
-        said = await self._end() if self._end else ""
+        said = await self._last_words()
         if said.startswith("bwrap:"):
             return DesktopError(sandbox_remedy(said))
         return DesktopError(f"{cause} {said}".strip())

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from agent_pod.desktop.browser.devtools import Json, headers_of
+from agent_pod.desktop.browser.loading.load_problems import REFUSED_HEADER
 from agent_pod.desktop.browser.tabs import Tab, Tabs
 from agent_pod.desktop.toolset.evaluation import text_of, thrown_text
 from agent_pod.desktop.toolset.tokens import without_tokens
@@ -127,7 +128,7 @@ class NetworkLog(_PageLog):
 
 
 def _answer(response: Json) -> str:
-    if "x-deskfleet-refused" in headers_of(response):
+    if REFUSED_HEADER in headers_of(response):
         return "failed (the task may not reach this host)"
     return f"{response['status']} {cut(response['mimeType'], 100)}".rstrip()
 

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import ColumnElement, bindparam, delete, exists, func, select
+from sqlalchemy import ColumnElement, delete, exists, func, select
 
 from controller.store import schema, scopes
 from controller.store.queries import batches, files, lanes, used_keys, webhooks
-from controller.store.records import Record, select_for
+from controller.store.queries.tasks import remove_labels
+from controller.store.records import Record, select_for, stored_size
 from controller.store.schema import BatchRow, TaskRow, attempts, deliveries, tasks
 from controller.store.transaction import Transaction, pages
 from deskfleet.schema.result import Status
@@ -19,9 +20,6 @@ _OF_ATTEMPTS = (
     schema.inputs,
     schema.frames,
     schema.permits,
-)
-_DELETE_LABEL = delete(schema.task_labels).where(
-    *(column == bindparam(column.key) for column in schema.task_labels.c)
 )
 
 
@@ -36,13 +34,11 @@ class ChosenTask(Record):
 
 
 def describe(tx: Transaction, keys: Sequence[int]) -> Iterator[ChosenTask]:
-    # PostgreSQL knows a value's bytes without reading it.
-    size = func.length if tx.dialect == "sqlite" else func.octet_length
     query = select_for(
         ChosenTask,
         tasks,
         has_key=tasks.c.key_digest.is_not(None),
-        chars=size(tasks.c.spec) + func.coalesce(size(tasks.c.produced), 0),
+        chars=stored_size(tasks.c.spec) + func.coalesce(stored_size(tasks.c.produced), 0),
     ).order_by(tasks.c.key)
     for page in pages(keys):
         yield from tx.all(ChosenTask, query.where(tasks.c.key.in_(page)))
@@ -77,23 +73,13 @@ def remove_tasks(tx: Transaction, batch: BatchRow, gone: Sequence[TaskRow]) -> N
         for table in _OF_ATTEMPTS:
             tx.run(delete(table).where(table.c.attempt.in_(page)))
     files.release_of_tasks(tx, batch.project, keys)
-    _remove_labels(tx, gone)
+    remove_labels(tx, gone)
     _remove_messages(tx, batch, deliveries.c.task.in_([task.id for task in gone]))
     for column in (attempts.c.task, schema.offers.c.task, schema.lessons.c.task, tasks.c.key):
         tx.run(delete(column.table).where(column.in_(keys)))
     lanes.leave(tx, batch.key, filter(None, (lanes.member(task, task.status) for task in gone)))
     for counters, count in Counter(map(batches.Counters.of, gone)).items():
         batches.recount(tx, batch.key, counters, None, count)
-
-
-def _remove_labels(tx: Transaction, gone: Sequence[TaskRow]) -> None:
-    """Each by its whole key, since no index begins with the task."""
-    rows = [
-        vars(schema.TaskLabelRow(task.batch, name, value, task.key))
-        for task in gone
-        for name, value in task.spec_field("labels").items()
-    ]
-    tx.run_many(_DELETE_LABEL, rows)
 
 
 def _remove_messages(tx: Transaction, batch: BatchRow, *which: ColumnElement[bool]) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, func, select
 
 from controller.store.queries.leases import signal_where
+from controller.store.records import stored_size
 from controller.store.schema import BatchRow, StopRequest, leases, task_labels, tasks
 from controller.store.transaction import Transaction, pages
 from deskfleet.schema.result import Reason, Status
@@ -49,9 +50,7 @@ def count_by_need_of_a_person(tx: Transaction, chosen: Selection) -> Counter[boo
 
 def find(tx: Transaction, chosen: Selection) -> Iterator[Found]:
     """In the order of submission, or by pages of the keys that are given."""
-    # PostgreSQL knows a value's bytes without reading it.
-    size = func.length if tx.dialect == "sqlite" else func.octet_length
-    query = select(*tasks.c["key", "acted"], _NEEDS_A_PERSON, size(tasks.c.spec))
+    query = select(*tasks.c["key", "acted"], _NEEDS_A_PERSON, stored_size(tasks.c.spec))
     query = query.order_by(tasks.c.key)
     for part in _parts(chosen):
         yield from starmap(Found, tx.named_rows(query.where(part)))

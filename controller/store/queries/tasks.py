@@ -32,7 +32,15 @@ from controller.store.queries.attempts import note_old_row
 from controller.store.queries.batches import Counters, recount
 from controller.store.queries.batches import get as get_batch
 from controller.store.records import select_for
-from controller.store.schema import BatchRow, TaskRow, batches, leases, task_labels, tasks
+from controller.store.schema import (
+    BatchRow,
+    TaskLabelRow,
+    TaskRow,
+    batches,
+    leases,
+    task_labels,
+    tasks,
+)
 from controller.store.transaction import Transaction, pages
 from deskfleet.schema.pools import DEFAULT_POOL
 from deskfleet.schema.result import Reason, Status
@@ -245,7 +253,9 @@ def _save(
     tx.run_many(insert(tasks), [rows[new.key] for old, new in changes if old is None])
     tx.run_many(_CHANGE, [_but_key(new) for old, new in changes if old])
     file_users.note_columns(tx, rows)
-    _save_labels(tx, batch, [(old, new) for old, new in changes if not old or old.spec != new.spec])
+    respecified = [(old, new) for old, new in changes if not old or old.spec != new.spec]
+    remove_labels(tx, (old for old, _ in respecified if old))
+    tx.run_many(insert(task_labels), _label_rows(new for _, new in respecified))
     for old, new in changes:
         if old and old.acted and old.spec != new.spec:
             note_old_row(tx, old)
@@ -266,18 +276,18 @@ def _but_key(task: TaskRow) -> dict[str, Any]:
     return columns
 
 
-def _save_labels(
-    tx: Transaction, batch: int, changes: Sequence[tuple[TaskRow | None, TaskRow]]
-) -> None:
-    def rows(task: TaskRow | None) -> list[dict[str, object]]:
-        labels = task.spec_field("labels") if task and '"labels"' in task.spec else {}
-        return [
-            {"batch": batch, "task": task and task.key, "name": n, "value": v}
-            for n, v in labels.items()
-        ]
+def remove_labels(tx: Transaction, these: Iterable[TaskRow]) -> None:
+    """Each by its whole key, since no index begins with the task."""
+    tx.run_many(_DELETE_LABEL, _label_rows(these))
 
-    tx.run_many(_DELETE_LABEL, [row for old, _ in changes for row in rows(old)])
-    tx.run_many(insert(task_labels), [row for _, new in changes for row in rows(new)])
+
+def _label_rows(these: Iterable[TaskRow]) -> list[dict[str, Any]]:
+    return [
+        vars(TaskLabelRow(task.batch, name, value, task.key))
+        for task in these
+        if '"labels"' in task.spec
+        for name, value in task.spec_field("labels").items()
+    ]
 
 
 def change(tx: Transaction, task: TaskRow, status: Status, **columns: object) -> None:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 
 from agent_pod.desktop.browser.devtools import DevToolsError, Json, headers_of
+from agent_pod.desktop.browser.loading.load_problems import REFUSED_HEADER
 from agent_pod.desktop.browser.loading.open_requests import OpenRequest, OpenRequests, RequestKind
 from agent_pod.desktop.browser.loading.request_history import shape_of
 from agent_pod.desktop.browser.tabs import Tab, Tabs
@@ -160,7 +161,7 @@ class Loading:
     def _responded(self, key: str, request: OpenRequest, params: Json, session: str) -> None:
         response = params["response"]
         headers = headers_of(response)
-        if "x-deskfleet-refused" in headers and not request.is_navigation:
+        if REFUSED_HEADER in headers and not request.is_navigation:
             # Analytics, most often. Time for the page to draw that would slow every click.
             self.requests.drop(lambda each: each is request)
         elif response["mimeType"].startswith(_ENDLESS):

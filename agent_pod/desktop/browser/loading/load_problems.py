@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 from deskfleet.schema.hosts import host_of_url
 
+REFUSED_HEADER = "x-deskfleet-refused"
+"""The pod's proxy puts it on its own answer to a request that the task may not make."""
 SILENCES = frozenset(
     f"net::ERR_{name}"
     for name in ("CONNECTION_CLOSED", "CONNECTION_RESET", "EMPTY_RESPONSE", "TIMED_OUT")
@@ -41,7 +43,7 @@ def fault(error: str, headers: Collection[str], url: str) -> str | None:
     HTTP, the proxy's refusal would pass for the page. `url` is the last that was asked for.
     """
     host = host_of_url(url)
-    if "x-deskfleet-refused" in headers:
+    if REFUSED_HEADER in headers:
         return f"it needs {host}, which the task may not reach"
     if "x-deskfleet-unreachable" in headers:
         return f"{host} cannot be reached"
