@@ -10,9 +10,10 @@ up with.
 
 The baseline is the first release with its own `Fleet`, whose step is the same, and whose pods serve
 one task each. `pod_load` measures both. CPU is each whole process's, divided by the steps done. The
-pods and PostgreSQL share the machine with the controller. A short run, of a minute:
+pods and PostgreSQL share the machine with the controller. A virtual machine's host can take its
+cores away ("stolen"), so the sides take turns and their medians count. A short run, of a minute:
 
-    --pods 200 --step-s 2 0.2 --seconds 5 --controllers 1
+    --pods 200 --step-s 2 0.2 --seconds 5 --controllers 1 --rounds 1
 """
 
 import argparse
@@ -23,8 +24,10 @@ import random
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 
 import aiohttp
 
@@ -151,17 +154,33 @@ def measure(name, folder, options, controllers=1):
     with subprocess.Popen(command, stdout=subprocess.PIPE, **running_from(folder)) as side:
         for row in map(json.loads, side.stdout):
             rows.append(row)
-            print(
-                f"| {name} | {row['step_s']:g} s"
-                f" | {row['steps_a_second']:.0f} of {options.pods / row['step_s']:.0f}"
-                f" | {listed(row['permit_ms'], 0)} ms | {listed(row['flush_ms'], 0)} ms"
-                f" | {listed(row['cpu_ms'], 2)} ms | {row['cores']:.2f} | {row['locked']:.0%}"
-                f" | {row['memory_mb']:.0f} MB | {row['lost']} |",
-                flush=True,
-            )
+            print_row(name, row, options.pods)
     if side.returncode:
         sys.exit(f"The run of {name} failed.")
     return rows
+
+
+def print_row(name, row, pods):
+    print(
+        f"| {name} | {row['step_s']:g} s"
+        f" | {row['steps_a_second']:.0f} of {pods / row['step_s']:.0f}"
+        f" | {listed(row['permit_ms'], 0)} ms | {listed(row['flush_ms'], 0)} ms"
+        f" | {listed(row['cpu_ms'], 2)} ms | {row['cores']:.2f} | {row['stolen']:.0%}"
+        f" | {row['locked']:.0%}"
+        f" | {row['memory_mb']:.0f} MB | {row['lost']} |",
+        flush=True,
+    )
+
+
+def median_of(rows):
+    """Of each figure by itself. Every lost lease counts."""
+
+    def middle(values):
+        is_list = isinstance(values[0], list)
+        return [*map(median, zip(*values, strict=True))] if is_list else median(values)
+
+    figures = {key: middle([row[key] for row in rows]) for key in rows[0]}
+    return figures | {"lost": sum(row["lost"] for row in rows)}
 
 
 def listed(numbers, digits):
@@ -194,22 +213,33 @@ def compare(name, rows, release):
 def main(options):
     print(
         "| Code | A step every | Steps a second | Permit, p50 and p99 | Flush, p50 and p99"
-        " | CPU a step: controller, PostgreSQL, pods | Cores | Lock held | Memory | Leases lost |"
+        " | CPU a step: controller, PostgreSQL, pods | Cores | Stolen | Lock held | Memory"
+        " | Leases lost |"
     )
-    print("|---" + "|---:" * 9 + "|", flush=True)
+    print("|---" + "|---:" * 10 + "|", flush=True)
+    runs = defaultdict(list)
     with first_release() as folder:
-        release = measure(COMMIT, folder, options)
-    names = {n: "Today" if n == 1 else f"Today, {n} controllers" for n in options.controllers}
-    today = {name: measure(name, REPOSITORY, options, count) for count, name in names.items()}
-    for name, rows in today.items():
+        for _ in range(options.rounds):
+            runs[COMMIT].append(measure(COMMIT, folder, options))
+            for count in options.controllers:
+                name = "Today" if count == 1 else f"Today, {count} controllers"
+                runs[name].append(measure(name, REPOSITORY, options, count))
+    typical = {name: [*map(median_of, zip(*each, strict=True))] for name, each in runs.items()}
+    print("\nMedians:")
+    for name, rows in typical.items():
+        for row in rows:
+            print_row(name, row, options.pods)
+    release = typical.pop(COMMIT)
+    for name, rows in typical.items():
         compare(name, rows, release)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--pods", type=int, default=1000)
-    parser.add_argument("--step-s", type=float, nargs="+", default=[10, 3, 2, 1])
-    parser.add_argument("--seconds", type=float, default=20, help="measured for each row")
+    parser.add_argument("--step-s", type=float, nargs="+", default=[10, 1])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=12, help="measured for each row")
     parser.add_argument(
         "--controllers", type=int, nargs="+", default=[1, 2], help="the release has 1"
     )

@@ -51,6 +51,11 @@ def server_cpu_s(pid):
     return sum(living) + sum(map(int, ended)) / os.sysconf("SC_CLK_TCK")
 
 
+def stolen_s():
+    """For which a virtual machine's host has kept its cores waiting."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def share_locked(url, seconds):
     samples, ends_at = [], time.monotonic() + seconds
     with psycopg.connect(url, autocommit=True) as connection:
@@ -65,13 +70,13 @@ async def measure(fleets, postgres, seconds):
 
     def used():
         spent = sum(map(cpu_s, pids)), server_cpu_s(postgres.process.pid), time.process_time()
-        return time.monotonic(), *spent
+        return time.monotonic(), stolen_s(), *spent
 
     for waits in (flush_waits, *(fleet.permit_waits for fleet in fleets)):
         waits.clear()
     before = used()
     locked = await asyncio.to_thread(share_locked, postgres.url(), seconds)
-    passed_s, *spent_s = (after - earlier for after, earlier in zip(used(), before, strict=True))
+    passed_s, away_s, *spent_s = (now - then for now, then in zip(used(), before, strict=True))
     permit_waits = [wait for fleet in fleets for wait in fleet.permit_waits]
     permits, flushes = spread(permit_waits), spread(flush_waits)
     return {
@@ -80,6 +85,7 @@ async def measure(fleets, postgres, seconds):
         "flush_ms": [flushes.p50 * 1000, flushes.p99 * 1000],
         "cpu_ms": [each * 1000 / len(permit_waits) for each in spent_s],
         "cores": sum(spent_s) / passed_s,
+        "stolen": away_s / passed_s / os.cpu_count(),
         "locked": locked,
         "memory_mb": max(map(resident_mb, pids)),
         "lost": sum(fleet.lost for fleet in fleets),
