@@ -24,8 +24,8 @@ def time_writes(database):
     clock = time.thread_time if database.is_sqlite else time.perf_counter
 
     @contextmanager
-    def timed():
-        with writing() as tx:
+    def timed(**how):
+        with writing(**how) as tx:
             began = clock()
             yield tx
         seconds.append(clock() - began)

@@ -38,8 +38,8 @@ def after_each_write(fleet, look):
     writing = fleet.database.writing
 
     @contextmanager
-    def watched():
-        with writing() as tx:
+    def watched(**how):
+        with writing(**how) as tx:
             yield tx
         look()
 
@@ -54,7 +54,7 @@ def after_each_write(fleet, look):
 def dying_once(fleet, condition):
     """From then on no write of this controller reaches the database."""
 
-    def refuse():
+    def refuse(**_):
         raise StoreUnavailableError("It died.")
 
     def look():

@@ -17,7 +17,7 @@ FRAME = "/v1/batches/b/tasks/1/frame"
 def writes(fleet, monkeypatch):
     """Gets an item for each time that the lock is taken."""
     taken, writing = [], fleet.database.writing
-    monkeypatch.setattr(fleet.database, "writing", lambda: taken.append(1) or writing())
+    monkeypatch.setattr(fleet.database, "writing", lambda **how: taken.append(1) or writing(**how))
     return taken
 
 
