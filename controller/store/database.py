@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
-from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import DBAPIError, InterfaceError, InternalError, OperationalError
 
 from controller.errors import ConflictError, StoreUnavailableError
 from controller.store import file_permissions
@@ -34,6 +34,8 @@ T = TypeVar("T")
 Work = Callable[Concatenate[Transaction, P], T]
 
 DriverError = DBAPIError
+# PostgreSQL calls some failures of its disk internal errors.
+_SERVER_FAULTS = (OperationalError, InterfaceError, InternalError)
 _READERS = 4
 _WAIT_FOR_LOCK_S = 30
 _WAIT_FOR_READERS_MS = 250
@@ -250,9 +252,14 @@ class Database:
     def _connect(self) -> Iterator[Connection]:
         try:
             with self.engine.connect() as connection:
-                yield connection
+                try:
+                    yield connection
+                except InternalError:
+                    # After a failover it may lead to what is now a standby, which takes no writes.
+                    connection.invalidate()
+                    raise
         except DBAPIError as error:
-            if error.connection_invalidated or isinstance(error, OperationalError | InterfaceError):
+            if error.connection_invalidated or isinstance(error, _SERVER_FAULTS):
                 raise unavailable(error) from error
             raise
 

@@ -91,6 +91,21 @@ def test_a_connection_lost_before_the_commit_is_an_outage_and_is_replaced(on_pos
     assert stored(on_postgresql) == [2]
 
 
+@pytest.mark.parametrize("code", ["disk_full", "io_error", "internal_error"])
+def test_a_server_that_cannot_write_its_files_is_an_outage(on_postgresql, code):
+    with pytest.raises(StoreUnavailableError, match=code), on_postgresql.writing() as tx:
+        tx.run(text(f"DO $$ BEGIN RAISE {code}; END $$"))
+
+
+def test_a_connection_that_has_become_read_only_is_an_outage_and_is_replaced(on_postgresql):
+    with on_postgresql.writing() as tx:
+        tx.run(text("SET default_transaction_read_only = on"))
+    with pytest.raises(StoreUnavailableError, match="read-only"):
+        add(on_postgresql, 1)
+    add(on_postgresql, 2)
+    assert stored(on_postgresql) == [2]
+
+
 def test_what_was_read_ahead_is_read_again_after_a_write_that_changes_it(database):
     lease = {"task": 1, "batch": 7, "project": "p", "model": "m", "priority": 0, "labels": {}}
     permit = PermitRow(1, 0, PermitState.OPEN, "g", 0, 0, 10, 0, prompt_usd=2, token_usd=0)
