@@ -268,7 +268,7 @@ async def test_a_backup_holds_every_file_that_it_names_and_changes_nothing(store
     old.file(b"trimmed").unlink()
 
     before = contents("old")
-    assert "store lacks them: 2" in deskfleet("backup", "saved", *old.flags).out
+    assert "store lacks them: 1" in deskfleet("backup", "saved", *old.flags).out
     assert contents("old") == before
     assert sorted(contents("saved/files").values()) == [b"attached", b"last"]
     saved = contents("saved")

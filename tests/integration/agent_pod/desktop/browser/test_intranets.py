@@ -161,7 +161,7 @@ async def test_a_login_answers_every_kind_of_challenge_at_its_own_hosts_only(cer
             assert all(server.sign_ins)
         for server, scheme in zip(unvisited, ("basic", "ntlm"), strict=True):
             read = await visitor.desktop.run(f"deskfleet-page {server.url}/{scheme}/", {}, 60)
-            assert (read.status, read.text.strip()) == (0, "A page")
+            assert (read.status, read.text.strip()) == (0, "A page"), (scheme, server.sign_ins)
         assert (await visitor.open(f"{other.url}/basic/")).status == 401
         assert other.sign_ins == []
 
