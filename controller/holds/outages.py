@@ -159,7 +159,7 @@ def note_ending(tx: Transaction, lease: LeaseRow, task: TaskRow, ending: Ending)
         # The lockout rule stops a wrong password long before this count does.
         blame = Blame(is_suspect=True)
     elif fault is not None and fault.source == "model":
-        (history,) = queries.histories.of(tx, [scopes.model(lease.model)])
+        history = queries.histories.of_model(tx, lease.model)
         blame = Blame(_has_worked_since(task, history))
     for hold in queries.holds.probed_by(tx, lease.attempt):
         # When a task needs a host besides its start page's is unknown, so only its end tells.

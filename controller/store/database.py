@@ -34,7 +34,7 @@ T = TypeVar("T")
 Work = Callable[Concatenate[Transaction, P], T]
 
 DriverError = DBAPIError
-# PostgreSQL calls some failures of its disk internal errors.
+# PostgreSQL reports some disk failures as internal errors.
 _SERVER_FAULTS = (OperationalError, InterfaceError, InternalError)
 _READERS = 4
 _WAIT_FOR_LOCK_S = 30
@@ -243,8 +243,10 @@ class Database:
         wall, monotonic = clock.wall() if clock.wall else wall, clock.monotonic()
 
         def read_clock() -> Reading:
-            read = partial(clock.move_on, runner) if to_write else clock.read
-            return read((asked or ask_for_last_reading(runner))(), wall, monotonic)
+            fetch_last = asked or ask_for_last_reading(runner)
+            if to_write:
+                return clock.move_on(runner, fetch_last(), wall, monotonic)
+            return clock.read(fetch_last(), wall, monotonic)
 
         return Transaction(runner, wall, read_clock)
 
